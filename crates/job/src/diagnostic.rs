@@ -1,0 +1,72 @@
+//! Problems found in a job, collected so that one pass can report them all.
+
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Worth knowing when checking a job, but not at every run.
+    Advice,
+    /// The job runs, but perhaps not as its author meant.
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    /// A key's path, or a line and column.
+    pub place: String,
+    pub message: String,
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.place.is_empty() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{}: {}", self.place, self.message)
+        }
+    }
+}
+
+/// One fault repeated over thousands of tables must not bury the others.
+const MOST_PER_SEVERITY: usize = 100;
+
+#[derive(Debug, Default)]
+pub struct Diagnostics(Mutex<Vec<Diagnostic>>);
+
+impl Diagnostics {
+    pub fn error(&self, place: impl Into<String>, message: impl fmt::Display) {
+        self.add(Severity::Error, place, message);
+    }
+
+    pub fn warn(&self, place: impl Into<String>, message: impl fmt::Display) {
+        self.add(Severity::Warning, place, message);
+    }
+
+    pub fn advise(&self, place: impl Into<String>, message: impl fmt::Display) {
+        self.add(Severity::Advice, place, message);
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.list().iter().any(|found| found.severity == Severity::Error)
+    }
+
+    pub fn take(&self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.list())
+    }
+
+    pub fn add(&self, severity: Severity, place: impl Into<String>, message: impl fmt::Display) {
+        let diagnostic = Diagnostic { severity, place: place.into(), message: message.to_string() };
+        let mut list = self.list();
+        let alike = list.iter().filter(|found| found.severity == severity).count();
+        if alike < MOST_PER_SEVERITY && !list.contains(&diagnostic) {
+            list.push(diagnostic);
+        }
+    }
+
+    fn list(&self) -> MutexGuard<'_, Vec<Diagnostic>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,22 @@
+//! Turns the text of a DataX job file into typed settings. Nothing here touches a database.
+//!
+//! Text goes through [`Variables`], then the lenient [`Json`] parser. A [`Node`] walks the result
+//! and records every problem, with its key's path, in [`Diagnostics`].
+
+mod diagnostic;
+mod document;
+mod login;
+mod node;
+mod settings;
+mod spec;
+mod tables;
+mod variables;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use document::{Json, MAX_FILE_BYTES};
+pub use login::Login;
+pub use node::{Node, nearest};
+pub use settings::{ChannelSource, ErrorLimit, Rate, Settings, TaskRetry};
+pub use spec::{Content, JobSpec, PluginSpec};
+pub use tables::{MAX_TABLES, expand_tables, read_tables, split_at_commas};
+pub use variables::Variables;

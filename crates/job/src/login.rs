@@ -1,0 +1,57 @@
+//! A plugin's user name and password, from the job, the environment or a file.
+
+use secrecy::SecretString;
+
+use crate::Node;
+
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub username: String,
+    pub password: SecretString,
+}
+
+impl Login {
+    /// Reads `username` and `password`. A password that is absent, or is an unset variable, comes
+    /// from the environment variable `fallback`, or from the file that `fallback` + `_FILE` names.
+    pub fn read(parameter: &Node<'_>, fallback: &str) -> Option<Self> {
+        let username = parameter.key("username").required("the database user's name");
+        let password = read_password(parameter, fallback);
+        Some(Self { username: username?.to_owned(), password: password?.into() })
+    }
+}
+
+fn read_password(parameter: &Node<'_>, fallback: &str) -> Option<String> {
+    let node = parameter.key("password");
+    let written = node.text();
+    let is_variable = |text: &str| {
+        crate::variables::reference(text).is_some_and(|(_, length)| length == text.len())
+    };
+    if let Some(text) = written.filter(|text| !is_variable(text)) {
+        return Some(text.to_owned());
+    }
+    if let Ok(password) = std::env::var(fallback) {
+        return Some(password);
+    }
+    if let Some(path) = std::env::var_os(format!("{fallback}_FILE")) {
+        let content = std::fs::read_to_string(&path).map_err(|error| {
+            format!("cannot read {} ({error}); correct {fallback}_FILE", path.display())
+        });
+        let line = |text: String| {
+            text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
+        };
+        return node.accept(content).map(line);
+    }
+    match written {
+        Some(text) if text.starts_with("${") => node.warn(format_args!(
+            "is a variable with no value; set it with -p, {fallback} or {fallback}_FILE"
+        )),
+        Some(_) => {}
+        None if parameter.key("*password").is_set() => node.error(format_args!(
+            "is encrypted (*password), which is not supported; set {fallback} or {fallback}_FILE"
+        )),
+        None => {
+            node.missing(&format!("it here (\"\" for none), in {fallback} or in {fallback}_FILE"))
+        }
+    }
+    written.map(str::to_owned)
+}

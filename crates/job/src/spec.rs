@@ -1,0 +1,89 @@
+//! The outline of a job. Each plugin reads its own `parameter`.
+
+use crate::{Node, Settings};
+
+pub struct JobSpec<'a> {
+    pub settings: Settings,
+    pub contents: Vec<Content<'a>>,
+    /// `common.column`: date formats, time zone and encoding.
+    pub column_formats: Node<'a>,
+}
+
+pub struct Content<'a> {
+    pub reader: Option<PluginSpec<'a>>,
+    pub writer: Option<PluginSpec<'a>>,
+    pub transformers: Vec<PluginSpec<'a>>,
+}
+
+pub struct PluginSpec<'a> {
+    pub name: &'a str,
+    pub name_node: Node<'a>,
+    pub parameter: Node<'a>,
+}
+
+impl<'a> JobSpec<'a> {
+    /// Reads the first `content` entry only, as Java DataX does, unless `all_content` is set.
+    pub fn read(root: &Node<'a>, all_content: bool) -> Self {
+        root.expect_keys(&["job", "core", "common", "entry"]);
+        let job =
+            root.section("job", &["setting", "content", "preHandler", "postHandler", "jobInfo"]);
+        for handler in ["preHandler", "postHandler"].map(|name| job.key(name)) {
+            if handler.key("pluginName").is_set() {
+                handler.warn("Java handlers are not run; move the work to preSql or postSql");
+            }
+        }
+        let content = job.key("content");
+        let mut entries = content.items();
+        if entries.is_empty() {
+            content.missing("a list with one {\"reader\": ..., \"writer\": ...} entry");
+        } else if entries.len() > 1 && !all_content {
+            content.warn(format_args!(
+                "has {} entries and only the first runs; pass --all-content to run them all",
+                entries.len()
+            ));
+            entries.truncate(1);
+        }
+        Self {
+            settings: Settings::read(&job, &root.key("core")),
+            contents: entries.iter().map(Content::read).collect(),
+            column_formats: root.section("common", &["column"]).key("column"),
+        }
+    }
+}
+
+impl<'a> Content<'a> {
+    fn read(entry: &Node<'a>) -> Self {
+        entry.expect_keys(&["reader", "writer", "transformer"]);
+        Self {
+            reader: PluginSpec::read(&entry.key("reader")),
+            writer: PluginSpec::read(&entry.key("writer")),
+            transformers: entry
+                .key("transformer")
+                .items()
+                .iter()
+                .filter_map(PluginSpec::read)
+                .collect(),
+        }
+    }
+}
+
+impl<'a> PluginSpec<'a> {
+    fn read(node: &Node<'a>) -> Option<Self> {
+        if !node.is_object() {
+            node.missing("{\"name\": ..., \"parameter\": {...}}");
+            return None;
+        }
+        node.expect_keys(&["name", "parameter"]);
+        let name_node = node.key("name");
+        let name = name_node.required("the plugin's name")?;
+        Some(Self { name, name_node, parameter: node.key("parameter") })
+    }
+
+    pub fn refuse(&self, supported: &[&str]) {
+        self.name_node.error(format_args!(
+            "{} is not supported; use one of {}",
+            self.name,
+            supported.join(", ")
+        ));
+    }
+}

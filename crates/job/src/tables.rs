@@ -1,0 +1,108 @@
+//! Table lists: entries split at commas, and ranges such as `t_[00-31]` expanded.
+
+use crate::Node;
+
+pub const MAX_TABLES: usize = 100_000;
+/// A database and a table name of 64 four-byte characters each, with room for quotes.
+const MAX_RANGE_BYTES: usize = 600;
+
+/// Expands a `table` key. `room` is how many tables the plugin may still name.
+pub fn read_tables(node: &Node<'_>, room: &mut usize) -> Vec<String> {
+    let mut tables = Vec::new();
+    for item in node.items() {
+        let expanded = item.trimmed().and_then(|entry| item.accept(expand_tables(entry, *room)));
+        let expanded = expanded.unwrap_or_default();
+        *room -= expanded.len();
+        tables.extend(expanded);
+    }
+    tables
+}
+
+pub fn expand_tables(entry: &str, room: usize) -> Result<Vec<String>, String> {
+    let too_many = || format!("names more tables than the limit of {MAX_TABLES}; split the job");
+    let mut tables = Vec::new();
+    for name in split_at_commas(entry).map(str::trim).filter(|name| !name.is_empty()) {
+        let Some((prefix, first, last, suffix)) = range_parts(name) else {
+            if tables.len() >= room {
+                return Err(too_many());
+            }
+            tables.push(name.to_owned());
+            continue;
+        };
+        if name.len() > MAX_RANGE_BYTES {
+            return Err("holds a range too long to be a table name; shorten it".to_owned());
+        }
+        let number = |digits: &str| digits.parse::<u64>().map_err(|_| too_many());
+        let (first, last) = ((number(first)?, first), (number(last)?, last));
+        let ((low, low_text), (high, _)) =
+            if first.0 <= last.0 { (first, last) } else { (last, first) };
+        if high - low >= (room - tables.len()) as u64 {
+            return Err(too_many());
+        }
+        let width = if low_text.starts_with('0') { low_text.len() } else { 0 };
+        tables.extend((low..=high).map(|number| format!("{prefix}{number:0width$}{suffix}")));
+    }
+    Ok(tables)
+}
+
+/// Commas inside backticks or parentheses, as in `t PARTITION (a, b)`, are part of the name.
+pub fn split_at_commas(entry: &str) -> impl Iterator<Item = &str> {
+    let (mut quoted, mut depth) = (false, 0usize);
+    entry.split(move |c| {
+        match c {
+            '`' => quoted = !quoted,
+            '(' if !quoted => depth += 1,
+            ')' if !quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        c == ',' && !quoted && depth == 0
+    })
+}
+
+fn range_parts(name: &str) -> Option<(&str, &str, &str, &str)> {
+    let (prefix, rest) = name.split_once('[')?;
+    let (range, suffix) = rest.split_once(']')?;
+    let (first, last) = range.split_once('-')?;
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_name = prefix.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '.');
+    (is_name && !prefix.is_empty() && is_number(first) && is_number(last))
+        .then_some((prefix, first, last, suffix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expand(entry: &str) -> String {
+        expand_tables(entry, MAX_TABLES).unwrap().join("|")
+    }
+
+    #[test]
+    fn ranges_expand_as_in_datax() {
+        assert_eq!(expand("db.t_[08-10]_x , u"), "db.t_08_x|db.t_09_x|db.t_10_x|u");
+        assert_eq!(expand("t[10-9]"), "t9|t10");
+        assert_eq!(expand("t[2-001]"), "t001|t002");
+    }
+
+    #[test]
+    fn quoted_names_stay_whole() {
+        assert_eq!(
+            expand("`a,b`,`t[0-1]`,t partition (p, q),"),
+            "`a,b`|`t[0-1]`|t partition (p, q)"
+        );
+    }
+
+    #[test]
+    fn ranges_past_the_limit_are_refused_without_expanding() {
+        assert_eq!(expand_tables("t[1-100000]", MAX_TABLES).unwrap().len(), MAX_TABLES);
+        for entry in [
+            "t[0-100000]",
+            "t[1-100000],u",
+            "t[0-18446744073709551615]",
+            "t[0-99999999999999999999]",
+        ] {
+            assert!(expand_tables(entry, MAX_TABLES).unwrap_err().contains("limit"), "{entry}");
+        }
+        assert!(expand_tables(&format!("t[{}-1]", "0".repeat(70_000)), MAX_TABLES).is_err());
+    }
+}
