@@ -1,0 +1,42 @@
+//! The unit of hand-over, and of commit.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Rows, Tallies};
+
+/// Where a reader stands in its task. Only that reader can interpret it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position(pub String);
+
+/// A batch's place in its task, and what it accounts for.
+#[derive(Debug, Clone)]
+pub struct Checkpoint {
+    pub task: usize,
+    pub sequence: u64,
+    /// After the batch's last source row, if the reader can continue from there.
+    pub position: Option<Position>,
+    pub ends_task: bool,
+    pub tallies: Tallies,
+}
+
+/// It travels even when every row was filtered, so that its position and tallies arrive.
+pub struct Batch {
+    pub checkpoint: Checkpoint,
+    pub rows: Rows,
+    /// Records that a transformer refused, reported when the batch commits.
+    pub dirty: Vec<DirtyRecord>,
+}
+
+#[derive(Clone)]
+pub struct DirtyRecord {
+    pub side: Side,
+    pub reason: String,
+    /// Exactly one row.
+    pub record: Rows,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Side {
+    Reader,
+    Writer,
+}

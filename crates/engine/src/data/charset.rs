@@ -1,0 +1,79 @@
+//! The encoding of a text column. Text that is only moved is never decoded.
+
+use std::borrow::Cow;
+
+use encoding_rs::Encoding;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Charset {
+    /// The source's name for it; a writer that knows the name can pass the bytes through.
+    pub name: Cow<'static, str>,
+    pub decoding: Decoding,
+    /// The job says so, not the source, so the bytes may be invalid in it.
+    pub is_claimed: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Decoding {
+    Utf8,
+    Other(&'static Encoding),
+    /// Only its ASCII characters can be decoded.
+    AsciiOnly,
+    None,
+}
+
+impl Charset {
+    pub const UTF8: Self =
+        Self { name: Cow::Borrowed("utf8mb4"), decoding: Decoding::Utf8, is_claimed: false };
+
+    pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
+        let encoding = match self.decoding {
+            Decoding::Utf8 => encoding_rs::UTF_8,
+            Decoding::Other(encoding) => encoding,
+            Decoding::AsciiOnly if bytes.is_ascii() => encoding_rs::UTF_8,
+            Decoding::AsciiOnly | Decoding::None => {
+                return Err(format!(
+                    "text in {} cannot be decoded here; read it as CONVERT(column USING utf8mb4)",
+                    self.name
+                ));
+            }
+        };
+        encoding
+            .decode_without_bom_handling_and_without_replacement(bytes)
+            .ok_or_else(|| format!("the bytes are not valid {}", self.name))
+    }
+
+    /// The length that Java would give the text.
+    #[inline]
+    pub fn utf16_len(&self, bytes: &[u8]) -> usize {
+        match self.decoding {
+            Decoding::Utf8 => utf16_len_of_utf8(bytes),
+            Decoding::Other(encoding) if !encoding.is_single_byte() => {
+                self.decode(bytes).map_or(bytes.len(), |text| utf16_len_of_utf8(text.as_bytes()))
+            }
+            _ => bytes.len(),
+        }
+    }
+}
+
+#[inline]
+fn utf16_len_of_utf8(bytes: &[u8]) -> usize {
+    if bytes.is_ascii() {
+        return bytes.len();
+    }
+    // Byte-wide sums over short runs let the compiler count many bytes at once.
+    let units = |&byte: &u8| u8::from(byte as i8 >= -0x40) + u8::from(byte >= 0xF0);
+    bytes.chunks(96).map(|run| usize::from(run.iter().map(units).sum::<u8>())).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn length_is_in_utf16_units() {
+        for text in ["", "abc", "é中😀a", &"😀".repeat(200)] {
+            assert_eq!(Charset::UTF8.utf16_len(text.as_bytes()), text.encode_utf16().count());
+        }
+    }
+}

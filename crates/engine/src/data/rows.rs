@@ -1,0 +1,161 @@
+//! Rows in one byte buffer, with no allocation for each cell.
+
+use std::sync::Arc;
+
+use super::{Column, ColumnType, DateTime, Schema, Time, Value};
+
+/// Marks a NULL in `ends`. A row is at most 1 GiB and ends its batch, so offsets never reach it.
+const NULL: u32 = 1 << 31;
+
+#[derive(Clone)]
+pub struct Rows {
+    schema: Arc<Schema>,
+    data: Vec<u8>,
+    /// Where each cell starts in `data`, and last where the next one will.
+    ends: Vec<u32>,
+    next_column: usize,
+    len: usize,
+    counted_bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    schema: &'a Schema,
+    data: &'a [u8],
+    ends: &'a [u32],
+}
+
+impl Rows {
+    pub fn new(schema: Arc<Schema>) -> Self {
+        Self { schema, data: Vec::new(), ends: vec![0], next_column: 0, len: 0, counted_bytes: 0 }
+    }
+
+    /// Takes the rows out, leaving room for as many again, up to `most_room` bytes.
+    pub(crate) fn take(&mut self, most_room: usize) -> Self {
+        let mut fresh = Self::new(Arc::clone(&self.schema));
+        let roomy = |used: usize| (used + used / 16).min(most_room);
+        fresh.data.reserve_exact(roomy(self.data.len()));
+        fresh.ends.reserve_exact(roomy(self.ends.len()));
+        std::mem::replace(self, fresh)
+    }
+
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.schema
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Memory in use.
+    pub fn held_bytes(&self) -> usize {
+        self.data.len() + self.ends.len() * size_of::<u32>()
+    }
+
+    /// The sum that DataX's byte counter gives these rows.
+    pub fn counted_bytes(&self) -> u64 {
+        self.counted_bytes
+    }
+
+    /// Appends the next cell, which must be NULL or of the variant that its column's type takes.
+    #[inline(always)]
+    pub fn push(&mut self, value: Value<'_>) {
+        self.counted_bytes += value.counted_bytes(&self.schema[self.next_column]) as u64;
+        match value {
+            Value::Null => {}
+            Value::Long(number) | Value::Time(Time(number)) => {
+                self.data.extend(number.to_ne_bytes())
+            }
+            Value::Unsigned(number) => self.data.extend(number.to_ne_bytes()),
+            Value::Float(number) => self.data.extend(number.to_ne_bytes()),
+            Value::Double(number) => self.data.extend(number.to_ne_bytes()),
+            Value::Bytes(bytes) => self.data.extend_from_slice(bytes),
+            Value::DateTime(at) => self.data.extend(pack(at)),
+        }
+        let flag = if matches!(value, Value::Null) { NULL } else { 0 };
+        self.ends.push(self.data.len() as u32 | flag);
+        self.next_column += 1;
+        if self.next_column == self.schema.len() {
+            self.next_column = 0;
+            self.len += 1;
+        }
+    }
+
+    #[inline]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        let width = self.schema.len();
+        Row { schema: &self.schema, data: &self.data, ends: &self.ends[index * width..][..=width] }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {
+        (0..self.len).map(|index| self.row(index))
+    }
+
+    pub fn copy_of_row(&self, index: usize) -> Self {
+        let mut copy = Self::new(Arc::clone(&self.schema));
+        self.row(index).cells().for_each(|(_, value)| copy.push(value));
+        copy
+    }
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn is_null(self, index: usize) -> bool {
+        self.ends[index + 1] & NULL != 0
+    }
+
+    #[inline(always)]
+    pub fn value(self, index: usize) -> Value<'a> {
+        if self.is_null(index) {
+            return Value::Null;
+        }
+        let bytes = &self.data[(self.ends[index] & !NULL) as usize..self.ends[index + 1] as usize];
+        match self.schema[index].kind {
+            ColumnType::Long | ColumnType::Year => Value::Long(i64::from_ne_bytes(fixed(bytes))),
+            ColumnType::UnsignedLong | ColumnType::Bool | ColumnType::Bits => {
+                Value::Unsigned(u64::from_ne_bytes(fixed(bytes)))
+            }
+            ColumnType::Float => Value::Float(f32::from_ne_bytes(fixed(bytes))),
+            ColumnType::Double => Value::Double(f64::from_ne_bytes(fixed(bytes))),
+            ColumnType::Decimal | ColumnType::Text(_) | ColumnType::Bytes => Value::Bytes(bytes),
+            ColumnType::Date | ColumnType::DateTime | ColumnType::Timestamp => {
+                Value::DateTime(unpack(fixed(bytes)))
+            }
+            ColumnType::Time => Value::Time(Time(i64::from_ne_bytes(fixed(bytes)))),
+        }
+    }
+
+    pub fn cells(self) -> impl Iterator<Item = (&'a Column, Value<'a>)> {
+        self.schema.iter().enumerate().map(move |(index, column)| (column, self.value(index)))
+    }
+
+    /// Bytes of cell data.
+    #[inline]
+    pub fn held_bytes(self) -> usize {
+        ((self.ends[self.schema.len()] & !NULL) - (self.ends[0] & !NULL)) as usize
+    }
+}
+
+#[inline(always)]
+fn fixed<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    let mut array = [0; N];
+    // A mismatch is a plugin's bug, and must stop the job rather than alter a value.
+    array.copy_from_slice(bytes);
+    array
+}
+
+#[inline(always)]
+fn pack(at: DateTime) -> [u8; 11] {
+    let ([y0, y1], [m0, m1, m2, m3]) = (at.year.to_ne_bytes(), at.micros.to_ne_bytes());
+    [y0, y1, at.month, at.day, at.hour, at.minute, at.second, m0, m1, m2, m3]
+}
+
+#[inline(always)]
+fn unpack([y0, y1, month, day, hour, minute, second, micros @ ..]: [u8; 11]) -> DateTime {
+    let (year, micros) = (u16::from_ne_bytes([y0, y1]), u32::from_ne_bytes(micros));
+    DateTime { year, month, day, hour, minute, second, micros }
+}

@@ -1,0 +1,41 @@
+//! Errors that stop an operation. A row's own fault is not one: it makes a dirty record.
+
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The job must stop.
+    Fatal,
+    /// Nothing was kept, and the same operation may succeed if tried again.
+    Passing,
+    /// Another failure, or a signal, stopped the job.
+    Cancelled,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+impl Error {
+    pub fn fatal(message: impl Display) -> Self {
+        Self { kind: ErrorKind::Fatal, message: message.to_string() }
+    }
+
+    pub fn passing(message: impl Display) -> Self {
+        Self { kind: ErrorKind::Passing, message: message.to_string() }
+    }
+
+    pub fn cancelled() -> Self {
+        Self { kind: ErrorKind::Cancelled, message: "the job was stopped".to_owned() }
+    }
+
+    /// Puts the place or the step before the cause.
+    pub fn at(self, place: impl Display) -> Self {
+        Self { kind: self.kind, message: format!("{place}: {}", self.message) }
+    }
+}

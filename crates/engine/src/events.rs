@@ -1,0 +1,40 @@
+//! What a running job tells its reporter.
+
+use std::time::Duration;
+
+use crate::Error;
+use crate::data::{DirtyRecord, Tallies};
+
+pub enum Event {
+    GroupStarted {
+        group: usize,
+        channels: usize,
+        tasks: usize,
+    },
+    TaskStarted {
+        group: usize,
+        task: usize,
+        attempt: u64,
+    },
+    /// A batch is in the target. `totals` covers the whole job so far.
+    Committed {
+        task: usize,
+        dirty: Vec<DirtyRecord>,
+        totals: Tallies,
+    },
+    /// The task will start again from its first row; `totals` no longer counts it.
+    TaskRequeued {
+        group: usize,
+        task: usize,
+        error: Error,
+        totals: Tallies,
+    },
+    TaskFinished {
+        group: usize,
+        task: usize,
+        took: Duration,
+    },
+    GroupFinished {
+        group: usize,
+    },
+}

@@ -1,0 +1,127 @@
+//! What a reader or writer must provide. As in DataX, each has a job half that checks and splits,
+//! and a task half, here a session, that moves rows. A channel keeps its sessions, and so their
+//! connections, from one task to the next.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datax_job::Diagnostics;
+use jiff::tz::TimeZone;
+
+use crate::data::{Batch, Checkpoint, Position, Schema};
+use crate::plan::Slice;
+use crate::{RecordSender, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scrutiny {
+    /// What would stop the job, or alter its data.
+    BeforeRun,
+    /// Also what would only slow it, and the statements that a run would simply try.
+    Thorough,
+}
+
+/// A table or query that a reader has checked.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub name: String,
+    /// Empty when the columns are known only once it runs.
+    pub schema: Arc<Schema>,
+    /// The zone that Java would take its dates to be in, where that is not the job's.
+    pub shifted_zone: Option<TimeZone>,
+    /// The UTC offsets, in winter and summer, in which it shows timestamps.
+    pub timestamp_offsets: Option<String>,
+}
+
+/// A batch closes when it reaches any of these.
+#[derive(Debug, Clone, Copy)]
+pub struct BatchLimits {
+    pub rows: u64,
+    /// By DataX's measure: 80 a record, 24 a column, and the counted bytes.
+    pub datax_memory: u64,
+    pub held_bytes: usize,
+}
+
+impl Default for BatchLimits {
+    fn default() -> Self {
+        Self { rows: u64::MAX, datax_memory: u64::MAX, held_bytes: 1 << 20 }
+    }
+}
+
+/// A row of a batch that the target would not take.
+#[derive(Debug)]
+pub struct Rejection {
+    pub row: usize,
+    pub reason: String,
+}
+
+#[async_trait]
+pub trait Reader: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// Finds what it can without reading a row, and describes what would be read.
+    async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics) -> Vec<Source>;
+
+    /// Makes one slice for each task; `channels` is a hint.
+    async fn split(&mut self, channels: usize) -> Result<Vec<Slice>>;
+
+    /// A session connects when it first needs to.
+    fn session(&self) -> Box<dyn ReaderSession>;
+}
+
+#[async_trait]
+pub trait ReaderSession: Send {
+    /// Sends the slice's rows, from its start or after a position that it gave with a batch.
+    async fn read(
+        &mut self,
+        slice: &Slice,
+        after: Option<&Position>,
+        sender: &mut RecordSender,
+    ) -> Result<()>;
+
+    /// Stops whatever an interrupted `read` left running, and disconnects.
+    async fn close(&mut self);
+}
+
+#[async_trait]
+pub trait Writer: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    fn batch_limits(&self) -> BatchLimits;
+
+    /// Whether writing a task's rows a second time leaves the same result.
+    fn can_repeat_task(&self) -> bool;
+
+    /// Finds what it can without changing the target.
+    async fn check(&mut self, sources: &[Source], scrutiny: Scrutiny, problems: &Diagnostics);
+
+    /// Runs once before any task.
+    async fn prepare(&mut self) -> Result<()>;
+
+    /// Makes exactly `tasks` slices, without changing the target.
+    async fn split(&mut self, tasks: usize) -> Result<Vec<Slice>>;
+
+    /// A session connects when it first needs to.
+    fn session(&self) -> Box<dyn WriterSession>;
+
+    /// Runs once after every task has succeeded.
+    async fn finish(&mut self) -> Result<()>;
+}
+
+/// The channel holds each batch until it is committed, and after a passing error rolls back and
+/// writes it again.
+#[async_trait]
+pub trait WriterSession: Send {
+    async fn start_task(&mut self, slice: &Slice) -> Result<()>;
+
+    /// Writes the batch in an open transaction, all but the rows that it returns.
+    async fn write(&mut self, batch: &Arc<Batch>) -> Result<Vec<Rejection>>;
+
+    async fn commit(&mut self, checkpoint: &Checkpoint) -> Result<()>;
+
+    async fn rollback(&mut self);
+
+    async fn finish_task(&mut self) -> Result<()>;
+
+    /// Stops whatever an interrupted call left running, and disconnects without committing.
+    async fn close(&mut self);
+}

@@ -1,0 +1,104 @@
+//! The reading half of a channel: rows gather into a batch, which passes the transformers and
+//! the rate limits and joins the queue.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Run, Throttle, queue};
+use crate::data::{Batch, Checkpoint, Position, Rows, Schema};
+use crate::{Error, Result};
+
+pub struct RecordSender {
+    run: Arc<Run>,
+    task: usize,
+    throttle: Arc<Throttle>,
+    queue: queue::Sender,
+    rows: Rows,
+    sequence: u64,
+    most_rows: u64,
+    most_counted_bytes: u64,
+    waited_for_writer: Duration,
+}
+
+impl RecordSender {
+    pub(super) fn new(
+        run: &Arc<Run>,
+        task: usize,
+        throttle: &Arc<Throttle>,
+        queue: queue::Sender,
+    ) -> Self {
+        let (own, shared) = (throttle.batch_allowance(), run.job_throttle.batch_allowance());
+        Self {
+            run: Arc::clone(run),
+            task,
+            throttle: Arc::clone(throttle),
+            queue,
+            rows: Rows::new(Arc::new([])),
+            sequence: 0,
+            most_rows: run.batch_limits.rows.min(own.0).min(shared.0),
+            most_counted_bytes: own.1.min(shared.1),
+            waited_for_writer: Duration::ZERO,
+        }
+    }
+
+    /// Names the task's columns, before its first row.
+    pub fn begin(&mut self, schema: Arc<Schema>) {
+        self.rows = Rows::new(schema);
+    }
+
+    /// The open batch, to push whole rows to.
+    #[inline]
+    pub fn rows(&mut self) -> &mut Rows {
+        &mut self.rows
+    }
+
+    /// Whether it is time to [`Self::flush`].
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        let limits = &self.run.batch_limits;
+        let (rows, counted) = (self.rows.len() as u64, self.rows.counted_bytes());
+        rows >= self.most_rows
+            || counted >= self.most_counted_bytes
+            || self.rows.held_bytes() >= limits.held_bytes
+            || rows * (80 + 24 * self.rows.schema().len() as u64) + counted >= limits.datax_memory
+    }
+
+    /// Hands the batch on, waiting while the writer is behind. `position` is after its last row.
+    pub async fn flush(&mut self, position: Option<Position>) -> Result<()> {
+        let rows = self.rows.take(self.run.batch_limits.held_bytes * 2);
+        self.send(rows, position, false).await
+    }
+
+    pub(super) async fn finish(&mut self) -> Result<()> {
+        let rows = self.rows.take(0);
+        self.send(rows, None, true).await
+    }
+
+    async fn send(
+        &mut self,
+        rows: Rows,
+        position: Option<Position>,
+        ends_task: bool,
+    ) -> Result<()> {
+        let (rows, dirty, mut tallies) = self.run.transformers.apply(rows).map_err(Error::fatal)?;
+        tallies.read = rows.len() as u64 + tallies.dirty;
+        tallies.read_bytes = rows.counted_bytes() + tallies.dirty_bytes;
+        tallies.waited_for_writer = self.waited_for_writer;
+
+        let book = |throttle: &Throttle| throttle.book(rows.len() as u64, rows.counted_bytes());
+        if let Some(due) = book(&self.throttle).max(book(&self.run.job_throttle)) {
+            tokio::time::sleep_until(due).await;
+        }
+        let checkpoint =
+            Checkpoint { task: self.task, sequence: self.sequence, position, ends_task, tallies };
+        self.sequence += 1;
+        let started = Instant::now();
+        self.queue.send(Batch { checkpoint, rows, dirty }).await?;
+        self.waited_for_writer = started.elapsed();
+        // A reader whose data is always ready would otherwise keep its thread from the writers.
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+}
