@@ -1,0 +1,153 @@
+//! JDBC parameters. Each is honoured, refused because ignoring it would change the data or the
+//! security, or accepted because it only tunes Connector/J.
+
+use std::time::Duration;
+
+use datax_engine::data::parse_zone;
+use jiff::tz::TimeZone;
+
+use super::tls::Tls;
+use crate::sql::is_plain_word;
+
+/// Refused when true.
+const UNSUPPORTED_FLAGS: [&str; 8] = [
+    "padCharsWithSpace",
+    "blobsAreStrings",
+    "functionsNeverReturnBlobs",
+    "useBlobToStoreUTF8OutsideBMP",
+    "useGmtMillisForDatetimes",
+    "useJDBCCompliantTimezoneShift",
+    "useSSPSCompatibleTimezoneShift",
+    "forceConnectionTimeZoneToSession",
+];
+/// Refused with any value.
+const UNSUPPORTED_SETTINGS: [&str; 10] = [
+    "socksProxyHost",
+    "socketFactory",
+    "localSocketAddress",
+    "propertiesTransform",
+    "statementInterceptors",
+    "queryInterceptors",
+    "authenticationPlugins",
+    "serverRSAPublicKeyFile",
+    "enabledSSLCipherSuites",
+    "characterSetResults",
+];
+
+/// Whether Connector/J would convert dates between a zone of the server's and the job's.
+#[derive(Clone)]
+pub enum Shift {
+    None,
+    ServersZone,
+    Named(TimeZone),
+}
+
+pub struct Options {
+    pub tls: Tls,
+    pub connect_timeout: Duration,
+    pub socket_timeout: Duration,
+    pub session_variables: Option<String>,
+    pub collation: Option<String>,
+    pub most_rows: Option<u64>,
+    /// Connector/J makes its sessions strict, so that a value too long is refused, not cut.
+    pub strict: bool,
+    pub allow_load_data: bool,
+    pub create_database: bool,
+    pub shift: Shift,
+}
+
+#[derive(Clone, Copy)]
+pub struct Parameters<'a>(pub &'a [(String, String)]);
+
+impl<'a> Parameters<'a> {
+    /// The last value given, if not empty.
+    pub fn text(self, name: &str) -> Option<&'a str> {
+        let last = self.0.iter().rfind(|(written, _)| written.eq_ignore_ascii_case(name));
+        last.map(|(_, value)| value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    pub fn flag(self, name: &str) -> Result<Option<bool>, String> {
+        match self.text(name).map(str::to_ascii_lowercase).as_deref() {
+            None => Ok(None),
+            Some("true" | "yes") => Ok(Some(true)),
+            Some("false" | "no") => Ok(Some(false)),
+            Some(_) => Err(format!("{name} must be true or false")),
+        }
+    }
+
+    /// Zero and below mean unset, as in Connector/J.
+    fn positive(self, name: &str) -> Result<Option<u64>, String> {
+        let number = self.text(name).map(str::parse::<i32>).transpose();
+        let number = number.map_err(|_| format!("{name} must be a whole number"))?;
+        Ok(number.and_then(|number| u64::try_from(number).ok()).filter(|&number| number > 0))
+    }
+}
+
+impl Options {
+    pub fn new(parameters: Parameters<'_>, warn: impl Fn(&str)) -> Result<Self, String> {
+        refuse_unsupported(parameters)?;
+        let milliseconds = |name, default: Duration| -> Result<_, String> {
+            Ok(parameters.positive(name)?.map_or(default, Duration::from_millis))
+        };
+        let collation = parameters.text("connectionCollation");
+        if collation.is_some_and(|name| !is_plain_word(name)) {
+            return Err("connectionCollation must be a collation's name".to_owned());
+        }
+        let shifts = parameters.flag("useTimezone")? == Some(true)
+            || parameters.flag("useLegacyDatetimeCode")? == Some(false);
+        Ok(Self {
+            tls: Tls::new(parameters, warn)?,
+            connect_timeout: milliseconds("connectTimeout", Duration::from_secs(15))?,
+            socket_timeout: milliseconds("socketTimeout", Duration::from_secs(48 * 3600))?,
+            session_variables: parameters.text("sessionVariables").map(commas_for_semicolons),
+            collation: collation.map(str::to_owned),
+            most_rows: parameters.positive("maxRows")?,
+            strict: parameters.flag("jdbcCompliantTruncation")?.unwrap_or(true),
+            allow_load_data: parameters.flag("allowLoadLocalInfile")?.unwrap_or(true),
+            create_database: parameters.flag("createDatabaseIfNotExist")?.unwrap_or(false),
+            shift: match parameters.text("serverTimezone") {
+                _ if !shifts => Shift::None,
+                Some(name) => Shift::Named(
+                    parse_zone(name).map_err(|cause| format!("serverTimezone: {cause}"))?,
+                ),
+                None => Shift::ServersZone,
+            },
+        })
+    }
+}
+
+fn refuse_unsupported(parameters: Parameters<'_>) -> Result<(), String> {
+    let refuse = |name: &str| {
+        Err(format!(
+            "the parameter {name} is not supported, and ignoring it could change the data or the security; remove it"
+        ))
+    };
+    for name in UNSUPPORTED_FLAGS {
+        if parameters.flag(name)? == Some(true) {
+            return refuse(name);
+        }
+    }
+    for name in UNSUPPORTED_SETTINGS {
+        let is_harmless = |value: &str| {
+            name == "characterSetResults" && value.to_ascii_lowercase().starts_with("utf")
+        };
+        if parameters.text(name).is_some_and(|value| !is_harmless(value)) {
+            return refuse(name);
+        }
+    }
+    if parameters.flag("sendFractionalSeconds")? == Some(false) {
+        refuse("sendFractionalSeconds")
+    } else {
+        Ok(())
+    }
+}
+
+/// Connector/J takes either between the assignments of `sessionVariables`.
+fn commas_for_semicolons(assignments: &str) -> String {
+    let mut quoted = false;
+    let replace = |c| {
+        quoted ^= c == '\'';
+        if c == ';' && !quoted { ',' } else { c }
+    };
+    assignments.trim_end_matches([';', ',']).chars().map(replace).collect()
+}

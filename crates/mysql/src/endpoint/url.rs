@@ -1,0 +1,111 @@
+//! The syntax of a JDBC URL. Messages never quote it, as it may hold a password.
+
+use percent_encoding::percent_decode_str;
+
+const FORM: &str = "write it as jdbc:mysql://host:3306/database";
+
+#[derive(Clone)]
+pub struct JdbcUrl {
+    /// At least one; further hosts are alternatives.
+    pub hosts: Vec<Host>,
+    pub database: Option<String>,
+    pub parameters: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Host {
+    pub name: String,
+    pub port: Option<u16>,
+}
+
+impl JdbcUrl {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (scheme, rest) = text.trim().split_once("//").ok_or(format!("is not a URL; {FORM}"))?;
+        let scheme = scheme.to_ascii_lowercase();
+        let mode =
+            ["jdbc:mysql:", "jdbc:mariadb:"].iter().find_map(|prefix| scheme.strip_prefix(prefix));
+        if !matches!(mode, Some("" | "loadbalance:" | "replication:")) {
+            return Err(format!("is not a MySQL URL; {FORM}"));
+        }
+        let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (hosts, database) = location.split_once('/').unwrap_or((location, ""));
+        // Part of a password with a slash or a question mark would pass for a host or a database.
+        let before_parameters = rest.split_once('=').map_or(rest, |(before, _)| before);
+        if hosts.contains('@') || before_parameters.contains('@') && !database.contains('@') {
+            return Err(
+                "holds a login before the host; move it to username and password".to_owned()
+            );
+        }
+        if database.contains('=') {
+            return Err("has parameters in its database name; start them with ?".to_owned());
+        }
+        let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
+        Ok(Self {
+            hosts: hosts.split(',').map(Host::parse).collect::<Result<_, _>>()?,
+            database: Some(decode(database)).filter(|name| !name.is_empty()),
+            parameters: parameters
+                .map(|(name, value)| (name.trim().to_owned(), decode(value)))
+                .collect(),
+        })
+    }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text.trim()).decode_utf8_lossy().into_owned()
+}
+
+impl Host {
+    fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let (name, port) = match text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
+            None => text.split_once(':').unwrap_or((text, "")),
+        };
+        if !name.chars().all(|c| c.is_alphanumeric() || "-_.:%".contains(c)) {
+            return Err(format!(
+                "has no usable host name; give each variable in it a value, and {FORM}"
+            ));
+        }
+        let bad_port = |_| format!("has a port that is not a number up to 65535; {FORM}");
+        let port = Some(port)
+            .filter(|port| !port.is_empty())
+            .map(str::parse)
+            .transpose()
+            .map_err(bad_port)?;
+        Ok(Self { name: if name.is_empty() { "localhost" } else { name }.to_owned(), port })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_forms_in_use_are_read() {
+        let url =
+            JdbcUrl::parse(" JDBC:MySQL://[::1]:3307,db2/%E5%BA%93?&&a = GMT%2B8&b&password=p@ss=")
+                .unwrap();
+        let host = |name: &str, port| Host { name: name.to_owned(), port };
+        assert_eq!(url.hosts, [host("::1", Some(3307)), host("db2", None)]);
+        assert_eq!(url.database.as_deref(), Some("库"));
+        assert_eq!(
+            url.parameters,
+            [("a".into(), "GMT+8".into()), ("password".into(), "p@ss=".into())]
+        );
+        assert_eq!(JdbcUrl::parse("jdbc:mysql://h").unwrap().database, None);
+    }
+
+    #[test]
+    fn errors_quote_nothing() {
+        for text in [
+            "jdbc:oracle:thin:u/hunter2@h",
+            "jdbc:mysql://u:hunter2@h/db",
+            "jdbc:mysql://u:1?hunter2@h/db",
+            "jdbc:mysql://h:hunter2/db",
+            "jdbc:mysql://h/db&password=hunter2",
+            "jdbc:mysql://${hunter2}/db",
+        ] {
+            assert!(!JdbcUrl::parse(text).err().unwrap().contains("hunter2"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Errors from either driver, and the one function that says whose fault each is.
+
+use std::fmt;
+
+pub type DbResult<T> = Result<T, DbError>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// This row cannot be stored: it is dirty.
+    Row,
+    /// The transaction lost to another one, and may be tried again.
+    Contention,
+    /// The server cannot be reached, or has dropped the connection.
+    Connection,
+    /// Anything else stops the job.
+    Job,
+}
+
+#[derive(Debug, Clone)]
+pub enum DbError {
+    Server { code: u16, state: String, message: String },
+    Connection(String),
+    Tls(String),
+    Other(String),
+}
+
+pub const NO_SUCH_TABLE: u16 = 1146;
+pub const SYNTAX_ERROR: u16 = 1064;
+pub const UNKNOWN_DATABASE: u16 = 1049;
+
+impl DbError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Server { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn fault(&self) -> Fault {
+        match self {
+            Self::Server { code, state, .. } => classify(*code, state),
+            Self::Connection(_) => Fault::Connection,
+            Self::Tls(_) | Self::Other(_) => Fault::Job,
+        }
+    }
+
+    /// For a step that sends no row, whatever its error code suggests.
+    pub fn never_the_rows(self) -> Self {
+        if self.fault() == Fault::Row { Self::Other(self.to_string()) } else { self }
+    }
+
+    fn remedy(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Server { code: 1045 | 1698, .. } => "check username and password",
+            Self::Server { code: 1044 | 1142 | 1143 | 1227, .. } => {
+                "grant the privilege, or use another login"
+            }
+            Self::Server { code: 1046 | UNKNOWN_DATABASE, .. } => "check the database in jdbcUrl",
+            Self::Server { code: NO_SUCH_TABLE, .. } => "create the table, or correct its name",
+            Self::Server { code: 1054, .. } => "correct the column's name",
+            Self::Server { code: 1040 | 1203 | 1226, .. } => {
+                "use fewer channels, or raise the server's limit"
+            }
+            Self::Server { code: 3159, .. } => "add requireSSL=true to jdbcUrl",
+            Self::Connection(_) => "check that the server is up and can be reached",
+            Self::Tls(_) => "check the TLS parameters of jdbcUrl and the server's certificate",
+            _ => return None,
+        })
+    }
+}
+
+fn classify(code: u16, state: &str) -> Fault {
+    match code {
+        // Lock wait timeout, deadlock.
+        1205 | 1213 => Fault::Contention,
+        // Too many connections, shutdown, network errors, killed, idle for too long.
+        1040 | 1053 | 1152 | 1158..=1161 | 1927 | 2006 | 2013 | 4031 => Fault::Connection,
+        // An ambiguous column name shares its SQLSTATE with duplicates.
+        1052 => Fault::Job,
+        // Bad or missing values that lack a telling SQLSTATE.
+        1118 | 1265 | 1299 | 1300 | 1364 | 1366 | 1411 | 1525 | 1526 | 1977 | 3643 | 3751
+        | 3752 | 3854 | 3988 => Fault::Row,
+        // CHECK constraints and options; a trigger's SIGNAL.
+        1369 | 3819 | 1644 => Fault::Row,
+        // The standard's classes for bad data, for broken constraints, and for SIGNAL.
+        _ if state.starts_with("22") || state.starts_with("23") || state == "45000" => Fault::Row,
+        _ => Fault::Job,
+    }
+}
+
+impl fmt::Display for DbError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Server { code, message, .. } => write!(f, "{message} (MySQL error {code})")?,
+            Self::Connection(cause) => write!(f, "the connection failed ({cause})")?,
+            Self::Tls(cause) => write!(f, "TLS failed ({cause})")?,
+            Self::Other(cause) => f.write_str(cause)?,
+        }
+        self.remedy().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+    }
+}
+
+impl From<DbError> for datax_engine::Error {
+    fn from(error: DbError) -> Self {
+        Self::fatal(error)
+    }
+}
+
+/// rustls reports a refused certificate or handshake as an I/O error of this kind.
+fn from_io(error: &std::io::Error) -> DbError {
+    match error.kind() {
+        std::io::ErrorKind::InvalidData => DbError::Tls(error.to_string()),
+        _ => DbError::Connection(error.to_string()),
+    }
+}
+
+impl From<mysql_async::Error> for DbError {
+    fn from(error: mysql_async::Error) -> Self {
+        use mysql_async::{DriverError, Error, IoError};
+        match error {
+            Error::Server(error) => {
+                Self::Server { code: error.code, state: error.state, message: error.message }
+            }
+            Error::Io(IoError::Io(error)) => from_io(&error),
+            Error::Io(IoError::Tls(error)) => Self::Tls(error.to_string()),
+            Error::Driver(DriverError::NoClientSslFlagFromServer) => {
+                Self::Tls("the server does not offer it".into())
+            }
+            Error::Driver(DriverError::ConnectionClosed) => {
+                Self::Connection("closed by the server".into())
+            }
+            other => Self::Other(other.to_string()),
+        }
+    }
+}
+
+impl From<sqlx::Error> for DbError {
+    fn from(error: sqlx::Error) -> Self {
+        let from_server = error.as_database_error();
+        match (
+            from_server
+                .and_then(|error| error.try_downcast_ref::<sqlx::mysql::MySqlDatabaseError>()),
+            &error,
+        ) {
+            (Some(error), _) => Self::Server {
+                code: error.number(),
+                state: error.code().unwrap_or_default().to_owned(),
+                message: error.message().to_owned(),
+            },
+            (_, sqlx::Error::Io(error)) => from_io(error),
+            (_, sqlx::Error::Tls(error)) => Self::Tls(error.to_string()),
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! A mysql_async connection with our settings, a timeout and a leash.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use datax_engine::{Backoff, Error, Result};
+use futures_util::StreamExt;
+use mysql_async::prelude::{FromRow, Queryable};
+use mysql_async::{Column, Conn, Row, Statement, Value};
+
+use crate::endpoint::Endpoint;
+use crate::error::{DbError, DbResult, Fault};
+use crate::leash::Leash;
+
+/// How long a server that cannot be reached at the start is waited for.
+pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);
+
+pub struct Link {
+    conn: Conn,
+    leash: Leash,
+}
+
+impl Link {
+    /// Tries again while the server cannot be reached; a refused login fails at once.
+    pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        patiently(endpoint, || Self::connect_once(endpoint)).await
+    }
+
+    pub async fn connect_once(endpoint: &Endpoint) -> DbResult<Self> {
+        let mut link =
+            Self { conn: endpoint.connect_mysql_async().await?, leash: Leash::new(endpoint) };
+        link.run(&endpoint.own_settings()).await?;
+        match link.run(&link.leash.fastening_statement()).await {
+            // Some clusters forbid named locks; their statements just cannot be killed.
+            Ok(()) | Err(DbError::Server { .. }) => Ok(link),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn run(&mut self, statement: &str) -> DbResult<()> {
+        self.leash.watch(self.conn.query_drop(statement)).await
+    }
+
+    /// Runs a job's list of statements; an error names the one at fault by its key.
+    pub async fn run_all(&mut self, key: &str, statements: &[String]) -> Result<()> {
+        for (index, statement) in statements.iter().enumerate() {
+            self.run(statement)
+                .await
+                .map_err(|error| Error::from(error).at(format_args!("{key}[{index}]")))?;
+        }
+        Ok(())
+    }
+
+    pub async fn rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
+        typed(self.leash.watch(self.conn.query::<Row, _>(query)).await?)
+    }
+
+    pub async fn row<T: FromRow>(&mut self, query: &str) -> DbResult<T> {
+        self.rows(query).await?.pop().ok_or_else(|| DbError::Other(format!("no answer to {query}")))
+    }
+
+    /// Through the binary protocol, which does not round FLOAT.
+    pub async fn exact_rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
+        let statement = self.prepare(query).await?;
+        let rows = self.leash.watch(self.conn.exec::<Row, _, _>(&statement, ())).await;
+        self.release(statement).await?;
+        typed(rows?)
+    }
+
+    pub async fn prepare(&mut self, statement: &str) -> DbResult<Statement> {
+        self.leash.watch(self.conn.prep(statement)).await
+    }
+
+    pub async fn release(&mut self, statement: Statement) -> DbResult<()> {
+        self.leash.watch(self.conn.close(statement)).await
+    }
+
+    /// Has the server check a statement and describe its result, without running it.
+    pub async fn describe(&mut self, statement: &str) -> DbResult<Vec<Column>> {
+        let prepared = self.prepare(statement).await?;
+        let columns = prepared.columns().to_vec();
+        self.release(prepared).await?;
+        Ok(columns)
+    }
+
+    pub async fn execute(&mut self, statement: &Statement, parameters: Vec<Value>) -> DbResult<()> {
+        self.leash.watch(self.conn.exec_drop(statement, parameters)).await
+    }
+
+    /// Runs a `LOAD DATA LOCAL`. The server gets `chunks`, whatever path it asks for.
+    pub async fn load(
+        &mut self,
+        statement: &str,
+        chunks: impl Iterator<Item = std::io::Result<Bytes>> + Send + Sync + 'static,
+    ) -> DbResult<()> {
+        self.conn.set_infile_handler(async { Ok(futures_util::stream::iter(chunks).boxed()) });
+        self.run(statement).await
+    }
+
+    pub fn affected_rows(&self) -> u64 {
+        self.conn.affected_rows()
+    }
+
+    pub fn warnings(&self) -> u16 {
+        self.conn.get_warnings()
+    }
+
+    /// Disconnects, which rolls back an open transaction.
+    pub async fn close(self) {
+        if !self.leash.busy {
+            let _ = self.conn.disconnect().await;
+        }
+    }
+}
+
+/// Repeats `connect` for [`CONNECT_WINDOW`] while the server cannot be reached.
+pub async fn patiently<T, F: Future<Output = DbResult<T>>>(
+    endpoint: &Endpoint,
+    connect: impl Fn() -> F,
+) -> Result<T> {
+    let mut backoff = Backoff::new(CONNECT_WINDOW);
+    loop {
+        match connect().await {
+            Err(error) if error.fault() == Fault::Connection && backoff.pause().await => {}
+            result => return result.map_err(|error| Error::from(error).at(endpoint.place())),
+        }
+    }
+}
+
+fn typed<T: FromRow>(rows: Vec<Row>) -> DbResult<Vec<T>> {
+    let unexpected = |_| DbError::Other("the server answered in an unexpected form".to_owned());
+    rows.into_iter().map(|row| T::from_row_opt(row).map_err(unexpected)).collect()
+}

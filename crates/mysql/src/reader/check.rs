@@ -1,0 +1,131 @@
+//! Checks the reader's queries by preparing them. None is run, as it may have side effects.
+
+use std::sync::Arc;
+
+use datax_engine::Result;
+use datax_engine::data::{Column, ColumnType};
+use datax_engine::plugin::{Scrutiny, Source};
+use datax_job::Diagnostics;
+
+use super::MysqlReader;
+use super::columns::Definition;
+use super::config::{Query, TableQuery};
+use crate::charsets::Collations;
+use crate::clock::Clock;
+use crate::error::{DbError, DbResult};
+use crate::link::Link;
+use crate::sql::{column_name, excerpt, utf8_literal};
+
+impl MysqlReader {
+    pub(super) async fn check_connection(
+        &mut self,
+        connection: usize,
+        scrutiny: Scrutiny,
+        problems: &Diagnostics,
+    ) -> Result<Vec<Source>> {
+        let shared = Arc::clone(&self.shared);
+        let entry = &shared.config.connections[connection];
+        let (endpoint, mut link) = self.link(connection).await?;
+        let collations = shared.collations(connection, &endpoint).await?;
+        let clock = Clock::fetch(&mut link, &endpoint, &self.formats).await;
+        let clock = clock.map_err(|error| datax_engine::Error::from(error).at(endpoint.place()))?;
+        let key_path = format!("{}.splitPk", shared.config.path);
+
+        let mut sources = Vec::new();
+        for (index, query) in entry.queries.iter().enumerate() {
+            let (place, name) = match query {
+                Query::Verbatim(sql) => (format!("{}.querySql[{index}]", entry.path), excerpt(sql)),
+                Query::Table(query) => {
+                    (format!("{}.table ({})", entry.path, query.table), query.table.clone())
+                }
+            };
+            let schema = self.describe(&mut link, collations, query).await;
+            let schema = schema.inspect_err(|error| problems.error(&place, error));
+            if let (Query::Table(query), Some(key), Ok(_)) =
+                (query, self.key_in_use(self.channels), &schema)
+            {
+                match check_key(&mut link, query, &key, scrutiny).await {
+                    Ok(None) => {}
+                    Ok(Some(advice)) => problems.advise(&key_path, advice),
+                    Err(error) => problems.error(&key_path, error),
+                }
+            }
+            let schema = schema.unwrap_or_default();
+            let scale = |column: &Column| {
+                column
+                    .scale
+                    .filter(|_| matches!(column.kind, ColumnType::Float | ColumnType::Double))
+            };
+            if schema.iter().any(|column| scale(column).is_some()) {
+                self.scales.insert((connection, index), schema.iter().map(scale).collect());
+            }
+            sources.push(Source {
+                name,
+                schema: schema.into(),
+                shifted_zone: clock.shifted_zone.clone(),
+                timestamp_offsets: Some(clock.offsets.clone()),
+            });
+        }
+        link.close().await;
+        Ok(sources)
+    }
+
+    async fn describe(
+        &self,
+        link: &mut Link,
+        collations: &Collations,
+        query: &Query,
+    ) -> DbResult<Vec<Column>> {
+        let sql = query.sql();
+        let statement = link.prepare(&sql).await?;
+        let (columns, placeholders) = (statement.columns(), statement.num_params());
+        link.release(statement).await?;
+        if placeholders > 0 {
+            return Err(DbError::Other(
+                "the query has a ? placeholder; write a value or a ${variable}".to_owned(),
+            ));
+        }
+        // Only a procedure keeps its columns to itself until it runs.
+        if columns.is_empty()
+            && !sql
+                .split(|c: char| !c.is_alphanumeric())
+                .any(|word| word.eq_ignore_ascii_case("call"))
+        {
+            return Err(DbError::Other("the statement returns no rows; give a SELECT".to_owned()));
+        }
+        let relabel = self.shared.config.mandatory_encoding.as_ref();
+        columns
+            .iter()
+            .map(|column| Definition::from(column).to_column(collations, relabel))
+            .collect()
+    }
+}
+
+/// Fails if the key does not exist; returns advice if it will split badly.
+async fn check_key(
+    link: &mut Link,
+    query: &TableQuery,
+    key: &str,
+    scrutiny: Scrutiny,
+) -> DbResult<Option<String>> {
+    let columns = link.describe(&query.select(key, None)).await?;
+    let [column] = &columns[..] else {
+        return Err(DbError::Other("names several columns; give one".to_owned()));
+    };
+    if scrutiny == Scrutiny::BeforeRun {
+        return Ok(None);
+    }
+    if !Definition::from(column).compares_as_it_sorts() {
+        return Ok(Some(super::split::unordered_key(query, key)));
+    }
+    let leading = format!(
+        "SHOW INDEX FROM {} WHERE Seq_in_index = 1 AND LOWER(Column_name) = LOWER({})",
+        query.table,
+        utf8_literal(&column_name(key))
+    );
+    let unindexed =
+        link.rows::<mysql_async::Row>(&leading).await.is_ok_and(|indexes| indexes.is_empty());
+    Ok(unindexed.then(|| {
+        format!("no index of {} starts with {key}, so each task scans the whole table; index it, or split on the primary key", query.table)
+    }))
+}

@@ -1,0 +1,169 @@
+//! mysqlreader's `parameter`.
+
+use datax_engine::data::Charset;
+use datax_job::{Login, MAX_TABLES, Node, read_tables};
+use serde::{Deserialize, Serialize};
+
+use crate::endpoint::Endpoint;
+
+const KEYS: [&str; 13] = [
+    "username",
+    "password",
+    "*password",
+    "connection",
+    "column",
+    "where",
+    "splitPk",
+    "splitFactor",
+    "session",
+    "mandatoryEncoding",
+    "fetchSize",
+    "preSql",
+    "checkSlave",
+];
+
+pub struct Config {
+    pub path: String,
+    pub connections: Vec<Connection>,
+    pub split_key: Option<String>,
+    pub split_factor: usize,
+    pub session: Vec<String>,
+    pub mandatory_encoding: Option<Charset>,
+    /// The reader's `preSql`: each must answer 0 for a URL to be chosen.
+    pub probes: Vec<String>,
+    pub check_replica: bool,
+}
+
+pub struct Connection {
+    pub path: String,
+    pub alternatives: Vec<Endpoint>,
+    pub queries: Vec<Query>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Query {
+    Verbatim(String),
+    Table(TableQuery),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TableQuery {
+    pub columns: String,
+    pub table: String,
+    /// The job's `where`, in parentheses.
+    pub filter: Option<String>,
+    /// The task's share of the split key.
+    pub range: Option<String>,
+}
+
+impl Query {
+    pub fn sql(&self) -> String {
+        match self {
+            Self::Verbatim(sql) => sql.clone(),
+            Self::Table(query) => query.select(&query.columns, query.range.as_deref()),
+        }
+    }
+}
+
+impl TableQuery {
+    /// Selects `what` from the rows that the job's `where` and `condition` both match.
+    pub fn select(&self, what: &str, condition: Option<&str>) -> String {
+        let conditions: Vec<_> = self.filter.as_deref().into_iter().chain(condition).collect();
+        let keyword = if conditions.is_empty() { "" } else { " where " };
+        format!("select {what} from {}{keyword}{}", self.table, conditions.join(" and "))
+    }
+}
+
+impl Config {
+    pub fn read(parameter: &Node<'_>) -> Self {
+        parameter.expect_keys(&KEYS);
+        let login = Login::read(parameter, "DATAX_READER_PASSWORD");
+        let entries = parameter.key("connection").items();
+        if entries.is_empty() {
+            parameter.key("connection").missing("a list of {\"jdbcUrl\": ..., \"table\": [...]}");
+        }
+        let mut room = MAX_TABLES;
+        let mut connections: Vec<Connection> = Vec::new();
+        let mut reads_tables = None;
+        for entry in &entries {
+            entry.expect_keys(&["jdbcUrl", "table", "querySql"]);
+            let (tables, statements) =
+                (read_tables(&entry.key("table"), &mut room), entry.key("querySql").texts());
+            let queries = match (tables.is_empty(), statements.is_empty()) {
+                (false, false) => Err("has both table and querySql; keep one"),
+                (true, true) => Err("has no usable table or querySql; give one"),
+                (_, has_tables) if *reads_tables.get_or_insert(has_tables) != has_tables => Err(
+                    "mixes table and querySql with an earlier connection; use one of them throughout",
+                ),
+                (false, true) => Ok(table_queries(parameter, tables)),
+                (true, false) => Ok(statements.into_iter().map(Query::Verbatim).collect()),
+            };
+            connections.push(Connection {
+                path: entry.path().to_owned(),
+                alternatives: Endpoint::read_all(&entry.key("jdbcUrl"), login.as_ref()),
+                queries: entry.accept(queries).unwrap_or_default(),
+            });
+        }
+        if reads_tables == Some(false) {
+            for ignored in ["where", "splitPk"].map(|name| parameter.key(name)) {
+                if ignored.trimmed().is_some() {
+                    ignored.warn("is ignored with querySql; remove it, or use table");
+                }
+            }
+        }
+        let encoding = parameter.key("mandatoryEncoding");
+        Self {
+            path: parameter.path().to_owned(),
+            connections,
+            split_key: parameter
+                .key("splitPk")
+                .trimmed()
+                .filter(|_| reads_tables == Some(true))
+                .map(str::to_owned),
+            split_factor: parameter.key("splitFactor").integer(1..=i32::MAX.into()).unwrap_or(5)
+                as usize,
+            session: parameter.key("session").texts(),
+            mandatory_encoding: encoding.trimmed().and_then(|name| {
+                let unknown =
+                    || format!("\"{name}\" is not supported; use a name such as UTF-8 or GBK");
+                encoding.accept(crate::charsets::claimed(name).ok_or_else(unknown))
+            }),
+            probes: parameter.key("preSql").texts(),
+            check_replica: parameter.key("checkSlave").boolean().unwrap_or(false),
+        }
+    }
+
+    pub fn query_count(&self) -> usize {
+        self.connections.iter().map(|connection| connection.queries.len()).sum()
+    }
+}
+
+fn table_queries(parameter: &Node<'_>, tables: Vec<String>) -> Vec<Query> {
+    let column = parameter.key("column");
+    let columns = column.texts();
+    if columns.is_empty() {
+        column.missing("a list of columns, or [\"*\"]");
+        return Vec::new();
+    } else if columns.len() < column.items().len() {
+        column.error("has a blank entry; write '' or null for a constant, or remove it");
+    } else if columns.len() > 1 && columns.iter().any(|name| name == "*") {
+        column.error("has * among other columns; give * alone, or list them all");
+    }
+    let filter =
+        parameter.key("where").trimmed().map(|text| text.strip_suffix([';', '；']).unwrap_or(text));
+    let filter = filter.filter(|text| !text.is_empty()).map(|text| {
+        // A trailing comment would swallow the parenthesis, and the key range after it.
+        let end = if text.contains("--") || text.contains('#') { "\n" } else { "" };
+        format!("({text}{end})")
+    });
+    let columns = columns.join(",");
+    let query = |table| {
+        Query::Table(TableQuery {
+            columns: columns.clone(),
+            table,
+            filter: filter.clone(),
+            range: None,
+        })
+    };
+    tables.into_iter().map(query).collect()
+}

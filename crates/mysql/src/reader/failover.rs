@@ -1,0 +1,75 @@
+//! Chooses among a connection's jdbcUrl alternatives: the first usable one serves the whole job.
+
+use datax_engine::{Backoff, Error, Result};
+use mysql_async::Row;
+use tracing::warn;
+
+use super::config::{Config, Connection};
+use crate::endpoint::Endpoint;
+use crate::error::{DbError, DbResult, Fault, SYNTAX_ERROR};
+use crate::link::{CONNECT_WINDOW, Link};
+
+/// Returns the chosen alternative's index and an open link to it.
+pub async fn choose(config: &Config, connection: &Connection) -> Result<(usize, Link)> {
+    let mut backoff = Backoff::new(CONNECT_WINDOW);
+    loop {
+        let mut failures = Vec::new();
+        let mut may_pass = false;
+        for (index, endpoint) in connection.alternatives.iter().enumerate() {
+            match probe(config, endpoint).await {
+                Ok(link) => {
+                    failures
+                        .iter()
+                        .for_each(|failure| warn!(target: "MysqlReader", "Skipped {failure}"));
+                    return Ok((index, link));
+                }
+                Err(error) => {
+                    may_pass |= error.fault() == Fault::Connection;
+                    failures.push(format!("{}: {error}", endpoint.place()));
+                }
+            }
+        }
+        if !may_pass || !backoff.pause().await {
+            return Err(Error::fatal(failures.join("\n")));
+        }
+    }
+}
+
+async fn probe(config: &Config, endpoint: &Endpoint) -> DbResult<Link> {
+    let mut link = Link::connect_once(endpoint).await?;
+    for (index, probe) in config.probes.iter().enumerate() {
+        let rows: Vec<Row> = link.rows(probe).await?;
+        if !matches!(&rows[..], [row] if row.get_opt(0) == Some(Ok(0i64))) {
+            return Err(DbError::Other(format!(
+                "{}.preSql[{index}] did not answer one row holding 0; a reader's preSql only tests a server",
+                config.path
+            )));
+        }
+    }
+    if config.probes.is_empty() && config.check_replica && is_stale_replica(&mut link).await? {
+        return Err(DbError::Other(
+            "checkSlave: the replica is stopped, or has not reached today".to_owned(),
+        ));
+    }
+    Ok(link)
+}
+
+async fn is_stale_replica(link: &mut Link) -> DbResult<bool> {
+    let query = "SELECT @@read_only + 0, TIMESTAMPDIFF(SECOND, CURDATE(), NOW())";
+    let (read_only, seconds_today): (i64, i64) = link.row(query).await?;
+    if read_only == 0 {
+        return Ok(false);
+    }
+    let sources: Vec<Row> = match link.rows("SHOW REPLICA STATUS").await {
+        Err(error) if error.code() == Some(SYNTAX_ERROR) => link.rows("SHOW SLAVE STATUS").await?,
+        result => result?,
+    };
+    // The delay is NULL while replication is stopped.
+    let delay = |status: &Row| {
+        ["Seconds_Behind_Source", "Seconds_Behind_Master"]
+            .into_iter()
+            .find_map(|name| status.get_opt::<i64, _>(name)?.ok())
+    };
+    Ok(sources.is_empty()
+        || sources.iter().any(|status| delay(status).is_none_or(|behind| behind > seconds_today)))
+}

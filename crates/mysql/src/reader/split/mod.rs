@@ -1,0 +1,85 @@
+//! Splits a table into key ranges of about equal row count.
+//!
+//! The first and last ranges are open and NULL has its own task, so any ascending bounds put each
+//! row in exactly one task. Only the server decides what ascends.
+
+mod sample;
+
+use datax_engine::data::ColumnType;
+use tracing::warn;
+
+use super::columns::Definition;
+use super::config::TableQuery;
+use crate::charsets::Collations;
+use crate::error::{DbError, DbResult};
+use crate::link::Link;
+
+pub fn unordered_key(query: &TableQuery, key: &str) -> String {
+    format!(
+        "{key} does not compare as it sorts, so {} is read as one task; split on a number, text or date",
+        query.table
+    )
+}
+
+/// Gives `wanted` ranges and the NULL task, as DataX does, or fewer if the keys span less.
+pub async fn by_key(
+    link: &mut Link,
+    collations: &Collations,
+    query: &TableQuery,
+    key: &str,
+    wanted: usize,
+) -> DbResult<Vec<TableQuery>> {
+    let described = link.describe(&query.select(key, None)).await?;
+    let definition =
+        Definition::from(described.first().ok_or(DbError::Other("names no column".to_owned()))?);
+    let unsplit = vec![query.clone()];
+    if !definition.compares_as_it_sorts() {
+        warn!(target: "MysqlReader", "splitPk: {}", unordered_key(query, key));
+        return Ok(unsplit);
+    }
+    let is_name = key.chars().all(|c| c.is_alphanumeric() || "_$.`".contains(c));
+    let key = Key {
+        query,
+        sql: if is_name { key.to_owned() } else { format!("({key})") },
+        column: definition.to_column(collations, None)?,
+        collation: collations.get(definition.collation)?,
+    };
+    let extremes = query.select(&format!("MIN({0}), MAX({0})", key.sql), None);
+    let (Some(least), Some(most)) =
+        link.row::<(Option<Vec<u8>>, Option<Vec<u8>>)>(&extremes).await?
+    else {
+        return Ok(unsplit);
+    };
+    let is_integer = matches!(key.column.kind, ColumnType::Long | ColumnType::UnsignedLong);
+    let integer =
+        |text: &[u8]| std::str::from_utf8(text).ok()?.parse::<i128>().ok().filter(|_| is_integer);
+    let ranges = match integer(&least).zip(integer(&most)) {
+        _ if least == most => 1,
+        Some((least, most)) => wanted.min(usize::try_from(most - least).unwrap_or(usize::MAX)),
+        None => wanted,
+    };
+    let bounds = if ranges > 1 { sample::bounds(link, &key, ranges).await? } else { Vec::new() };
+    let part = |range| TableQuery { range: Some(range), ..query.clone() };
+    Ok(conditions(&key.sql, &bounds).into_iter().map(part).collect())
+}
+
+struct Key<'a> {
+    query: &'a TableQuery,
+    sql: String,
+    column: datax_engine::data::Column,
+    collation: &'a crate::charsets::Collation,
+}
+
+fn conditions(key: &str, bounds: &[String]) -> Vec<String> {
+    // `IS NULL` also matches a zero date in a NOT NULL column, which a range has too.
+    let is_null = format!("{key} <=> NULL");
+    let (Some(first), Some(last)) = (bounds.first(), bounds.last()) else {
+        return vec![format!("NOT ({is_null})"), is_null];
+    };
+    let between =
+        bounds.windows(2).map(|pair| format!("{key} >= {} and {key} < {}", pair[0], pair[1]));
+    std::iter::once(format!("{key} < {first}"))
+        .chain(between)
+        .chain([format!("{key} >= {last}"), is_null])
+        .collect()
+}

@@ -1,0 +1,108 @@
+//! Bounds for a key of any type: quantiles of a random sample that the server sorts. It costs one
+//! scan of the key.
+
+use datax_engine::data::{ColumnType, DateTime, Time};
+use mysql_async::{Row, Value};
+use tracing::warn;
+
+use super::Key;
+use crate::error::DbResult;
+use crate::link::Link;
+use crate::sql::text_literal;
+
+const SAMPLES_PER_RANGE: usize = 200;
+const MOST_SAMPLES: usize = 50_000;
+/// Longer keys are sampled by their start, which bounds a range just as well.
+const LONGEST_BOUND: u32 = 255;
+
+/// The `ranges - 1` bounds as literals, or none if the table has no usable value.
+pub async fn bounds(link: &mut Link, key: &Key<'_>, ranges: usize) -> DbResult<Vec<String>> {
+    let wanted = (ranges * SAMPLES_PER_RANGE).min(MOST_SAMPLES);
+    let mut values = Vec::new();
+    let estimate = estimated_rows(link, key).await;
+    if let Some(rows) = estimate {
+        values = sample(link, key, wanted, rows).await?;
+    }
+    // The optimiser's estimate overlooks a `where` that no index serves.
+    if estimate.is_none_or(|rows| rows > wanted as u64 && values.len() < wanted / 8) {
+        let rows = link.row(&key.query.select("COUNT(*)", None)).await?;
+        values = sample(link, key, wanted, rows).await?;
+    }
+    let quantile = |index: usize| {
+        values.get(index * values.len() / ranges).and_then(|value| literal(key, value))
+    };
+    let bounds: Vec<_> = (1..ranges).filter_map(quantile).collect();
+    if matches!(key.column.kind, ColumnType::Text(_)) && !ascend(link, key, &bounds).await? {
+        warn!(target: "MysqlReader", "splitPk: {}", super::unordered_key(key.query, &key.sql));
+        return Ok(Vec::new());
+    }
+    Ok(bounds)
+}
+
+async fn estimated_rows(link: &mut Link, key: &Key<'_>) -> Option<u64> {
+    let plan: Vec<Row> = link
+        .rows(&format!("EXPLAIN FORMAT=TRADITIONAL {}", key.query.select(&key.sql, None)))
+        .await
+        .ok()?;
+    let [step] = &plan[..] else { return None };
+    step.get_opt("rows")?.ok()
+}
+
+async fn sample(link: &mut Link, key: &Key<'_>, wanted: usize, rows: u64) -> DbResult<Vec<Value>> {
+    let name = &key.sql;
+    let is_long = matches!(key.column.kind, ColumnType::Text(_) | ColumnType::Bytes)
+        && key.column.size > Some(LONGEST_BOUND);
+    let selected = if is_long { format!("LEFT({name}, {LONGEST_BOUND})") } else { name.clone() };
+    // A fixed seed makes the plan reproducible.
+    let mut condition =
+        format!("RAND(1) < {:e} and {name} IS NOT NULL", wanted as f64 / rows.max(1) as f64);
+    if key.column.kind == ColumnType::Timestamp {
+        // Near a clock change one reading names two instants, and an index and a filter disagree.
+        condition += &format!(
+            " and UNIX_TIMESTAMP({name} + INTERVAL 3 HOUR) - UNIX_TIMESTAMP({name} - INTERVAL 3 HOUR) = 21600"
+        );
+    }
+    let sorted = format!("{} ORDER BY 1", key.query.select(&selected, Some(&condition)));
+    let mut values: Vec<Value> = link.exact_rows(&sorted).await?;
+    values.retain(|value| literal(key, value).is_some());
+    Ok(values)
+}
+
+/// `None` for a value that cannot be compared with, such as a zero date.
+fn literal(key: &Key<'_>, value: &Value) -> Option<String> {
+    Some(match (value, &key.column.kind) {
+        (Value::NULL, _) => return None,
+        (Value::Int(number), _) => number.to_string(),
+        (Value::UInt(number), _) => number.to_string(),
+        (Value::Float(number), _) => format!("{:e}", f64::from(*number)),
+        (Value::Double(number), _) => format!("{number:e}"),
+        (Value::Bytes(digits), ColumnType::Decimal) => {
+            let is_number = digits.iter().all(|byte| byte.is_ascii_digit() || b"-.".contains(byte));
+            String::from_utf8(digits.clone()).ok().filter(|_| is_number)?
+        }
+        (Value::Bytes(bytes), _) => text_literal(&key.collation.charset, bytes),
+        (&Value::Date(year, month, day, hour, minute, second, micros), _) => {
+            let at = DateTime { year, month, day, hour, minute, second, micros };
+            at.to_civil().filter(|_| year > 0)?;
+            format!("'{at}'")
+        }
+        (&Value::Time(negative, days, hours, minute, second, micros), _) => {
+            let hours = days.checked_mul(24)?.checked_add(hours.into())?;
+            format!("TIME'{}'", Time::new(negative, hours, minute, second, micros))
+        }
+    })
+}
+
+/// A sort looks only at the start of each text, so the server compares the bounds again in full.
+async fn ascend(link: &mut Link, key: &Key<'_>, bounds: &[String]) -> DbResult<bool> {
+    let compare =
+        |pair: &[String]| format!("{} COLLATE {} <= {}", pair[0], key.collation.name, pair[1]);
+    for comparisons in bounds.windows(2).map(compare).collect::<Vec<_>>().chunks(200) {
+        if link.row::<Option<bool>>(&format!("SELECT {}", comparisons.join(" AND "))).await?
+            != Some(true)
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,214 @@
+//! Checks the targets against the sources, by describing and preparing only.
+
+use std::sync::Arc;
+
+use datax_engine::data::{ColumnType, same_clock};
+use datax_engine::plugin::{Scrutiny, Source};
+use datax_engine::{Error, Result};
+use datax_job::{Diagnostics, Severity};
+
+use super::column::Kind;
+use super::connection::{Connection, Hook};
+use super::table::{Placement, Table, check_width};
+use super::{MysqlWriter, insert, narrowing};
+use crate::clock::Clock;
+use crate::error::NO_SUCH_TABLE;
+
+/// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
+const SYNTAX_AND_PRIVILEGES: [u16; 5] = [1064, 1044, 1142, 1143, 1227];
+
+impl MysqlWriter {
+    /// `may_be_created` excuses a missing table, as a preSql is still to run.
+    pub(super) async fn check_tables(
+        &mut self,
+        sources: &[Source],
+        scrutiny: Scrutiny,
+        may_be_created: bool,
+        problems: &Diagnostics,
+    ) {
+        let shared = Arc::clone(&self.shared);
+        let config = &shared.config;
+        let mut distinct = sources.to_vec();
+        distinct.dedup_by(|one, other| {
+            one.schema == other.schema
+                && one.timestamp_offsets == other.timestamp_offsets
+                && one.shifted_zone == other.shifted_zone
+        });
+        if !config.has_one_table() && config.tables.len() < sources.len() {
+            problems.error(config.key("connection"), format_args!(
+                "names {} tables, but the reader has {} tables or queries; give one table, or one for each task",
+                config.tables.len(),
+                sources.len()
+            ));
+        }
+        for (index, endpoint) in config.endpoints.iter().enumerate() {
+            let opening = async {
+                let mut connection = Connection::open(config, endpoint).await?;
+                let clock = Clock::fetch(&mut connection.link, endpoint, &shared.formats).await;
+                Ok::<_, Error>((
+                    connection,
+                    clock.map_err(|error| Error::from(error).at(endpoint.place()))?,
+                ))
+            };
+            let Ok((mut connection, clock)) =
+                opening.await.inspect_err(|error| problems.error("", error))
+            else {
+                continue;
+            };
+            for (position, (_, name)) in
+                config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
+            {
+                let paired = if config.tables.len() == sources.len() {
+                    &sources[position..=position]
+                } else {
+                    &distinct[..]
+                };
+                let place = format!("{}.connection[{index}].table ({name})", config.path);
+                match shared.describe(&mut connection, index, name).await {
+                    Ok(table) => {
+                        if position == 0 && self.columns.is_none() && !config.has_one_table() {
+                            self.columns = Some(table.visible_columns());
+                        }
+                        self.check_table(&mut connection, &table, paired, &clock, &place, problems)
+                            .await;
+                    }
+                    Err(error) if may_be_created && error.code() == Some(NO_SUCH_TABLE) => {
+                        problems.advise(place, "does not exist yet, so preSql must create it; its columns are checked then");
+                        self.unchecked_sources = paired.to_vec();
+                    }
+                    Err(error) => problems.error(place, error),
+                }
+                if scrutiny == Scrutiny::Thorough {
+                    self.check_hooks(&mut connection, name, problems).await;
+                }
+            }
+            connection.link.close().await;
+        }
+    }
+
+    /// Checks the job's one table, if it was missing until preSql ran.
+    pub(super) async fn check_created_table(&mut self) -> Result<()> {
+        let sources = std::mem::take(&mut self.unchecked_sources);
+        if sources.is_empty() || !self.shared.config.has_one_table() {
+            return Ok(());
+        }
+        let problems = Diagnostics::default();
+        self.check_tables(&sources, Scrutiny::BeforeRun, false, &problems).await;
+        for problem in problems.take() {
+            match problem.severity {
+                Severity::Error => return Err(Error::fatal(problem)),
+                Severity::Warning => tracing::warn!(target: "MysqlWriter", "{problem}"),
+                Severity::Advice => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_table(
+        &self,
+        connection: &mut Connection,
+        table: &Table,
+        sources: &[Source],
+        clock: &Clock,
+        place: &str,
+        problems: &Diagnostics,
+    ) {
+        let config = &self.shared.config;
+        let names = self.columns.clone().unwrap_or_else(|| table.visible_columns());
+        let placement = match table.place(&names, config.columns.is_none()) {
+            Ok(placement) => placement,
+            Err(cause) => return problems.error(config.key("column"), cause),
+        };
+        let (head, tail) = insert::frame(
+            &config.mode,
+            &table.name,
+            placement.iter().flatten().map(|column| &column.name),
+        );
+        let placeholders = vec!["?"; placement.iter().flatten().count()].join(",");
+        if let Err(error) = connection.link.describe(&format!("{head}({placeholders}){tail}")).await
+        {
+            problems.error(place, error);
+        }
+        let lacks_value = |column: &&super::column::TargetColumn| {
+            !(column.nullable || column.has_default || column.auto_increment || column.generated)
+        };
+        for column in table.left_out(&placement).filter(lacks_value) {
+            problems.warn(config.key("column"), format_args!(
+                "{} is NOT NULL with no default and is not written, so rows may be refused; add it to the list",
+                column.name
+            ));
+        }
+        for source in sources.iter().filter(|source| !source.schema.is_empty()) {
+            match check_width(source.schema.len(), &placement, &table.name) {
+                Ok(()) => self.check_pairs(source, &placement, clock, problems),
+                Err(cause) => problems
+                    .error(config.key("column"), format_args!("{cause} (reading {})", source.name)),
+            }
+        }
+    }
+
+    fn check_pairs(
+        &self,
+        source: &Source,
+        placement: &Placement,
+        clock: &Clock,
+        problems: &Diagnostics,
+    ) {
+        let (formats, place) = (&self.shared.formats, self.shared.config.key("column"));
+        for (from, to) in
+            source.schema.iter().zip(placement).filter_map(|(from, to)| Some((from, to.as_ref()?)))
+        {
+            if let Some((severity, loss)) = narrowing::loss(from, to, formats) {
+                problems.add(
+                    severity,
+                    &place,
+                    format_args!("{} is {}, so {loss}", to.name, to.declared),
+                );
+            }
+            let read_in = source.shifted_zone.as_ref().filter(|_| from.kind.is_temporal());
+            let written_in = clock.shifted_zone.as_ref().filter(|_| to.kind.is_temporal());
+            if read_in.or(written_in).is_some()
+                && !same_clock(
+                    read_in.unwrap_or(&formats.zone),
+                    written_in.unwrap_or(&formats.zone),
+                )
+            {
+                problems.error(&place, format_args!(
+                    "Java would shift {} between time zones, because of useTimezone or useLegacyDatetimeCode in jdbcUrl, and \
+                     datax-rs does not; remove that parameter to copy the wall clock, or use CONVERT_TZ in the reader's column",
+                    to.name
+                ));
+            }
+            let both_timestamps =
+                from.kind == ColumnType::Timestamp && matches!(to.kind, Kind::Timestamp { .. });
+            let remedy =
+                "to keep the instants, add \"set time_zone='+00:00'\" to session on both sides";
+            match source.timestamp_offsets.as_ref().filter(|_| both_timestamps) {
+                Some(offsets) if *offsets != clock.offsets => problems.warn(&place, format_args!(
+                    "TIMESTAMP values keep their wall clock from time zone {offsets} to {}, so their instants move; {remedy}",
+                    clock.offsets
+                )),
+                Some(offsets) if offsets.contains('/') => problems.warn(&place, format_args!(
+                    "TIMESTAMP values in the hour that time zone {offsets} repeats each year can move by that hour; {remedy}"
+                )),
+                _ => {}
+            }
+        }
+    }
+
+    async fn check_hooks(&self, connection: &mut Connection, table: &str, problems: &Diagnostics) {
+        let config = &self.shared.config;
+        for hook in [Hook::PreSql, Hook::PostSql] {
+            for (index, statement) in hook.statements(config, table).iter().enumerate() {
+                // Several statements in one entry run, but cannot be prepared.
+                let is_single = !statement.trim_end_matches(';').contains(';');
+                if is_single
+                    && let Err(error) = connection.link.describe(statement).await
+                    && error.code().is_some_and(|code| SYNTAX_AND_PRIVILEGES.contains(&code))
+                {
+                    problems.error(format!("{}[{index}]", config.key(hook.key())), error);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! A target column, as `SHOW FULL COLUMNS` describes it.
+
+use mysql_async::Row;
+
+use crate::charsets;
+use crate::error::{DbError, DbResult};
+use crate::sql::is_plain_word;
+
+#[derive(Debug, Clone)]
+pub struct TargetColumn {
+    pub name: String,
+    /// As declared, such as `decimal(10,2) unsigned`.
+    pub declared: String,
+    pub kind: Kind,
+    pub nullable: bool,
+    pub has_default: bool,
+    pub auto_increment: bool,
+    pub generated: bool,
+    pub invisible: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Kind {
+    Integer {
+        bits: u32,
+        unsigned: bool,
+    },
+    Decimal {
+        whole_digits: u32,
+        scale: u8,
+    },
+    Float,
+    Double,
+    Bit {
+        width: u32,
+    },
+    Year,
+    Date,
+    DateTime {
+        scale: u8,
+    },
+    Timestamp {
+        scale: u8,
+    },
+    Time {
+        scale: u8,
+    },
+    Text {
+        charset: String,
+        size: Option<u32>,
+    },
+    Bytes {
+        size: Option<u32>,
+    },
+    /// JSON, and any type that the server parses from text that must be labelled as text.
+    Parsed,
+}
+
+impl Kind {
+    pub fn is_temporal(&self) -> bool {
+        matches!(
+            self,
+            Self::Date | Self::DateTime { .. } | Self::Timestamp { .. } | Self::Time { .. }
+        )
+    }
+
+    fn parse(declared: &str, collation: Option<&str>) -> Self {
+        let name = declared.split(['(', ' ']).next().unwrap_or_default();
+        let arguments = declared.split(['(', ')']).nth(1).unwrap_or_default();
+        let argument =
+            |index| arguments.split(',').nth(index).and_then(|text: &str| text.parse::<u32>().ok());
+        let scale = |index| argument(index).unwrap_or(0).min(38) as u8;
+        let integer = |bits| Self::Integer { bits, unsigned: declared.contains("unsigned") };
+        let size = match name {
+            "tinytext" | "tinyblob" => Some(0xFF),
+            "text" | "blob" => Some(0xFFFF),
+            "mediumtext" | "mediumblob" => Some(0xFF_FFFF),
+            "char" | "varchar" | "binary" | "varbinary" => argument(0),
+            _ => None,
+        };
+        match name {
+            "tinyint" => integer(8),
+            "smallint" => integer(16),
+            "mediumint" => integer(24),
+            "int" => integer(32),
+            "bigint" => integer(64),
+            "decimal" => Self::Decimal {
+                whole_digits: argument(0).unwrap_or(10).saturating_sub(scale(1).into()),
+                scale: scale(1),
+            },
+            "float" => Self::Float,
+            "double" => Self::Double,
+            "bit" => Self::Bit { width: argument(0).unwrap_or(1) },
+            "year" => Self::Year,
+            "date" => Self::Date,
+            "datetime" => Self::DateTime { scale: scale(0) },
+            "timestamp" => Self::Timestamp { scale: scale(0) },
+            "time" => Self::Time { scale: scale(0) },
+            "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" | "vector"
+            | "geometry" | "point" | "linestring" | "polygon" | "multipoint"
+            | "multilinestring" | "multipolygon" | "geometrycollection" | "geomcollection" => {
+                Self::Bytes { size }
+            }
+            _ => match collation
+                .and_then(|name| name.split('_').next())
+                .filter(|name| is_plain_word(name))
+            {
+                Some("binary") => Self::Bytes { size },
+                Some(charset) => {
+                    Self::Text { charset: charsets::by_name(charset).name.into_owned(), size }
+                }
+                None => Self::Parsed,
+            },
+        }
+    }
+}
+
+impl TargetColumn {
+    pub fn from_row(row: &Row) -> DbResult<Self> {
+        let field = |name: &str| {
+            let bytes = row.get_opt::<Option<Vec<u8>>, _>(name)?.ok()??;
+            Some(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        let required = |name| {
+            field(name).ok_or_else(|| DbError::Other(format!("SHOW FULL COLUMNS gave no {name}")))
+        };
+        let (declared, extra) =
+            (required("Type")?, field("Extra").unwrap_or_default().to_uppercase());
+        Ok(Self {
+            name: required("Field")?,
+            kind: Kind::parse(&declared, field("Collation").as_deref()),
+            declared,
+            nullable: required("Null")? == "YES",
+            has_default: field("Default").is_some(),
+            auto_increment: extra.contains("AUTO_INCREMENT"),
+            // DEFAULT_GENERATED marks an ordinary column with a computed default.
+            generated: extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED"),
+            invisible: extra.contains("INVISIBLE"),
+        })
+    }
+}

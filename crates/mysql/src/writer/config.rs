@@ -1,0 +1,150 @@
+//! mysqlwriter's `parameter`.
+
+use datax_engine::plugin::BatchLimits;
+use datax_job::{Login, MAX_TABLES, Node, read_tables};
+use serde::{Deserialize, Serialize};
+
+use crate::endpoint::Endpoint;
+use crate::sql::column_name;
+
+const KEYS: [&str; 12] = [
+    "username",
+    "password",
+    "*password",
+    "connection",
+    "column",
+    "writeMode",
+    "preSql",
+    "postSql",
+    "session",
+    "batchSize",
+    "batchByteSize",
+    "emptyAsNull",
+];
+/// Bounds memory when a job sets only batchSize and its rows are large.
+const HELD_BYTES_WITH_BATCH_SIZE: usize = 4 << 20;
+
+pub struct Config {
+    pub path: String,
+    pub endpoints: Vec<Endpoint>,
+    /// Each with the index of its endpoint.
+    pub tables: Vec<(usize, String)>,
+    /// Unquoted; `None` is `*`.
+    pub columns: Option<Vec<String>>,
+    pub mode: WriteMode,
+    pub pre_sql: Vec<String>,
+    pub post_sql: Vec<String>,
+    pub session: Vec<String>,
+    pub batch_limits: BatchLimits,
+    pub empty_as_null: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WriteMode {
+    Insert,
+    Replace,
+    Update,
+    /// Other opening words of the statement, such as `insert ignore`.
+    Verbatim(String),
+}
+
+impl Config {
+    pub fn read(parameter: &Node<'_>) -> Self {
+        parameter.expect_keys(&KEYS);
+        let login = Login::read(parameter, "DATAX_WRITER_PASSWORD");
+        let entries = parameter.key("connection").items();
+        if entries.is_empty() {
+            parameter.key("connection").missing("a list of {\"jdbcUrl\": ..., \"table\": [...]}");
+        }
+        let (mut endpoints, mut tables, mut room) = (Vec::new(), Vec::new(), MAX_TABLES);
+        for entry in &entries {
+            entry.expect_keys(&["jdbcUrl", "table"]);
+            let names = read_tables(&entry.key("table"), &mut room);
+            if entry.key("table").texts().is_empty() {
+                entry.key("table").missing("a list of target tables");
+            }
+            let alternatives = Endpoint::read_all(&entry.key("jdbcUrl"), login.as_ref());
+            if alternatives.len() > 1 {
+                entry.key("jdbcUrl").warn("names several servers; only the first is written to");
+            }
+            if let Some(endpoint) = alternatives.into_iter().next() {
+                tables.extend(names.into_iter().map(|name| (endpoints.len(), name)));
+                endpoints.push(endpoint);
+            }
+        }
+        let mode = parameter.key("writeMode");
+        Self {
+            path: parameter.path().to_owned(),
+            endpoints,
+            tables,
+            columns: read_columns(&parameter.key("column")),
+            mode: mode
+                .accept(WriteMode::parse(mode.trimmed().unwrap_or("insert")))
+                .unwrap_or(WriteMode::Insert),
+            pre_sql: parameter.key("preSql").texts(),
+            post_sql: parameter.key("postSql").texts(),
+            session: parameter.key("session").texts(),
+            batch_limits: read_batch_limits(parameter),
+            empty_as_null: parameter.key("emptyAsNull").boolean().unwrap_or(true),
+        }
+    }
+
+    /// With several tables, preSql and postSql run around each task rather than once.
+    pub fn has_one_table(&self) -> bool {
+        self.tables.len() == 1
+    }
+
+    pub fn key(&self, name: &str) -> String {
+        format!("{}.{name}", self.path)
+    }
+}
+
+fn read_columns(node: &Node<'_>) -> Option<Vec<String>> {
+    // Java joins the entries with commas, so one entry can hold several names.
+    let split =
+        |entry: &String| datax_job::split_at_commas(entry).map(column_name).collect::<Vec<_>>();
+    let names: Vec<_> = node.texts().iter().flat_map(split).collect();
+    if names.is_empty() {
+        node.missing("a list of columns, or [\"*\"]");
+        return None;
+    } else if names == ["*"] {
+        return None;
+    } else if names.iter().any(|name| name == "*") {
+        node.error("has * among other columns; give * alone, or list them all");
+        return None;
+    }
+    let mut seen = std::collections::HashSet::new();
+    for name in names.iter().filter(|name| !seen.insert(name.to_lowercase())) {
+        node.error(format_args!("names {name} twice; remove one"));
+    }
+    Some(names)
+}
+
+fn read_batch_limits(parameter: &Node<'_>) -> BatchLimits {
+    let (rows, bytes) =
+        (parameter.key("batchSize").at_least(1), parameter.key("batchByteSize").at_least(1));
+    let unset = BatchLimits::default();
+    BatchLimits {
+        rows: rows.unwrap_or(unset.rows),
+        datax_memory: bytes.unwrap_or(unset.datax_memory),
+        held_bytes: match (rows, bytes) {
+            (None, _) => unset.held_bytes,
+            (Some(_), None) => HELD_BYTES_WITH_BATCH_SIZE,
+            (Some(_), Some(bytes)) => bytes.clamp(unset.held_bytes as u64, 256 << 20) as usize,
+        },
+    }
+}
+
+impl WriteMode {
+    fn parse(text: &str) -> Result<Self, String> {
+        let lowered = text.to_lowercase();
+        let words: Vec<_> = lowered.split_whitespace().filter(|&word| word != "into").collect();
+        match words[..] {
+            ["insert"] => Ok(Self::Insert),
+            ["replace"] => Ok(Self::Replace),
+            ["insert" | "replace", ..] => Ok(Self::Verbatim(words.join(" "))),
+            _ if lowered.starts_with("update") => Ok(Self::Update),
+            _ => Err(format!("is \"{text}\"; give insert, insert ignore, replace or update")),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! A connection to a target, set up as the job asks, and what its session allows.
+
+use datax_engine::Result;
+
+use super::config::Config;
+use super::grants::Grants;
+use crate::endpoint::Endpoint;
+use crate::link::Link;
+
+pub struct Connection {
+    pub link: Link,
+    pub rules: SessionRules,
+    pub grants: Grants,
+}
+
+pub struct SessionRules {
+    pub max_packet: usize,
+    pub refuses_zero_dates: bool,
+    /// Whether 0 in an AUTO_INCREMENT column is stored rather than replaced.
+    pub keeps_zero_ids: bool,
+    /// Whether two loads into a table with an AUTO_INCREMENT column can overlap.
+    pub interleaves_ids: bool,
+    /// Why this session cannot use LOAD DATA at all.
+    pub load_obstacle: Option<&'static str>,
+}
+
+impl Connection {
+    pub async fn open(config: &Config, endpoint: &Endpoint) -> Result<Self> {
+        let mut link = connect_as_jdbc(endpoint).await?;
+        link.run_all(&config.key("session"), &config.session).await?;
+        // What we send is utf8mb4 or labelled bytes, whatever the job's session took it to be.
+        link.run(
+            "SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, \
+             collation_connection = IF(@@character_set_connection = 'utf8mb4', @@collation_connection, 'utf8mb4_general_ci')",
+        )
+        .await?;
+        let (max_packet, sql_mode, local_infile, logs_statements, lock_mode): (usize, String, bool, bool, u8) = link
+            .row(
+                "SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
+                 @@log_bin AND @@sql_log_bin AND @@binlog_format = 'STATEMENT', @@innodb_autoinc_lock_mode",
+            )
+            .await?;
+        let has_mode = |wanted: &str| sql_mode.split(',').any(|mode| mode == wanted);
+        let obstacles = [
+            (!local_infile, "local_infile is off on the target"),
+            (!endpoint.options().allow_load_data, "jdbcUrl sets allowLoadLocalInfile=false"),
+            (logs_statements, "the binary log is in statement format"),
+            (has_mode("EMPTY_STRING_IS_NULL"), "sql_mode has EMPTY_STRING_IS_NULL"),
+        ];
+        let rules = SessionRules {
+            max_packet,
+            refuses_zero_dates: has_mode("NO_ZERO_DATE")
+                && (has_mode("STRICT_TRANS_TABLES") || has_mode("STRICT_ALL_TABLES")),
+            keeps_zero_ids: has_mode("NO_AUTO_VALUE_ON_ZERO"),
+            interleaves_ids: lock_mode == 2,
+            load_obstacle: obstacles
+                .into_iter()
+                .find_map(|(applies, reason)| applies.then_some(reason)),
+        };
+        let grants = Grants::new(link.rows("SHOW GRANTS").await.unwrap_or_default());
+        Ok(Self { link, rules, grants })
+    }
+}
+
+/// Connects in strict mode, as Connector/J does unless the URL says otherwise.
+async fn connect_as_jdbc(endpoint: &Endpoint) -> Result<Link> {
+    let mut link = Link::connect(endpoint).await?;
+    if endpoint.options().strict {
+        link.run("SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')")
+            .await?;
+    }
+    Ok(link)
+}
+
+#[derive(Clone, Copy)]
+pub enum Hook {
+    PreSql,
+    PostSql,
+}
+
+impl Hook {
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::PreSql => "preSql",
+            Self::PostSql => "postSql",
+        }
+    }
+
+    pub fn statements(self, config: &Config, table: &str) -> Vec<String> {
+        let written = if matches!(self, Self::PreSql) { &config.pre_sql } else { &config.post_sql };
+        written.iter().map(|statement| statement.replace("@table", table)).collect()
+    }
+
+    /// Runs the statements in order on one new autocommit connection.
+    pub async fn run(self, config: &Config, endpoint: &Endpoint, table: &str) -> Result<()> {
+        let statements = self.statements(config, table);
+        if statements.is_empty() {
+            return Ok(());
+        }
+        tracing::info!(target: "MysqlWriter", "Running {} for {table} on {endpoint}.", self.key());
+        let mut link = connect_as_jdbc(endpoint).await?;
+        // Java applies `session` to this one kind of hook.
+        if matches!(self, Self::PreSql) && !config.has_one_table() {
+            link.run_all(&config.key("session"), &config.session).await?;
+        }
+        link.run_all(&config.key(self.key()), &statements).await?;
+        link.close().await;
+        Ok(())
+    }
+}

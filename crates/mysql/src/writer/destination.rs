@@ -1,0 +1,167 @@
+//! One table on one connection: it chooses the write path for each batch.
+
+use std::sync::Arc;
+
+use datax_engine::data::{Batch, Schema};
+use datax_engine::plugin::Rejection;
+use tracing::{info, warn};
+
+use super::connection::Connection;
+use super::insert::Inserter;
+use super::load::{self, Loader, Outcome};
+use super::mapping::Mapping;
+use super::table::{Placement, Table, check_width};
+use super::{Shared, WriteTask};
+use crate::error::{DbError, DbResult};
+use crate::link::Link;
+
+/// After `n` doubtful loads in a row, this many batches go straight to INSERT.
+fn batches_to_skip(n: u32) -> u32 {
+    (1 << (2 * (n - 1)).min(8)) - 1
+}
+
+pub struct Destination {
+    pub task: WriteTask,
+    pub table: Table,
+    placement: Placement,
+    paths: Option<Paths>,
+    doubtful_loads: u32,
+    skipped_loads: u32,
+}
+
+/// Built for the first batch, when the source's columns are known.
+struct Paths {
+    schema: Arc<Schema>,
+    mapping: Arc<Mapping>,
+    inserter: Inserter,
+    loader: Option<Loader>,
+}
+
+impl Destination {
+    pub async fn open(
+        shared: &Shared,
+        connection: &mut Connection,
+        task: WriteTask,
+    ) -> DbResult<Self> {
+        let table = shared.describe(connection, task.endpoint, &task.table).await?;
+        let names = task.columns.clone().unwrap_or_else(|| table.visible_columns());
+        let placement = table
+            .place(&names, shared.config.columns.is_none())
+            .map_err(|cause| column_error(shared, &cause))?;
+        Ok(Self { task, table, placement, paths: None, doubtful_loads: 0, skipped_loads: 0 })
+    }
+
+    pub async fn write(
+        &mut self,
+        shared: &Shared,
+        connection: &mut Connection,
+        batch: &Arc<Batch>,
+    ) -> DbResult<Vec<Rejection>> {
+        let schema = batch.rows.schema();
+        if let Some(stale) = self
+            .paths
+            .take_if(|paths| !Arc::ptr_eq(&paths.schema, schema) && paths.schema != *schema)
+        {
+            stale.inserter.release(&mut connection.link).await?;
+        }
+        let paths = match self.paths.take() {
+            Some(paths) => paths,
+            None => self.choose_paths(shared, connection, schema)?,
+        };
+        let paths = self.paths.insert(paths);
+        let link = &mut connection.link;
+        let mut screened = paths.mapping.screen(&batch.rows);
+        if let Some(name) = screened.nulled_zero_date.map(|index| &schema[index].name)
+            && shared.notices.is_new(&format!("zero dates in {name}"))
+        {
+            warn!(target: "MysqlWriter", "Zero dates in {name} are written as NULL, as the target's sql_mode refuses them; to keep them, set a sql_mode without NO_ZERO_DATE in the writer's session.");
+        }
+
+        if self.skipped_loads > 0 {
+            self.skipped_loads -= 1;
+        } else if let Some(loader) =
+            paths.loader.as_ref().filter(|_| !screened.needs_insert && !screened.rows.is_empty())
+        {
+            match loader.load(link, batch, &screened.rows).await? {
+                Outcome::Clean => {
+                    self.doubtful_loads = 0;
+                    return Ok(screened.rejections);
+                }
+                Outcome::Doubtful => {
+                    self.doubtful_loads += 1;
+                    self.skipped_loads = batches_to_skip(self.doubtful_loads);
+                    say_once(
+                        shared,
+                        "A batch did not load cleanly; such batches are rolled back and written with INSERT.",
+                    );
+                }
+                Outcome::Unavailable => {
+                    paths.loader = None;
+                    say_once(
+                        shared,
+                        "Write path: prepared INSERT, because the target refused LOAD DATA LOCAL.",
+                    );
+                }
+            }
+            link.run("ROLLBACK").await?;
+        }
+        screened.rejections.extend(
+            paths.inserter.insert(link, &batch.rows, &screened.rows, &shared.notices).await?,
+        );
+        screened.rejections.sort_by_key(|rejection| rejection.row);
+        Ok(screened.rejections)
+    }
+
+    pub async fn release(self, link: &mut Link) -> DbResult<()> {
+        match self.paths {
+            Some(paths) => paths.inserter.release(link).await,
+            None => Ok(()),
+        }
+    }
+
+    fn choose_paths(
+        &self,
+        shared: &Shared,
+        connection: &Connection,
+        schema: &Arc<Schema>,
+    ) -> DbResult<Paths> {
+        let (table, rules) = (&self.table, &connection.rules);
+        check_width(schema.len(), &self.placement, &table.name)
+            .map_err(|cause| column_error(shared, &cause))?;
+        let formats = Arc::clone(&shared.formats);
+        let mapping = Arc::new(Mapping::new(
+            schema,
+            &self.placement,
+            rules,
+            shared.config.empty_as_null,
+            formats,
+        ));
+        let obstacle = load::obstacle(&self.task.mode, table, &self.placement, rules);
+        match obstacle {
+            _ if !table.can_roll_back() => say_once(
+                shared,
+                "Write path: prepared INSERT, one row at a time, because the target is not known to roll back.",
+            ),
+            Some(reason) => {
+                say_once(shared, &format!("Write path: prepared INSERT, because {reason}."))
+            }
+            None => say_once(shared, "Write path: LOAD DATA LOCAL."),
+        }
+        Ok(Paths {
+            schema: Arc::clone(schema),
+            inserter: Inserter::new(&self.task.mode, table, Arc::clone(&mapping)),
+            loader: obstacle.is_none().then(|| Loader::new(&table.name, Arc::clone(&mapping))),
+            mapping,
+        })
+    }
+}
+
+fn column_error(shared: &Shared, cause: &str) -> DbError {
+    DbError::Other(format!("{}: {cause}", shared.config.key("column")))
+}
+
+fn say_once(shared: &Shared, message: &str) {
+    if shared.notices.is_new(message) {
+        info!(target: "MysqlWriter", "{message}");
+    }
+}

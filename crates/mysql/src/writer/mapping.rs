@@ -1,0 +1,167 @@
+//! How one task's records map to its table, and the screening of a batch before it is sent.
+
+use std::sync::Arc;
+
+use datax_engine::data::{Formats, Row, Rows, Schema, Value};
+use datax_engine::plugin::Rejection;
+
+use super::column::Kind;
+use super::connection::SessionRules;
+use super::convert::{Binding, Cell};
+use super::table::Placement;
+
+/// The most that one cell adds to a statement beyond its data: its type and its length.
+const CELL_OVERHEAD: usize = 12;
+const PACKET_OVERHEAD: usize = 64;
+/// From this size the driver sends each value of a row in packets of its own.
+const SPLIT_PACKET: usize = 1 << 24;
+
+pub struct Mapping {
+    pub bindings: Vec<Binding>,
+    /// Indexes of the bindings whose cells can change size.
+    converted: Vec<usize>,
+    pub formats: Arc<Formats>,
+    max_packet: usize,
+    keeps_zero_ids: bool,
+}
+
+/// What screening found in a batch.
+#[derive(Default)]
+pub struct Screened {
+    /// Indexes of the rows to send.
+    pub rows: Vec<usize>,
+    pub rejections: Vec<Rejection>,
+    /// LOAD DATA would fill in a NULL, round, or generate an id, otherwise than INSERT.
+    pub needs_insert: bool,
+    /// A column in which a zero date became NULL.
+    pub nulled_zero_date: Option<usize>,
+}
+
+impl Mapping {
+    pub fn new(
+        schema: &Schema,
+        placement: &Placement,
+        rules: &SessionRules,
+        empty_as_null: bool,
+        formats: Arc<Formats>,
+    ) -> Self {
+        let bindings: Vec<_> = (schema.iter().zip(placement).enumerate())
+            .filter_map(|(index, (source, target))| {
+                Some(Binding::new(
+                    index,
+                    source,
+                    target.as_ref()?,
+                    empty_as_null,
+                    rules.refuses_zero_dates,
+                ))
+            })
+            .collect();
+        let converted = (0..bindings.len())
+            .filter(|&at| bindings[at].is_converted() || bindings[at].sends_hex())
+            .collect();
+        Self {
+            bindings,
+            converted,
+            formats,
+            max_packet: rules.max_packet,
+            keeps_zero_ids: rules.keeps_zero_ids,
+        }
+    }
+
+    /// Bytes of values that one statement may carry.
+    pub fn packet_room(&self) -> usize {
+        self.max_packet.saturating_sub(PACKET_OVERHEAD)
+    }
+
+    /// An upper bound on the bytes that the row's values take in a statement.
+    pub fn wire_bytes(&self, row: Row<'_>) -> usize {
+        let mut size = row.held_bytes() + self.bindings.len() * CELL_OVERHEAD;
+        for binding in self.converted.iter().map(|&at| &self.bindings[at]) {
+            let value = row.value(binding.index);
+            if let Ok(Cell::Bytes(sent)) = binding.cell(value, &self.formats) {
+                size = size + sent.len() * (1 + usize::from(binding.sends_hex()))
+                    - if let Value::Bytes(held) = value { held.len() } else { 0 };
+            }
+        }
+        size
+    }
+
+    pub fn screen(&self, rows: &Rows) -> Screened {
+        let mut screened = Screened { rows: Vec::with_capacity(rows.len()), ..Screened::default() };
+        let (fallible, sound): (Vec<_>, Vec<_>) = self
+            .bindings
+            .iter()
+            .partition(|binding| binding.needs_screening() || binding.target.auto_increment);
+        let required: Vec<_> = sound
+            .iter()
+            .filter(|binding| !binding.target.nullable)
+            .map(|binding| binding.index)
+            .collect();
+        // No conversion grows a cell more than eightfold, or past a few hundred bytes.
+        let surely_fits = self.packet_room().saturating_sub(self.bindings.len() * 512) / 8;
+        for (index, row) in rows.iter().enumerate() {
+            let mut verdict = fallible
+                .iter()
+                .try_for_each(|binding| self.screen_cell(binding, row, &mut screened));
+            if verdict.is_ok() && row.held_bytes() > surely_fits {
+                verdict = self.check_size(row);
+            }
+            match verdict {
+                Ok(()) => screened.rows.push(index),
+                Err(reason) => screened.rejections.push(Rejection { row: index, reason }),
+            }
+            screened.needs_insert |= required.iter().any(|&index| row.is_null(index));
+        }
+        screened
+    }
+
+    #[inline]
+    fn screen_cell(
+        &self,
+        binding: &Binding,
+        row: Row<'_>,
+        screened: &mut Screened,
+    ) -> Result<(), String> {
+        let target = &binding.target;
+        match binding.cell(row.value(binding.index), &self.formats)? {
+            Cell::Null => {
+                screened.needs_insert |= !target.nullable || target.auto_increment;
+                if target.kind.is_temporal() && !row.is_null(binding.index) {
+                    screened.nulled_zero_date = Some(binding.index);
+                }
+            }
+            Cell::Int(0) | Cell::Unsigned(0) => {
+                screened.needs_insert |= target.auto_increment && !self.keeps_zero_ids
+            }
+            Cell::Int(_) | Cell::Unsigned(_) => {}
+            // LOAD DATA rounds a small negative fraction to 0, where INSERT refuses it.
+            Cell::Bytes(text)
+                if matches!(target.kind, Kind::Integer { unsigned: true, .. })
+                    && text.contains(&b'-') =>
+            {
+                screened.needs_insert = true
+            }
+            _ => screened.needs_insert |= target.auto_increment,
+        }
+        Ok(())
+    }
+
+    /// A packet over the limit would cost the connection, so the row is refused before it is sent.
+    fn check_size(&self, row: Row<'_>) -> Result<(), String> {
+        let size = self.wire_bytes(row);
+        let fits_alone = |binding: &Binding| {
+            let room = self.max_packet / (1 + usize::from(binding.sends_hex()));
+            let cell = binding.cell(row.value(binding.index), &self.formats);
+            !matches!(cell, Ok(Cell::Bytes(bytes)) if bytes.len() > room)
+        };
+        let is_split = size > SPLIT_PACKET + self.bindings.len() * (CELL_OVERHEAD + 11)
+            && self.max_packet >= SPLIT_PACKET;
+        if size <= self.packet_room() || is_split && self.bindings.iter().all(fits_alone) {
+            return Ok(());
+        }
+        Err(format!(
+            "the row's {size} bytes exceed the target's max_allowed_packet of {}; raise it",
+            self.max_packet
+        ))
+    }
+}

@@ -1,0 +1,83 @@
+//! What a source column can lose in its target column.
+
+use datax_engine::data::{Column, ColumnType as From, Formats};
+use datax_job::Severity;
+
+use super::column::{Kind, TargetColumn};
+
+/// A loss that no dirty record would show is a warning; the others are advice.
+pub fn loss(
+    from: &Column,
+    to: &TargetColumn,
+    formats: &Formats,
+) -> Option<(Severity, &'static str)> {
+    let scale = from.scale.unwrap_or(0);
+    let exceeds =
+        |limit: Option<u32>| from.size.zip(limit).is_some_and(|(size, limit)| size > limit);
+    let silent = |loss| Some((Severity::Warning, loss));
+    let loud = |loss| Some((Severity::Advice, loss));
+    const NARROWER: &str = "values that are too large for it will be dirty; widen it";
+    match (&from.kind, &to.kind) {
+        (
+            From::DateTime | From::Timestamp | From::Time,
+            Kind::DateTime { scale: kept }
+            | Kind::Timestamp { scale: kept }
+            | Kind::Time { scale: kept },
+        ) if scale > *kept => silent("fractions of a second are rounded; give it more digits"),
+        (From::DateTime | From::Timestamp, Kind::Date) => {
+            silent("the time of day is dropped; make it DATETIME to keep it")
+        }
+        (From::DateTime | From::Timestamp | From::Time, Kind::Text { .. })
+            if !formats.keeps_fraction(from) =>
+        {
+            silent("fractions of a second are dropped; add .SSSSSS to the format in common.column")
+        }
+        (From::Long | From::UnsignedLong | From::Year, kind) if kind.is_temporal() => silent(
+            "the integers are taken as milliseconds since 1970; use FROM_UNIXTIME or DATE in the reader if they are not",
+        ),
+        (From::Double | From::Decimal, Kind::Float) | (From::Decimal, Kind::Double) => {
+            loud("digits past its precision are rounded; widen it")
+        }
+        (From::Float | From::Double | From::Decimal, Kind::Integer { .. })
+            if from.scale != Some(0) =>
+        {
+            silent("fractions are lost; make it DECIMAL to keep them")
+        }
+        (From::Float | From::Double | From::Decimal, Kind::Decimal { scale: kept, .. })
+            if from.scale.is_none_or(|scale| scale > *kept) =>
+        {
+            loud("further decimals are rounded; give it more")
+        }
+        (From::Decimal, Kind::Decimal { whole_digits, .. }) if exceeds(Some(*whole_digits)) => {
+            loud(NARROWER)
+        }
+        (From::Long, Kind::Integer { unsigned: true, .. }) => {
+            loud("negative values will be dirty; make it signed")
+        }
+        (From::Long, Kind::Integer { bits, .. }) if exceeds(Some(*bits)) => loud(NARROWER),
+        (From::UnsignedLong, Kind::Integer { bits, unsigned })
+            if exceeds(Some(bits - u32::from(!unsigned))) =>
+        {
+            loud(NARROWER)
+        }
+        (From::Bits, Kind::Bit { width }) if exceeds(Some(*width)) => loud(NARROWER),
+        (From::Text(_) | From::Bytes, Kind::Text { size, .. } | Kind::Bytes { size })
+            if exceeds(*size) =>
+        {
+            loud(NARROWER)
+        }
+        (From::Text(sent), Kind::Text { charset, .. })
+            if sent.name != *charset && !charset.starts_with("utf") =>
+        {
+            loud("characters that its charset lacks will be dirty; convert it to utf8mb4")
+        }
+        (From::DateTime, Kind::Timestamp { .. }) => {
+            loud("dates outside 1970 to 2038 will be dirty; make it DATETIME")
+        }
+        (
+            From::Text(_),
+            Kind::Integer { .. } | Kind::Decimal { .. } | Kind::Float | Kind::Double,
+        ) => loud("text that is no number will be dirty"),
+        _ => None,
+    }
+}
