@@ -1,0 +1,140 @@
+//! The command line: ours, and all of datax.py's.
+
+use std::path::PathBuf;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, Parser, Subcommand};
+use datax_job::Variables;
+
+const EXAMPLES: &str = "\
+Examples:
+  datax-rs job.json -p \"-Dday=2024-01-21\"   run a job
+  datax-rs plan job.json                    show its tasks and groups
+  datax-rs check --offline jobs/*.json      see which jobs are ready to run
+  datax-rs -r mysqlreader -w mysqlwriter    print a job to start from
+
+A password that a job leaves out, or gives as an unset ${variable}, is read from
+DATAX_READER_PASSWORD or DATAX_WRITER_PASSWORD, or from the file that the same name
+with _FILE added points to.
+
+Exit status: 0 done, 1 failed, 2 bad usage, 143 stopped by a signal.";
+
+/// Runs DataX job files: fast, exact MySQL to MySQL copies.
+#[derive(Parser)]
+#[command(name = "datax-rs", version, propagate_version = true, after_help = EXAMPLES, args_override_self = true, infer_long_args = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// The job file to run, or - for standard input
+    job: Option<PathBuf>,
+
+    /// Variables for the job, as "-Dname=value ..."
+    #[arg(short, long, global = true, allow_hyphen_values = true, value_name = "TEXT")]
+    params: Option<String>,
+
+    /// Run every entry of job.content in turn, not only the first
+    #[arg(long, global = true)]
+    pub all_content: bool,
+
+    /// debug, info, warn or error
+    #[arg(long, global = true, default_value = "info", value_name = "LEVEL")]
+    pub loglevel: String,
+
+    /// The job id that the log shows
+    #[arg(long, global = true, allow_hyphen_values = true, default_value_t = -1, value_name = "ID")]
+    pub jobid: i64,
+
+    /// Print a job template with this reader
+    #[arg(short, long, global = true, requires = "writer", value_name = "NAME")]
+    reader: Option<String>,
+
+    /// Print a job template with this writer
+    #[arg(short, long, global = true, requires = "reader", value_name = "NAME")]
+    writer: Option<String>,
+
+    /// JVM options; only their -D variables have an effect
+    #[arg(
+        short,
+        long,
+        global = true,
+        allow_hyphen_values = true,
+        value_name = "TEXT",
+        help_heading = "Accepted for datax.py"
+    )]
+    jvm: Option<String>,
+
+    /// Any mode runs on this machine
+    #[arg(short, long, global = true, help_heading = "Accepted for datax.py")]
+    mode: Option<String>,
+
+    /// JVM debugging; has no effect
+    #[arg(short, long, global = true, help_heading = "Accepted for datax.py")]
+    debug: bool,
+
+    #[arg(skip)]
+    pub variables: Variables,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a job (the default)
+    Run {
+        /// The job file, or - for standard input
+        job: Option<PathBuf>,
+    },
+    /// Show a job's task groups, channels and tasks; writes nothing
+    Plan {
+        /// The job file, or - for standard input
+        job: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Report every problem that can be found without writing
+    Check {
+        /// Job files, or - for standard input
+        #[arg(required = true, value_name = "JOB")]
+        jobs: Vec<PathBuf>,
+        /// Connect to no server
+        #[arg(long)]
+        offline: bool,
+    },
+    #[command(skip)]
+    Template { reader: String, writer: String },
+}
+
+impl Args {
+    /// Exits with status 2 on bad usage.
+    pub fn from_command_line() -> (Self, Command) {
+        let mut args = Self::try_parse().unwrap_or_else(|error| without_variables(error).exit());
+        let usage =
+            |message: &str| -> ! { Self::command().error(ErrorKind::InvalidValue, message).exit() };
+        args.variables = crate::params::variables(args.jvm.as_deref(), args.params.as_deref())
+            .unwrap_or_else(|cause| usage(&cause));
+        let command = match (
+            args.command.take(),
+            args.job.take(),
+            args.reader.take().zip(args.writer.take()),
+        ) {
+            (_, _, Some((reader, writer))) => Command::Template { reader, writer },
+            (None | Some(Command::Run { job: None }), None, None) => usage("give a job file"),
+            (None, job, None) => Command::Run { job },
+            (Some(command), None, None) => command,
+            (Some(_), Some(_), None) => usage("put the command before the job file"),
+        };
+        (args, command)
+    }
+}
+
+/// A variable that escaped its quotes may hold a password, so the error must not repeat it.
+fn without_variables(error: clap::Error) -> clap::Error {
+    let is_variable = |kind| matches!(error.get(kind), Some(ContextValue::String(text)) if text.starts_with("-D") || text.contains('='));
+    if error.kind() != ErrorKind::UnknownArgument || !is_variable(ContextKind::InvalidArg) {
+        return error;
+    }
+    Args::command().error(
+        ErrorKind::UnknownArgument,
+        "unexpected argument; put all variables in one quoted -p \"-Da=1 -Db=2\"",
+    )
+}

@@ -1,0 +1,65 @@
+//! The commands. Each says whether it succeeded, having reported any failure itself.
+
+mod check;
+mod plan;
+mod run;
+mod template;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use datax_engine::data::Formats;
+use datax_engine::{Error, JobContainer, Result};
+use datax_job::{Diagnostics, Severity};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{Args, Command};
+use crate::job_file::display_name;
+use crate::wiring::{Entry, Job};
+
+pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -> bool {
+    let outcome = match command {
+        Command::Run { job } => {
+            return run::run(&job.clone().unwrap_or_default(), args, stop).await;
+        }
+        Command::Check { jobs, offline } => {
+            return stop.run_until_cancelled(check::check(jobs, *offline, args)).await
+                == Some(true);
+        }
+        Command::Plan { job, json } => unless_stopped(stop, plan::plan(job, *json, args)).await,
+        Command::Template { reader, writer } => template::print(reader, writer),
+    };
+    outcome.inspect_err(|error| eprintln!("error: {error}")).is_ok()
+}
+
+async fn unless_stopped<T>(
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::cancelled()))
+}
+
+/// A container for each entry of a job that has no error.
+async fn load_containers(path: &Path, args: &Args) -> Result<(Arc<Formats>, Vec<JobContainer>)> {
+    let problems = Diagnostics::default();
+    let job = Job::load(path, args, &problems).await;
+    if let Some(job) = &job {
+        crate::log::use_zone(&job.formats.zone);
+    }
+    settle(&problems).map_err(|error| error.at(display_name(path)))?;
+    let job = job.ok_or_else(|| Error::fatal("the job cannot be read"))?;
+    Ok((job.formats, job.entries.into_iter().filter_map(Entry::into_container).collect()))
+}
+
+/// Logs the warnings, and fails with the errors.
+fn settle(problems: &Diagnostics) -> Result<()> {
+    let mut errors = Vec::new();
+    for problem in problems.take() {
+        match problem.severity {
+            Severity::Error => errors.push(problem.to_string()),
+            Severity::Warning => tracing::warn!(target: "Engine", "{problem}"),
+            Severity::Advice => tracing::debug!(target: "Engine", "{problem}"),
+        }
+    }
+    if errors.is_empty() { Ok(()) } else { Err(Error::fatal(errors.join("\n"))) }
+}

@@ -1,0 +1,60 @@
+//! The `datax-rs` command.
+
+mod args;
+mod commands;
+mod job_file;
+mod log;
+mod params;
+mod report;
+mod wiring;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use args::{Args, Command};
+
+const STOPPED_BY_SIGNAL: u8 = 143;
+/// How long a server that does not answer may delay the exit.
+const KILL_TIMEOUT: Duration = Duration::from_secs(1);
+
+fn main() -> ExitCode {
+    let (args, command) = Args::from_command_line();
+    // A run logs to standard output, as DataX does; the other commands print their answer there.
+    log::start(&args.loglevel, matches!(command, Command::Run { .. }));
+    let runtime = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            tracing::error!(target: "Engine", "cannot start threads: {error}");
+            return ExitCode::FAILURE;
+        }
+    };
+    let status = runtime.block_on(async {
+        let stop = CancellationToken::new();
+        if let Err(error) = cancel_on_signals(&stop) {
+            tracing::warn!(target: "Engine", "A signal will end the process abruptly: {error}");
+        }
+        let succeeded = commands::execute(&args, &command, &stop).await;
+        let _ = tokio::time::timeout(KILL_TIMEOUT, datax_mysql::wait_for_kills()).await;
+        match succeeded {
+            true => ExitCode::SUCCESS,
+            false if stop.is_cancelled() => ExitCode::from(STOPPED_BY_SIGNAL),
+            false => ExitCode::FAILURE,
+        }
+    });
+    runtime.shutdown_background();
+    status
+}
+
+fn cancel_on_signals(stop: &CancellationToken) -> std::io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! streamreader: one task for each channel, each of `sliceRecordCount` generated rows.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datax_engine::data::{Formats, Position, Schema};
+use datax_engine::plan::Slice;
+use datax_engine::plugin::{Reader, ReaderSession, Scrutiny, Source};
+use datax_engine::{Error, RecordSender, Result};
+use datax_job::{Diagnostics, Node};
+
+use crate::generator::Generator;
+
+#[derive(Clone)]
+pub struct StreamReader {
+    schema: Arc<Schema>,
+    generators: Arc<[Generator]>,
+    rows_per_task: u64,
+    formats: Arc<Formats>,
+}
+
+impl StreamReader {
+    pub fn new(parameter: &Node<'_>, formats: Arc<Formats>) -> Self {
+        parameter.expect_keys(&["column", "sliceRecordCount"]);
+        let items = parameter.key("column").items();
+        if items.is_empty() {
+            parameter.key("column").missing("a list of {\"type\": ..., \"value\": ...}");
+        }
+        let read = |(index, item)| Generator::read(item, format!("column {index}"), &formats);
+        let (schema, generators): (Vec<_>, Vec<_>) =
+            items.iter().enumerate().filter_map(read).unzip();
+        let count = parameter.key("sliceRecordCount");
+        let rows_per_task =
+            count.required("the number of rows for each task").and(count.at_least(1)).unwrap_or(0);
+        Self { schema: schema.into(), generators: generators.into(), rows_per_task, formats }
+    }
+}
+
+#[async_trait]
+impl Reader for StreamReader {
+    fn name(&self) -> &'static str {
+        "streamreader"
+    }
+
+    async fn check(&mut self, _: Scrutiny, _: &Diagnostics) -> Vec<Source> {
+        let schema = Arc::clone(&self.schema);
+        vec![Source {
+            name: self.name().to_owned(),
+            schema,
+            shifted_zone: None,
+            timestamp_offsets: None,
+        }]
+    }
+
+    async fn split(&mut self, channels: usize) -> Result<Vec<Slice>> {
+        Ok(vec![
+            Slice::new(format!("{} generated rows", self.rows_per_task), &self.rows_per_task)?;
+            channels
+        ])
+    }
+
+    fn session(&self) -> Box<dyn ReaderSession> {
+        Box::new(self.clone())
+    }
+}
+
+/// A position is the number of rows generated.
+#[async_trait]
+impl ReaderSession for StreamReader {
+    async fn read(
+        &mut self,
+        slice: &Slice,
+        after: Option<&Position>,
+        sender: &mut RecordSender,
+    ) -> Result<()> {
+        let done: u64 = after.map_or(Ok(0), |position| position.0.parse()).map_err(Error::fatal)?;
+        let (mut rng, mut scratch) = (fastrand::Rng::new(), Vec::new());
+        sender.begin(Arc::clone(&self.schema));
+        for number in done + 1..=slice.config()? {
+            for generator in self.generators.iter() {
+                generator.push(sender.rows(), &mut rng, &mut scratch, &self.formats);
+            }
+            if sender.is_full() {
+                sender.flush(Some(Position(number.to_string()))).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self) {}
+}

@@ -1,0 +1,215 @@
+//! streamwriter: one line for each record, on standard output, in a file, or nowhere.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datax_engine::data::{Batch, Checkpoint, Formats, Row};
+use datax_engine::plan::Slice;
+use datax_engine::plugin::{BatchLimits, Rejection, Scrutiny, Source, Writer, WriterSession};
+use datax_engine::{Error, Result};
+use datax_job::{Diagnostics, Node};
+
+pub struct StreamWriter(Arc<Config>);
+
+struct Config {
+    key_path: String,
+    output: Output,
+    delimiter: String,
+    /// A task pauses once, after this many records.
+    pause: Option<(u64, Duration)>,
+    formats: Arc<Formats>,
+    /// Keeps one batch's lines together in the file.
+    appending: Mutex<()>,
+}
+
+enum Output {
+    Discard,
+    Print,
+    File(PathBuf),
+}
+
+impl StreamWriter {
+    pub fn new(parameter: &Node<'_>, formats: Arc<Formats>) -> Self {
+        parameter.expect_keys(&[
+            "print",
+            "fieldDelimiter",
+            "encoding",
+            "path",
+            "fileName",
+            "recordNumBeforeSleep",
+            "sleepTime",
+        ]);
+        let print = parameter.key("print").boolean().unwrap_or(true);
+        let output = match (parameter.key("path").trimmed(), parameter.key("fileName").trimmed()) {
+            (Some(directory), Some(name)) => {
+                Output::File([directory, name.trim_start_matches('/')].iter().collect())
+            }
+            _ if print => Output::Print,
+            _ => Output::Discard,
+        };
+        let records =
+            parameter.key("recordNumBeforeSleep").at_least(0).filter(|&records| records > 0);
+        let pause = records.zip(parameter.key("sleepTime").at_least(0).map(Duration::from_secs));
+        Self(Arc::new(Config {
+            key_path: parameter.path().to_owned(),
+            pause: pause.filter(|_| matches!(output, Output::File(_))),
+            output,
+            delimiter: parameter.key("fieldDelimiter").text().unwrap_or("\t").to_owned(),
+            formats,
+            appending: Mutex::new(()),
+        }))
+    }
+}
+
+impl Config {
+    fn destination(&self) -> String {
+        match &self.output {
+            Output::Discard => "nowhere".to_owned(),
+            Output::Print => "standard output".to_owned(),
+            Output::File(path) => path.display().to_string(),
+        }
+    }
+
+    fn failure(&self, error: &io::Error) -> Error {
+        Error::fatal(format_args!(
+            "{}: cannot write to {} ({error})",
+            self.key_path,
+            self.destination()
+        ))
+    }
+
+    fn line(&self, row: Row<'_>, text: &mut String) -> Result<(), String> {
+        for (index, (column, value)) in row.cells().enumerate() {
+            if index > 0 {
+                text.push_str(&self.delimiter);
+            }
+            let cell = self
+                .formats
+                .text(column, value)
+                .map_err(|cause| format!("{}: {cause}", column.name))?;
+            text.push_str(cell.as_deref().unwrap_or("null"));
+        }
+        text.push('\n');
+        Ok(())
+    }
+
+    fn append(&self, text: &str) -> io::Result<()> {
+        match &self.output {
+            Output::Discard => Ok(()),
+            Output::Print => io::stdout().write_all(text.as_bytes()),
+            Output::File(path) => {
+                let _alone = self.appending.lock().unwrap_or_else(PoisonError::into_inner);
+                OpenOptions::new().append(true).open(path)?.write_all(text.as_bytes())
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Writer for StreamWriter {
+    fn name(&self) -> &'static str {
+        "streamwriter"
+    }
+
+    fn batch_limits(&self) -> BatchLimits {
+        let unlimited = BatchLimits::default();
+        BatchLimits {
+            rows: self.0.pause.map_or(unlimited.rows, |(records, _)| records),
+            ..unlimited
+        }
+    }
+
+    fn can_repeat_task(&self) -> bool {
+        false
+    }
+
+    async fn check(&mut self, sources: &[Source], _: Scrutiny, problems: &Diagnostics) {
+        let has_dates =
+            |source: &Source| source.schema.iter().any(|column| column.kind.is_temporal());
+        if sources.iter().any(|source| source.shifted_zone.is_some() && has_dates(source)) {
+            problems.error(
+                &self.0.key_path,
+                "Java would shift dates by the reader's serverTimezone, and datax-rs does not; \
+                 remove useTimezone and useLegacyDatetimeCode, or set common.column.timeZone to that zone",
+            );
+        }
+    }
+
+    async fn prepare(&mut self) -> Result<()> {
+        let Output::File(path) = &self.0.output else { return Ok(()) };
+        let created =
+            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, ""));
+        created.map_err(|error| self.0.failure(&error))
+    }
+
+    async fn split(&mut self, tasks: usize) -> Result<Vec<Slice>> {
+        Ok(vec![Slice::new(self.0.destination(), &())?; tasks])
+    }
+
+    fn session(&self) -> Box<dyn WriterSession> {
+        Box::new(Session { config: Arc::clone(&self.0), pending: String::new(), records: 0 })
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct Session {
+    config: Arc<Config>,
+    /// Lines written but not yet committed.
+    pending: String,
+    records: u64,
+}
+
+#[async_trait]
+impl WriterSession for Session {
+    async fn start_task(&mut self, _: &Slice) -> Result<()> {
+        self.records = 0;
+        Ok(())
+    }
+
+    async fn write(&mut self, batch: &Arc<Batch>) -> Result<Vec<Rejection>> {
+        let mut rejections = Vec::new();
+        if matches!(self.config.output, Output::Discard) || batch.rows.is_empty() {
+            return Ok(rejections);
+        }
+        if let Some((records, pause)) = self.config.pause
+            && (records..records + batch.rows.len() as u64)
+                .contains(&(self.records + batch.rows.len() as u64 - 1))
+        {
+            tokio::time::sleep(pause).await;
+        }
+        self.records += batch.rows.len() as u64;
+        for (index, row) in batch.rows.iter().enumerate() {
+            let start = self.pending.len();
+            if let Err(reason) = self.config.line(row, &mut self.pending) {
+                self.pending.truncate(start);
+                rejections.push(Rejection { row: index, reason });
+            }
+        }
+        Ok(rejections)
+    }
+
+    async fn commit(&mut self, _: &Checkpoint) -> Result<()> {
+        let (config, text) = (Arc::clone(&self.config), std::mem::take(&mut self.pending));
+        let appending = tokio::task::spawn_blocking(move || config.append(&text));
+        appending.await.map_err(Error::fatal)?.map_err(|error| self.config.failure(&error))
+    }
+
+    async fn rollback(&mut self) {
+        self.pending.clear();
+    }
+
+    async fn finish_task(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn close(&mut self) {
+        self.pending.clear();
+    }
+}

@@ -1,0 +1,15 @@
+//! Throwaway MySQL servers and a proxy that injects faults, for tests and xtask.
+
+mod client;
+mod examples;
+mod flavour;
+mod process;
+mod provider;
+mod proxy;
+mod server;
+
+pub use client::{Client, Database};
+pub use examples::example_job;
+pub use flavour::Flavour;
+pub use proxy::{Direction, Fault, Proxy};
+pub use server::{Address, Server, Wanted};

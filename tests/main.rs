@@ -1,0 +1,15 @@
+//! Black-box tests of the `datax-rs` binary against real servers.
+//!
+//! They are one program, so that all share two servers: one with `local_infile` off and one with
+//! it on. `DATAX_TEST_SOURCE` and `DATAX_TEST_TARGET` choose them.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod conformance;
+mod failures;
+mod groups;
+mod splitting;
+mod support;
+mod tls;
+mod types;
+mod write_paths;

@@ -1,0 +1,186 @@
+//! The choice between LOAD DATA and INSERT, and the traps of each.
+
+use std::time::Duration;
+
+use datax_testdb::{Direction, Flavour, Proxy, Server};
+use serde_json::json;
+
+use crate::support::{INSERT, LOAD_DATA, LOADING, Scene, User};
+
+#[test]
+fn each_kind_of_bad_row_is_dirty_alone() {
+    for scene in Scene::both() {
+        scene.at_target("CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1)");
+        scene.create_unlike(
+            "id INT, parent INT, small INT, name TEXT, stamp DATETIME",
+            "id INT PRIMARY KEY, parent INT, small TINYINT CHECK (small <> 13), name VARCHAR(3), \
+             stamp TIMESTAMP NOT NULL, FOREIGN KEY (parent) REFERENCES parent (id)",
+        );
+        scene.fill(3000, "IF(n = 2900, 7, n), IF(n = 100, 2, 1), CASE n WHEN 700 THEN 300 WHEN 701 THEN 13 ELSE 0 END, IF(n IN (1300, 2999), 'long', n % 999), IF(n = 1900, NULL, '2024-01-01')");
+        scene
+            .job()
+            .tolerant()
+            .writer(json!({"batchSize": 500}))
+            .run()
+            .counts(3000, 7)
+            .says(scene.path)
+            .says(r#""rawData":"long""#);
+        scene.at_source(
+            "DELETE FROM t WHERE id IN (100, 700, 701, 1300, 1900, 2999) OR id = 7 AND name <> '7'",
+        );
+        scene.assert_same("*");
+    }
+}
+
+#[test]
+fn a_null_timestamp_is_not_replaced_by_the_clock() {
+    let scene = Scene::loading();
+    scene.create_unlike("v DATETIME", "v TIMESTAMP NOT NULL");
+    scene.fill(2, "IF(n = 0, NULL, '2024-01-01')");
+    scene.job().tolerant().run().counts(2, 1);
+    assert_eq!(scene.at_target("SELECT * FROM t"), "2024-01-01 00:00:00");
+}
+
+#[test]
+fn triggers_rule_load_data_out_and_their_signal_is_dirty() {
+    let scene = Scene::loading();
+    scene.create("id INT");
+    scene.fill(10, "n");
+    scene.at_target("CREATE TRIGGER picky BEFORE INSERT ON t FOR EACH ROW BEGIN IF NEW.id = 4 THEN SIGNAL SQLSTATE '45000'; END IF; END");
+    scene.job().tolerant().run().counts(10, 1).says("because the table has triggers");
+    assert_eq!(scene.at_target("SELECT COUNT(*), SUM(id) FROM t"), "9|41");
+}
+
+#[test]
+fn the_privileges_that_java_needs_suffice() {
+    let scene = Scene::loading();
+    scene.create("id INT PRIMARY KEY");
+    scene.fill(100, "n");
+    let (reader, writer) =
+        (User::create(&scene.source, "SELECT"), User::create(&scene.target, "SELECT, INSERT"));
+    let job = scene
+        .job()
+        .channels(2)
+        .reader(reader.login())
+        .reader(json!({"splitPk": "id"}))
+        .writer(writer.login());
+    job.run().counts(100, 0).says("triggers cannot be ruled out");
+    scene.at_target(&format!("DELETE FROM t; GRANT TRIGGER ON t TO {}", writer.name));
+    job.run().counts(100, 0).says(LOAD_DATA);
+    scene.assert_same("*");
+}
+
+#[test]
+fn generated_ids_have_no_gaps() {
+    for scene in Scene::both() {
+        scene.create_unlike("id INT, v INT", "id INT AUTO_INCREMENT PRIMARY KEY, v INT");
+        scene.fill(100, "IF(n % 2, NULL, 0), n");
+        let job = scene.job().writer(json!({"batchSize": 10}));
+        job.run().counts(100, 0);
+        job.reader(json!({"column": ["v + 100"]}))
+            .writer(json!({"column": ["v"]}))
+            .run()
+            .counts(100, 0)
+            .says(INSERT);
+        assert_eq!(scene.at_target("SELECT COUNT(*) FROM t WHERE id = v + 1"), "200");
+    }
+}
+
+#[test]
+fn odd_names_stay_names() {
+    for scene in Scene::both() {
+        let table = "`表 ``x`` :y`";
+        let create = format!(
+            "CREATE TABLE {table} (`a``); --` INT, `:b ?` TEXT CHARACTER SET gbk, `100% 中` JSON, hidden INT INVISIBLE)"
+        );
+        scene.at_source(&format!("{create}; INSERT INTO {table} VALUES (1, '中', '[2]')"));
+        scene.at_target(&create);
+        scene
+            .job()
+            .reading(json!({"table": table}))
+            .writing(json!({"table": table}))
+            .run()
+            .counts(1, 0)
+            .says(scene.path);
+        assert_eq!(scene.at_target(&format!("SELECT * FROM {table}")), "1|中|[2]");
+    }
+}
+
+#[test]
+fn a_sessions_set_names_does_not_garble_text() {
+    for scene in Scene::both() {
+        scene.create("v TEXT, b BLOB");
+        scene.fill(1, "'é中😀', X'FF5C'");
+        let session = json!({"session": ["set names latin1"]});
+        scene
+            .job()
+            .reader(session.clone())
+            .reader(json!({"where": "v like 'é%'"}))
+            .writer(session)
+            .run()
+            .counts(1, 0);
+        scene.assert_same("*");
+    }
+}
+
+#[test]
+fn a_thousand_columns_stay_under_the_placeholder_limit() {
+    for scene in Scene::both() {
+        scene.create(
+            &(0..1000).map(|index| format!("c{index} SMALLINT")).collect::<Vec<_>>().join(","),
+        );
+        scene.fill(
+            150,
+            &(0..1000).map(|index| format!("n + {index}")).collect::<Vec<_>>().join(","),
+        );
+        scene.job().run().counts(150, 0).says(scene.path);
+        scene.assert_same("*");
+    }
+}
+
+/// mysql_async would, by default, leave a loopback address for the server's socket file.
+#[test]
+fn rows_go_to_the_address_that_the_job_names() {
+    let scene = Scene::loading();
+    scene.create("v TEXT");
+    scene.fill(100, "REPEAT('x', 1000)");
+    let proxy = Proxy::start(&scene.target.address, Duration::ZERO).unwrap();
+    scene
+        .job()
+        .writing(json!({"jdbcUrl": scene.target.jdbc_url_at(&proxy.address)}))
+        .run()
+        .counts(100, 0);
+    assert!(proxy.bytes(Direction::ToServer) > 100_000);
+}
+
+#[test]
+fn a_server_with_small_packets_a_lenient_mode_and_a_statement_log() {
+    let options = [
+        "--local-infile=1",
+        "--max-allowed-packet=64K",
+        "--sql-mode=",
+        "--binlog-format=STATEMENT",
+    ];
+    let server = Server::local(Flavour::Mysql84, &options).unwrap();
+    for (session, path) in
+        [("set sql_log_bin = 0", LOAD_DATA), ("", "because the binary log is in statement format")]
+    {
+        let scene = Scene::new(&LOADING, &server, path);
+        scene.create_unlike("id INT, v LONGBLOB, name TEXT", "id INT, v LONGBLOB, name VARCHAR(2)");
+        scene.fill(200, "n, REPEAT(X'5C', IF(n = 77, 70000, n * 300)), 'ok'");
+        let job = scene.job().tolerant().writer(json!({"session": [session]}));
+        job.run().counts(200, 1).says(path).says("max_allowed_packet of 65536");
+        scene.at_source("DELETE FROM t WHERE id = 77");
+        scene.assert_same("*");
+
+        // Connector/J makes the session strict unless told not to; then the cut is at least logged.
+        let job = job.queries(&["select 500, null, 'long'"]);
+        job.run().counts(1, 1);
+        let lenient = format!("{}&jdbcCompliantTruncation=false", scene.target.jdbc_url());
+        job.writing(json!({"jdbcUrl": lenient}))
+            .run()
+            .counts(1, 0)
+            .says("Data truncated for column 'name'");
+        assert_eq!(scene.at_target("SELECT name FROM t WHERE id = 500"), "lo");
+    }
+}
