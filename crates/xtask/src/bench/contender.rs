@@ -1,0 +1,184 @@
+//! The ways to copy a table, each with the best honest settings that we know.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use datax_testdb::{Address, Database};
+use serde::Serialize;
+use serde_json::json;
+
+use super::shape::Shape;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contender {
+    /// INSERT ... SELECT inside the target, one connection for each core
+    Floor,
+    /// datax-rs with LOAD DATA LOCAL allowed
+    DataxRs,
+    /// datax-rs without it, as with local_infile off
+    DataxRsInsert,
+    /// mysqldump | mysql
+    Mysqldump,
+    /// mydumper, then myloader
+    Mydumper,
+    /// Java DataX, from --datax-home
+    Java,
+    /// MySQL Shell's util.copyTables
+    Mysqlsh,
+}
+
+/// One copy to be made.
+pub struct Copy<'a> {
+    pub shape: Shape,
+    pub rows: u64,
+    pub channels: u64,
+    pub source: &'a Database,
+    pub target: &'a Database,
+    /// The addresses that clients use, which may be a delaying proxy's.
+    pub from: &'a Address,
+    pub to: &'a Address,
+    pub scratch: &'a Path,
+}
+
+pub struct Tools {
+    pub binary: PathBuf,
+    pub datax_home: Option<PathBuf>,
+    /// The server's own clients first, then PATH.
+    pub search_path: std::ffi::OsString,
+}
+
+impl Contender {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Floor => "floor",
+            Self::DataxRs => "datax-rs",
+            Self::DataxRsInsert => "datax-rs, local_infile off",
+            Self::Mysqldump => "mysqldump | mysql",
+            Self::Mydumper => "mydumper + myloader",
+            Self::Java => "Java DataX",
+            Self::Mysqlsh => "MySQL Shell",
+        }
+    }
+
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::DataxRs | Self::DataxRsInsert)
+    }
+
+    /// Why it cannot make this copy.
+    pub fn obstacle(self, shape: Shape, tools: &Tools) -> Option<String> {
+        let programs: &[&str] = match (self, shape) {
+            (Self::Java, _) if tools.datax_home.is_none() => {
+                return Some("give --datax-home".to_owned());
+            }
+            (Self::Floor | Self::Mysqldump | Self::Mydumper | Self::Mysqlsh, Shape::Dirty) => {
+                return Some("cannot set bad rows aside".to_owned());
+            }
+            (Self::Mydumper | Self::Mysqlsh, Shape::Upsert) => {
+                return Some("cannot upsert".to_owned());
+            }
+            (Self::Mysqldump, _) => &["mysqldump", "mysql"],
+            (Self::Mydumper, _) => &["mydumper", "myloader"],
+            (Self::Mysqlsh, _) => &["mysqlsh"],
+            (Self::Java, _) => &["python3", "java"],
+            _ => &[],
+        };
+        let missing = programs
+            .iter()
+            .find(|program| which::which_in(program, Some(&tools.search_path), ".").is_err());
+        missing.map(|program| format!("{program} is not installed"))
+    }
+
+    /// The client's command; `None` for the floor, which has no client.
+    pub fn command(self, copy: &Copy<'_>, tools: &Tools) -> Result<Option<Command>> {
+        let job_path = copy.scratch.join("job.json");
+        let mut command = match self {
+            Self::Floor => return Ok(None),
+            Self::DataxRs | Self::DataxRsInsert => Command::new(&tools.binary),
+            Self::Java => Command::new("python3"),
+            Self::Mysqldump | Self::Mydumper | Self::Mysqlsh => Command::new("bash"),
+        };
+        command.env("PATH", &tools.search_path).current_dir(copy.scratch);
+        if self == Self::Java {
+            command.arg(tools.datax_home.clone().unwrap_or_default().join("bin/datax.py"));
+        }
+        if self == Self::Java || self.is_ours() {
+            std::fs::write(&job_path, self.job(copy).to_string())?;
+            command.arg(job_path);
+            return Ok(Some(command));
+        }
+        for (side, address, database) in
+            [("FROM", copy.from, copy.source), ("TO", copy.to, copy.target)]
+        {
+            let values = [
+                ("HOST", &address.host),
+                ("PORT", &address.port.to_string()),
+                ("USER", &address.user),
+                ("PASSWORD", &address.password),
+                ("DB", &database.name),
+            ];
+            command.envs(values.map(|(name, value)| (format!("{side}_{name}"), value)));
+        }
+        command.args(["-o", "pipefail", "-ec", &self.script(copy)]);
+        Ok(Some(command))
+    }
+
+    fn job(self, copy: &Copy<'_>) -> serde_json::Value {
+        let tables = copy.shape.tables();
+        let mut reading =
+            json!({"jdbcUrl": [copy.source.jdbc_url_at(copy.from) + "&characterEncoding=utf8"]});
+        match copy.shape {
+            Shape::Query | Shape::FiveRows => reading["querySql"] = json!(["select * from orders"]),
+            _ => reading["table"] = json!(tables),
+        }
+        let switch = if self == Self::DataxRsInsert { "&allowLoadLocalInfile=false" } else { "" };
+        let mut job = json!({"job": {
+            "setting": {"speed": {"channel": copy.channels}},
+            "content": [{
+                "reader": {"name": "mysqlreader", "parameter": {
+                    "username": copy.from.user, "password": copy.from.password,
+                    "column": ["*"], "splitPk": "id", "connection": [reading],
+                }},
+                "writer": {"name": "mysqlwriter", "parameter": {
+                    "username": copy.to.user, "password": copy.to.password, "column": ["*"],
+                    "writeMode": if copy.shape == Shape::Upsert { "update" } else { "insert" },
+                    "connection": [{"jdbcUrl": copy.target.jdbc_url_at(copy.to) + "&characterEncoding=utf8" + switch, "table": tables}],
+                }},
+            }],
+        }});
+        if copy.shape != Shape::FiveRows {
+            job["core"] = json!({"container": {"job": {"sleepInterval": 50}, "taskGroup": {"sleepInterval": 10}}});
+        }
+        job
+    }
+
+    fn script(self, copy: &Copy<'_>) -> String {
+        let login = |side| format!(r#"-h "${side}_HOST" -P "${side}_PORT" -u "${side}_USER""#);
+        let (from, to, threads) = (login("FROM"), login("TO"), copy.channels);
+        match self {
+            Self::Mysqldump => format!(
+                r#"plain="--ssl-mode=DISABLED --get-server-public-key"; case $(mysql --version) in *MariaDB*) plain=--skip-ssl;; esac
+                MYSQL_PWD=$FROM_PASSWORD mysqldump --no-defaults {from} $plain --single-transaction --no-create-info --no-tablespaces \
+                    --skip-triggers --default-character-set=utf8mb4 {} "$FROM_DB" |
+                MYSQL_PWD=$TO_PASSWORD mysql --no-defaults {to} $plain --binary-mode --default-character-set=utf8mb4 "$TO_DB""#,
+                if copy.shape == Shape::Upsert { "--replace" } else { "" }
+            ),
+            // myloader would skip the binary log, which the others keep.
+            Self::Mydumper => format!(
+                r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} --no-schemas --no-locks -o dump
+                MYSQL_PWD=$TO_PASSWORD myloader {to} -B "$TO_DB" -t {threads} --enable-binlog -d dump"#,
+                if copy.shape == Shape::SmallTables {
+                    String::new()
+                } else {
+                    format!("--rows {}", copy.rows.div_ceil(threads * 5).max(100))
+                }
+            ),
+            _ => format!(
+                r#"printf '%s\n' "$FROM_PASSWORD" | mysqlsh {from} --passwords-from-stdin --ssl-mode=DISABLED --js -e "
+                    util.copyTables('$FROM_DB', [], {{host: os.getenv('TO_HOST'), port: $TO_PORT, user: os.getenv('TO_USER'), password: os.getenv('TO_PASSWORD')}},
+                        {{all: true, schema: '$TO_DB', dataOnly: true, consistent: false, threads: {threads}, showProgress: false}})""#
+            ),
+        }
+    }
+}

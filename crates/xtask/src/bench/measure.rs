@@ -1,0 +1,62 @@
+//! Time, CPU and memory of one copy.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use datax_testdb::Server;
+use serde::Serialize;
+use wait4::Wait4;
+
+/// The kernel reports a process's CPU time in hundredths of a second.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// `None` is a figure that cannot be measured here.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Sample {
+    pub wall_seconds: f64,
+    pub client_cpu_seconds: Option<f64>,
+    pub server_cpu_seconds: Option<f64>,
+    pub peak_memory_mb: Option<f64>,
+    pub exact: bool,
+}
+
+/// Times `work`, which returns the client's own figures.
+pub fn measure(servers: &[&Server], work: impl FnOnce() -> Result<Sample>) -> Result<Sample> {
+    let server_cpu =
+        || servers.iter().map(|server| cpu_seconds(server.process_id()?)).sum::<Option<f64>>();
+    let (cpu_before, started) = (server_cpu(), Instant::now());
+    let client = work()?;
+    let wall_seconds = started.elapsed().as_secs_f64();
+    Ok(Sample {
+        wall_seconds,
+        server_cpu_seconds: server_cpu().zip(cpu_before).map(|(after, before)| after - before),
+        ..client
+    })
+}
+
+/// CPU covers the command's children too; memory is that of the largest process among them.
+pub fn run_client(mut command: Command, scratch: &Path) -> Result<Sample> {
+    let log_path = scratch.join("client.log");
+    let log = std::fs::File::create(&log_path)?;
+    let used =
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?.wait4()?;
+    let last_words = || {
+        let log =
+            String::from_utf8_lossy(&std::fs::read(&log_path).unwrap_or_default()).into_owned();
+        log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default().to_owned()
+    };
+    ensure!(used.status.success(), "failed ({}): {:.200}", used.status, last_words());
+    Ok(Sample {
+        client_cpu_seconds: Some((used.rusage.utime + used.rusage.stime).as_secs_f64()),
+        peak_memory_mb: Some(used.rusage.maxrss as f64 / 1e6),
+        ..Sample::default()
+    })
+}
+
+fn cpu_seconds(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    let user_and_system = status.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+    user_and_system.map(|ticks| Some(ticks.parse::<f64>().ok()? / TICKS_PER_SECOND)).sum()
+}

@@ -1,0 +1,138 @@
+//! The benchmark's figures, as a table and as JSON.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Settings;
+use super::contender::Contender;
+use super::measure::Sample;
+use super::shape::Shape;
+
+#[derive(Serialize)]
+pub struct Scenario {
+    pub shape: Shape,
+    pub rows: u64,
+    pub channels: u64,
+    pub settings: Settings,
+    pub delay_ms: u64,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub contender: Contender,
+    /// Why it did not run, or how it failed.
+    pub absent: Option<String>,
+    pub samples: Vec<Sample>,
+}
+
+impl Entry {
+    pub fn is_exact(&self) -> bool {
+        self.absent.is_none() && self.samples.iter().all(|sample| sample.exact)
+    }
+
+    fn sorted(&self, figure: fn(&Sample) -> Option<f64>) -> Vec<f64> {
+        let mut figures: Vec<_> =
+            self.samples.iter().filter(|_| self.absent.is_none()).filter_map(figure).collect();
+        figures.sort_by(f64::total_cmp);
+        figures
+    }
+
+    fn median(&self, figure: fn(&Sample) -> Option<f64>) -> Option<f64> {
+        let figures = self.sorted(figure);
+        Some((figures.get(figures.len() / 2)? + figures.get((figures.len() - 1) / 2)?) / 2.0)
+    }
+
+    pub fn seconds(&self) -> Option<f64> {
+        self.median(|sample| Some(sample.wall_seconds))
+    }
+
+    /// The shortest and the longest time.
+    pub fn spread(&self) -> Option<(f64, f64)> {
+        let times = self.sorted(|sample| Some(sample.wall_seconds));
+        Some((*times.first()?, *times.last()?))
+    }
+}
+
+pub fn seconds_text(seconds: f64) -> String {
+    format!("{seconds:.*}", if seconds < 1.0 { 3 } else { 2 })
+}
+
+impl Scenario {
+    pub fn title(&self) -> String {
+        let delay =
+            if self.delay_ms > 0 { format!(", {} ms delay", self.delay_ms) } else { String::new() };
+        let settings = format!("{:?}", self.settings).to_lowercase();
+        format!(
+            "{}: {} rows, channels: {}, {settings} servers{delay}",
+            self.shape.name(),
+            self.rows,
+            self.channels
+        )
+    }
+
+    /// Medians, in Markdown.
+    pub fn table(&self) -> String {
+        let floor = self
+            .entries
+            .iter()
+            .find(|entry| entry.contender == Contender::Floor)
+            .and_then(Entry::seconds);
+        let headings = [
+            "Method",
+            "Wall s",
+            "Spread s",
+            "Over floor",
+            "Rows/s",
+            "Client CPU s",
+            "Server CPU s",
+            "Peak MB",
+            "Exact",
+        ];
+        let mut rows = vec![headings.map(str::to_owned)];
+        let mut notes = String::new();
+        for entry in &self.entries {
+            let label = entry.contender.label();
+            let (Some(seconds), Some((least, most))) = (entry.seconds(), entry.spread()) else {
+                notes +=
+                    &format!("{label}: n/a, {}\n", entry.absent.as_deref().unwrap_or_default());
+                continue;
+            };
+            let show = |figure: Option<f64>, digits: usize| {
+                figure.map_or("n/a".to_owned(), |figure| format!("{figure:.digits$}"))
+            };
+            rows.push([
+                label.replace('|', "\\|"),
+                seconds_text(seconds),
+                format!("{}-{}", seconds_text(least), seconds_text(most)),
+                show(floor.map(|floor| seconds / floor), 2),
+                show(Some(self.rows as f64 / seconds), 0),
+                show(entry.median(|sample| sample.client_cpu_seconds), 2),
+                show(entry.median(|sample| sample.server_cpu_seconds), 1),
+                show(entry.sorted(|sample| sample.peak_memory_mb).last().copied(), 0),
+                if entry.is_exact() { "yes" } else { "NO" }.to_owned(),
+            ]);
+        }
+        let widths: [usize; 9] =
+            std::array::from_fn(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0));
+        rows.insert(1, widths.map(|width| "-".repeat(width)));
+        let line = |row: &[String; 9]| {
+            row.iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("| {cell:width$} "))
+                .collect::<String>()
+                + "|\n"
+        };
+        format!("{}\n\n{}{notes}", self.title(), rows.iter().map(line).collect::<String>())
+    }
+}
+
+pub fn save(scenarios: &[Scenario], directory: &Path) -> Result<()> {
+    std::fs::create_dir_all(directory)?;
+    let cores = std::thread::available_parallelism()?;
+    let json = serde_json::json!({"version": 1, "cores": cores, "scenarios": scenarios});
+    std::fs::write(directory.join("results.json"), format!("{json:#}\n"))?;
+    Ok(std::fs::write(directory.join("chart.svg"), super::chart::svg(scenarios))?)
+}

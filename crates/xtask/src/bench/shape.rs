@@ -1,0 +1,188 @@
+//! The kinds of table and job that the benchmark copies.
+
+use anyhow::{Result, ensure};
+use datax_testdb::Database;
+use serde::Serialize;
+
+use crate::workspace;
+
+const SMALL_TABLES: u64 = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shape {
+    /// Ten mixed columns, about 235 bytes a row
+    Orders,
+    /// Three integers
+    Narrow,
+    /// 200 columns; a tenth of the rows
+    Wide,
+    /// 64 kB of random bytes a row; 1/400 of the rows
+    Blobs,
+    /// Orders with three secondary indexes
+    Indexes,
+    /// Orders with an AUTO_INCREMENT key
+    AutoIncrement,
+    /// Orders with a random text key
+    TextKey,
+    /// Orders with 64-bit ids in bursts, far apart
+    Snowflake,
+    /// Orders read by one querySql
+    Query,
+    /// Orders in update mode, over a target that has every other row
+    Upsert,
+    /// Orders of which 1% are too long, NULL or duplicates
+    Dirty,
+    /// 500 tables that share a twentieth of the orders
+    SmallTables,
+    /// Five orders; Java DataX keeps its stock poll interval
+    FiveRows,
+}
+
+impl Shape {
+    pub fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self)
+            .map(|value| value.get_name().to_owned())
+            .unwrap_or_default()
+    }
+
+    pub fn rows(self, asked: u64) -> u64 {
+        match self {
+            Self::Wide => asked.div_ceil(10),
+            Self::Blobs => asked.div_ceil(400),
+            Self::SmallTables => asked.div_ceil(20 * SMALL_TABLES) * SMALL_TABLES,
+            Self::FiveRows => 5,
+            _ => asked,
+        }
+    }
+
+    pub fn tables(self) -> Vec<String> {
+        match self {
+            Self::SmallTables => {
+                (0..SMALL_TABLES).map(|number| format!("orders_{number}")).collect()
+            }
+            _ => vec!["orders".to_owned()],
+        }
+    }
+
+    /// The source rows that belong in the target.
+    pub fn good_rows(self) -> &'static str {
+        if self == Self::Dirty { "CRC32(id) % 100 <> 0" } else { "TRUE" }
+    }
+
+    pub fn seed(self, database: &Database, rows: u64) -> Result<()> {
+        let orders = workspace::read("seed/orders.sql")?;
+        let edit = |edits: &[(&str, &str)]| {
+            edits.iter().try_fold(orders.clone(), |sql, (old, new)| {
+                ensure!(sql.contains(old), "seed/orders.sql no longer holds {old}");
+                Ok(sql.replacen(old, new, 1))
+            })
+        };
+        let own_columns = |columns: &str, values: &str| {
+            let between = |start, end| {
+                orders
+                    .split_once(start)
+                    .and_then(|(_, rest)| rest.split_once(end))
+                    .unwrap_or_default()
+                    .0
+            };
+            edit(&[
+                (between("PRIMARY KEY,", ") ENGINE"), columns),
+                (between("SELECT n + 1,", "FROM (SELECT"), &format!("{values} ")),
+            ])
+        };
+        let each =
+            |form: &dyn Fn(usize) -> String| (1..200).map(form).collect::<Vec<_>>().join(", ");
+        let sql = match self {
+            Self::Narrow => {
+                own_columns("a INT NOT NULL, b SMALLINT NOT NULL", "CRC32(n) % 1000000, n % 1000")?
+            }
+            Self::Wide => own_columns(
+                &each(&|at| {
+                    format!(
+                        "c{at} {}",
+                        ["INT", "VARCHAR(20)", "DECIMAL(10, 2)", "DATETIME"][at % 4]
+                    )
+                }),
+                &each(&|at| {
+                    [
+                        "CRC32(n + @) % 100000",
+                        "HEX(CRC32(n + @))",
+                        "(n + @) / 4",
+                        "'2024-01-01' + INTERVAL n + @ SECOND",
+                    ][at % 4]
+                        .replace('@', &at.to_string())
+                }),
+            )?,
+            Self::Blobs => own_columns(
+                "body MEDIUMBLOB NOT NULL",
+                "AES_ENCRYPT(REPEAT(CONCAT(SHA2(n, 256), 'x'), 1000), 'k')",
+            )?,
+            Self::AutoIncrement => {
+                edit(&[("NOT NULL PRIMARY KEY", "NOT NULL AUTO_INCREMENT PRIMARY KEY")])?
+            }
+            Self::TextKey => edit(&[
+                ("BIGINT UNSIGNED", "CHAR(32)"),
+                ("SELECT n + 1,", "SELECT MD5(CONCAT(n)),"),
+                ("ORDER BY n", "ORDER BY 1"),
+            ])?,
+            // Most ids fall in the last tenth of their span, as when a service has grown.
+            Self::Snowflake => edit(&[(
+                "SELECT n + 1,",
+                "SELECT (FLOOR(POW(n DIV 1000 / @rows * 1000, 0.05) * 1e11) + n) << 22 | n % 4096,",
+            )])?,
+            _ => orders.clone(),
+        };
+        let mut client = database.connect()?;
+        client.run(&format!("SET @rows = {rows}; {sql}"))?;
+        match self {
+            // Duplicates are planted in the target, by `prepare_target`.
+            Self::Dirty => client.run(
+                "ALTER TABLE orders MODIFY title VARCHAR(200) NULL; \
+                 UPDATE orders SET title = IF(CRC32(id) % 300 = 0, NULL, REPEAT('x', 150)) WHERE CRC32(id) % 300 IN (0, 100)",
+            )?,
+            Self::SmallTables => {
+                let each = rows / SMALL_TABLES;
+                for (number, table) in (0..).zip(self.tables()) {
+                    let range = format!("id > {} AND id <= {}", number * each, (number + 1) * each);
+                    client.run(&format!("CREATE TABLE {table} LIKE orders; INSERT INTO {table} SELECT * FROM orders WHERE {range}"))?;
+                }
+                client.run("DROP TABLE orders")?;
+            }
+            _ => {}
+        }
+        client.run(&format!("ANALYZE TABLE {}", self.tables().join(", ")))
+    }
+
+    /// Gives the target its tables as they are before a copy. `seeded` is on the same server.
+    pub fn prepare_target(self, target: &Database, seeded: &Database) -> Result<()> {
+        let (mut client, from) = (target.connect()?, &seeded.name);
+        for table in self.tables() {
+            client.run(&format!(
+                "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} LIKE {from}.{table}"
+            ))?;
+        }
+        let stale = |condition: &str| {
+            format!(
+                "INSERT INTO orders SELECT id, 0, status, 0, ratio, sku, 'stale', note, created_at, ship_date \
+                 FROM {from}.orders WHERE {condition}"
+            )
+        };
+        match self {
+            Self::Indexes => client.run(
+                "ALTER TABLE orders ADD KEY (customer_id), ADD KEY (sku), ADD KEY (created_at)",
+            ),
+            Self::Upsert => client.run(&stale("id % 2 = 0")),
+            Self::Dirty => client.run(&format!(
+                "ALTER TABLE orders MODIFY title VARCHAR(120) NOT NULL; {}",
+                stale("CRC32(id) % 300 = 200")
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// The target rows that a copy wrote, as opposed to those planted to collide with it.
+    pub fn copied_rows(self) -> &'static str {
+        if self == Self::Dirty { "title <> 'stale'" } else { "TRUE" }
+    }
+}

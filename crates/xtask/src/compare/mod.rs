@@ -1,0 +1,121 @@
+//! `cargo xtask compare`: the same jobs through Java DataX and datax-rs, on throwaway servers.
+
+mod cases;
+mod observation;
+mod retarget;
+mod snapshot;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use datax_testdb::{Flavour, Server};
+
+use crate::workspace;
+use cases::Case;
+use observation::Observation;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A Java DataX installation; `java` and `python3` must be on PATH
+    #[arg(long)]
+    datax_home: PathBuf,
+    /// SQL that creates the jobs' tables, run afresh on both servers for each engine
+    #[arg(long, requires = "jobs")]
+    setup: Option<PathBuf>,
+    /// SQL for the target server instead, for jobs whose two sides use the same names
+    #[arg(long, requires = "jobs")]
+    target_setup: Option<PathBuf>,
+    /// Variables for the jobs, as "-Dname=value ..."
+    #[arg(short, long, allow_hyphen_values = true, default_value = "")]
+    params: String,
+    /// Run only the built-in cases whose names contain this
+    #[arg(long, default_value = "")]
+    only: String,
+    /// Job files [default: the built-in set]
+    jobs: Vec<PathBuf>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let launcher = std::path::absolute(options.datax_home.join("bin/datax.py"))?;
+    ensure!(
+        launcher.is_file(),
+        "{} is missing; give the directory that holds bin, lib and plugin",
+        launcher.display()
+    );
+    let cases = if options.jobs.is_empty() {
+        cases::built_in(&options.only)?
+    } else {
+        cases::from_files(options)?
+    };
+    let binary = workspace::release_binary()?;
+    let listening = format!("--bind-address={}", retarget::LOOPBACKS.join(","));
+    let start = || {
+        Server::local(
+            Flavour::Mysql84,
+            &[
+                "--local-infile=1",
+                "--skip-log-bin",
+                "--innodb-flush-log-at-trx-commit=2",
+                &listening,
+            ],
+        )
+    };
+    let servers = [start()?, start()?];
+
+    let (mut same, mut documented, mut unexplained) = (0, 0, Vec::new());
+    for case in &cases {
+        println!("\n== {}", case.name);
+        let observed = observe(case, &servers, Command::new("python3").arg(&launcher))
+            .and_then(|java| Ok((java, observe(case, &servers, &mut Command::new(&binary))?)));
+        match observed.map(|(java, ours)| observation::print_side_by_side(&java, &ours)) {
+            Ok(true) => same += 1,
+            Ok(false) if case.known_difference.is_some() => {
+                println!("   Known: Java {}", case.known_difference.as_deref().unwrap_or_default());
+                documented += 1;
+            }
+            Ok(false) => unexplained.push(case.name.as_str()),
+            Err(error) => {
+                println!("   Not compared: {error:#}");
+                unexplained.push(case.name.as_str());
+            }
+        }
+    }
+    println!(
+        "\n{same} the same, {documented} with a known difference, {} others",
+        unexplained.len()
+    );
+    ensure!(unexplained.is_empty(), "see {}", unexplained.join(", "));
+    Ok(())
+}
+
+fn observe(case: &Case, servers: &[Server; 2], engine: &mut Command) -> Result<Observation> {
+    let scratch = tempfile::tempdir()?;
+    let files = scratch.path().join("files");
+    let job = retarget::retarget(
+        &case.job,
+        &servers.each_ref().map(|server| server.address.clone()),
+        &files,
+    )?;
+    for (side, server) in servers.iter().enumerate() {
+        snapshot::reset(
+            server,
+            &job.databases,
+            &case.setups[side],
+            side == 1 && case.has_target_setup,
+        )
+        .context("in the setup SQL")?;
+    }
+    let path = scratch.path().join("job.json");
+    std::fs::write(&path, job.text)?;
+    let mut observation = Observation::of(engine.arg(path).current_dir(scratch.path()))?;
+    observation.tables = snapshot::tables(&servers[1])?;
+    observation.tables.extend(snapshot::files(&files));
+    Ok(observation)
+}
+
+fn read(path: &Path) -> Result<String> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,34 @@
+//! `cargo xtask demo`: the examples of docker-compose.yml, on servers that it finds for itself.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use datax_testdb::{Database, Server, example_job};
+
+use crate::bench::checksum;
+use crate::{Servers, workspace};
+
+pub fn run(servers: &Servers) -> Result<()> {
+    let binary = workspace::release_binary()?;
+    let [source, target] = servers.wanted()?;
+    let (source, target) =
+        (Server::obtain(&source, &[])?, Server::obtain(&target, &["--local-infile=1"])?);
+    let (from, to) = (source.database()?, target.database()?);
+    from.run(&(workspace::read("seed/source.sql")? + &workspace::read("seed/orders.sql")?))?;
+    to.run(&workspace::read("seed/target.sql")?)?;
+
+    for (config, table) in
+        [("configs/five-queries.json", "cities"), ("configs/orders.json", "orders")]
+    {
+        println!("\n$ datax-rs {config}");
+        let job = tempfile::NamedTempFile::new()?;
+        std::fs::write(&job, example_job(&workspace::read(config)?, &from, &to)?)?;
+        workspace::run(Command::new(&binary).arg(job.path()))?;
+        let sum = |database: &Database| checksum(database, &[table.to_owned()], "TRUE");
+        let copied = sum(&to)?;
+        ensure!(sum(&from)? == copied, "the copy of {table} differs from its source");
+        println!("\nBoth servers hold the same {} rows of {table}.", copied.rows);
+    }
+    println!("Removing the demo's databases and servers.");
+    Ok(())
+}

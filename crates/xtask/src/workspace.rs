@@ -1,0 +1,51 @@
+//! The checkout, and building in it.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap_or(Path::new("."))
+}
+
+pub fn read(path: &str) -> Result<String> {
+    std::fs::read_to_string(root().join(path)).with_context(|| format!("cannot read {path}"))
+}
+
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    // `cargo run` sets these for xtask; passed on, they make build scripts run again.
+    let set_by_cargo =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| set_by_cargo(&name.to_string_lossy())) {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(root());
+    cargo
+}
+
+pub fn run(command: &mut Command) -> Result<()> {
+    let name = command.get_program().to_owned();
+    let status = command.status().with_context(|| format!("cannot run {}", name.display()))?;
+    ensure!(status.success(), "{} failed ({status})", name.display());
+    Ok(())
+}
+
+/// Builds the optimised binary and returns its path.
+pub fn release_binary() -> Result<PathBuf> {
+    let arguments =
+        ["build", "--release", "--package", "datax-rs", "--message-format=json-render-diagnostics"];
+    let output = cargo().args(arguments).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "the build failed");
+    let executable = |line: &str| {
+        Some(PathBuf::from(
+            serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?,
+        ))
+    };
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .rev()
+        .find_map(executable)
+        .context("cargo built no executable")
+}
