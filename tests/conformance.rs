@@ -146,6 +146,7 @@ macro_rules! case_files {
 
 case_files! {
     bad_jobs: "bad-jobs.toml",
+    conversions: "conversions.toml",
     cross_types: "cross-type.toml",
     dirty: "dirty.toml",
     field: "field.toml",

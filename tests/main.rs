@@ -5,9 +5,13 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod check;
 mod conformance;
+mod examples;
 mod failures;
 mod groups;
+mod job_files;
+mod schedulers;
 mod splitting;
 mod support;
 mod tls;

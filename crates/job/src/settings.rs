@@ -74,7 +74,8 @@ impl Settings {
         channel.key("capacity").at_least(1);
 
         let asked = Rate::read(&speed);
-        let channel_rate = Rate::read(&channel.section("speed", &["byte", "record"]));
+        // DolphinScheduler writes a `channel` here, which DataX ignores.
+        let channel_rate = Rate::read(&channel.section("speed", &["byte", "record", "channel"]));
         let (channels, channel_source) = count_channels(&speed, asked, channel_rate);
         let milliseconds =
             |node: Node<'_>| Duration::from_millis(node.at_least(0).unwrap_or(10_000));

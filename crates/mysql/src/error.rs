@@ -51,7 +51,7 @@ impl DbError {
 
     fn remedy(&self) -> Option<&'static str> {
         Some(match self {
-            Self::Server { code: 1045 | 1698, .. } => "check username and password",
+            Self::Server { code: 1045 | 1524 | 1698, .. } => "check username and password",
             Self::Server { code: 1044 | 1142 | 1143 | 1227, .. } => {
                 "grant the privilege, or use another login"
             }

@@ -31,8 +31,7 @@ pub struct Proxy {
 #[derive(Default)]
 struct State {
     bytes: [u64; 2],
-    open: usize,
-    most_open: usize,
+    connections: usize,
     armed: Option<(Direction, u64, Fault)>,
     stopped: bool,
 }
@@ -75,8 +74,9 @@ impl Proxy {
         lock(&self.state).bytes[direction as usize]
     }
 
-    pub fn most_connections(&self) -> usize {
-        lock(&self.state).most_open
+    /// How many have been made.
+    pub fn connections(&self) -> usize {
+        lock(&self.state).connections
     }
 }
 
@@ -96,14 +96,10 @@ fn relay(
 ) -> io::Result<()> {
     let server = &TcpStream::connect((server.host.as_str(), server.port))?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
-    let mut counts = lock(state);
-    counts.open += 1;
-    counts.most_open = counts.most_open.max(counts.open);
-    drop(counts);
+    lock(state).connections += 1;
     thread::scope(|scope| {
         scope.spawn(|| pump(server, client, Direction::ToClient, delay, state));
         pump(client, server, Direction::ToServer, Duration::ZERO, state);
-        lock(state).open -= 1;
     });
     Ok(())
 }

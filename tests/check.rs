@@ -1,0 +1,97 @@
+//! `datax-rs check` and dryRun.
+
+use serde_json::json;
+
+use crate::support::{Outcome, Scene, User, datax};
+
+#[test]
+fn one_pass_reports_the_problems_of_both_sides() {
+    let scene = Scene::loading();
+    scene.create_unlike(
+        "id BIGINT, name VARCHAR(50), at DATETIME(6), stamp TIMESTAMP NULL",
+        "id INT, name VARCHAR(10), at DATETIME, stamp TIMESTAMP NULL",
+    );
+    scene.at_source("CREATE TABLE narrow (id INT PRIMARY KEY)");
+    let user = User::create(&scene.target, "SELECT");
+    let job = scene.job().channels(8).reading(json!({"table": ["t", "gone", "narrow"]}));
+    let job = job.reader(
+        json!({"splitPk": "id", "session": ["set time_zone = '+05:45'"], "wehre": "id > 0"}),
+    );
+    let job = job
+        .writer(user.login())
+        .writer(json!({"batchSize": 0, "preSql": ["delete from t"], "postSql": ["selec 1"]}));
+    let mut outcome = job.command(&["check"]).fails().never_says(User::PASSWORD);
+    for finding in [
+        "NOT READY",
+        "wehre: unknown key, ignored; did you mean where?",
+        "batchSize: is \"0\"",
+        "table (gone): Table",
+        "INSERT command denied",
+        "preSql[0]: DELETE command denied",
+        "postSql[0]: You have an error in your SQL syntax",
+        "yields 1 columns, but 4 are written",
+        "id is int",
+        "name is varchar(10), so values that are too large",
+        "at is datetime, so fractions of a second are rounded",
+        "from time zone UTC+05:45",
+        "no index of t starts with id",
+    ] {
+        outcome = outcome.says(finding);
+    }
+    outcome.never_says("no index of narrow");
+}
+
+#[test]
+fn a_sound_job_is_ready_and_nothing_runs() {
+    let scene = Scene::loading();
+    scene.create("id INT PRIMARY KEY");
+    scene.at_target("INSERT INTO t VALUES (9)");
+    scene.at_source("CREATE FUNCTION touch() RETURNS INT MODIFIES SQL DATA BEGIN INSERT INTO t VALUES (1); RETURN 1; END");
+    let job = scene
+        .job()
+        .queries(&["select touch()"])
+        .writer(json!({"writeMode": "replace", "preSql": ["delete from t"]}));
+    assert_eq!(job.command(&["check"]).succeeds().text, "standard input: ready\n");
+    job.clone()
+        .channels(4)
+        .command(&["check"])
+        .succeeds()
+        .says("3 of the 4 channels would sit idle");
+    let dry = job.with("/job/setting", json!({"dryRun": true}));
+    dry.run().succeeds().says("PreCheck通过").never_says("读出记录总数");
+    dry.writer(json!({"postSql": ["selec"]})).run().fails().says("postSql[0]");
+    assert_eq!(
+        (scene.at_source("SELECT * FROM t").as_str(), scene.at_target("SELECT * FROM t").as_str()),
+        ("", "9")
+    );
+}
+
+#[test]
+fn offline_takes_many_files_and_needs_no_server() {
+    let directory = tempfile::tempdir().unwrap();
+    let good = include_str!("../configs/orders.json").replace("13306", "1").replace("13307", "1");
+    for (name, text) in [
+        ("good", good.clone()),
+        ("oracle", good.replace("mysqlreader", "oraclereader")),
+        ("cut", good[..100].to_owned()),
+    ] {
+        std::fs::write(directory.path().join(name), text).unwrap();
+    }
+    let check = |files: &[&str]| {
+        Outcome::from(
+            datax()
+                .current_dir(&directory)
+                .args(["check", "--offline"])
+                .args(files)
+                .output()
+                .unwrap(),
+        )
+    };
+    check(&["good"]).succeeds();
+    check(&["oracle", "good", "cut"])
+        .fails()
+        .says("good: ready")
+        .says("oraclereader is not supported")
+        .says("cut: NOT READY\n  error: line")
+        .says("1 of 3 jobs are ready.");
+}
