@@ -95,3 +95,31 @@ fn offline_takes_many_files_and_needs_no_server() {
         .says("cut: NOT READY\n  error: line")
         .says("1 of 3 jobs are ready.");
 }
+
+#[test]
+fn checking_runs_no_statement_that_writes() {
+    let scene = Scene::loading();
+    scene.create("id INT");
+    scene.fill(3, "n");
+    scene.at_target("INSERT INTO t VALUES (9)");
+    let deleting = json!(["set @a = 1", "delete from t"]);
+    for command in ["check", "plan"] {
+        scene
+            .job()
+            .reader(json!({"preSql": "delete from t"}))
+            .command(&[command])
+            .fails()
+            .says("move any other to the writer");
+        scene
+            .job()
+            .channels(2)
+            .reader(json!({"session": deleting}))
+            .writer(json!({"session": deleting}))
+            .command(&[command])
+            .succeeds();
+    }
+    assert_eq!(
+        scene.at_source("SELECT COUNT(*) FROM t") + &scene.at_target("SELECT * FROM t"),
+        "39"
+    );
+}

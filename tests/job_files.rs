@@ -171,7 +171,7 @@ fn jdbc_parameters_that_change_results_are_honoured_or_refused() {
     reading("socketTimeout=200", "select sleep(60)").fails().says("socketTimeout");
     reading("user=nobody&password=hunter2", "select 1")
         .fails()
-        .says("check username and password")
+        .says("check username")
         .never_says("hunter2");
 }
 
@@ -191,7 +191,7 @@ fn reader_probes_choose_the_url() {
 }
 
 #[test]
-fn wrong_transformer_paras_warn_and_make_records_dirty() {
+fn wrong_transformer_paras_make_records_dirty_and_an_unusable_pattern_fails() {
     let transformer = json!({"transformer": [{"name": "dx_pad", "parameter": {"columnIndex": 0, "paras": ["up", "3", "x"]}}]});
     stream_job()
         .with("/job/content/0", transformer)
@@ -199,6 +199,12 @@ fn wrong_transformer_paras_warn_and_make_records_dirty() {
         .counts(1, 1)
         .says("every record will be dirty")
         .says(r#""type":"reader""#);
+    let pattern = json!({"transformer": [{"name": "dx_filter", "parameter": {"columnIndex": 0, "paras": ["like", "\\p{InTibetan}"]}}]});
+    stream_job()
+        .with("/job/content/0", pattern)
+        .run()
+        .fails()
+        .says("transformer[0].parameter.paras: the regular expression");
 }
 
 #[test]

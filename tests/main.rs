@@ -8,6 +8,7 @@
 mod check;
 mod conformance;
 mod examples;
+mod extra_writers;
 mod failures;
 mod groups;
 mod job_files;

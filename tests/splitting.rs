@@ -98,7 +98,7 @@ fn long_text_keys_with_a_common_start_are_copied_once() {
 }
 
 #[test]
-fn an_enum_key_is_read_as_one_task() {
+fn an_enum_or_expression_key_is_read_as_one_task() {
     let scene = Scene::loading();
     scene.create("id INT, k ENUM('z', 'a', 'm')");
     scene.fill(30, "n, 1 + n % 3");
@@ -108,7 +108,14 @@ fn an_enum_key_is_read_as_one_task() {
         .reader(json!({"splitPk": "k"}))
         .run()
         .counts(30, 0)
-        .says("does not compare as it sorts");
+        .says("no column that compares as it sorts");
+    scene
+        .job()
+        .channels(3)
+        .reader(json!({"splitPk": "rand()"}))
+        .writer(json!({"preSql": "delete from t"}))
+        .run()
+        .counts(30, 0);
     scene.assert_same("*");
 }
 
@@ -130,4 +137,22 @@ fn task_counts_are_those_of_datax() {
         job.channels(4).reader(json!({"connection": [connection, connection]})).plan()["tasks"],
         11 + 51
     );
+}
+
+#[test]
+fn large_skewed_and_sparse_ids_split_evenly() {
+    let scene = Scene::loading();
+    for id in
+        ["n", "IF(n < 10, n, 9000000000000000000 + n)", "FLOOR(POW(1.03, n DIV 100)) * 1000000 + n"]
+    {
+        scene.create("id BIGINT UNSIGNED PRIMARY KEY, v CHAR(100)");
+        scene.fill(60_000, &format!("{id}, ''"));
+        let job = scene.job().channels(2).reader(json!({"splitPk": "id"}));
+        let sizes = task_sizes(&scene, &job);
+        assert!(sizes.len() == 11 && sizes.iter().all(|&size| size < 12_000), "{id}: {sizes:?}");
+        job.run().counts(60_000, 0);
+        scene.assert_same("*");
+        scene.at_source("DROP TABLE t");
+        scene.at_target("DROP TABLE t");
+    }
 }

@@ -155,6 +155,7 @@ fn conversions_give_the_exact_value_or_a_dirty_record() {
         ("VARCHAR(40)", "'😀'", "VARCHAR(9) CHARACTER SET latin1", "v", ""),
         ("VARCHAR(40)", "'é€'", "VARCHAR(9) CHARACTER SET latin1", "HEX(v)", "E980"),
         ("VARCHAR(9) CHARACTER SET gbk", "'中'", "BLOB", "HEX(v)", "E4B8AD"),
+        ("VARCHAR(9) CHARACTER SET cp1250", "X'228122'", "JSON", "HEX(JSON_UNQUOTE(v))", "C281"),
         ("BLOB", "X'C328'", "TEXT", "v", ""),
         ("TIME", "'-100:00:01'", "VARCHAR(20)", "v", "-100:00:01"),
         ("DATETIME(6)", "'2024-02-29 23:59:59.9'", "DATE", "v", "2024-02-29"),

@@ -115,7 +115,7 @@ fn a_sessions_set_names_does_not_garble_text() {
         scene
             .job()
             .reader(session.clone())
-            .reader(json!({"where": "v like 'é%'"}))
+            .reader(json!({"where": "v like 'é中%'"}))
             .writer(session)
             .run()
             .counts(1, 0);
@@ -183,4 +183,83 @@ fn a_server_with_small_packets_a_lenient_mode_and_a_statement_log() {
             .says("Data truncated for column 'name'");
         assert_eq!(scene.at_target("SELECT name FROM t WHERE id = 500"), "lo");
     }
+}
+
+#[test]
+fn the_server_prepares_each_insert_once() {
+    let server = Server::local(Flavour::Mysql84, &[]).unwrap();
+    let scene = Scene::new(&server, &server, INSERT);
+    let columns = "day DATE, at DATETIME(6), stamp TIMESTAMP NULL, time TIME, year YEAR, bits BIT(9), single FLOAT, exact DECIMAL(9, 2)";
+    scene.create_unlike(
+        &format!("a INT, b INT UNSIGNED, {columns}"),
+        &format!("a INT UNSIGNED, b INT, {columns}"),
+    );
+    scene.fill(1000, "n, n, '2024-01-01', NOW(), NOW(), n % 60, 2000, n % 512, n, n");
+    scene.job().run().counts(1000, 0);
+    scene.assert_same("*");
+    assert_eq!(
+        scene.at_target("SHOW GLOBAL STATUS LIKE 'Com_stmt_reprepare'"),
+        "Com_stmt_reprepare|0"
+    );
+}
+
+#[test]
+fn star_means_the_columns_from_before_pre_sql() {
+    let scene = Scene::loading();
+    scene.create("id INT, v TEXT");
+    scene.fill(1, "1, 'a'");
+    scene
+        .job()
+        .writer(json!({"preSql": ["drop table t", "create table t (v text, more int, id text)"]}))
+        .run()
+        .counts(1, 0);
+    scene.assert_same("id, v");
+}
+
+#[test]
+fn pre_sql_commits_and_takes_jdbcs_call_syntax() {
+    let scene = Scene::loading();
+    scene.create("id INT");
+    scene.fill(1, "1");
+    scene.at_target("INSERT INTO t VALUES (9); CREATE PROCEDURE wipe() DELETE FROM t");
+    let url = format!("{}&sessionVariables=autocommit=0", scene.target.jdbc_url());
+    scene
+        .job()
+        .writing(json!({"jdbcUrl": url}))
+        .writer(json!({"preSql": "{call wipe()}"}))
+        .run()
+        .counts(1, 0);
+    scene.assert_same("*");
+}
+
+#[test]
+fn backslashes_keep_their_meaning_in_rows_and_in_the_tables_expressions() {
+    let scene = Scene::inserting();
+    scene.create("v TEXT, pattern TEXT");
+    scene.fill(300, "CONCAT('a_', REPEAT(X'5C27', 500)), X'615C5F25'");
+    scene.at_target("CREATE TABLE u (v TEXT, pattern TEXT, hit BOOL AS (v LIKE pattern) STORED)");
+    let job = scene.job().queries(&["select * from t"; 2]).writing(json!({"table": ["t", "u"]}));
+    job.run().counts(600, 0);
+    scene.assert_same("*");
+    assert_eq!(scene.at_target("SELECT SUM(hit) FROM u"), "300");
+}
+
+#[test]
+fn many_alike_tables_keep_their_own_triggers_and_charsets() {
+    let scene = Scene::loading();
+    scene.at_source("CREATE TABLE t (id INT, v TEXT); INSERT INTO t VALUES (1, 'é'), (1, 'é')");
+    for number in 0..12 {
+        let charset = if number == 7 { "latin1" } else { "utf8mb4" };
+        scene.at_target(&format!(
+            "CREATE TABLE t_{number} (id INT PRIMARY KEY, v TEXT) CHARSET {charset}"
+        ));
+    }
+    scene.at_target("CREATE TRIGGER noted BEFORE INSERT ON t_9 FOR EACH ROW SET @n = 1");
+    let job = scene
+        .job()
+        .tolerant()
+        .queries(&["select * from t"; 12])
+        .writing(json!({"table": "t_[0-11]"}));
+    job.run().counts(24, 12).says(LOAD_DATA).says("because the table has triggers");
+    assert_eq!(scene.at_target("SELECT HEX(a.v), HEX(b.v) FROM t_7 a, t_8 b"), "E9|C3A9");
 }

@@ -80,10 +80,21 @@ impl JobContainer {
                 "the reader and the writer split into different numbers of tasks",
             ));
         }
-        let tasks = (readers.into_iter().zip(writers).enumerate())
-            .map(|(id, (reader, writer))| Task { id, reader, writer })
-            .collect();
-        Ok(Plan::new(tasks, self.settings.channels, self.settings.channels_per_group))
+        let has_idle_channels = self.settings.channels > readers.len();
+        let mut sharing =
+            if has_idle_channels { self.writer.sharing(&writers).await? } else { Vec::new() }
+                .into_iter();
+        let task = |(id, (reader, writer))| Task {
+            id,
+            reader,
+            writer,
+            extra_writers: 0,
+            sharing: sharing.next().unwrap_or_default(),
+        };
+        let tasks = readers.into_iter().zip(writers).enumerate().map(task).collect();
+        let mut plan = Plan::new(tasks, self.settings.channels, self.settings.channels_per_group);
+        plan.lend_idle_channels();
+        Ok(plan)
     }
 
     /// Runs preSql, then plans.
@@ -95,6 +106,12 @@ impl JobContainer {
         info!(target: "JobContainer", "DataX Reader.Job [{}] splits to [{tasks}] tasks.", self.reader.name());
         info!(target: "JobContainer", "DataX Writer.Job [{}] splits to [{tasks}] tasks.", self.writer.name());
         info!(target: "JobContainer", "Scheduler starts [{}] taskGroups.", plan.groups.len());
+        match plan.tasks.iter().map(|task| task.extra_writers).sum() {
+            0usize => {}
+            extra => {
+                info!(target: "JobContainer", "[{extra}] spare channels serve as extra writers.")
+            }
+        }
         Ok(plan)
     }
 
@@ -112,7 +129,10 @@ impl JobContainer {
 
     /// Runs one group to its end. A failure is kept in `run`, and cancels the other groups.
     pub async fn run_group(&self, run: &Arc<Run>, group: &TaskGroup) {
-        let channel = |_| Channel::new(run, self.reader.session(), self.writer.session());
+        let extra_writers =
+            group.tasks.iter().map(|&task| run.plan().tasks[task].extra_writers).max().unwrap_or(0);
+        let extra = || (0..extra_writers).map(|_| self.writer.session()).collect();
+        let channel = |_| Channel::new(run, self.reader.session(), self.writer.session(), extra());
         run_group(run, group, (0..group.channels).map(channel).collect()).await;
     }
 

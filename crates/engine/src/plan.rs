@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
+/// One reader cannot keep more busy.
+const MOST_EXTRA_WRITERS: usize = 15;
+
 /// One plugin's half of a task. It holds no password and runs without being split again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Slice {
@@ -34,6 +37,24 @@ pub struct Task {
     pub id: usize,
     pub reader: Slice,
     pub writer: Slice,
+    /// Writers beyond the first, on channels that no task has.
+    pub extra_writers: usize,
+    pub sharing: Sharing,
+}
+
+/// Whether several writers may take a task's batches.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Sharing {
+    /// Why the order of writing could change the result.
+    pub obstacle: Option<String>,
+    /// The column for whose NULL or 0 the target generates an id, which makes order matter.
+    pub generated_key: Option<usize>,
+}
+
+impl Sharing {
+    pub fn refused(reason: &str) -> Self {
+        Self { obstacle: Some(reason.to_owned()), generated_key: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +90,20 @@ impl Plan {
 
     /// Channels that the job asked for and the plan cannot use.
     pub fn idle_channels(&self) -> usize {
-        self.wanted_channels - self.channels()
+        self.wanted_channels
+            - self.channels()
+            - self.tasks.iter().map(|task| task.extra_writers).sum::<usize>()
+    }
+
+    /// Shares the idle channels among the tasks that can take more writers.
+    pub(crate) fn lend_idle_channels(&mut self) {
+        let idle = self.idle_channels();
+        let takers: Vec<_> =
+            self.tasks.iter_mut().filter(|task| task.sharing.obstacle.is_none()).collect();
+        let count = takers.len();
+        for (index, task) in takers.into_iter().enumerate() {
+            task.extra_writers = share(idle, count, index).min(MOST_EXTRA_WRITERS);
+        }
     }
 }
 
@@ -97,7 +131,7 @@ pub fn assign(
 }
 
 /// Part `index` of `total` split evenly `among` parts, the first ones taking the remainder.
-pub(crate) fn share(total: usize, among: usize, index: usize) -> usize {
+fn share(total: usize, among: usize, index: usize) -> usize {
     total / among + usize::from(index < total % among)
 }
 

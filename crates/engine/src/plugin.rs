@@ -9,7 +9,7 @@ use datax_job::Diagnostics;
 use jiff::tz::TimeZone;
 
 use crate::data::{Batch, Checkpoint, Position, Schema};
-use crate::plan::Slice;
+use crate::plan::{Sharing, Slice};
 use crate::{RecordSender, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,6 +99,9 @@ pub trait Writer: Send + Sync {
 
     /// Makes exactly `tasks` slices, without changing the target.
     async fn split(&mut self, tasks: usize) -> Result<Vec<Slice>>;
+
+    /// For each slice, whether several sessions may write it at once if they commit in order.
+    async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>>;
 
     /// A session connects when it first needs to.
     fn session(&self) -> Box<dyn WriterSession>;

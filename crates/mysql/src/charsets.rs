@@ -50,12 +50,6 @@ pub fn by_name(name: &str) -> Charset {
     Charset { name: name.to_owned().into(), decoding, is_claimed: false }
 }
 
-/// The charset that a job names in Java's way, such as `UTF-8` or `ISO-8859-1`.
-pub fn claimed(name: &str) -> Option<Charset> {
-    let decoding = Decoding::Other(encoding_rs::Encoding::for_label(name.as_bytes())?);
-    Some(Charset { name: name.to_owned().into(), decoding, is_claimed: true })
-}
-
 pub struct Collation {
     pub name: String,
     pub charset: String,

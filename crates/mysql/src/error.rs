@@ -129,6 +129,11 @@ impl From<mysql_async::Error> for DbError {
             Error::Driver(DriverError::ConnectionClosed) => {
                 Self::Connection("closed by the server".into())
             }
+            // A server asks an unknown user for a plugin of its own choosing.
+            Error::Driver(DriverError::UnknownAuthPlugin { name }) => Self::Other(format!(
+                "the server asks for the login plugin {name}, which is not supported; check username, \
+                 or give the account caching_sha2_password or mysql_native_password"
+            )),
             other => Self::Other(other.to_string()),
         }
     }

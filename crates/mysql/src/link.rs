@@ -1,6 +1,6 @@
 //! A mysql_async connection with our settings, a timeout and a leash.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use datax_engine::{Backoff, Error, Result};
@@ -18,6 +18,15 @@ pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);
 pub struct Link {
     conn: Conn,
     leash: Leash,
+    /// The quickest answer so far.
+    pub round_trip: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Checking or planning, which must write nothing.
+    Inspecting,
+    Working,
 }
 
 impl Link {
@@ -27,8 +36,11 @@ impl Link {
     }
 
     pub async fn connect_once(endpoint: &Endpoint) -> DbResult<Self> {
-        let mut link =
-            Self { conn: endpoint.connect_mysql_async().await?, leash: Leash::new(endpoint) };
+        let mut link = Self {
+            conn: endpoint.connect_mysql_async().await?,
+            leash: Leash::new(endpoint),
+            round_trip: Duration::MAX,
+        };
         link.run(&endpoint.own_settings()).await?;
         match link.run(&link.leash.fastening_statement()).await {
             // Some clusters forbid named locks; their statements just cannot be killed.
@@ -38,7 +50,10 @@ impl Link {
     }
 
     pub async fn run(&mut self, statement: &str) -> DbResult<()> {
-        self.leash.watch(self.conn.query_drop(statement)).await
+        let started = Instant::now();
+        self.leash.watch(self.conn.query_drop(statement)).await?;
+        self.round_trip = self.round_trip.min(started.elapsed());
+        Ok(())
     }
 
     /// Runs a job's list of statements; an error names the one at fault by its key.
@@ -49,6 +64,21 @@ impl Link {
                 .map_err(|error| Error::from(error).at(format_args!("{key}[{index}]")))?;
         }
         Ok(())
+    }
+
+    /// Runs a job's `session`, or when inspecting, those statements that only shape the session.
+    pub async fn run_session(
+        &mut self,
+        key: &str,
+        statements: &[String],
+        purpose: Purpose,
+    ) -> Result<()> {
+        let applied = |statement: &String| {
+            let is_skipped =
+                purpose == Purpose::Inspecting && !crate::sql::only_shapes_session(statement);
+            if is_skipped { "DO 0".to_owned() } else { statement.clone() }
+        };
+        self.run_all(key, &statements.iter().map(applied).collect::<Vec<_>>()).await
     }
 
     pub async fn rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
@@ -95,6 +125,11 @@ impl Link {
     ) -> DbResult<()> {
         self.conn.set_infile_handler(async { Ok(futures_util::stream::iter(chunks).boxed()) });
         self.run(statement).await
+    }
+
+    /// MariaDB's versions start at 10.
+    pub fn is_mysql_8_or_9(&self) -> bool {
+        matches!(self.conn.server_version().0, 8 | 9)
     }
 
     pub fn affected_rows(&self) -> u64 {

@@ -32,6 +32,30 @@ pub fn column_name(written: &str) -> String {
     written.rsplit('.').next().unwrap_or(written).to_owned()
 }
 
+/// Whether a `session` statement leaves nothing behind once its connection closes.
+pub fn only_shapes_session(statement: &str) -> bool {
+    statement.to_lowercase().split(';').all(|part| {
+        let words: Vec<_> =
+            part.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        match words[..] {
+            ["set", "global" | "persist" | "password", ..] => false,
+            [] | ["set" | "use", ..] | ["create", "temporary", ..] => true,
+            _ => false,
+        }
+    })
+}
+
+/// A job's statements, with JDBC's `{call p()}` as the server takes it.
+pub fn statements(node: &datax_job::Node<'_>) -> Vec<String> {
+    let unbraced = |text: &str| {
+        Some(text.trim_end_matches(';').strip_prefix('{')?.strip_suffix('}')?.trim().to_owned())
+    };
+    node.texts().into_iter().map(|text| unbraced(&text).unwrap_or(text)).collect()
+}
+
+/// Keeps literals in utf8mb4, which is what we send, whatever a job's `session` took it to be.
+pub const KEEP_LITERALS: &str = "collation_connection = IF(@@character_set_connection = 'utf8mb4', @@collation_connection, 'utf8mb4_general_ci')";
+
 /// A statement cut to a length that suits a message.
 pub fn excerpt(statement: &str) -> String {
     let line = statement.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use datax_engine::data::{Batch, Checkpoint, Formats, Row};
-use datax_engine::plan::Slice;
+use datax_engine::plan::{Sharing, Slice};
 use datax_engine::plugin::{BatchLimits, Rejection, Scrutiny, Source, Writer, WriterSession};
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Node};
@@ -148,6 +148,10 @@ impl Writer for StreamWriter {
 
     async fn split(&mut self, tasks: usize) -> Result<Vec<Slice>> {
         Ok(vec![Slice::new(self.0.destination(), &())?; tasks])
+    }
+
+    async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>> {
+        Ok(vec![Sharing::refused("streamwriter has one output"); slices.len()])
     }
 
     fn session(&self) -> Box<dyn WriterSession> {

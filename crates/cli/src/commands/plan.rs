@@ -40,6 +40,13 @@ fn to_text(plan: &Plan) -> String {
                 "  task {}{mark}\n    read   {}\n    write  {}",
                 task.id, task.reader.summary, task.writer.summary
             ));
+            match &task.sharing.obstacle {
+                Some(reason) => lines.push(format!("    no extra writers, because {reason}")),
+                None if task.extra_writers > 0 => {
+                    lines.push(format!("    extra writers: {}", task.extra_writers))
+                }
+                None => {}
+            }
         }
     }
     lines.join("\n")
@@ -48,7 +55,7 @@ fn to_text(plan: &Plan) -> String {
 fn to_json(plan: &Plan) -> serde_json::Value {
     let task = |&id: &usize| {
         let task = &plan.tasks[id];
-        json!({"id": id, "mark": task.reader.mark, "read": task.reader.summary, "write": task.writer.summary})
+        json!({"id": id, "mark": task.reader.mark, "read": task.reader.summary, "write": task.writer.summary, "extraWriters": task.extra_writers})
     };
     let group = |group: &TaskGroup| json!({"id": group.id, "channels": group.channels, "tasks": group.tasks.iter().map(task).collect::<Vec<_>>()});
     json!({

@@ -17,6 +17,8 @@ pub struct Charset {
 pub enum Decoding {
     Utf8,
     Other(&'static Encoding),
+    /// Each byte is its code point; the web's encoding of this name is windows-1252.
+    Latin1,
     /// Only its ASCII characters can be decoded.
     AsciiOnly,
     None,
@@ -26,10 +28,43 @@ impl Charset {
     pub const UTF8: Self =
         Self { name: Cow::Borrowed("utf8mb4"), decoding: Decoding::Utf8, is_claimed: false };
 
+    /// The charset that a job names in Java's way, such as `UTF-8` or `ISO-8859-1`.
+    pub fn claimed(name: &str) -> Result<Self, String> {
+        let decoding = match name.to_lowercase().replace(['-', '_'], "").as_str() {
+            "utf8" => Decoding::Utf8,
+            "iso88591" | "latin1" => Decoding::Latin1,
+            "usascii" | "ascii" => Decoding::AsciiOnly,
+            _ => Decoding::Other(
+                (Encoding::for_label(name.as_bytes())
+                    .filter(|encoding| encoding.is_ascii_compatible()))
+                .ok_or_else(|| {
+                    format!("\"{name}\" is not supported; use a name such as UTF-8 or GBK")
+                })?,
+            ),
+        };
+        Ok(Self { name: name.to_owned().into(), decoding, is_claimed: true })
+    }
+
+    pub fn encode<'a>(&self, text: Cow<'a, str>) -> Result<Cow<'a, [u8]>, String> {
+        let encoded = match (self.decoding, text) {
+            (Decoding::Utf8, Cow::Borrowed(text)) => return Ok(text.as_bytes().into()),
+            (Decoding::Utf8, Cow::Owned(text)) => Some(text.into_bytes()),
+            (Decoding::Other(encoding), text) => Some(encoding.encode(&text))
+                .filter(|(.., lost)| !lost)
+                .map(|(bytes, ..)| bytes.into()),
+            (Decoding::Latin1, text) => text.chars().map(|c| u8::try_from(c).ok()).collect(),
+            (_, text) => text.is_ascii().then(|| text.as_bytes().to_vec()),
+        };
+        encoded
+            .map(Cow::Owned)
+            .ok_or_else(|| format!("the text cannot be encoded in {}", self.name))
+    }
+
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
         let encoding = match self.decoding {
             Decoding::Utf8 => encoding_rs::UTF_8,
             Decoding::Other(encoding) => encoding,
+            Decoding::Latin1 => return Ok(encoding_rs::mem::decode_latin1(bytes)),
             Decoding::AsciiOnly if bytes.is_ascii() => encoding_rs::UTF_8,
             Decoding::AsciiOnly | Decoding::None => {
                 return Err(format!(
@@ -69,6 +104,14 @@ fn utf16_len_of_utf8(bytes: &[u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn javas_latin1_is_not_windows_1252() {
+        let latin1 = Charset::claimed("ISO-8859-1").unwrap();
+        assert_eq!(latin1.decode(b"\x80\xe9").unwrap(), "\u{80}é");
+        assert_eq!(*latin1.encode("\u{80}é".into()).unwrap(), *b"\x80\xe9");
+        assert!(latin1.encode("€".into()).is_err());
+    }
 
     #[test]
     fn length_is_in_utf16_units() {

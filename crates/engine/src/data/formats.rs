@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use datax_job::Node;
-use encoding_rs::Encoding;
+
 use jiff::tz::{Offset, TimeZone};
 
 use super::date_pattern::{fraction_micros, take_digits};
-use super::{Charset, Column, ColumnType, DatePattern, DateTime, Decoding, Time, Value, number};
+use super::{Charset, Column, ColumnType, DatePattern, DateTime, Time, Value, number};
 
 /// Tried last: the forms of which Java keeps a prefix and drops the rest.
 const ISO_PATTERNS: [&str; 5] = [
@@ -25,7 +25,8 @@ pub struct Formats {
     time: DatePattern,
     extra: Vec<DatePattern>,
     pub zone: TimeZone,
-    encoding: &'static Encoding,
+    /// Between text and binary columns.
+    pub encoding: Charset,
 }
 
 impl Formats {
@@ -50,13 +51,6 @@ impl Formats {
         };
         extra.extend(ISO_PATTERNS.into_iter().flat_map(DatePattern::new));
         let (zone, encoding) = (node.key("timeZone"), node.key("encoding"));
-        let named_encoding = |label: &str| {
-            let found = Encoding::for_label(label.as_bytes())
-                .filter(|encoding| encoding.is_ascii_compatible());
-            encoding.accept(found.ok_or_else(|| {
-                format!("\"{label}\" is not supported; use a name such as utf-8 or gbk")
-            }))
-        };
         Self {
             datetime: DatePattern::read(&node.key("datetimeFormat"), Self::DEFAULT_DATETIME),
             date: DatePattern::read(&node.key("dateFormat"), "yyyy-MM-dd"),
@@ -66,7 +60,10 @@ impl Formats {
                 .trimmed()
                 .and_then(|name| zone.accept(super::parse_zone(name)))
                 .unwrap_or(Self::DEFAULT_ZONE),
-            encoding: encoding.trimmed().and_then(named_encoding).unwrap_or(encoding_rs::UTF_8),
+            encoding: encoding
+                .trimmed()
+                .and_then(|name| encoding.accept(Charset::claimed(name)))
+                .unwrap_or(Charset::UTF8),
         }
     }
 
@@ -81,16 +78,7 @@ impl Formats {
             (Value::Bytes(bytes), ColumnType::Text(charset)) => {
                 return charset.decode(bytes).map(Some);
             }
-            (Value::Bytes(bytes), _) => {
-                let name = self.encoding.name().into();
-                return Charset {
-                    name,
-                    decoding: Decoding::Other(self.encoding),
-                    is_claimed: true,
-                }
-                .decode(bytes)
-                .map(Some);
-            }
+            (Value::Bytes(bytes), _) => return self.encoding.decode(bytes).map(Some),
             (Value::Unsigned(bit), ColumnType::Bool) => (bit != 0).to_string(),
             (Value::Long(number), _) => number.to_string(),
             (Value::Unsigned(number), _) => number.to_string(),
@@ -108,19 +96,6 @@ impl Formats {
         let pattern = if column.kind == ColumnType::Time { &self.time } else { &self.datetime };
         let text = |micros| pattern.format(DateTime { micros, ..DateTime::EPOCH }, &self.zone);
         step >= 1_000_000 || text(0) != text(step)
-    }
-
-    /// Text as the bytes that a binary column should hold.
-    pub fn encode<'a>(&self, text: Cow<'a, str>) -> Result<Cow<'a, [u8]>, String> {
-        match text {
-            Cow::Borrowed(text) if self.encoding == encoding_rs::UTF_8 => {
-                Ok(text.as_bytes().into())
-            }
-            text => match self.encoding.encode(&text) {
-                (bytes, _, false) => Ok(bytes.into_owned().into()),
-                _ => Err(format!("the text cannot be encoded in {}", self.encoding.name())),
-            },
-        }
     }
 
     /// Reads a [`Value::DateTime`], or a [`Value::Time`] if the text is a bare duration.

@@ -62,6 +62,30 @@ impl DateTime {
     pub const EPOCH: Self =
         Self { year: 1970, month: 1, day: 1, hour: 0, minute: 0, second: 0, micros: 0 };
 
+    /// As `0000-00-00 00:00:00.000000`.
+    #[inline(always)]
+    pub fn to_ascii(self) -> [u8; 26] {
+        let mut text = *b"0000-00-00 00:00:00.000000";
+        let year = u32::from(self.year);
+        let pairs = [
+            (0, year / 100),
+            (2, year),
+            (5, self.month.into()),
+            (8, self.day.into()),
+            (11, self.hour.into()),
+            (14, self.minute.into()),
+            (17, self.second.into()),
+            (20, self.micros / 10_000),
+            (22, self.micros / 100),
+            (24, self.micros),
+        ];
+        for (place, number) in pairs {
+            text[place] += (number / 10 % 10) as u8;
+            text[place + 1] += (number % 10) as u8;
+        }
+        text
+    }
+
     pub fn is_zero(self) -> bool {
         self == Self::default()
     }

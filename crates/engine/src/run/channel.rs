@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::delivery::Delivery;
-use super::{RecordSender, Run, Throttle, queue, unless_cancelled};
+use super::{RecordSender, Run, Throttle, crew, queue, unless_cancelled};
 use crate::plugin::{ReaderSession, WriterSession};
 use crate::{Error, ErrorKind, Result};
 
@@ -19,6 +20,7 @@ pub struct Channel {
     /// Shared with the tokio task that reads, so that reading and writing use two cores.
     reader: Arc<Mutex<Box<dyn ReaderSession>>>,
     writer: Box<dyn WriterSession>,
+    extra_writers: Vec<Box<dyn WriterSession>>,
     throttle: Arc<Throttle>,
 }
 
@@ -27,9 +29,16 @@ impl Channel {
         run: &Arc<Run>,
         reader: Box<dyn ReaderSession>,
         writer: Box<dyn WriterSession>,
+        extra_writers: Vec<Box<dyn WriterSession>>,
     ) -> Self {
         let throttle = Arc::new(Throttle::new(run.settings.channel_rate));
-        Self { run: Arc::clone(run), reader: Arc::new(Mutex::new(reader)), writer, throttle }
+        Self {
+            run: Arc::clone(run),
+            reader: Arc::new(Mutex::new(reader)),
+            writer,
+            extra_writers,
+            throttle,
+        }
     }
 
     pub async fn run_task(&mut self, task: usize) -> Result<()> {
@@ -47,8 +56,11 @@ impl Channel {
             sender,
             cancel.clone(),
         ));
-        let written =
-            Delivery { run: &run, cancel: &cancel }.drain(self.writer.as_mut(), queue_out).await;
+        let (delivery, task) = (Delivery { run: &run, cancel: &cancel }, &run.plan.tasks[task]);
+        let written = match &mut self.extra_writers[..task.extra_writers] {
+            [] => delivery.drain(self.writer.as_mut(), queue_out).await,
+            extra => crew::drain(delivery, task, self.writer.as_mut(), extra, queue_out).await,
+        };
         if written.is_err() {
             cancel.cancel();
         }
@@ -62,9 +74,10 @@ impl Channel {
     }
 
     pub async fn close(&mut self) {
-        let closing = async {
-            tokio::join!(async { self.reader.lock().await.close().await }, self.writer.close())
-        };
+        let writers = std::iter::once(&mut self.writer).chain(&mut self.extra_writers);
+        let reader = async { self.reader.lock().await.close().await };
+        let closing =
+            futures_util::future::join(reader, join_all(writers.map(|writer| writer.close())));
         let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
     }
 }

@@ -1,6 +1,7 @@
 //! A job in motion: the state that its task groups and channels share.
 
 mod channel;
+mod crew;
 mod delivery;
 pub(crate) mod error_limit;
 mod group;

@@ -26,10 +26,13 @@ pub fn bounded(bytes: u32) -> (Sender, Receiver) {
 
 impl Sender {
     pub async fn send(&self, batch: Batch) -> Result<()> {
-        let weight = batch.rows.held_bytes().max(LEAST_WEIGHT).min(self.bound as usize) as u32;
-        let permit = Arc::clone(&self.room).acquire_many_owned(weight).await;
-        let permit = permit.map_err(|_| Error::cancelled())?;
+        let permit = self.room_for(batch.rows.held_bytes()).await?;
         self.batches.send((batch, permit)).map_err(|_| Error::cancelled())
+    }
+
+    pub async fn room_for(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let weight = bytes.max(LEAST_WEIGHT).min(self.bound as usize) as u32;
+        Arc::clone(&self.room).acquire_many_owned(weight).await.map_err(|_| Error::cancelled())
     }
 }
 

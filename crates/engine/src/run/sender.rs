@@ -95,7 +95,12 @@ impl RecordSender {
             Checkpoint { task: self.task, sequence: self.sequence, position, ends_task, tallies };
         self.sequence += 1;
         let started = Instant::now();
+        let bytes = rows.held_bytes();
         self.queue.send(Batch { checkpoint, rows, dirty }).await?;
+        if !ends_task {
+            // A next batch with nowhere to go would only take memory.
+            drop(self.queue.room_for(bytes).await?);
+        }
         self.waited_for_writer = started.elapsed();
         // A reader whose data is always ready would otherwise keep its thread from the writers.
         tokio::task::yield_now().await;

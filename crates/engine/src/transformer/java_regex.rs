@@ -20,19 +20,35 @@ const CLASSES: [(&str, &str, &str); 15] = [
     ("p{Space}", "P{Space}", "space"),
     ("p{Upper}", "P{Upper}", "upper"),
 ];
+/// Escapes that Rust lacks or reads otherwise.
+const OTHERS: [(&str, &str); 6] = [
+    ("h", r"[\t\x{180E}\p{Zs}]"),
+    ("H", r"[^\t\x{180E}\p{Zs}]"),
+    ("v", r"[\n-\r\x{85}\x{2028}\x{2029}]"),
+    ("V", r"[^\n-\r\x{85}\x{2028}\x{2029}]"),
+    ("p{InBasicLatin}", "[[:ascii:]]"),
+    ("p{InCJKUnifiedIdeographs}", r"[\x{4E00}-\x{9FFF}]"),
+];
 const JAVA_DOT: &str = r"[^\n\r\x{85}\x{2028}\x{2029}]";
 
 /// A pattern that, like `String.matches`, must cover the whole text.
 pub fn whole_text(java: &str) -> Result<Regex, String> {
-    let has_flags =
-        |group: &str| group.chars().take_while(char::is_ascii_alphabetic).any(|flag| flag == 's');
-    let dot_matches_all = java.split("(?").skip(1).any(has_flags);
+    let has_flag = |flag| {
+        java.split("(?")
+            .skip(1)
+            .any(|group| group.chars().take_while(char::is_ascii_alphabetic).any(|c| c == flag))
+    };
+    let (dot_matches_all, folds_unicode) = (has_flag('s'), has_flag('u'));
     let (mut rust, mut rest, mut class_depth) = (String::new(), java, 0usize);
     while let Some(c) = rest.chars().next() {
         rest = &rest[c.len_utf8()..];
         match c {
             '\\' => rest = translate_escape(rest, &mut rust),
             '.' if class_depth == 0 && !dot_matches_all => rust.push_str(JAVA_DOT),
+            // Without the u flag, Java ignores the case of ASCII letters only.
+            _ if class_depth == 0 && !c.is_ascii() && !folds_unicode => {
+                rust.push_str(&format!("(?-i:{c})"))
+            }
             _ => {
                 class_depth =
                     (class_depth + usize::from(c == '[')).saturating_sub(usize::from(c == ']'));
@@ -41,7 +57,7 @@ pub fn whole_text(java: &str) -> Result<Regex, String> {
         }
     }
     Regex::new(&format!(r"\A(?:{rust})\z"))
-        .map_err(|error| format!("the regular expression is unusable ({error})"))
+        .map_err(|error| format!("the regular expression is wrong, or uses a form that is not supported ({error}); write it more simply"))
 }
 
 /// Translates the escape that `text` starts with, after its backslash, and returns the rest.
@@ -49,6 +65,12 @@ fn translate_escape<'a>(text: &'a str, rust: &mut String) -> &'a str {
     if let Some(quoted) = text.strip_prefix('Q') {
         let (literal, rest) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
         rust.push_str(&fancy_regex::escape(literal));
+        return rest;
+    }
+    if let Some((rest, class)) =
+        OTHERS.iter().find_map(|(spelling, class)| Some((text.strip_prefix(spelling)?, class)))
+    {
+        rust.push_str(class);
         return rest;
     }
     for (within, outside, name) in CLASSES {
@@ -81,6 +103,10 @@ mod tests {
             (r"[^\d]", "１", true),
             (r"[\u4e00-\u9fa5]+", "中文", true),
             ("a|b", "ab", false),
+            (r"a\hb", "a1b", false),
+            ("(?i)aé", "Aé", true),
+            ("(?i)é", "É", false),
+            (r"\p{InCJKUnifiedIdeographs}+", "中文", true),
             ("a.b", "a\rb", false),
             ("(?s)a.b", "a\nb", true),
             (r"\Qa.b\E\<", "a.b<", true),

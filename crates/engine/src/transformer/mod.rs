@@ -170,7 +170,11 @@ impl Step {
             "dx_filter" => Filter::new(&paras).map(Action::Filter),
             name => Rewrite::new(name, &paras).map(Action::Rewrite),
         };
-        if let Err(reason) = &action {
+        // Java may well accept a pattern that we cannot, and would then keep the records.
+        let is_pattern = matches!(paras[..], [operator, pattern] if operator.to_lowercase().ends_with("like") && !pattern.is_empty());
+        if let (Err(reason), true) = (&action, is_pattern) {
+            paras_node.error(reason);
+        } else if let Err(reason) = &action {
             paras_node.warn(format_args!("{reason}; every record will be dirty"));
         }
         let index = spec.parameter.key("columnIndex");

@@ -5,7 +5,7 @@ use md5::{Digest, Md5};
 use sha1::Sha1;
 
 /// Keeps a mistyped length from exhausting memory.
-const LONGEST_PAD: i32 = 65_535;
+const LONGEST_PAD: i32 = 16 << 20;
 
 pub enum Rewrite {
     Substr { start: i32, length: i32 },

@@ -96,7 +96,7 @@ impl Endpoint {
     pub fn own_settings(&self) -> String {
         let options = self.options();
         let mut statement = format!(
-            "SET NAMES utf8mb4, autocommit = 1, sql_select_limit = {}, wait_timeout = {patience}, \
+            "SET NAMES utf8mb4, sql_select_limit = {}, wait_timeout = {patience}, \
              net_read_timeout = {patience}, net_write_timeout = {patience}",
             u64::MAX,
             patience = SERVER_PATIENCE_SECONDS,
@@ -107,7 +107,7 @@ impl Endpoint {
         if let Some(assignments) = &options.session_variables {
             statement += &format!(", {assignments}");
         }
-        statement
+        statement + ", autocommit = 1"
     }
 
     pub async fn connect_mysql_async(&self) -> DbResult<mysql_async::Conn> {

@@ -39,6 +39,9 @@ impl JdbcUrl {
         if database.contains('=') {
             return Err("has parameters in its database name; start them with ?".to_owned());
         }
+        if query.to_lowercase().contains(";password=") {
+            return Err("separates its parameters with ;, where & is needed".to_owned());
+        }
         let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
         Ok(Self {
             hosts: hosts.split(',').map(Host::parse).collect::<Result<_, _>>()?,
@@ -102,6 +105,7 @@ mod tests {
             "jdbc:mysql://u:hunter2@h/db",
             "jdbc:mysql://u:1?hunter2@h/db",
             "jdbc:mysql://h:hunter2/db",
+            "jdbc:mysql://h/db?sessionVariables=a;password=hunter2",
             "jdbc:mysql://h/db&password=hunter2",
             "jdbc:mysql://${hunter2}/db",
         ] {

@@ -12,7 +12,7 @@ use super::columns::Definition;
 use super::config::{Query, TableQuery};
 use crate::charsets::Collations;
 use crate::clock::Clock;
-use crate::error::{DbError, DbResult};
+use crate::error::{DbError, DbResult, NO_SUCH_TABLE};
 use crate::link::Link;
 use crate::sql::{column_name, excerpt, utf8_literal};
 
@@ -40,7 +40,16 @@ impl MysqlReader {
                 }
             };
             let schema = self.describe(&mut link, collations, query).await;
-            let schema = schema.inspect_err(|error| problems.error(&place, error));
+            // The check calls no procedure of the session's, which could be what creates the table.
+            let may_appear = shared
+                .config
+                .session
+                .iter()
+                .any(|statement| statement.to_lowercase().starts_with("call"));
+            let schema = schema.inspect_err(|error| match error.code() {
+                Some(NO_SUCH_TABLE) if may_appear => problems.warn(&place, error),
+                _ => problems.error(&place, error),
+            });
             if let (Query::Table(query), Some(key), Ok(_)) =
                 (query, self.key_in_use(self.channels), &schema)
             {
@@ -115,7 +124,7 @@ async fn check_key(
     if scrutiny == Scrutiny::BeforeRun {
         return Ok(None);
     }
-    if !Definition::from(column).compares_as_it_sorts() {
+    if !super::split::is_usable(key, &Definition::from(column)) {
         return Ok(Some(super::split::unordered_key(query, key)));
     }
     let leading = format!(

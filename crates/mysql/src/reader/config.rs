@@ -5,6 +5,7 @@ use datax_job::{Login, MAX_TABLES, Node, read_tables};
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::Endpoint;
+use crate::sql::statements;
 
 const KEYS: [&str; 13] = [
     "username",
@@ -87,16 +88,16 @@ impl Config {
         let mut reads_tables = None;
         for entry in &entries {
             entry.expect_keys(&["jdbcUrl", "table", "querySql"]);
-            let (tables, statements) =
-                (read_tables(&entry.key("table"), &mut room), entry.key("querySql").texts());
-            let queries = match (tables.is_empty(), statements.is_empty()) {
+            let (tables, verbatim) =
+                (read_tables(&entry.key("table"), &mut room), statements(&entry.key("querySql")));
+            let queries = match (tables.is_empty(), verbatim.is_empty()) {
                 (false, false) => Err("has both table and querySql; keep one"),
                 (true, true) => Err("has no usable table or querySql; give one"),
                 (_, has_tables) if *reads_tables.get_or_insert(has_tables) != has_tables => Err(
                     "mixes table and querySql with an earlier connection; use one of them throughout",
                 ),
                 (false, true) => Ok(table_queries(parameter, tables)),
-                (true, false) => Ok(statements.into_iter().map(Query::Verbatim).collect()),
+                (true, false) => Ok(verbatim.into_iter().map(Query::Verbatim).collect()),
             };
             connections.push(Connection {
                 path: entry.path().to_owned(),
@@ -122,12 +123,10 @@ impl Config {
                 .map(str::to_owned),
             split_factor: parameter.key("splitFactor").integer(1..=i32::MAX.into()).unwrap_or(5)
                 as usize,
-            session: parameter.key("session").texts(),
-            mandatory_encoding: encoding.trimmed().and_then(|name| {
-                let unknown =
-                    || format!("\"{name}\" is not supported; use a name such as UTF-8 or GBK");
-                encoding.accept(crate::charsets::claimed(name).ok_or_else(unknown))
-            }),
+            session: statements(&parameter.key("session")),
+            mandatory_encoding: encoding
+                .trimmed()
+                .and_then(|name| encoding.accept(Charset::claimed(name))),
             probes: parameter.key("preSql").texts(),
             check_replica: parameter.key("checkSlave").boolean().unwrap_or(false),
         }

@@ -38,10 +38,13 @@ pub async fn choose(config: &Config, connection: &Connection) -> Result<(usize, 
 async fn probe(config: &Config, endpoint: &Endpoint) -> DbResult<Link> {
     let mut link = Link::connect_once(endpoint).await?;
     for (index, probe) in config.probes.iter().enumerate() {
-        let rows: Vec<Row> = link.rows(probe).await?;
+        // A statement that was meant for the writer must never run on the source.
+        let is_query = !link.describe(probe).await?.is_empty()
+            && !probe.to_lowercase().contains(" returning ");
+        let rows: Vec<Row> = if is_query { link.rows(probe).await? } else { Vec::new() };
         if !matches!(&rows[..], [row] if row.get_opt(0) == Some(Ok(0i64))) {
             return Err(DbError::Other(format!(
-                "{}.preSql[{index}] did not answer one row holding 0; a reader's preSql only tests a server",
+                "{}.preSql[{index}] is no query that answers one row holding 0; a reader's preSql only tests a server, so move any other to the writer",
                 config.path
             )));
         }

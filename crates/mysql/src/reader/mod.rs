@@ -22,7 +22,7 @@ use tokio::sync::OnceCell;
 
 use crate::charsets::Collations;
 use crate::endpoint::Endpoint;
-use crate::link::Link;
+use crate::link::{Link, Purpose};
 use config::{Config, Query};
 
 /// DataX multiplies the ranges by splitFactor again at each connection, without bound.
@@ -53,9 +53,16 @@ struct ReadTask {
 
 /// Runs after the job's `session`. Text arrives in each column's own charset, as a trip through
 /// utf8mb4 would change some bytes.
-fn result_settings(most_rows: Option<u64>) -> String {
-    let limit = most_rows.map(|rows| format!(", sql_select_limit = {rows}")).unwrap_or_default();
-    format!("SET character_set_client = utf8mb4, character_set_results = NULL{limit}")
+fn result_settings(endpoint: &Endpoint, purpose: Purpose) -> String {
+    let mut statement =
+        "SET character_set_client = utf8mb4, character_set_results = NULL".to_owned();
+    if endpoint.options().collation.is_none() {
+        statement += &format!(", {}", crate::sql::KEEP_LITERALS);
+    }
+    if let (Some(rows), Purpose::Working) = (endpoint.options().most_rows, purpose) {
+        statement += &format!(", sql_select_limit = {rows}");
+    }
+    statement
 }
 
 impl MysqlReader {
@@ -83,9 +90,11 @@ impl MysqlReader {
         };
         self.chosen.insert(connection, alternative);
         self.shared.collations[connection].get_or_try_init(|| Collations::fetch(&mut link)).await?;
-        link.run_all(&format!("{}.session", config.path), &config.session).await?;
-        link.run(&result_settings(None)).await?;
-        Ok((self.shared.endpoint(connection, alternative)?.clone(), link))
+        link.run_session(&format!("{}.session", config.path), &config.session, Purpose::Inspecting)
+            .await?;
+        let endpoint = self.shared.endpoint(connection, alternative)?;
+        link.run(&result_settings(endpoint, Purpose::Inspecting)).await?;
+        Ok((endpoint.clone(), link))
     }
 
     /// The split key, if the channels outnumber the tables.

@@ -18,7 +18,7 @@ use crate::charsets::Collations;
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult};
 use crate::leash::Leash;
-use crate::link::patiently;
+use crate::link::{Purpose, patiently};
 use crate::sql::excerpt;
 
 /// sqlx's handshake adds this mode, which makes function names reserved words.
@@ -57,7 +57,7 @@ impl Session {
             let place = format!("{}.session[{index}]", self.shared.config.path);
             open.run(statement.clone()).await.map_err(|error| Error::from(error).at(place))?;
         }
-        open.run(result_settings(endpoint.options().most_rows)).await?;
+        open.run(result_settings(endpoint, Purpose::Working)).await?;
         Ok(open)
     }
 

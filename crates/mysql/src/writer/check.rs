@@ -13,6 +13,7 @@ use super::table::{Placement, Table, check_width};
 use super::{MysqlWriter, insert, narrowing};
 use crate::clock::Clock;
 use crate::error::NO_SUCH_TABLE;
+use crate::link::Purpose;
 
 /// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
 const SYNTAX_AND_PRIVILEGES: [u16; 5] = [1064, 1044, 1142, 1143, 1227];
@@ -43,7 +44,8 @@ impl MysqlWriter {
         }
         for (index, endpoint) in config.endpoints.iter().enumerate() {
             let opening = async {
-                let mut connection = Connection::open(config, endpoint).await?;
+                let mut connection =
+                    Connection::open(config, endpoint, Purpose::Inspecting).await?;
                 let clock = Clock::fetch(&mut connection.link, endpoint, &shared.formats).await;
                 Ok::<_, Error>((
                     connection,
@@ -66,7 +68,7 @@ impl MysqlWriter {
                 let place = format!("{}.connection[{index}].table ({name})", config.path);
                 match shared.describe(&mut connection, index, name).await {
                     Ok(table) => {
-                        if position == 0 && self.columns.is_none() && !config.has_one_table() {
+                        if position == 0 && self.columns.is_none() {
                             self.columns = Some(table.visible_columns());
                         }
                         self.check_table(&mut connection, &table, paired, &clock, &place, problems)

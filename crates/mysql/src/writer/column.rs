@@ -14,6 +14,8 @@ pub struct TargetColumn {
     pub kind: Kind,
     pub nullable: bool,
     pub has_default: bool,
+    /// By a function other than the clock, such as a sequence.
+    pub has_computed_default: bool,
     pub auto_increment: bool,
     pub generated: bool,
     pub invisible: bool,
@@ -132,6 +134,9 @@ impl TargetColumn {
             declared,
             nullable: required("Null")? == "YES",
             has_default: field("Default").is_some(),
+            has_computed_default: field("Default").is_some_and(|default| {
+                default.contains('(') && !default.to_lowercase().starts_with("current_timestamp")
+            }),
             auto_increment: extra.contains("AUTO_INCREMENT"),
             // DEFAULT_GENERATED marks an ordinary column with a computed default.
             generated: extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED"),

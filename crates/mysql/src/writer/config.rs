@@ -5,7 +5,7 @@ use datax_job::{Login, MAX_TABLES, Node, read_tables};
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::Endpoint;
-use crate::sql::column_name;
+use crate::sql::{column_name, statements};
 
 const KEYS: [&str; 12] = [
     "username",
@@ -81,9 +81,9 @@ impl Config {
             mode: mode
                 .accept(WriteMode::parse(mode.trimmed().unwrap_or("insert")))
                 .unwrap_or(WriteMode::Insert),
-            pre_sql: parameter.key("preSql").texts(),
-            post_sql: parameter.key("postSql").texts(),
-            session: parameter.key("session").texts(),
+            pre_sql: statements(&parameter.key("preSql")),
+            post_sql: statements(&parameter.key("postSql")),
+            session: statements(&parameter.key("session")),
             batch_limits: read_batch_limits(parameter),
             empty_as_null: parameter.key("emptyAsNull").boolean().unwrap_or(true),
         }

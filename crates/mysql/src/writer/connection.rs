@@ -2,15 +2,18 @@
 
 use datax_engine::Result;
 
+use super::catalog::Catalog;
 use super::config::Config;
-use super::grants::Grants;
 use crate::endpoint::Endpoint;
-use crate::link::Link;
+use crate::link::{Link, Purpose};
+use crate::sql::KEEP_LITERALS;
+
+const MANY_TABLES: usize = 10;
 
 pub struct Connection {
     pub link: Link,
     pub rules: SessionRules,
-    pub grants: Grants,
+    pub catalog: Catalog,
 }
 
 pub struct SessionRules {
@@ -25,15 +28,10 @@ pub struct SessionRules {
 }
 
 impl Connection {
-    pub async fn open(config: &Config, endpoint: &Endpoint) -> Result<Self> {
+    pub async fn open(config: &Config, endpoint: &Endpoint, purpose: Purpose) -> Result<Self> {
         let mut link = connect_as_jdbc(endpoint).await?;
-        link.run_all(&config.key("session"), &config.session).await?;
-        // What we send is utf8mb4 or labelled bytes, whatever the job's session took it to be.
-        link.run(
-            "SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, \
-             collation_connection = IF(@@character_set_connection = 'utf8mb4', @@collation_connection, 'utf8mb4_general_ci')",
-        )
-        .await?;
+        link.run_session(&config.key("session"), &config.session, purpose).await?;
+        link.run(&format!("SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, {KEEP_LITERALS}")).await?;
         let (max_packet, sql_mode, local_infile, logs_statements, lock_mode): (usize, String, bool, bool, u8) = link
             .row(
                 "SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
@@ -57,8 +55,12 @@ impl Connection {
                 .into_iter()
                 .find_map(|(applies, reason)| applies.then_some(reason)),
         };
-        let grants = Grants::new(link.rows("SHOW GRANTS").await.unwrap_or_default());
-        Ok(Self { link, rules, grants })
+        let catalog = Catalog::open(
+            &mut link,
+            purpose == Purpose::Inspecting && config.tables.len() >= MANY_TABLES,
+        )
+        .await;
+        Ok(Self { link, rules, catalog })
     }
 }
 
@@ -101,7 +103,11 @@ impl Hook {
         let mut link = connect_as_jdbc(endpoint).await?;
         // Java applies `session` to this one kind of hook.
         if matches!(self, Self::PreSql) && !config.has_one_table() {
-            link.run_all(&config.key("session"), &config.session).await?;
+            link.run_session(&config.key("session"), &config.session, Purpose::Working).await?;
+            link.run(&format!(
+                "SET character_set_client = utf8mb4, autocommit = 1, {KEEP_LITERALS}"
+            ))
+            .await?;
         }
         link.run_all(&config.key(self.key()), &statements).await?;
         link.close().await;

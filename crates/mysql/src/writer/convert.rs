@@ -57,9 +57,11 @@ impl Binding {
             | (From::Decimal, Kind::Decimal { .. })
             | (From::Float, Kind::Float)
             | (From::Double, Kind::Float | Kind::Double)
-            | (From::Text(Charset { is_claimed: false, .. }), Kind::Text { .. } | Kind::Parsed)
+            | (From::Text(Charset { is_claimed: false, .. }), Kind::Text { .. })
             | (From::Bytes, Kind::Bytes { .. })
             | (From::Time, Kind::Time { .. }) => Route::Unchanged,
+            // Other text is decoded here, as the server would turn what it cannot map into `?`.
+            (From::Text(charset), Kind::Parsed) if *charset == Charset::UTF8 => Route::Unchanged,
             (From::Float, Kind::Double) if source.scale.is_none() => Route::Unchanged,
             (From::Date, Kind::Date) => Route::Date,
             (From::DateTime | From::Timestamp, Kind::DateTime { .. } | Kind::Timestamp { .. }) => {
@@ -139,14 +141,14 @@ impl Binding {
             )
         };
         Ok(match (&self.target.kind, value) {
-            (Kind::Text { .. } | Kind::Parsed, _) => Cell::Bytes(into_bytes(text()?)),
+            (Kind::Text { .. } | Kind::Parsed, _) => Cell::Bytes(Charset::UTF8.encode(text()?)?),
             (Kind::Bytes { .. }, Value::Unsigned(bits))
                 if matches!(self.source.kind, ColumnType::Bool | ColumnType::Bits) =>
             {
                 let length = self.source.size.unwrap_or(1).div_ceil(8).min(8) as usize;
                 Cell::Bytes(bits.to_be_bytes()[8 - length..].to_vec().into())
             }
-            (Kind::Bytes { .. }, _) => Cell::Bytes(formats.encode(text()?)?),
+            (Kind::Bytes { .. }, _) => Cell::Bytes(formats.encoding.encode(text()?)?),
             (Kind::Bit { width }, _) => {
                 Cell::Bits(self.bits(*width, value, formats)?.ok_or_else(refusal)?)
             }
@@ -166,7 +168,7 @@ impl Binding {
             }
             _ => match text()? {
                 text if text.is_empty() && self.empty_as_null => Cell::Null,
-                text => Cell::Bytes(into_bytes(text)),
+                text => Cell::Bytes(Charset::UTF8.encode(text)?),
             },
         })
     }
@@ -224,13 +226,6 @@ impl Binding {
             Kind::Date => Cell::Date(at.date()),
             _ => Cell::DateTime(at),
         }))
-    }
-}
-
-fn into_bytes(text: Cow<'_, str>) -> Cow<'_, [u8]> {
-    match text {
-        Cow::Borrowed(text) => text.as_bytes().into(),
-        Cow::Owned(text) => text.into_bytes().into(),
     }
 }
 

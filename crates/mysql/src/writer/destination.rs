@@ -11,9 +11,10 @@ use super::insert::Inserter;
 use super::load::{self, Loader, Outcome};
 use super::mapping::Mapping;
 use super::table::{Placement, Table, check_width};
-use super::{Shared, WriteTask};
+use super::{Shared, WriteTask, quoting};
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
+
+const LARGE_BATCH_BYTES: usize = 100_000;
 
 /// After `n` doubtful loads in a row, this many batches go straight to INSERT.
 fn batches_to_skip(n: u32) -> u32 {
@@ -23,10 +24,12 @@ fn batches_to_skip(n: u32) -> u32 {
 pub struct Destination {
     pub task: WriteTask,
     pub table: Table,
-    placement: Placement,
+    pub placement: Placement,
     paths: Option<Paths>,
     doubtful_loads: u32,
     skipped_loads: u32,
+    /// Unset until a batch is large enough to repay the asking.
+    simple_quoting: Option<bool>,
 }
 
 /// Built for the first batch, when the source's columns are known.
@@ -48,7 +51,15 @@ impl Destination {
         let placement = table
             .place(&names, shared.config.columns.is_none())
             .map_err(|cause| column_error(shared, &cause))?;
-        Ok(Self { task, table, placement, paths: None, doubtful_loads: 0, skipped_loads: 0 })
+        Ok(Self {
+            task,
+            table,
+            placement,
+            paths: None,
+            doubtful_loads: 0,
+            skipped_loads: 0,
+            simple_quoting: None,
+        })
     }
 
     pub async fn write(
@@ -105,6 +116,10 @@ impl Destination {
             }
             link.run("ROLLBACK").await?;
         }
+        if self.simple_quoting.is_none() && batch.rows.held_bytes() >= LARGE_BATCH_BYTES {
+            self.simple_quoting = Some(quoting::simplify(connection, &self.table).await?);
+        }
+        let link = &mut connection.link;
         screened.rejections.extend(
             paths.inserter.insert(link, &batch.rows, &screened.rows, &shared.notices).await?,
         );
@@ -112,9 +127,12 @@ impl Destination {
         Ok(screened.rejections)
     }
 
-    pub async fn release(self, link: &mut Link) -> DbResult<()> {
+    pub async fn release(self, connection: &mut Connection) -> DbResult<()> {
+        if self.simple_quoting == Some(true) {
+            quoting::restore(connection).await?;
+        }
         match self.paths {
-            Some(paths) => paths.inserter.release(link).await,
+            Some(paths) => paths.inserter.release(&mut connection.link).await,
             None => Ok(()),
         }
     }
@@ -149,7 +167,12 @@ impl Destination {
         }
         Ok(Paths {
             schema: Arc::clone(schema),
-            inserter: Inserter::new(&self.task.mode, table, Arc::clone(&mapping)),
+            inserter: Inserter::new(
+                &self.task.mode,
+                table,
+                Arc::clone(&mapping),
+                connection.link.round_trip,
+            ),
             loader: obstacle.is_none().then(|| Loader::new(&table.name, Arc::clone(&mapping))),
             mapping,
         })

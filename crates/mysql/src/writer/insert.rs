@@ -5,11 +5,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datax_engine::data::{DateTime, Rows};
 use datax_engine::plugin::Rejection;
 use mysql_async::{Statement, Value};
 
+use super::column::Kind;
 use super::config::WriteMode;
 use super::convert::{Binding, Cell};
 use super::mapping::Mapping;
@@ -19,9 +21,16 @@ use crate::error::{DbError, DbResult, Fault};
 use crate::link::Link;
 use crate::sql::identifier;
 
-/// Far below the protocol's 65,535: larger statements measure slower.
-const MOST_PARAMETERS: usize = 2048;
-const MOST_BYTES: usize = 1 << 20;
+/// On a quick link, both smaller and larger statements measure slower.
+const BEST_PARAMETERS: usize = 2048;
+const QUICK_ROUND_TRIP: Duration = Duration::from_micros(250);
+
+const MOST_STRETCH: u128 = 16;
+const MOST_PARAMETERS: usize = u16::MAX as usize;
+/// A statement has costs of its own for each column, so a wide table needs this many rows.
+const LEAST_ROWS: usize = 32;
+const MOST_BYTES: usize = 512 << 10;
+const MAX_SIGNED: u64 = i64::MAX as u64;
 
 pub struct Inserter {
     head: String,
@@ -58,7 +67,12 @@ pub fn frame<'a>(
 }
 
 impl Inserter {
-    pub fn new(mode: &WriteMode, table: &Table, mapping: Arc<Mapping>) -> Self {
+    pub fn new(
+        mode: &WriteMode,
+        table: &Table,
+        mapping: Arc<Mapping>,
+        round_trip: Duration,
+    ) -> Self {
         let (head, tail) =
             frame(mode, &table.name, mapping.bindings.iter().map(|binding| &binding.target.name));
         let placeholder = |binding: &Binding| match &binding.charset {
@@ -69,9 +83,14 @@ impl Inserter {
             _ => "UNHEX(?)".to_owned(),
         };
         let placeholders: Vec<_> = mapping.bindings.iter().map(placeholder).collect();
+        // On a slow link, larger statements keep the wait for each a small part of its time.
+        let stretch =
+            (round_trip.as_micros() / QUICK_ROUND_TRIP.as_micros()).clamp(1, MOST_STRETCH) as usize;
         // Where a refused statement keeps its first rows, each row must go alone.
-        let most_rows =
-            if table.can_roll_back() { MOST_PARAMETERS / placeholders.len().max(1) } else { 1 };
+        let columns = placeholders.len().max(1);
+        let best_rows =
+            ((BEST_PARAMETERS / columns).max(LEAST_ROWS) * stretch).min(MOST_PARAMETERS / columns);
+        let most_rows = if table.can_roll_back() { best_rows } else { 1 };
         Self {
             head,
             tuple: format!("({})", placeholders.join(",")),
@@ -101,6 +120,10 @@ impl Inserter {
                 if suspects > 0 { suspects / 2 } else { self.clean_run.max(self.usual_run) / 4 };
             let count =
                 self.fitting(rows, &rest[..wanted.clamp(1, self.most_rows).min(rest.len())]);
+            // A small table, or a small batchSize, needs just one statement of its own size.
+            let has_own_size = count == indexes.len()
+                && (self.prepared.is_empty() || self.prepared.contains_key(&count));
+            let count = if has_own_size { count } else { 1 << count.ilog2() };
             match self.execute(link, rows, &rest[..count]).await {
                 Ok(()) => {
                     let ignored = if self.ignores {
@@ -140,7 +163,7 @@ impl Inserter {
         Ok(())
     }
 
-    /// The largest power of two of these rows that one packet holds, and at least one.
+    /// How many of these rows one packet holds, and at least one.
     fn fitting(&self, rows: &Rows, indexes: &[usize]) -> usize {
         let mut room = self.mapping.packet_room().min(MOST_BYTES);
         let fits = |&&index: &&usize| {
@@ -148,7 +171,7 @@ impl Inserter {
                 .map(|left| room = left)
                 .is_some()
         };
-        1 << indexes.iter().take_while(fits).count().max(1).ilog2()
+        indexes.iter().take_while(fits).count().max(1)
     }
 
     async fn execute(&mut self, link: &mut Link, rows: &Rows, indexes: &[usize]) -> DbResult<()> {
@@ -175,20 +198,31 @@ impl Inserter {
     }
 }
 
+/// MySQL 8 prepares a statement again whenever a parameter's type is not its column's. Text
+/// always passes, as does an integer of the column's signedness.
 #[inline(always)]
 fn parameter(binding: &Binding, cell: Cell<'_>) -> Value {
-    match cell {
-        Cell::Null => Value::NULL,
-        Cell::Int(number) | Cell::Year(number) => Value::Int(number),
-        Cell::Unsigned(number) | Cell::Bits(number) => Value::UInt(number),
-        Cell::Double(number) => Value::Double(number),
-        Cell::Bytes(bytes) if binding.sends_hex() => Value::Bytes(hex::encode(bytes).into_bytes()),
-        Cell::Bytes(bytes) => Value::Bytes(bytes.into_owned()),
-        Cell::Date(at) | Cell::DateTime(at) => {
+    match (cell, &binding.target.kind) {
+        (Cell::Null, _) => Value::NULL,
+        (Cell::Int(number @ 0..), Kind::Integer { unsigned: true, .. }) => {
+            Value::UInt(number as u64)
+        }
+        (Cell::Unsigned(number @ ..=MAX_SIGNED), Kind::Integer { unsigned: false, .. }) => {
+            Value::Int(number as i64)
+        }
+        (Cell::Int(number) | Cell::Year(number), _) => Value::Int(number),
+        (Cell::Unsigned(number) | Cell::Bits(number), _) => Value::UInt(number),
+        // The server prints each parameter for its logs, and text is the cheaper to print.
+        (Cell::Double(number), _) => Value::Bytes(zmij::Buffer::new().format(number).into()),
+        (Cell::Bytes(bytes), _) if binding.sends_hex() => {
+            Value::Bytes(hex::encode(bytes).into_bytes())
+        }
+        (Cell::Bytes(bytes), _) => Value::Bytes(bytes.into_owned()),
+        (Cell::Date(at), _) => Value::Bytes(at.to_ascii()[..10].to_vec()),
+        (Cell::DateTime(at), _) => {
             let DateTime { year, month, day, hour, minute, second, micros } = at;
             Value::Date(year, month, day, hour, minute, second, micros)
         }
-        // As text, which every server reads alike when the hours exceed a day.
-        Cell::Time(time) => Value::Bytes(time.to_string().into_bytes()),
+        (Cell::Time(time), _) => Value::Bytes(time.to_string().into_bytes()),
     }
 }

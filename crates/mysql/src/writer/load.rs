@@ -7,7 +7,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datax_engine::data::{Batch, DateTime};
+use datax_engine::data::Batch;
 
 use super::config::WriteMode;
 use super::connection::SessionRules;
@@ -176,9 +176,9 @@ fn write_cell(text: &mut Vec<u8>, cell: &Cell<'_>) {
         Cell::Bytes(ref bytes) => write_escaped(text, bytes),
         // A BIT column takes text as its bytes, not as digits.
         Cell::Bits(bits) => write_escaped(text, &bits.to_be_bytes()),
-        Cell::Date(at) => text.extend(&date_time_text(at)[..10]),
-        Cell::DateTime(at) if at.micros == 0 => text.extend(&date_time_text(at)[..19]),
-        Cell::DateTime(at) => text.extend(date_time_text(at)),
+        Cell::Date(at) => text.extend(&at.to_ascii()[..10]),
+        Cell::DateTime(at) if at.micros == 0 => text.extend(&at.to_ascii()[..19]),
+        Cell::DateTime(at) => text.extend(at.to_ascii()),
         Cell::Time(time) => _ = write!(text, "{time}"),
     }
 }
@@ -191,27 +191,4 @@ fn write_escaped(text: &mut Vec<u8>, mut bytes: &[u8]) {
         bytes = &bytes[at + 1..];
     }
     text.extend_from_slice(bytes);
-}
-
-#[inline(always)]
-fn date_time_text(at: DateTime) -> [u8; 26] {
-    let mut text = *b"0000-00-00 00:00:00.000000";
-    let year = u32::from(at.year);
-    let pairs = [
-        (0, year / 100),
-        (2, year),
-        (5, at.month.into()),
-        (8, at.day.into()),
-        (11, at.hour.into()),
-        (14, at.minute.into()),
-        (17, at.second.into()),
-        (20, at.micros / 10_000),
-        (22, at.micros / 100),
-        (24, at.micros),
-    ];
-    for (place, number) in pairs {
-        text[place] += (number / 10 % 10) as u8;
-        text[place + 1] += (number % 10) as u8;
-    }
-    text
 }

@@ -10,8 +10,9 @@ use super::connection::SessionRules;
 use super::convert::{Binding, Cell};
 use super::table::Placement;
 
-/// The most that one cell adds to a statement beyond its data: its type and its length.
-const CELL_OVERHEAD: usize = 12;
+/// The most that one cell adds to a statement beyond its data: its type, its length, and the
+/// growth of a number into text.
+const CELL_OVERHEAD: usize = 24;
 const PACKET_OVERHEAD: usize = 64;
 /// From this size the driver sends each value of a row in packets of its own.
 const SPLIT_PACKET: usize = 1 << 24;

@@ -1,6 +1,7 @@
 //! mysqlwriter's job half: it checks the targets, runs preSql and postSql, and pairs tables with
 //! tasks.
 
+mod catalog;
 mod check;
 mod column;
 mod config;
@@ -13,7 +14,9 @@ mod load;
 mod mapping;
 mod narrowing;
 mod notices;
+mod quoting;
 mod session;
+mod sharing;
 mod table;
 
 use std::collections::HashMap;
@@ -21,22 +24,24 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use datax_engine::data::Formats;
-use datax_engine::plan::Slice;
+use datax_engine::plan::{Sharing, Slice};
 use datax_engine::plugin::{BatchLimits, Scrutiny, Source, Writer, WriterSession};
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Node};
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::Endpoint;
-use crate::error::DbResult;
+use crate::error::{DbResult, NO_SUCH_TABLE};
+use crate::link::Purpose;
 use config::{Config, WriteMode};
 use connection::{Connection, Hook};
+use destination::Destination;
 use notices::Notices;
 use table::Table;
 
 pub struct MysqlWriter {
     shared: Arc<Shared>,
-    /// With several tables, `*` stands for the columns of the first.
+    /// As in Java, `*` stands for the columns that the first table has before preSql.
     columns: Option<Vec<String>>,
     /// Kept to check a table that only preSql creates.
     unchecked_sources: Vec<Source>,
@@ -101,7 +106,7 @@ impl Shared {
         if let Some(table) = settled {
             return Ok(table);
         }
-        let table = Table::describe(connection, name).await?;
+        let table = connection.catalog.describe(&mut connection.link, name).await?;
         if self.config.pre_sql.is_empty() || self.config.has_one_table() {
             self.settled_tables().insert(key, table.clone());
         }
@@ -159,6 +164,36 @@ impl Writer for MysqlWriter {
             Slice::new(format!("{table} on {}", self.shared.endpoint(*endpoint)?), &task)
         };
         config.tables.iter().cycle().take(tasks).map(slice).collect()
+    }
+
+    async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>> {
+        let shared = &self.shared;
+        if let Some(reason) = sharing::job_obstacle(&shared.config) {
+            return Ok(vec![Sharing::refused(reason); slices.len()]);
+        }
+        let mut verdicts = Vec::new();
+        for slice in
+            if shared.config.has_one_table() { &slices[..slices.len().min(1)] } else { slices }
+        {
+            let task: WriteTask = slice.config()?;
+            let mut connection = Connection::open(
+                &shared.config,
+                shared.endpoint(task.endpoint)?,
+                Purpose::Inspecting,
+            )
+            .await?;
+            verdicts.push(match Destination::open(shared, &mut connection, task).await {
+                Ok(target) => {
+                    sharing::assess(&mut connection.link, &target.table, &target.placement).await?
+                }
+                Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
+                    Sharing::refused("the table does not exist yet")
+                }
+                Err(error) => return Err(Error::from(error).at(&slice.summary)),
+            });
+            connection.link.close().await;
+        }
+        Ok(verdicts.into_iter().cycle().take(slices.len()).collect())
     }
 
     fn session(&self) -> Box<dyn WriterSession> {

@@ -12,6 +12,7 @@ use super::connection::{Connection, Hook};
 use super::destination::Destination;
 use super::{Shared, WriteTask};
 use crate::error::{DbError, Fault};
+use crate::link::Purpose;
 
 pub struct Session {
     shared: Arc<Shared>,
@@ -43,12 +44,12 @@ impl Session {
                 return Ok(());
             }
             Some(Open { mut connection, destination, .. }) => {
-                destination.release(&mut connection.link).await?;
+                destination.release(&mut connection).await?;
                 connection
             }
             None => {
                 self.open = None;
-                Connection::open(config, endpoint).await?
+                Connection::open(config, endpoint, Purpose::Working).await?
             }
         };
         let place = format!("{} on {endpoint}", task.table);

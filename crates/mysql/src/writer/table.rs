@@ -1,10 +1,9 @@
 //! A target table: its columns, and the traits that decide how it may be written.
 
-use mysql_async::Row;
-
 use super::column::TargetColumn;
-use super::connection::Connection;
-use crate::error::{DbError, DbResult};
+
+use crate::error::DbResult;
+use crate::link::Link;
 use crate::sql::utf8_literal;
 
 const TRANSACTIONAL_ENGINES: [&str; 5] = ["innodb", "rocksdb", "tokudb", "ndbcluster", "xengine"];
@@ -13,9 +12,13 @@ const TRANSACTIONAL_ENGINES: [&str; 5] = ["innodb", "rocksdb", "tokudb", "ndbclu
 pub struct Table {
     /// As the job wrote it.
     pub name: String,
+    /// Its database and name, as the server knows them.
+    pub resolved: (String, String),
+    /// Its CREATE TABLE after the name, where the login can see one.
+    pub definition: Option<String>,
     pub columns: Vec<TargetColumn>,
-    /// In lower case; empty for a view or a temporary table.
-    engine: String,
+    /// In lower case; empty for a view.
+    pub engine: String,
     pub triggers: Triggers,
 }
 
@@ -30,38 +33,16 @@ pub enum Triggers {
 pub type Placement = Vec<Option<TargetColumn>>;
 
 impl Table {
-    pub async fn describe(connection: &mut Connection, name: &str) -> DbResult<Self> {
-        let link = &mut connection.link;
-        let rows: Vec<Row> = link.rows(&format!("SHOW FULL COLUMNS FROM {name}")).await?;
-        let columns = rows.iter().map(TargetColumn::from_row).collect::<DbResult<Vec<_>>>()?;
-        // The server resolves the name, however the job quoted or qualified it.
-        let first =
-            columns.first().map(|column| crate::sql::identifier(&column.name)).unwrap_or_default();
-        let described = link.describe(&format!("SELECT {first} FROM {name}")).await?;
-        let origin =
-            described.first().ok_or(DbError::Other("the table has no columns".to_owned()))?;
-        let (database, table) = (origin.schema_str(), origin.org_table_str());
-        let (in_database, named) = (utf8_literal(&database), utf8_literal(&table));
-        let (engine, triggers): (Option<String>, u64) = link
-            .row(&format!(
-                "SELECT (SELECT MAX(ENGINE) FROM information_schema.TABLES \
-                         WHERE TABLE_SCHEMA = {in_database} AND TABLE_NAME = {named}), \
-                        (SELECT COUNT(*) FROM information_schema.TRIGGERS \
-                         WHERE EVENT_OBJECT_SCHEMA = {in_database} AND EVENT_OBJECT_TABLE = {named} \
-                         AND EVENT_MANIPULATION = 'INSERT')"
-            ))
-            .await?;
-        let triggers = match triggers {
-            0 if connection.grants.can_see_triggers(&database, &table) => Triggers::None,
-            0 => Triggers::Unknown,
-            _ => Triggers::Some,
-        };
-        Ok(Self {
-            name: name.to_owned(),
-            columns,
-            engine: engine.unwrap_or_default().to_lowercase(),
-            triggers,
-        })
+    pub async fn references_itself(&self, link: &mut Link) -> DbResult<bool> {
+        if self.definition.as_ref().is_some_and(|text| !text.contains("FOREIGN KEY")) {
+            return Ok(false);
+        }
+        let (database, name) = (utf8_literal(&self.resolved.0), utf8_literal(&self.resolved.1));
+        link.row(&format!(
+            "SELECT COUNT(*) > 0 FROM information_schema.KEY_COLUMN_USAGE \
+             WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name} AND REFERENCED_TABLE_NAME = {name}"
+        ))
+        .await
     }
 
     pub fn can_roll_back(&self) -> bool {

@@ -3,6 +3,7 @@
 //! The first and last ranges are open and NULL has its own task, so any ascending bounds put each
 //! row in exactly one task. Only the server decides what ascends.
 
+mod estimate;
 mod sample;
 
 use datax_engine::data::ColumnType;
@@ -14,9 +15,15 @@ use crate::charsets::Collations;
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
 
+/// An expression might give a row another value in each task.
+pub fn is_usable(key: &str, definition: &Definition) -> bool {
+    let mut unquoted = key.split(['`', '"']).step_by(2).flat_map(str::chars);
+    unquoted.all(|c| c.is_alphanumeric() || "_$.".contains(c)) && definition.compares_as_it_sorts()
+}
+
 pub fn unordered_key(query: &TableQuery, key: &str) -> String {
     format!(
-        "{key} does not compare as it sorts, so {} is read as one task; split on a number, text or date",
+        "{key} is no column that compares as it sorts, so {} is read as one task; split on a number, text or date column",
         query.table
     )
 }
@@ -33,14 +40,13 @@ pub async fn by_key(
     let definition =
         Definition::from(described.first().ok_or(DbError::Other("names no column".to_owned()))?);
     let unsplit = vec![query.clone()];
-    if !definition.compares_as_it_sorts() {
+    if !is_usable(key, &definition) {
         warn!(target: "MysqlReader", "splitPk: {}", unordered_key(query, key));
         return Ok(unsplit);
     }
-    let is_name = key.chars().all(|c| c.is_alphanumeric() || "_$.`".contains(c));
     let key = Key {
         query,
-        sql: if is_name { key.to_owned() } else { format!("({key})") },
+        sql: key.to_owned(),
         column: definition.to_column(collations, None)?,
         collation: collations.get(definition.collation)?,
     };
@@ -53,12 +59,21 @@ pub async fn by_key(
     let is_integer = matches!(key.column.kind, ColumnType::Long | ColumnType::UnsignedLong);
     let integer =
         |text: &[u8]| std::str::from_utf8(text).ok()?.parse::<i128>().ok().filter(|_| is_integer);
-    let ranges = match integer(&least).zip(integer(&most)) {
+    let span = integer(&least).zip(integer(&most));
+    let ranges = match span {
         _ if least == most => 1,
         Some((least, most)) => wanted.min(usize::try_from(most - least).unwrap_or(usize::MAX)),
         None => wanted,
     };
-    let bounds = if ranges > 1 { sample::bounds(link, &key, ranges).await? } else { Vec::new() };
+    let estimated = match span {
+        _ if ranges < 2 => Some(Vec::new()),
+        Some(span) => estimate::bounds(link, &key, span, ranges).await,
+        None => None,
+    };
+    let bounds = match estimated {
+        Some(bounds) => bounds,
+        None => sample::bounds(link, &key, ranges).await?,
+    };
     let part = |range| TableQuery { range: Some(range), ..query.clone() };
     Ok(conditions(&key.sql, &bounds).into_iter().map(part).collect())
 }

@@ -1,0 +1,125 @@
+//! Looks tables up on one connection. MySQL 8 takes milliseconds for each question to its catalog
+//! views, so what many tables share is asked once.
+
+use std::collections::{HashMap, HashSet};
+
+use mysql_async::Row;
+
+use super::column::TargetColumn;
+use super::grants::Grants;
+use super::table::{Table, Triggers};
+use crate::error::{DbError, DbResult, Fault};
+use crate::link::Link;
+use crate::sql::{identifier, utf8_literal};
+
+pub struct Catalog {
+    grants: Grants,
+    columns_by_definition: HashMap<String, Vec<TargetColumn>>,
+    /// By database, in lower case. Kept only while no preSql can add a trigger.
+    tables_with_triggers: Option<HashMap<String, HashSet<String>>>,
+}
+
+impl Catalog {
+    /// `in_bulk` suits many tables that nothing changes meanwhile.
+    pub async fn open(link: &mut Link, in_bulk: bool) -> Self {
+        let grants = Grants::new(link.rows("SHOW GRANTS").await.unwrap_or_default());
+        Self {
+            grants,
+            columns_by_definition: HashMap::new(),
+            tables_with_triggers: in_bulk.then(HashMap::new),
+        }
+    }
+
+    pub async fn describe(&mut self, link: &mut Link, name: &str) -> DbResult<Table> {
+        let definition = definition(link, name).await?;
+        let columns = self.columns(link, name, definition.as_deref()).await?;
+        // The server resolves the name, however the job quoted or qualified it.
+        let first = columns.first().map(|column| identifier(&column.name)).unwrap_or_default();
+        let described = link.describe(&format!("SELECT {first} FROM {name}")).await?;
+        let origin =
+            described.first().ok_or(DbError::Other("the table has no columns".to_owned()))?;
+        let (database, table) =
+            (origin.schema_str().into_owned(), origin.org_table_str().into_owned());
+
+        // Some sql_modes leave the engine out of the definition.
+        let options = definition.as_deref().and_then(|text| text.split_once("\n) ENGINE="));
+        let engine = match options.and_then(|(_, rest)| rest.split_whitespace().next()) {
+            Some(engine) => Some(engine.to_owned()),
+            None => {
+                let (database, table) = (utf8_literal(&database), utf8_literal(&table));
+                link.row(&format!("SELECT MAX(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}")).await?
+            }
+        };
+        let triggers = match self.has_triggers(link, &database, &table).await? {
+            true => Triggers::Some,
+            false if self.grants.can_see_triggers(&database, &table) => Triggers::None,
+            false => Triggers::Unknown,
+        };
+        let engine = engine.unwrap_or_default().to_lowercase();
+        Ok(Table {
+            name: name.to_owned(),
+            resolved: (database, table),
+            definition,
+            columns,
+            engine,
+            triggers,
+        })
+    }
+
+    async fn columns(
+        &mut self,
+        link: &mut Link,
+        name: &str,
+        definition: Option<&str>,
+    ) -> DbResult<Vec<TargetColumn>> {
+        let is_counter = |word: &&str| word.starts_with("AUTO_INCREMENT=");
+        let key = definition.map(|text| {
+            text.split(' ').filter(|word| !is_counter(word)).collect::<Vec<_>>().join(" ")
+        });
+        if let Some(known) = key.as_ref().and_then(|key| self.columns_by_definition.get(key)) {
+            return Ok(known.clone());
+        }
+        let rows: Vec<Row> = link.rows(&format!("SHOW FULL COLUMNS FROM {name}")).await?;
+        let columns = rows.iter().map(TargetColumn::from_row).collect::<DbResult<Vec<_>>>()?;
+        // A definition without its options does not show the columns' default charset.
+        self.columns_by_definition.extend(
+            key.filter(|key| key.contains("\n) ENGINE=")).map(|key| (key, columns.clone())),
+        );
+        Ok(columns)
+    }
+
+    async fn has_triggers(
+        &mut self,
+        link: &mut Link,
+        database: &str,
+        table: &str,
+    ) -> DbResult<bool> {
+        let query = format!(
+            "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS \
+             WHERE EVENT_MANIPULATION = 'INSERT' AND EVENT_OBJECT_SCHEMA = {}",
+            utf8_literal(database)
+        );
+        let Some(by_database) = &mut self.tables_with_triggers else {
+            let own = format!("{query} AND EVENT_OBJECT_TABLE = {}", utf8_literal(table));
+            return Ok(!link.rows::<Row>(&own).await?.is_empty());
+        };
+        if !by_database.contains_key(database) {
+            let names = link.rows::<String>(&query).await?;
+            by_database.insert(
+                database.to_owned(),
+                names.iter().map(|name| name.to_lowercase()).collect(),
+            );
+        }
+        Ok(by_database[database].contains(&table.to_lowercase()))
+    }
+}
+
+/// What follows the name in CREATE TABLE; `None` for a view, or if the login may not see it.
+async fn definition(link: &mut Link, name: &str) -> DbResult<Option<String>> {
+    let rows: Vec<Row> = match link.rows(&format!("SHOW CREATE TABLE {name}")).await {
+        Err(error) if error.fault() == Fault::Job => return Ok(None),
+        result => result?,
+    };
+    let text = rows.first().and_then(|row| row.get_opt::<Vec<u8>, _>("Create Table")?.ok());
+    Ok(text.and_then(|text| Some(String::from_utf8_lossy(&text).split_once(" (\n")?.1.to_owned())))
+}

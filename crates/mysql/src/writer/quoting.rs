@@ -1,0 +1,28 @@
+//! MySQL 8 writes each prepared statement out with its values, whether or not it logs them.
+//! Escaping their backslashes is a tenth of an INSERT's work, and NO_BACKSLASH_ESCAPES spares it.
+//! Our own statements read the same in either mode.
+
+use super::connection::Connection;
+use super::table::Table;
+use crate::error::DbResult;
+
+/// Sets the mode unless the table has an expression whose meaning could depend on it, and says
+/// whether it did. Triggers run in a mode of their own.
+pub async fn simplify(connection: &mut Connection, table: &Table) -> DbResult<bool> {
+    let link = &mut connection.link;
+    let is_affected = |definition: &String| {
+        definition.contains('\\') || definition.to_lowercase().contains(" like ")
+    };
+    if !link.is_mysql_8_or_9()
+        || !table.is_innodb()
+        || table.definition.as_ref().is_none_or(is_affected)
+    {
+        return Ok(false);
+    }
+    link.run("SET @datax_rs_mode = @@sql_mode, sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'NO_BACKSLASH_ESCAPES')").await?;
+    Ok(true)
+}
+
+pub async fn restore(connection: &mut Connection) -> DbResult<()> {
+    connection.link.run("SET sql_mode = @datax_rs_mode").await
+}

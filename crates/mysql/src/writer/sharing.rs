@@ -1,0 +1,52 @@
+//! Whether several connections may write one task's rows without changing the result.
+
+use datax_engine::plan::Sharing;
+
+use super::config::{Config, WriteMode};
+use super::table::{Placement, Table, Triggers};
+use crate::error::DbResult;
+use crate::link::Link;
+
+/// The reasons that the job alone gives.
+pub fn job_obstacle(config: &Config) -> Option<&'static str> {
+    let has_hooks = !(config.pre_sql.is_empty() && config.post_sql.is_empty());
+    if config.mode != WriteMode::Insert {
+        Some("writeMode is not plain insert")
+    } else if !config.session.iter().all(|statement| only_sets_options(statement)) {
+        Some("the writer's session holds state of its own")
+    } else {
+        (has_hooks && !config.has_one_table()).then_some("preSql and postSql run around each task")
+    }
+}
+
+pub async fn assess(link: &mut Link, table: &Table, placement: &Placement) -> DbResult<Sharing> {
+    let obstacle = if !table.is_innodb() {
+        "the target is not an InnoDB table"
+    } else if table.triggers != Triggers::None {
+        "the table has triggers, or the login lacks the TRIGGER privilege to rule them out"
+    } else if table
+        .left_out(placement)
+        .any(|column| column.auto_increment || column.has_computed_default)
+    {
+        "the server generates values"
+    } else if table.references_itself(link).await? {
+        "the table has a foreign key to itself"
+    } else {
+        let generated_key = placement
+            .iter()
+            .position(|column| column.as_ref().is_some_and(|column| column.auto_increment));
+        return Ok(Sharing { obstacle: None, generated_key });
+    };
+    Ok(Sharing::refused(obstacle))
+}
+
+/// True for a statement such as `set sql_mode = 'ANSI'`, which means the same on any connection.
+fn only_sets_options(statement: &str) -> bool {
+    let statement = statement.to_lowercase();
+    let without_options = statement.trim_end_matches(';').replace("@@", "");
+    statement.split_whitespace().next() == Some("set")
+        && !without_options.contains(['@', ';'])
+        && !["insert_id", "identity", "seed", "select", "gtid_next"]
+            .iter()
+            .any(|word| statement.contains(word))
+}

@@ -1,0 +1,127 @@
+//! Spare channels serve as extra writers wherever order cannot change the result.
+
+use std::time::Duration;
+
+use datax_testdb::Proxy;
+use serde_json::json;
+
+use crate::support::{Job, Outcome, Scene, eventually};
+
+const ONE_WRITER: &str = "finishes on one writer";
+
+fn in_order(scene: &Scene, columns: &str) -> Job {
+    scene
+        .job()
+        .channels(4)
+        .queries(&[format!("select {columns} from t order by seq")])
+        .writer(json!({"batchSize": 100}))
+}
+
+fn extra_writers(job: &Job) -> serde_json::Value {
+    job.plan()["groups"][0]["tasks"][0]["extraWriters"].clone()
+}
+
+#[test]
+fn one_query_feeds_all_channels_and_the_plan_stays_that_of_datax() {
+    for scene in Scene::both() {
+        scene.create("seq INT PRIMARY KEY, v TEXT");
+        scene.fill(5000, "n, MD5(CONCAT(n))");
+        let proxy = Proxy::start(&scene.target.address, Duration::ZERO).unwrap();
+        let job = in_order(&scene, "*")
+            .writer(json!({"session": ["set sql_mode = 'STRICT_ALL_TABLES'"]}));
+        assert_eq!(extra_writers(&job), 3);
+        job.command(&["plan"]).says("extra writers: 3");
+        let job = job.writing(json!({"jdbcUrl": scene.target.jdbc_url_at(&proxy.address)}));
+        job.run()
+            .counts(5000, 0)
+            .says("start [1] channels for [1] tasks")
+            .says(scene.path)
+            .never_says(ONE_WRITER);
+        // The check's, the plan's, and four writers.
+        assert_eq!(proxy.connections(), 2 + 4);
+        scene.assert_same("*");
+    }
+}
+
+#[test]
+fn the_first_row_for_a_key_stays() {
+    for scene in Scene::both() {
+        scene.create_unlike("seq INT, k INT", "seq INT, k INT PRIMARY KEY");
+        // Each batch opens with the key that closes the batch before, so it races to take it first.
+        scene.fill(3000, "n, IF(n % 100 = 0, n - 1, n)");
+        in_order(&scene, "*").tolerant().run().counts(3000, 29);
+        assert_eq!(scene.at_target("SELECT COUNT(*), SUM(seq = k) FROM t"), "2971|2970");
+    }
+}
+
+#[test]
+fn a_later_batch_that_blocks_an_earlier_one_gives_way() {
+    for scene in Scene::both() {
+        scene.create_unlike("seq INT, k INT", "seq INT, k INT PRIMARY KEY");
+        scene.fill(1000, "n, IF(n = 150, 99, n)");
+        // The first batch is held at its first row while the second takes key 99.
+        let mut blocker = scene.target.connect().unwrap();
+        blocker.run("BEGIN; INSERT INTO t VALUES (0, 0)").unwrap();
+        let child = in_order(&scene, "*").tolerant().start();
+        let mut watcher = scene.target.connect().unwrap();
+        watcher.run("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED").unwrap();
+        eventually("the second batch holds the key", || {
+            watcher.value("SELECT seq FROM t WHERE k = 99").unwrap() == "150"
+        });
+        drop(blocker);
+        Outcome::from(child).counts(1000, 1).says(ONE_WRITER);
+        assert_eq!(scene.at_target("SELECT COUNT(*), SUM(seq = k) FROM t"), "999|999");
+    }
+}
+
+#[test]
+fn ids_generated_midway_are_those_of_one_writer() {
+    for scene in Scene::both() {
+        scene.create_unlike("seq INT, id INT", "seq INT, id INT AUTO_INCREMENT PRIMARY KEY");
+        scene.fill(2000, "n, IF(n = 550, NULL, 1000 * (n + 1))");
+        in_order(&scene, "*").run().counts(2000, 0).says(ONE_WRITER);
+        assert_eq!(scene.at_target("SELECT id FROM t WHERE seq = 550"), "550001");
+    }
+}
+
+#[test]
+fn a_target_that_allows_few_connections_still_gets_every_row() {
+    let scene = Scene::loading();
+    scene.create("seq INT PRIMARY KEY");
+    scene.fill(2000, "n");
+    let user = crate::support::User::create(&scene.target, "ALL");
+    scene.at_target(&format!("ALTER USER {} WITH MAX_USER_CONNECTIONS 3", user.name));
+    in_order(&scene, "*").channels(8).writer(user.login()).run().counts(2000, 0).says(ONE_WRITER);
+    scene.assert_same("*");
+}
+
+#[test]
+fn where_order_matters_there_is_one_writer() {
+    let scene = Scene::loading();
+    scene.at_source("CREATE TABLE t (seq INT)");
+    let plain = "CREATE TABLE t (seq INT PRIMARY KEY, other INT)";
+    for (table, parameters, reason) in [
+        (plain, json!({"writeMode": "replace"}), "writeMode"),
+        (plain, json!({"writeMode": "update"}), "writeMode"),
+        (plain, json!({"writeMode": "insert ignore"}), "writeMode"),
+        (plain, json!({"session": ["set @n = 0"]}), "session"),
+        (plain, json!({"session": ["lock tables t write"]}), "session"),
+        ("CREATE TABLE t (seq INT) ENGINE = MyISAM", json!({}), "InnoDB"),
+        ("CREATE TABLE t (seq INT, id INT AUTO_INCREMENT KEY)", json!({}), "generates"),
+        (
+            "CREATE TABLE t (seq INT KEY, up INT, FOREIGN KEY (up) REFERENCES t (seq))",
+            json!({}),
+            "itself",
+        ),
+        (
+            "CREATE TABLE t (seq INT); CREATE TRIGGER r BEFORE INSERT ON t FOR EACH ROW SET @n = 1",
+            json!({}),
+            "triggers",
+        ),
+    ] {
+        scene.at_target(&format!("DROP TABLE IF EXISTS t; {table}"));
+        let job = in_order(&scene, "seq").writer(json!({"column": ["seq"]})).writer(parameters);
+        assert_eq!(extra_writers(&job), 0, "{table}");
+        job.command(&["plan"]).says("no extra writers, because").says(reason);
+    }
+}
