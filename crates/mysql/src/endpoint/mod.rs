@@ -27,6 +27,10 @@ const DEFAULT_PORT: u16 = 3306;
 /// A writer that stalls, or a slow query, must not make the other server drop its connection.
 const SERVER_PATIENCE_SECONDS: u32 = 48 * 3600;
 
+/// sqlx leaves Nagle's algorithm on, so closing a statement delays the next by 40 ms. They are
+/// closed this many at a time.
+pub const KEPT_STATEMENTS: usize = 64;
+
 #[derive(Clone)]
 pub struct Endpoint(Arc<Inner>);
 
@@ -154,7 +158,7 @@ impl Endpoint {
             .no_engine_substitution(false)
             .timezone(None)
             .set_names(false)
-            .statement_cache_capacity(0)
+            .statement_cache_capacity(KEPT_STATEMENTS)
             .disable_statement_logging();
         if let Some(password) = self.password() {
             options = options.password(password);

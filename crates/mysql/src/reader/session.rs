@@ -15,7 +15,7 @@ use super::cells::Decoder;
 use super::columns::Definition;
 use super::{ReadTask, Shared, result_settings};
 use crate::charsets::Collations;
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, KEPT_STATEMENTS};
 use crate::error::{DbError, DbResult};
 use crate::leash::Leash;
 use crate::link::{Purpose, patiently};
@@ -44,7 +44,10 @@ impl Session {
 
     async fn open(&mut self, task: &ReadTask, endpoint: &Endpoint) -> Result<Open> {
         let server = (task.connection, task.alternative);
-        if let Some(open) = self.idle.take_if(|open| open.server == server) {
+        if let Some(mut open) = self.idle.take_if(|open| open.server == server) {
+            if open.conn.cached_statements_size() >= KEPT_STATEMENTS {
+                open.leash.watch(open.conn.clear_cached_statements()).await?;
+            }
             return Ok(open);
         }
         self.close().await;

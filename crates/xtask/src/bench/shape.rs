@@ -158,9 +158,15 @@ impl Shape {
     pub fn prepare_target(self, target: &Database, seeded: &Database) -> Result<()> {
         let (mut client, from) = (target.connect()?, &seeded.name);
         for table in self.tables() {
-            client.run(&format!(
-                "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} LIKE {from}.{table}"
-            ))?;
+            // Making 500 tables anew would take far longer than any copy of them.
+            client.run(&match self {
+                Self::SmallTables => format!(
+                    "CREATE TABLE IF NOT EXISTS {table} LIKE {from}.{table}; DELETE FROM {table}"
+                ),
+                _ => format!(
+                    "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} LIKE {from}.{table}"
+                ),
+            })?;
         }
         let stale = |condition: &str| {
             format!(
