@@ -37,8 +37,8 @@ fn keys_of_all_ordered_types_split_exactly_and_evenly() {
             "CHAR(8) CHARACTER SET latin1 COLLATE latin1_german2_ci",
             "CONCAT(ELT(1 + n % 4, 'ä', 'ae', 'Z', 'ö'), n)",
         ),
-        ("VARCHAR(20) CHARACTER SET utf16", "MD5(n)"),
-        ("VARBINARY(16)", "UNHEX(MD5(n))"),
+        ("VARCHAR(20) CHARACTER SET utf16", "LEFT(SHA2(n, 256), 20)"),
+        ("VARBINARY(16)", "UNHEX(LEFT(SHA2(n, 256), 32))"),
         ("DATE", "IF(n % 50 = 1, '0000-00-00', '2024-01-01' + INTERVAL n DAY)"),
         ("DATETIME(6)", "'2024-01-01' + INTERVAL n MICROSECOND"),
         ("TIMESTAMP(3) NULL", "'2024-01-01' + INTERVAL n * 100001000 MICROSECOND"),
@@ -86,7 +86,7 @@ fn a_zero_date_in_a_not_null_key_is_copied_once() {
 fn long_text_keys_with_a_common_start_are_copied_once() {
     let scene = Scene::loading();
     scene.create("id INT, k TEXT");
-    scene.fill(300, "n, CONCAT(REPEAT('a', n % 3 * 1000), MD5(n))");
+    scene.fill(300, "n, CONCAT(REPEAT('a', n % 3 * 1000), MD5(CONCAT(n)))");
     scene
         .job()
         .channels(3)

@@ -169,7 +169,10 @@ fn conversions_give_the_exact_value_or_a_dirty_record() {
         ("FLOAT", "1.1", "DOUBLE", "v", "1.100000023841858"),
     ];
     for scene in Scene::both() {
+        // MariaDB's JSON is a text column, where the server refuses a byte that it cannot map.
+        let json_is_text = scene.at_target("SELECT VERSION()").contains("MariaDB");
         for (from, value, to, shown, expected) in cases {
+            let expected = if to == "JSON" && json_is_text { "" } else { expected };
             scene.create_unlike(&format!("v {from}"), &format!("v {to}"));
             scene.at_source(&format!("INSERT INTO t VALUES ({value})"));
             scene.job().tolerant().run().counts(1, usize::from(expected.is_empty()));
