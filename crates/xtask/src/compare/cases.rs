@@ -74,9 +74,12 @@ pub fn built_in(only: &str) -> Result<Vec<Case>> {
         let stored: HashMap<String, Vec<Stored>> =
             toml::from_str(&workspace::read(&format!("tests/cases/{file}.toml"))?)?;
         for case in stored.into_values().flatten().filter(|case| case.name.contains(only)) {
+            // A case may use both databases, though its job names only one.
+            let setup =
+                format!("CREATE DATABASE src; CREATE DATABASE dst; USE src; {}", fill(&case.setup));
             cases.push(Case {
                 job: parse(&fill(&case.job), &Variables::default())?,
-                setups: [fill(&case.setup), fill(&case.setup)],
+                setups: [setup.clone(), setup],
                 has_target_setup: false,
                 known_difference: Some(case.java).filter(|verdict| verdict != "same"),
                 name: case.name,
