@@ -47,6 +47,7 @@ pub struct Tools {
     pub datax_home: Option<PathBuf>,
     /// The server's own clients first, then PATH.
     pub search_path: std::ffi::OsString,
+    pub has_local_infile: bool,
 }
 
 impl Contender {
@@ -71,6 +72,9 @@ impl Contender {
         let programs: &[&str] = match (self, shape) {
             (Self::Java, _) if tools.datax_home.is_none() => {
                 return Some("give --datax-home".to_owned());
+            }
+            (Self::DataxRs | Self::Mysqlsh, _) if !tools.has_local_infile => {
+                return Some("local_infile is off on the target".to_owned());
             }
             (Self::Floor | Self::Mysqldump | Self::Mydumper | Self::Mysqlsh, Shape::Dirty) => {
                 return Some("cannot set bad rows aside".to_owned());
@@ -112,7 +116,15 @@ impl Contender {
             [("FROM", copy.from, copy.source), ("TO", copy.to, copy.target)]
         {
             let values = [
-                ("HOST", &address.host),
+                // For `localhost` these clients would take the default socket, which may be another server's.
+                (
+                    "HOST",
+                    &if address.host == "localhost" {
+                        "127.0.0.1".to_owned()
+                    } else {
+                        address.host.clone()
+                    },
+                ),
                 ("PORT", &address.port.to_string()),
                 ("USER", &address.user),
                 ("PASSWORD", &address.password),
@@ -157,9 +169,11 @@ impl Contender {
         let login = |side| format!(r#"-h "${side}_HOST" -P "${side}_PORT" -u "${side}_USER""#);
         let (from, to, threads) = (login("FROM"), login("TO"), copy.channels);
         match self {
+            // By default the dump would change the target's GTID state.
             Self::Mysqldump => format!(
-                r#"plain="--ssl-mode=DISABLED --get-server-public-key"; case $(mysql --version) in *MariaDB*) plain=--skip-ssl;; esac
-                MYSQL_PWD=$FROM_PASSWORD mysqldump --no-defaults {from} $plain --single-transaction --no-create-info --no-tablespaces \
+                r#"plain="--ssl-mode=DISABLED --get-server-public-key"; gtids=--set-gtid-purged=OFF
+                case $(mysql --version) in *MariaDB*) plain=--skip-ssl; gtids=;; esac
+                MYSQL_PWD=$FROM_PASSWORD mysqldump --no-defaults {from} $plain $gtids --single-transaction --no-create-info --no-tablespaces \
                     --skip-triggers --default-character-set=utf8mb4 {} "$FROM_DB" |
                 MYSQL_PWD=$TO_PASSWORD mysql --no-defaults {to} $plain --binary-mode --default-character-set=utf8mb4 "$TO_DB""#,
                 if copy.shape == Shape::Upsert { "--replace" } else { "" }

@@ -10,9 +10,11 @@ mod results;
 mod shape;
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use datax_testdb::{Database, Proxy, Server, Wanted};
 use serde::Serialize;
@@ -42,8 +44,8 @@ pub struct Options {
     all_shapes: bool,
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
     rounds: u64,
-    /// The settings of throwaway servers
-    #[arg(long, value_delimiter = ',', default_value = "tuned")]
+    /// The settings of throwaway servers [default: tuned]
+    #[arg(long, value_delimiter = ',')]
     settings: Vec<Settings>,
     /// Milliseconds added to each round trip to either server
     #[arg(long, value_delimiter = ',', default_value = "0")]
@@ -80,14 +82,25 @@ struct Arena<'a> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let binary = workspace::release_binary()?;
     let datax_home = options.datax_home.as_ref().map(std::path::absolute).transpose()?;
     let wanted = options.servers.wanted()?;
     let is_given = wanted.iter().any(|server| matches!(server, Wanted::Given(_)));
     let shapes = if options.all_shapes { Shape::value_variants() } else { &options.shape };
     let out = options.out.clone().unwrap_or_else(|| workspace::root().join("target/bench"));
+    let all_settings = match (is_given, &options.settings[..]) {
+        (true, []) => &[Settings::Given],
+        (true, _) => bail!("--settings is for throwaway servers; a given server stays as it is"),
+        (false, []) => &[Settings::Tuned],
+        (false, chosen) => chosen,
+    };
+    if let Some(launcher) = datax_home.as_ref().map(|home| home.join("bin/datax.py")) {
+        ensure!(launcher.is_file(), "{} is missing; correct --datax-home", launcher.display());
+    }
+    std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
+    let binary = workspace::release_binary()?;
+    let is_stopped = stop_on_signals()?;
     let mut scenarios = Vec::new();
-    for &settings in if is_given { &[Settings::Given][..] } else { &options.settings } {
+    for &settings in all_settings {
         let tuning: &[&str] = if settings == Settings::Tuned {
             &["--innodb-buffer-pool-size=4G", "--skip-log-bin"]
         } else {
@@ -99,7 +112,13 @@ pub fn run(options: &Options) -> Result<()> {
         let search_path = std::env::join_paths(
             source.binary_directory().into_iter().chain(std::env::split_paths(&path)),
         )?;
-        let tools = Tools { binary: binary.clone(), datax_home: datax_home.clone(), search_path };
+        let has_local_infile = target.connect()?.value("SELECT @@local_infile + 0")? == "1";
+        let tools = Tools {
+            binary: binary.clone(),
+            datax_home: datax_home.clone(),
+            search_path,
+            has_local_infile,
+        };
         for (&shape, &asked) in
             shapes.iter().flat_map(|shape| options.rows.iter().map(move |rows| (shape, rows)))
         {
@@ -113,7 +132,7 @@ pub fn run(options: &Options) -> Result<()> {
             {
                 let mut scenario =
                     Scenario { shape, rows, channels, settings, delay_ms, entries: Vec::new() };
-                arena.compete(&mut scenario, options, &tools)?;
+                arena.compete(&mut scenario, options, &tools, &is_stopped)?;
                 println!("\n{}", scenario.table());
                 scenarios.push(scenario);
                 results::save(&scenarios, &out)?;
@@ -127,6 +146,16 @@ pub fn run(options: &Options) -> Result<()> {
         .filter(|entry| entry.contender.is_ours());
     ensure!(ours.into_iter().all(Entry::is_exact), "a copy by datax-rs failed or was not exact");
     Ok(())
+}
+
+/// The first signal lets the run drop its databases; a second ends it at once.
+fn stop_on_signals() -> Result<Arc<AtomicBool>> {
+    let is_stopped = Arc::new(AtomicBool::new(false));
+    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_stopped))?;
+        signal_hook::flag::register(signal, Arc::clone(&is_stopped))?;
+    }
+    Ok(is_stopped)
 }
 
 impl<'a> Arena<'a> {
@@ -143,13 +172,20 @@ impl<'a> Arena<'a> {
         Ok(Self { servers, source, seeded, target, expected })
     }
 
-    fn compete(&self, scenario: &mut Scenario, options: &Options, tools: &Tools) -> Result<()> {
+    fn compete(
+        &self,
+        scenario: &mut Scenario,
+        options: &Options,
+        tools: &Tools,
+        is_stopped: &AtomicBool,
+    ) -> Result<()> {
         let (shape, rows, channels) = (scenario.shape, scenario.rows, scenario.channels);
         let contenders =
             if options.only.is_empty() { Contender::value_variants() } else { &options.only };
         let entry = |&contender: &Contender| Entry {
             contender,
             absent: contender.obstacle(shape, tools),
+            has_failed: false,
             samples: Vec::new(),
         };
         scenario.entries = contenders.iter().map(entry).collect();
@@ -183,6 +219,7 @@ impl<'a> Arena<'a> {
                     Some(command) => measure::run_client(command, scratch.path()),
                     None => floor::copy(&floor, &self.target).map(|()| Sample::default()),
                 });
+                ensure!(!is_stopped.load(Ordering::Relaxed), "stopped by a signal");
                 match measured {
                     Ok(sample) => {
                         eprintln!(
@@ -194,7 +231,9 @@ impl<'a> Arena<'a> {
                             == self.expected;
                         entry.samples.push(Sample { exact, ..sample });
                     }
-                    Err(error) => entry.absent = Some(format!("{error:#}")),
+                    Err(error) => {
+                        (entry.absent, entry.has_failed) = (Some(format!("{error:#}")), true)
+                    }
                 }
             }
         }

@@ -25,12 +25,13 @@ pub struct Entry {
     pub contender: Contender,
     /// Why it did not run, or how it failed.
     pub absent: Option<String>,
+    pub has_failed: bool,
     pub samples: Vec<Sample>,
 }
 
 impl Entry {
     pub fn is_exact(&self) -> bool {
-        self.absent.is_none() && self.samples.iter().all(|sample| sample.exact)
+        !self.has_failed && self.samples.iter().all(|sample| sample.exact)
     }
 
     fn sorted(&self, figure: fn(&Sample) -> Option<f64>) -> Vec<f64> {
@@ -75,16 +76,15 @@ impl Scenario {
 
     /// Medians, in Markdown.
     pub fn table(&self) -> String {
-        let floor = self
-            .entries
-            .iter()
-            .find(|entry| entry.contender == Contender::Floor)
-            .and_then(Entry::seconds);
+        let [floor, ours] = [Contender::Floor, Contender::DataxRs].map(|contender| {
+            self.entries.iter().find(|entry| entry.contender == contender).and_then(Entry::seconds)
+        });
         let headings = [
             "Method",
             "Wall s",
             "Spread s",
             "Over floor",
+            "Over ours",
             "Rows/s",
             "Client CPU s",
             "Server CPU s",
@@ -108,6 +108,7 @@ impl Scenario {
                 seconds_text(seconds),
                 format!("{}-{}", seconds_text(least), seconds_text(most)),
                 show(floor.map(|floor| seconds / floor), 2),
+                show(ours.map(|ours| seconds / ours), 2),
                 show(Some(self.rows as f64 / seconds), 0),
                 show(entry.median(|sample| sample.client_cpu_seconds), 2),
                 show(entry.median(|sample| sample.server_cpu_seconds), 1),
@@ -115,10 +116,10 @@ impl Scenario {
                 if entry.is_exact() { "yes" } else { "NO" }.to_owned(),
             ]);
         }
-        let widths: [usize; 9] =
+        let widths: [usize; 10] =
             std::array::from_fn(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0));
         rows.insert(1, widths.map(|width| "-".repeat(width)));
-        let line = |row: &[String; 9]| {
+        let line = |row: &[String; 10]| {
             row.iter()
                 .zip(widths)
                 .map(|(cell, width)| format!("| {cell:width$} "))

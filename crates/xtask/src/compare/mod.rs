@@ -56,6 +56,7 @@ pub fn run(options: &Options) -> Result<()> {
             &[
                 "--local-infile=1",
                 "--skip-log-bin",
+                "--character-set-server=utf8mb4",
                 "--innodb-flush-log-at-trx-commit=2",
                 &listening,
             ],
