@@ -125,3 +125,33 @@ fn where_order_matters_there_is_one_writer() {
         job.command(&["plan"]).says("no extra writers, because").says(reason);
     }
 }
+
+#[test]
+fn dirty_rows_do_not_make_the_writers_block_each_other() {
+    for scene in Scene::both() {
+        scene.create_unlike("seq INT, v INT", "seq INT PRIMARY KEY, v INT NOT NULL");
+        scene.fill(10_000, "n, NULLIF(n % 100, 50)");
+        let job = in_order(&scene, "*").writer(json!({"batchSize": 1000})).tolerant();
+        job.run().counts(10_000, 100).never_says(ONE_WRITER);
+    }
+}
+
+#[test]
+fn no_batch_commits_after_the_one_that_exceeds_the_error_limit() {
+    let scene = Scene::loading();
+    scene.create_unlike("seq INT, v INT", "seq INT PRIMARY KEY, v INT NOT NULL");
+    scene.fill(3000, "n, NULLIF(n, 1050)");
+    in_order(&scene, "*").channels(8).run().fails().says("errorLimit");
+    assert_eq!(scene.at_target("SELECT COUNT(*), MAX(seq) FROM t"), "1099|1099");
+}
+
+#[test]
+fn a_hidden_generated_key_counts_as_a_generated_id() {
+    let scene = Scene::loading();
+    scene.at_source("CREATE TABLE t (seq INT)");
+    scene.fill(1000, "n");
+    scene.at_target("SET sql_generate_invisible_primary_key = ON; CREATE TABLE t (seq INT)");
+    let hidden = "set show_gipk_in_create_table_and_information_schema = OFF";
+    in_order(&scene, "seq").writer(json!({"session": [hidden]})).run().counts(1000, 0);
+    assert_eq!(scene.at_target("SELECT SUM(my_row_id = seq + 1) FROM t"), "1000");
+}

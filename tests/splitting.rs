@@ -156,3 +156,16 @@ fn large_skewed_and_sparse_ids_split_evenly() {
         scene.at_target("DROP TABLE t");
     }
 }
+
+#[test]
+fn ranges_are_even_in_the_rows_that_where_selects() {
+    let scene = Scene::loading();
+    scene.create("id INT PRIMARY KEY, day INT");
+    scene.fill(60_000, "n, n = 0 OR n > 57000");
+    for filter in ["id = 0 or id > 57000", "day = 1"] {
+        let job = scene.job().channels(2).reader(json!({"splitPk": "id", "where": filter}));
+        let sizes = task_sizes(&scene, &job);
+        assert_eq!(sizes.iter().sum::<usize>(), 3000);
+        assert!(sizes.iter().all(|&size| size < 600), "{filter}: {sizes:?}");
+    }
+}

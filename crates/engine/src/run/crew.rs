@@ -164,7 +164,8 @@ impl Crew<'_> {
                 () = tokio::time::sleep(LEAST_PATIENCE + own_time * PATIENCE_FACTOR) => return false,
             }
         }
-        true
+        // The commit before may have been the one that exceeded errorLimit.
+        !self.delivery.cancel.is_cancelled()
     }
 
     fn disband(&self, reason: &str) {

@@ -9,6 +9,9 @@ use crate::link::{Link, Purpose};
 use crate::sql::KEEP_LITERALS;
 
 const MANY_TABLES: usize = 10;
+/// A server may hide a key that it generates, and generated ids decide the write path.
+const SHOW_GENERATED_KEYS: &str =
+    "/*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
 
 pub struct Connection {
     pub link: Link,
@@ -31,18 +34,30 @@ impl Connection {
     pub async fn open(config: &Config, endpoint: &Endpoint, purpose: Purpose) -> Result<Self> {
         let mut link = connect_as_jdbc(endpoint).await?;
         link.run_session(&config.key("session"), &config.session, purpose).await?;
-        link.run(&format!("SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, {KEEP_LITERALS}")).await?;
-        let (max_packet, sql_mode, local_infile, logs_statements, lock_mode): (usize, String, bool, bool, u8) = link
+        link.run(&format!(
+            "SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, \
+             {KEEP_LITERALS} {SHOW_GENERATED_KEYS}"
+        ))
+        .await?;
+        let (max_packet, sql_mode, local_infile, log_format, lock_mode): (usize, String, bool, String, u8) = link
             .row(
                 "SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
-                 @@log_bin AND @@sql_log_bin AND @@binlog_format = 'STATEMENT', @@innodb_autoinc_lock_mode",
+                 IF(@@log_bin AND @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode",
             )
             .await?;
+        // Under REPEATABLE READ a refused row leaves gap locks, on which other writers deadlock.
+        let mut own_settings = config.session.iter().chain(&endpoint.options().session_variables);
+        if purpose == Purpose::Working
+            && matches!(log_format.as_str(), "ROW" | "NONE")
+            && !own_settings.any(|text| text.to_lowercase().contains("isolation"))
+        {
+            link.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+        }
         let has_mode = |wanted: &str| sql_mode.split(',').any(|mode| mode == wanted);
         let obstacles = [
             (!local_infile, "local_infile is off on the target"),
             (!endpoint.options().allow_load_data, "jdbcUrl sets allowLoadLocalInfile=false"),
-            (logs_statements, "the binary log is in statement format"),
+            (log_format == "STATEMENT", "the binary log is in statement format"),
             (has_mode("EMPTY_STRING_IS_NULL"), "sql_mode has EMPTY_STRING_IS_NULL"),
         ];
         let rules = SessionRules {

@@ -8,6 +8,7 @@ use mysql_async::Row;
 
 use super::Key;
 use crate::link::Link;
+use crate::sql::column_name;
 
 /// A piece may hold this fraction of a range's rows.
 const PIECES_PER_RANGE: u64 = 2;
@@ -25,6 +26,19 @@ struct Piece {
     start: i128,
     end: i128,
     rows: u64,
+}
+
+/// The estimates ignore `where`, so it may do no more than narrow the key's span.
+pub fn suits(key: &Key<'_>) -> bool {
+    let filter = key.query.filter.as_deref().unwrap_or_default().to_lowercase();
+    let name = column_name(&key.sql).to_lowercase();
+    let only_narrows = |word: &str| {
+        word == name
+            || ["and", "between"].contains(&word)
+            || word.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    filter.split(|c: char| !c.is_alphanumeric() && c != '_').all(only_narrows)
+        && !filter.contains(['|', '%', '&', '!'])
 }
 
 /// `None` if no index serves the key, or the server gives no estimates.

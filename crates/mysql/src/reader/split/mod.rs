@@ -67,8 +67,8 @@ pub async fn by_key(
     };
     let estimated = match span {
         _ if ranges < 2 => Some(Vec::new()),
-        Some(span) => estimate::bounds(link, &key, span, ranges).await,
-        None => None,
+        Some(span) if estimate::suits(&key) => estimate::bounds(link, &key, span, ranges).await,
+        _ => None,
     };
     let bounds = match estimated {
         Some(bounds) => bounds,
