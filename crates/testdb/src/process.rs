@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::provider::run;
 use crate::{Address, Flavour};
@@ -86,11 +86,11 @@ impl Process {
         if std::os::unix::fs::MetadataExt::uid(&fs::metadata(&directory)?) == 0 {
             arguments.push("--user=root".to_owned());
         }
-        if flavour == Flavour::MariaDb {
-            run(Command::new("mariadb-install-db").args(&arguments).arg("--skip-test-db"))?;
-        } else {
-            run(Command::new(&binary).args(&arguments).arg("--initialize-insecure"))?;
-        }
+        let (installer, option) = match flavour {
+            Flavour::MariaDb => (Path::new("mariadb-install-db"), "--skip-test-db"),
+            _ => (binary.as_path(), "--initialize-insecure"),
+        };
+        initialize(installer, &[&arguments[..], &[option.to_owned()]].concat(), &directory)?;
         let Address { user, password, port, .. } = address;
         fs::write(
             path("login.sql"),
@@ -132,6 +132,15 @@ impl Drop for Process {
     }
 }
 
+/// The watchdog must know this process too: one that loses its directory spins for ever.
+fn initialize(installer: &Path, arguments: &[String], directory: &Path) -> Result<()> {
+    let status = spawn(installer, arguments, directory)?.wait()?;
+    let _ = fs::remove_file(directory.join("pid"));
+    let log = || fs::read_to_string(directory.join("log")).unwrap_or_default();
+    ensure!(status.success(), "{} failed:\n{}", installer.display(), log());
+    Ok(())
+}
+
 fn spawn(binary: &Path, arguments: &[String], directory: &Path) -> Result<Child> {
     let log = File::create(directory.join("log"))?;
     let mut command = Command::new(binary);
@@ -141,4 +150,20 @@ fn spawn(binary: &Path, arguments: &[String], directory: &Path) -> Result<Child>
     // The server writes this too, but only once it is up.
     fs::write(directory.join("pid"), child.id().to_string())?;
     Ok(child)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_installer_is_on_record_for_the_watchdog_only_while_it_runs() {
+        let directory = tempfile::tempdir().unwrap();
+        let record = directory.path().join("pid");
+        let script =
+            r#"for _ in $(seq 100); do [ "$(cat "$0")" = $$ ] && exit; sleep 0.1; done; false"#;
+        let arguments = ["-c", script, record.to_str().unwrap()].map(str::to_owned);
+        initialize(Path::new("sh"), &arguments, directory.path()).unwrap();
+        assert!(!record.exists());
+    }
 }
