@@ -19,6 +19,8 @@ pub struct Sample {
     pub client_cpu_seconds: Option<f64>,
     pub server_cpu_seconds: Option<f64>,
     pub peak_memory_mb: Option<f64>,
+    /// The part of this machine's CPU time that its hypervisor gave to others.
+    pub stolen_share: Option<f64>,
     pub exact: bool,
 }
 
@@ -26,12 +28,14 @@ pub struct Sample {
 pub fn measure(servers: &[&Server], work: impl FnOnce() -> Result<Sample>) -> Result<Sample> {
     let server_cpu =
         || servers.iter().map(|server| cpu_seconds(server.process_id()?)).sum::<Option<f64>>();
-    let (cpu_before, started) = (server_cpu(), Instant::now());
+    let machine_times = || std::fs::read_to_string("/proc/stat").unwrap_or_default();
+    let (times_before, cpu_before, started) = (machine_times(), server_cpu(), Instant::now());
     let client = work()?;
     let wall_seconds = started.elapsed().as_secs_f64();
     Ok(Sample {
         wall_seconds,
         server_cpu_seconds: server_cpu().zip(cpu_before).map(|(after, before)| after - before),
+        stolen_share: stolen_share(&times_before, &machine_times()),
         ..client
     })
 }
@@ -59,4 +63,29 @@ fn cpu_seconds(process: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
     let user_and_system = status.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
     user_and_system.map(|ticks| Some(ticks.parse::<f64>().ok()? / TICKS_PER_SECOND)).sum()
+}
+
+/// From two readings of `/proc/stat`, whose first line has steal as its eighth figure.
+fn stolen_share(before: &str, after: &str) -> Option<f64> {
+    let ticks = |text: &str| -> Option<Vec<f64>> {
+        text.split_whitespace().skip(1).take(8).map(|figure| figure.parse().ok()).collect()
+    };
+    let (before, after) = (ticks(before)?, ticks(after)?);
+    let total = after.iter().sum::<f64>() - before.iter().sum::<f64>();
+    let stolen = after.get(7)? - before.get(7)?;
+    (total > 0.0).then(|| stolen / total)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steal_is_a_share_of_the_time_between_two_readings() {
+        let before = "cpu  100 0 50 800 10 0 5 35 7 0\ncpu0 1 2 3";
+        let after = "cpu  200 0 80 820 10 0 5 85 9 0\ncpu0 4 5 6";
+        assert_eq!(stolen_share(before, after), Some(0.25));
+        assert_eq!(stolen_share(before, before), None);
+        assert_eq!(stolen_share("", ""), None);
+    }
 }

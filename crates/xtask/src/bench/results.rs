@@ -10,6 +10,9 @@ use super::contender::Contender;
 use super::measure::Sample;
 use super::shape::Shape;
 
+/// Above this share of stolen CPU time, a run's wall time says more of the host than of the copy.
+const DISTURBING_STEAL: f64 = 0.05;
+
 #[derive(Serialize)]
 pub struct Scenario {
     pub shape: Shape,
@@ -115,6 +118,14 @@ impl Scenario {
                 show(entry.sorted(|sample| sample.peak_memory_mb).last().copied(), 0),
                 if entry.is_exact() { "yes" } else { "NO" }.to_owned(),
             ]);
+        }
+        let samples = self.entries.iter().flat_map(|entry| &entry.samples);
+        let stolen = samples.filter_map(|sample| sample.stolen_share).fold(0.0, f64::max);
+        if stolen > DISTURBING_STEAL {
+            notes += &format!(
+                "The hypervisor took up to {:.0}% of a run's CPU time; repeat on a quiet host.\n",
+                stolen * 100.0
+            );
         }
         let widths: [usize; 10] =
             std::array::from_fn(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0));
