@@ -33,7 +33,7 @@ pub fn find(flavour: Flavour, needs_binary: bool) -> Result<Provider> {
     }
     if flavour == Flavour::MariaDb {
         bail!(
-            "no way to run {flavour}: install it (apt install mariadb-server-core, or brew install mariadb@10.11), or start Docker"
+            "no way to run {flavour}: install it (apt install mariadb-server-core mariadb-client-core, or brew install mariadb@10.11), or start Docker"
         );
     }
     if which::which("micromamba").is_err() {
