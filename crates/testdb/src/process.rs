@@ -122,7 +122,7 @@ impl Process {
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(self.directory.join("log")).unwrap_or_default()
+        read_log(&self.directory)
     }
 }
 
@@ -136,9 +136,12 @@ impl Drop for Process {
 fn initialize(installer: &Path, arguments: &[String], directory: &Path) -> Result<()> {
     let status = spawn(installer, arguments, directory)?.wait()?;
     let _ = fs::remove_file(directory.join("pid"));
-    let log = || fs::read_to_string(directory.join("log")).unwrap_or_default();
-    ensure!(status.success(), "{} failed:\n{}", installer.display(), log());
+    ensure!(status.success(), "{} failed:\n{}", installer.display(), read_log(directory));
     Ok(())
+}
+
+fn read_log(directory: &Path) -> String {
+    fs::read_to_string(directory.join("log")).unwrap_or_default()
 }
 
 fn spawn(binary: &Path, arguments: &[String], directory: &Path) -> Result<Child> {
