@@ -2,8 +2,12 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|rest: &str| {
-    if let Ok(url) = datax_mysql::JdbcUrl::parse(&format!("jdbc:mysql://{rest}password=\u{e000}")) {
-        let logged = format!("{:?}{}", url.hosts, url.database.unwrap_or_default());
-        assert!(!url.hosts.is_empty() && !logged.ends_with('\u{e000}'));
-    }
+    let logged = |password: char| {
+        let url =
+            datax_mysql::JdbcUrl::parse(&format!("jdbc:mysql://{rest}password={password}")).ok()?;
+        assert!(!url.hosts.is_empty());
+        Some((url.hosts, url.database))
+    };
+    // Searching for one marker would also find the input's own copy of it.
+    assert_eq!(logged('a'), logged('b'));
 });
