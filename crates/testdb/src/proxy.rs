@@ -21,15 +21,29 @@ pub enum Fault {
     Cut,
     /// Nothing more passes, and neither end is told.
     Silence,
+    /// Only the client sees it close, so the server keeps its locks. Goes with `ToServer`.
+    Strand,
+    /// It is cut, and new connections are refused for this long.
+    Outage(Duration),
+    /// Nothing passes for this long.
+    Stall(Duration),
+    /// It is cut before the first COMMIT after the chosen byte. Goes with `ToServer`.
+    LoseCommit,
+    /// As that, but the server gets the COMMIT, and only its reply is lost.
+    LoseCommitReply,
 }
+
+/// A COM_QUERY packet ends so, with or without query attributes.
+const COMMIT: &[u8] = b"COMMIT";
 
 pub struct Proxy {
     pub address: Address,
     state: Arc<Mutex<State>>,
 }
 
-#[derive(Default)]
 struct State {
+    server: Address,
+    refuses_until: Instant,
     bytes: [u64; 2],
     connections: usize,
     armed: Option<(Direction, u64, Fault)>,
@@ -49,12 +63,21 @@ impl Proxy {
             port: listener.local_addr()?.port(),
             ..server.clone()
         };
-        let state = Arc::new(Mutex::new(State::default()));
-        let (server, shared) = (server.clone(), Arc::clone(&state));
+        let state = Arc::new(Mutex::new(State {
+            server: server.clone(),
+            refuses_until: Instant::now(),
+            bytes: [0; 2],
+            connections: 0,
+            armed: None,
+            stopped: false,
+        }));
+        let shared = Arc::clone(&state);
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !lock(&shared).stopped) {
-                let (server, state) = (server.clone(), Arc::clone(&shared));
-                thread::spawn(move || relay(&client, &server, delay, &state));
+                let state = Arc::clone(&shared);
+                if lock(&state).refuses_until <= Instant::now() {
+                    thread::spawn(move || relay(&client, delay, &state));
+                }
             }
         });
         Ok(Self { address, state })
@@ -68,6 +91,16 @@ impl Proxy {
 
     pub fn has_injected(&self) -> bool {
         lock(&self.state).armed.is_none()
+    }
+
+    /// Says whether a fault was still to come.
+    pub fn disarm(&self) -> bool {
+        lock(&self.state).armed.take().is_some()
+    }
+
+    /// Leads new connections to another server, as a failover would.
+    pub fn redirect(&self, server: &Address) {
+        lock(&self.state).server = server.clone();
     }
 
     pub fn bytes(&self, direction: Direction) -> u64 {
@@ -88,12 +121,8 @@ impl Drop for Proxy {
     }
 }
 
-fn relay(
-    client: &TcpStream,
-    server: &Address,
-    delay: Duration,
-    state: &Mutex<State>,
-) -> io::Result<()> {
+fn relay(client: &TcpStream, delay: Duration, state: &Mutex<State>) -> io::Result<()> {
+    let server = lock(state).server.clone();
     let server = &TcpStream::connect((server.host.as_str(), server.port))?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     lock(state).connections += 1;
@@ -111,7 +140,7 @@ fn pump(
     delay: Duration,
     state: &Mutex<State>,
 ) {
-    thread::scope(|scope| {
+    let is_stranded = thread::scope(|scope| {
         // Bytes in flight wait side by side, as on a long wire, so delay does not cap throughput.
         let (wire, arrivals) = mpsc::sync_channel::<(Instant, Vec<u8>)>(256);
         scope.spawn(move || {
@@ -124,29 +153,53 @@ fn pump(
         });
         let (mut buffer, mut silent) = (vec![0; 64 << 10], false);
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            let (length, fault) =
-                if silent { (0, None) } else { lock(state).pass(direction, length) };
+            let chunk = &buffer[..length];
+            let (passing, fault) =
+                if silent { (0, None) } else { lock(state).pass(direction, chunk) };
+            match fault {
+                Some(Fault::Stall(time)) => thread::sleep(time),
+                Some(Fault::LoseCommitReply) => _ = from.shutdown(Shutdown::Both),
+                _ => {}
+            }
             let passed = if delay.is_zero() {
-                to.write_all(&buffer[..length]).is_ok()
+                to.write_all(&chunk[..passing]).is_ok()
             } else {
-                wire.send((Instant::now() + delay, buffer[..length].to_vec())).is_ok()
+                wire.send((Instant::now() + delay, chunk[..passing].to_vec())).is_ok()
             };
-            silent |= fault == Some(Fault::Silence);
-            if !passed || fault == Some(Fault::Cut) {
-                break;
+            match fault {
+                Some(Fault::Silence) => silent = true,
+                Some(Fault::Strand | Fault::LoseCommitReply) => return true,
+                Some(Fault::Cut | Fault::Outage(_) | Fault::LoseCommit) => break,
+                _ if !passed => break,
+                _ => {}
             }
         }
+        false
     });
-    let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
+    let _ = from.shutdown(Shutdown::Both);
+    if !is_stranded {
+        let _ = to.shutdown(Shutdown::Both);
+    }
 }
 
 impl State {
-    /// How many of `length` bytes pass, and the fault that follows them.
-    fn pass(&mut self, direction: Direction, length: usize) -> (usize, Option<Fault>) {
+    /// How many bytes of the chunk pass, and the fault that comes with them.
+    fn pass(&mut self, direction: Direction, chunk: &[u8]) -> (usize, Option<Fault>) {
         let before = self.bytes[direction as usize];
-        let due =
-            self.armed.take_if(|(way, at, _)| *way == direction && *at < before + length as u64);
-        let length = due.map_or(length, |(_, at, _)| at.saturating_sub(before) as usize);
+        let due = self.armed.take_if(|(way, at, fault)| {
+            let awaits_commit = matches!(fault, Fault::LoseCommit | Fault::LoseCommitReply);
+            *way == direction
+                && *at < before + chunk.len() as u64
+                && (!awaits_commit || chunk.ends_with(COMMIT))
+        });
+        let length = match due {
+            None | Some((.., Fault::Stall(_) | Fault::LoseCommitReply)) => chunk.len(),
+            Some((.., Fault::LoseCommit)) => 0,
+            Some((_, at, _)) => at.saturating_sub(before) as usize,
+        };
+        if let Some((.., Fault::Outage(time))) = due {
+            self.refuses_until = Instant::now() + time;
+        }
         self.bytes[direction as usize] += length as u64;
         (length, due.map(|(.., fault)| fault))
     }
