@@ -1,10 +1,8 @@
 //! What is not a row's fault stops the job, loudly and before it does harm.
 
-use std::process::Command;
-
 use serde_json::json;
 
-use crate::support::{Job, Outcome, Scene, User, eventually};
+use crate::support::{Job, Outcome, Scene, User, eventually, signal};
 
 fn scene_with_old_row() -> (Scene, Job) {
     let scene = Scene::loading();
@@ -134,7 +132,7 @@ fn a_dropped_table_makes_no_row_dirty() {
 }
 
 #[test]
-fn a_lost_connection_makes_no_row_dirty() {
+fn a_writer_that_is_killed_while_idle_connects_again() {
     for scene in Scene::both() {
         let (child, holder) = paused_job(&scene);
         let others = "SELECT ID FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID()";
@@ -143,7 +141,8 @@ fn a_lost_connection_makes_no_row_dirty() {
             .lines()
             .for_each(|id| drop(scene.target.run(&format!("KILL {id}"))));
         drop(holder);
-        Outcome::from(child).fails().says("writing to t").says("Error 0 records");
+        Outcome::from(child).counts(2, 0);
+        assert_eq!(scene.at_target("SELECT id FROM t ORDER BY id"), "1\n2");
     }
 }
 
@@ -151,28 +150,8 @@ fn a_lost_connection_makes_no_row_dirty() {
 fn a_signal_stops_the_job_and_its_queries() {
     let scene = Scene::loading();
     let (child, _holder) = paused_job(&scene);
-    assert!(
-        Command::new("kill").args(["-TERM", &child.id().to_string()]).status().unwrap().success()
-    );
+    signal(&child, "TERM");
     Outcome::from(child).exits(143).says("Total 1 records");
     let waiting = "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'User lock'";
     eventually("the query is killed", || scene.at_source(waiting) == "0");
-}
-
-#[test]
-fn a_lock_wait_timeout_is_retried_not_dirty() {
-    for scene in Scene::both() {
-        scene.create("id INT PRIMARY KEY");
-        scene.fill(100, "n");
-        let mut blocker = scene.target.connect().unwrap();
-        blocker.run("BEGIN; INSERT INTO t VALUES (50)").unwrap();
-        let mut child =
-            scene.job().writer(json!({"session": ["set innodb_lock_wait_timeout = 1"]})).start();
-        let mut lines =
-            std::io::BufRead::lines(std::io::BufReader::new(child.stdout.take().unwrap()));
-        assert!(lines.any(|line| line.unwrap().contains("writes its batch again")));
-        drop(blocker);
-        assert!(child.wait().unwrap().success());
-        scene.assert_same("*");
-    }
 }

@@ -7,14 +7,24 @@
 
 mod check;
 mod conformance;
+mod contention;
+mod dirty_file;
 mod examples;
 mod extra_writers;
+mod failover;
 mod failures;
 mod groups;
+mod huge_rows;
 mod job_files;
+mod ledger;
+mod reader_faults;
+mod resume;
 mod schedulers;
+mod snapshot;
 mod splitting;
 mod support;
 mod tls;
 mod types;
+mod verify;
 mod write_paths;
+mod writer_faults;

@@ -86,6 +86,34 @@ fn every_type_arrives_bit_for_bit() {
             .never_says("did not load cleanly")
             .never_says("WARN");
         scene.assert_same(&each(&|index| COLUMNS[index].2.replace('@', &format!("c{index}"))));
+        scene.job().command(&["verify"]).succeeds().says("all 15 rows");
+    }
+}
+
+#[test]
+fn verify_tells_apart_any_two_values_of_a_type() {
+    let scene = Scene::loading();
+    let (mut tables, mut rows) = (Vec::new(), Vec::new());
+    for (index, (kind, values, _)) in COLUMNS.iter().enumerate() {
+        let values = [values, &["NULL"][..]].concat();
+        for (database, shift) in [(&scene.source, 0), (&scene.target, 1)] {
+            let row = |id: usize| format!("({id}, {})", values[(id + shift) % values.len()]);
+            let rows: Vec<_> = (0..values.len()).map(row).collect();
+            let create = format!("CREATE TABLE t{index} (id INT PRIMARY KEY, v {kind})");
+            database
+                .run(&format!("{create}; INSERT INTO t{index} VALUES {}", rows.join(",")))
+                .unwrap();
+        }
+        tables.push(format!("t{index}"));
+        rows.push(values.len());
+    }
+    let tables_key = json!({"table": tables});
+    let mut outcome =
+        scene.job().reading(tables_key.clone()).writing(tables_key).command(&["verify"]).fails();
+    for (table, rows) in tables.iter().zip(rows) {
+        outcome = outcome.says(&format!(
+            "{table} differs from what the job would copy: 0 rows missing, 0 extra, {rows} changed"
+        ));
     }
 }
 

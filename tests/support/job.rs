@@ -83,8 +83,12 @@ impl Job {
         self.start().into()
     }
 
+    pub fn spawn(&self, arguments: &[&str]) -> Child {
+        self.start_with(datax().args(arguments))
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Outcome {
-        self.start_with(datax().args(arguments)).into()
+        self.spawn(arguments).into()
     }
 
     pub fn plan(&self) -> Value {

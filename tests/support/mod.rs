@@ -1,10 +1,12 @@
 //! The shared servers, and a scene of two fresh databases for each test.
 
+mod drill;
 mod job;
 
 use std::sync::LazyLock;
 
 use datax_testdb::{Database, Server, Wanted};
+pub use drill::{Drill, KEYED, KEYLESS, ROWS, signal};
 pub use job::{Job, Outcome, datax};
 
 pub const LOAD_DATA: &str = "Write path: LOAD DATA LOCAL";
@@ -146,10 +148,15 @@ impl<'a> User<'a> {
     pub const PASSWORD: &'static str = "hunter2-Secret";
 
     pub fn create(database: &'a Database, privileges: &str) -> Self {
-        let name = database.name.clone();
+        Self::named(&database.name, database, privileges)
+    }
+
+    pub fn named(name: &str, database: &'a Database, privileges: &str) -> Self {
+        let name = name.to_owned();
         let sql = format!(
-            "CREATE USER {name} IDENTIFIED BY '{}'; GRANT {privileges} ON {name}.* TO {name}",
-            Self::PASSWORD
+            "CREATE USER IF NOT EXISTS {name} IDENTIFIED BY '{}'; GRANT {privileges} ON {}.* TO {name}",
+            Self::PASSWORD,
+            database.name
         );
         database.run(&sql).unwrap();
         Self { name, database }

@@ -6,9 +6,12 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use datax_job::Variables;
 
+use crate::safety::Safety;
+
 const EXAMPLES: &str = "\
 Examples:
   datax-rs job.json -p \"-Dday=2024-01-21\"   run a job
+  datax-rs job.json --resume --verify       run it so that it can be continued, and prove the copy
   datax-rs plan job.json                    show its tasks and groups
   datax-rs check --offline jobs/*.json      see which jobs are ready to run
   datax-rs -r mysqlreader -w mysqlwriter    print a job to start from
@@ -21,7 +24,7 @@ Exit status: 0 done, 1 failed, 2 bad usage, 143 stopped by a signal.";
 
 /// Runs DataX job files: fast, exact MySQL to MySQL copies.
 #[derive(Parser)]
-#[command(name = "datax-rs", version, propagate_version = true, after_help = EXAMPLES, args_override_self = true, infer_long_args = true)]
+#[command(name = "datax-rs", version, propagate_version = true, disable_version_flag = true, after_help = EXAMPLES, args_override_self = true, infer_long_args = true)]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
@@ -45,8 +48,13 @@ pub struct Args {
     #[arg(long, global = true, allow_hyphen_values = true, default_value_t = -1, value_name = "ID")]
     pub jobid: i64,
 
+    // The aliases here and below are abbreviations that other flags also start with.
+    /// Print version
+    #[arg(short = 'V', long, global = true, aliases = ["v", "ve", "ver"], action = clap::ArgAction::Version)]
+    version: (),
+
     /// Print a job template with this reader
-    #[arg(short, long, global = true, requires = "writer", value_name = "NAME")]
+    #[arg(short, long, global = true, aliases = ["r", "re"], requires = "writer", value_name = "NAME")]
     reader: Option<String>,
 
     /// Print a job template with this writer
@@ -69,8 +77,11 @@ pub struct Args {
     mode: Option<String>,
 
     /// JVM debugging; has no effect
-    #[arg(short, long, global = true, help_heading = "Accepted for datax.py")]
+    #[arg(short, long, global = true, alias = "d", help_heading = "Accepted for datax.py")]
     debug: bool,
+
+    #[command(flatten)]
+    pub safety: Safety,
 
     #[arg(skip)]
     pub variables: Variables,
@@ -100,6 +111,14 @@ pub enum Command {
         #[arg(long)]
         offline: bool,
     },
+    /// Prove that the target holds what a job would copy; writes nothing
+    Verify {
+        /// The job file, or - for standard input
+        job: PathBuf,
+        /// Let the target hold other rows as well
+        #[arg(long)]
+        allow_extra: bool,
+    },
     #[command(skip)]
     Template { reader: String, writer: String },
 }
@@ -123,6 +142,7 @@ impl Args {
             (Some(command), None, None) => command,
             (Some(_), Some(_), None) => usage("put the command before the job file"),
         };
+        args.safety.verify |= matches!(command, Command::Verify { .. });
         (args, command)
     }
 }

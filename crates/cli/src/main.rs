@@ -1,11 +1,14 @@
 //! The `datax-rs` command.
 
+mod allocator;
 mod args;
 mod commands;
 mod job_file;
+mod job_id;
 mod log;
 mod params;
 mod report;
+mod safety;
 mod wiring;
 
 use std::process::ExitCode;
@@ -20,6 +23,7 @@ const STOPPED_BY_SIGNAL: u8 = 143;
 const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn main() -> ExitCode {
+    allocator::return_huge_blocks();
     let (args, command) = Args::from_command_line();
     // A run logs to standard output, as DataX does; the other commands print their answer there.
     log::start(&args.loglevel, matches!(command, Command::Run { .. }));

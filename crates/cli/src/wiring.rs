@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use datax_engine::data::Formats;
 use datax_engine::plugin::{Reader, Writer};
-use datax_engine::{JobContainer, Transformers};
+use datax_engine::{JobContainer, Safeguards, Transformers};
 use datax_job::{Content, Diagnostics, JobSpec, Node, PluginSpec, Settings};
-use datax_mysql::{MysqlReader, MysqlWriter};
+use datax_mysql::{MysqlReader, MysqlWriter, Verifier};
 use datax_stream::{StreamReader, StreamWriter};
 
 use crate::args::Args;
+use crate::job_id;
 
 pub const READERS: [&str; 2] = ["mysqlreader", "streamreader"];
 pub const WRITERS: [&str; 2] = ["mysqlwriter", "streamwriter"];
@@ -23,9 +24,18 @@ pub struct Job {
 /// One entry of `job.content`. A side is missing if the job has an error there.
 pub struct Entry {
     settings: Settings,
+    safeguards: Safeguards,
     pub reader: Option<Box<dyn Reader>>,
     pub transformers: Transformers,
     pub writer: Option<Box<dyn Writer>>,
+    verifier: Option<Verifier>,
+}
+
+/// An entry that has both sides.
+pub struct Runnable {
+    pub container: JobContainer,
+    /// Present if a proof was asked for.
+    pub verifier: Option<Verifier>,
 }
 
 impl Job {
@@ -34,52 +44,91 @@ impl Job {
         let document = crate::job_file::read(path, &args.variables, problems).await?;
         let spec = JobSpec::read(&Node::root(&document, problems), args.all_content);
         let formats = Arc::new(Formats::read(&spec.column_formats));
-        let entry = |content: &Content<'_>| Entry {
-            settings: spec.settings.clone(),
-            reader: content
-                .reader
-                .as_ref()
-                .and_then(|plugin| reader(plugin, &formats, &spec.settings)),
-            transformers: Transformers::read(&content.transformers, Arc::clone(&formats)),
-            writer: content.writer.as_ref().and_then(|plugin| writer(plugin, &formats)),
+        let content_hash = job_id::content_hash(&document);
+        let entry = |(index, content)| {
+            let safeguards = args.safety.safeguards(job_id::of_entry(&content_hash, index));
+            Entry::new(content, &spec.settings, safeguards, &formats)
         };
-        let entries = spec.contents.iter().map(entry).collect();
+        let entries = spec.contents.iter().enumerate().map(entry).collect();
         Some(Self { formats, entries })
     }
 }
 
 impl Entry {
-    pub fn into_container(self) -> Option<JobContainer> {
-        Some(JobContainer::new(self.settings, self.reader?, self.transformers, self.writer?))
+    fn new(
+        content: &Content<'_>,
+        settings: &Settings,
+        safeguards: Safeguards,
+        formats: &Arc<Formats>,
+    ) -> Self {
+        refuse_unsupported_flags(content, &safeguards);
+        let (channels, formats) = (settings.channels, || Arc::clone(formats));
+        let (mut mysql_reader, mut mysql_writer) = (None, None);
+        let mut reader: Option<Box<dyn Reader>> = None;
+        let mut writer: Option<Box<dyn Writer>> = None;
+        if let Some(spec @ PluginSpec { name, parameter, .. }) = &content.reader {
+            match *name {
+                "mysqlreader" => {
+                    mysql_reader =
+                        Some(MysqlReader::new(parameter, formats(), channels, &safeguards))
+                }
+                "streamreader" => reader = Some(Box::new(StreamReader::new(parameter, formats()))),
+                _ => spec.refuse(&READERS),
+            }
+        }
+        let transformers = Transformers::read(&content.transformers, formats());
+        if let Some(spec @ PluginSpec { name, parameter, .. }) = &content.writer {
+            match *name {
+                "mysqlwriter" => {
+                    mysql_writer =
+                        Some(MysqlWriter::new(parameter, formats(), channels, &safeguards))
+                }
+                "streamwriter" => writer = Some(Box::new(StreamWriter::new(parameter, formats()))),
+                _ => spec.refuse(&WRITERS),
+            }
+        }
+        let both = mysql_reader.as_ref().zip(mysql_writer.as_ref()).filter(|_| safeguards.verify);
+        Self {
+            verifier: both
+                .map(|(reader, writer)| Verifier::new(reader, writer, safeguards.retry_window)),
+            reader: reader.or(mysql_reader.map(|reader| Box::new(reader) as _)),
+            writer: writer.or(mysql_writer.map(|writer| Box::new(writer) as _)),
+            settings: settings.clone(),
+            safeguards,
+            transformers,
+        }
+    }
+
+    pub fn into_runnable(self) -> Option<Runnable> {
+        let container = JobContainer::new(
+            self.settings,
+            self.safeguards,
+            self.reader?,
+            self.transformers,
+            self.writer?,
+        );
+        Some(Runnable { container, verifier: self.verifier })
     }
 }
 
-fn reader(
-    spec: &PluginSpec<'_>,
-    formats: &Arc<Formats>,
-    settings: &Settings,
-) -> Option<Box<dyn Reader>> {
-    match spec.name {
-        "mysqlreader" => Some(Box::new(MysqlReader::new(
-            &spec.parameter,
-            Arc::clone(formats),
-            settings.channels,
-        ))),
-        "streamreader" => Some(Box::new(StreamReader::new(&spec.parameter, Arc::clone(formats)))),
-        _ => {
-            spec.refuse(&READERS);
-            None
-        }
+fn refuse_unsupported_flags(content: &Content<'_>, safeguards: &Safeguards) {
+    let named = |spec: &&PluginSpec<'_>| spec.name.starts_with("stream");
+    let (reader, writer) =
+        (content.reader.as_ref().filter(named), content.writer.as_ref().filter(named));
+    if let Some(reader) = reader.filter(|_| safeguards.snapshot) {
+        reader.name_node.error("streamreader has no snapshots; leave out --snapshot");
     }
-}
-
-fn writer(spec: &PluginSpec<'_>, formats: &Arc<Formats>) -> Option<Box<dyn Writer>> {
-    match spec.name {
-        "mysqlwriter" => Some(Box::new(MysqlWriter::new(&spec.parameter, Arc::clone(formats)))),
-        "streamwriter" => Some(Box::new(StreamWriter::new(&spec.parameter, Arc::clone(formats)))),
-        _ => {
-            spec.refuse(&WRITERS);
-            None
-        }
+    if let Some(writer) = writer.filter(|_| safeguards.resume) {
+        writer
+            .name_node
+            .error("streamwriter cannot keep a ledger; leave out --resume and --restart");
+    }
+    if let Some(spec) =
+        reader.or(writer).or(content.transformers.first()).filter(|_| safeguards.verify)
+    {
+        spec.name_node.error(format_args!(
+            "no proof is possible with {}, as only rows that go from MySQL to MySQL without transformers can be verified",
+            spec.name
+        ));
     }
 }

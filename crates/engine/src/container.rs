@@ -6,16 +6,24 @@ use crossbeam_channel::Sender;
 use datax_job::{ChannelSource, Diagnostics, Settings};
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{info, warn};
 
-use crate::data::Tallies;
-use crate::plan::{Plan, Task, TaskGroup};
+use crate::data::{Standing, Tallies};
+use crate::plan::{Plan, Recovery, Sharing, Slice, Task, TaskGroup};
 use crate::plugin::{Reader, Scrutiny, Writer};
 use crate::run::{Channel, error_limit, run_group};
-use crate::{Error, Event, Result, Run, Transformers};
+use crate::{Backoff, Error, Event, Ledger, RecordedRun, Result, Run, Safeguards, Transformers};
+
+/// What a run starts from.
+pub struct Start {
+    pub plan: Plan,
+    /// By task.
+    pub standings: Vec<Standing>,
+}
 
 pub struct JobContainer {
     settings: Settings,
+    safeguards: Safeguards,
     reader: Box<dyn Reader>,
     transformers: Arc<Transformers>,
     writer: Box<dyn Writer>,
@@ -44,15 +52,24 @@ pub async fn check_plugins(
 impl JobContainer {
     pub fn new(
         settings: Settings,
+        safeguards: Safeguards,
         reader: Box<dyn Reader>,
         transformers: Transformers,
         writer: Box<dyn Writer>,
     ) -> Self {
-        Self { settings, reader, transformers: Arc::new(transformers), writer }
+        Self { settings, safeguards, reader, transformers: Arc::new(transformers), writer }
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub fn safeguards(&self) -> &Safeguards {
+        &self.safeguards
+    }
+
+    pub fn ledger(&self) -> Option<Arc<dyn Ledger>> {
+        self.writer.ledger()
     }
 
     pub fn has_transformers(&self) -> bool {
@@ -84,12 +101,13 @@ impl JobContainer {
         let mut sharing =
             if has_idle_channels { self.writer.sharing(&writers).await? } else { Vec::new() }
                 .into_iter();
-        let task = |(id, (reader, writer))| Task {
-            id,
-            reader,
-            writer,
-            extra_writers: 0,
-            sharing: sharing.next().unwrap_or_default(),
+        let task = |(id, (reader, writer)): (usize, (Slice, Slice))| {
+            let mut sharing = sharing.next().unwrap_or_default();
+            if self.safeguards.resume && reader.recovery != Recovery::FromPosition {
+                sharing =
+                    Sharing::refused("--resume writes a task without a key in one transaction");
+            }
+            Task { id, reader, writer, extra_writers: 0, sharing }
         };
         let tasks = readers.into_iter().zip(writers).enumerate().map(task).collect();
         let mut plan = Plan::new(tasks, self.settings.channels, self.settings.channels_per_group);
@@ -97,11 +115,95 @@ impl JobContainer {
         Ok(plan)
     }
 
-    /// Runs preSql, then plans.
-    pub async fn prepare(&mut self) -> Result<Plan> {
+    /// Takes the job's ledger over, if it keeps one, and returns the run to be continued.
+    pub async fn claim(&self, restart: bool) -> Result<Option<RecordedRun>> {
+        let Some(ledger) = self.ledger() else { return Ok(None) };
+        ledger.take_over().await?;
+        if restart {
+            // A ledger that cannot be read can still be abandoned.
+            if let Ok(Some(run)) = ledger.read().await {
+                run.warn_of_abandonment();
+            }
+            return Ok(None);
+        }
+        let Some(run) = ledger.read().await? else { return Ok(None) };
+        run.admit(ledger.as_ref(), &self.safeguards).await?;
+        Ok(Some(run))
+    }
+
+    /// Runs preSql and plans, unless an `earlier` run has done both.
+    pub async fn prepare(&mut self, earlier: Option<RecordedRun>) -> Result<Start> {
+        let is_new = earlier.is_none();
+        let start = match earlier {
+            Some(run) => self.start_from(run),
+            None => self.start_anew().await?,
+        };
+        self.log_plan(&start.plan);
+        if start.standings.iter().any(|task| !task.is_complete) {
+            self.take_snapshot(&start.plan).await?;
+        }
+        if let Some(ledger) = self.ledger().filter(|_| is_new) {
+            ledger.begin(&start.plan.tasks).await?;
+        }
+        Ok(start)
+    }
+
+    /// Under `--snapshot`, fixes the instant that the plan's tasks read.
+    pub async fn take_snapshot(&mut self, plan: &Plan) -> Result<()> {
+        if !self.safeguards.snapshot {
+            return Ok(());
+        }
+        let slices: Vec<_> = plan.tasks.iter().map(|task| &task.reader).collect();
+        self.reader.take_snapshot(&slices, plan.channels()).await
+    }
+
+    /// Fails as in doubt unless the ledger, if any, has every commit that the run counted.
+    pub async fn confirm(&self, standings: &[Standing]) -> Result<()> {
+        let Some(ledger) = self.ledger() else { return Ok(()) };
+        match ledger.read().await? {
+            Some(recorded) if recorded.standings == standings => Ok(()),
+            _ => Err(Error::in_doubt("the target has lost commits that it had confirmed")),
+        }
+    }
+
+    /// After a `doubt`, what the target really holds. Without a ledger nobody can say.
+    pub async fn rewind(&self, doubt: Error) -> Result<Start> {
+        let Some(ledger) = self.ledger() else { return Err(doubt) };
+        warn!(target: "JobContainer", "Rewinding to the ledger: {doubt}");
+        ledger.take_over().await?;
+        let run = ledger.read().await?.ok_or_else(|| {
+            Error::fatal(format_args!(
+                "{doubt}, and the job's ledger is gone: another run has finished the job, or the \
+                 target has lost it; check the target before running the job again"
+            ))
+        })?;
+        Ok(self.start_from(run))
+    }
+
+    async fn start_anew(&mut self) -> Result<Start> {
+        if let Some(ledger) = self.ledger() {
+            ledger.erase().await?;
+        }
         self.writer.prepare().await?;
+        let mut backoff = Backoff::new(self.safeguards.retry_window);
+        loop {
+            match self.plan().await {
+                Ok(plan) => {
+                    let standings = vec![Standing::default(); plan.tasks.len()];
+                    return Ok(Start { plan, standings });
+                }
+                Err(error) => backoff.outlast(error, "Splitting again").await?,
+            }
+        }
+    }
+
+    fn start_from(&self, run: RecordedRun) -> Start {
+        let plan = Plan::new(run.tasks, self.settings.channels, self.settings.channels_per_group);
+        Start { plan, standings: run.standings }
+    }
+
+    fn log_plan(&self, plan: &Plan) {
         self.log_channel_source();
-        let plan = self.plan().await?;
         let tasks = plan.tasks.len();
         info!(target: "JobContainer", "DataX Reader.Job [{}] splits to [{tasks}] tasks.", self.reader.name());
         info!(target: "JobContainer", "DataX Writer.Job [{}] splits to [{tasks}] tasks.", self.writer.name());
@@ -112,14 +214,19 @@ impl JobContainer {
                 info!(target: "JobContainer", "[{extra}] spare channels serve as extra writers.")
             }
         }
-        Ok(plan)
     }
 
     /// The state that the groups of one run share. Cancelling `stop` ends the run.
-    pub fn new_run(&self, plan: Plan, events: Sender<Event>, stop: &CancellationToken) -> Arc<Run> {
+    pub fn new_run(
+        &self,
+        start: Start,
+        events: Sender<Event>,
+        stop: &CancellationToken,
+    ) -> Arc<Run> {
         Arc::new(Run::new(
-            plan,
+            start,
             &self.settings,
+            &self.safeguards,
             &self.transformers,
             self.writer.as_ref(),
             events,
@@ -142,6 +249,8 @@ impl JobContainer {
 
     /// Applies errorLimit to the job's totals, then runs postSql.
     pub async fn finish(&mut self, totals: &Tallies) -> Result<()> {
+        // An open snapshot would block a postSql that alters the source.
+        self.reader.release_snapshot().await;
         error_limit::check_at_end(self.settings.error_limit, totals)?;
         self.writer.finish().await
     }

@@ -10,6 +10,8 @@ pub enum ErrorKind {
     Fatal,
     /// Nothing was kept, and the same operation may succeed if tried again.
     Passing,
+    /// The target may hold other rows than were counted. Only a ledger can tell.
+    InDoubt,
     /// Another failure, or a signal, stopped the job.
     Cancelled,
 }
@@ -28,6 +30,10 @@ impl Error {
 
     pub fn passing(message: impl Display) -> Self {
         Self { kind: ErrorKind::Passing, message: message.to_string() }
+    }
+
+    pub fn in_doubt(message: impl Display) -> Self {
+        Self { kind: ErrorKind::InDoubt, message: message.to_string() }
     }
 
     pub fn cancelled() -> Self {

@@ -22,7 +22,12 @@ pub enum Event {
         dirty: Vec<DirtyRecord>,
         totals: Tallies,
     },
-    /// The task will start again from its first row; `totals` no longer counts it.
+    /// These dirty records have exceeded errorLimit, so their transaction will not commit.
+    Refused {
+        task: usize,
+        dirty: Vec<DirtyRecord>,
+    },
+    /// The task will start again; `totals` no longer counts the rows that it will read again.
     TaskRequeued {
         group: usize,
         task: usize,

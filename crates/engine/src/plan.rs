@@ -18,13 +18,29 @@ pub struct Slice {
     pub mark: Option<String>,
     /// For people: the SQL, table or file.
     pub summary: String,
+    /// Has a meaning only for a reader.
+    pub recovery: Recovery,
     config: serde_json::Value,
+}
+
+/// How a reader can go on with a slice after an interruption. `why` says why it has no position.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Recovery {
+    /// Each batch but the last has a position.
+    FromPosition,
+    FromStart {
+        why: String,
+    },
+    /// A second reading may give the same rows other values.
+    Unrepeatable {
+        why: String,
+    },
 }
 
 impl Slice {
     pub fn new(summary: impl Into<String>, config: &impl Serialize) -> Result<Self> {
         let config = serde_json::to_value(config).map_err(Error::fatal)?;
-        Ok(Self { mark: None, summary: summary.into(), config })
+        Ok(Self { mark: None, summary: summary.into(), recovery: Recovery::FromPosition, config })
     }
 
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {

@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use datax_job::Diagnostics;
 use jiff::tz::TimeZone;
 
-use crate::data::{Batch, Checkpoint, Position, Schema};
-use crate::plan::{Sharing, Slice};
-use crate::{RecordSender, Result};
+use crate::data::{Batch, Position, Schema, Standing};
+use crate::plan::{Sharing, Slice, Task};
+use crate::{Ledger, RecordSender, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scrutiny {
@@ -54,6 +54,15 @@ pub struct Rejection {
     pub reason: String,
 }
 
+/// What writing a task's rows a second time would do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Repetition {
+    Harmless,
+    /// Each row would still be there once, but a trigger may run again.
+    MayFireTriggers,
+    Doubles,
+}
+
 #[async_trait]
 pub trait Reader: Send + Sync {
     fn name(&self) -> &'static str;
@@ -64,6 +73,11 @@ pub trait Reader: Send + Sync {
     /// Makes one slice for each task; `channels` is a hint.
     async fn split(&mut self, channels: usize) -> Result<Vec<Slice>>;
 
+    /// From now on, up to `channels` sessions at a time read these slices as of one instant.
+    async fn take_snapshot(&mut self, slices: &[&Slice], channels: usize) -> Result<()>;
+
+    async fn release_snapshot(&mut self);
+
     /// A session connects when it first needs to.
     fn session(&self) -> Box<dyn ReaderSession>;
 }
@@ -71,6 +85,7 @@ pub trait Reader: Send + Sync {
 #[async_trait]
 pub trait ReaderSession: Send {
     /// Sends the slice's rows, from its start or after a position that it gave with a batch.
+    /// After a passing error it is called again.
     async fn read(
         &mut self,
         slice: &Slice,
@@ -88,8 +103,11 @@ pub trait Writer: Send + Sync {
 
     fn batch_limits(&self) -> BatchLimits;
 
-    /// Whether writing a task's rows a second time leaves the same result.
-    fn can_repeat_task(&self) -> bool;
+    /// Whether DataX's `task.failOver` applies.
+    fn supports_fail_over(&self) -> bool;
+
+    /// The ledger that its sessions keep, under `--resume`.
+    fn ledger(&self) -> Option<Arc<dyn Ledger>>;
 
     /// Finds what it can without changing the target.
     async fn check(&mut self, sources: &[Source], scrutiny: Scrutiny, problems: &Diagnostics);
@@ -114,14 +132,18 @@ pub trait Writer: Send + Sync {
 /// writes it again.
 #[async_trait]
 pub trait WriterSession: Send {
-    async fn start_task(&mut self, slice: &Slice) -> Result<()>;
+    async fn start_task(&mut self, task: &Task) -> Result<()>;
 
-    /// Writes the batch in an open transaction, all but the rows that it returns.
+    /// Adds the batch to an open transaction, all but the rows that it returns.
     async fn write(&mut self, batch: &Arc<Batch>) -> Result<Vec<Rejection>>;
 
-    async fn commit(&mut self, checkpoint: &Checkpoint) -> Result<()>;
+    /// `standing` is the task's once this has succeeded.
+    async fn commit(&mut self, standing: &Standing) -> Result<()>;
 
     async fn rollback(&mut self);
+
+    /// For the rows that the current task has written so far.
+    async fn repetition(&mut self) -> Result<Repetition>;
 
     async fn finish_task(&mut self) -> Result<()>;
 

@@ -12,6 +12,8 @@ pub enum Fault {
     Contention,
     /// The server cannot be reached, or has dropped the connection.
     Connection,
+    /// The server takes no writes, as during a failover.
+    ReadOnly,
     /// Anything else stops the job.
     Job,
 }
@@ -44,6 +46,10 @@ impl DbError {
         }
     }
 
+    pub fn is_denial(&self) -> bool {
+        matches!(self.code(), Some(1044 | 1142 | 1143 | 1227))
+    }
+
     /// For a step that sends no row, whatever its error code suggests.
     pub fn never_the_rows(self) -> Self {
         if self.fault() == Fault::Row { Self::Other(self.to_string()) } else { self }
@@ -52,9 +58,9 @@ impl DbError {
     fn remedy(&self) -> Option<&'static str> {
         Some(match self {
             Self::Server { code: 1045 | 1524 | 1698, .. } => "check username and password",
-            Self::Server { code: 1044 | 1142 | 1143 | 1227, .. } => {
-                "grant the privilege, or use another login"
-            }
+            _ if self.is_denial() => "grant the privilege, or use another login",
+            _ if self.fault() == Fault::ReadOnly => "make the server writable, or name another",
+            Self::Server { code: 1114, .. } => "make room on the server",
             Self::Server { code: 1046 | UNKNOWN_DATABASE, .. } => "check the database in jdbcUrl",
             Self::Server { code: NO_SUCH_TABLE, .. } => "create the table, or correct its name",
             Self::Server { code: 1054, .. } => "correct the column's name",
@@ -74,7 +80,19 @@ fn classify(code: u16, state: &str) -> Fault {
         // Lock wait timeout, deadlock.
         1205 | 1213 => Fault::Contention,
         // Too many connections, shutdown, network errors, killed, idle for too long.
-        1040 | 1053 | 1152 | 1158..=1161 | 1927 | 2006 | 2013 | 4031 => Fault::Connection,
+        1040
+        | 1203
+        | 1226
+        | 1053
+        | 1152
+        | 1158..=1161
+        | 1184
+        | 1317
+        | 1927
+        | 2006
+        | 2013
+        | 4031 => Fault::Connection,
+        1290 | 1836 => Fault::ReadOnly,
         // An ambiguous column name shares its SQLSTATE with duplicates.
         1052 => Fault::Job,
         // Bad or missing values that lack a telling SQLSTATE.
@@ -102,7 +120,10 @@ impl fmt::Display for DbError {
 
 impl From<DbError> for datax_engine::Error {
     fn from(error: DbError) -> Self {
-        Self::fatal(error)
+        match error.fault() {
+            Fault::Contention | Fault::Connection | Fault::ReadOnly => Self::passing(error),
+            Fault::Row | Fault::Job => Self::fatal(error),
+        }
     }
 }
 
@@ -126,7 +147,8 @@ impl From<mysql_async::Error> for DbError {
             Error::Driver(DriverError::NoClientSslFlagFromServer) => {
                 Self::Tls("the server does not offer it".into())
             }
-            Error::Driver(DriverError::ConnectionClosed) => {
+            // A server that drops an idle connection sends its reason out of turn.
+            Error::Driver(DriverError::ConnectionClosed | DriverError::PacketOutOfOrder) => {
                 Self::Connection("closed by the server".into())
             }
             // A server asks an unknown user for a plugin of its own choosing.

@@ -6,6 +6,7 @@
 
 use std::sync::LazyLock;
 
+use datax_engine::Backoff;
 use mysql_async::prelude::Queryable;
 use tokio_util::task::TaskTracker;
 
@@ -43,7 +44,10 @@ impl Leash {
         &mut self,
         exchange: impl Future<Output = Result<T, impl Into<DbError>>>,
     ) -> DbResult<T> {
-        self.busy = true;
+        if std::mem::replace(&mut self.busy, true) {
+            // The next answer could be the abandoned statement's.
+            return Err(DbError::Connection("an earlier statement was cut short".to_owned()));
+        }
         let result = self.within_timeout(exchange).await?.map_err(Into::into);
         self.busy = result.as_ref().is_err_and(|error| error.fault() == Fault::Connection);
         result
@@ -63,14 +67,22 @@ impl Drop for Leash {
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             KILLS.spawn_on(
-                kill(self.endpoint.clone(), std::mem::take(&mut self.lock_name)),
+                kill_patiently(self.endpoint.clone(), std::mem::take(&mut self.lock_name)),
                 &runtime,
             );
         }
     }
 }
 
-async fn kill(endpoint: Endpoint, lock_name: String) -> DbResult<()> {
+/// A thread whose connection broke unseen keeps its locks, so this outlasts the fault.
+async fn kill_patiently(endpoint: Endpoint, lock_name: String) {
+    let mut backoff = Backoff::new(std::time::Duration::MAX);
+    while kill(&endpoint, &lock_name).await.is_err_and(|error| error.fault() == Fault::Connection) {
+        backoff.pause().await;
+    }
+}
+
+async fn kill(endpoint: &Endpoint, lock_name: &str) -> DbResult<()> {
     let mut conn = endpoint.connect_mysql_async().await?;
     let holder: Option<Option<u64>> =
         conn.query_first(format!("SELECT IS_USED_LOCK('{lock_name}')")).await?;

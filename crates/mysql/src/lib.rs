@@ -5,13 +5,17 @@ mod charsets;
 mod clock;
 mod endpoint;
 mod error;
+mod identity;
+mod indexes;
 mod leash;
 mod link;
 mod reader;
 mod sql;
+mod verify;
 mod writer;
 
 pub use endpoint::JdbcUrl;
 pub use leash::wait_for_kills;
 pub use reader::MysqlReader;
+pub use verify::{OtherRows, Verifier};
 pub use writer::MysqlWriter;

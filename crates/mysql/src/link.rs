@@ -32,7 +32,13 @@ pub enum Purpose {
 impl Link {
     /// Tries again while the server cannot be reached; a refused login fails at once.
     pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        patiently(endpoint, || Self::connect_once(endpoint)).await
+        let mut backoff = Backoff::new(CONNECT_WINDOW);
+        loop {
+            match Self::connect_once(endpoint).await {
+                Err(error) if error.fault() == Fault::Connection && backoff.pause().await => {}
+                result => return result.map_err(|error| Error::from(error).at(endpoint.place())),
+            }
+        }
     }
 
     pub async fn connect_once(endpoint: &Endpoint) -> DbResult<Self> {
@@ -43,9 +49,9 @@ impl Link {
         };
         link.run(&endpoint.own_settings()).await?;
         match link.run(&link.leash.fastening_statement()).await {
+            Err(error) if error.fault() == Fault::Connection => Err(error),
             // Some clusters forbid named locks; their statements just cannot be killed.
-            Ok(()) | Err(DbError::Server { .. }) => Ok(link),
-            Err(error) => Err(error),
+            _ => Ok(link),
         }
     }
 
@@ -89,12 +95,30 @@ impl Link {
         self.rows(query).await?.pop().ok_or_else(|| DbError::Other(format!("no answer to {query}")))
     }
 
+    /// Hands on each row as text, without holding them all.
+    pub async fn each_row(
+        &mut self,
+        query: &str,
+        mut take: impl FnMut(Vec<Option<String>>) + Send,
+    ) -> DbResult<()> {
+        let text = |value: Value| match value {
+            Value::Bytes(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+            _ => None,
+        };
+        let cells =
+            |row: Row| take(row.unwrap_raw().into_iter().map(|cell| cell.and_then(text)).collect());
+        let conn = &mut self.conn;
+        self.leash
+            .watch(async { conn.query_iter(query).await?.for_each_and_drop(cells).await })
+            .await
+    }
+
     /// Through the binary protocol, which does not round FLOAT.
     pub async fn exact_rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
         let statement = self.prepare(query).await?;
         let rows = self.leash.watch(self.conn.exec::<Row, _, _>(&statement, ())).await;
-        self.release(statement).await?;
-        typed(rows?)
+        let released = self.release(statement).await;
+        typed(rows?).and_then(|rows| released.map(|()| rows))
     }
 
     pub async fn prepare(&mut self, statement: &str) -> DbResult<Statement> {
@@ -132,6 +156,11 @@ impl Link {
         matches!(self.conn.server_version().0, 8 | 9)
     }
 
+    /// Whether a statement was left without an answer.
+    pub fn is_broken(&self) -> bool {
+        self.leash.busy
+    }
+
     pub fn affected_rows(&self) -> u64 {
         self.conn.affected_rows()
     }
@@ -148,18 +177,10 @@ impl Link {
     }
 }
 
-/// Repeats `connect` for [`CONNECT_WINDOW`] while the server cannot be reached.
-pub async fn patiently<T, F: Future<Output = DbResult<T>>>(
-    endpoint: &Endpoint,
-    connect: impl Fn() -> F,
-) -> Result<T> {
-    let mut backoff = Backoff::new(CONNECT_WINDOW);
-    loop {
-        match connect().await {
-            Err(error) if error.fault() == Fault::Connection && backoff.pause().await => {}
-            result => return result.map_err(|error| Error::from(error).at(endpoint.place())),
-        }
-    }
+/// A cell as text; `None` for NULL, or a column that this server lacks.
+pub fn field(row: &Row, name: &str) -> Option<String> {
+    let bytes = row.get_opt::<Option<Vec<u8>>, _>(name)?.ok()??;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn typed<T: FromRow>(rows: Vec<Row>) -> DbResult<Vec<T>> {

@@ -32,6 +32,46 @@ pub fn column_name(written: &str) -> String {
     written.rsplit('.').next().unwrap_or(written).to_owned()
 }
 
+/// Whether the text is one name, perhaps quoted or qualified, and no expression.
+pub fn is_name(text: &str) -> bool {
+    let mut unquoted = text.split(['`', '"']).step_by(2).flat_map(str::chars);
+    unquoted.all(|c| is_name_character(c) || c == '.')
+}
+
+fn is_name_character(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '_' | '$')
+}
+
+/// Every word and quoted name of a statement.
+pub fn names(text: &str) -> Vec<String> {
+    let quoted = ['`', '"'].into_iter().flat_map(|quote| text.split(quote).skip(1).step_by(2));
+    let words = text.split(|c| !is_name_character(c));
+    words.chain(quoted).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+}
+
+/// A statement in lower case, without the insides of its strings and quoted names. If the quotes
+/// do not pair, as in a comment, nothing is left out.
+pub fn outside_strings(text: &str) -> String {
+    let (mut code, mut open, mut characters) = (String::new(), None, text.chars());
+    while let Some(c) = characters.next() {
+        match (open, c) {
+            (None, '\'' | '"' | '`') => open = Some(c),
+            (None, _) => code.push(if c.is_whitespace() { ' ' } else { c }),
+            (Some('\'' | '"'), '\\') => _ = characters.next(),
+            (Some(quote), _) if c == quote => {
+                open = None;
+                code.push(' ');
+            }
+            _ => {}
+        }
+    }
+    if open.is_some() { text.to_lowercase() } else { code.to_lowercase() }
+}
+
+pub fn has_word(code: &str, word: &str) -> bool {
+    code.split(|c| !is_name_character(c)).any(|found| found == word)
+}
+
 /// Whether a `session` statement leaves nothing behind once its connection closes.
 pub fn only_shapes_session(statement: &str) -> bool {
     statement.to_lowercase().split(';').all(|part| {

@@ -59,6 +59,12 @@ impl Reader for StreamReader {
         ])
     }
 
+    async fn take_snapshot(&mut self, _: &[&Slice], _: usize) -> Result<()> {
+        Err(Error::fatal("streamreader has no snapshots"))
+    }
+
+    async fn release_snapshot(&mut self) {}
+
     fn session(&self) -> Box<dyn ReaderSession> {
         Box::new(self.clone())
     }

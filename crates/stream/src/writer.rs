@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use datax_engine::data::{Batch, Checkpoint, Formats, Row};
-use datax_engine::plan::{Sharing, Slice};
-use datax_engine::plugin::{BatchLimits, Rejection, Scrutiny, Source, Writer, WriterSession};
-use datax_engine::{Error, Result};
+use datax_engine::data::{Batch, Formats, Row, Standing};
+use datax_engine::plan::{Sharing, Slice, Task};
+use datax_engine::plugin::{
+    BatchLimits, Rejection, Repetition, Scrutiny, Source, Writer, WriterSession,
+};
+use datax_engine::{Error, Ledger, Result};
 use datax_job::{Diagnostics, Node};
 
 pub struct StreamWriter(Arc<Config>);
@@ -123,8 +125,12 @@ impl Writer for StreamWriter {
         }
     }
 
-    fn can_repeat_task(&self) -> bool {
+    fn supports_fail_over(&self) -> bool {
         false
+    }
+
+    fn ledger(&self) -> Option<Arc<dyn Ledger>> {
+        None
     }
 
     async fn check(&mut self, sources: &[Source], _: Scrutiny, problems: &Diagnostics) {
@@ -172,7 +178,7 @@ struct Session {
 
 #[async_trait]
 impl WriterSession for Session {
-    async fn start_task(&mut self, _: &Slice) -> Result<()> {
+    async fn start_task(&mut self, _: &Task) -> Result<()> {
         self.records = 0;
         Ok(())
     }
@@ -199,7 +205,7 @@ impl WriterSession for Session {
         Ok(rejections)
     }
 
-    async fn commit(&mut self, _: &Checkpoint) -> Result<()> {
+    async fn commit(&mut self, _: &Standing) -> Result<()> {
         let (config, text) = (Arc::clone(&self.config), std::mem::take(&mut self.pending));
         let appending = tokio::task::spawn_blocking(move || config.append(&text));
         appending.await.map_err(Error::fatal)?.map_err(|error| self.config.failure(&error))
@@ -207,6 +213,11 @@ impl WriterSession for Session {
 
     async fn rollback(&mut self) {
         self.pending.clear();
+    }
+
+    async fn repetition(&mut self) -> Result<Repetition> {
+        let is_discarded = matches!(self.config.output, Output::Discard);
+        Ok(if is_discarded { Repetition::Harmless } else { Repetition::Doubles })
     }
 
     async fn finish_task(&mut self) -> Result<()> {

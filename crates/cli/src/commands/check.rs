@@ -46,10 +46,10 @@ async fn examine(path: &Path, offline: bool, args: &Args, problems: &Diagnostics
     for mut entry in job.entries {
         let (reader, writer) = (entry.reader.as_deref_mut(), entry.writer.as_deref_mut());
         check_plugins(reader, &entry.transformers, writer, Scrutiny::Thorough, problems).await;
-        let Some(mut container) = entry.into_container().filter(|_| !problems.has_errors()) else {
+        let Some(mut entry) = entry.into_runnable().filter(|_| !problems.has_errors()) else {
             continue;
         };
-        match container.plan().await {
+        match entry.container.plan().await {
             Ok(plan) if plan.idle_channels() > 0 => problems.advise(
                 "job.setting.speed.channel",
                 format_args!(

@@ -4,18 +4,21 @@ mod check;
 mod plan;
 mod run;
 mod template;
+mod transfer;
+mod verify;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use datax_engine::data::Formats;
+use datax_engine::plugin::Scrutiny;
 use datax_engine::{Error, JobContainer, Result};
 use datax_job::{Diagnostics, Severity};
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{Args, Command};
 use crate::job_file::display_name;
-use crate::wiring::{Entry, Job};
+use crate::wiring::{Entry, Job, Runnable};
 
 pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -> bool {
     let outcome = match command {
@@ -27,6 +30,9 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
                 == Some(true);
         }
         Command::Plan { job, json } => unless_stopped(stop, plan::plan(job, *json, args)).await,
+        Command::Verify { job, allow_extra } => {
+            unless_stopped(stop, verify::verify(job, *allow_extra, args)).await
+        }
         Command::Template { reader, writer } => template::print(reader, writer),
     };
     outcome.inspect_err(|error| eprintln!("error: {error}")).is_ok()
@@ -39,8 +45,8 @@ async fn unless_stopped<T>(
     stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::cancelled()))
 }
 
-/// A container for each entry of a job that has no error.
-async fn load_containers(path: &Path, args: &Args) -> Result<(Arc<Formats>, Vec<JobContainer>)> {
+/// The entries of a job that has no error.
+async fn load(path: &Path, args: &Args) -> Result<(Arc<Formats>, Vec<Runnable>)> {
     let problems = Diagnostics::default();
     let job = Job::load(path, args, &problems).await;
     if let Some(job) = &job {
@@ -48,7 +54,13 @@ async fn load_containers(path: &Path, args: &Args) -> Result<(Arc<Formats>, Vec<
     }
     settle(&problems).map_err(|error| error.at(display_name(path)))?;
     let job = job.ok_or_else(|| Error::fatal("the job cannot be read"))?;
-    Ok((job.formats, job.entries.into_iter().filter_map(Entry::into_container).collect()))
+    Ok((job.formats, job.entries.into_iter().filter_map(Entry::into_runnable).collect()))
+}
+
+async fn check_container(container: &mut JobContainer, scrutiny: Scrutiny) -> Result<()> {
+    let problems = Diagnostics::default();
+    container.check(scrutiny, &problems).await;
+    settle(&problems)
 }
 
 /// Logs the warnings, and fails with the errors.

@@ -3,16 +3,15 @@
 use std::path::Path;
 
 use datax_engine::Result;
-use datax_engine::plan::{Plan, TaskGroup};
+use datax_engine::plan::{Plan, Recovery, TaskGroup};
 use serde_json::json;
 
 use crate::args::Args;
 use crate::log;
 
 pub async fn plan(path: &Path, as_json: bool, args: &Args) -> Result<()> {
-    let (_, containers) = super::load_containers(path, args).await?;
-    for mut container in containers {
-        let plan = container.plan().await?;
+    for mut entry in super::load(path, args).await?.1 {
+        let plan = entry.container.plan().await?;
         log::print(if as_json { format!("{:#}", to_json(&plan)) } else { to_text(&plan) });
     }
     Ok(())
@@ -40,6 +39,11 @@ fn to_text(plan: &Plan) -> String {
                 "  task {}{mark}\n    read   {}\n    write  {}",
                 task.id, task.reader.summary, task.writer.summary
             ));
+            if let Recovery::FromStart { why } | Recovery::Unrepeatable { why } =
+                &task.reader.recovery
+            {
+                lines.push(format!("    cannot continue from a key, because {why}"));
+            }
             match &task.sharing.obstacle {
                 Some(reason) => lines.push(format!("    no extra writers, because {reason}")),
                 None if task.extra_writers > 0 => {

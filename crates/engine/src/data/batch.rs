@@ -19,6 +19,32 @@ pub struct Checkpoint {
     pub tallies: Tallies,
 }
 
+/// What a task has committed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    pub commits: u64,
+    pub position: Option<Position>,
+    pub is_complete: bool,
+    pub tallies: Tallies,
+}
+
+impl Standing {
+    /// The standing once a transaction that ends at `checkpoint` has committed.
+    pub(crate) fn after(mut self, checkpoint: &Checkpoint) -> Self {
+        self.commits += 1;
+        self.position.clone_from(&checkpoint.position);
+        self.is_complete = checkpoint.ends_task;
+        self.tallies += checkpoint.tallies;
+        self
+    }
+
+    pub fn totals(standings: &[Self]) -> Tallies {
+        let mut totals = Tallies::default();
+        standings.iter().for_each(|standing| totals += standing.tallies);
+        totals
+    }
+}
+
 /// It travels even when every row was filtered, so that its position and tallies arrive.
 pub struct Batch {
     pub checkpoint: Checkpoint,

@@ -11,7 +11,7 @@ mod tallies;
 mod value;
 mod zone;
 
-pub use batch::{Batch, Checkpoint, DirtyRecord, Position, Side};
+pub use batch::{Batch, Checkpoint, DirtyRecord, Position, Side, Standing};
 pub use charset::{Charset, Decoding};
 pub use date_pattern::DatePattern;
 pub use formats::Formats;

@@ -56,6 +56,11 @@ impl Rows {
         self.data.len() + self.ends.len() * size_of::<u32>()
     }
 
+    /// The size of the last row. A huge row fills its batch, so it is always the last.
+    pub(crate) fn last_row_bytes(&self) -> usize {
+        self.len.checked_sub(1).map_or(0, |last| self.row(last).held_bytes())
+    }
+
     /// The sum that DataX's byte counter gives these rows.
     pub fn counted_bytes(&self) -> u64 {
         self.counted_bytes

@@ -8,12 +8,14 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::delivery::Delivery;
+use super::reading::read_to_end;
 use super::{RecordSender, Run, Throttle, crew, queue, unless_cancelled};
-use crate::plugin::{ReaderSession, WriterSession};
+use crate::plan::{Recovery, Task};
+use crate::plugin::{ReaderSession, Repetition, WriterSession};
 use crate::{Error, ErrorKind, Result};
 
 /// How long a server that does not answer may delay the end of a job.
-const CLOSE_TIMEOUT: Duration = Duration::from_millis(1500);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Channel {
     run: Arc<Run>,
@@ -22,6 +24,8 @@ pub struct Channel {
     writer: Box<dyn WriterSession>,
     extra_writers: Vec<Box<dyn WriterSession>>,
     throttle: Arc<Throttle>,
+    /// Whether a row of the current task may have reached the writer.
+    has_sent_rows: bool,
 }
 
 impl Channel {
@@ -38,39 +42,52 @@ impl Channel {
             writer,
             extra_writers,
             throttle,
+            has_sent_rows: false,
         }
     }
 
-    pub async fn run_task(&mut self, task: usize) -> Result<()> {
+    pub async fn run_task(&mut self, group: usize, task: usize) -> Result<()> {
         let run = Arc::clone(&self.run);
-        let cancel = run.cancel.child_token();
-        unless_cancelled(&cancel, self.writer.start_task(&run.plan.tasks[task].writer)).await?;
+        let task = &run.plan.tasks[task];
+        self.has_sent_rows = false;
+        if run.standing(task.id).is_complete {
+            return Ok(());
+        }
+        unless_cancelled(&run.cancel, self.writer.start_task(task)).await?;
+        let (mut backoff, mut furthest) = (run.backoff(), 0);
+        while let (batches, Err(error)) = self.copy(task).await {
+            if error.kind != ErrorKind::Passing {
+                return Err(error);
+            }
+            if batches > furthest {
+                furthest = batches;
+                backoff.renew();
+            }
+            let restarting = async {
+                self.prepare_restart(task, &error).await?;
+                backoff.outlast(error.clone(), &format!("taskId[{}] was cut short", task.id)).await
+            };
+            unless_cancelled(&run.cancel, restarting).await?;
+            run.restart_task(group, task.id, error);
+        }
+        unless_cancelled(&run.cancel, self.writer.finish_task()).await?;
+        if run.heavy_rows.are_present() {
+            // An idle driver keeps buffers as large as its largest row.
+            self.close().await;
+        }
+        Ok(())
+    }
 
-        let queue_bytes = run.settings.queue_bytes.min(run.batch_limits.held_bytes as u64);
-        let (queue_in, queue_out) = queue::bounded(queue_bytes as u32);
-        let sender = RecordSender::new(&run, task, &self.throttle, queue_in);
-        let reading = tokio::spawn(read(
-            Arc::clone(&run),
-            Arc::clone(&self.reader),
-            task,
-            sender,
-            cancel.clone(),
-        ));
-        let (delivery, task) = (Delivery { run: &run, cancel: &cancel }, &run.plan.tasks[task]);
-        let written = match &mut self.extra_writers[..task.extra_writers] {
-            [] => delivery.drain(self.writer.as_mut(), queue_out).await,
-            extra => crew::drain(delivery, task, self.writer.as_mut(), extra, queue_out).await,
+    /// Whether `task.failOver` can run the task that has just failed again, doubling no row.
+    pub async fn can_fail_over(&mut self) -> bool {
+        if self.run.safeguards.resume || !self.has_sent_rows {
+            return true;
+        }
+        let asking = async {
+            self.writer.rollback().await;
+            self.writer.repetition().await
         };
-        if written.is_err() {
-            cancel.cancel();
-        }
-        let read =
-            reading.await.unwrap_or_else(|panic| Err(Error::fatal(panic).at("internal error")));
-        match (read, written) {
-            (Ok(()), Ok(())) => unless_cancelled(&cancel, self.writer.finish_task()).await,
-            (_, Err(error)) if error.kind != ErrorKind::Cancelled => Err(error),
-            (Err(error), _) | (_, Err(error)) => Err(error),
-        }
+        unless_cancelled(&self.run.cancel, asking).await.is_ok_and(|is| is != Repetition::Doubles)
     }
 
     pub async fn close(&mut self) {
@@ -80,18 +97,75 @@ impl Channel {
             futures_util::future::join(reader, join_all(writers.map(|writer| writer.close())));
         let _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
     }
+
+    /// Moves the rows that the task has not committed. Also says how many batches were read.
+    async fn copy(&mut self, task: &Task) -> (u64, Result<()>) {
+        let run = Arc::clone(&self.run);
+        let cancel = run.cancel.child_token();
+        let queue_bytes = run.settings.queue_bytes.min(run.batch_limits.held_bytes as u64);
+        let (queue_in, queue_out) = queue::bounded(queue_bytes as u32);
+        let sender = RecordSender::new(&run, task.id, &self.throttle, queue_in);
+        let reading =
+            tokio::spawn(read(Arc::clone(&run), Arc::clone(&self.reader), sender, cancel.clone()));
+        let (delivery, writer) = (Delivery { run: &run, cancel: &cancel }, self.writer.as_mut());
+        let written = match &mut self.extra_writers[..task.extra_writers] {
+            _ if run.is_one_transaction(task) => delivery.drain_at_once(writer, queue_out).await,
+            [] => delivery.drain(writer, queue_out).await,
+            extra => crew::drain(delivery, task, writer, extra, queue_out).await,
+        };
+        if written.is_err() {
+            cancel.cancel();
+        }
+        let (batches, read) = match reading.await {
+            Ok((sender, read)) => (sender.batches_sent(), read),
+            Err(panic) => (1, Err(Error::fatal(panic).at("internal error"))),
+        };
+        self.has_sent_rows |= batches > 0;
+        let outcome = match written {
+            Err(error) if error.kind == ErrorKind::Cancelled => read.and(Err(error)),
+            written => written.and(read),
+        };
+        (batches, outcome)
+    }
+
+    /// Fails unless reading the task again from its first row doubles nothing.
+    async fn prepare_restart(&mut self, task: &Task, cause: &Error) -> Result<()> {
+        self.writer.rollback().await;
+        if self.run.is_one_transaction(task) {
+            return Ok(());
+        }
+        let why = match &task.reader.recovery {
+            Recovery::FromStart { .. }
+                if self.writer.repetition().await? == Repetition::Harmless =>
+            {
+                return Ok(());
+            }
+            Recovery::FromStart { why } | Recovery::Unrepeatable { why } => why,
+            Recovery::FromPosition => "the reader gave no position",
+        };
+        Err(Error::fatal(format_args!(
+            "{cause}. The task cannot continue after its last row, because {why}, and starting it \
+             again could double rows; empty the target and run the job again with --resume"
+        )))
+    }
 }
 
+/// Gives the sender back, so that its share of memory is held until its rows are written.
 async fn read(
     run: Arc<Run>,
     reader: Arc<Mutex<Box<dyn ReaderSession>>>,
-    task: usize,
     mut sender: RecordSender,
     cancel: CancellationToken,
-) -> Result<()> {
+) -> (RecordSender, Result<()>) {
+    // A reader that fails or panics must not leave the writer waiting.
+    let on_failure = cancel.drop_guard_ref();
+    let slice = &run.plan.tasks[sender.task()].reader;
     let reading = async {
-        reader.lock().await.read(&run.plan.tasks[task].reader, None, &mut sender).await?;
-        sender.finish().await
+        read_to_end(reader.lock().await.as_mut(), slice, &mut sender, run.backoff()).await
     };
-    unless_cancelled(&cancel, reading).await.inspect_err(|_| cancel.cancel())
+    let outcome = unless_cancelled(&cancel, reading).await;
+    if outcome.is_ok() {
+        on_failure.disarm();
+    }
+    (sender, outcome)
 }

@@ -15,7 +15,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, Written};
+use super::heavy_rows::HUGE_BYTES;
 use super::{queue, unless_cancelled};
 use crate::data::{Batch, Value};
 use crate::plan::Task;
@@ -91,13 +92,13 @@ impl Crew<'_> {
             let started = Instant::now();
             let writing = async {
                 if !std::mem::replace(&mut has_started, true) {
-                    writer.start_task(&self.task.writer).await?;
+                    writer.start_task(self.task).await?;
                 }
                 writer.write(&batch).await
             };
             match unless_cancelled(cancel, writing).await {
                 Ok(rejections) if self.await_turn(&batch, started.elapsed()).await => {
-                    match self.delivery.commit(writer, &batch, rejections).await {
+                    match self.delivery.commit(writer, Written::new(&batch, rejections)).await {
                         Ok(()) => {
                             self.turn.send_replace(batch.checkpoint.sequence + 1);
                             continue;
@@ -110,7 +111,7 @@ impl Crew<'_> {
                 }
                 Ok(_) => self.disband("an earlier batch has stalled"),
                 Err(error)
-                    if error.kind == ErrorKind::Cancelled
+                    if matches!(error.kind, ErrorKind::Cancelled | ErrorKind::InDoubt)
                         || is_first && error.kind == ErrorKind::Fatal =>
                 {
                     return Err(error);
@@ -148,6 +149,9 @@ impl Crew<'_> {
             && !batch.rows.iter().all(|row| is_given(row.value(key)))
         {
             self.disband("the target generates some of the ids");
+        }
+        if batch.rows.last_row_bytes() >= HUGE_BYTES {
+            self.disband("its rows are too large to hold several");
         }
         Ok(Some(batch))
     }

@@ -1,20 +1,43 @@
-//! The writing half of a channel: each batch is one transaction, counted when it commits.
+//! The writing half of a channel: rows count when their transaction commits.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
 
-use super::{Run, queue, unless_cancelled};
-use crate::data::{Batch, DirtyRecord, Side};
+use super::{Run, error_limit, queue, unless_cancelled};
+use crate::data::{Batch, Checkpoint, DirtyRecord, Side};
 use crate::plugin::{Rejection, WriterSession};
-use crate::{Backoff, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Event, Result};
 
-const RETRY_WINDOW: Duration = Duration::from_secs(60);
 /// How long a stopping job waits to learn the outcome of a commit.
-const COMMIT_GRACE: Duration = Duration::from_secs(2);
+const COMMIT_GRACE: Duration = Duration::from_millis(1500);
+
+/// What an open transaction accounts for.
+pub struct Written {
+    checkpoint: Checkpoint,
+    dirty: Vec<DirtyRecord>,
+}
+
+impl Written {
+    pub fn new(batch: &Batch, rejections: Vec<Rejection>) -> Self {
+        let (mut checkpoint, mut dirty) = (batch.checkpoint.clone(), batch.dirty.clone());
+        for Rejection { row, reason } in rejections {
+            let record = batch.rows.copy_of_row(row);
+            checkpoint.tallies.dirty += 1;
+            checkpoint.tallies.dirty_bytes += record.counted_bytes();
+            dirty.push(DirtyRecord { side: Side::Writer, reason, record });
+        }
+        Self { checkpoint, dirty }
+    }
+
+    fn followed_by(mut self, mut later: Self) -> Self {
+        later.checkpoint.tallies += self.checkpoint.tallies;
+        self.dirty.append(&mut later.dirty);
+        Self { checkpoint: later.checkpoint, dirty: self.dirty }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Delivery<'a> {
@@ -23,7 +46,7 @@ pub struct Delivery<'a> {
 }
 
 impl Delivery<'_> {
-    /// Writes batches until the task's last one is committed.
+    /// Writes batches, each as one transaction, until the task's last one is committed.
     pub async fn drain(
         self,
         writer: &mut dyn WriterSession,
@@ -38,6 +61,29 @@ impl Delivery<'_> {
         }
     }
 
+    /// Writes the whole task as one transaction. After a passing error it must be read again.
+    pub async fn drain_at_once(
+        self,
+        writer: &mut dyn WriterSession,
+        mut queue: queue::Receiver,
+    ) -> Result<()> {
+        let batch = self.next_batch(&mut queue).await?;
+        let mut written = self.write(writer, &batch).await?;
+        drop(batch);
+        while !written.checkpoint.ends_task {
+            let mut totals = self.run.totals();
+            totals += written.checkpoint.tallies;
+            if let Err(error) = error_limit::check_so_far(self.run.settings.error_limit, &totals) {
+                let task = written.checkpoint.task;
+                self.run.report(Event::Refused { task, dirty: written.dirty });
+                return Err(error);
+            }
+            let batch = self.next_batch(&mut queue).await?;
+            written = written.followed_by(self.write(writer, &batch).await?);
+        }
+        self.commit(writer, written).await
+    }
+
     pub async fn next_batch(self, queue: &mut queue::Receiver) -> Result<Arc<Batch>> {
         let started = Instant::now();
         let mut batch = unless_cancelled(self.cancel, queue.receive()).await?;
@@ -47,11 +93,11 @@ impl Delivery<'_> {
 
     /// Writes and commits one batch, trying again after passing errors.
     pub async fn deliver(self, writer: &mut dyn WriterSession, batch: &Arc<Batch>) -> Result<()> {
-        let mut backoff = Backoff::new(RETRY_WINDOW);
+        let mut backoff = self.run.backoff();
         loop {
             let attempt = async {
-                let rejections = unless_cancelled(self.cancel, writer.write(batch)).await?;
-                self.commit(writer, batch, rejections).await
+                let written = self.write(writer, batch).await?;
+                self.commit(writer, written).await
             };
             let error = match attempt.await {
                 Err(error) if error.kind == ErrorKind::Passing => error,
@@ -59,43 +105,32 @@ impl Delivery<'_> {
             };
             let recovery = async {
                 writer.rollback().await;
-                Ok(backoff.pause().await)
+                let next_step = format!("taskId[{}] writes its batch again", batch.checkpoint.task);
+                backoff.outlast(error, &next_step).await
             };
-            if !unless_cancelled(self.cancel, recovery).await? {
-                return Err(
-                    Error::fatal(error).at(format_args!("still failing after {RETRY_WINDOW:?}"))
-                );
-            }
-            warn!(target: "Channel", "taskId[{}] writes its batch again: {error}", batch.checkpoint.task);
+            unless_cancelled(self.cancel, recovery).await?;
         }
     }
 
-    pub async fn commit(
-        self,
-        writer: &mut dyn WriterSession,
-        batch: &Batch,
-        rejections: Vec<Rejection>,
-    ) -> Result<()> {
-        let mut checkpoint = batch.checkpoint.clone();
-        let mut dirty = batch.dirty.clone();
-        for Rejection { row, reason } in rejections {
-            let record = batch.rows.copy_of_row(row);
-            checkpoint.tallies.dirty += 1;
-            checkpoint.tallies.dirty_bytes += record.counted_bytes();
-            dirty.push(DirtyRecord { side: Side::Writer, reason, record });
-        }
+    pub async fn commit(self, writer: &mut dyn WriterSession, written: Written) -> Result<()> {
+        let Written { checkpoint, dirty } = written;
+        let standing = self.run.standing(checkpoint.task).after(&checkpoint);
         let out_of_patience = async {
             self.cancel.cancelled().await;
             tokio::time::sleep(COMMIT_GRACE).await;
         };
         tokio::select! {
-            committed = writer.commit(&checkpoint) => committed?,
-            () = out_of_patience => return Err(Error::fatal(format_args!(
+            committed = writer.commit(&standing) => committed?,
+            () = out_of_patience => return Err(Error::in_doubt(format_args!(
                 "stopped during a commit; {} rows may or may not be in the target",
-                batch.rows.len()
+                checkpoint.tallies.read - checkpoint.tallies.dirty
             ))),
         }
-        self.run.count_commit(checkpoint.task, checkpoint.tallies, dirty);
+        self.run.count_commit(checkpoint.task, standing, dirty);
         Ok(())
+    }
+
+    async fn write(self, writer: &mut dyn WriterSession, batch: &Arc<Batch>) -> Result<Written> {
+        Ok(Written::new(batch, unless_cancelled(self.cancel, writer.write(batch)).await?))
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Channel, Run};
 use crate::plan::TaskGroup;
-use crate::{Error, Event};
+use crate::{Error, ErrorKind, Event};
 
 #[derive(Clone, Copy)]
 struct Attempt {
@@ -62,17 +62,21 @@ async fn run_attempt(
     Attempt { task, number }: Attempt,
 ) -> (Channel, Option<Attempt>) {
     let started = Instant::now();
-    let Err(error) = channel.run_task(task).await else {
+    let Err(error) = channel.run_task(group, task).await else {
         run.report(Event::TaskFinished { group, task, took: started.elapsed() });
         return (channel, None);
     };
     let retry = run.settings.task_retry;
-    if !run.can_repeat_task || number >= retry.attempts || run.cancel.is_cancelled() {
+    let may_fail_over = run.supports_fail_over
+        && number < retry.attempts
+        && error.kind != ErrorKind::InDoubt
+        && !run.cancel.is_cancelled();
+    if !may_fail_over || !channel.can_fail_over().await {
         run.fail(error.at(format_args!("task {task}")));
         channel.close().await;
         return (channel, None);
     }
-    run.uncount_task(group, task, error);
+    run.restart_task(group, task, error);
     channel.close().await;
     run.cancel.run_until_cancelled(tokio::time::sleep(retry.pause)).await;
     (channel, Some(Attempt { task, number: number + 1 }))

@@ -5,7 +5,9 @@ mod crew;
 mod delivery;
 pub(crate) mod error_limit;
 mod group;
+mod heavy_rows;
 mod queue;
+mod reading;
 mod sender;
 mod throttle;
 
@@ -17,20 +19,23 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use channel::Channel;
 pub(crate) use group::run_group;
+use heavy_rows::HeavyRows;
 pub use sender::RecordSender;
 use throttle::Throttle;
 
-use crate::data::{DirtyRecord, Tallies};
-use crate::plan::Plan;
+use crate::data::{DirtyRecord, Standing, Tallies};
+use crate::plan::{Plan, Recovery, Task};
 use crate::plugin::{BatchLimits, Writer};
-use crate::{Error, ErrorKind, Event, Result, Transformers};
+use crate::{Backoff, Error, ErrorKind, Event, Result, Safeguards, Start, Transformers};
 
 pub struct Run {
     plan: Plan,
     settings: Settings,
+    safeguards: Safeguards,
     transformers: Arc<Transformers>,
     batch_limits: BatchLimits,
-    can_repeat_task: bool,
+    supports_fail_over: bool,
+    heavy_rows: HeavyRows,
     job_throttle: Throttle,
     events: Sender<Event>,
     cancel: CancellationToken,
@@ -39,49 +44,75 @@ pub struct Run {
 
 struct Progress {
     totals: Tallies,
-    by_task: Vec<Tallies>,
+    standings: Vec<Standing>,
     first_failure: Option<Error>,
 }
 
 impl Run {
     pub(crate) fn new(
-        plan: Plan,
+        Start { plan, standings }: Start,
         settings: &Settings,
+        safeguards: &Safeguards,
         transformers: &Arc<Transformers>,
         writer: &dyn Writer,
         events: Sender<Event>,
         stop: &CancellationToken,
     ) -> Self {
-        let by_task = vec![Tallies::default(); plan.tasks.len()];
-        Self {
+        let totals = Standing::totals(&standings);
+        let run = Self {
             plan,
             settings: settings.clone(),
+            safeguards: safeguards.clone(),
             transformers: Arc::clone(transformers),
             batch_limits: writer.batch_limits(),
-            can_repeat_task: writer.can_repeat_task(),
+            supports_fail_over: writer.supports_fail_over(),
+            heavy_rows: HeavyRows::new(),
             job_throttle: Throttle::new(settings.job_rate),
             events,
             cancel: stop.child_token(),
-            progress: Mutex::new(Progress {
-                totals: Tallies::default(),
-                by_task,
-                first_failure: None,
-            }),
+            progress: Mutex::new(Progress { totals, standings, first_failure: None }),
+        };
+        if let Err(error) = error_limit::check_so_far(settings.error_limit, &totals) {
+            run.fail(
+                error.at(format_args!("the run being continued ({})", crate::ledger::RESTART)),
+            );
         }
+        run
     }
 
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    /// The totals of what was committed, or the failure that stopped the run.
-    pub fn outcome(&self) -> Result<Tallies> {
-        let progress = self.progress();
-        match &progress.first_failure {
+    /// The totals of what was committed, whether or not the run has failed.
+    fn totals(&self) -> Tallies {
+        self.progress().totals
+    }
+
+    pub fn standings(&self) -> Vec<Standing> {
+        self.progress().standings.clone()
+    }
+
+    /// The failure that stopped the run, if any.
+    pub fn outcome(&self) -> Result<()> {
+        match &self.progress().first_failure {
             Some(error) => Err(error.clone()),
             None if self.cancel.is_cancelled() => Err(Error::cancelled()),
-            None => Ok(progress.totals),
+            None => Ok(()),
         }
+    }
+
+    fn standing(&self, task: usize) -> Standing {
+        self.progress().standings[task].clone()
+    }
+
+    fn backoff(&self) -> Backoff {
+        Backoff::new(self.safeguards.retry_window)
+    }
+
+    /// A ledger can record a task without positions only as untouched or complete.
+    fn is_one_transaction(&self, task: &Task) -> bool {
+        self.safeguards.resume && task.reader.recovery != Recovery::FromPosition
     }
 
     fn report(&self, event: Event) {
@@ -96,10 +127,11 @@ impl Run {
         self.cancel.cancel();
     }
 
-    fn count_commit(&self, task: usize, tallies: Tallies, dirty: Vec<DirtyRecord>) {
+    fn count_commit(&self, task: usize, standing: Standing, dirty: Vec<DirtyRecord>) {
         let mut progress = self.progress();
-        progress.by_task[task] += tallies;
-        progress.totals += tallies;
+        progress.totals += standing.tallies;
+        let earlier = std::mem::replace(&mut progress.standings[task], standing);
+        progress.totals -= earlier.tallies;
         let totals = progress.totals;
         // Sent under the lock, so that the reporter never sees totals go back.
         self.report(Event::Committed { task, dirty, totals });
@@ -109,10 +141,13 @@ impl Run {
         }
     }
 
-    fn uncount_task(&self, group: usize, task: usize, error: Error) {
+    /// With a ledger the task goes on from its last commit, and otherwise from its first row.
+    fn restart_task(&self, group: usize, task: usize, error: Error) {
         let mut progress = self.progress();
-        let counted = std::mem::take(&mut progress.by_task[task]);
-        progress.totals -= counted;
+        if !self.safeguards.resume {
+            let counted = std::mem::take(&mut progress.standings[task]);
+            progress.totals -= counted.tallies;
+        }
         self.report(Event::TaskRequeued { group, task, error, totals: progress.totals });
     }
 

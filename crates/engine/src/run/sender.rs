@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::heavy_rows::Reservation;
 use super::{Run, Throttle, queue};
 use crate::data::{Batch, Checkpoint, Position, Rows, Schema};
 use crate::{Error, Result};
@@ -17,6 +18,9 @@ pub struct RecordSender {
     queue: queue::Sender,
     rows: Rows,
     sequence: u64,
+    /// After the last row handed on.
+    position: Option<Position>,
+    reservation: Reservation,
     most_rows: u64,
     most_counted_bytes: u64,
     waited_for_writer: Duration,
@@ -37,9 +41,19 @@ impl RecordSender {
             queue,
             rows: Rows::new(Arc::new([])),
             sequence: 0,
+            position: run.standing(task).position,
+            reservation: Reservation::default(),
             most_rows: run.batch_limits.rows.min(own.0).min(shared.0),
             most_counted_bytes: own.1.min(shared.1),
             waited_for_writer: Duration::ZERO,
+        }
+    }
+
+    /// Call before asking for rows that could be megabytes each. Waits until there is memory.
+    pub async fn expect_huge_rows(&mut self) {
+        if self.sequence == 0 {
+            self.reservation = Reservation::default();
+            self.reservation = self.run.heavy_rows.admit().await;
         }
     }
 
@@ -71,6 +85,22 @@ impl RecordSender {
         self.send(rows, position, false).await
     }
 
+    pub(super) fn task(&self) -> usize {
+        self.task
+    }
+
+    pub(super) fn position(&self) -> Option<&Position> {
+        self.position.as_ref()
+    }
+
+    pub(super) fn batches_sent(&self) -> u64 {
+        self.sequence
+    }
+
+    pub(super) fn discard_open_batch(&mut self) {
+        self.rows = Rows::new(Arc::clone(self.rows.schema()));
+    }
+
     pub(super) async fn finish(&mut self) -> Result<()> {
         let rows = self.rows.take(0);
         self.send(rows, None, true).await
@@ -82,6 +112,9 @@ impl RecordSender {
         position: Option<Position>,
         ends_task: bool,
     ) -> Result<()> {
+        if !rows.is_empty() {
+            self.run.heavy_rows.adjust(&mut self.reservation, rows.last_row_bytes()).await;
+        }
         let (rows, dirty, mut tallies) = self.run.transformers.apply(rows).map_err(Error::fatal)?;
         tallies.read = rows.len() as u64 + tallies.dirty;
         tallies.read_bytes = rows.counted_bytes() + tallies.dirty_bytes;
@@ -91,6 +124,7 @@ impl RecordSender {
         if let Some(due) = book(&self.throttle).max(book(&self.run.job_throttle)) {
             tokio::time::sleep_until(due).await;
         }
+        self.position.clone_from(&position);
         let checkpoint =
             Checkpoint { task: self.task, sequence: self.sequence, position, ends_task, tallies };
         self.sequence += 1;

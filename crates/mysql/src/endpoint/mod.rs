@@ -86,6 +86,10 @@ impl Endpoint {
         &self.0.options
     }
 
+    pub fn database(&self) -> Option<&str> {
+        self.0.database.as_deref()
+    }
+
     /// DataX's `loadBalanceResourceMark`: the host, if the URL names a port.
     pub fn mark(&self) -> Option<String> {
         self.0.host.port.map(|_| self.0.host.name.clone())

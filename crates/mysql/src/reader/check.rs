@@ -10,11 +10,15 @@ use datax_job::Diagnostics;
 use super::MysqlReader;
 use super::columns::Definition;
 use super::config::{Query, TableQuery};
+use super::snapshot::{self, Locker};
+use super::task::ColumnFacts;
 use crate::charsets::Collations;
 use crate::clock::Clock;
 use crate::error::{DbError, DbResult, NO_SUCH_TABLE};
 use crate::link::Link;
 use crate::sql::{column_name, excerpt, utf8_literal};
+
+const LARGE_COLUMN_BYTES: u32 = 1 << 20;
 
 impl MysqlReader {
     pub(super) async fn check_connection(
@@ -65,9 +69,13 @@ impl MysqlReader {
                     .scale
                     .filter(|_| matches!(column.kind, ColumnType::Float | ColumnType::Double))
             };
-            if schema.iter().any(|column| scale(column).is_some()) {
-                self.scales.insert((connection, index), schema.iter().map(scale).collect());
-            }
+            let has_scales = schema.iter().any(|column| scale(column).is_some());
+            let scales = if has_scales { schema.iter().map(scale).collect() } else { Vec::new() };
+            let may_be_huge = schema.iter().any(|column| {
+                matches!(column.kind, ColumnType::Text(_) | ColumnType::Bytes)
+                    && column.size.is_none_or(|size| size >= LARGE_COLUMN_BYTES)
+            });
+            self.facts.insert((connection, index), ColumnFacts { scales, may_be_huge });
             sources.push(Source {
                 name,
                 schema: schema.into(),
@@ -75,7 +83,12 @@ impl MysqlReader {
                 timestamp_offsets: Some(clock.offsets.clone()),
             });
         }
-        link.close().await;
+        if self.wants_snapshot && !problems.has_errors() {
+            snapshot::check_engines(&mut link, &entry.queries).await?;
+            snapshot::rehearse(Locker::new(&endpoint, link, &entry.queries)).await?;
+        } else {
+            link.close().await;
+        }
         Ok(sources)
     }
 

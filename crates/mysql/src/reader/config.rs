@@ -5,7 +5,7 @@ use datax_job::{Login, MAX_TABLES, Node, read_tables};
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::Endpoint;
-use crate::sql::statements;
+use crate::sql::{has_word, outside_strings, statements};
 
 const KEYS: [&str; 13] = [
     "username",
@@ -67,6 +67,11 @@ impl Query {
 }
 
 impl TableQuery {
+    pub fn has_subquery(&self) -> bool {
+        let code = outside_strings(&self.select(&self.columns, None));
+        code.strip_prefix("select").is_none_or(|rest| has_word(rest, "select"))
+    }
+
     /// Selects `what` from the rows that the job's `where` and `condition` both match.
     pub fn select(&self, what: &str, condition: Option<&str>) -> String {
         let conditions: Vec<_> = self.filter.as_deref().into_iter().chain(condition).collect();
@@ -130,6 +135,15 @@ impl Config {
             probes: parameter.key("preSql").texts(),
             check_replica: parameter.key("checkSlave").boolean().unwrap_or(false),
         }
+    }
+
+    /// Why a second query of a table might not go on where the first one stopped.
+    pub fn order_obstacle(&self, endpoint: &Endpoint) -> Option<&'static str> {
+        if endpoint.options().most_rows.is_some() {
+            return Some("jdbcUrl sets maxRows");
+        }
+        let creates_table = |statement: &String| has_word(&outside_strings(statement), "temporary");
+        self.session.iter().any(creates_table).then_some("its session makes a temporary table")
     }
 
     pub fn query_count(&self) -> usize {

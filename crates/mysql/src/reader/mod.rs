@@ -4,9 +4,16 @@ mod cells;
 mod check;
 mod columns;
 mod config;
+mod cursor;
 mod failover;
+mod inspect;
+mod layout;
+mod order;
+mod position;
 mod session;
+mod snapshot;
 mod split;
+mod task;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,15 +22,18 @@ use async_trait::async_trait;
 use datax_engine::data::Formats;
 use datax_engine::plan::Slice;
 use datax_engine::plugin::{Reader, ReaderSession, Scrutiny, Source};
-use datax_engine::{Error, Result};
+use datax_engine::{Error, Result, Safeguards};
 use datax_job::{Diagnostics, Node};
-use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use crate::charsets::Collations;
 use crate::endpoint::Endpoint;
 use crate::link::{Link, Purpose};
 use config::{Config, Query};
+pub(crate) use inspect::{Selection, SourceInspector, key_ranges};
+use order::{Found, OrderFinder};
+use snapshot::Snapshot;
+use task::{ColumnFacts, ReadTask};
 
 /// DataX multiplies the ranges by splitFactor again at each connection, without bound.
 const MOST_RANGES: usize = 10_000;
@@ -34,21 +44,15 @@ pub struct MysqlReader {
     channels: usize,
     /// By connection, the index of the alternative that serves it.
     chosen: HashMap<usize, usize>,
-    /// By connection and query, the fixed scales that the check found in FLOAT and DOUBLE columns.
-    scales: HashMap<(usize, usize), Vec<Option<u8>>>,
+    /// By connection and query.
+    facts: HashMap<(usize, usize), ColumnFacts>,
+    wants_snapshot: bool,
 }
 
 struct Shared {
     config: Config,
     collations: Vec<OnceCell<Collations>>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct ReadTask {
-    connection: usize,
-    alternative: usize,
-    query: Query,
-    scales: Vec<Option<u8>>,
+    snapshot: Snapshot,
 }
 
 /// Runs after the job's `session`. Text arrives in each column's own charset, as a trip through
@@ -66,7 +70,12 @@ fn result_settings(endpoint: &Endpoint, purpose: Purpose) -> String {
 }
 
 impl MysqlReader {
-    pub fn new(parameter: &Node<'_>, formats: Arc<Formats>, channels: usize) -> Self {
+    pub fn new(
+        parameter: &Node<'_>,
+        formats: Arc<Formats>,
+        channels: usize,
+        safeguards: &Safeguards,
+    ) -> Self {
         let config = Config::read(parameter);
         if config.split_key.is_none() && (1..channels).contains(&config.query_count()) {
             parameter.advise(format_args!(
@@ -75,26 +84,29 @@ impl MysqlReader {
             ));
         }
         let collations = config.connections.iter().map(|_| OnceCell::new()).collect();
-        let shared = Arc::new(Shared { config, collations });
-        Self { shared, formats, channels, chosen: HashMap::new(), scales: HashMap::new() }
+        let shared = Arc::new(Shared { config, collations, snapshot: Snapshot::default() });
+        Self {
+            shared,
+            formats,
+            channels,
+            chosen: HashMap::new(),
+            facts: HashMap::new(),
+            wants_snapshot: safeguards.snapshot,
+        }
     }
 
     /// A link to the connection's server that sees what a task's session will.
     async fn link(&mut self, connection: usize) -> Result<(Endpoint, Link)> {
         let config = &self.shared.config;
-        let (alternative, mut link) = match self.chosen.get(&connection) {
+        let (alternative, link) = match self.chosen.get(&connection) {
             Some(&chosen) => {
                 (chosen, Link::connect(self.shared.endpoint(connection, chosen)?).await?)
             }
             None => failover::choose(config, &config.connections[connection]).await?,
         };
         self.chosen.insert(connection, alternative);
-        self.shared.collations[connection].get_or_try_init(|| Collations::fetch(&mut link)).await?;
-        link.run_session(&format!("{}.session", config.path), &config.session, Purpose::Inspecting)
-            .await?;
-        let endpoint = self.shared.endpoint(connection, alternative)?;
-        link.run(&result_settings(endpoint, Purpose::Inspecting)).await?;
-        Ok((endpoint.clone(), link))
+        let link = self.shared.set_up(link, connection, alternative).await?;
+        Ok((self.shared.endpoint(connection, alternative)?.clone(), link))
     }
 
     /// The split key, if the channels outnumber the tables.
@@ -108,27 +120,46 @@ impl MysqlReader {
         connection: usize,
         key: Option<&str>,
         ranges: usize,
-    ) -> Result<Vec<(usize, Query)>> {
+    ) -> Result<Vec<(usize, Query, Found)>> {
         let shared = Arc::clone(&self.shared);
-        let queries = shared.config.connections[connection].queries.iter().cloned().enumerate();
-        if key.is_none() && self.chosen.contains_key(&connection) {
-            return Ok(queries.collect());
+        let queries = &shared.config.connections[connection].queries;
+        let verbatim = |(index, query): (usize, &Query)| {
+            (index, query.clone(), Err("it is a querySql".to_owned()))
+        };
+        if matches!(queries.first(), Some(Query::Verbatim(_)))
+            && self.chosen.contains_key(&connection)
+        {
+            return Ok(queries.iter().enumerate().map(verbatim).collect());
         }
         let (endpoint, mut link) = self.link(connection).await?;
         let collations = shared.collations(connection, &endpoint).await?;
-        let mut tasks = Vec::new();
-        for (index, query) in queries {
-            let (Query::Table(table), Some(key)) = (&query, key) else {
-                tasks.push((index, query));
+        let (mut tasks, mut orders) = (Vec::new(), OrderFinder::new(collations));
+        for (index, query) in queries.iter().enumerate() {
+            let Query::Table(table) = query else {
+                tasks.push(verbatim((index, query)));
                 continue;
             };
-            let parts = split::by_key(&mut link, collations, table, key, ranges).await.map_err(
-                |error| {
-                    Error::from(error)
-                        .at(format_args!("{}.splitPk, table {}", shared.config.path, table.table))
-                },
-            )?;
-            tasks.extend(parts.into_iter().map(|part| (index, Query::Table(part))));
+            let parts = match key {
+                Some(key) => split::by_key(&mut link, collations, table, key, ranges)
+                    .await
+                    .map_err(|error| {
+                        Error::from(error).at(format_args!(
+                            "{}.splitPk, table {}",
+                            shared.config.path, table.table
+                        ))
+                    })?,
+                None => vec![table.clone()],
+            };
+            let found = match shared.config.order_obstacle(&endpoint) {
+                Some(why) => vec![Err(why.to_owned()); parts.len()],
+                None => orders.find_each(&mut link, &parts).await?,
+            };
+            tasks.extend(
+                parts
+                    .into_iter()
+                    .zip(found)
+                    .map(|(part, order)| (index, Query::Table(part), order)),
+            );
         }
         link.close().await;
         Ok(tasks)
@@ -143,6 +174,21 @@ impl Shared {
             .get(connection)
             .and_then(|entry| entry.alternatives.get(alternative));
         found.ok_or_else(|| Error::fatal("the task names a connection that the job lacks"))
+    }
+
+    /// A link to a server that has been chosen, which sees what a task's session will.
+    async fn link(&self, connection: usize, alternative: usize) -> Result<Link> {
+        let link = Link::connect(self.endpoint(connection, alternative)?).await?;
+        self.set_up(link, connection, alternative).await
+    }
+
+    async fn set_up(&self, mut link: Link, connection: usize, alternative: usize) -> Result<Link> {
+        let (config, endpoint) = (&self.config, self.endpoint(connection, alternative)?);
+        self.collations[connection].get_or_try_init(|| Collations::fetch(&mut link)).await?;
+        link.run_session(&format!("{}.session", config.path), &config.session, Purpose::Inspecting)
+            .await?;
+        link.run(&result_settings(endpoint, Purpose::Inspecting)).await?;
+        Ok(link)
     }
 
     async fn collations(&self, connection: usize, endpoint: &Endpoint) -> Result<&Collations> {
@@ -185,18 +231,27 @@ impl Reader for MysqlReader {
             if entry.queries.len() == 1 {
                 ranges = ranges.saturating_mul(shared.config.split_factor);
             }
-            for (index, query) in
+            for (index, query, order) in
                 self.split_connection(connection, key.as_deref(), ranges.min(MOST_RANGES)).await?
             {
                 let alternative = self.chosen[&connection];
-                let scales = self.scales.get(&(connection, index)).cloned().unwrap_or_default();
-                let mut slice =
-                    Slice::new(query.sql(), &ReadTask { connection, alternative, query, scales })?;
+                let columns = self.facts.get(&(connection, index)).cloned().unwrap_or_default();
+                let mut slice = ReadTask { connection, alternative, query, order: None, columns }
+                    .into_slice(order)?;
                 slice.mark = shared.endpoint(connection, alternative)?.mark();
                 slices.push(slice);
             }
         }
         Ok(slices)
+    }
+
+    async fn take_snapshot(&mut self, slices: &[&Slice], channels: usize) -> Result<()> {
+        let tasks = slices.iter().map(|slice| slice.config()).collect::<Result<Vec<_>>>()?;
+        snapshot::take(&self.shared, &tasks, channels).await
+    }
+
+    async fn release_snapshot(&mut self) {
+        self.shared.snapshot.release().await;
     }
 
     fn session(&self) -> Box<dyn ReaderSession> {

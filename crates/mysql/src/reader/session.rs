@@ -3,86 +3,125 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datax_engine::data::{Position, Rows, Value};
+use datax_engine::data::Position;
 use datax_engine::plan::Slice;
 use datax_engine::plugin::ReaderSession;
-use datax_engine::{Error, RecordSender, Result};
+use datax_engine::{Error, ErrorKind, RecordSender, Result};
 use futures_util::{FutureExt, StreamExt};
-use sqlx::mysql::{MySql, MySqlConnection, MySqlRow};
-use sqlx::{AssertSqlSafe, Column, Connection, Decode, Either, Executor, Row};
+use sqlx::{AssertSqlSafe, Connection, Either, Executor};
 
-use super::cells::Decoder;
-use super::columns::Definition;
-use super::{ReadTask, Shared, result_settings};
-use crate::charsets::Collations;
-use crate::endpoint::{Endpoint, KEPT_STATEMENTS};
-use crate::error::{DbError, DbResult};
-use crate::leash::Leash;
-use crate::link::{Purpose, patiently};
-use crate::sql::excerpt;
-
-/// sqlx's handshake adds this mode, which makes function names reserved words.
-const UNDO_IGNORE_SPACE: &str = "SET sql_mode = IF(FIND_IN_SET('IGNORE_SPACE', @@global.sql_mode), @@sql_mode, \
-     TRIM(BOTH ',' FROM REPLACE(CONCAT(',', @@sql_mode, ','), ',IGNORE_SPACE,', ',')))";
+use super::Shared;
+use super::cursor::Cursor;
+use super::layout::Layout;
+use super::task::ReadTask;
+use crate::endpoint::KEPT_STATEMENTS;
+use crate::error::DbError;
+use crate::sql::{excerpt, has_word, outside_strings};
 
 pub struct Session {
     shared: Arc<Shared>,
-    /// Left by the last task, for the next one on the same server.
-    idle: Option<Open>,
-}
-
-struct Open {
-    server: (usize, usize),
-    conn: MySqlConnection,
-    leash: Leash,
+    /// Left by the last task, for the next one with the same connection and alternative.
+    idle: Option<((usize, usize), Cursor)>,
 }
 
 impl Session {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
         Self { shared, idle: None }
     }
 
-    async fn open(&mut self, task: &ReadTask, endpoint: &Endpoint) -> Result<Open> {
-        let server = (task.connection, task.alternative);
-        if let Some(mut open) = self.idle.take_if(|open| open.server == server) {
-            if open.conn.cached_statements_size() >= KEPT_STATEMENTS {
-                open.leash.watch(open.conn.clear_cached_statements()).await?;
-            }
-            return Ok(open);
-        }
-        self.close().await;
-        let conn = patiently(endpoint, || endpoint.connect_sqlx()).await?;
-        let mut open = Open { server, conn, leash: Leash::new(endpoint) };
-        open.run(format!("{UNDO_IGNORE_SPACE}; {}", endpoint.own_settings())).await?;
-        // Some clusters forbid named locks; their statements just cannot be killed.
-        let _ = open.run(open.leash.fastening_statement()).await;
-        for (index, statement) in self.shared.config.session.iter().enumerate() {
-            let place = format!("{}.session[{index}]", self.shared.config.path);
-            open.run(statement.clone()).await.map_err(|error| Error::from(error).at(place))?;
-        }
-        open.run(result_settings(endpoint, Purpose::Working)).await?;
-        Ok(open)
+    /// Runs another query where the task's own would run, and hands on its rows as text.
+    pub async fn each_row(
+        &mut self,
+        task: &ReadTask,
+        query: &str,
+        take: impl FnMut(Vec<Option<String>>) + Send,
+    ) -> Result<()> {
+        let mut cursor = self.borrow(task).await?;
+        let outcome = cursor.each_row(query, take).await;
+        outcome.map_err(|error| self.shared.snapshot.explain(error.into()))?;
+        self.give_back(task, cursor).await;
+        Ok(())
     }
 
-    fn begin(
-        &self,
-        row: &MySqlRow,
-        task: &ReadTask,
-        collations: &Collations,
-        sender: &mut RecordSender,
-    ) -> DbResult<Vec<Decoder>> {
-        let (mut schema, mut decoders) = (Vec::new(), Vec::new());
-        for (index, column) in row.columns().iter().enumerate() {
-            let definition =
-                Definition::from_sqlx(column, task.scales.get(index).copied().flatten())?;
-            let is_expression = column.origin().table_column().is_none();
-            let column =
-                definition.to_column(collations, self.shared.config.mandatory_encoding.as_ref())?;
-            decoders.push(Decoder::new(&column, is_expression));
-            schema.push(column);
+    async fn borrow(&mut self, task: &ReadTask) -> Result<Cursor> {
+        if let Some(cursor) = self.shared.snapshot.borrow(task.connection)? {
+            return Ok(cursor);
         }
-        sender.begin(schema.into());
-        Ok(decoders)
+        let server = (task.connection, task.alternative);
+        if let Some((_, cursor)) = self.idle.take_if(|(at, _)| *at == server) {
+            return Ok(cursor);
+        }
+        self.close().await;
+        Cursor::open(&self.shared.config, self.shared.endpoint(server.0, server.1)?).await
+    }
+
+    async fn give_back(&mut self, task: &ReadTask, mut cursor: Cursor) {
+        cursor.conn.shrink_buffers();
+        let Some(cursor) = self.shared.snapshot.give_back(task.connection, cursor) else { return };
+        // Java gives each task a new connection; that shows wherever a session holds state.
+        if self.shared.config.session.is_empty() && !task.query.sql().contains('@') {
+            self.idle = Some(((task.connection, task.alternative), cursor));
+        } else {
+            cursor.close().await;
+        }
+    }
+
+    async fn stream(
+        &self,
+        cursor: &mut Cursor,
+        task: &ReadTask,
+        after: Option<&Position>,
+        sender: &mut RecordSender,
+    ) -> Result<()> {
+        let endpoint = self.shared.endpoint(task.connection, task.alternative)?;
+        let collations = self.shared.collations(task.connection, endpoint).await?;
+        let relabel = self.shared.config.mandatory_encoding.as_ref();
+        let failed = |error: DbError| {
+            let query = excerpt(&task.query.sql());
+            Error::from(error).at(format_args!("reading [{query}] from {endpoint}"))
+        };
+        if cursor.conn.cached_statements_size() >= KEPT_STATEMENTS {
+            cursor.leash.watch(cursor.conn.clear_cached_statements()).await.map_err(failed)?;
+        }
+        if task.columns.may_be_huge {
+            sender.expect_huge_rows().await;
+        }
+        cursor.leash.busy = true;
+        // A query with arguments, though it has none, takes the binary protocol.
+        let mut results = cursor.conn.fetch_many(sqlx::query(AssertSqlSafe(task.sql(after))));
+        let (mut layout, mut in_first_result) = (None, true);
+        loop {
+            // Only a real wait for the server pays for a timer.
+            let next = match results.next().now_or_never() {
+                Some(next) => next,
+                None => cursor.leash.within_timeout(results.next()).await.map_err(failed)?,
+            };
+            let row = match next.transpose().map_err(|error| failed(error.into()))? {
+                Some(Either::Right(row)) if in_first_result => row,
+                // As in Java, a procedure's later results are not the task's rows.
+                Some(_) => {
+                    in_first_result = false;
+                    continue;
+                }
+                None => break,
+            };
+            let layout = match &layout {
+                Some(layout) => layout,
+                None => {
+                    let first = Layout::of(&row, task, collations, relabel).map_err(failed)?;
+                    sender.begin(first.schema.as_slice().into());
+                    &*layout.insert(first)
+                }
+            };
+            layout.push(&row, sender.rows()).map_err(failed)?;
+            if sender.is_full() {
+                let position = task.order.as_ref().map(|order| layout.position_after(&row, order));
+                drop(row);
+                sender.flush(position.transpose().map_err(failed)?).await?;
+            }
+        }
+        cursor.leash.busy = false;
+        Ok(())
     }
 }
 
@@ -94,79 +133,22 @@ impl ReaderSession for Session {
         after: Option<&Position>,
         sender: &mut RecordSender,
     ) -> Result<()> {
-        if after.is_some() {
-            return Err(Error::fatal("mysqlreader gave no position to continue from"));
-        }
         let task: ReadTask = slice.config()?;
-        let shared = Arc::clone(&self.shared);
-        let endpoint = shared.endpoint(task.connection, task.alternative)?;
-        let collations = shared.collations(task.connection, endpoint).await?;
-        let sql = task.query.sql();
-        let failed = |error: DbError| {
-            Error::from(error).at(format_args!("reading [{}] from {endpoint}", excerpt(&sql)))
+        let mut cursor = self.borrow(&task).await?;
+        let Err(error) = self.stream(&mut cursor, &task, after, sender).await else {
+            self.give_back(&task, cursor).await;
+            return Ok(());
         };
-
-        let mut open = self.open(&task, endpoint).await?;
-        open.leash.busy = true;
-        // A query with arguments, though it has none, takes the binary protocol.
-        let mut results = open.conn.fetch_many(sqlx::query(AssertSqlSafe(sql.clone())));
-        let (mut decoders, mut in_first_result) = (Vec::new(), true);
-        loop {
-            // Only a real wait for the server pays for a timer.
-            let next = match results.next().now_or_never() {
-                Some(next) => next,
-                None => open.leash.within_timeout(results.next()).await.map_err(failed)?,
-            };
-            match next.transpose().map_err(|error| failed(error.into()))? {
-                Some(Either::Right(row)) if in_first_result => {
-                    if decoders.is_empty() {
-                        decoders = self.begin(&row, &task, collations, sender).map_err(failed)?;
-                    }
-                    push_row(&row, &decoders, sender.rows()).map_err(failed)?;
-                    drop(row);
-                    if sender.is_full() {
-                        sender.flush(None).await?;
-                    }
-                }
-                // As in Java, a procedure's later results are not the task's rows.
-                Some(_) => in_first_result = false,
-                None => break,
-            }
+        if error.kind == ErrorKind::Passing && has_word(&outside_strings(&slice.summary), "call") {
+            let why = "A procedure is not called again, as its first call may have had effects";
+            return Err(Error::fatal(format_args!("{error}. {why}")));
         }
-        drop(results);
-        open.leash.busy = false;
-        self.idle = Some(open);
-        // Java gives each task a new connection; that shows wherever a session holds state.
-        if !shared.config.session.is_empty() || sql.contains('@') {
-            self.close().await;
-        }
-        Ok(())
+        Err(self.shared.snapshot.explain(error))
     }
 
     async fn close(&mut self) {
-        if let Some(open) = self.idle.take() {
-            let _ = open.conn.close().await;
+        if let Some((_, cursor)) = self.idle.take() {
+            cursor.close().await;
         }
     }
-}
-
-impl Open {
-    async fn run(&mut self, statement: String) -> DbResult<()> {
-        self.leash.watch(self.conn.execute(AssertSqlSafe(statement))).await.map(drop)
-    }
-}
-
-#[inline]
-fn push_row(row: &MySqlRow, decoders: &[Decoder], rows: &mut Rows) -> DbResult<()> {
-    for (index, decoder) in decoders.iter().enumerate() {
-        // `is_null` takes a zero date for NULL; the bytes are missing only for a real one.
-        let value = match <&[u8] as Decode<MySql>>::decode(row.try_get_raw(index)?) {
-            Ok(bytes) => decoder.decode(bytes),
-            Err(_) => Some(Value::Null),
-        };
-        rows.push(value.ok_or_else(|| {
-            DbError::Other(format!("column {} {}", index + 1, decoder.complaint()))
-        })?);
-    }
-    Ok(())
 }

@@ -8,7 +8,8 @@ use mysql_async::Row;
 use super::column::TargetColumn;
 use super::grants::Grants;
 use super::table::{Table, Triggers};
-use crate::error::{DbError, DbResult, Fault};
+use crate::error::{DbError, DbResult};
+use crate::indexes;
 use crate::link::Link;
 use crate::sql::{identifier, utf8_literal};
 
@@ -31,7 +32,7 @@ impl Catalog {
     }
 
     pub async fn describe(&mut self, link: &mut Link, name: &str) -> DbResult<Table> {
-        let definition = definition(link, name).await?;
+        let definition = indexes::definition(link, name).await?;
         let columns = self.columns(link, name, definition.as_deref()).await?;
         // The server resolves the name, however the job quoted or qualified it.
         let first = columns.first().map(|column| identifier(&column.name)).unwrap_or_default();
@@ -72,10 +73,7 @@ impl Catalog {
         name: &str,
         definition: Option<&str>,
     ) -> DbResult<Vec<TargetColumn>> {
-        let is_counter = |word: &&str| word.starts_with("AUTO_INCREMENT=");
-        let key = definition.map(|text| {
-            text.split(' ').filter(|word| !is_counter(word)).collect::<Vec<_>>().join(" ")
-        });
+        let key = definition.map(indexes::without_counter);
         if let Some(known) = key.as_ref().and_then(|key| self.columns_by_definition.get(key)) {
             return Ok(known.clone());
         }
@@ -112,14 +110,4 @@ impl Catalog {
         }
         Ok(by_database[database].contains(&table.to_lowercase()))
     }
-}
-
-/// What follows the name in CREATE TABLE; `None` for a view, or if the login may not see it.
-async fn definition(link: &mut Link, name: &str) -> DbResult<Option<String>> {
-    let rows: Vec<Row> = match link.rows(&format!("SHOW CREATE TABLE {name}")).await {
-        Err(error) if error.fault() == Fault::Job => return Ok(None),
-        result => result?,
-    };
-    let text = rows.first().and_then(|row| row.get_opt::<Vec<u8>, _>("Create Table")?.ok());
-    Ok(text.and_then(|text| Some(String::from_utf8_lossy(&text).split_once(" (\n")?.1.to_owned())))
 }

@@ -8,7 +8,8 @@ use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Severity};
 
 use super::column::Kind;
-use super::connection::{Connection, Hook};
+use super::connection::Connection;
+use super::hook::Hook;
 use super::table::{Placement, Table, check_width};
 use super::{MysqlWriter, insert, narrowing};
 use crate::clock::Clock;
@@ -57,6 +58,9 @@ impl MysqlWriter {
             else {
                 continue;
             };
+            if index == 0 && shared.ledger.is_none() {
+                self.has_stale_ledger = self.unkept_ledger().has_run(&mut connection.link).await;
+            }
             for (position, (_, name)) in
                 config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
             {
@@ -116,6 +120,9 @@ impl MysqlWriter {
         problems: &Diagnostics,
     ) {
         let config = &self.shared.config;
+        if let Some(refusal) = super::cannot_resume(&self.shared, table) {
+            problems.error(place, refusal);
+        }
         let names = self.columns.clone().unwrap_or_else(|| table.visible_columns());
         let placement = match table.place(&names, config.columns.is_none()) {
             Ok(placement) => placement,

@@ -119,10 +119,7 @@ impl Kind {
 
 impl TargetColumn {
     pub fn from_row(row: &Row) -> DbResult<Self> {
-        let field = |name: &str| {
-            let bytes = row.get_opt::<Option<Vec<u8>>, _>(name)?.ok()??;
-            Some(String::from_utf8_lossy(&bytes).into_owned())
-        };
+        let field = |name| crate::link::field(row, name);
         let required = |name| {
             field(name).ok_or_else(|| DbError::Other(format!("SHOW FULL COLUMNS gave no {name}")))
         };

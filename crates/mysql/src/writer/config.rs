@@ -89,9 +89,14 @@ impl Config {
         }
     }
 
-    /// With several tables, preSql and postSql run around each task rather than once.
     pub fn has_one_table(&self) -> bool {
         self.tables.len() == 1
+    }
+
+    pub fn endpoint(&self, index: usize) -> datax_engine::Result<&Endpoint> {
+        let lacking =
+            || datax_engine::Error::fatal("the task names a connection that the job lacks");
+        self.endpoints.get(index).ok_or_else(lacking)
     }
 
     pub fn key(&self, name: &str) -> String {

@@ -32,7 +32,16 @@ pub struct SessionRules {
 
 impl Connection {
     pub async fn open(config: &Config, endpoint: &Endpoint, purpose: Purpose) -> Result<Self> {
-        let mut link = connect_as_jdbc(endpoint).await?;
+        Self::on(Link::connect(endpoint).await?, config, endpoint, purpose).await
+    }
+
+    pub async fn on(
+        mut link: Link,
+        config: &Config,
+        endpoint: &Endpoint,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        prepare_as_jdbc(&mut link, endpoint).await?;
         link.run_session(&config.key("session"), &config.session, purpose).await?;
         link.run(&format!(
             "SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, \
@@ -79,53 +88,11 @@ impl Connection {
     }
 }
 
-/// Connects in strict mode, as Connector/J does unless the URL says otherwise.
-async fn connect_as_jdbc(endpoint: &Endpoint) -> Result<Link> {
-    let mut link = Link::connect(endpoint).await?;
+/// Turns strict mode on, as Connector/J does unless the URL says otherwise.
+pub async fn prepare_as_jdbc(link: &mut Link, endpoint: &Endpoint) -> Result<()> {
     if endpoint.options().strict {
         link.run("SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')")
             .await?;
     }
-    Ok(link)
-}
-
-#[derive(Clone, Copy)]
-pub enum Hook {
-    PreSql,
-    PostSql,
-}
-
-impl Hook {
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::PreSql => "preSql",
-            Self::PostSql => "postSql",
-        }
-    }
-
-    pub fn statements(self, config: &Config, table: &str) -> Vec<String> {
-        let written = if matches!(self, Self::PreSql) { &config.pre_sql } else { &config.post_sql };
-        written.iter().map(|statement| statement.replace("@table", table)).collect()
-    }
-
-    /// Runs the statements in order on one new autocommit connection.
-    pub async fn run(self, config: &Config, endpoint: &Endpoint, table: &str) -> Result<()> {
-        let statements = self.statements(config, table);
-        if statements.is_empty() {
-            return Ok(());
-        }
-        tracing::info!(target: "MysqlWriter", "Running {} for {table} on {endpoint}.", self.key());
-        let mut link = connect_as_jdbc(endpoint).await?;
-        // Java applies `session` to this one kind of hook.
-        if matches!(self, Self::PreSql) && !config.has_one_table() {
-            link.run_session(&config.key("session"), &config.session, Purpose::Working).await?;
-            link.run(&format!(
-                "SET character_set_client = utf8mb4, autocommit = 1, {KEEP_LITERALS}"
-            ))
-            .await?;
-        }
-        link.run_all(&config.key(self.key()), &statements).await?;
-        link.close().await;
-        Ok(())
-    }
+    Ok(())
 }

@@ -25,6 +25,8 @@ pub struct Destination {
     pub task: WriteTask,
     pub table: Table,
     pub placement: Placement,
+    /// Whether any row so far may have left its AUTO_INCREMENT column to the server.
+    pub has_generated_ids: bool,
     paths: Option<Paths>,
     doubtful_loads: u32,
     skipped_loads: u32,
@@ -55,6 +57,7 @@ impl Destination {
             task,
             table,
             placement,
+            has_generated_ids: false,
             paths: None,
             doubtful_loads: 0,
             skipped_loads: 0,
@@ -62,11 +65,13 @@ impl Destination {
         })
     }
 
+    /// `follows_rows` says that the transaction holds earlier batches.
     pub async fn write(
         &mut self,
         shared: &Shared,
         connection: &mut Connection,
         batch: &Arc<Batch>,
+        follows_rows: bool,
     ) -> DbResult<Vec<Rejection>> {
         let schema = batch.rows.schema();
         if let Some(stale) = self
@@ -82,6 +87,7 @@ impl Destination {
         let paths = self.paths.insert(paths);
         let link = &mut connection.link;
         let mut screened = paths.mapping.screen(&batch.rows);
+        self.has_generated_ids |= screened.generates_ids;
         if let Some(name) = screened.nulled_zero_date.map(|index| &schema[index].name)
             && shared.notices.is_new(&format!("zero dates in {name}"))
         {
@@ -93,6 +99,9 @@ impl Destination {
         } else if let Some(loader) =
             paths.loader.as_ref().filter(|_| !screened.needs_insert && !screened.rows.is_empty())
         {
+            if follows_rows {
+                link.run("SAVEPOINT datax_rs_batch").await?;
+            }
             match loader.load(link, batch, &screened.rows).await? {
                 Outcome::Clean => {
                     self.doubtful_loads = 0;
@@ -114,7 +123,7 @@ impl Destination {
                     );
                 }
             }
-            link.run("ROLLBACK").await?;
+            link.run(if follows_rows { "ROLLBACK TO datax_rs_batch" } else { "ROLLBACK" }).await?;
         }
         if self.simple_quoting.is_none() && batch.rows.held_bytes() >= LARGE_BATCH_BYTES {
             self.simple_quoting = Some(quoting::simplify(connection, &self.table).await?);

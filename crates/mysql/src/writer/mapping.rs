@@ -34,6 +34,8 @@ pub struct Screened {
     pub rejections: Vec<Rejection>,
     /// LOAD DATA would fill in a NULL, round, or generate an id, otherwise than INSERT.
     pub needs_insert: bool,
+    /// Some row may leave its AUTO_INCREMENT column to the server.
+    pub generates_ids: bool,
     /// A column in which a zero date became NULL.
     pub nulled_zero_date: Option<usize>,
 }
@@ -113,6 +115,7 @@ impl Mapping {
             }
             screened.needs_insert |= required.iter().any(|&index| row.is_null(index));
         }
+        screened.needs_insert |= screened.generates_ids;
         screened
     }
 
@@ -126,13 +129,14 @@ impl Mapping {
         let target = &binding.target;
         match binding.cell(row.value(binding.index), &self.formats)? {
             Cell::Null => {
-                screened.needs_insert |= !target.nullable || target.auto_increment;
+                screened.needs_insert |= !target.nullable;
+                screened.generates_ids |= target.auto_increment;
                 if target.kind.is_temporal() && !row.is_null(binding.index) {
                     screened.nulled_zero_date = Some(binding.index);
                 }
             }
             Cell::Int(0) | Cell::Unsigned(0) => {
-                screened.needs_insert |= target.auto_increment && !self.keeps_zero_ids
+                screened.generates_ids |= target.auto_increment && !self.keeps_zero_ids
             }
             Cell::Int(_) | Cell::Unsigned(_) => {}
             // LOAD DATA rounds a small negative fraction to 0, where INSERT refuses it.
@@ -140,9 +144,10 @@ impl Mapping {
                 if matches!(target.kind, Kind::Integer { unsigned: true, .. })
                     && text.contains(&b'-') =>
             {
-                screened.needs_insert = true
+                screened.needs_insert = true;
+                screened.generates_ids |= target.auto_increment;
             }
-            _ => screened.needs_insert |= target.auto_increment,
+            _ => screened.generates_ids |= target.auto_increment,
         }
         Ok(())
     }

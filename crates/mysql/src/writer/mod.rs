@@ -9,52 +9,61 @@ mod connection;
 mod convert;
 mod destination;
 mod grants;
+mod hook;
 mod insert;
+mod inspect;
+mod ledger;
 mod load;
 mod mapping;
 mod narrowing;
 mod notices;
+mod origin;
 mod quoting;
+mod repetition;
 mod session;
+mod shared;
 mod sharing;
 mod table;
+mod turn;
+mod witness;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datax_engine::data::Formats;
 use datax_engine::plan::{Sharing, Slice};
 use datax_engine::plugin::{BatchLimits, Scrutiny, Source, Writer, WriterSession};
-use datax_engine::{Error, Result};
+use datax_engine::{Error, Ledger, Result, Safeguards, retrying};
 use datax_job::{Diagnostics, Node};
 use serde::{Deserialize, Serialize};
 
-use crate::endpoint::Endpoint;
-use crate::error::{DbResult, NO_SUCH_TABLE};
+use crate::error::NO_SUCH_TABLE;
 use crate::link::Purpose;
+pub(crate) use column::{Kind, TargetColumn};
 use config::{Config, WriteMode};
-use connection::{Connection, Hook};
+use connection::Connection;
 use destination::Destination;
-use notices::Notices;
+use hook::Hook;
+pub(crate) use inspect::{Target, TargetInspector};
+use ledger::MysqlLedger;
+use origin::Origin;
+use shared::Shared;
 use table::Table;
 
 pub struct MysqlWriter {
     shared: Arc<Shared>,
+    channels: usize,
     /// As in Java, `*` stands for the columns that the first table has before preSql.
     columns: Option<Vec<String>>,
     /// Kept to check a table that only preSql creates.
     unchecked_sources: Vec<Source>,
+    /// By table, under `--resume` or `--verify`.
+    origins: Vec<Origin>,
+    /// The check has found an unfinished run of this job, which this run will not continue.
+    has_stale_ledger: bool,
 }
 
-struct Shared {
-    config: Config,
-    formats: Arc<Formats>,
-    notices: Notices,
-    /// By endpoint and name, the tables that no preSql can still change.
-    settled_tables: Mutex<HashMap<(usize, String), Table>>,
-}
-
+/// The writer's half of a task. Ledgers store it, so a change needs a new ledger format.
 #[derive(Clone, Serialize, Deserialize)]
 struct WriteTask {
     endpoint: usize,
@@ -62,60 +71,76 @@ struct WriteTask {
     /// `None` is the table's own visible columns.
     columns: Option<Vec<String>>,
     mode: WriteMode,
+    origin: Option<Origin>,
 }
 
 impl MysqlWriter {
-    pub fn new(parameter: &Node<'_>, formats: Arc<Formats>) -> Self {
-        let config = Config::read(parameter);
-        let columns = config.columns.clone();
-        let shared = Shared {
-            config,
-            formats,
-            notices: Notices::default(),
-            settled_tables: Mutex::default(),
-        };
-        Self { shared: Arc::new(shared), columns, unchecked_sources: Vec::new() }
+    pub fn new(
+        parameter: &Node<'_>,
+        formats: Arc<Formats>,
+        channels: usize,
+        safeguards: &Safeguards,
+    ) -> Self {
+        let config = Arc::new(Config::read(parameter));
+        Self {
+            columns: config.columns.clone(),
+            shared: Arc::new(Shared::new(config, formats, safeguards, channels)),
+            channels,
+            unchecked_sources: Vec::new(),
+            origins: Vec::new(),
+            has_stale_ledger: false,
+        }
     }
 
     async fn run_job_hook(&self, hook: Hook) -> Result<()> {
-        match &self.shared.config.tables[..] {
-            [(endpoint, table)] => {
-                hook.run(&self.shared.config, self.shared.endpoint(*endpoint)?, table).await
+        if !self.shared.has_hooks_around_each_task() {
+            for (endpoint, table) in &self.shared.config.tables {
+                hook.run(&self.shared, *endpoint, table).await?;
             }
-            _ => Ok(()),
         }
+        Ok(())
+    }
+
+    /// The ledger that this job would keep under `--resume`.
+    fn unkept_ledger(&self) -> MysqlLedger {
+        MysqlLedger::new(&self.shared.config, &self.shared.safeguards, self.channels)
+    }
+
+    /// A later `--resume` must not add the rest of an old run to what this one writes.
+    async fn abandon_stale_ledger(&self) -> Result<()> {
+        let ledger = self.unkept_ledger();
+        ledger.take_over().await?;
+        if let Ok(Some(run)) = ledger.read().await {
+            run.warn_of_abandonment();
+        }
+        ledger.erase().await
+    }
+
+    async fn fetch_origins(&self) -> Result<Vec<Origin>> {
+        let (shared, mut origins) = (&self.shared, Vec::new());
+        for tables in shared.config.tables.chunk_by(|one, other| one.0 == other.0) {
+            let endpoint = tables[0].0;
+            let mut connection =
+                Connection::open(&shared.config, shared.endpoint(endpoint)?, Purpose::Inspecting)
+                    .await?;
+            for (_, name) in tables {
+                let table = shared.describe(&mut connection, endpoint, name).await?;
+                if let Some(refusal) = cannot_resume(shared, &table) {
+                    return Err(Error::fatal(refusal).at(name));
+                }
+                origins.push(Origin::fetch(&mut connection.link, &table).await?);
+            }
+            connection.link.close().await;
+        }
+        Ok(origins)
     }
 }
 
-impl Shared {
-    fn endpoint(&self, index: usize) -> Result<&Endpoint> {
-        self.config
-            .endpoints
-            .get(index)
-            .ok_or_else(|| Error::fatal("the task names a connection that the job lacks"))
-    }
-
-    async fn describe(
-        &self,
-        connection: &mut Connection,
-        endpoint: usize,
-        name: &str,
-    ) -> DbResult<Table> {
-        let key = (endpoint, name.to_owned());
-        let settled = self.settled_tables().get(&key).cloned();
-        if let Some(table) = settled {
-            return Ok(table);
-        }
-        let table = connection.catalog.describe(&mut connection.link, name).await?;
-        if self.config.pre_sql.is_empty() || self.config.has_one_table() {
-            self.settled_tables().insert(key, table.clone());
-        }
-        Ok(table)
-    }
-
-    fn settled_tables(&self) -> MutexGuard<'_, HashMap<(usize, String), Table>> {
-        self.settled_tables.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn cannot_resume(shared: &Shared, table: &Table) -> Option<&'static str> {
+    (shared.ledger.is_some() && !table.is_innodb()).then_some(
+        "is not an InnoDB table, so its rows cannot commit together with the ledger of --resume; \
+         convert it to InnoDB, or leave the flag out",
+    )
 }
 
 #[async_trait]
@@ -128,8 +153,12 @@ impl Writer for MysqlWriter {
         self.shared.config.batch_limits
     }
 
-    fn can_repeat_task(&self) -> bool {
+    fn supports_fail_over(&self) -> bool {
         self.shared.config.mode == WriteMode::Replace
+    }
+
+    fn ledger(&self) -> Option<Arc<dyn Ledger>> {
+        Some(self.shared.ledger.clone()?)
     }
 
     async fn check(&mut self, sources: &[Source], scrutiny: Scrutiny, problems: &Diagnostics) {
@@ -138,11 +167,19 @@ impl Writer for MysqlWriter {
     }
 
     async fn prepare(&mut self) -> Result<()> {
+        if self.has_stale_ledger {
+            self.abandon_stale_ledger().await?;
+        }
         self.run_job_hook(Hook::PreSql).await?;
         if !self.shared.config.pre_sql.is_empty() {
             self.shared.settled_tables().clear();
         }
-        self.check_created_table().await
+        self.check_created_table().await?;
+        let safeguards = &self.shared.safeguards;
+        if safeguards.resume || safeguards.verify {
+            self.origins = retrying(safeguards.retry_window, || self.fetch_origins()).await?;
+        }
+        Ok(())
     }
 
     async fn split(&mut self, tasks: usize) -> Result<Vec<Slice>> {
@@ -154,21 +191,22 @@ impl Writer for MysqlWriter {
                 config.tables.len()
             )));
         }
-        let slice = |(endpoint, table): &(usize, String)| {
+        let slice = |(index, (endpoint, table)): (usize, &(usize, String))| {
             let task = WriteTask {
                 endpoint: *endpoint,
                 table: table.clone(),
                 columns: self.columns.clone(),
                 mode: config.mode.clone(),
+                origin: self.origins.get(index).copied(),
             };
             Slice::new(format!("{table} on {}", self.shared.endpoint(*endpoint)?), &task)
         };
-        config.tables.iter().cycle().take(tasks).map(slice).collect()
+        config.tables.iter().enumerate().cycle().take(tasks).map(slice).collect()
     }
 
     async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>> {
         let shared = &self.shared;
-        if let Some(reason) = sharing::job_obstacle(&shared.config) {
+        if let Some(reason) = sharing::job_obstacle(shared) {
             return Ok(vec![Sharing::refused(reason); slices.len()]);
         }
         let mut verdicts = Vec::new();
@@ -201,6 +239,19 @@ impl Writer for MysqlWriter {
     }
 
     async fn finish(&mut self) -> Result<()> {
+        let shared = &self.shared;
+        if let Some(ledger) = &shared.ledger {
+            ledger.check_owner().await?;
+        }
+        // A restart after a channel's last commit has met no writer.
+        for endpoint in 0..shared.config.endpoints.len() {
+            if shared.witness(endpoint)?.is_needed() {
+                retrying(shared.safeguards.retry_window, || shared.connect(endpoint))
+                    .await?
+                    .close()
+                    .await;
+            }
+        }
         self.run_job_hook(Hook::PostSql).await
     }
 }

@@ -2,20 +2,23 @@
 
 use datax_engine::plan::Sharing;
 
-use super::config::{Config, WriteMode};
+use super::Shared;
+use super::config::WriteMode;
 use super::table::{Placement, Table, Triggers};
 use crate::error::DbResult;
 use crate::link::Link;
 
 /// The reasons that the job alone gives.
-pub fn job_obstacle(config: &Config) -> Option<&'static str> {
+pub fn job_obstacle(shared: &Shared) -> Option<&'static str> {
+    let config = &shared.config;
     let has_hooks = !(config.pre_sql.is_empty() && config.post_sql.is_empty());
     if config.mode != WriteMode::Insert {
         Some("writeMode is not plain insert")
     } else if !config.session.iter().all(|statement| only_sets_options(statement)) {
         Some("the writer's session holds state of its own")
     } else {
-        (has_hooks && !config.has_one_table()).then_some("preSql and postSql run around each task")
+        (has_hooks && shared.has_hooks_around_each_task())
+            .then_some("preSql and postSql run around each task")
     }
 }
 

@@ -17,8 +17,7 @@ use crate::link::Link;
 
 /// An expression might give a row another value in each task.
 pub fn is_usable(key: &str, definition: &Definition) -> bool {
-    let mut unquoted = key.split(['`', '"']).step_by(2).flat_map(str::chars);
-    unquoted.all(|c| c.is_alphanumeric() || "_$.".contains(c)) && definition.compares_as_it_sorts()
+    crate::sql::is_name(key) && definition.compares_as_it_sorts()
 }
 
 pub fn unordered_key(query: &TableQuery, key: &str) -> String {

@@ -1,0 +1,63 @@
+//! A job's identity: a hash of its content after substitution, without passwords. Layout, comments
+//! and the order of keys do not count. Ledgers store it, so a change needs a new ledger format.
+
+use std::collections::BTreeMap;
+
+use datax_job::Json;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// `entry` is the place in `job.content`.
+pub fn of_entry(content_hash: &str, entry: usize) -> String {
+    hex::encode(Sha256::digest(format!("{content_hash} {entry}")))
+}
+
+pub fn content_hash(document: &Json) -> String {
+    hex::encode(Sha256::digest(canonical(document, false).to_string()))
+}
+
+fn canonical(json: &Json, is_url: bool) -> Value {
+    match json {
+        Json::Null => Value::Null,
+        Json::Scalar(url) if is_url => {
+            let is_public =
+                |part: &&str| part.split_once('=').is_none_or(|(name, _)| !is_secret(name));
+            url.split(['?', '&']).filter(is_public).collect::<Vec<_>>().join("&").into()
+        }
+        Json::Scalar(text) => text.as_str().into(),
+        Json::List(items) => items.iter().map(|item| canonical(item, is_url)).collect(),
+        Json::Object(members) => {
+            let public = members.iter().filter(|(key, _)| !is_secret(key));
+            let sorted: BTreeMap<_, _> =
+                public.map(|(key, value)| (key, canonical(value, key == "jdbcUrl"))).collect();
+            sorted.into_iter().collect()
+        }
+    }
+}
+
+fn is_secret(name: &str) -> bool {
+    name.to_lowercase().contains("password")
+}
+
+#[cfg(test)]
+mod tests {
+    use datax_job::{Diagnostics, Variables};
+
+    use super::*;
+
+    fn id(text: &str) -> String {
+        let document =
+            Json::from_file(text.as_bytes(), &Variables::default(), &Diagnostics::default());
+        of_entry(&content_hash(&document.unwrap()), 0)
+    }
+
+    #[test]
+    fn only_the_content_counts() {
+        let plain = id(r#"{"a": 1, "password": "x", "jdbcUrl": ["u?password=x&b=2"]}"#);
+        assert_eq!(plain, id("\u{feff}{jdbcUrl: ['u?b=2'], // note\r\n 'a': \"1\"}"));
+        // Stored ledgers are found by this value.
+        assert_eq!(plain, "3d597b8c6369d3f39165a24c039a4c7256daa7a5401edcf36c5621aaa2d9f43e");
+        assert_ne!(plain, id(r#"{"a": 2, "jdbcUrl": ["u?b=2"]}"#));
+        assert_ne!(plain, id(r#"{"a": 1, "jdbcUrl": ["u?b=3"]}"#));
+    }
+}

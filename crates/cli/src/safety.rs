@@ -1,0 +1,60 @@
+//! The flags that guard a run's rows.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use datax_engine::Safeguards;
+use jiff::{Span, SpanRelativeTo};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reliability")]
+pub struct Safety {
+    /// Keep a ledger in the target, and continue this job's unfinished run from it
+    #[arg(long, global = true)]
+    pub resume: bool,
+
+    /// As --resume, but abandon an unfinished run and start over
+    #[arg(long, global = true)]
+    pub restart: bool,
+
+    /// Refuse to continue a run that began longer ago
+    #[arg(long, global = true, default_value = "12h", value_parser = duration, value_name = "TIME")]
+    resume_max_age: Duration,
+
+    /// Read each source server as of one instant
+    #[arg(long, global = true)]
+    pub snapshot: bool,
+
+    /// Before postSql, prove that the target holds what was read
+    #[arg(long, global = true)]
+    pub verify: bool,
+
+    /// Write every dirty record to this file, as JSON lines
+    #[arg(long, global = true, value_name = "FILE")]
+    pub dirty_file: Option<PathBuf>,
+
+    /// How long to keep trying after a lost connection, a deadlock or a lock wait
+    #[arg(long, global = true, default_value = "60s", value_parser = duration, value_name = "TIME")]
+    retry_window: Duration,
+}
+
+impl Safety {
+    pub fn safeguards(&self, job_id: String) -> Safeguards {
+        Safeguards {
+            job_id,
+            retry_window: self.retry_window,
+            resume: self.resume || self.restart,
+            resume_max_age: self.resume_max_age,
+            snapshot: self.snapshot,
+            verify: self.verify,
+        }
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parse = || {
+        let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours());
+        length.ok()?.try_into().ok()
+    };
+    parse().ok_or("give a number with its unit, such as 90s, 10m, 36h or 2d")
+}

@@ -1,0 +1,99 @@
+//! The record of a run that a writer keeps in its target, for `--resume`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tracing::{info, warn};
+
+use crate::data::{Standing, Tallies};
+use crate::plan::Task;
+use crate::{Error, Result, Safeguards};
+
+/// An earlier run of the job that has not ended.
+pub struct RecordedRun {
+    pub began: Timestamp,
+    /// By the target's clock.
+    pub age: Duration,
+    pub had_snapshot: bool,
+    /// Its postSql has run; only later entries of `job.content` had not finished.
+    pub is_finished: bool,
+    pub tasks: Vec<Task>,
+    pub standings: Vec<Standing>,
+}
+
+/// Writer sessions add to it in the transaction of each batch.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// Makes this process the job's only writer. Fails while another run is alive.
+    async fn take_over(&self) -> Result<()>;
+
+    async fn read(&self) -> Result<Option<RecordedRun>>;
+
+    /// Fails if the target no longer holds what the run had written.
+    async fn check_targets(&self, run: &RecordedRun) -> Result<()>;
+
+    /// Records a new run, after its preSql.
+    async fn begin(&self, tasks: &[Task]) -> Result<()>;
+
+    async fn mark_finished(&self) -> Result<()>;
+
+    /// Removes all that earlier runs have left.
+    async fn erase(&self) -> Result<()>;
+
+    /// Removes this run. From here on, the same command copies everything again.
+    async fn end(&self) -> Result<()>;
+}
+
+pub(crate) const RESTART: &str = "add --restart to abandon it and start over";
+
+impl RecordedRun {
+    pub fn totals(&self) -> Tallies {
+        Standing::totals(&self.standings)
+    }
+
+    pub fn warn_of_abandonment(&self) {
+        let totals = self.totals();
+        warn!(
+            target: "JobContainer",
+            "Abandoning the unfinished run of this job that began at {}. The {} rows that it wrote stay in the target unless preSql removes them.",
+            self.began,
+            totals.read - totals.dirty
+        );
+    }
+
+    /// Fails if continuing would mix two runs, and otherwise says that the run continues.
+    pub(crate) async fn admit(&self, ledger: &dyn Ledger, safeguards: &Safeguards) -> Result<()> {
+        let run = format!("the unfinished run of this job that began at {}", self.began);
+        let refusal = |cause: &str| Error::fatal(format_args!("--resume: {run} {cause}"));
+        if self.age > safeguards.resume_max_age {
+            return Err(refusal(&format!(
+                "is {} s old, more than the {} s of --resume-max-age; raise that to continue it, or {RESTART}",
+                self.age.as_secs(),
+                safeguards.resume_max_age.as_secs()
+            )));
+        }
+        if !self.is_finished {
+            let changed = |error| refusal(&format!("cannot continue: {error}; {RESTART}"));
+            ledger.check_targets(self).await.map_err(changed)?;
+        }
+        let complete = self.standings.iter().filter(|standing| standing.is_complete).count();
+        let has_rows = self.totals().read > 0;
+        let stays_one_instant = self.had_snapshot && complete == self.tasks.len();
+        if has_rows && !stays_one_instant && safeguards.snapshot {
+            return Err(refusal(&format!(
+                "read its rows at an instant that no new snapshot can return to; leave out --snapshot \
+                 to copy the rest as it is now, or {RESTART}"
+            )));
+        } else if has_rows && !stays_one_instant && self.had_snapshot {
+            warn!(target: "JobContainer", "The run's snapshot is lost: the rest is read as it is now, so the copy is not of one instant.");
+        }
+        info!(
+            target: "JobContainer",
+            "Continuing {run}: {complete} of {} tasks are complete, and {} records were read.",
+            self.tasks.len(),
+            self.totals().read
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! What the command line asks of a run beyond its job file.
+
+use std::time::Duration;
+
+#[derive(Debug, Clone)]
+pub struct Safeguards {
+    /// Identifies the job by its content.
+    pub job_id: String,
+    /// How long a passing fault is outlasted.
+    pub retry_window: Duration,
+    /// Keep a ledger, and continue the run that it records.
+    pub resume: bool,
+    /// A run that began longer ago is not continued.
+    pub resume_max_age: Duration,
+    pub snapshot: bool,
+    pub verify: bool,
+}

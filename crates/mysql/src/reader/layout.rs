@@ -1,0 +1,72 @@
+//! How a result's rows become records, and the hidden key columns after them a position.
+
+use datax_engine::data::{Charset, Column, Position, Rows, Value};
+use sqlx::mysql::{MySql, MySqlRow};
+use sqlx::{Column as _, Decode, Row};
+
+use super::cells::Decoder;
+use super::columns::Definition;
+use super::position::{KeyCell, KeyOrder};
+use super::task::ReadTask;
+use crate::charsets::Collations;
+use crate::error::{DbError, DbResult};
+
+pub struct Layout {
+    pub schema: Vec<Column>,
+    decoders: Vec<Decoder>,
+    /// Each with the server's name for its charset.
+    key: Vec<(Column, String)>,
+}
+
+impl Layout {
+    /// `relabel` is the job's mandatoryEncoding.
+    pub fn of(
+        row: &MySqlRow,
+        task: &ReadTask,
+        collations: &Collations,
+        relabel: Option<&Charset>,
+    ) -> DbResult<Self> {
+        let hidden = task.order.as_ref().map_or(0, |order| order.parts.len());
+        let mut layout = Self { schema: Vec::new(), decoders: Vec::new(), key: Vec::new() };
+        for (index, sent) in row.columns().iter().enumerate() {
+            let scale = task.columns.scales.get(index).copied().flatten();
+            let definition = Definition::from_sqlx(sent, scale)?;
+            let column = definition.to_column(collations, relabel)?;
+            if index + hidden < row.len() {
+                let is_expression = sent.origin().table_column().is_none();
+                layout.decoders.push(Decoder::new(&column, is_expression));
+                layout.schema.push(column);
+            } else {
+                layout.key.push((column, collations.get(definition.collation)?.charset.clone()));
+            }
+        }
+        Ok(layout)
+    }
+
+    #[inline]
+    pub fn push(&self, row: &MySqlRow, rows: &mut Rows) -> DbResult<()> {
+        for (index, &decoder) in self.decoders.iter().enumerate() {
+            rows.push(cell(row, index, decoder)?);
+        }
+        Ok(())
+    }
+
+    pub fn position_after(&self, row: &MySqlRow, order: &KeyOrder) -> DbResult<Position> {
+        let mut cells = Vec::new();
+        for (index, (column, charset)) in (self.decoders.len()..).zip(&self.key) {
+            let value = cell(row, index, Decoder::new(column, false))?;
+            cells.push(KeyCell { column, charset, value });
+        }
+        order.after(&cells)
+    }
+}
+
+#[inline(always)]
+fn cell(row: &MySqlRow, index: usize, decoder: Decoder) -> DbResult<Value<'_>> {
+    // `is_null` takes a zero date for NULL; the bytes are missing only for a real one.
+    let value = match <&[u8] as Decode<MySql>>::decode(row.try_get_raw(index)?) {
+        Ok(bytes) => decoder.decode(bytes),
+        Err(_) => Some(Value::Null),
+    };
+    value.ok_or_else(|| DbError::Other(format!("column {} {}", index + 1, decoder.complaint())))
+}

@@ -1,0 +1,227 @@
+//! Finds the unique order in which a table can be read at no extra cost, so that an interrupted
+//! task can continue after its last row.
+
+use std::collections::HashMap;
+
+use datax_engine::data::ColumnType;
+use mysql_async::Row;
+
+use super::columns::Definition;
+use super::config::TableQuery;
+use super::position::{KeyOrder, KeyPart};
+use crate::charsets::Collations;
+use crate::error::{DbError, DbResult, Fault};
+use crate::indexes::{self, Index, Part};
+use crate::link::{Link, field};
+use crate::sql::{self, identifier};
+
+/// With one of these, a row's values depend on the other rows.
+const ACROSS_ROWS: [&str; 24] = [
+    "distinct",
+    "distinctrow",
+    "over",
+    "rownum",
+    "count",
+    "sum",
+    "min",
+    "max",
+    "avg",
+    "std",
+    "stddev",
+    "stddev_pop",
+    "stddev_samp",
+    "variance",
+    "var_pop",
+    "var_samp",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "group_concat",
+    "json_arrayagg",
+    "json_objectagg",
+    "st_collect",
+    "sql_buffer_result",
+];
+
+/// An order, or why there is none.
+pub type Found = Result<KeyOrder, String>;
+
+pub struct OrderFinder<'a> {
+    collations: &'a Collations,
+    /// For whole tables, whose plan follows from their definition: shards are asked about once.
+    by_definition: HashMap<String, Found>,
+}
+
+/// One line of EXPLAIN.
+struct Step {
+    table: String,
+    index: Option<String>,
+    reads_all: bool,
+    sorts: bool,
+}
+
+impl<'a> OrderFinder<'a> {
+    pub fn new(collations: &'a Collations) -> Self {
+        Self { collations, by_definition: HashMap::new() }
+    }
+
+    /// For the tasks of one table. Its key ranges are alike, but for the last, which takes NULL.
+    pub async fn find_each(
+        &mut self,
+        link: &mut Link,
+        parts: &[TableQuery],
+    ) -> DbResult<Vec<Found>> {
+        let mut found: Vec<Found> = Vec::new();
+        for (index, part) in parts.iter().enumerate() {
+            found.push(match found.last() {
+                Some(Ok(order)) if index + 1 < parts.len() => Ok(order.clone()),
+                _ => self.find(link, part).await?,
+            });
+        }
+        Ok(found)
+    }
+
+    async fn find(&mut self, link: &mut Link, query: &TableQuery) -> DbResult<Found> {
+        if let Some(why) = obstacle(query) {
+            return Ok(Err(why.to_owned()));
+        }
+        let shape = match (&query.filter, &query.range) {
+            (None, None) => indexes::definition(link, &query.table).await?,
+            _ => None,
+        };
+        let shape = shape.as_deref().map(indexes::without_counter);
+        if let Some(found) = shape.as_ref().and_then(|shape| self.by_definition.get(shape)) {
+            return Ok(found.clone());
+        }
+        let found = match self.search(link, query).await {
+            Err(error) if error.fault() == Fault::Job => {
+                Err(format!("its table cannot be read in key order ({error})"))
+            }
+            result => result?,
+        };
+        self.by_definition.extend(shape.map(|shape| (shape, found.clone())));
+        Ok(found)
+    }
+
+    async fn search(&self, link: &mut Link, query: &TableQuery) -> DbResult<Found> {
+        let indexes = indexes::list(link, &query.table).await?;
+        let keys: Vec<_> = indexes.iter().filter(|index| index.identifies_rows()).collect();
+        let Some(stored_by) = keys.first() else {
+            return Ok(Err("its table has no unique key of NOT NULL columns".to_owned()));
+        };
+        let unordered =
+            explain(link, &query.select(&query.columns, query.range.as_deref())).await?;
+        let used = indexes.iter().find(|index| Some(&index.name) == unordered.index.as_ref());
+
+        // An index's entries are sorted by its own columns, then by the key that stores the rows.
+        let mut candidates: Vec<(&Index, Vec<Part>)> = Vec::new();
+        match used {
+            Some(used) if used.identifies_rows() => candidates.push((used, used.parts.clone())),
+            Some(used) => {
+                let is_new = |part: &&Part| used.parts.iter().all(|own| own.column != part.column);
+                let both = used.parts.iter().chain(stored_by.parts.iter().filter(is_new));
+                candidates
+                    .extend([(used, stored_by.parts.clone()), (used, both.cloned().collect())]);
+            }
+            None => {}
+        }
+        if unordered.reads_all {
+            candidates.extend(keys.iter().map(|&key| (key, key.parts.clone())));
+        }
+
+        let mut why = "its query would have to sort its rows to give them in key order";
+        for (index, parts) in candidates {
+            let Some(order) = self.usable_order(link, query, index, &parts).await? else {
+                why = "its key is a prefix or an expression, or has an ENUM, SET, BIT or floating-point \
+                       column, or a TIMESTAMP in a time zone whose clock may change";
+                continue;
+            };
+            // Forcing an index that the server would not choose could be slower than sorting.
+            let is_chosen = unordered.index.as_ref() == Some(&index.name);
+            let ordered = explain(link, &order.select(query, None, is_chosen)).await?;
+            let drives = |step: &Step| {
+                step.table.is_empty() || step.table.eq_ignore_ascii_case(&index.table)
+            };
+            let follows = ordered.index.as_ref().is_none_or(|name| *name == index.name);
+            if !ordered.sorts && follows && drives(&unordered) && drives(&ordered) {
+                return Ok(Ok(order));
+            }
+        }
+        Ok(Err(why.to_owned()))
+    }
+
+    /// `None` unless a value of each part, read back as a literal, marks one place in the order.
+    async fn usable_order(
+        &self,
+        link: &mut Link,
+        query: &TableQuery,
+        index: &Index,
+        parts: &[Part],
+    ) -> DbResult<Option<KeyOrder>> {
+        let whole = |part: &Part| {
+            let is_plain = !(part.is_prefix || part.is_nullable && part.is_descending);
+            let column = part.column.clone().filter(|_| is_plain && index.is_ordered)?;
+            Some(KeyPart { column, is_descending: part.is_descending })
+        };
+        let Some(parts) = parts.iter().map(whole).collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        let names: Vec<_> = parts.iter().map(|part| identifier(&part.column)).collect();
+        for column in link.describe(&query.select(&names.join(","), None)).await? {
+            let definition = Definition::from(&column);
+            let is_usable = match definition.to_column(self.collations, None)?.kind {
+                ColumnType::Float | ColumnType::Double => false,
+                ColumnType::Timestamp => has_steady_clock(link).await?,
+                _ => definition.compares_as_it_sorts(),
+            };
+            if !is_usable {
+                return Ok(None);
+            }
+        }
+        Ok(Some(KeyOrder { index: index.name.clone(), parts }))
+    }
+}
+
+/// What the query's own text rules out.
+fn obstacle(query: &TableQuery) -> Option<&'static str> {
+    let columns = sql::outside_strings(&query.columns);
+    let filter = sql::outside_strings(query.filter.as_deref().unwrap_or("()"));
+    // A column may be named `count`; only a call aggregates.
+    let is_used = |word: &str| {
+        let is_keyword = ["distinct", "distinctrow", "over", "sql_buffer_result"].contains(&word);
+        sql::has_word(&columns, word)
+            && (is_keyword || columns.replace(' ', "").contains(&format!("{word}(")))
+    };
+    let mut depth = 0;
+    let closes_early = filter.trim_end_matches(')').chars().any(|c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        depth == 0
+    });
+    if columns.contains('@') || filter.contains('@') || filter.contains("rownum(") {
+        Some("its query uses a variable")
+    } else if ACROSS_ROWS.into_iter().any(is_used) {
+        Some("its columns hold DISTINCT, an aggregate or a window")
+    } else {
+        closes_early.then_some("its where is more than a condition")
+    }
+}
+
+/// The step that drives the outermost query.
+async fn explain(link: &mut Link, query: &str) -> DbResult<Step> {
+    let rows: Vec<Row> = link.rows(&format!("EXPLAIN FORMAT=TRADITIONAL {query}")).await?;
+    let first = rows.first().ok_or(DbError::Other("EXPLAIN gave no plan".to_owned()))?;
+    let extra = field(first, "Extra").unwrap_or_default();
+    Ok(Step {
+        table: field(first, "table").unwrap_or_default(),
+        index: field(first, "key"),
+        reads_all: field(first, "type")
+            .is_none_or(|access| matches!(&*access, "ALL" | "index" | "system")),
+        sorts: extra.contains("filesort"),
+    })
+}
+
+/// Whether each wall-clock reading of the session names one instant.
+async fn has_steady_clock(link: &mut Link) -> DbResult<bool> {
+    let zone: String = link.row("SELECT IF(@@time_zone = 'SYSTEM', IF(@@system_time_zone = 'UTC', 'UTC', ''), @@time_zone)").await?;
+    Ok(zone == "UTC" || zone.starts_with(['+', '-']))
+}

@@ -1,0 +1,99 @@
+//! Reading in key order. A position is the SQL condition that selects the rows after one row.
+
+use datax_engine::data::{Column, ColumnType, DateTime, Position, Value};
+use serde::{Deserialize, Serialize};
+
+use super::config::TableQuery;
+use crate::error::{DbError, DbResult};
+use crate::sql::{identifier, text_literal};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeyOrder {
+    pub index: String,
+    /// Together they are unique.
+    pub parts: Vec<KeyPart>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeyPart {
+    pub column: String,
+    pub is_descending: bool,
+}
+
+/// A key column's value in the row that a position is after.
+pub struct KeyCell<'a> {
+    pub column: &'a Column,
+    pub charset: &'a str,
+    pub value: Value<'a>,
+}
+
+impl KeyOrder {
+    /// The task's rows in this order, with the key's parts as further columns.
+    pub fn select(&self, query: &TableQuery, after: Option<&Position>, is_forced: bool) -> String {
+        let (mut columns, mut order) = (query.columns.clone(), Vec::new());
+        for (number, part) in self.parts.iter().enumerate() {
+            // ORDER BY would take a bare name for one of the job's aliases.
+            columns += &format!(",{} as datax_rs_key_{number}", identifier(&part.column));
+            let direction = if part.is_descending { " desc" } else { "" };
+            order.push(format!("datax_rs_key_{number}{direction}"));
+        }
+        let mut query = query.clone();
+        if is_forced {
+            query.table += &format!(" force index ({})", identifier(&self.index));
+        }
+        let after = after.map(|position| format!("({})", position.0));
+        let conditions: Vec<_> = query.range.iter().cloned().chain(after).collect();
+        let condition = Some(conditions.join(" and ")).filter(|text| !text.is_empty());
+        format!("{} order by {}", query.select(&columns, condition.as_deref()), order.join(","))
+    }
+
+    /// Written with ORs, as `(a, b) > (x, y)` would scan the whole index.
+    pub fn after(&self, cells: &[KeyCell<'_>]) -> DbResult<Position> {
+        let (mut alternatives, mut equal_so_far) = (Vec::new(), String::new());
+        for (part, cell) in self.parts.iter().zip(cells) {
+            let name = identifier(&part.column);
+            let (equal, later) = match comparands(&name, cell)? {
+                None => (format!("{name} <=> NULL"), format!("{name} is not null")),
+                Some((operand, literal)) => {
+                    let beyond = if part.is_descending { '<' } else { '>' };
+                    (format!("{operand} = {literal}"), format!("{operand} {beyond} {literal}"))
+                }
+            };
+            alternatives.push(format!("{equal_so_far}{later}"));
+            equal_so_far += &format!("{equal} and ");
+        }
+        Ok(Position(alternatives.join(" or ")))
+    }
+}
+
+/// The column and its value as they compare exactly; `None` for NULL.
+fn comparands(name: &str, cell: &KeyCell<'_>) -> DbResult<Option<(String, String)>> {
+    let unusable = || {
+        DbError::Other(format!(
+            "the key column {name} has changed its type; run the job from its start"
+        ))
+    };
+    let literal = match (cell.value, &cell.column.kind) {
+        (Value::Null, _) => return Ok(None),
+        (Value::Long(number), _) => number.to_string(),
+        (Value::Unsigned(number), _) => number.to_string(),
+        (Value::Bytes(digits), ColumnType::Decimal) => {
+            let is_number = digits.iter().all(|byte| byte.is_ascii_digit() || b"-.".contains(byte));
+            String::from_utf8(digits.to_vec()).ok().filter(|_| is_number).ok_or_else(unusable)?
+        }
+        (Value::Bytes(bytes), _) => text_literal(cell.charset, bytes),
+        (Value::DateTime(at), _) if at.year > 0 && at.to_civil().is_some() => format!("'{at}'"),
+        // A strict server refuses a zero date as a literal, but compares it as a number.
+        (Value::DateTime(at), kind) => {
+            let DateTime { year, month, day, hour, minute, second, micros } = at;
+            let mut number = format!("{year:04}{month:02}{day:02}");
+            if *kind != ColumnType::Date {
+                number += &format!("{hour:02}{minute:02}{second:02}.{micros:06}");
+            }
+            return Ok(Some((format!("{name} + 0"), number)));
+        }
+        (Value::Time(time), _) => format!("TIME'{time}'"),
+        (Value::Float(_) | Value::Double(_), _) => return Err(unusable()),
+    };
+    Ok(Some((name.to_owned(), literal)))
+}

@@ -1,0 +1,78 @@
+//! The reader's half of a task. Ledgers store it, so a change needs a new ledger format.
+
+use datax_engine::Result;
+use datax_engine::data::Position;
+use datax_engine::plan::{Recovery, Slice};
+use serde::{Deserialize, Serialize};
+
+use super::config::Query;
+use super::order::Found;
+use super::position::KeyOrder;
+use crate::sql::{has_word, outside_strings};
+
+/// A query with one of these may give a row another key when it runs again.
+const VOLATILE: [&str; 16] = [
+    "call",
+    "uuid",
+    "uuid_short",
+    "sys_guid",
+    "rand",
+    "random_bytes",
+    "nextval",
+    "row_number",
+    "now",
+    "sysdate",
+    "current_timestamp",
+    "localtimestamp",
+    "utc_timestamp",
+    "unix_timestamp",
+    "curtime",
+    "connection_id",
+];
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadTask {
+    pub connection: usize,
+    pub alternative: usize,
+    pub query: Query,
+    pub order: Option<KeyOrder>,
+    #[serde(flatten)]
+    pub columns: ColumnFacts,
+}
+
+/// What the check has learnt of a query's columns.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ColumnFacts {
+    /// The fixed scales of FLOAT and DOUBLE columns, which sqlx does not show.
+    pub scales: Vec<Option<u8>>,
+    pub may_be_huge: bool,
+}
+
+impl ReadTask {
+    pub fn into_slice(mut self, order: Found) -> Result<Slice> {
+        let sql = self.query.sql();
+        let code = outside_strings(&sql);
+        let recovery = match order {
+            Ok(order) => {
+                self.order = Some(order);
+                Recovery::FromPosition
+            }
+            Err(why)
+                if code.contains(":=") || VOLATILE.iter().any(|word| has_word(&code, word)) =>
+            {
+                Recovery::Unrepeatable { why }
+            }
+            Err(why) => Recovery::FromStart { why },
+        };
+        let mut slice = Slice::new(sql, &self)?;
+        slice.recovery = recovery;
+        Ok(slice)
+    }
+
+    pub fn sql(&self, after: Option<&Position>) -> String {
+        match (&self.query, &self.order) {
+            (Query::Table(query), Some(order)) => order.select(query, after, true),
+            (query, _) => query.sql(),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! SQL that writes a cell as the same text on any server, and another value as another text.
+//!
+//! The target's column decides the form. A source value that the column cannot hold exactly keeps
+//! a form of its own, so a lossy conversion never passes for a copy. No form of a target's cell
+//! has a comma, so joined cells cannot be mistaken for each other.
+
+use datax_engine::data::{Column, ColumnType as From};
+
+use crate::writer::Kind;
+
+/// Longer cells are hashed, as a text past `max_allowed_packet` would become NULL.
+const LONGEST_INLINE: u32 = 255;
+
+pub fn of_target(cell: &str, kind: &Kind) -> String {
+    let form = match kind {
+        Kind::Integer { .. } | Kind::Decimal { .. } | Kind::Bit { .. } | Kind::Year => {
+            format!("{cell} + 0")
+        }
+        // A FLOAT's own text has only six digits.
+        Kind::Float | Kind::Double => format!("{cell} + 0e0"),
+        Kind::Date | Kind::DateTime { .. } | Kind::Timestamp { .. } => padded_date(cell),
+        Kind::Time { .. } => format!("TIME_FORMAT({cell}, '%H:%i:%s.%f')"),
+        Kind::Text { size, .. } | Kind::Bytes { size } => bytes(cell, *size),
+        Kind::Parsed => bytes(&convert(cell, "utf8mb4"), None),
+    };
+    unless_null(cell, &form)
+}
+
+pub fn of_source(cell: &str, from: &Column, kind: &Kind) -> String {
+    let form = match (&from.kind, kind) {
+        (_, Kind::Integer { .. } | Kind::Bit { .. } | Kind::Year) if is_integer(&from.kind) => {
+            return of_target(cell, kind);
+        }
+        (_, Kind::Integer { .. } | Kind::Bit { .. } | Kind::Year) if from.kind == From::Decimal => {
+            decimal(cell, from, 0)
+        }
+        (_, Kind::Decimal { scale, .. })
+            if is_integer(&from.kind) || from.kind == From::Decimal =>
+        {
+            decimal(cell, from, *scale)
+        }
+        (From::Text(charset), Kind::Text { charset: wanted, size }) => {
+            bytes(&text(cell, &charset.name, wanted), *size)
+        }
+        (From::Bytes, Kind::Bytes { .. }) => return of_target(cell, kind),
+        (From::Bool | From::Bits, Kind::Bytes { size }) => {
+            bytes(&format!("CAST({cell} AS BINARY)"), *size)
+        }
+        (_, Kind::Text { charset, size }) => {
+            bytes(&text(&convert(cell, "utf8mb4"), "utf8mb4", charset), *size)
+        }
+        (_, Kind::Bytes { size }) => bytes(&convert(cell, "utf8mb4"), *size),
+        (_, Kind::Parsed) => return of_target(cell, kind),
+        _ if !is_conversion(from, kind) || is_widened(&from.kind, kind) => {
+            return of_target(cell, kind);
+        }
+        (_, Kind::Date | Kind::DateTime { .. } | Kind::Timestamp { .. }) => {
+            padded_date(&convert(cell, "ascii"))
+        }
+        _ => convert(cell, "ascii"),
+    };
+    unless_null(cell, &form)
+}
+
+/// Whether the job may rightly store another value than it read.
+pub fn is_conversion(from: &Column, kind: &Kind) -> bool {
+    let keeps = |scale: &u8| from.scale.is_some_and(|sent| sent <= *scale);
+    !match (&from.kind, kind) {
+        (sent, Kind::Integer { .. } | Kind::Decimal { .. } | Kind::Bit { .. } | Kind::Year)
+            if is_integer(sent) =>
+        {
+            true
+        }
+        (From::Decimal, Kind::Decimal { scale, .. }) => keeps(scale),
+        (From::Float, Kind::Float) | (From::Float | From::Double, Kind::Double) => true,
+        (From::Date, Kind::Date | Kind::DateTime { .. } | Kind::Timestamp { .. }) => true,
+        (
+            From::DateTime | From::Timestamp,
+            Kind::DateTime { scale } | Kind::Timestamp { scale },
+        )
+        | (From::Time, Kind::Time { scale }) => keeps(scale),
+        (From::Text(charset), Kind::Text { .. } | Kind::Parsed) => !charset.is_claimed,
+        (From::Bytes, Kind::Bytes { .. }) => true,
+        _ => false,
+    }
+}
+
+/// A cell as people would type it, cut short.
+pub fn shown(cell: &str, kind: &Kind) -> String {
+    match kind {
+        Kind::Bytes { .. } => format!("CONCAT('0x', LEFT(HEX({cell}), 64))"),
+        Kind::Bit { .. } => format!("{cell} + 0"),
+        _ => format!("LEFT({}, 64)", convert(cell, "utf8mb4")),
+    }
+}
+
+fn is_integer(kind: &From) -> bool {
+    matches!(kind, From::Long | From::UnsignedLong | From::Year | From::Bool | From::Bits)
+}
+
+/// Whether the target's form shows all that such a source value has.
+fn is_widened(from: &From, kind: &Kind) -> bool {
+    match kind {
+        Kind::Float | Kind::Double => {
+            is_integer(from) || matches!(from, From::Decimal | From::Float | From::Double)
+        }
+        Kind::Time { .. } => *from == From::Time,
+        _ => false,
+    }
+}
+
+/// `IS NULL` would also match a zero date.
+fn unless_null(cell: &str, form: &str) -> String {
+    format!("IF({cell} <=> NULL, 'N', CONCAT('V', {form}))")
+}
+
+fn convert(cell: &str, charset: &str) -> String {
+    format!("CONVERT({cell} USING {charset})")
+}
+
+fn bytes(cell: &str, size: Option<u32>) -> String {
+    match size {
+        Some(..=LONGEST_INLINE) => format!("HEX({cell})"),
+        _ => format!("SHA2({cell}, 256)"),
+    }
+}
+
+/// A cast would turn a zero date into NULL.
+fn padded_date(cell: &str) -> String {
+    format!("CONCAT({cell}, SUBSTRING('0000-00-00 00:00:00.000000', LENGTH({cell}) + 1))")
+}
+
+fn decimal(cell: &str, from: &Column, scale: u8) -> String {
+    let cast = |scale| format!("CAST({cell} + 0 AS DECIMAL(65, {scale}))");
+    match from.scale.filter(|&sent| sent > scale && from.kind == From::Decimal) {
+        Some(sent) => format!("IF({} = {1}, CONCAT({1}), 'rounded')", cast(sent), cast(scale)),
+        None => cast(scale),
+    }
+}
+
+/// The server turns a character that the charset lacks into `?`, as a lenient target would have.
+fn text(cell: &str, sent: &str, wanted: &str) -> String {
+    let converted = convert(cell, wanted);
+    if wanted == sent || wanted == "utf8mb4" {
+        return converted;
+    }
+    let digest = |text: &str| format!("SHA2({}, 256)", convert(text, "utf8mb4"));
+    format!(
+        "IF({} = {}, {converted}, {})",
+        digest(&converted),
+        digest(cell),
+        convert("'lost in conversion'", wanted)
+    )
+}

@@ -1,0 +1,112 @@
+//! `verify` and `--verify`: proof that the target holds what the job would copy. The servers do
+//! the hashing, so no row crosses the network unless its bucket differs.
+
+mod comparison;
+mod difference;
+mod forms;
+mod relation;
+mod report;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use datax_engine::plan::{Plan, Slice};
+use datax_engine::{Error, Result, retrying};
+use futures_util::{StreamExt, TryStreamExt};
+
+use crate::reader::{Selection, SourceInspector};
+use crate::writer::TargetInspector;
+use crate::{MysqlReader, MysqlWriter};
+use comparison::{Comparison, Verdict};
+
+/// Whether target rows that the job would not write are a difference.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OtherRows {
+    Extra,
+    Allowed,
+    ExtraIfTargetBeganEmpty,
+}
+
+pub struct Verifier {
+    source: SourceInspector,
+    target: TargetInspector,
+    retry_window: Duration,
+}
+
+impl Verifier {
+    pub fn new(reader: &MysqlReader, writer: &MysqlWriter, retry_window: Duration) -> Self {
+        Self { source: reader.inspector(), target: writer.inspector(), retry_window }
+    }
+
+    /// Says what has been proved, or fails with the differences.
+    pub async fn verify(self, plan: &Plan, other_rows: OtherRows) -> Result<String> {
+        self.source.allow(plan.channels());
+        self.target.allow(plan.wanted_channels);
+        let verdicts = self.compare_tables(plan, other_rows).await;
+        self.source.close().await;
+        self.target.close().await;
+
+        let (mut proved, mut differences, mut ignored_others) = (0, Vec::new(), false);
+        for (verdict, counted_extra) in verdicts? {
+            ignored_others |= !counted_extra;
+            match verdict {
+                Verdict::Proved { rows } => proved += rows,
+                Verdict::Differs(report) => differences.push(report),
+            }
+        }
+        if !differences.is_empty() {
+            return Err(Error::fatal(differences.join("\n")));
+        }
+        let others =
+            if ignored_others { "Its other rows were not looked at" } else { "It holds no others" };
+        Ok(format!(
+            "Verified: the target holds all {proved} rows that the job would copy. {others}."
+        ))
+    }
+
+    /// Each table's verdict, and whether it counted extra rows.
+    async fn compare_tables(
+        &self,
+        plan: &Plan,
+        other_rows: OtherRows,
+    ) -> Result<Vec<(Verdict, bool)>> {
+        let readers: Vec<_> = plan.tasks.iter().map(|task| &task.reader).collect();
+        let selections = retrying(self.retry_window, || self.source.select(&readers)).await?;
+        let mut tables: BTreeMap<_, (&Slice, Vec<&Selection>)> = BTreeMap::new();
+        for (task, selection) in plan.tasks.iter().zip(&selections) {
+            tables
+                .entry(&task.writer.summary)
+                .or_insert((&task.writer, Vec::new()))
+                .1
+                .push(selection);
+        }
+        let ranges = plan.wanted_channels / tables.len().max(1);
+        let comparing = tables
+            .values()
+            .map(|(slice, selections)| self.compare(slice, selections, ranges, other_rows));
+        futures_util::stream::iter(comparing).buffered(plan.wanted_channels).try_collect().await
+    }
+
+    async fn compare(
+        &self,
+        slice: &Slice,
+        selections: &[&Selection],
+        ranges: usize,
+        other_rows: OtherRows,
+    ) -> Result<(Verdict, bool)> {
+        let (source, target, retry_window) = (&self.source, &self.target, self.retry_window);
+        let comparing = async {
+            let table = &retrying(retry_window, || target.describe(slice, ranges)).await?;
+            let counts_extra = match other_rows {
+                OtherRows::ExtraIfTargetBeganEmpty => table.began_empty,
+                chosen => chosen == OtherRows::Extra,
+            };
+            let comparison =
+                Comparison { source, target, selections, table, counts_extra, retry_window };
+            Ok((comparison.run().await?, counts_extra))
+        };
+        comparing
+            .await
+            .map_err(|error: Error| error.at(format_args!("verifying {}", slice.summary)))
+    }
+}

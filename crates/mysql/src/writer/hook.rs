@@ -1,0 +1,69 @@
+//! preSql and postSql.
+
+use datax_engine::{Error, ErrorKind, Result, retrying};
+
+use super::Shared;
+use super::config::Config;
+use super::connection::prepare_as_jdbc;
+use crate::link::{Link, Purpose};
+use crate::sql::KEEP_LITERALS;
+
+#[derive(Clone, Copy)]
+pub enum Hook {
+    PreSql,
+    PostSql,
+}
+
+impl Hook {
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::PreSql => "preSql",
+            Self::PostSql => "postSql",
+        }
+    }
+
+    pub fn statements(self, config: &Config, table: &str) -> Vec<String> {
+        let written = if matches!(self, Self::PreSql) { &config.pre_sql } else { &config.post_sql };
+        written.iter().map(|statement| statement.replace("@table", table)).collect()
+    }
+
+    /// Runs the statements in order on one new autocommit connection. None is ever repeated.
+    pub(super) async fn run(self, shared: &Shared, endpoint: usize, table: &str) -> Result<()> {
+        let statements = self.statements(&shared.config, table);
+        if statements.is_empty() {
+            return Ok(());
+        }
+        let server = shared.endpoint(endpoint)?;
+        tracing::info!(target: "MysqlWriter", "Running {} for {table} on {server}.", self.key());
+        let window = shared.safeguards.retry_window;
+        let mut link = retrying(window, || self.connect(shared, endpoint)).await?;
+        match link.run_all(&shared.config.key(self.key()), &statements).await {
+            Err(error) if error.kind == ErrorKind::Passing && link.is_broken() => {
+                return Err(Error::fatal(format_args!(
+                    "{error}. The statement may or may not have taken effect"
+                )));
+            }
+            outcome => outcome.map_err(Error::fatal)?,
+        }
+        link.close().await;
+        Ok(())
+    }
+
+    async fn connect(self, shared: &Shared, endpoint: usize) -> Result<Link> {
+        let config = &shared.config;
+        let mut link = shared.connect(endpoint).await?;
+        if let Some(ledger) = &shared.ledger {
+            ledger.seat_hook(&mut link).await?;
+        }
+        prepare_as_jdbc(&mut link, shared.endpoint(endpoint)?).await?;
+        // Java applies `session` to this one kind of hook.
+        if matches!(self, Self::PreSql) && !config.has_one_table() {
+            link.run_session(&config.key("session"), &config.session, Purpose::Working).await?;
+            link.run(&format!(
+                "SET character_set_client = utf8mb4, autocommit = 1, {KEEP_LITERALS}"
+            ))
+            .await?;
+        }
+        Ok(link)
+    }
+}

@@ -1,0 +1,254 @@
+//! `--resume`: a table in each target database, with a row for each task and, in the first, one
+//! for the run. A batch's transaction advances its task's row, so the two commit together.
+//!
+//! Each takeover stamps the rows with a new epoch, which fences off the earlier owner.
+
+mod book;
+mod claim;
+mod commits;
+mod record;
+mod seat;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use datax_engine::data::Standing;
+use datax_engine::plan::Task;
+use datax_engine::{Error, Ledger, RecordedRun, Result, Safeguards, retrying};
+
+use super::WriteTask;
+use super::config::{Config, WriteMode};
+use super::connection::Connection;
+use crate::endpoint::Endpoint;
+use crate::error::{DbError, DbResult};
+use crate::link::{Link, Purpose};
+use crate::sql::identifier;
+use book::{Book, RUN, TABLE, to_json};
+use claim::Claim;
+pub use commits::overtaken;
+
+pub struct MysqlLedger {
+    config: Arc<Config>,
+    safeguards: Safeguards,
+    /// One for preSql and postSql, and one for each channel.
+    seats: usize,
+    /// By endpoint.
+    books: Vec<Book>,
+    tenure: Mutex<Tenure>,
+}
+
+#[derive(Default)]
+struct Tenure {
+    claim: Option<Claim>,
+    epoch: i64,
+    /// Until the run has rows, only the claim keeps other runs out.
+    is_recorded: bool,
+    seats_given: usize,
+}
+
+impl MysqlLedger {
+    pub fn new(config: &Arc<Config>, safeguards: &Safeguards, channels: usize) -> Self {
+        let book = |(index, endpoint): (usize, &Endpoint)| {
+            let first_table = config.tables.iter().find(|(at, _)| *at == index);
+            let qualifier =
+                first_table.and_then(|(_, name)| Some(name.rsplit_once('.')?.0.to_owned()));
+            let database = endpoint.database().map(identifier).or(qualifier);
+            let table = database.map_or(TABLE.to_owned(), |database| format!("{database}.{TABLE}"));
+            Book { table, job_id: safeguards.job_id.clone() }
+        };
+        Self {
+            config: Arc::clone(config),
+            safeguards: safeguards.clone(),
+            seats: channels + 1,
+            books: config.endpoints.iter().enumerate().map(book).collect(),
+            tenure: Mutex::default(),
+        }
+    }
+
+    /// Whether the first endpoint, which `link` leads to, records a run. Changes nothing.
+    pub async fn has_run(&self, link: &mut Link) -> bool {
+        let Some(book) = self.books.first() else { return false };
+        book.has_run(link).await.unwrap_or(false)
+    }
+
+    fn tenure(&self) -> MutexGuard<'_, Tenure> {
+        self.tenure.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn epoch(&self) -> i64 {
+        self.tenure().epoch
+    }
+
+    fn book(&self, endpoint: usize) -> DbResult<&Book> {
+        self.books.get(endpoint).ok_or_else(|| {
+            DbError::Other("the task names a connection that the job lacks".to_owned())
+        })
+    }
+
+    /// Does `work`, which must be safe to repeat, on a new connection that it gives back.
+    async fn at<'a, T, F>(
+        &'a self,
+        endpoint: usize,
+        work: impl Fn(&'a Book, Link) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = DbResult<(T, Link)>>,
+    {
+        let (book, server) = (self.book(endpoint)?, &self.config.endpoints[endpoint]);
+        let attempt = || async {
+            let working = async { work(book, Link::connect_once(server).await?).await };
+            let (answer, link) = working.await.map_err(|error| {
+                let needs = if error.is_denial() {
+                    ", which needs CREATE, SELECT, INSERT, UPDATE and DELETE"
+                } else {
+                    ""
+                };
+                Error::from(error).at(format_args!("the ledger {TABLE} on {server}{needs}"))
+            })?;
+            link.close().await;
+            Ok(answer)
+        };
+        retrying(self.safeguards.retry_window, attempt).await
+    }
+
+    async fn now(&self) -> Result<i64> {
+        self.at(
+            0,
+            |_, mut link| async move { Ok((link.row("SELECT UNIX_TIMESTAMP()").await?, link)) },
+        )
+        .await
+    }
+
+    async fn erase_at(&self, endpoint: usize) -> Result<()> {
+        self.at(endpoint, |book, mut link| async move {
+            Ok((book.erase(&mut link, self.epoch()).await?, link))
+        })
+        .await
+    }
+
+    async fn add(&self, endpoint: usize, definitions: &[(i64, String)]) -> Result<()> {
+        self.check_claim()?;
+        self.at(endpoint, |book, mut link| async move {
+            book.create(&mut link).await?;
+            Ok((book.add(&mut link, self.epoch(), definitions).await?, link))
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Ledger for MysqlLedger {
+    async fn take_over(&self) -> Result<()> {
+        let (job_id, epoch) = (&self.safeguards.job_id, fastrand::i64(1..));
+        let first =
+            self.config.endpoints.first().ok_or_else(|| Error::fatal("the job has no target"))?;
+        let (name, is_recorded) =
+            (seat::claim_name(job_id), std::mem::take(&mut *self.tenure()).is_recorded);
+        // At the start, a server that cannot be reached is no passing fault.
+        if !is_recorded {
+            Link::connect(first).await?.close().await;
+        }
+        let claim = retrying(self.safeguards.retry_window, || Claim::acquire(first, &name)).await?;
+        *self.tenure() = Tenure { claim: Some(claim), epoch, ..Tenure::default() };
+        for endpoint in 0..self.books.len() {
+            self.at(endpoint, |book, mut link| async move {
+                seat::clear(&mut link, job_id, self.seats).await?;
+                book.create(&mut link).await?;
+                Ok((book.stamp(&mut link, epoch).await?, link))
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn read(&self) -> Result<Option<RecordedRun>> {
+        let mut entries = Vec::new();
+        for endpoint in 0..self.books.len() {
+            let reading = self.at(endpoint, |book, mut link| async move {
+                Ok((book.entries(&mut link, self.epoch()).await?, link))
+            });
+            entries.extend(reading.await?);
+        }
+        let run = record::assemble(entries, self.now().await?)?;
+        self.tenure().is_recorded |= run.is_some();
+        Ok(run)
+    }
+
+    async fn check_targets(&self, run: &RecordedRun) -> Result<()> {
+        let mut by_endpoint: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        for (task, standing) in run.tasks.iter().zip(&run.standings) {
+            let task: WriteTask = task.writer.config()?;
+            let tables = by_endpoint.entry(task.endpoint).or_default();
+            tables.entry(task.table).or_insert((task.origin, 0)).1 +=
+                standing.tallies.read.saturating_sub(standing.tallies.dirty);
+        }
+        for (endpoint, tables) in by_endpoint {
+            let mut connection = Connection::open(
+                &self.config,
+                self.config.endpoint(endpoint)?,
+                Purpose::Inspecting,
+            )
+            .await?;
+            for (name, (origin, written)) in tables {
+                let table = connection.catalog.describe(&mut connection.link, &name).await?;
+                // In the other modes, many records can make one row.
+                let least =
+                    if self.config.mode == WriteMode::Insert { written } else { written.min(1) };
+                if let Some(origin) = origin
+                    && let Some(change) = origin.change(&mut connection.link, &table, least).await?
+                {
+                    return Err(Error::fatal(change));
+                }
+            }
+            connection.link.close().await;
+        }
+        Ok(())
+    }
+
+    async fn begin(&self, tasks: &[Task]) -> Result<()> {
+        let mut by_endpoint: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for task in tasks {
+            let endpoint = task.writer.config::<WriteTask>()?.endpoint;
+            by_endpoint.entry(endpoint).or_default().push((task.id as i64, to_json(task)?));
+        }
+        for (endpoint, definitions) in by_endpoint {
+            self.add(endpoint, &definitions).await?;
+        }
+        // Last, so that a run is never on record without its tasks.
+        let header = record::Header {
+            began: self.now().await?,
+            tasks: tasks.len(),
+            has_snapshot: self.safeguards.snapshot,
+        };
+        self.add(0, &[(RUN, to_json(&header)?)]).await?;
+        self.tenure().is_recorded = true;
+        Ok(())
+    }
+
+    async fn mark_finished(&self) -> Result<()> {
+        let finished = &Standing { commits: 1, is_complete: true, ..Standing::default() };
+        self.at(0, |book, mut link| async move {
+            book.advance(&mut link, self.epoch(), RUN, finished).await?;
+            Ok(((), link))
+        })
+        .await
+    }
+
+    async fn erase(&self) -> Result<()> {
+        for endpoint in 0..self.books.len() {
+            self.erase_at(endpoint).await?;
+        }
+        self.tenure().is_recorded = false;
+        Ok(())
+    }
+
+    async fn end(&self) -> Result<()> {
+        self.erase_at(0).await?;
+        // Without the run's own row the others mean nothing, and the next run erases them.
+        for endpoint in 1..self.books.len() {
+            let _ = self.erase_at(endpoint).await;
+        }
+        Ok(())
+    }
+}

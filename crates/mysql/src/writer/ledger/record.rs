@@ -1,0 +1,63 @@
+//! A run as the ledger's rows describe it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use datax_engine::data::Standing;
+use datax_engine::{Error, RecordedRun, Result};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::book::{Entry, FORMAT, RUN, TABLE};
+
+/// The definition in the run's own row.
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    /// In seconds since 1970, by the first target's clock.
+    pub began: i64,
+    pub tasks: usize,
+    pub has_snapshot: bool,
+}
+
+/// `now` is by the first target's clock.
+pub fn assemble(entries: Vec<Entry>, now: i64) -> Result<Option<RecordedRun>> {
+    // Two connections of a job may share one database, and so list the same rows.
+    let mut entries: BTreeMap<_, _> =
+        entries.into_iter().map(|entry| (entry.task, entry)).collect();
+    let Some(own) = entries.remove(&RUN) else { return Ok(None) };
+    if own.format != FORMAT {
+        return Err(Error::fatal(format_args!(
+            "--resume: {TABLE} holds this job's run in format {}, and this release reads format {FORMAT}; \
+             continue it with the release that began it, or add --restart to start over",
+            own.format
+        )));
+    }
+    let header: Header = parse(&own.definition)?;
+    if !entries.keys().copied().eq(0..header.tasks as i64) {
+        return Err(damaged(format_args!("it has {} of {} tasks", entries.len(), header.tasks)));
+    }
+    let tasks: Vec<datax_engine::plan::Task> =
+        entries.values().map(|entry| parse(&entry.definition)).collect::<Result<_>>()?;
+    if !tasks.iter().map(|task| task.id).eq(0..header.tasks) {
+        return Err(damaged("its tasks are misnumbered"));
+    }
+    Ok(Some(RecordedRun {
+        began: Timestamp::from_second(header.began).map_err(damaged)?,
+        age: Duration::from_secs(now.saturating_sub(header.began).max(0).unsigned_abs()),
+        had_snapshot: header.has_snapshot,
+        is_finished: parse::<Standing>(&own.standing)?.is_complete,
+        tasks,
+        standings: entries.values().map(|entry| parse(&entry.standing)).collect::<Result<_>>()?,
+    }))
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(damaged)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::fatal(format_args!(
+        "--resume: this job's run in {TABLE} is damaged ({cause}); add --restart to start over"
+    ))
+}

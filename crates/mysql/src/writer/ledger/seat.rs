@@ -1,0 +1,57 @@
+//! Each connection that writes for a job holds a numbered named lock, its seat. By these a later
+//! run finds an earlier one's connections, whose row locks could otherwise last for hours.
+
+use tracing::info;
+
+use crate::error::DbResult;
+use crate::link::Link;
+
+const UNKNOWN_THREAD: u16 = 1094;
+const SEATS_A_QUERY: usize = 500;
+
+pub fn name(job_id: &str, seat: usize) -> String {
+    format!("{}:{seat}", claim_name(job_id))
+}
+
+/// A lock's name has at most 64 characters.
+pub fn claim_name(job_id: &str) -> String {
+    format!("datax-rs:{job_id:.40}")
+}
+
+/// Takes the seat, after killing its holder and waiting until that has rolled back.
+pub async fn seize(link: &mut Link, name: &str) -> DbResult<()> {
+    for attempt in 0.. {
+        let query =
+            format!("SELECT GET_LOCK('{name}', {}), IS_USED_LOCK('{name}')", attempt.min(2));
+        match link.row::<(Option<bool>, Option<u64>)>(&query).await? {
+            (Some(true), _) => break,
+            (_, Some(holder)) => {
+                if attempt == 2 {
+                    info!(target: "MysqlWriter", "Waiting for the target's connection {holder} to roll back.");
+                }
+                match link.run(&format!("KILL {holder}")).await {
+                    Err(error) if error.code() == Some(UNKNOWN_THREAD) => {}
+                    outcome => outcome?,
+                }
+            }
+            (_, None) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Ends every connection that holds one of the job's first `seats`.
+pub async fn clear(link: &mut Link, job_id: &str, seats: usize) -> DbResult<()> {
+    let names: Vec<_> = (0..seats).map(|seat| name(job_id, seat)).collect();
+    for names in names.chunks(SEATS_A_QUERY) {
+        let holders: Vec<_> = names.iter().map(|name| format!("IS_USED_LOCK('{name}')")).collect();
+        let holders: mysql_async::Row = link.row(&format!("SELECT {}", holders.join(","))).await?;
+        for (index, name) in names.iter().enumerate() {
+            if holders.as_ref(index) != Some(&mysql_async::Value::NULL) {
+                seize(link, name).await?;
+                link.run(&format!("DO RELEASE_LOCK('{name}')")).await?;
+            }
+        }
+    }
+    Ok(())
+}

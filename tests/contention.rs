@@ -1,0 +1,46 @@
+//! Writers that meet locks, their own or others', try again and make no row dirty.
+
+use serde_json::json;
+
+use crate::support::Scene;
+
+#[test]
+fn eight_channels_finish_shuffled_keys_in_two_unique_indexes() {
+    for mode in ["update", "replace"] {
+        let scene = Scene::loading();
+        scene.create_unlike(
+            "id INT PRIMARY KEY, a INT, b CHAR(8)",
+            "a INT PRIMARY KEY, b CHAR(8) NOT NULL UNIQUE",
+        );
+        // Every channel meets every key, each in an order of its own.
+        scene.fill(24_000, "n, CRC32(n) % 3000, HEX(CRC32(CRC32(n) % 3000))");
+        let job = scene.job().channels(8).reader(json!({"column": ["a", "b"], "splitPk": "id"}));
+        job.writer(json!({"writeMode": mode, "batchSize": 300}))
+            .run()
+            .counts(24_000, 0)
+            .says("Deadlock");
+        scene.assert_same("DISTINCT a, b");
+        assert_eq!(
+            scene.at_target("SELECT COUNT(*) FROM t"),
+            scene.at_source("SELECT COUNT(DISTINCT a) FROM t")
+        );
+    }
+}
+
+#[test]
+fn a_lock_wait_timeout_is_retried_not_dirty() {
+    for scene in Scene::both() {
+        scene.create("id INT PRIMARY KEY");
+        scene.fill(100, "n");
+        let mut blocker = scene.target.connect().unwrap();
+        blocker.run("BEGIN; INSERT INTO t VALUES (50)").unwrap();
+        let mut child =
+            scene.job().writer(json!({"session": ["set innodb_lock_wait_timeout = 1"]})).start();
+        let mut lines =
+            std::io::BufRead::lines(std::io::BufReader::new(child.stdout.take().unwrap()));
+        assert!(lines.any(|line| line.unwrap().contains("writes its batch again")));
+        drop(blocker);
+        assert!(child.wait().unwrap().success());
+        scene.assert_same("*");
+    }
+}

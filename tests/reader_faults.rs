@@ -1,0 +1,149 @@
+//! A reader that loses its connection continues after its last row, or says why it cannot.
+
+use std::time::Duration;
+
+use datax_testdb::{Direction, Fault};
+use serde_json::json;
+
+use crate::support::{Drill, KEYED, KEYLESS, ROWS, Scene, User};
+
+const CONTINUES: &str = "continues after its last row";
+
+#[test]
+fn a_keyed_table_continues_with_or_without_split_pk() {
+    for channels in [1, 3] {
+        for drill in Drill::both(KEYED, KEYLESS) {
+            let user = User::create(&drill.scene.source, "SELECT");
+            let job =
+                drill.fault_reader(Fault::Cut).clone().channels(channels).reader(user.login());
+            job.reader(json!({"splitPk": "id"})).run().counts(ROWS, 0).says(CONTINUES);
+            drill.assert_exact();
+        }
+    }
+}
+
+#[test]
+fn a_source_that_is_silent_or_away_is_asked_again() {
+    for fault in [Fault::Silence, Fault::Outage(Duration::from_secs(1))] {
+        for drill in Drill::both(KEYED, KEYLESS) {
+            let url = drill.scene.source.jdbc_url_at(&drill.source.address) + "&socketTimeout=2000";
+            drill
+                .fault_reader(fault)
+                .clone()
+                .reading(json!({"jdbcUrl": url}))
+                .run()
+                .counts(ROWS, 0)
+                .says(CONTINUES);
+            drill.assert_exact();
+        }
+    }
+}
+
+#[test]
+fn every_usable_kind_of_key_marks_its_place_exactly() {
+    let keys = [
+        (
+            "a VARCHAR(20), b INT, PRIMARY KEY (a, b)",
+            "ELT(1 + n % 5, 'a', 'A ', 'ä', 'b\\\\''', ''), n",
+            None,
+        ),
+        (
+            "a VARCHAR(20) CHARACTER SET gbk NOT NULL UNIQUE, b INT",
+            "CONCAT('中', CRC32(n)), n",
+            None,
+        ),
+        ("a VARBINARY(20) PRIMARY KEY, b INT", "UNHEX(HEX(CRC32(n))), n", None),
+        (
+            "a DECIMAL(40,20) PRIMARY KEY, b INT",
+            "1000000000000000000 + n * 0.00000000000000000001, n",
+            None,
+        ),
+        (
+            "a BIGINT UNSIGNED, b INT, PRIMARY KEY (a DESC)",
+            "18446744073709551615 - CAST(n AS UNSIGNED), n",
+            None,
+        ),
+        (
+            "a DATETIME(6), b INT, PRIMARY KEY (a, b)",
+            "ELT(1 + n % 3, '0000-00-00', '2024-02-00', '2024-02-29 01:02:03.000004'), n",
+            None,
+        ),
+        (
+            "a DATE, b TIME(6), PRIMARY KEY (a, b)",
+            "ELT(1 + n % 2, '0000-00-00', '2024-02-29'), SEC_TO_TIME(n * 100.000001 - 200000)",
+            None,
+        ),
+        ("a INT, b INT PRIMARY KEY, KEY (a)", "IF(n % 2, NULL, n % 7), n", Some("a")),
+    ];
+    for (columns, values, split_key) in keys {
+        let scene = Scene::loading();
+        scene.at_source(&format!("CREATE TABLE t (v VARCHAR(200), {columns})"));
+        scene.at_target("CREATE TABLE t (v VARCHAR(200))");
+        scene.fill(ROWS, &format!("RPAD(n, 190, '.'), {values}"));
+        let reader = json!({"column": ["v"], "splitPk": split_key});
+        let drill = Drill::over(scene)
+            .with(|job| job.channels(1 + usize::from(split_key.is_some())).reader(reader));
+        for bytes in [200_000, 600_000, 950_000] {
+            drill.scene.at_target("DELETE FROM t");
+            drill.source.inject(Fault::Cut, Direction::ToClient, bytes);
+            drill.job.run().counts(ROWS, 0).says(CONTINUES);
+            drill.scene.assert_same("v");
+        }
+    }
+}
+
+#[test]
+fn an_alias_that_hides_the_key_does_not_change_the_order() {
+    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
+    let columns = json!({"column": ["crc32(id) % 1000 as id", "v"], "where": "v not like '%@%'"});
+    drill.fault_reader(Fault::Cut).clone().reader(columns).run().counts(ROWS, 0).says(CONTINUES);
+    drill.scene.assert_same("v");
+}
+
+#[test]
+fn a_task_without_a_usable_key_fails_and_says_why() {
+    let cases = [
+        (KEYLESS, json!({}), "has no unique key"),
+        ("id INT UNIQUE, v VARCHAR(200)", json!({}), "has no unique key"),
+        ("id FLOAT PRIMARY KEY, v VARCHAR(200)", json!({}), "floating-point"),
+        ("id INT, v VARCHAR(200), PRIMARY KEY (v(20))", json!({}), "prefix"),
+        (KEYED, json!({"column": ["distinct id", "v"]}), "DISTINCT"),
+        (KEYED, json!({"column": ["@n := id", "v"]}), "variable"),
+    ];
+    for (columns, reader, why) in cases {
+        let drill = Drill::new(Scene::loading(), columns, KEYLESS);
+        let job = drill.fault_reader(Fault::Cut).clone().tolerant().reader(reader);
+        job.run().fails().says("could double rows").says(why);
+        job.command(&["plan"]).says(why);
+    }
+}
+
+#[test]
+fn a_query_starts_again_only_where_that_doubles_nothing() {
+    for drill in Drill::both(KEYED, KEYED) {
+        let drill = drill.with(|job| job.queries(&["select * from t"]));
+        drill.fault_reader(Fault::Cut).run().fails().says("it is a querySql");
+
+        let replacing =
+            drill.fault_reader(Fault::Cut).clone().writer(json!({"writeMode": "replace"}));
+        replacing.run().counts(ROWS, 0).says("will start again");
+        drill.assert_exact();
+
+        drill.fault_reader(Fault::Cut);
+        replacing
+            .queries(&["select 5000 + floor(rand() * 1e9), v from t"])
+            .run()
+            .fails()
+            .says("could double rows");
+
+        // Before its first batch, a task has handed nothing on.
+        drill.scene.at_target("DELETE FROM t");
+        drill
+            .fault_reader(Fault::Cut)
+            .clone()
+            .writer(json!({"batchSize": ROWS}))
+            .run()
+            .counts(ROWS, 0);
+        drill.assert_exact();
+    }
+}
