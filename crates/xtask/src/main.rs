@@ -4,6 +4,7 @@ mod bench;
 mod compare;
 mod demo;
 mod dist;
+mod soak;
 mod workspace;
 
 use anyhow::Result;
@@ -26,6 +27,8 @@ enum Task {
     Bench(bench::Options),
     /// Run the same jobs through Java DataX and datax-rs
     Compare(compare::Options),
+    /// Copy with --resume through cuts, crashes and kills, and compare the rows
+    Soak(soak::Options),
     /// Build an archive laid out as a DATAX_HOME
     Dist(dist::Options),
 }
@@ -61,6 +64,7 @@ fn main() -> Result<()> {
         }
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),
+        Task::Soak(options) => soak::run(&options),
         Task::Dist(options) => dist::run(&options),
     }
 }

@@ -34,8 +34,18 @@ pub fn run(command: &mut Command) -> Result<()> {
 
 /// Builds the optimised binary and returns its path.
 pub fn release_binary() -> Result<PathBuf> {
-    let arguments =
-        ["build", "--release", "--package", "datax-rs", "--message-format=json-render-diagnostics"];
+    binary("release")
+}
+
+pub fn binary(profile: &str) -> Result<PathBuf> {
+    let arguments = [
+        "build",
+        "--profile",
+        profile,
+        "--package",
+        "datax-rs",
+        "--message-format=json-render-diagnostics",
+    ];
     let output = cargo().args(arguments).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");
     let executable = |line: &str| {

@@ -19,6 +19,8 @@ pub enum Contender {
     DataxRs,
     /// datax-rs without it, as with local_infile off
     DataxRsInsert,
+    /// datax-rs with LOAD DATA LOCAL allowed, and --resume
+    DataxRsResume,
     /// mysqldump | mysql
     Mysqldump,
     /// mydumper, then myloader
@@ -56,6 +58,7 @@ impl Contender {
             Self::Floor => "floor",
             Self::DataxRs => "datax-rs",
             Self::DataxRsInsert => "datax-rs, local_infile off",
+            Self::DataxRsResume => "datax-rs --resume",
             Self::Mysqldump => "mysqldump | mysql",
             Self::Mydumper => "mydumper + myloader",
             Self::Java => "Java DataX",
@@ -64,7 +67,7 @@ impl Contender {
     }
 
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::DataxRs | Self::DataxRsInsert)
+        matches!(self, Self::DataxRs | Self::DataxRsInsert | Self::DataxRsResume)
     }
 
     /// Why it cannot make this copy.
@@ -73,7 +76,7 @@ impl Contender {
             (Self::Java, _) if tools.datax_home.is_none() => {
                 return Some("give --datax-home".to_owned());
             }
-            (Self::DataxRs | Self::Mysqlsh, _) if !tools.has_local_infile => {
+            (Self::DataxRs | Self::DataxRsResume | Self::Mysqlsh, _) if !tools.has_local_infile => {
                 return Some("local_infile is off on the target".to_owned());
             }
             (Self::Floor | Self::Mysqldump | Self::Mydumper | Self::Mysqlsh, Shape::Dirty) => {
@@ -99,7 +102,9 @@ impl Contender {
         let job_path = copy.scratch.join("job.json");
         let mut command = match self {
             Self::Floor => return Ok(None),
-            Self::DataxRs | Self::DataxRsInsert => Command::new(&tools.binary),
+            Self::DataxRs | Self::DataxRsInsert | Self::DataxRsResume => {
+                Command::new(&tools.binary)
+            }
             Self::Java => Command::new("python3"),
             Self::Mysqldump | Self::Mydumper | Self::Mysqlsh => Command::new("bash"),
         };
@@ -109,7 +114,7 @@ impl Contender {
         }
         if self == Self::Java || self.is_ours() {
             std::fs::write(&job_path, self.job(copy).to_string())?;
-            command.arg(job_path);
+            command.arg(job_path).args((self == Self::DataxRsResume).then_some("--resume"));
             return Ok(Some(command));
         }
         for (side, address, database) in

@@ -1,0 +1,80 @@
+//! `cargo xtask soak`: copies with `--resume` into tables without a key, through faults drawn
+//! from a seed, and compares the rows after each copy. The seed fixes the faults, not their timing.
+
+mod copy;
+mod fault;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use datax_testdb::{Flavour, Server};
+
+use crate::workspace;
+use copy::Copy;
+use fault::Fault;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Go on until this many faults have hit a running job
+    #[arg(long, default_value_t = 200)]
+    faults: usize,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// 5.7, 8.4, 9 or mariadb
+    #[arg(long, default_value = "8.4")]
+    server: Flavour,
+    /// The cargo profile of the binary
+    #[arg(long, default_value = "release")]
+    profile: String,
+}
+
+pub struct Servers {
+    source: Server,
+    target: Server,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let binary = workspace::binary(&options.profile)?;
+    // This target loses its last commits in a crash, which the job must make good.
+    let forgetful = ["--local-infile=1", "--skip-log-bin", "--innodb-flush-log-at-trx-commit=0"];
+    let mut servers = Servers {
+        source: Server::local(options.server, &[])?,
+        target: Server::local(options.server, &forgetful)?,
+    };
+    let source = copy::seed(&servers.source)?;
+    let mut rng = fastrand::Rng::with_seed(options.seed);
+    let (mut landed, mut copies, mut starts, mut rewinds) = (BTreeMap::new(), 0, 0, 0);
+    while landed.values().sum::<usize>() < options.faults {
+        copies += 1;
+        let mut copy = Copy::start(&binary, &source, &servers, &mut rng)?;
+        let faults: Vec<_> = (0..rng.usize(5..=15)).map(|_| Fault::draw(&mut rng)).collect();
+        let mut drill = || {
+            for fault in &faults {
+                if fault.inflict(&mut copy, &mut servers)? {
+                    *landed.entry(fault.name()).or_default() += 1;
+                }
+            }
+            copy.finish_and_compare()
+        };
+        drill().with_context(|| {
+            format!(
+                "copy {copies} of seed {} ({}):\n{}",
+                options.seed,
+                copy.description,
+                copy.log()
+            )
+        })?;
+        (starts, rewinds) =
+            (starts + copy.starts, rewinds + copy.log().matches("Rewinding").count());
+        println!(
+            "copy {copies} is exact ({}); {} faults so far",
+            copy.description,
+            landed.values().sum::<usize>()
+        );
+    }
+    println!(
+        "\n{copies} copies in {starts} runs, with {rewinds} rewinds, lost and doubled no row through these faults:"
+    );
+    landed.iter().for_each(|(name, count)| println!("{count:>5}  {name}"));
+    Ok(())
+}
