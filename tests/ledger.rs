@@ -92,6 +92,39 @@ fn a_target_that_was_emptied_or_recreated_is_refused() {
 }
 
 #[test]
+fn a_keyed_target_may_be_altered_but_not_emptied_and_refilled() {
+    for mode in ["insert", "replace"] {
+        let drill = Drill::new(Scene::loading(), KEYED, KEYED)
+            .with(|job| job.writer(json!({"writeMode": mode})));
+        drill.kill_midway(&[]);
+        drill.scene.at_target("UPDATE t SET id = -1 - id");
+        drill.job.command(&["--resume"]).fails().says("a row that the run wrote is gone");
+        drill.scene.at_target(
+            "UPDATE t SET id = -1 - id; DO SLEEP(1); ALTER TABLE t ADD INDEX (v(9)), FORCE",
+        );
+        drill.job.command(&["--resume"]).counts(ROWS, 0);
+        drill.assert_exact();
+    }
+}
+
+#[test]
+fn other_settings_continue_a_run_and_other_content_is_warned_of() {
+    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS).with(|job| job.channels(3));
+    drill.kill_midway(&[]);
+    let edited = drill.job.clone().reader(json!({"where": "id < 0"}));
+    edited.command(&["--resume"]).counts(0, 0).says("Another job has an unfinished run into t");
+    drill
+        .job
+        .clone()
+        .channels(1)
+        .tolerant()
+        .command(&["--resume"])
+        .counts(ROWS, 0)
+        .never_says("extra writers");
+    drill.assert_exact();
+}
+
+#[test]
 fn a_run_without_resume_abandons_the_unfinished_one() {
     let drill = killed_drill(&["delete from t"]);
     drill.job.run().counts(ROWS, 0).says("Abandoning the unfinished run");

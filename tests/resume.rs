@@ -109,6 +109,7 @@ fn dirty_records_are_carried_over_and_held_against_the_limit() {
     drill.kill_midway(&[]);
     resume(&drill.job).fails().says("2 dirty records");
     resume(&drill.job).fails().says("2 dirty records").says("--restart");
+    resume(&drill.job.clone().tolerant()).counts(ROWS, 2);
 }
 
 #[test]
@@ -173,6 +174,20 @@ fn a_finished_entry_of_the_content_is_not_run_again() {
         ),
         "4\n0"
     );
+}
+
+#[test]
+fn a_finished_entry_whose_table_was_emptied_is_refused() {
+    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
+    drill.scene.at_target("CREATE TABLE u LIKE t");
+    let first =
+        drill.job.clone().reader(json!({"where": "id < 9"})).writing(json!({"table": ["u"]}));
+    let content =
+        json!({"content": [first.0["job"]["content"][0], drill.job.0["job"]["content"][0]]});
+    let drill = drill.with(|job| job.with("/job", content));
+    drill.kill_midway(&["--all-content"]);
+    drill.scene.at_target("TRUNCATE u");
+    drill.job.command(&["--resume", "--all-content"]).fails().says("u has since been emptied");
 }
 
 #[test]

@@ -108,6 +108,11 @@ fn a_snapshot_outlasts_a_cut_writer_and_ends_before_post_sql() {
     drill.fault_writer(Fault::Cut).command(&["--snapshot"]).counts(ROWS, 0);
     drill.assert_exact();
 
+    drill.scene.at_target("DELETE FROM t");
+    let query = drill.fault_writer(Fault::Cut).clone().queries(&["select * from t"]);
+    query.command(&["--snapshot", "--resume"]).counts(ROWS, 0).says("will start again");
+    drill.assert_exact();
+
     let source = &drill.scene.source;
     source.run("CREATE TABLE u LIKE t").unwrap();
     let swap = json!({"postSql": ["set lock_wait_timeout = 20", "rename table t to old, u to t"]});

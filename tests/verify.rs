@@ -110,6 +110,11 @@ fn a_conversion_passes_only_if_it_keeps_the_value() {
         ("DECIMAL(9,3)", "1.5", "DECIMAL(9,1)", true),
         ("DECIMAL(9,3)", "1.55", "DECIMAL(9,1)", false),
         ("DECIMAL(9,3)", "1.5", "INT", false),
+        ("BIGINT", "9007199254740993", "DOUBLE", false),
+        ("DECIMAL(30,10)", "12345678901234567890.0123456789", "DOUBLE", false),
+        ("DECIMAL(9,3)", "0.1", "DOUBLE", true),
+        ("FLOAT", "1234567", "INT", true),
+        ("FLOAT", "100000.4", "INT", false),
         ("FLOAT", "1.1", "DOUBLE", true),
         ("DOUBLE", "1.1", "FLOAT", false),
         ("DATE", "'2024-02-29'", "DATETIME(3)", true),
@@ -143,6 +148,13 @@ fn what_cannot_be_proved_is_said_rather_than_passed() {
     scene.create("v VARCHAR(9)");
     scene.at_source("CREATE PROCEDURE p() SELECT * FROM t");
     verify(&scene.job().queries(&["call p()"])).fails().says("no proof is possible");
+    scene.fill(1, "'a'");
+    scene
+        .job()
+        .queries(&["select left(uuid(), 8) from t"])
+        .command(&["--verify"])
+        .fails()
+        .says("such as NOW() or UUID()");
     let transformer = json!({"transformer": [{"name": "dx_substr", "parameter": {"columnIndex": 0, "paras": ["0", "1"]}}]});
     let job = scene.job().with("/job/content/0", transformer);
     verify(&job).fails().says("no proof is possible with dx_substr");
@@ -162,4 +174,12 @@ fn a_row_larger_than_a_packet_is_still_compared() {
     };
     verify(&job("62")).succeeds();
     verify(&job("63")).fails().says("1 rows missing");
+}
+
+#[test]
+fn entries_that_share_a_table_are_not_each_others_extra_rows() {
+    let scene = copied("");
+    let part = |filter| scene.job().reader(json!({"where": filter})).0["job"]["content"][0].clone();
+    let job = scene.job().with("/job", json!({"content": [part("id < 100"), part("id >= 100")]}));
+    job.command(&["verify", "--all-content"]).succeeds().says("all 100 rows").says("all 2900 rows");
 }

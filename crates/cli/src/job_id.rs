@@ -1,5 +1,6 @@
-//! A job's identity: a hash of its content after substitution, without passwords. Layout, comments
-//! and the order of keys do not count. Ledgers store it, so a change needs a new ledger format.
+//! A job's identity: a hash of its content after substitution, without passwords. Layout, the
+//! order of keys, and settings such as speed and errorLimit do not count.
+//! Ledgers store it, so a change needs a new ledger format.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,9 @@ pub fn of_entry(content_hash: &str, entry: usize) -> String {
 }
 
 pub fn content_hash(document: &Json) -> String {
-    hex::encode(Sha256::digest(canonical(document, false).to_string()))
+    let document = canonical(document, false);
+    let content = serde_json::json!([document["job"]["content"], document["common"]]);
+    hex::encode(Sha256::digest(content.to_string()))
 }
 
 fn canonical(json: &Json, is_url: bool) -> Value {
@@ -53,11 +56,12 @@ mod tests {
 
     #[test]
     fn only_the_content_counts() {
-        let plain = id(r#"{"a": 1, "password": "x", "jdbcUrl": ["u?password=x&b=2"]}"#);
-        assert_eq!(plain, id("\u{feff}{jdbcUrl: ['u?b=2'], // note\r\n 'a': \"1\"}"));
+        let job = |content: &str| id(&format!("{{job: {{content: {content}}}}}"));
+        let plain = job(r#"{"a": 1, "password": "x", "jdbcUrl": ["u?password=x&b=2"]}"#);
+        assert_eq!(plain, job("{jdbcUrl: ['u?b=2'], // note\r\n 'a': \"1\"}, setting: {speed: 1}"));
+        assert_ne!(plain, job(r#"{"a": 2, "jdbcUrl": ["u?b=2"]}"#));
+        assert_ne!(plain, job(r#"{"a": 1, "jdbcUrl": ["u?b=3"]}"#));
         // Stored ledgers are found by this value.
-        assert_eq!(plain, "3d597b8c6369d3f39165a24c039a4c7256daa7a5401edcf36c5621aaa2d9f43e");
-        assert_ne!(plain, id(r#"{"a": 2, "jdbcUrl": ["u?b=2"]}"#));
-        assert_ne!(plain, id(r#"{"a": 1, "jdbcUrl": ["u?b=3"]}"#));
+        assert_eq!(plain, "fb91b80e610ed8c3f767a19db7fdb15c0ebefffa2c956decc52c0a135326cf72");
     }
 }

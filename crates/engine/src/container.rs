@@ -197,7 +197,13 @@ impl JobContainer {
         }
     }
 
-    fn start_from(&self, run: RecordedRun) -> Start {
+    fn start_from(&self, mut run: RecordedRun) -> Start {
+        // The job's settings may have changed since.
+        if run.tasks.iter().map(|task| 1 + task.extra_writers).sum::<usize>()
+            > self.settings.channels
+        {
+            run.tasks.iter_mut().for_each(|task| task.extra_writers = 0);
+        }
         let plan = Plan::new(run.tasks, self.settings.channels, self.settings.channels_per_group);
         Start { plan, standings: run.standings }
     }

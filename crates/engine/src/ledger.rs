@@ -45,7 +45,7 @@ pub trait Ledger: Send + Sync {
     async fn end(&self) -> Result<()>;
 }
 
-pub(crate) const RESTART: &str = "add --restart to abandon it and start over";
+const RESTART: &str = "add --restart to abandon it and start over";
 
 impl RecordedRun {
     pub fn totals(&self) -> Tallies {
@@ -73,10 +73,8 @@ impl RecordedRun {
                 safeguards.resume_max_age.as_secs()
             )));
         }
-        if !self.is_finished {
-            let changed = |error| refusal(&format!("cannot continue: {error}; {RESTART}"));
-            ledger.check_targets(self).await.map_err(changed)?;
-        }
+        let changed = |error| refusal(&format!("cannot continue: {error}; {RESTART}"));
+        ledger.check_targets(self).await.map_err(changed)?;
         let complete = self.standings.iter().filter(|standing| standing.is_complete).count();
         let has_rows = self.totals().read > 0;
         let stays_one_instant = self.had_snapshot && complete == self.tasks.len();

@@ -81,13 +81,22 @@ async fn run_entry(
     let start = unless_stopped(stop, container.prepare(earlier)).await?;
     let (proof, began) =
         (verifier.take().map(|verifier| (verifier, start.plan.clone())), Instant::now());
-    let moved = transfer.move_rows(container, start).await?;
-    *took += began.elapsed();
-    if let Some((verifier, plan)) = proof {
-        unless_stopped(stop, prove(verifier, &plan, &moved)).await?;
-    }
-    unless_stopped(stop, container.finish(&moved)).await?;
-    Ok(moved)
+    let has_ledger = container.ledger().is_some();
+    let running = async {
+        let moved = transfer.move_rows(container, start).await?;
+        *took += began.elapsed();
+        if let Some((verifier, plan)) = proof {
+            unless_stopped(stop, prove(verifier, &plan, &moved)).await?;
+        }
+        unless_stopped(stop, container.finish(&moved)).await?;
+        Ok(moved)
+    };
+    running.await.map_err(|mut error: Error| {
+        if has_ledger {
+            error.message += "\n--resume continues this run without copying its rows again, and --restart starts over.";
+        }
+        error
+    })
 }
 
 async fn prove(verifier: Verifier, plan: &Plan, moved: &Tallies) -> Result<()> {

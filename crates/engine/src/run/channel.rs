@@ -113,7 +113,10 @@ impl Channel {
             [] => delivery.drain(writer, queue_out).await,
             extra => crew::drain(delivery, task, writer, extra, queue_out).await,
         };
-        if written.is_err() {
+        // After a passing error in a snapshot, the reader has been left to end.
+        let spares_reader =
+            |error: &Error| run.safeguards.snapshot && error.kind == ErrorKind::Passing;
+        if written.as_ref().is_err_and(|error| !spares_reader(error)) {
             cancel.cancel();
         }
         let (batches, read) = match reading.await {

@@ -67,9 +67,7 @@ impl Delivery<'_> {
         writer: &mut dyn WriterSession,
         mut queue: queue::Receiver,
     ) -> Result<()> {
-        let batch = self.next_batch(&mut queue).await?;
-        let mut written = self.write(writer, &batch).await?;
-        drop(batch);
+        let mut written = self.write_next(writer, &mut queue).await?;
         while !written.checkpoint.ends_task {
             let mut totals = self.run.totals();
             totals += written.checkpoint.tallies;
@@ -78,8 +76,7 @@ impl Delivery<'_> {
                 self.run.report(Event::Refused { task, dirty: written.dirty });
                 return Err(error);
             }
-            let batch = self.next_batch(&mut queue).await?;
-            written = written.followed_by(self.write(writer, &batch).await?);
+            written = written.followed_by(self.write_next(writer, &mut queue).await?);
         }
         self.commit(writer, written).await
     }
@@ -128,6 +125,24 @@ impl Delivery<'_> {
         }
         self.run.count_commit(checkpoint.task, standing, dirty);
         Ok(())
+    }
+
+    async fn write_next(
+        self,
+        writer: &mut dyn WriterSession,
+        queue: &mut queue::Receiver,
+    ) -> Result<Written> {
+        let mut batch = self.next_batch(queue).await?;
+        let written = self.write(writer, &batch).await;
+        // A reader that is stopped midway loses its connection, and with it the snapshot.
+        if self.run.safeguards.snapshot
+            && written.as_ref().is_err_and(|error| error.kind == ErrorKind::Passing)
+        {
+            while !batch.checkpoint.ends_task {
+                batch = self.next_batch(queue).await?;
+            }
+        }
+        written
     }
 
     async fn write(self, writer: &mut dyn WriterSession, batch: &Arc<Batch>) -> Result<Written> {

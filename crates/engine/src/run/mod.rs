@@ -73,9 +73,7 @@ impl Run {
             progress: Mutex::new(Progress { totals, standings, first_failure: None }),
         };
         if let Err(error) = error_limit::check_so_far(settings.error_limit, &totals) {
-            run.fail(
-                error.at(format_args!("the run being continued ({})", crate::ledger::RESTART)),
-            );
+            run.fail(error.at("the run being continued"));
         }
         run
     }

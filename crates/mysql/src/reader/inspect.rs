@@ -36,6 +36,13 @@ pub struct Selection {
     pub columns: Vec<(String, Column)>,
 }
 
+impl Selection {
+    /// Whether reading it again may give other values.
+    pub fn is_volatile(&self) -> bool {
+        self.task.is_volatile()
+    }
+}
+
 impl MysqlReader {
     pub(crate) fn inspector(&self) -> SourceInspector {
         SourceInspector {

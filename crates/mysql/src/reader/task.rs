@@ -51,22 +51,22 @@ pub struct ColumnFacts {
 impl ReadTask {
     pub fn into_slice(mut self, order: Found) -> Result<Slice> {
         let sql = self.query.sql();
-        let code = outside_strings(&sql);
         let recovery = match order {
             Ok(order) => {
                 self.order = Some(order);
                 Recovery::FromPosition
             }
-            Err(why)
-                if code.contains(":=") || VOLATILE.iter().any(|word| has_word(&code, word)) =>
-            {
-                Recovery::Unrepeatable { why }
-            }
+            Err(why) if self.is_volatile() => Recovery::Unrepeatable { why },
             Err(why) => Recovery::FromStart { why },
         };
         let mut slice = Slice::new(sql, &self)?;
         slice.recovery = recovery;
         Ok(slice)
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        let code = outside_strings(&self.query.sql());
+        code.contains(":=") || VOLATILE.iter().any(|word| has_word(&code, word))
     }
 
     pub fn sql(&self, after: Option<&Position>) -> String {

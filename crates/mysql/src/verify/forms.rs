@@ -27,37 +27,46 @@ pub fn of_target(cell: &str, kind: &Kind) -> String {
 }
 
 pub fn of_source(cell: &str, from: &Column, kind: &Kind) -> String {
+    let is_floating = matches!(from.kind, From::Float | From::Double);
+    let is_exact = is_integer(&from.kind) || from.kind == From::Decimal;
+    let widened = format!("{cell} + 0e0");
+    let printed =
+        |charset| convert(if from.kind == From::Float { &widened } else { cell }, charset);
+    let cast = |number: &str, scale: u8| format!("CAST({number} + 0 AS DECIMAL(65, {scale}))");
+    let own_digits = cast(cell, from.scale.unwrap_or(0));
+    let scale = if let Kind::Decimal { scale, .. } = kind { *scale } else { 0 };
     let form = match (&from.kind, kind) {
-        (_, Kind::Integer { .. } | Kind::Bit { .. } | Kind::Year) if is_integer(&from.kind) => {
-            return of_target(cell, kind);
-        }
-        (_, Kind::Integer { .. } | Kind::Bit { .. } | Kind::Year) if from.kind == From::Decimal => {
-            decimal(cell, from, 0)
-        }
-        (_, Kind::Decimal { scale, .. })
-            if is_integer(&from.kind) || from.kind == From::Decimal =>
-        {
-            decimal(cell, from, *scale)
-        }
         (From::Text(charset), Kind::Text { charset: wanted, size }) => {
             bytes(&text(cell, &charset.name, wanted), *size)
         }
-        (From::Bytes, Kind::Bytes { .. }) => return of_target(cell, kind),
+        (From::Bytes, Kind::Bytes { .. }) | (From::Time, Kind::Time { .. }) => {
+            return of_target(cell, kind);
+        }
         (From::Bool | From::Bits, Kind::Bytes { size }) => {
             bytes(&format!("CAST({cell} AS BINARY)"), *size)
         }
         (_, Kind::Text { charset, size }) => {
-            bytes(&text(&convert(cell, "utf8mb4"), "utf8mb4", charset), *size)
+            bytes(&text(&printed("utf8mb4"), "utf8mb4", charset), *size)
         }
-        (_, Kind::Bytes { size }) => bytes(&convert(cell, "utf8mb4"), *size),
-        (_, Kind::Parsed) => return of_target(cell, kind),
-        _ if !is_conversion(from, kind) || is_widened(&from.kind, kind) => {
-            return of_target(cell, kind);
-        }
+        (_, Kind::Bytes { size }) => bytes(&printed("utf8mb4"), *size),
+        (_, Kind::Parsed) => bytes(&printed("utf8mb4"), None),
         (_, Kind::Date | Kind::DateTime { .. } | Kind::Timestamp { .. }) => {
-            padded_date(&convert(cell, "ascii"))
+            padded_date(&printed("ascii"))
         }
-        _ => convert(cell, "ascii"),
+        (_, Kind::Float | Kind::Double) if is_floating => widened,
+        (_, Kind::Float | Kind::Double) if is_exact => {
+            unless_rounded(&cast(&widened, from.scale.unwrap_or(0)), &own_digits, &widened)
+        }
+        (_, Kind::Float | Kind::Double | Kind::Time { .. }) => printed("ascii"),
+        _ if is_floating => {
+            unless_rounded(&cast(&widened, scale), &widened, &cast(&widened, scale))
+        }
+        (sent, _) if is_integer(sent) && scale == 0 => format!("{cell} + 0"),
+        _ if is_exact && is_conversion(from, kind) => {
+            unless_rounded(&cast(cell, scale), &own_digits, &cast(cell, scale))
+        }
+        _ if is_exact => cast(cell, scale),
+        _ => printed("ascii"),
     };
     unless_null(cell, &form)
 }
@@ -98,17 +107,6 @@ fn is_integer(kind: &From) -> bool {
     matches!(kind, From::Long | From::UnsignedLong | From::Year | From::Bool | From::Bits)
 }
 
-/// Whether the target's form shows all that such a source value has.
-fn is_widened(from: &From, kind: &Kind) -> bool {
-    match kind {
-        Kind::Float | Kind::Double => {
-            is_integer(from) || matches!(from, From::Decimal | From::Float | From::Double)
-        }
-        Kind::Time { .. } => *from == From::Time,
-        _ => false,
-    }
-}
-
 /// `IS NULL` would also match a zero date.
 fn unless_null(cell: &str, form: &str) -> String {
     format!("IF({cell} <=> NULL, 'N', CONCAT('V', {form}))")
@@ -130,12 +128,8 @@ fn padded_date(cell: &str) -> String {
     format!("CONCAT({cell}, SUBSTRING('0000-00-00 00:00:00.000000', LENGTH({cell}) + 1))")
 }
 
-fn decimal(cell: &str, from: &Column, scale: u8) -> String {
-    let cast = |scale| format!("CAST({cell} + 0 AS DECIMAL(65, {scale}))");
-    match from.scale.filter(|&sent| sent > scale && from.kind == From::Decimal) {
-        Some(sent) => format!("IF({} = {1}, CONCAT({1}), 'rounded')", cast(sent), cast(scale)),
-        None => cast(scale),
-    }
+fn unless_rounded(stored: &str, sent: &str, form: &str) -> String {
+    format!("IF({stored} = {sent}, CONCAT({form}), 'rounded')")
 }
 
 /// The server turns a character that the charset lacks into `?`, as a lenient target would have.

@@ -53,6 +53,12 @@ pub fn differences(
                 .to_owned(),
         );
     }
+    if comparison.selections.iter().any(|selection| selection.is_volatile()) {
+        lines.push("  No proof is possible where a function such as NOW() or UUID() gives each reading other values.".to_owned());
+    }
+    if missing + changed > 0 && table.columns.iter().any(|(_, column)| column.auto_increment) {
+        lines.push("  No proof is possible for an AUTO_INCREMENT id that the job leaves to the server by writing NULL or 0.".to_owned());
+    }
     let converted = converted_columns(comparison);
     if !converted.is_empty() && missing + changed > 0 {
         lines.push(format!(

@@ -7,6 +7,7 @@ use datax_engine::plugin::Rejection;
 use tracing::{info, warn};
 
 use super::connection::Connection;
+use super::convert::Binding;
 use super::insert::Inserter;
 use super::load::{self, Loader, Outcome};
 use super::mapping::Mapping;
@@ -134,6 +135,11 @@ impl Destination {
         );
         screened.rejections.sort_by_key(|rejection| rejection.row);
         Ok(screened.rejections)
+    }
+
+    /// Empty until the first batch.
+    pub fn bindings(&self) -> &[Binding] {
+        self.paths.as_ref().map_or(&[], |paths| &paths.mapping.bindings)
     }
 
     pub async fn release(self, connection: &mut Connection) -> DbResult<()> {

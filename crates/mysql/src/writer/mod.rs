@@ -20,6 +20,7 @@ mod notices;
 mod origin;
 mod quoting;
 mod repetition;
+mod sample;
 mod session;
 mod shared;
 mod sharing;

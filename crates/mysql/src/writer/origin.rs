@@ -20,28 +20,12 @@ impl Origin {
         Ok(Self { was_empty, created: created(link, table).await? })
     }
 
-    /// What has happened to a table that should hold at least `least_rows`.
-    pub async fn change(
-        self,
-        link: &mut Link,
-        table: &Table,
-        least_rows: u64,
-    ) -> DbResult<Option<String>> {
-        let rows = count_up_to(link, table, least_rows).await?;
-        Ok(if rows < least_rows {
-            Some(format!(
-                "{} has since been emptied: it holds {rows} rows, fewer than the run wrote",
-                table.name
-            ))
-        } else if created(link, table).await? != self.created {
-            Some(format!("{} has since been recreated or rebuilt", table.name))
-        } else {
-            None
-        })
+    pub async fn is_replaced(self, link: &mut Link, table: &Table) -> DbResult<bool> {
+        Ok(created(link, table).await? != self.created)
     }
 }
 
-async fn count_up_to(link: &mut Link, table: &Table, most: u64) -> DbResult<u64> {
+pub async fn count_up_to(link: &mut Link, table: &Table, most: u64) -> DbResult<u64> {
     link.row(&format!("SELECT COUNT(*) FROM (SELECT 1 FROM {} LIMIT {most}) counted", table.name))
         .await
 }

@@ -36,7 +36,12 @@ pub struct Servers {
 pub fn run(options: &Options) -> Result<()> {
     let binary = workspace::binary(&options.profile)?;
     // This target loses its last commits in a crash, which the job must make good.
-    let forgetful = ["--local-infile=1", "--skip-log-bin", "--innodb-flush-log-at-trx-commit=0"];
+    let forgetful = [
+        "--local-infile=1",
+        "--skip-log-bin",
+        "--innodb-flush-log-at-trx-commit=0",
+        "--loose-innodb-log-writer-threads=OFF",
+    ];
     let mut servers = Servers {
         source: Server::local(options.server, &[])?,
         target: Server::local(options.server, &forgetful)?,

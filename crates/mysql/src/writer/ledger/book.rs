@@ -1,5 +1,7 @@
 //! The ledger table of one target database, and the statements on one job's rows in it.
 
+use std::collections::HashMap;
+
 use datax_engine::data::Standing;
 use serde::Serialize;
 
@@ -39,8 +41,8 @@ impl Book {
         link.run(&format!(
             "CREATE TABLE IF NOT EXISTS {} (job CHAR(64) CHARACTER SET ascii NOT NULL, task INT NOT NULL, \
              format INT NOT NULL, epoch BIGINT NOT NULL, commits BIGINT NOT NULL, \
-             definition LONGBLOB NOT NULL, standing MEDIUMBLOB NOT NULL, PRIMARY KEY (job, task)) \
-             ENGINE=InnoDB COMMENT 'datax-rs --resume: the runs that have not finished'",
+             definition LONGBLOB NOT NULL, standing MEDIUMBLOB NOT NULL, sample MEDIUMBLOB, \
+             PRIMARY KEY (job, task)) ENGINE=InnoDB COMMENT 'datax-rs --resume: the runs that have not finished'",
             self.table
         ))
         .await
@@ -99,10 +101,13 @@ impl Book {
         epoch: i64,
         task: i64,
         standing: &Standing,
+        sample: Option<&str>,
     ) -> DbResult<bool> {
+        let sample =
+            sample.map(|text| format!(", sample = {}", utf8_literal(text))).unwrap_or_default();
         let (commits, text) = (standing.commits, json_literal(standing)?);
         let statement = format!(
-            "UPDATE {} SET commits = {commits}, standing = {text} WHERE {} AND commits = {commits} - 1",
+            "UPDATE {} SET commits = {commits}, standing = {text}{sample} WHERE {} AND commits = {commits} - 1",
             self.table,
             self.of_task(epoch, task)
         );
@@ -126,6 +131,26 @@ impl Book {
         let query =
             format!("SELECT COUNT(*) > 0 FROM {} WHERE {}", self.table, self.of_task(epoch, task));
         unless_dropped(link.row(&query).await)
+    }
+
+    /// By task.
+    pub async fn samples(&self, link: &mut Link) -> DbResult<HashMap<i64, String>> {
+        let query = format!(
+            "SELECT task, sample FROM {} WHERE {} AND sample IS NOT NULL",
+            self.table,
+            self.of_job()
+        );
+        Ok(link.rows(&query).await?.into_iter().collect())
+    }
+
+    /// The definitions of the other jobs' runs.
+    pub async fn other_runs(&self, link: &mut Link) -> DbResult<Vec<Vec<u8>>> {
+        link.rows(&format!(
+            "SELECT definition FROM {} WHERE task = {RUN} AND NOT ({})",
+            self.table,
+            self.of_job()
+        ))
+        .await
     }
 
     pub async fn has_run(&self, link: &mut Link) -> DbResult<bool> {

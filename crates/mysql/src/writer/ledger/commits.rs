@@ -58,8 +58,9 @@ impl MysqlLedger {
         endpoint: usize,
         task: usize,
         standing: &Standing,
+        sample: Option<&str>,
     ) -> DbResult<bool> {
-        self.book(endpoint)?.advance(link, self.epoch(), task as i64, standing).await
+        self.book(endpoint)?.advance(link, self.epoch(), task as i64, standing, sample).await
     }
 
     /// Whether the transaction that advanced the task to `standing` has committed.

@@ -8,6 +8,7 @@ mod claim;
 mod commits;
 mod record;
 mod seat;
+mod targets;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,20 +19,21 @@ use datax_engine::plan::Task;
 use datax_engine::{Error, Ledger, RecordedRun, Result, Safeguards, retrying};
 
 use super::WriteTask;
-use super::config::{Config, WriteMode};
-use super::connection::Connection;
+use super::config::Config;
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult};
-use crate::link::{Link, Purpose};
+use crate::link::Link;
 use crate::sql::identifier;
 use book::{Book, RUN, TABLE, to_json};
 use claim::Claim;
 pub use commits::overtaken;
 
+const MANY_CHANNELS: usize = 999;
+
 pub struct MysqlLedger {
     config: Arc<Config>,
     safeguards: Safeguards,
-    /// One for preSql and postSql, and one for each channel.
+    /// One for preSql and postSql, and one for each channel of this run or an earlier one.
     seats: usize,
     /// By endpoint.
     books: Vec<Book>,
@@ -60,7 +62,7 @@ impl MysqlLedger {
         Self {
             config: Arc::clone(config),
             safeguards: safeguards.clone(),
-            seats: channels + 1,
+            seats: channels.max(MANY_CHANNELS) + 1,
             books: config.endpoints.iter().enumerate().map(book).collect(),
             tenure: Mutex::default(),
         }
@@ -176,34 +178,7 @@ impl Ledger for MysqlLedger {
     }
 
     async fn check_targets(&self, run: &RecordedRun) -> Result<()> {
-        let mut by_endpoint: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
-        for (task, standing) in run.tasks.iter().zip(&run.standings) {
-            let task: WriteTask = task.writer.config()?;
-            let tables = by_endpoint.entry(task.endpoint).or_default();
-            tables.entry(task.table).or_insert((task.origin, 0)).1 +=
-                standing.tallies.read.saturating_sub(standing.tallies.dirty);
-        }
-        for (endpoint, tables) in by_endpoint {
-            let mut connection = Connection::open(
-                &self.config,
-                self.config.endpoint(endpoint)?,
-                Purpose::Inspecting,
-            )
-            .await?;
-            for (name, (origin, written)) in tables {
-                let table = connection.catalog.describe(&mut connection.link, &name).await?;
-                // In the other modes, many records can make one row.
-                let least =
-                    if self.config.mode == WriteMode::Insert { written } else { written.min(1) };
-                if let Some(origin) = origin
-                    && let Some(change) = origin.change(&mut connection.link, &table, least).await?
-                {
-                    return Err(Error::fatal(change));
-                }
-            }
-            connection.link.close().await;
-        }
-        Ok(())
+        self.check_traces(run).await
     }
 
     async fn begin(&self, tasks: &[Task]) -> Result<()> {
@@ -220,7 +195,16 @@ impl Ledger for MysqlLedger {
             began: self.now().await?,
             tasks: tasks.len(),
             has_snapshot: self.safeguards.snapshot,
+            first_table: self
+                .config
+                .tables
+                .first()
+                .map(|(_, name)| name.clone())
+                .unwrap_or_default(),
         };
+        let others = self
+            .at(0, |book, mut link| async move { Ok((book.other_runs(&mut link).await?, link)) });
+        header.warn_of_namesakes(&others.await?, self.safeguards.resume_max_age);
         self.add(0, &[(RUN, to_json(&header)?)]).await?;
         self.tenure().is_recorded = true;
         Ok(())
@@ -229,7 +213,7 @@ impl Ledger for MysqlLedger {
     async fn mark_finished(&self) -> Result<()> {
         let finished = &Standing { commits: 1, is_complete: true, ..Standing::default() };
         self.at(0, |book, mut link| async move {
-            book.advance(&mut link, self.epoch(), RUN, finished).await?;
+            book.advance(&mut link, self.epoch(), RUN, finished, None).await?;
             Ok(((), link))
         })
         .await

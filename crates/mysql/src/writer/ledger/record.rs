@@ -18,6 +18,22 @@ pub struct Header {
     pub began: i64,
     pub tasks: usize,
     pub has_snapshot: bool,
+    pub first_table: String,
+}
+
+impl Header {
+    /// Jobs may share a table, so another's run is no error. But it may be this job before an edit.
+    pub fn warn_of_namesakes(&self, others: &[Vec<u8>], most_age: Duration) {
+        let others = others.iter().filter_map(|definition| parse::<Self>(definition).ok());
+        let is_recent = |other: &Self| self.began.abs_diff(other.began) <= most_age.as_secs();
+        if others.filter(is_recent).any(|other| other.first_table == self.first_table) {
+            tracing::warn!(
+                target: "MysqlWriter",
+                "Another job has an unfinished run into {}. If that was this job before an edit, this run does not continue it, and writes its rows again.",
+                self.first_table
+            );
+        }
+    }
 }
 
 /// `now` is by the first target's clock.

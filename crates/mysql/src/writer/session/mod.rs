@@ -1,19 +1,21 @@
 //! mysqlwriter's task half: one connection at a time, opened again when it is lost.
 
+mod recovery;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datax_engine::data::{Batch, Standing};
+use datax_engine::data::{Batch, Rows, Standing};
 use datax_engine::plan::Task;
 use datax_engine::plugin::{Rejection, Repetition, WriterSession};
-use datax_engine::{Backoff, Error, ErrorKind, Result};
+use datax_engine::{Error, ErrorKind, Result};
 
 use super::connection::Connection;
 use super::destination::Destination;
 use super::hook::Hook;
 use super::turn::Turn;
-use super::{Shared, WriteTask, repetition};
-use crate::error::{DbError, Fault};
+use super::{Shared, WriteTask, sample};
+use crate::error::Fault;
 use crate::link::Purpose;
 
 pub struct Session {
@@ -30,6 +32,8 @@ struct Open {
     connection: Connection,
     destination: Destination,
     uncommitted_rows: usize,
+    /// Under `--resume`, a small row of the open transaction that the target took.
+    sample: Option<Rows>,
 }
 
 impl Session {
@@ -96,81 +100,7 @@ impl Session {
         if !destination.table.can_roll_back() {
             self.shared.witness(task.endpoint)?.note_fragile_table();
         }
-        Ok(Open { connection, destination, uncommitted_rows: 0 })
-    }
-
-    fn disconnect_after_fault(&mut self) {
-        self.open = None;
-        self.turn.end();
-        if let Ok(witness) = self.task().and_then(|(_, task)| self.shared.witness(task.endpoint)) {
-            witness.note_lost_connection();
-        }
-    }
-
-    /// What an error before COMMIT means for the batch.
-    async fn failure(&mut self, error: DbError) -> Error {
-        let fault = error.fault();
-        let Some(Open { destination, uncommitted_rows: rows, .. }) = &self.open else {
-            return error.into();
-        };
-        let (rows, rolls_back) = (*rows, destination.table.can_roll_back());
-        let error = Error::from(error).at(format_args!("writing to {}", destination.table.name));
-        match fault {
-            Fault::Contention => self.turn.note_loss(),
-            // After a failover, a new connection may reach the server that takes writes.
-            Fault::Connection | Fault::ReadOnly => self.disconnect_after_fault(),
-            Fault::Row | Fault::Job => return error,
-        }
-        if rolls_back {
-            return error;
-        }
-        let doubt =
-            format!("The table cannot roll back, so some of a batch's {rows} rows may be in it");
-        self.repeat_if_harmless(error, &doubt).await
-    }
-
-    async fn repeat_if_harmless(&mut self, error: Error, doubt: &str) -> Error {
-        let in_doubt = |rest: &str| Error::in_doubt(format_args!("{error}. {doubt}{rest}"));
-        match self.repetition().await {
-            Ok(Repetition::Harmless) => error,
-            Ok(_) => in_doubt(
-                ", and writing them again could double them or a trigger's work; check the target with `datax-rs verify`",
-            ),
-            Err(later) => in_doubt(&format!(". Then {later}")),
-        }
-    }
-
-    /// Finds out whether a COMMIT that got no answer has taken effect.
-    async fn settle(&mut self, error: Error, standing: &Standing, rows: usize) -> Result<()> {
-        self.disconnect_after_fault();
-        let Some(ledger) = self.shared.ledger.clone() else {
-            let doubt = format!(
-                "A commit got no answer, which only --resume can settle, so {rows} rows may or may not be in the target"
-            );
-            return Err(self.repeat_if_harmless(error, &doubt).await);
-        };
-        let (id, endpoint) = self.task().map(|(id, task)| (id, task.endpoint))?;
-        let mut backoff = Backoff::new(self.shared.safeguards.retry_window);
-        loop {
-            let asking = async {
-                ledger
-                    .has_committed(
-                        &mut self.connected().await?.connection.link,
-                        endpoint,
-                        id,
-                        standing,
-                    )
-                    .await
-            };
-            match asking.await {
-                Ok(true) => return Ok(()),
-                Ok(false) => return Err(error),
-                Err(error) => {
-                    self.disconnect_after_fault();
-                    backoff.outlast(error, "Asking the ledger again about a commit").await?;
-                }
-            }
-        }
+        Ok(Open { connection, destination, uncommitted_rows: 0, sample: None })
     }
 
     async fn run_hook(&self, hook: Hook) -> Result<()> {
@@ -206,6 +136,14 @@ impl WriterSession for Session {
         open.uncommitted_rows += batch.rows.len();
         let written =
             open.destination.write(&shared, &mut open.connection, batch, follows_rows).await;
+        if let (Some(_), Ok(rejections)) = (&shared.ledger, &written) {
+            let is_taken = |row: &usize| {
+                rejections.binary_search_by_key(row, |rejection| rejection.row).is_err()
+            };
+            let is_small = |&row: &usize| batch.rows.row(row).held_bytes() < 1 << 20;
+            let last = (0..batch.rows.len()).rev().filter(is_taken).find(is_small);
+            open.sample = last.map(|row| batch.rows.copy_of_row(row)).or(open.sample.take());
+        }
         let has_generated_ids = open.destination.has_generated_ids;
         self.has_generated_ids |= has_generated_ids;
         match written {
@@ -220,10 +158,20 @@ impl WriterSession for Session {
         if rows == 0 && ledger.is_none() {
             return Ok(());
         }
+        let formats = Arc::clone(&self.shared.formats);
         let open = self.connected().await?;
         let (link, task) = (&mut open.connection.link, &open.destination.task);
         if let Some(ledger) = ledger {
-            match ledger.advance(link, task.endpoint, id, standing).await {
+            let advancing = async {
+                let sample = match open.sample.take().filter(|_| standing.commits == 1) {
+                    Some(record) => {
+                        sample::take(link, &open.destination, &record, &formats).await?
+                    }
+                    None => None,
+                };
+                ledger.advance(link, task.endpoint, id, standing, sample.as_deref()).await
+            };
+            match advancing.await {
                 Ok(true) => {}
                 Ok(false) => return Err(super::ledger::overtaken()),
                 Err(error) => return Err(self.failure(error).await),
@@ -243,7 +191,7 @@ impl WriterSession for Session {
 
     async fn rollback(&mut self) {
         if let Some(open) = &mut self.open {
-            open.uncommitted_rows = 0;
+            (open.uncommitted_rows, open.sample) = (0, None);
             // A transaction that cannot be rolled back must never be added to.
             if open.connection.link.run("ROLLBACK").await.is_err() {
                 self.open = None;
@@ -253,25 +201,7 @@ impl WriterSession for Session {
     }
 
     async fn repetition(&mut self) -> Result<Repetition> {
-        if !repetition::meets_duplicates(&self.task()?.1.mode) {
-            return Ok(Repetition::Doubles);
-        }
-        let has_generated_ids = self.has_generated_ids
-            || self.open.as_ref().is_some_and(|open| open.destination.has_generated_ids);
-        let mut backoff = Backoff::new(self.shared.safeguards.retry_window);
-        loop {
-            let asking = async {
-                let Open { connection, destination, .. } = self.connected().await?;
-                Ok(repetition::assess(&mut connection.link, destination, has_generated_ids).await?)
-            };
-            match asking.await {
-                Err(error) => {
-                    self.disconnect_after_fault();
-                    backoff.outlast(error, "Connecting again").await?;
-                }
-                known => return known,
-            }
-        }
+        self.assess_repetition().await
     }
 
     async fn finish_task(&mut self) -> Result<()> {

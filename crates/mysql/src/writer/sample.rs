@@ -1,0 +1,58 @@
+//! A condition that finds one row which a task has written. The ledger keeps it, as a row count
+//! cannot show that a table was emptied if other rows have come since.
+
+use datax_engine::data::{Formats, Rows};
+
+use super::column::Kind;
+use super::convert::{Binding, Cell};
+use super::destination::Destination;
+use crate::error::{DbResult, Fault};
+use crate::indexes;
+use crate::link::Link;
+use crate::sql::{identifier, text_literal};
+
+/// For a `record` of the open transaction. `None` if no index finds it.
+pub async fn take(
+    link: &mut Link,
+    destination: &Destination,
+    record: &Rows,
+    formats: &Formats,
+) -> DbResult<Option<String>> {
+    let table = &destination.table.name;
+    let equality = |name: &str| {
+        let binding = destination.bindings().iter().find(|binding| binding.target.name == name)?;
+        let cell = binding.cell(record.row(0).value(binding.index), formats).ok()?;
+        Some(format!("{} = {}", identifier(name), literal(binding, cell)?))
+    };
+    for index in indexes::list(link, table).await?.iter().filter(|index| index.is_ordered) {
+        let parts = index.parts.iter().map_while(|part| equality(part.column.as_deref()?));
+        let condition = parts.collect::<Vec<_>>().join(" AND ");
+        // The target may have rounded the value, or a trigger changed it.
+        if !condition.is_empty() && is_found(link, table, &condition).await? {
+            return Ok(Some(condition));
+        }
+    }
+    Ok(None)
+}
+
+pub async fn is_found(link: &mut Link, table: &str, condition: &str) -> DbResult<bool> {
+    match link.exact_rows::<u8>(&format!("SELECT 1 FROM {table} WHERE {condition} LIMIT 1")).await {
+        Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => Ok(false),
+        rows => Ok(!rows?.is_empty()),
+    }
+}
+
+fn literal(binding: &Binding, cell: Cell<'_>) -> Option<String> {
+    const LONGEST: usize = 3072;
+    Some(match (cell, &binding.target.kind) {
+        (Cell::Int(number) | Cell::Year(number), _) => number.to_string(),
+        (Cell::Unsigned(number), _) => number.to_string(),
+        (Cell::Date(at) | Cell::DateTime(at), _) => format!("'{at}'"),
+        (Cell::Bytes(bytes), Kind::Text { .. } | Kind::Bytes { .. } | Kind::Decimal { .. })
+            if bytes.len() <= LONGEST =>
+        {
+            text_literal(binding.charset.as_deref().unwrap_or("binary"), &bytes)
+        }
+        _ => return None,
+    })
+}

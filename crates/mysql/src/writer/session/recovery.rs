@@ -1,0 +1,112 @@
+//! What a fault means for a session's batch: write it again, stop, or say that it is in doubt.
+
+use datax_engine::data::Standing;
+use datax_engine::plugin::Repetition;
+use datax_engine::{Backoff, Error, Result};
+
+use super::{Open, Session};
+use crate::error::{DbError, Fault};
+use crate::writer::repetition;
+
+impl Session {
+    pub(super) fn disconnect_after_fault(&mut self) {
+        self.open = None;
+        self.turn.end();
+        if let Ok(witness) = self.task().and_then(|(_, task)| self.shared.witness(task.endpoint)) {
+            witness.note_lost_connection();
+        }
+    }
+
+    /// What an error before COMMIT means for the batch.
+    pub(super) async fn failure(&mut self, error: DbError) -> Error {
+        let fault = error.fault();
+        let Some(Open { destination, uncommitted_rows: rows, .. }) = &self.open else {
+            return error.into();
+        };
+        let (rows, rolls_back) = (*rows, destination.table.can_roll_back());
+        let error = Error::from(error).at(format_args!("writing to {}", destination.table.name));
+        match fault {
+            Fault::Contention => self.turn.note_loss(),
+            // After a failover, a new connection may reach the server that takes writes.
+            Fault::Connection | Fault::ReadOnly => self.disconnect_after_fault(),
+            Fault::Row | Fault::Job => return error,
+        }
+        if rolls_back {
+            return error;
+        }
+        let doubt =
+            format!("The table cannot roll back, so some of a batch's {rows} rows may be in it");
+        self.repeat_if_harmless(error, &doubt).await
+    }
+
+    async fn repeat_if_harmless(&mut self, error: Error, doubt: &str) -> Error {
+        let in_doubt = |rest: &str| Error::in_doubt(format_args!("{error}. {doubt}{rest}"));
+        match self.assess_repetition().await {
+            Ok(Repetition::Harmless) => error,
+            Ok(_) => in_doubt(
+                ", and writing them again could double them or a trigger's work; check the target with `datax-rs verify`",
+            ),
+            Err(later) => in_doubt(&format!(". Then {later}")),
+        }
+    }
+
+    /// Finds out whether a COMMIT that got no answer has taken effect.
+    pub(super) async fn settle(
+        &mut self,
+        error: Error,
+        standing: &Standing,
+        rows: usize,
+    ) -> Result<()> {
+        self.disconnect_after_fault();
+        let Some(ledger) = self.shared.ledger.clone() else {
+            let doubt = format!(
+                "A commit got no answer, which only --resume can settle, so {rows} rows may or may not be in the target"
+            );
+            return Err(self.repeat_if_harmless(error, &doubt).await);
+        };
+        let (id, endpoint) = self.task().map(|(id, task)| (id, task.endpoint))?;
+        let mut backoff = Backoff::new(self.shared.safeguards.retry_window);
+        loop {
+            let asking = async {
+                ledger
+                    .has_committed(
+                        &mut self.connected().await?.connection.link,
+                        endpoint,
+                        id,
+                        standing,
+                    )
+                    .await
+            };
+            match asking.await {
+                Ok(true) => return Ok(()),
+                Ok(false) => return Err(error),
+                Err(error) => {
+                    self.disconnect_after_fault();
+                    backoff.outlast(error, "Asking the ledger again about a commit").await?;
+                }
+            }
+        }
+    }
+
+    pub(super) async fn assess_repetition(&mut self) -> Result<Repetition> {
+        if !repetition::meets_duplicates(&self.task()?.1.mode) {
+            return Ok(Repetition::Doubles);
+        }
+        let has_generated_ids = self.has_generated_ids
+            || self.open.as_ref().is_some_and(|open| open.destination.has_generated_ids);
+        let mut backoff = Backoff::new(self.shared.safeguards.retry_window);
+        loop {
+            let asking = async {
+                let Open { connection, destination, .. } = self.connected().await?;
+                Ok(repetition::assess(&mut connection.link, destination, has_generated_ids).await?)
+            };
+            match asking.await {
+                Err(error) => {
+                    self.disconnect_after_fault();
+                    backoff.outlast(error, "Connecting again").await?;
+                }
+                known => return known,
+            }
+        }
+    }
+}
