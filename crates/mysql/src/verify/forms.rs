@@ -32,6 +32,8 @@ pub fn of_source(cell: &str, from: &Column, kind: &Kind) -> String {
     let widened = format!("{cell} + 0e0");
     let printed =
         |charset| convert(if from.kind == From::Float { &widened } else { cell }, charset);
+    // Binary, as older servers refuse to join ascii to other text.
+    let as_is = format!("CAST({} AS BINARY)", printed("ascii"));
     let cast = |number: &str, scale: u8| format!("CAST({number} + 0 AS DECIMAL(65, {scale}))");
     let own_digits = cast(cell, from.scale.unwrap_or(0));
     let scale = if let Kind::Decimal { scale, .. } = kind { *scale } else { 0 };
@@ -50,14 +52,17 @@ pub fn of_source(cell: &str, from: &Column, kind: &Kind) -> String {
         }
         (_, Kind::Bytes { size }) => bytes(&printed("utf8mb4"), *size),
         (_, Kind::Parsed) => bytes(&printed("utf8mb4"), None),
-        (_, Kind::Date | Kind::DateTime { .. } | Kind::Timestamp { .. }) => {
-            padded_date(&printed("ascii"))
+        (sent, Kind::Date | Kind::DateTime { .. } | Kind::Timestamp { .. })
+            if sent.is_temporal() =>
+        {
+            padded_date(cell)
         }
+        (_, Kind::Date | Kind::DateTime { .. } | Kind::Timestamp { .. }) => padded_date(&as_is),
         (_, Kind::Float | Kind::Double) if is_floating => widened,
         (_, Kind::Float | Kind::Double) if is_exact => {
             unless_rounded(&cast(&widened, from.scale.unwrap_or(0)), &own_digits, &widened)
         }
-        (_, Kind::Float | Kind::Double | Kind::Time { .. }) => printed("ascii"),
+        (_, Kind::Float | Kind::Double | Kind::Time { .. }) => as_is,
         _ if is_floating => {
             unless_rounded(&cast(&widened, scale), &widened, &cast(&widened, scale))
         }
@@ -66,7 +71,7 @@ pub fn of_source(cell: &str, from: &Column, kind: &Kind) -> String {
             unless_rounded(&cast(cell, scale), &own_digits, &cast(cell, scale))
         }
         _ if is_exact => cast(cell, scale),
-        _ => printed("ascii"),
+        _ => as_is,
     };
     unless_null(cell, &form)
 }
