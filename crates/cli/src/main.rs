@@ -1,11 +1,11 @@
 //! The `datax-rs` command.
 
-mod allocator;
 mod args;
 mod commands;
 mod job_file;
 mod job_id;
 mod log;
+mod memory;
 mod params;
 mod report;
 mod safety;
@@ -23,7 +23,7 @@ const STOPPED_BY_SIGNAL: u8 = 143;
 const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn main() -> ExitCode {
-    allocator::return_huge_blocks();
+    memory::limit_hoarding();
     let (args, command) = Args::from_command_line();
     // A run logs to standard output, as DataX does; the other commands print their answer there.
     log::start(&args.loglevel, matches!(command, Command::Run { .. }));

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 pub const HUGE_BYTES: usize = 4 << 20;
 const BUDGET_MEGABYTES: usize = 200;
 /// The two drivers, the queue and the writer each hold a row, some of them twice.
-const COPIES: usize = 7;
+const COPIES: usize = 10;
 /// How long the others wait for the first task's first row.
 const SCOUTING: Duration = Duration::from_secs(2);
 /// A task under way may hold locks that the others need, so it does not wait for ever.
