@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 use datax_job::{ChannelSource, Diagnostics, Settings};
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join, join_all};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -33,19 +33,23 @@ pub struct JobContainer {
 pub async fn check_plugins(
     reader: Option<&mut (dyn Reader + 'static)>,
     transformers: &Transformers,
-    writer: Option<&mut (dyn Writer + 'static)>,
+    mut writer: Option<&mut (dyn Writer + 'static)>,
     scrutiny: Scrutiny,
     problems: &Diagnostics,
 ) {
-    let mut sources = match reader {
-        Some(reader) => reader.check(scrutiny, problems).await,
-        None => Vec::new(),
-    };
+    // The sides are checked at once, but the reader's problems are listed first.
+    let of_writer = Diagnostics::default();
+    let reading = OptionFuture::from(reader.map(|reader| reader.check(scrutiny, problems)));
+    let writing = writer.as_mut().map(|writer| writer.check(scrutiny, &of_writer));
+    let mut sources = join(reading, OptionFuture::from(writing)).await.0.unwrap_or_default();
     for source in &mut sources {
         transformers.check(source, problems);
     }
+    for problem in of_writer.take() {
+        problems.add(problem.severity, problem.place, problem.message);
+    }
     if let Some(writer) = writer {
-        writer.check(&sources, scrutiny, problems).await;
+        writer.check_fit(&sources, problems);
     }
 }
 

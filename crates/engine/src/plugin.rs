@@ -110,7 +110,10 @@ pub trait Writer: Send + Sync {
     fn ledger(&self) -> Option<Arc<dyn Ledger>>;
 
     /// Finds what it can without changing the target.
-    async fn check(&mut self, sources: &[Source], scrutiny: Scrutiny, problems: &Diagnostics);
+    async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics);
+
+    /// Whether what `check` has found can take the rows of these sources.
+    fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics);
 
     /// Runs once before any task.
     async fn prepare(&mut self) -> Result<()>;

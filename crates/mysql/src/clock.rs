@@ -7,6 +7,7 @@ use crate::endpoint::{Endpoint, Shift};
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
 
+#[derive(Clone)]
 pub struct Clock {
     /// The session's UTC offsets in January and July, for comparing and for messages.
     pub offsets: String,

@@ -5,6 +5,9 @@ use mysql_async::Row;
 use crate::error::{DbResult, Fault};
 use crate::link::{Link, field};
 
+/// From this many, it pays to ask once for what tables share.
+pub const MANY_TABLES: usize = 10;
+
 pub struct Index {
     pub name: String,
     pub table: String,

@@ -133,7 +133,9 @@ impl Writer for StreamWriter {
         None
     }
 
-    async fn check(&mut self, sources: &[Source], _: Scrutiny, problems: &Diagnostics) {
+    async fn check(&mut self, _: Scrutiny, _: &Diagnostics) {}
+
+    fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics) {
         let has_dates =
             |source: &Source| source.schema.iter().any(|column| column.kind.is_temporal());
         if sources.iter().any(|source| source.shifted_zone.is_some() && has_dates(source)) {

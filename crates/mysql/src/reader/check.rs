@@ -15,6 +15,7 @@ use super::task::ColumnFacts;
 use crate::charsets::Collations;
 use crate::clock::Clock;
 use crate::error::{DbError, DbResult, NO_SUCH_TABLE};
+use crate::indexes::{self, MANY_TABLES};
 use crate::link::Link;
 use crate::sql::{column_name, excerpt, utf8_literal};
 
@@ -62,6 +63,13 @@ impl MysqlReader {
                     Ok(Some(advice)) => problems.advise(&key_path, advice),
                     Err(error) => problems.error(&key_path, error),
                 }
+            }
+            if let (Query::Table(query), Ok(_)) = (query, &schema)
+                && query.is_whole_table()
+                && entry.queries.len() >= MANY_TABLES
+                && let Some(definition) = indexes::definition(&mut link, &query.table).await?
+            {
+                self.definitions.insert((connection, index), definition);
             }
             let schema = schema.unwrap_or_default();
             let scale = |column: &Column| {

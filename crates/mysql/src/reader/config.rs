@@ -67,6 +67,10 @@ impl Query {
 }
 
 impl TableQuery {
+    pub fn is_whole_table(&self) -> bool {
+        self.filter.is_none() && self.range.is_none()
+    }
+
     pub fn has_subquery(&self) -> bool {
         let code = outside_strings(&self.select(&self.columns, None));
         code.strip_prefix("select").is_none_or(|rest| has_word(rest, "select"))

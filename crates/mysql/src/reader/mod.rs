@@ -46,6 +46,9 @@ pub struct MysqlReader {
     chosen: HashMap<usize, usize>,
     /// By connection and query.
     facts: HashMap<(usize, usize), ColumnFacts>,
+    /// By connection and query, what the check has read of many whole tables. A server opens a
+    /// table anew for each connection, which takes far longer than the question.
+    definitions: HashMap<(usize, usize), String>,
     wants_snapshot: bool,
 }
 
@@ -91,6 +94,7 @@ impl MysqlReader {
             channels,
             chosen: HashMap::new(),
             facts: HashMap::new(),
+            definitions: HashMap::new(),
             wants_snapshot: safeguards.snapshot,
         }
     }
@@ -152,7 +156,10 @@ impl MysqlReader {
             };
             let found = match shared.config.order_obstacle(&endpoint) {
                 Some(why) => vec![Err(why.to_owned()); parts.len()],
-                None => orders.find_each(&mut link, &parts).await?,
+                None => {
+                    let definition = self.definitions.remove(&(connection, index));
+                    orders.find_each(&mut link, &parts, definition.as_deref()).await?
+                }
             };
             tasks.extend(
                 parts

@@ -70,24 +70,31 @@ impl<'a> OrderFinder<'a> {
         &mut self,
         link: &mut Link,
         parts: &[TableQuery],
+        definition: Option<&str>,
     ) -> DbResult<Vec<Found>> {
         let mut found: Vec<Found> = Vec::new();
         for (index, part) in parts.iter().enumerate() {
             found.push(match found.last() {
                 Some(Ok(order)) if index + 1 < parts.len() => Ok(order.clone()),
-                _ => self.find(link, part).await?,
+                _ => self.find(link, part, definition).await?,
             });
         }
         Ok(found)
     }
 
-    async fn find(&mut self, link: &mut Link, query: &TableQuery) -> DbResult<Found> {
+    async fn find(
+        &mut self,
+        link: &mut Link,
+        query: &TableQuery,
+        definition: Option<&str>,
+    ) -> DbResult<Found> {
         if let Some(why) = obstacle(query) {
             return Ok(Err(why.to_owned()));
         }
-        let shape = match (&query.filter, &query.range) {
-            (None, None) => indexes::definition(link, &query.table).await?,
-            _ => None,
+        let shape = match definition {
+            _ if !query.is_whole_table() => None,
+            Some(known) => Some(known.to_owned()),
+            None => indexes::definition(link, &query.table).await?,
         };
         let shape = shape.as_deref().map(indexes::without_counter);
         if let Some(found) = shape.as_ref().and_then(|shape| self.by_definition.get(shape)) {

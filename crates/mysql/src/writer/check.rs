@@ -19,30 +19,21 @@ use crate::link::Purpose;
 /// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
 const SYNTAX_AND_PRIVILEGES: [u16; 5] = [1064, 1044, 1142, 1143, 1227];
 
+pub enum Finding {
+    ToBeCreated,
+    Writable(Placement, Clock),
+}
+
 impl MysqlWriter {
     /// `may_be_created` excuses a missing table, as a preSql is still to run.
     pub(super) async fn check_tables(
         &mut self,
-        sources: &[Source],
         scrutiny: Scrutiny,
         may_be_created: bool,
         problems: &Diagnostics,
     ) {
         let shared = Arc::clone(&self.shared);
         let config = &shared.config;
-        let mut distinct = sources.to_vec();
-        distinct.dedup_by(|one, other| {
-            one.schema == other.schema
-                && one.timestamp_offsets == other.timestamp_offsets
-                && one.shifted_zone == other.shifted_zone
-        });
-        if !config.has_one_table() && config.tables.len() < sources.len() {
-            problems.error(config.key("connection"), format_args!(
-                "names {} tables, but the reader has {} tables or queries; give one table, or one for each task",
-                config.tables.len(),
-                sources.len()
-            ));
-        }
         for (index, endpoint) in config.endpoints.iter().enumerate() {
             let opening = async {
                 let mut connection =
@@ -64,23 +55,21 @@ impl MysqlWriter {
             for (position, (_, name)) in
                 config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
             {
-                let paired = if config.tables.len() == sources.len() {
-                    &sources[position..=position]
-                } else {
-                    &distinct[..]
-                };
                 let place = format!("{}.connection[{index}].table ({name})", config.path);
                 match shared.describe(&mut connection, index, name).await {
                     Ok(table) => {
                         if position == 0 && self.columns.is_none() {
                             self.columns = Some(table.visible_columns());
                         }
-                        self.check_table(&mut connection, &table, paired, &clock, &place, problems)
-                            .await;
+                        let placement = self.check_table(&mut connection, &table, &place, problems);
+                        if let Some(placement) = placement.await {
+                            self.findings
+                                .insert(position, Finding::Writable(placement, clock.clone()));
+                        }
                     }
                     Err(error) if may_be_created && error.code() == Some(NO_SUCH_TABLE) => {
                         problems.advise(place, "does not exist yet, so preSql must create it; its columns are checked then");
-                        self.unchecked_sources = paired.to_vec();
+                        self.findings.insert(position, Finding::ToBeCreated);
                     }
                     Err(error) => problems.error(place, error),
                 }
@@ -92,6 +81,44 @@ impl MysqlWriter {
         }
     }
 
+    pub(super) fn check_sources(&mut self, sources: &[Source], problems: &Diagnostics) {
+        let shared = Arc::clone(&self.shared);
+        let config = &shared.config;
+        let mut distinct = sources.to_vec();
+        distinct.dedup_by(|one, other| {
+            one.schema == other.schema
+                && one.timestamp_offsets == other.timestamp_offsets
+                && one.shifted_zone == other.shifted_zone
+        });
+        if !config.has_one_table() && config.tables.len() < sources.len() {
+            problems.error(config.key("connection"), format_args!(
+                "names {} tables, but the reader has {} tables or queries; give one table, or one for each task",
+                config.tables.len(),
+                sources.len()
+            ));
+        }
+        for (position, (_, name)) in config.tables.iter().enumerate() {
+            let is_one_for_each = config.tables.len() == sources.len();
+            let paired =
+                if is_one_for_each { &sources[position..=position] } else { &distinct[..] };
+            match self.findings.remove(&position) {
+                Some(Finding::Writable(placement, clock)) => {
+                    for source in paired.iter().filter(|source| !source.schema.is_empty()) {
+                        match check_width(source.schema.len(), &placement, name) {
+                            Ok(()) => self.check_pairs(source, &placement, &clock, problems),
+                            Err(cause) => problems.error(
+                                config.key("column"),
+                                format_args!("{cause} (reading {})", source.name),
+                            ),
+                        }
+                    }
+                }
+                Some(Finding::ToBeCreated) => self.unchecked_sources = paired.to_vec(),
+                None => {}
+            }
+        }
+    }
+
     /// Checks the job's one table, if it was missing until preSql ran.
     pub(super) async fn check_created_table(&mut self) -> Result<()> {
         let sources = std::mem::take(&mut self.unchecked_sources);
@@ -99,7 +126,8 @@ impl MysqlWriter {
             return Ok(());
         }
         let problems = Diagnostics::default();
-        self.check_tables(&sources, Scrutiny::BeforeRun, false, &problems).await;
+        self.check_tables(Scrutiny::BeforeRun, false, &problems).await;
+        self.check_sources(&sources, &problems);
         for problem in problems.take() {
             match problem.severity {
                 Severity::Error => return Err(Error::fatal(problem)),
@@ -114,20 +142,17 @@ impl MysqlWriter {
         &self,
         connection: &mut Connection,
         table: &Table,
-        sources: &[Source],
-        clock: &Clock,
         place: &str,
         problems: &Diagnostics,
-    ) {
+    ) -> Option<Placement> {
         let config = &self.shared.config;
         if let Some(refusal) = super::cannot_resume(&self.shared, table) {
             problems.error(place, refusal);
         }
         let names = self.columns.clone().unwrap_or_else(|| table.visible_columns());
-        let placement = match table.place(&names, config.columns.is_none()) {
-            Ok(placement) => placement,
-            Err(cause) => return problems.error(config.key("column"), cause),
-        };
+        let placement = table.place(&names, config.columns.is_none());
+        let placement =
+            placement.inspect_err(|cause| problems.error(config.key("column"), cause)).ok()?;
         let (head, tail) = insert::frame(
             &config.mode,
             &table.name,
@@ -147,13 +172,7 @@ impl MysqlWriter {
                 column.name
             ));
         }
-        for source in sources.iter().filter(|source| !source.schema.is_empty()) {
-            match check_width(source.schema.len(), &placement, &table.name) {
-                Ok(()) => self.check_pairs(source, &placement, clock, problems),
-                Err(cause) => problems
-                    .error(config.key("column"), format_args!("{cause} (reading {})", source.name)),
-            }
-        }
+        Some(placement)
     }
 
     fn check_pairs(

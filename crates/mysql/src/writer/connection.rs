@@ -5,10 +5,10 @@ use datax_engine::Result;
 use super::catalog::Catalog;
 use super::config::Config;
 use crate::endpoint::Endpoint;
+use crate::indexes::MANY_TABLES;
 use crate::link::{Link, Purpose};
 use crate::sql::KEEP_LITERALS;
 
-const MANY_TABLES: usize = 10;
 /// A server may hide a key that it generates, and generated ids decide the write path.
 const SHOW_GENERATED_KEYS: &str =
     "/*!80030 , show_gipk_in_create_table_and_information_schema = ON */";

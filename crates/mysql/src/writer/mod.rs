@@ -28,6 +28,7 @@ mod table;
 mod turn;
 mod witness;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -40,6 +41,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::NO_SUCH_TABLE;
 use crate::link::Purpose;
+use check::Finding;
 pub(crate) use column::{Kind, TargetColumn};
 use config::{Config, WriteMode};
 use connection::Connection;
@@ -56,6 +58,8 @@ pub struct MysqlWriter {
     channels: usize,
     /// As in Java, `*` stands for the columns that the first table has before preSql.
     columns: Option<Vec<String>>,
+    /// By table, from its check until its sources are known.
+    findings: HashMap<usize, Finding>,
     /// Kept to check a table that only preSql creates.
     unchecked_sources: Vec<Source>,
     /// By table, under `--resume` or `--verify`.
@@ -87,6 +91,7 @@ impl MysqlWriter {
             columns: config.columns.clone(),
             shared: Arc::new(Shared::new(config, formats, safeguards, channels)),
             channels,
+            findings: HashMap::new(),
             unchecked_sources: Vec::new(),
             origins: Vec::new(),
             has_stale_ledger: false,
@@ -162,9 +167,12 @@ impl Writer for MysqlWriter {
         Some(self.shared.ledger.clone()?)
     }
 
-    async fn check(&mut self, sources: &[Source], scrutiny: Scrutiny, problems: &Diagnostics) {
-        self.check_tables(sources, scrutiny, !self.shared.config.pre_sql.is_empty(), problems)
-            .await;
+    async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics) {
+        self.check_tables(scrutiny, !self.shared.config.pre_sql.is_empty(), problems).await;
+    }
+
+    fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics) {
+        self.check_sources(sources, problems);
     }
 
     async fn prepare(&mut self) -> Result<()> {
