@@ -6,12 +6,16 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use datax_job::Variables;
 
+use crate::copy_args::CopyArgs;
+use crate::outputs::Outputs;
 use crate::safety::Safety;
 
 const EXAMPLES: &str = "\
 Examples:
+  datax-rs copy mysql://app@db1/shop mysql://app@db2/shop   copy a whole database
   datax-rs job.json -p \"-Dday=2024-01-21\"   run a job
   datax-rs job.json --resume --verify       run it so that it can be continued, and prove the copy
+  datax-rs job.json --report run.html       run it, and write a page on how it went
   datax-rs plan job.json                    show its tasks and groups
   datax-rs check --offline jobs/*.json      see which jobs are ready to run
   datax-rs -r mysqlreader -w mysqlwriter    print a job to start from
@@ -22,7 +26,7 @@ with _FILE added points to.
 
 Exit status: 0 done, 1 failed, 2 bad usage, 143 stopped by a signal.";
 
-/// Runs DataX job files: fast, exact MySQL to MySQL copies.
+/// Runs DataX job files, and copies whole MySQL databases, fast and exactly.
 #[derive(Parser)]
 #[command(name = "datax-rs", version, propagate_version = true, disable_version_flag = true, after_help = EXAMPLES, args_override_self = true, infer_long_args = true)]
 pub struct Args {
@@ -40,15 +44,19 @@ pub struct Args {
     #[arg(long, global = true)]
     pub all_content: bool,
 
+    /// Make a missing target table from the source table, or from the query's columns
+    #[arg(long, global = true)]
+    pub create_table: bool,
+
+    // The aliases here and below are abbreviations that other flags also start with.
     /// debug, info, warn or error
-    #[arg(long, global = true, default_value = "info", value_name = "LEVEL")]
+    #[arg(long, global = true, aliases = ["l", "lo", "log"], default_value = "info", value_name = "LEVEL")]
     pub loglevel: String,
 
     /// The job id that the log shows
     #[arg(long, global = true, allow_hyphen_values = true, default_value_t = -1, value_name = "ID")]
     pub jobid: i64,
 
-    // The aliases here and below are abbreviations that other flags also start with.
     /// Print version
     #[arg(short = 'V', long, global = true, aliases = ["v", "ve", "ver"], action = clap::ArgAction::Version)]
     version: (),
@@ -73,7 +81,7 @@ pub struct Args {
     jvm: Option<String>,
 
     /// Any mode runs on this machine
-    #[arg(short, long, global = true, help_heading = "Accepted for datax.py")]
+    #[arg(short, long, global = true, alias = "m", help_heading = "Accepted for datax.py")]
     mode: Option<String>,
 
     /// JVM debugging; has no effect
@@ -82,6 +90,9 @@ pub struct Args {
 
     #[command(flatten)]
     pub safety: Safety,
+
+    #[command(flatten)]
+    pub outputs: Outputs,
 
     #[arg(skip)]
     pub variables: Variables,
@@ -94,6 +105,8 @@ pub enum Command {
         /// The job file, or - for standard input
         job: Option<PathBuf>,
     },
+    /// Copy a whole database, with its schema
+    Copy(CopyArgs),
     /// Show a job's task groups, channels and tasks; writes nothing
     Plan {
         /// The job file, or - for standard input
@@ -119,14 +132,28 @@ pub enum Command {
         #[arg(long)]
         allow_extra: bool,
     },
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  datax-rs completions bash > ~/.local/share/bash-completion/completions/datax-rs"
+    )]
+    Completions { shell: clap_complete::Shell },
     #[command(skip)]
     Template { reader: String, writer: String },
+}
+
+impl Command {
+    pub fn moves_rows(&self) -> bool {
+        match self {
+            Self::Copy(copy) => copy.will_write(),
+            other => matches!(other, Self::Run { .. }),
+        }
+    }
 }
 
 impl Args {
     /// Exits with status 2 on bad usage.
     pub fn from_command_line() -> (Self, Command) {
-        let mut args = Self::try_parse().unwrap_or_else(|error| without_variables(error).exit());
+        let mut args = Self::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
         let usage =
             |message: &str| -> ! { Self::command().error(ErrorKind::InvalidValue, message).exit() };
         args.variables = crate::params::variables(args.jvm.as_deref(), args.params.as_deref())
@@ -147,14 +174,22 @@ impl Args {
     }
 }
 
-/// A variable that escaped its quotes may hold a password, so the error must not repeat it.
-fn without_variables(error: clap::Error) -> clap::Error {
-    let is_variable = |kind| matches!(error.get(kind), Some(ContextValue::String(text)) if text.starts_with("-D") || text.contains('='));
-    if error.kind() != ErrorKind::UnknownArgument || !is_variable(ContextKind::InvalidArg) {
+/// A URL, or a variable that escaped its quotes, may hold a password, so no error repeats one.
+fn without_secrets(error: clap::Error) -> clap::Error {
+    let quoted = |kind| match error.get(kind) {
+        Some(ContextValue::String(text)) => text.as_str(),
+        _ => "",
+    };
+    let (argument, value) = (quoted(ContextKind::InvalidArg), quoted(ContextKind::InvalidValue));
+    let words = [argument, value, quoted(ContextKind::InvalidSubcommand)];
+    let message = if words.iter().any(|word| word.contains("://") || word.contains('@')) {
+        "a URL is out of place; write datax-rs copy SRC_URL DST_URL, with each URL in quotes and each flag's value after it"
+    } else if error.kind() == ErrorKind::UnknownArgument
+        && (argument.starts_with("-D") || argument.contains('='))
+    {
+        "unexpected argument; put all variables in one quoted -p \"-Da=1 -Db=2\""
+    } else {
         return error;
-    }
-    Args::command().error(
-        ErrorKind::UnknownArgument,
-        "unexpected argument; put all variables in one quoted -p \"-Da=1 -Db=2\"",
-    )
+    };
+    Args::command().error(ErrorKind::UnknownArgument, message)
 }

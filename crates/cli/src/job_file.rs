@@ -10,7 +10,7 @@ use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Variables};
 pub fn display_name(path: &Path) -> String {
     match path.to_str() {
         Some("-") => "standard input".to_owned(),
-        _ if is_url(path) => "the job URL".to_owned(),
+        _ if is_url(path) || is_database(path) => "the job URL".to_owned(),
         _ => path.display().to_string(),
     }
 }
@@ -18,6 +18,10 @@ pub fn display_name(path: &Path) -> String {
 pub async fn read(path: &Path, variables: &Variables, problems: &Diagnostics) -> Option<Json> {
     if is_url(path) {
         problems.error("", "is not fetched; pipe it in: curl -fsS URL | datax-rs -");
+        return None;
+    }
+    if is_database(path) {
+        problems.error("", "names a database; to copy one, run datax-rs copy SRC_URL DST_URL");
         return None;
     }
     // On its own thread, so that a signal can end a wait for standard input.
@@ -35,6 +39,12 @@ pub async fn read(path: &Path, variables: &Variables, problems: &Diagnostics) ->
 fn is_url(path: &Path) -> bool {
     let text = path.to_string_lossy().to_lowercase();
     text.starts_with("http://") || text.starts_with("https://")
+}
+
+fn is_database(path: &Path) -> bool {
+    ["mysql://", "mariadb://"]
+        .iter()
+        .any(|scheme| path.to_string_lossy().to_lowercase().contains(scheme))
 }
 
 fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {

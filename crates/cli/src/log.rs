@@ -1,4 +1,4 @@
-//! Log lines in DataX's layout: `time [thread] LEVEL Logger - message`.
+//! Log lines, in DataX's layout (`time [thread] LEVEL Logger - message`) or as JSON.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -7,31 +7,50 @@ use std::sync::OnceLock;
 use datax_engine::data::Formats;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-static JOB_ZONE: OnceLock<TimeZone> = OnceLock::new();
+use crate::report::above_bars;
 
-pub fn start(level: &str, on_stdout: bool) {
+/// The logger of what a run says at its end, at any level.
+const ENDING: &str = "Ending";
+
+static JOB_ZONE: OnceLock<TimeZone> = OnceLock::new();
+static FORMAT: OnceLock<Format> = OnceLock::new();
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn start(level: &str, format: Format, on_stdout: bool) {
     let level = level.parse().unwrap_or(LevelFilter::INFO);
     let level = if on_stdout { level } else { level.min(LevelFilter::WARN) };
     let writer =
-        if on_stdout { BoxMakeWriter::new(io::stdout) } else { BoxMakeWriter::new(io::stderr) };
+        if on_stdout { BoxMakeWriter::new(|| Stdout) } else { BoxMakeWriter::new(io::stderr) };
     // Our loggers have Java's capitalised names; the drivers' own lines could show a password.
     let ours = filter_fn(move |line| {
-        *line.level() <= level && line.target().starts_with(char::is_uppercase)
+        line.target() == ENDING
+            || *line.level() <= level && line.target().starts_with(char::is_uppercase)
     });
-    let layer = tracing_subscriber::fmt::layer()
-        .log_internal_errors(false)
-        .event_format(DataxLayout)
-        .with_writer(writer);
+    let layer = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(writer);
+    let layer = match FORMAT.get_or_init(|| format) {
+        Format::Text => layer.fmt_fields(debug_fn(message_only)).event_format(DataxLayout).boxed(),
+        Format::Json => layer.json().flatten_event(true).boxed(),
+    };
     tracing_subscriber::registry().with(layer.with_filter(ours)).init();
+}
+
+pub fn is_json() -> bool {
+    FORMAT.get() == Some(&Format::Json)
 }
 
 /// As in Java, times are shown in the job's `common.column.timeZone`.
@@ -46,6 +65,44 @@ pub fn wall_clock(at: Timestamp) -> jiff::civil::DateTime {
 /// Prints without a prefix. A reader that has closed the pipe is no reason to fail a job.
 pub fn print(text: impl fmt::Display) {
     let _ = writeln!(io::stdout(), "{text}");
+}
+
+pub fn complain(text: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Prints part of a run's ending, which in a JSON log is an event like any other.
+pub fn conclude(text: impl fmt::Display) {
+    match is_json() {
+        true => tracing::info!(target: ENDING, "{}", text.to_string().trim()),
+        false => print(printable(&text.to_string())),
+    }
+}
+
+/// Row data and names from a server must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !c.is_ascii_whitespace(), "\u{fffd}")
+}
+
+/// The other fields repeat parts of the message, for the JSON log.
+fn message_only(line: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
+    if field.name() == "message" {
+        line.write_str(&printable(&format!("{value:?}")))
+    } else {
+        Ok(())
+    }
+}
+
+struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        above_bars(|| io::stdout().write_all(line)).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
 }
 
 struct DataxLayout;

@@ -2,10 +2,12 @@
 
 mod args;
 mod commands;
+mod copy_args;
 mod job_file;
 mod job_id;
 mod log;
 mod memory;
+mod outputs;
 mod params;
 mod report;
 mod safety;
@@ -16,7 +18,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use args::{Args, Command};
+use args::Args;
 
 const STOPPED_BY_SIGNAL: u8 = 143;
 /// How long a server that does not answer may delay the exit.
@@ -26,7 +28,7 @@ fn main() -> ExitCode {
     memory::limit_hoarding();
     let (args, command) = Args::from_command_line();
     // A run logs to standard output, as DataX does; the other commands print their answer there.
-    log::start(&args.loglevel, matches!(command, Command::Run { .. }));
+    log::start(&args.loglevel, args.outputs.log_format, command.moves_rows());
     let runtime = match tokio::runtime::Runtime::new() {
         Ok(runtime) => runtime,
         Err(error) => {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use datax_engine::Safeguards;
+use datax_engine::{Brake, Safeguards};
 use jiff::{Span, SpanRelativeTo};
 
 #[derive(clap::Args)]
@@ -33,6 +33,10 @@ pub struct Safety {
     #[arg(long, global = true, value_name = "FILE")]
     pub dirty_file: Option<PathBuf>,
 
+    /// Pause while a server runs more threads than this, not counting ours
+    #[arg(long, global = true, value_name = "N")]
+    pub max_threads_running: Option<u64>,
+
     /// How long to keep trying after a lost connection, a deadlock or a lock wait
     #[arg(long, global = true, default_value = "60s", value_parser = duration, value_name = "TIME")]
     retry_window: Duration,
@@ -47,11 +51,13 @@ impl Safety {
             resume_max_age: self.resume_max_age,
             snapshot: self.snapshot,
             verify: self.verify,
+            create_table: false,
+            brake: Brake::default(),
         }
     }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let parse = || {
         let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours());
         length.ok()?.try_into().ok()

@@ -7,7 +7,7 @@ use datax_engine::data::Formats;
 use datax_engine::plugin::{Reader, Writer};
 use datax_engine::{JobContainer, Safeguards, Transformers};
 use datax_job::{Content, Diagnostics, JobSpec, Node, PluginSpec, Settings};
-use datax_mysql::{MysqlReader, MysqlWriter, Verifier};
+use datax_mysql::{MysqlReader, MysqlWriter, Servers, TableMaker, Verifier};
 use datax_stream::{StreamReader, StreamWriter};
 
 use crate::args::Args;
@@ -28,14 +28,22 @@ pub struct Entry {
     pub reader: Option<Box<dyn Reader>>,
     pub transformers: Transformers,
     pub writer: Option<Box<dyn Writer>>,
-    verifier: Option<Verifier>,
+    aides: Aides,
 }
 
 /// An entry that has both sides.
 pub struct Runnable {
     pub container: JobContainer,
+    pub aides: Aides,
+}
+
+/// What works on an entry's servers beside its job container.
+pub struct Aides {
     /// Present if a proof was asked for.
     pub verifier: Option<Verifier>,
+    /// Present under `--create-table`.
+    pub table_maker: Option<TableMaker>,
+    pub servers: Servers,
 }
 
 impl Job {
@@ -47,6 +55,7 @@ impl Job {
         let content_hash = job_id::content_hash(&document);
         let entry = |(index, content)| {
             let safeguards = args.safety.safeguards(job_id::of_entry(&content_hash, index));
+            let safeguards = Safeguards { create_table: args.create_table, ..safeguards };
             Entry::new(content, &spec.settings, safeguards, &formats)
         };
         let entries = spec.contents.iter().enumerate().map(entry).collect();
@@ -87,10 +96,17 @@ impl Entry {
                 _ => spec.refuse(&WRITERS),
             }
         }
-        let both = mysql_reader.as_ref().zip(mysql_writer.as_ref()).filter(|_| safeguards.verify);
+        let both = mysql_reader.as_ref().zip(mysql_writer.as_ref());
         Self {
-            verifier: both
-                .map(|(reader, writer)| Verifier::new(reader, writer, safeguards.retry_window)),
+            aides: Aides {
+                verifier: both
+                    .filter(|_| safeguards.verify)
+                    .map(|(reader, writer)| Verifier::new(reader, writer, safeguards.retry_window)),
+                table_maker: both
+                    .filter(|_| safeguards.create_table)
+                    .map(|(reader, writer)| TableMaker::new(reader, writer)),
+                servers: Servers::of_job(mysql_reader.as_ref(), mysql_writer.as_ref()),
+            },
             reader: reader.or(mysql_reader.map(|reader| Box::new(reader) as _)),
             writer: writer.or(mysql_writer.map(|writer| Box::new(writer) as _)),
             settings: settings.clone(),
@@ -107,7 +123,7 @@ impl Entry {
             self.transformers,
             self.writer?,
         );
-        Some(Runnable { container, verifier: self.verifier })
+        Some(Runnable { container, aides: self.aides })
     }
 }
 
@@ -117,6 +133,12 @@ fn refuse_unsupported_flags(content: &Content<'_>, safeguards: &Safeguards) {
         (content.reader.as_ref().filter(named), content.writer.as_ref().filter(named));
     if let Some(reader) = reader.filter(|_| safeguards.snapshot) {
         reader.name_node.error("streamreader has no snapshots; leave out --snapshot");
+    }
+    if let Some(spec) = reader.or(writer).filter(|_| safeguards.create_table) {
+        spec.name_node.error(format_args!(
+            "--create-table needs MySQL on both sides; leave it out with {}",
+            spec.name
+        ));
     }
     if let Some(writer) = writer.filter(|_| safeguards.resume) {
         writer

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::data::{Standing, Tallies};
-use crate::plan::{Plan, Recovery, Sharing, Slice, Task, TaskGroup};
+use crate::plan::{Plan, Recovery, Sharing, Task, TaskGroup};
 use crate::plugin::{Reader, Scrutiny, Writer};
 use crate::run::{Channel, error_limit, run_group};
 use crate::{Backoff, Error, Event, Ledger, RecordedRun, Result, Run, Safeguards, Transformers};
@@ -76,6 +76,10 @@ impl JobContainer {
         self.writer.ledger()
     }
 
+    pub fn writer_name(&self) -> &'static str {
+        self.writer.name()
+    }
+
     pub fn has_transformers(&self) -> bool {
         !self.transformers.is_empty()
     }
@@ -94,29 +98,40 @@ impl JobContainer {
 
     /// Splits the job and assigns its tasks, changing nothing.
     pub async fn plan(&mut self) -> Result<Plan> {
+        let mut plan = self.plan_without_extra_writers().await?;
+        if plan.idle_channels() > 0 {
+            let writers: Vec<_> = plan.tasks.iter().map(|task| task.writer.clone()).collect();
+            for (task, sharing) in plan.tasks.iter_mut().zip(self.writer.sharing(&writers).await?) {
+                task.sharing = sharing;
+            }
+        }
+        let is_keyless = |task: &&mut Task| task.reader.recovery != Recovery::FromPosition;
+        for task in plan.tasks.iter_mut().filter(is_keyless).filter(|_| self.safeguards.resume) {
+            task.sharing =
+                Sharing::refused("--resume writes a task without a key in one transaction");
+        }
+        plan.lend_idle_channels();
+        Ok(plan)
+    }
+
+    /// Asks the target nothing, so it need not exist yet.
+    pub async fn plan_without_extra_writers(&mut self) -> Result<Plan> {
         let readers = self.reader.split(self.settings.channels).await?;
-        let writers = self.writer.split(readers.len()).await?;
+        let writers = self.writer.split(&readers).await?;
         if writers.len() != readers.len() {
             return Err(Error::fatal(
                 "the reader and the writer split into different numbers of tasks",
             ));
         }
-        let has_idle_channels = self.settings.channels > readers.len();
-        let mut sharing =
-            if has_idle_channels { self.writer.sharing(&writers).await? } else { Vec::new() }
-                .into_iter();
-        let task = |(id, (reader, writer)): (usize, (Slice, Slice))| {
-            let mut sharing = sharing.next().unwrap_or_default();
-            if self.safeguards.resume && reader.recovery != Recovery::FromPosition {
-                sharing =
-                    Sharing::refused("--resume writes a task without a key in one transaction");
-            }
-            Task { id, reader, writer, extra_writers: 0, sharing }
+        let task = |(id, (reader, writer))| Task {
+            id,
+            reader,
+            writer,
+            extra_writers: 0,
+            sharing: Sharing::default(),
         };
         let tasks = readers.into_iter().zip(writers).enumerate().map(task).collect();
-        let mut plan = Plan::new(tasks, self.settings.channels, self.settings.channels_per_group);
-        plan.lend_idle_channels();
-        Ok(plan)
+        Ok(Plan::new(tasks, self.settings.channels, self.settings.channels_per_group))
     }
 
     /// Takes the job's ledger over, if it keeps one, and returns the run to be continued.
@@ -201,7 +216,7 @@ impl JobContainer {
         }
     }
 
-    fn start_from(&self, mut run: RecordedRun) -> Start {
+    pub fn start_from(&self, mut run: RecordedRun) -> Start {
         // The job's settings may have changed since.
         if run.tasks.iter().map(|task| 1 + task.extra_writers).sum::<usize>()
             > self.settings.channels
@@ -249,12 +264,24 @@ impl JobContainer {
         let extra_writers =
             group.tasks.iter().map(|&task| run.plan().tasks[task].extra_writers).max().unwrap_or(0);
         let extra = || (0..extra_writers).map(|_| self.writer.session()).collect();
-        let channel = |_| Channel::new(run, self.reader.session(), self.writer.session(), extra());
+        let channel = |number| {
+            Channel::new(run, number, self.reader.session(), self.writer.session(), extra())
+        };
         run_group(run, group, (0..group.channels).map(channel).collect()).await;
     }
 
     pub async fn run_all_groups(&self, run: &Arc<Run>) {
         join_all(run.plan().groups.iter().map(|group| self.run_group(run, group))).await;
+    }
+
+    /// Tells the run's reporter about how many rows each task has.
+    pub async fn estimate(&self, run: &Run) {
+        let slices: Vec<_> = run.plan().tasks.iter().map(|task| &task.reader).collect();
+        run.report(Event::Estimated { rows: self.reader.estimate(&slices).await });
+    }
+
+    pub fn writers_advice(&self) -> Option<&'static str> {
+        self.writer.advice()
     }
 
     /// Applies errorLimit to the job's totals, then runs postSql.

@@ -5,7 +5,22 @@ use std::time::Duration;
 use crate::Error;
 use crate::data::{DirtyRecord, Tallies};
 
+/// What can keep a channel waiting, apart from its reader and writer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    RateLimit,
+    Brake,
+}
+
 pub enum Event {
+    /// By task, about how many rows it has in all.
+    Estimated {
+        rows: Vec<Option<u64>>,
+    },
+    Held {
+        by: Hold,
+        time: Duration,
+    },
     GroupStarted {
         group: usize,
         channels: usize,
@@ -13,12 +28,15 @@ pub enum Event {
     },
     TaskStarted {
         group: usize,
+        /// Within the group.
+        channel: usize,
         task: usize,
         attempt: u64,
     },
-    /// A batch is in the target. `totals` covers the whole job so far.
+    /// A batch is in the target. `own` covers the task so far, and `totals` the whole job.
     Committed {
         task: usize,
+        own: Tallies,
         dirty: Vec<DirtyRecord>,
         totals: Tallies,
     },
@@ -32,6 +50,7 @@ pub enum Event {
         group: usize,
         task: usize,
         error: Error,
+        own: Tallies,
         totals: Tallies,
     },
     TaskFinished {

@@ -53,12 +53,11 @@ impl RecordedRun {
     }
 
     pub fn warn_of_abandonment(&self) {
-        let totals = self.totals();
         warn!(
             target: "JobContainer",
             "Abandoning the unfinished run of this job that began at {}. The {} rows that it wrote stay in the target unless preSql removes them.",
             self.began,
-            totals.read - totals.dirty
+            self.totals().written()
         );
     }
 

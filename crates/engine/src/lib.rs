@@ -2,6 +2,7 @@
 //! each group runs its tasks on its channels. Readers and writers plug in through [`plugin`].
 
 mod backoff;
+mod brake;
 mod container;
 pub mod data;
 mod error;
@@ -14,9 +15,10 @@ mod safeguards;
 mod transformer;
 
 pub use backoff::{Backoff, retrying};
+pub use brake::Brake;
 pub use container::{JobContainer, Start, check_plugins};
 pub use error::{Error, ErrorKind, Result};
-pub use events::Event;
+pub use events::{Event, Hold};
 pub use ledger::{Ledger, RecordedRun};
 pub use run::{RecordSender, Run};
 pub use safeguards::Safeguards;

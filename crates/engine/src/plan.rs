@@ -20,6 +20,9 @@ pub struct Slice {
     pub summary: String,
     /// Has a meaning only for a reader.
     pub recovery: Recovery,
+    /// For a reader that has just split: which of the sources of its check this is part of.
+    #[serde(skip)]
+    pub source: usize,
     config: serde_json::Value,
 }
 
@@ -40,7 +43,13 @@ pub enum Recovery {
 impl Slice {
     pub fn new(summary: impl Into<String>, config: &impl Serialize) -> Result<Self> {
         let config = serde_json::to_value(config).map_err(Error::fatal)?;
-        Ok(Self { mark: None, summary: summary.into(), recovery: Recovery::FromPosition, config })
+        Ok(Self {
+            mark: None,
+            summary: summary.into(),
+            recovery: Recovery::FromPosition,
+            source: 0,
+            config,
+        })
     }
 
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {

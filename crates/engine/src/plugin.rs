@@ -73,6 +73,9 @@ pub trait Reader: Send + Sync {
     /// Makes one slice for each task; `channels` is a hint.
     async fn split(&mut self, channels: usize) -> Result<Vec<Slice>>;
 
+    /// About how many rows each slice has, where that is cheap to tell.
+    async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>>;
+
     /// From now on, up to `channels` sessions at a time read these slices as of one instant.
     async fn take_snapshot(&mut self, slices: &[&Slice], channels: usize) -> Result<()>;
 
@@ -118,14 +121,17 @@ pub trait Writer: Send + Sync {
     /// Runs once before any task.
     async fn prepare(&mut self) -> Result<()>;
 
-    /// Makes exactly `tasks` slices, without changing the target.
-    async fn split(&mut self, tasks: usize) -> Result<Vec<Slice>>;
+    /// Makes a slice for each of the reader's, without changing the target.
+    async fn split(&mut self, readers: &[Slice]) -> Result<Vec<Slice>>;
 
     /// For each slice, whether several sessions may write it at once if they commit in order.
     async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>>;
 
     /// A session connects when it first needs to.
     fn session(&self) -> Box<dyn WriterSession>;
+
+    /// The change most likely to make it faster, if its sessions have met one.
+    fn advice(&self) -> Option<&'static str>;
 
     /// Runs once after every task has succeeded.
     async fn finish(&mut self) -> Result<()>;

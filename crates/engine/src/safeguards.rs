@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Brake;
+
 #[derive(Debug, Clone)]
 pub struct Safeguards {
     /// Identifies the job by its content.
@@ -14,4 +16,7 @@ pub struct Safeguards {
     pub resume_max_age: Duration,
     pub snapshot: bool,
     pub verify: bool,
+    /// A missing target is no fault, as it will be made.
+    pub create_table: bool,
+    pub brake: Brake,
 }

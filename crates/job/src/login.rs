@@ -18,6 +18,18 @@ impl Login {
         let password = read_password(parameter, fallback);
         Some(Self { username: username?.to_owned(), password: password?.into() })
     }
+
+    /// The value of `variable`, or the content of the file that `variable` + `_FILE` names.
+    pub fn password_from_environment(variable: &str) -> Result<Option<String>, String> {
+        if let Ok(password) = std::env::var(variable) {
+            return Ok(Some(password));
+        }
+        let Some(path) = std::env::var_os(format!("{variable}_FILE")) else { return Ok(None) };
+        let text = std::fs::read_to_string(&path).map_err(|error| {
+            format!("cannot read {} ({error}); correct {variable}_FILE", path.display())
+        })?;
+        Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()))
+    }
 }
 
 fn read_password(parameter: &Node<'_>, fallback: &str) -> Option<String> {
@@ -29,17 +41,8 @@ fn read_password(parameter: &Node<'_>, fallback: &str) -> Option<String> {
     if let Some(text) = written.filter(|text| !is_variable(text)) {
         return Some(text.to_owned());
     }
-    if let Ok(password) = std::env::var(fallback) {
+    if let Some(password) = node.accept(Login::password_from_environment(fallback))? {
         return Some(password);
-    }
-    if let Some(path) = std::env::var_os(format!("{fallback}_FILE")) {
-        let content = std::fs::read_to_string(&path).map_err(|error| {
-            format!("cannot read {} ({error}); correct {fallback}_FILE", path.display())
-        });
-        let line = |text: String| {
-            text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
-        };
-        return node.accept(content).map(line);
     }
     match written {
         Some(text) if text.starts_with("${") => node.warn(format_args!(

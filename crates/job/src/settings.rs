@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Node;
+use crate::{Diagnostics, Json, Node};
 
 const MAX_CHANNELS: u64 = 100_000;
 
@@ -52,6 +52,13 @@ pub struct TaskRetry {
 }
 
 impl Settings {
+    /// DataX's defaults, but with no dirty record allowed.
+    pub fn exact(channels: usize) -> Self {
+        let problems = Diagnostics::default();
+        let unset = Node::root(&Json::Null, &problems);
+        Self { channels, error_limit: ErrorLimit::Records(0), ..Self::read(&unset, &unset) }
+    }
+
     pub(crate) fn read(job: &Node<'_>, core: &Node<'_>) -> Self {
         let setting = job.section("setting", &["speed", "errorLimit", "dryRun", "keyVersion"]);
         let speed = setting.section("speed", &["channel", "byte", "record"]);

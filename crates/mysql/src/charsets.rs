@@ -79,6 +79,10 @@ impl Collations {
         Ok(Self(by_id))
     }
 
+    pub fn into_names(self) -> impl Iterator<Item = String> {
+        self.0.into_values().map(|collation| collation.name)
+    }
+
     pub fn get(&self, id: u16) -> DbResult<&Collation> {
         self.0
             .get(&id)

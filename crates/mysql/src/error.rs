@@ -61,15 +61,15 @@ impl DbError {
             _ if self.is_denial() => "grant the privilege, or use another login",
             _ if self.fault() == Fault::ReadOnly => "make the server writable, or name another",
             Self::Server { code: 1114, .. } => "make room on the server",
-            Self::Server { code: 1046 | UNKNOWN_DATABASE, .. } => "check the database in jdbcUrl",
+            Self::Server { code: 1046 | UNKNOWN_DATABASE, .. } => "check the database in the URL",
             Self::Server { code: NO_SUCH_TABLE, .. } => "create the table, or correct its name",
             Self::Server { code: 1054, .. } => "correct the column's name",
             Self::Server { code: 1040 | 1203 | 1226, .. } => {
                 "use fewer channels, or raise the server's limit"
             }
-            Self::Server { code: 3159, .. } => "add requireSSL=true to jdbcUrl",
+            Self::Server { code: 3159, .. } => "add requireSSL=true to the URL",
             Self::Connection(_) => "check that the server is up and can be reached",
-            Self::Tls(_) => "check the TLS parameters of jdbcUrl and the server's certificate",
+            Self::Tls(_) => "check the TLS parameters of the URL and the server's certificate",
             _ => return None,
         })
     }

@@ -21,6 +21,12 @@ pub async fn wait_for_kills() {
     KILLS.wait().await;
 }
 
+/// The name of a second lock, by which the thread with this id is known to serve this process.
+pub fn badge(id: &str) -> String {
+    static PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
+    format!("CONCAT('datax-rs:{:016x}:', {id})", *PROCESS)
+}
+
 pub struct Leash {
     endpoint: Endpoint,
     lock_name: String,
@@ -36,7 +42,7 @@ impl Leash {
 
     /// Run on the connection to be held.
     pub fn fastening_statement(&self) -> String {
-        format!("DO GET_LOCK('{}', 0)", self.lock_name)
+        format!("DO GET_LOCK('{}', 0), GET_LOCK({}, 0)", self.lock_name, badge("CONNECTION_ID()"))
     }
 
     /// Awaits one exchange with the server, for no longer than `socketTimeout`.

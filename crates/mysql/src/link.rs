@@ -15,6 +15,8 @@ use crate::leash::Leash;
 /// How long a server that cannot be reached at the start is waited for.
 pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);
 
+const DEADLOCK_WINDOW: Duration = Duration::from_secs(60);
+
 pub struct Link {
     conn: Conn,
     leash: Leash,
@@ -62,6 +64,17 @@ impl Link {
         Ok(())
     }
 
+    /// Runs a definition, again if it deadlocks with one for a table that a foreign key ties to it.
+    pub async fn run_ddl(&mut self, statement: &str) -> DbResult<()> {
+        let mut backoff = Backoff::new(DEADLOCK_WINDOW);
+        loop {
+            match self.run(statement).await {
+                Err(error) if error.fault() == Fault::Contention && backoff.pause().await => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// Runs a job's list of statements; an error names the one at fault by its key.
     pub async fn run_all(&mut self, key: &str, statements: &[String]) -> Result<()> {
         for (index, statement) in statements.iter().enumerate() {
@@ -89,6 +102,19 @@ impl Link {
 
     pub async fn rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
         typed(self.leash.watch(self.conn.query::<Row, _>(query)).await?)
+    }
+
+    /// The rows of several statements, sent at once.
+    pub async fn rows_among<T: FromRow>(&mut self, statements: &str) -> DbResult<Vec<T>> {
+        let conn = &mut self.conn;
+        let reading = async {
+            let (mut results, mut rows) = (conn.query_iter(statements).await?, Vec::new());
+            while !results.is_empty() {
+                rows.extend(results.collect::<Row>().await?);
+            }
+            Ok::<_, mysql_async::Error>(rows)
+        };
+        typed(self.leash.watch(reading).await?)
     }
 
     pub async fn row<T: FromRow>(&mut self, query: &str) -> DbResult<T> {
@@ -167,6 +193,17 @@ impl Link {
 
     pub fn warnings(&self) -> u16 {
         self.conn.get_warnings()
+    }
+
+    /// The code and text of each warning of the last statement.
+    pub async fn warning_list(&mut self) -> DbResult<Vec<(u16, String)>> {
+        if self.warnings() == 0 {
+            return Ok(Vec::new());
+        }
+        let warning = |(_level, code, message): (String, u16, Vec<u8>)| {
+            (code, String::from_utf8_lossy(&message).into_owned())
+        };
+        Ok(self.rows("SHOW WARNINGS").await?.into_iter().map(warning).collect())
     }
 
     /// Disconnects, which rolls back an open transaction.

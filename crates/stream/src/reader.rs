@@ -59,6 +59,10 @@ impl Reader for StreamReader {
         ])
     }
 
+    async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>> {
+        slices.iter().map(|slice| slice.config().ok()).collect()
+    }
+
     async fn take_snapshot(&mut self, _: &[&Slice], _: usize) -> Result<()> {
         Err(Error::fatal("streamreader has no snapshots"))
     }

@@ -154,8 +154,8 @@ impl Writer for StreamWriter {
         created.map_err(|error| self.0.failure(&error))
     }
 
-    async fn split(&mut self, tasks: usize) -> Result<Vec<Slice>> {
-        Ok(vec![Slice::new(self.0.destination(), &())?; tasks])
+    async fn split(&mut self, readers: &[Slice]) -> Result<Vec<Slice>> {
+        Ok(vec![Slice::new(self.0.destination(), &())?; readers.len()])
     }
 
     async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>> {
@@ -164,6 +164,10 @@ impl Writer for StreamWriter {
 
     fn session(&self) -> Box<dyn WriterSession> {
         Box::new(Session { config: Arc::clone(&self.0), pending: String::new(), records: 0 })
+    }
+
+    fn advice(&self) -> Option<&'static str> {
+        Some("print less, or write to a faster disk")
     }
 
     async fn finish(&mut self) -> Result<()> {

@@ -102,6 +102,15 @@ impl Database {
         self.connect()?.value(sql)
     }
 
+    /// As `copy` takes it.
+    pub fn url(&self) -> String {
+        self.url_at(&self.address)
+    }
+
+    pub fn url_at(&self, Address { host, port, user, password }: &Address) -> String {
+        format!("mysql://{user}:{password}@{host}:{port}/{}?useSSL=false", self.name)
+    }
+
     pub fn jdbc_url(&self) -> String {
         self.jdbc_url_at(&self.address)
     }

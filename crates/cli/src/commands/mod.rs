@@ -1,7 +1,9 @@
 //! The commands. Each says whether it succeeded, having reported any failure itself.
 
 mod check;
+mod copy;
 mod plan;
+mod recorded;
 mod run;
 mod template;
 mod transfer;
@@ -10,6 +12,7 @@ mod verify;
 use std::path::Path;
 use std::sync::Arc;
 
+use clap::CommandFactory;
 use datax_engine::data::Formats;
 use datax_engine::plugin::Scrutiny;
 use datax_engine::{Error, JobContainer, Result};
@@ -18,12 +21,21 @@ use tokio_util::sync::CancellationToken;
 
 use crate::args::{Args, Command};
 use crate::job_file::display_name;
+use crate::log;
 use crate::wiring::{Entry, Job, Runnable};
 
 pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -> bool {
     let outcome = match command {
         Command::Run { job } => {
             return run::run(&job.clone().unwrap_or_default(), args, stop).await;
+        }
+        Command::Copy(copy) if copy.will_write() => return copy::copy(copy, args, stop).await,
+        Command::Copy(copy) => unless_stopped(stop, copy::show(copy, args)).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::command(), "datax-rs", &mut script);
+            log::print(String::from_utf8_lossy(&script));
+            Ok(())
         }
         Command::Check { jobs, offline } => {
             return stop.run_until_cancelled(check::check(jobs, *offline, args)).await
@@ -35,7 +47,7 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
         }
         Command::Template { reader, writer } => template::print(reader, writer),
     };
-    outcome.inspect_err(|error| eprintln!("error: {error}")).is_ok()
+    outcome.inspect_err(|error| log::complain(format_args!("error: {error}"))).is_ok()
 }
 
 async fn unless_stopped<T>(
@@ -50,7 +62,7 @@ async fn load(path: &Path, args: &Args) -> Result<(Arc<Formats>, Vec<Runnable>)>
     let problems = Diagnostics::default();
     let job = Job::load(path, args, &problems).await;
     if let Some(job) = &job {
-        crate::log::use_zone(&job.formats.zone);
+        log::use_zone(&job.formats.zone);
     }
     settle(&problems).map_err(|error| error.at(display_name(path)))?;
     let job = job.ok_or_else(|| Error::fatal("the job cannot be read"))?;

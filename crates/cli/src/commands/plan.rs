@@ -17,7 +17,7 @@ pub async fn plan(path: &Path, as_json: bool, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn to_text(plan: &Plan) -> String {
+pub fn to_text(plan: &Plan) -> String {
     let mut lines = vec![format!(
         "tasks: {}, task groups: {}, channels: {} of the {} asked for",
         plan.tasks.len(),

@@ -1,21 +1,48 @@
-//! Moves a prepared job's rows, with a reporter beside the run.
+//! The steps around a prepared job's rows that `run` and `copy` share.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use datax_engine::data::{Formats, Standing, Tallies};
-use datax_engine::{Backoff, Error, ErrorKind, JobContainer, Result, Start};
+use datax_engine::plan::Plan;
+use datax_engine::{Backoff, Brake, Error, ErrorKind, JobContainer, Ledger, Result, Start};
+use datax_mysql::{BusynessWatch, OtherRows, Servers, Verifier};
 use tokio_util::sync::CancellationToken;
 
 use super::unless_stopped;
-use crate::report::{DirtyFile, Reporter};
+use crate::args::Args;
+use crate::report::{Bars, DirtyFile, Reporter, SharedJournal};
+
+/// How long a signal waits for the statement that ends a run's ledger.
+const ENDING_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Transfer<'a> {
-    pub formats: Arc<Formats>,
-    pub dirty_file: Option<Arc<DirtyFile>>,
+    pub args: &'a Args,
+    pub journal: &'a SharedJournal,
     pub stop: &'a CancellationToken,
+    pub formats: Arc<Formats>,
+    dirty_file: Option<Arc<DirtyFile>>,
 }
 
-impl Transfer<'_> {
+impl<'a> Transfer<'a> {
+    pub fn new(args: &'a Args, journal: &'a SharedJournal, stop: &'a CancellationToken) -> Self {
+        Self { args, journal, stop, formats: Arc::default(), dirty_file: None }
+    }
+
+    /// A run that `continues` another adds to its file.
+    pub fn open_dirty_file(&mut self, continues: bool) -> Result<()> {
+        if let (Some(path), None) = (&self.args.safety.dirty_file, &self.dirty_file) {
+            self.dirty_file = Some(Arc::new(DirtyFile::open(path, continues)?));
+        }
+        Ok(())
+    }
+
+    /// Under `--max-threads-running`, waits until the servers are quiet, and goes on watching.
+    pub async fn watch(&self, servers: &Servers, brake: &Brake) -> Result<Option<BusynessWatch>> {
+        let Some(most) = self.args.safety.max_threads_running else { return Ok(None) };
+        unless_stopped(self.stop, servers.watch(most, brake)).await.map(Some)
+    }
+
     /// Whenever the target may have lost commits, goes back to what its ledger says.
     pub async fn move_rows(&self, container: &JobContainer, mut start: Start) -> Result<Tallies> {
         let (mut backoff, mut most_commits) =
@@ -39,27 +66,76 @@ impl Transfer<'_> {
         }
     }
 
+    pub async fn prove(&self, verifier: Verifier, plan: &Plan) -> Result<String> {
+        let proof =
+            unless_stopped(self.stop, verifier.verify(plan, OtherRows::ExtraIfTargetBeganEmpty))
+                .await;
+        self.journal.lock().verifications.push(proof.clone().map_err(|error| error.message));
+        proof.map_err(|error| error.at("--verify"))
+    }
+
+    /// A job whose ledger has ended must say that it is done, or it would be run again.
+    pub async fn end_ledgers(
+        &self,
+        mut ledgers: impl Iterator<Item = Arc<dyn Ledger>>,
+    ) -> Result<()> {
+        let out_of_patience = async {
+            self.stop.cancelled().await;
+            tokio::time::sleep(ENDING_GRACE).await;
+        };
+        let Some(first) = ledgers.next() else { return Ok(()) };
+        let ended = tokio::select! {
+            ended = first.end() => ended,
+            () = out_of_patience => Err(Error::fatal("a signal came first")),
+        };
+        ended.map_err(|error| {
+            Error::fatal(format_args!(
+                "every row is in the target and postSql has run, but the run may still be in the ledger: {error}"
+            ))
+        })?;
+        for ledger in ledgers {
+            let _ = self.stop.run_until_cancelled(ledger.end()).await;
+        }
+        Ok(())
+    }
+
     async fn run(&self, container: &JobContainer, start: Start) -> Result<Tallies> {
         let (events, received) = crossbeam_channel::unbounded();
-        let carried_over = Standing::totals(&start.standings);
-        let reporter = Reporter::new(
-            container,
-            &self.formats,
-            start.plan.tasks.len(),
-            carried_over,
-            self.dirty_file.clone(),
-        );
+        let (carried_over, began) = (Standing::totals(&start.standings), Instant::now());
+        self.journal.lock().begin_run(&start);
+        // streamwriter's rows share the terminal.
+        let has_bars = Bars::are_possible() && container.writer_name() != "streamwriter";
+        let reporter = Reporter {
+            settings: container.settings().clone(),
+            formats: Arc::clone(&self.formats),
+            has_transformers: container.has_transformers(),
+            has_bars,
+            journal: self.journal.clone(),
+            outputs: self.args.outputs.clone(),
+            dirty_file: self.dirty_file.clone(),
+        };
         let halt = self.stop.child_token();
         let run = container.new_run(start, events, &halt);
-        let reporting = move || reporter.run(&received).inspect_err(|_| halt.cancel());
+        let reporting =
+            move || reporter.run(&received, carried_over).inspect_err(|_| halt.cancel());
         let reporter = std::thread::Builder::new().name("job-0".to_owned()).spawn(reporting);
         let reporter =
             reporter.map_err(|error| Error::fatal(error).at("cannot start the reporter"))?;
 
-        container.run_all_groups(&run).await;
+        let estimating = async {
+            if has_bars {
+                container.estimate(&run).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = container.run_all_groups(&run) => {}
+            () = estimating => {}
+        }
         let (outcome, standings) = (run.outcome(), run.standings());
         drop(run);
         let reported = tokio::task::spawn_blocking(move || reporter.join()).await;
+        self.journal.lock().end_run(began.elapsed(), container.writers_advice());
         reported
             .ok()
             .and_then(Result::ok)
@@ -68,4 +144,12 @@ impl Transfer<'_> {
         unless_stopped(self.stop, container.confirm(&standings)).await?;
         Ok(Standing::totals(&standings))
     }
+}
+
+/// For an error after a run has been recorded in its ledger.
+pub fn with_resume_advice(mut error: Error, container: &JobContainer) -> Error {
+    if container.ledger().is_some() {
+        error.message += "\n--resume continues this run without copying its rows again, and --restart starts over.";
+    }
+    error
 }

@@ -22,13 +22,14 @@ pub async fn verify(path: &Path, allow_extra: bool, args: &Args) -> Result<()> {
         planned.push((entry, plan));
     }
     let mut failures = Vec::new();
-    for (Runnable { mut container, verifier }, plan) in planned {
+    for (Runnable { mut container, aides }, plan) in planned {
         // Another entry's rows are not extra.
         let is_shared = plan.tasks.iter().any(|task| entries_by_table[&task.writer.summary] > 1);
         let other_rows =
             if allow_extra || is_shared { OtherRows::Allowed } else { OtherRows::Extra };
         container.take_snapshot(&plan).await?;
-        match verifier
+        match aides
+            .verifier
             .ok_or_else(|| Error::fatal("no proof is possible"))?
             .verify(&plan, other_rows)
             .await

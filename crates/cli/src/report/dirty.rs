@@ -30,8 +30,12 @@ fn raw_data(column: &Column, value: Value<'_>, formats: &Formats) -> serde_json:
         }
         _ => return serde_json::Value::Null,
     };
+    cut(text).into()
+}
+
+pub fn cut(text: String) -> String {
     match text.char_indices().nth(LONGEST_CELL) {
-        Some((end, _)) => format!("{}...", &text[..end]).into(),
-        None => text.into(),
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text,
     }
 }

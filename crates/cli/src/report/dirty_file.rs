@@ -15,10 +15,7 @@ pub struct DirtyFile {
 
 impl DirtyFile {
     /// A run that `continues` another adds to its file.
-    pub fn open(path: &Path, job: &Path, continues: bool) -> Result<Self> {
-        if path.canonicalize().is_ok_and(|path| job.canonicalize().is_ok_and(|job| job == path)) {
-            return Err(Error::fatal("--dirty-file names the job file itself; give another path"));
-        }
+    pub fn open(path: &Path, continues: bool) -> Result<Self> {
         let opening = OpenOptions::new()
             .create(true)
             .write(true)
@@ -40,6 +37,20 @@ fn failure(path: &Path, error: &std::io::Error) -> Error {
         "--dirty-file: cannot write {} ({error}); give a path with room, in a directory that exists",
         path.display()
     ))
+}
+
+/// As in the file, but with long values cut.
+pub fn to_sample(task: usize, dirty: &DirtyRecord) -> serde_json::Value {
+    let mut sample = to_json(task, dirty);
+    let cells = sample["columns"].as_array_mut().into_iter().flatten();
+    for member in
+        cells.filter_map(serde_json::Value::as_object_mut).flat_map(|cell| cell.values_mut())
+    {
+        if let serde_json::Value::String(text) = member {
+            *text = super::dirty::cut(std::mem::take(text));
+        }
+    }
+    sample
 }
 
 fn to_json(task: usize, dirty: &DirtyRecord) -> serde_json::Value {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use datax_job::Node;
+use datax_job::{Diagnostics, Json, Node};
 
 use jiff::tz::{Offset, TimeZone};
 
@@ -27,6 +27,12 @@ pub struct Formats {
     pub zone: TimeZone,
     /// Between text and binary columns.
     pub encoding: Charset,
+}
+
+impl Default for Formats {
+    fn default() -> Self {
+        Self::read(&Node::root(&Json::Null, &Diagnostics::default()))
+    }
 }
 
 impl Formats {

@@ -20,6 +20,12 @@ pub struct Tallies {
     pub waited_for_writer: Duration,
 }
 
+impl Tallies {
+    pub fn written(&self) -> u64 {
+        self.read.saturating_sub(self.dirty)
+    }
+}
+
 macro_rules! field_by_field {
     ($trait:ident, $method:ident) => {
         impl std::ops::$trait for Tallies {

@@ -18,6 +18,8 @@ use crate::{Error, ErrorKind, Result};
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Channel {
+    /// Within its group.
+    pub number: usize,
     run: Arc<Run>,
     /// Shared with the tokio task that reads, so that reading and writing use two cores.
     reader: Arc<Mutex<Box<dyn ReaderSession>>>,
@@ -31,12 +33,14 @@ pub struct Channel {
 impl Channel {
     pub fn new(
         run: &Arc<Run>,
+        number: usize,
         reader: Box<dyn ReaderSession>,
         writer: Box<dyn WriterSession>,
         extra_writers: Vec<Box<dyn WriterSession>>,
     ) -> Self {
         let throttle = Arc::new(Throttle::new(run.settings.channel_rate));
         Self {
+            number,
             run: Arc::clone(run),
             reader: Arc::new(Mutex::new(reader)),
             writer,
@@ -53,6 +57,7 @@ impl Channel {
         if run.standing(task.id).is_complete {
             return Ok(());
         }
+        unless_cancelled(&run.cancel, run.await_brake()).await?;
         unless_cancelled(&run.cancel, self.writer.start_task(task)).await?;
         let (mut backoff, mut furthest) = (run.backoff(), 0);
         while let (batches, Err(error)) = self.copy(task).await {

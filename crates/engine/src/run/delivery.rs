@@ -120,7 +120,7 @@ impl Delivery<'_> {
             committed = writer.commit(&standing) => committed?,
             () = out_of_patience => return Err(Error::in_doubt(format_args!(
                 "stopped during a commit; {} rows may or may not be in the target",
-                checkpoint.tallies.read - checkpoint.tallies.dirty
+                checkpoint.tallies.written()
             ))),
         }
         self.run.count_commit(checkpoint.task, standing, dirty);

@@ -32,12 +32,14 @@ pub async fn run_group(run: &Arc<Run>, group: &TaskGroup, mut idle: Vec<Channel>
             && !run.cancel.is_cancelled()
             && let Ok(attempt) = waiting.try_recv()
         {
+            let channel = idle.remove(0);
             run.report(Event::TaskStarted {
                 group: group.id,
+                channel: channel.number,
                 task: attempt.task,
                 attempt: attempt.number,
             });
-            running.spawn(run_attempt(Arc::clone(run), group.id, idle.remove(0), attempt));
+            running.spawn(run_attempt(Arc::clone(run), group.id, channel, attempt));
         }
         match running.join_next().await {
             Some(Ok((channel, again))) => {

@@ -26,7 +26,7 @@ use throttle::Throttle;
 use crate::data::{DirtyRecord, Standing, Tallies};
 use crate::plan::{Plan, Recovery, Task};
 use crate::plugin::{BatchLimits, Writer};
-use crate::{Backoff, Error, ErrorKind, Event, Result, Safeguards, Start, Transformers};
+use crate::{Backoff, Error, ErrorKind, Event, Hold, Result, Safeguards, Start, Transformers};
 
 pub struct Run {
     plan: Plan,
@@ -113,7 +113,14 @@ impl Run {
         self.safeguards.resume && task.reader.recovery != Recovery::FromPosition
     }
 
-    fn report(&self, event: Event) {
+    async fn await_brake(&self) -> Result<()> {
+        if let Some(time) = self.safeguards.brake.released().await {
+            self.report(Event::Held { by: Hold::Brake, time });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn report(&self, event: Event) {
         // A reporter that has gone away must not stop the rows.
         let _ = self.events.send(event);
     }
@@ -127,12 +134,13 @@ impl Run {
 
     fn count_commit(&self, task: usize, standing: Standing, dirty: Vec<DirtyRecord>) {
         let mut progress = self.progress();
-        progress.totals += standing.tallies;
+        let own = standing.tallies;
+        progress.totals += own;
         let earlier = std::mem::replace(&mut progress.standings[task], standing);
         progress.totals -= earlier.tallies;
         let totals = progress.totals;
         // Sent under the lock, so that the reporter never sees totals go back.
-        self.report(Event::Committed { task, dirty, totals });
+        self.report(Event::Committed { task, own, dirty, totals });
         drop(progress);
         if let Err(error) = error_limit::check_so_far(self.settings.error_limit, &totals) {
             self.fail(error);
@@ -146,7 +154,8 @@ impl Run {
             let counted = std::mem::take(&mut progress.standings[task]);
             progress.totals -= counted.tallies;
         }
-        self.report(Event::TaskRequeued { group, task, error, totals: progress.totals });
+        let own = progress.standings[task].tallies;
+        self.report(Event::TaskRequeued { group, task, error, own, totals: progress.totals });
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {

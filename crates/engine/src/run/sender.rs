@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::heavy_rows::Reservation;
 use super::{Run, Throttle, queue};
 use crate::data::{Batch, Checkpoint, Position, Rows, Schema};
-use crate::{Error, Result};
+use crate::{Error, Event, Hold, Result};
 
 pub struct RecordSender {
     run: Arc<Run>,
@@ -122,8 +122,11 @@ impl RecordSender {
 
         let book = |throttle: &Throttle| throttle.book(rows.len() as u64, rows.counted_bytes());
         if let Some(due) = book(&self.throttle).max(book(&self.run.job_throttle)) {
+            let time = due.saturating_duration_since(Instant::now());
             tokio::time::sleep_until(due).await;
+            self.run.report(Event::Held { by: Hold::RateLimit, time });
         }
+        self.run.await_brake().await?;
         self.position.clone_from(&position);
         let checkpoint =
             Checkpoint { task: self.task, sequence: self.sequence, position, ends_task, tallies };

@@ -17,8 +17,7 @@ use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 
 use crate::error::{DbError, DbResult, UNKNOWN_DATABASE};
-use options::Parameters;
-pub use options::{Options, Shift};
+pub use options::{Options, Parameters, Shift};
 use tls::Mode;
 use url::Host;
 pub use url::JdbcUrl;
@@ -58,10 +57,22 @@ impl Endpoint {
         let url = node.accept(JdbcUrl::parse(
             node.required("a URL such as jdbc:mysql://host:3306/database")?,
         ))?;
-        let parameters = Parameters(&url.parameters);
-        let options =
-            Arc::new(node.accept(Options::new(parameters, |message| node.warn(message)))?);
-        let mut login = login?.clone();
+        let options = Options::new(Parameters(&url.parameters), |message| node.warn(message));
+        Some(Self::of_hosts(node.path(), &url, node.accept(options)?, login?.clone()))
+    }
+
+    /// The URL's first host.
+    pub fn new(place: &str, url: &JdbcUrl, login: Login) -> Result<Self, String> {
+        let warn = |message: &str| tracing::warn!(target: "Endpoint", "{place}: {message}");
+        let options = Options::new(Parameters(&url.parameters), warn)?;
+        Self::of_hosts(place, url, options, login)
+            .into_iter()
+            .next()
+            .ok_or("names no host".to_owned())
+    }
+
+    fn of_hosts(key_path: &str, url: &JdbcUrl, options: Options, mut login: Login) -> Vec<Self> {
+        let (parameters, options) = (Parameters(&url.parameters), Arc::new(options));
         // As in Connector/J, the URL's own login wins.
         if let Some(user) = parameters.text("user") {
             user.clone_into(&mut login.username);
@@ -71,7 +82,7 @@ impl Endpoint {
         }
         let endpoint = |host: &Host| {
             Self(Arc::new(Inner {
-                key_path: node.path().to_owned(),
+                key_path: key_path.to_owned(),
                 host: host.clone(),
                 database: url.database.clone(),
                 login: login.clone(),
@@ -79,7 +90,23 @@ impl Endpoint {
                 lacks_tls: AtomicBool::new(false),
             }))
         };
-        Some(url.hosts.iter().map(endpoint).collect())
+        url.hosts.iter().map(endpoint).collect()
+    }
+
+    /// The same server and login, in no database.
+    pub fn without_database(&self) -> Self {
+        Self(Arc::new(Inner {
+            key_path: self.0.key_path.clone(),
+            host: self.0.host.clone(),
+            database: None,
+            login: self.0.login.clone(),
+            options: Arc::clone(&self.0.options),
+            lacks_tls: self.0.lacks_tls.load(Ordering::Relaxed).into(),
+        }))
+    }
+
+    pub fn username(&self) -> &str {
+        &self.0.login.username
     }
 
     pub fn options(&self) -> &Options {

@@ -1,6 +1,6 @@
 //! The syntax of a JDBC URL. Messages never quote it, as it may hold a password.
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 const FORM: &str = "write it as jdbc:mysql://host:3306/database";
 
@@ -50,6 +50,29 @@ impl JdbcUrl {
                 .map(|(name, value)| (name.trim().to_owned(), decode(value)))
                 .collect(),
         })
+    }
+
+    /// The URL as a job file gives it, but for the login and any password.
+    pub fn to_public_text(&self) -> String {
+        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+        let encode = |text| utf8_percent_encode(text, RESERVED).to_string();
+        let host = |Host { name, port }: &Host| {
+            let name = if name.contains(':') { format!("[{name}]") } else { name.clone() };
+            port.map_or(name.clone(), |port| format!("{name}:{port}"))
+        };
+        let hosts: Vec<_> = self.hosts.iter().map(host).collect();
+        let mut text = format!(
+            "jdbc:mysql://{}/{}",
+            hosts.join(","),
+            encode(self.database.as_deref().unwrap_or_default())
+        );
+        let is_public = |(name, _): &&(String, String)| {
+            !name.eq_ignore_ascii_case("user") && !name.to_lowercase().contains("password")
+        };
+        for (index, (name, value)) in self.parameters.iter().filter(is_public).enumerate() {
+            text += &format!("{}{name}={}", if index == 0 { '?' } else { '&' }, encode(value));
+        }
+        text
     }
 }
 

@@ -1,5 +1,7 @@
 //! mysqlreader's `parameter`.
 
+use std::collections::HashMap;
+
 use datax_engine::data::Charset;
 use datax_job::{Login, MAX_TABLES, Node, read_tables};
 use serde::{Deserialize, Serialize};
@@ -28,11 +30,19 @@ pub struct Config {
     pub connections: Vec<Connection>,
     pub split_key: Option<String>,
     pub split_factor: usize,
+    /// By query of the one connection, for a job whose tables each split in their own way.
+    pub own_splits: HashMap<usize, OwnSplit>,
     pub session: Vec<String>,
     pub mandatory_encoding: Option<Charset>,
     /// The reader's `preSql`: each must answer 0 for a URL to be chosen.
     pub probes: Vec<String>,
     pub check_replica: bool,
+}
+
+pub struct OwnSplit {
+    /// Quoted, and never NULL.
+    pub key: String,
+    pub ranges: usize,
 }
 
 pub struct Connection {
@@ -85,6 +95,31 @@ impl TableQuery {
 }
 
 impl Config {
+    /// For a job that has no file.
+    pub fn of_tables(endpoint: Endpoint, tables: Vec<(TableQuery, Option<OwnSplit>)>) -> Self {
+        let (queries, splits): (Vec<_>, Vec<_>) = tables.into_iter().unzip();
+        let queries = queries.into_iter().map(Query::Table).collect();
+        Self {
+            path: "source".to_owned(),
+            connections: vec![Connection {
+                path: "source".to_owned(),
+                alternatives: vec![endpoint],
+                queries,
+            }],
+            split_key: None,
+            split_factor: 1,
+            own_splits: splits
+                .into_iter()
+                .enumerate()
+                .filter_map(|(index, split)| Some((index, split?)))
+                .collect(),
+            session: Vec::new(),
+            mandatory_encoding: None,
+            probes: Vec::new(),
+            check_replica: false,
+        }
+    }
+
     pub fn read(parameter: &Node<'_>) -> Self {
         parameter.expect_keys(&KEYS);
         let login = Login::read(parameter, "DATAX_READER_PASSWORD");
@@ -132,6 +167,7 @@ impl Config {
                 .map(str::to_owned),
             split_factor: parameter.key("splitFactor").integer(1..=i32::MAX.into()).unwrap_or(5)
                 as usize,
+            own_splits: HashMap::new(),
             session: statements(&parameter.key("session")),
             mandatory_encoding: encoding
                 .trimmed()

@@ -5,11 +5,13 @@ mod check;
 mod columns;
 mod config;
 mod cursor;
+mod estimate;
 mod failover;
 mod inspect;
 mod layout;
 mod order;
 mod position;
+mod queries;
 mod session;
 mod snapshot;
 mod split;
@@ -29,9 +31,11 @@ use tokio::sync::OnceCell;
 use crate::charsets::Collations;
 use crate::endpoint::Endpoint;
 use crate::link::{Link, Purpose};
-use config::{Config, Query};
+pub(crate) use columns::Definition;
+pub(crate) use config::{Config, OwnSplit, Query, TableQuery};
 pub(crate) use inspect::{Selection, SourceInspector, key_ranges};
 use order::{Found, OrderFinder};
+pub(crate) use queries::SourceQueries;
 use snapshot::Snapshot;
 use task::{ColumnFacts, ReadTask};
 
@@ -86,6 +90,15 @@ impl MysqlReader {
                 config.query_count()
             ));
         }
+        Self::of(config, formats, channels, safeguards)
+    }
+
+    pub(crate) fn of(
+        config: Config,
+        formats: Arc<Formats>,
+        channels: usize,
+        safeguards: &Safeguards,
+    ) -> Self {
         let collations = config.connections.iter().map(|_| OnceCell::new()).collect();
         let shared = Arc::new(Shared { config, collations, snapshot: Snapshot::default() });
         Self {
@@ -143,8 +156,15 @@ impl MysqlReader {
                 tasks.push(verbatim((index, query)));
                 continue;
             };
-            let parts = match key {
-                Some(key) => split::by_key(&mut link, collations, table, key, ranges)
+            let parts = match (shared.config.own_splits.get(&index), key) {
+                (Some(OwnSplit { key, ranges }), _) => {
+                    split::by_key_without_nulls(&mut link, collations, table, key, *ranges)
+                        .await
+                        .map_err(|error| {
+                            Error::from(error).at(format_args!("splitting {}", table.table))
+                        })?
+                }
+                (None, Some(key)) => split::by_key(&mut link, collations, table, key, ranges)
                     .await
                     .map_err(|error| {
                         Error::from(error).at(format_args!(
@@ -152,7 +172,7 @@ impl MysqlReader {
                             shared.config.path, table.table
                         ))
                     })?,
-                None => vec![table.clone()],
+                (None, None) => vec![table.clone()],
             };
             let found = match shared.config.order_obstacle(&endpoint) {
                 Some(why) => vec![Err(why.to_owned()); parts.len()],
@@ -233,7 +253,7 @@ impl Reader for MysqlReader {
         let shared = Arc::clone(&self.shared);
         let key = self.key_in_use(channels);
         let mut ranges = channels.div_ceil(shared.config.query_count().max(1));
-        let mut slices = Vec::new();
+        let (mut slices, mut earlier_sources) = (Vec::new(), 0);
         for (connection, entry) in shared.config.connections.iter().enumerate() {
             if entry.queries.len() == 1 {
                 ranges = ranges.saturating_mul(shared.config.split_factor);
@@ -246,10 +266,16 @@ impl Reader for MysqlReader {
                 let mut slice = ReadTask { connection, alternative, query, order: None, columns }
                     .into_slice(order)?;
                 slice.mark = shared.endpoint(connection, alternative)?.mark();
+                slice.source = earlier_sources + index;
                 slices.push(slice);
             }
+            earlier_sources += entry.queries.len();
         }
         Ok(slices)
+    }
+
+    async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>> {
+        estimate::rows(&self.shared, slices).await
     }
 
     async fn take_snapshot(&mut self, slices: &[&Slice], channels: usize) -> Result<()> {

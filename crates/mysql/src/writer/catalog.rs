@@ -6,9 +6,9 @@ use std::collections::{HashMap, HashSet};
 use mysql_async::Row;
 
 use super::column::TargetColumn;
-use super::grants::Grants;
 use super::table::{Table, Triggers};
 use crate::error::{DbError, DbResult};
+use crate::grants::Grants;
 use crate::indexes;
 use crate::link::Link;
 use crate::sql::{identifier, utf8_literal};
@@ -23,9 +23,8 @@ pub struct Catalog {
 impl Catalog {
     /// `in_bulk` suits many tables that nothing changes meanwhile.
     pub async fn open(link: &mut Link, in_bulk: bool) -> Self {
-        let grants = Grants::new(link.rows("SHOW GRANTS").await.unwrap_or_default());
         Self {
-            grants,
+            grants: Grants::fetch(link).await,
             columns_by_definition: HashMap::new(),
             tables_with_triggers: in_bulk.then(HashMap::new),
         }

@@ -8,6 +8,7 @@ use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Severity};
 
 use super::column::Kind;
+use super::config::Form;
 use super::connection::Connection;
 use super::hook::Hook;
 use super::table::{Placement, Table, check_width};
@@ -25,7 +26,7 @@ pub enum Finding {
 }
 
 impl MysqlWriter {
-    /// `may_be_created` excuses a missing table, as a preSql is still to run.
+    /// `may_be_created` excuses a missing table, as a preSql or `--create-table` is still to run.
     pub(super) async fn check_tables(
         &mut self,
         scrutiny: Scrutiny,
@@ -61,14 +62,20 @@ impl MysqlWriter {
                         if position == 0 && self.columns.is_none() {
                             self.columns = Some(table.visible_columns());
                         }
-                        let placement = self.check_table(&mut connection, &table, &place, problems);
+                        let placement =
+                            self.check_table(&mut connection, position, &table, &place, problems);
                         if let Some(placement) = placement.await {
                             self.findings
                                 .insert(position, Finding::Writable(placement, clock.clone()));
                         }
                     }
                     Err(error) if may_be_created && error.code() == Some(NO_SUCH_TABLE) => {
-                        problems.advise(place, "does not exist yet, so preSql must create it; its columns are checked then");
+                        let maker = if shared.safeguards.create_table {
+                            "--create-table will"
+                        } else {
+                            "preSql must"
+                        };
+                        problems.advise(place, format_args!("does not exist yet, so {maker} create it; its columns are checked then"));
                         self.findings.insert(position, Finding::ToBeCreated);
                     }
                     Err(error) => problems.error(place, error),
@@ -141,6 +148,7 @@ impl MysqlWriter {
     async fn check_table(
         &self,
         connection: &mut Connection,
+        position: usize,
         table: &Table,
         place: &str,
         problems: &Diagnostics,
@@ -149,12 +157,13 @@ impl MysqlWriter {
         if let Some(refusal) = super::cannot_resume(&self.shared, table) {
             problems.error(place, refusal);
         }
-        let names = self.columns.clone().unwrap_or_else(|| table.visible_columns());
-        let placement = table.place(&names, config.columns.is_none());
+        let Form { columns, mode } = self.form(position);
+        let names = columns.unwrap_or_else(|| table.visible_columns());
+        let placement = table.place(&names, config.writes_star());
         let placement =
             placement.inspect_err(|cause| problems.error(config.key("column"), cause)).ok()?;
         let (head, tail) = insert::frame(
-            &config.mode,
+            &mode,
             &table.name,
             placement.iter().flatten().map(|column| &column.name),
         );

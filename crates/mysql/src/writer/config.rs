@@ -32,11 +32,21 @@ pub struct Config {
     /// Unquoted; `None` is `*`.
     pub columns: Option<Vec<String>>,
     pub mode: WriteMode,
+    /// For a job with a table for each source: each one's own, in place of `columns` and `mode`.
+    pub own_forms: Vec<Form>,
     pub pre_sql: Vec<String>,
     pub post_sql: Vec<String>,
     pub session: Vec<String>,
     pub batch_limits: BatchLimits,
     pub empty_as_null: bool,
+}
+
+/// How one table is written.
+#[derive(Clone)]
+pub struct Form {
+    /// `None` is the table's own visible columns.
+    pub columns: Option<Vec<String>>,
+    pub mode: WriteMode,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +59,24 @@ pub enum WriteMode {
 }
 
 impl Config {
+    /// For a job that has no file.
+    pub fn of_tables(endpoint: Endpoint, tables: Vec<(String, Form)>) -> Self {
+        let (names, own_forms): (Vec<_>, _) = tables.into_iter().unzip();
+        Self {
+            path: "target".to_owned(),
+            endpoints: vec![endpoint],
+            tables: names.into_iter().map(|name| (0, name)).collect(),
+            columns: None,
+            mode: WriteMode::Insert,
+            own_forms,
+            pre_sql: Vec::new(),
+            post_sql: Vec::new(),
+            session: Vec::new(),
+            batch_limits: BatchLimits::default(),
+            empty_as_null: false,
+        }
+    }
+
     pub fn read(parameter: &Node<'_>) -> Self {
         parameter.expect_keys(&KEYS);
         let login = Login::read(parameter, "DATAX_WRITER_PASSWORD");
@@ -81,6 +109,7 @@ impl Config {
             mode: mode
                 .accept(WriteMode::parse(mode.trimmed().unwrap_or("insert")))
                 .unwrap_or(WriteMode::Insert),
+            own_forms: Vec::new(),
             pre_sql: statements(&parameter.key("preSql")),
             post_sql: statements(&parameter.key("postSql")),
             session: statements(&parameter.key("session")),
@@ -91,6 +120,10 @@ impl Config {
 
     pub fn has_one_table(&self) -> bool {
         self.tables.len() == 1
+    }
+
+    pub fn writes_star(&self) -> bool {
+        self.columns.is_none() && self.own_forms.is_empty()
     }
 
     pub fn endpoint(&self, index: usize) -> datax_engine::Result<&Endpoint> {

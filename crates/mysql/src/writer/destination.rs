@@ -52,7 +52,7 @@ impl Destination {
         let table = shared.describe(connection, task.endpoint, &task.table).await?;
         let names = task.columns.clone().unwrap_or_else(|| table.visible_columns());
         let placement = table
-            .place(&names, shared.config.columns.is_none())
+            .place(&names, shared.config.writes_star())
             .map_err(|cause| column_error(shared, &cause))?;
         Ok(Self {
             task,
@@ -176,6 +176,7 @@ impl Destination {
                 "Write path: prepared INSERT, one row at a time, because the target is not known to roll back.",
             ),
             Some(reason) => {
+                shared.notices.note_obstacle(reason);
                 say_once(shared, &format!("Write path: prepared INSERT, because {reason}."))
             }
             None => say_once(shared, "Write path: LOAD DATA LOCAL."),

@@ -8,7 +8,6 @@ mod config;
 mod connection;
 mod convert;
 mod destination;
-mod grants;
 mod hook;
 mod insert;
 mod inspect;
@@ -43,12 +42,12 @@ use crate::error::NO_SUCH_TABLE;
 use crate::link::Purpose;
 use check::Finding;
 pub(crate) use column::{Kind, TargetColumn};
-use config::{Config, WriteMode};
+pub(crate) use config::{Config, Form, WriteMode};
 use connection::Connection;
 use destination::Destination;
 use hook::Hook;
 pub(crate) use inspect::{Target, TargetInspector};
-use ledger::MysqlLedger;
+pub(crate) use ledger::{Claim, MysqlLedger};
 use origin::Origin;
 use shared::Shared;
 use table::Table;
@@ -86,7 +85,15 @@ impl MysqlWriter {
         channels: usize,
         safeguards: &Safeguards,
     ) -> Self {
-        let config = Arc::new(Config::read(parameter));
+        Self::of(Arc::new(Config::read(parameter)), formats, channels, safeguards)
+    }
+
+    pub(crate) fn of(
+        config: Arc<Config>,
+        formats: Arc<Formats>,
+        channels: usize,
+        safeguards: &Safeguards,
+    ) -> Self {
         Self {
             columns: config.columns.clone(),
             shared: Arc::new(Shared::new(config, formats, safeguards, channels)),
@@ -96,6 +103,16 @@ impl MysqlWriter {
             origins: Vec::new(),
             has_stale_ledger: false,
         }
+    }
+
+    pub(crate) fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.shared.config)
+    }
+
+    fn form(&self, position: usize) -> Form {
+        let config = &self.shared.config;
+        let common = || Form { columns: self.columns.clone(), mode: config.mode.clone() };
+        config.own_forms.get(position).cloned().unwrap_or_else(common)
     }
 
     async fn run_job_hook(&self, hook: Hook) -> Result<()> {
@@ -110,16 +127,6 @@ impl MysqlWriter {
     /// The ledger that this job would keep under `--resume`.
     fn unkept_ledger(&self) -> MysqlLedger {
         MysqlLedger::new(&self.shared.config, &self.shared.safeguards, self.channels)
-    }
-
-    /// A later `--resume` must not add the rest of an old run to what this one writes.
-    async fn abandon_stale_ledger(&self) -> Result<()> {
-        let ledger = self.unkept_ledger();
-        ledger.take_over().await?;
-        if let Ok(Some(run)) = ledger.read().await {
-            run.warn_of_abandonment();
-        }
-        ledger.erase().await
     }
 
     async fn fetch_origins(&self) -> Result<Vec<Origin>> {
@@ -168,7 +175,9 @@ impl Writer for MysqlWriter {
     }
 
     async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics) {
-        self.check_tables(scrutiny, !self.shared.config.pre_sql.is_empty(), problems).await;
+        let may_be_created =
+            self.shared.safeguards.create_table || !self.shared.config.pre_sql.is_empty();
+        self.check_tables(scrutiny, may_be_created, problems).await;
     }
 
     fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics) {
@@ -177,7 +186,7 @@ impl Writer for MysqlWriter {
 
     async fn prepare(&mut self) -> Result<()> {
         if self.has_stale_ledger {
-            self.abandon_stale_ledger().await?;
+            self.unkept_ledger().abandon().await?;
         }
         self.run_job_hook(Hook::PreSql).await?;
         if !self.shared.config.pre_sql.is_empty() {
@@ -191,26 +200,30 @@ impl Writer for MysqlWriter {
         Ok(())
     }
 
-    async fn split(&mut self, tasks: usize) -> Result<Vec<Slice>> {
-        let config = &self.shared.config;
-        if !config.has_one_table() && config.tables.len() != tasks {
+    async fn split(&mut self, readers: &[Slice]) -> Result<Vec<Slice>> {
+        let (config, tasks) = (&self.shared.config, readers.len());
+        let pairs_by_source = !config.own_forms.is_empty();
+        if !pairs_by_source && !config.has_one_table() && config.tables.len() != tasks {
             return Err(Error::fatal(format_args!(
                 "{}: names {} tables, but the reader splits into {tasks} tasks; give one table, or one for each task",
                 config.key("connection"),
                 config.tables.len()
             )));
         }
-        let slice = |(index, (endpoint, table)): (usize, &(usize, String))| {
+        let slice = |(task, reader): (usize, &Slice)| {
+            let index = if pairs_by_source { reader.source } else { task } % config.tables.len();
+            let ((endpoint, table), Form { columns, mode }) =
+                (&config.tables[index], self.form(index));
             let task = WriteTask {
                 endpoint: *endpoint,
                 table: table.clone(),
-                columns: self.columns.clone(),
-                mode: config.mode.clone(),
+                columns,
+                mode,
                 origin: self.origins.get(index).copied(),
             };
             Slice::new(format!("{table} on {}", self.shared.endpoint(*endpoint)?), &task)
         };
-        config.tables.iter().enumerate().cycle().take(tasks).map(slice).collect()
+        readers.iter().enumerate().map(slice).collect()
     }
 
     async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>> {
@@ -230,9 +243,7 @@ impl Writer for MysqlWriter {
             )
             .await?;
             verdicts.push(match Destination::open(shared, &mut connection, task).await {
-                Ok(target) => {
-                    sharing::assess(&mut connection.link, &target.table, &target.placement).await?
-                }
+                Ok(target) => sharing::assess(&mut connection.link, &target).await?,
                 Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
                     Sharing::refused("the table does not exist yet")
                 }
@@ -245,6 +256,10 @@ impl Writer for MysqlWriter {
 
     fn session(&self) -> Box<dyn WriterSession> {
         Box::new(session::Session::new(Arc::clone(&self.shared)))
+    }
+
+    fn advice(&self) -> Option<&'static str> {
+        self.shared.notices.advice()
     }
 
     async fn finish(&mut self) -> Result<()> {

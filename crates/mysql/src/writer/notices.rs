@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tracing::warn;
 
@@ -14,10 +14,21 @@ const MOST_LOOKS: usize = 64;
 /// Duplicates skipped by `insert ignore`; deprecated syntax.
 const HARMLESS: [u16; 3] = [1062, 1287, 1681];
 
+const REMEDIES: [(&str, &str); 4] = [
+    ("local_infile", "turn local_infile on in the target, which allows LOAD DATA"),
+    ("allowLoadLocalInfile", "take allowLoadLocalInfile=false out of the target's URL"),
+    ("TRIGGER privilege", "grant the target's login TRIGGER, which allows LOAD DATA"),
+    (
+        "innodb_autoinc_lock_mode",
+        "start the target with innodb_autoinc_lock_mode=2, which allows LOAD DATA",
+    ),
+];
+
 #[derive(Default)]
 pub struct Notices {
     said: Mutex<HashSet<String>>,
     looks: AtomicUsize,
+    advice: OnceLock<&'static str>,
 }
 
 impl Notices {
@@ -25,13 +36,23 @@ impl Notices {
         self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(topic.to_owned())
     }
 
+    /// Keeps the remedy, if the reason for not using LOAD DATA has one.
+    pub fn note_obstacle(&self, reason: &str) {
+        if let Some((_, remedy)) = REMEDIES.iter().find(|(cause, _)| reason.contains(cause)) {
+            self.advice.get_or_init(|| remedy);
+        }
+    }
+
+    pub fn advice(&self) -> Option<&'static str> {
+        self.advice.get().copied()
+    }
+
     /// Logs what the server changed in rows that it accepted, as a lenient sql_mode lets it.
     pub async fn report_server_warnings(&self, link: &mut Link) -> DbResult<()> {
         if self.looks.fetch_add(1, Ordering::Relaxed) >= MOST_LOOKS {
             return Ok(());
         }
-        for (_level, code, message) in link.rows::<(String, u16, Vec<u8>)>("SHOW WARNINGS").await? {
-            let message = String::from_utf8_lossy(&message);
+        for (code, message) in link.warning_list().await? {
             let column =
                 message.split_once("column ").and_then(|(_, rest)| rest.split(" at row").next());
             if !HARMLESS.contains(&code) && self.is_new(&format!("{code} {column:?}")) {

@@ -4,16 +4,19 @@ use datax_engine::plan::Sharing;
 
 use super::Shared;
 use super::config::WriteMode;
-use super::table::{Placement, Table, Triggers};
+use super::destination::Destination;
+use super::table::Triggers;
 use crate::error::DbResult;
 use crate::link::Link;
+
+const NOT_INSERT: &str = "writeMode is not plain insert";
 
 /// The reasons that the job alone gives.
 pub fn job_obstacle(shared: &Shared) -> Option<&'static str> {
     let config = &shared.config;
     let has_hooks = !(config.pre_sql.is_empty() && config.post_sql.is_empty());
     if config.mode != WriteMode::Insert {
-        Some("writeMode is not plain insert")
+        Some(NOT_INSERT)
     } else if !config.session.iter().all(|statement| only_sets_options(statement)) {
         Some("the writer's session holds state of its own")
     } else {
@@ -22,8 +25,11 @@ pub fn job_obstacle(shared: &Shared) -> Option<&'static str> {
     }
 }
 
-pub async fn assess(link: &mut Link, table: &Table, placement: &Placement) -> DbResult<Sharing> {
-    let obstacle = if !table.is_innodb() {
+pub async fn assess(link: &mut Link, destination: &Destination) -> DbResult<Sharing> {
+    let Destination { task, table, placement, .. } = destination;
+    let obstacle = if task.mode != WriteMode::Insert {
+        NOT_INSERT
+    } else if !table.is_innodb() {
         "the target is not an InnoDB table"
     } else if table.triggers != Triggers::None {
         "the table has triggers, or the login lacks the TRIGGER privilege to rule them out"

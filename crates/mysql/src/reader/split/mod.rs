@@ -77,6 +77,19 @@ pub async fn by_key(
     Ok(conditions(&key.sql, &bounds).into_iter().map(part).collect())
 }
 
+/// For a NOT NULL key, which needs no NULL task.
+pub async fn by_key_without_nulls(
+    link: &mut Link,
+    collations: &Collations,
+    query: &TableQuery,
+    key: &str,
+    wanted: usize,
+) -> DbResult<Vec<TableQuery>> {
+    let mut parts = by_key(link, collations, query, key, wanted).await?;
+    parts.truncate(parts.len().saturating_sub(1).max(1));
+    Ok(parts)
+}
+
 struct Key<'a> {
     query: &'a TableQuery,
     sql: String,

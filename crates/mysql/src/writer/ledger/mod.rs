@@ -10,7 +10,7 @@ mod record;
 mod seat;
 mod targets;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -25,7 +25,7 @@ use crate::error::{DbError, DbResult};
 use crate::link::Link;
 use crate::sql::identifier;
 use book::{Book, RUN, TABLE, to_json};
-use claim::Claim;
+pub use claim::Claim;
 pub use commits::overtaken;
 
 const MANY_CHANNELS: usize = 999;
@@ -72,6 +72,20 @@ impl MysqlLedger {
     pub async fn has_run(&self, link: &mut Link) -> bool {
         let Some(book) = self.books.first() else { return false };
         book.has_run(link).await.unwrap_or(false)
+    }
+
+    /// A later `--resume` must not add the rest of an old run to what this one writes.
+    pub async fn abandon(&self) -> Result<()> {
+        self.take_over().await?;
+        if let Ok(Some(run)) = self.read().await {
+            run.warn_of_abandonment();
+        }
+        self.erase().await
+    }
+
+    /// The tables that a run's tasks write.
+    pub fn tables_of(run: &RecordedRun) -> Result<HashSet<String>> {
+        run.tasks.iter().map(|task| Ok(task.writer.config::<WriteTask>()?.table)).collect()
     }
 
     fn tenure(&self) -> MutexGuard<'_, Tenure> {

@@ -18,6 +18,7 @@ struct Traces {
     origin: Option<Origin>,
     tasks: Vec<i64>,
     written: u64,
+    only_inserts: bool,
 }
 
 impl MysqlLedger {
@@ -29,11 +30,12 @@ impl MysqlLedger {
         let may_be_in_post_sql = has_post_sql && run.standings.iter().all(|task| task.is_complete);
         let mut by_endpoint: BTreeMap<_, BTreeMap<_, Traces>> = BTreeMap::new();
         for (task, standing) in run.tasks.iter().zip(&run.standings) {
-            let WriteTask { endpoint, table, origin, .. } = task.writer.config()?;
+            let WriteTask { endpoint, table, origin, mode, .. } = task.writer.config()?;
             let traces = by_endpoint.entry(endpoint).or_default().entry(table).or_default();
             traces.origin = origin.filter(|_| !may_be_in_post_sql);
+            traces.only_inserts = mode == WriteMode::Insert;
             traces.tasks.push(task.id as i64);
-            traces.written += standing.tallies.read.saturating_sub(standing.tallies.dirty);
+            traces.written += standing.tallies.written();
         }
         for (endpoint, tables) in by_endpoint {
             let server = self.config.endpoint(endpoint)?;
@@ -62,11 +64,7 @@ impl MysqlLedger {
     ) -> DbResult<Option<String>> {
         let table = catalog.describe(link, name).await?;
         // In the other modes, many records can make one row.
-        let least = if self.config.mode == WriteMode::Insert {
-            traces.written
-        } else {
-            traces.written.min(1)
-        };
+        let least = if traces.only_inserts { traces.written } else { traces.written.min(1) };
         let rows = count_up_to(link, &table, least).await?;
         if rows < least {
             return Ok(Some(format!("emptied: it holds {rows} rows, fewer than the run wrote")));

@@ -1,0 +1,140 @@
+//! `datax-rs copy`: a whole database, with its rows run as one job.
+
+use std::sync::Arc;
+
+use datax_engine::data::Formats;
+use datax_engine::plugin::Scrutiny;
+use datax_engine::{Error, JobContainer, Result, Safeguards, Transformers};
+use datax_job::Settings;
+use datax_mysql::{DatabaseCopy, Request, Verifier};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::recorded::recorded;
+use super::transfer::{Transfer, with_resume_advice};
+use super::{check_container, unless_stopped};
+use crate::args::Args;
+use crate::copy_args::CopyArgs;
+use crate::{job_id, log};
+
+/// A copy's job. It has none if the source has no table.
+struct Job {
+    container: JobContainer,
+    verifier: Option<Verifier>,
+}
+
+pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> bool {
+    log::use_zone(&jiff::tz::TimeZone::UTC);
+    let copying = async |transfer: &mut Transfer<'_>| {
+        let (request, safeguards) = resolve(copy_args, args)?;
+        info!(target: "Engine", "datax-rs {} copies {}.", env!("CARGO_PKG_VERSION"), request.title());
+        transfer.journal.lock().begin_copy(request.title());
+        let _watch = transfer.watch(&request.servers(), &safeguards.brake).await?;
+        let channels = request.channels;
+        let copy = unless_stopped(stop, DatabaseCopy::survey(request, &safeguards)).await?;
+        let outcome = run(&copy, Job::new(&copy, channels, safeguards), transfer).await;
+        transfer.journal.lock().notes = copy.notes();
+        outcome.map(|()| true)
+    };
+    recorded(None, args, stop, copying).await
+}
+
+/// `--dry-run` and `--emit-job`.
+pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
+    let (request, safeguards) = resolve(copy_args, args)?;
+    let channels = request.channels;
+    let copy = DatabaseCopy::survey(request, &safeguards).await?;
+    let job = Job::new(&copy, channels, safeguards);
+    if copy_args.emit_job {
+        job.ok_or_else(|| Error::fatal("--emit-job: no table is chosen, so there is no job"))?;
+        let file = copy.job_file();
+        if file["job"]["content"].get(1).is_some() {
+            warn!(target: "Copy", "The job has an entry for each table; run it with --all-content.");
+        }
+        log::print(format_args!("{file:#}"));
+        return Ok(());
+    }
+    // All but the statements is comments, so that the output is a script.
+    let mut remarks = Vec::new();
+    if let Some(Job { mut container, .. }) = job {
+        remarks.push(super::plan::to_text(&container.plan_without_extra_writers().await?));
+    }
+    if !copy.notes().is_empty() {
+        remarks.push(format!("\nLeft out or changed:\n  {}", copy.notes().join("\n  ")));
+    }
+    remarks.join("\n").lines().for_each(|line| log::print(format!("-- {line}").trim_end()));
+    log::print(format_args!("\n{}", copy.script().trim_end()));
+    Ok(())
+}
+
+fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Request, Safeguards)> {
+    let request = copy_args.request(args.safety.restart)?;
+    let safeguards = args.safety.safeguards(job_id::of_entry(&request.identity(), 0));
+    Ok((request, safeguards))
+}
+
+async fn run(copy: &DatabaseCopy, job: Option<Job>, transfer: &mut Transfer<'_>) -> Result<()> {
+    let stop = transfer.stop;
+    unless_stopped(stop, copy.create_tables()).await?;
+    let Some(Job { mut container, verifier }) = job else {
+        warn!(target: "Copy", "There is no table to copy.");
+        return finish_schema(copy, transfer).await;
+    };
+    let earlier = unless_stopped(stop, container.claim(transfer.args.safety.restart)).await?;
+    copy.admit(earlier.as_ref())?;
+    transfer.open_dirty_file(earlier.is_some())?;
+    unless_stopped(stop, check_container(&mut container, Scrutiny::BeforeRun)).await?;
+    unless_stopped(stop, copy.make_room()).await?;
+    let start = unless_stopped(stop, container.prepare(earlier)).await?;
+    let proof = verifier.map(|verifier| (verifier, start.plan.clone()));
+    let running = async {
+        let moved = transfer.move_rows(&container, start).await.map_err(without_error_limit)?;
+        let proved = match proof {
+            Some((verifier, plan)) => transfer.prove(verifier, &plan).await.map(drop),
+            None => Ok(()),
+        };
+        // A source that is in use fails the proof, and its copy still needs a whole schema.
+        unless_stopped(stop, container.finish(&moved)).await?;
+        finish_schema(copy, transfer).await?;
+        proved?;
+        unless_stopped(stop, copy.advance_watermarks()).await
+    };
+    running.await.map_err(|error| with_resume_advice(error, &container))?;
+    transfer.end_ledgers(container.ledger().into_iter()).await
+}
+
+async fn finish_schema(copy: &DatabaseCopy, transfer: &Transfer<'_>) -> Result<()> {
+    let created = unless_stopped(transfer.stop, copy.finish_schema()).await?;
+    transfer.journal.lock().created = created;
+    Ok(())
+}
+
+/// A copy has no job file whose limit could be raised.
+fn without_error_limit(mut error: Error) -> Error {
+    if error.message.contains("job.setting.errorLimit") {
+        error.message =
+            "the target refused the rows that the log shows as dirty, and a copy leaves none out; \
+             mend those rows or the target's table, or leave the table out with --exclude"
+                .to_owned();
+    }
+    error
+}
+
+impl Job {
+    fn new(copy: &DatabaseCopy, channels: usize, safeguards: Safeguards) -> Option<Self> {
+        let formats = Arc::new(Formats::default());
+        let (reader, writer) = copy.plugins(&formats)?;
+        let verifier =
+            safeguards.verify.then(|| Verifier::new(&reader, &writer, safeguards.retry_window));
+        let (settings, transformers) =
+            (Settings::exact(channels), Transformers::read(&[], formats));
+        let container = JobContainer::new(
+            settings,
+            safeguards,
+            Box::new(reader),
+            transformers,
+            Box::new(writer),
+        );
+        Some(Self { container, verifier })
+    }
+}

@@ -1,0 +1,128 @@
+//! The end of a run in English: what moved, what held it back, and what would help.
+
+use indicatif::HumanCount;
+
+use super::journal::Journal;
+use super::lines::size;
+
+/// A limit that takes this share of the channels' time is what holds a run back.
+const TELLING_SHARE: f64 = 0.3;
+
+pub struct Verdict {
+    /// A key of the report.
+    pub cause: &'static str,
+    pub sentence: String,
+    pub advice: &'static str,
+}
+
+pub fn text(journal: &Journal) -> String {
+    let mut lines = Vec::from_iter(journal.created.clone());
+    lines.extend(moved(journal));
+    lines.extend(journal.verifications.iter().flatten().cloned());
+    if let Some(Verdict { sentence, advice, .. }) = verdict(journal) {
+        lines.extend([sentence, format!("Most likely to help: {advice}.")]);
+    }
+    if !journal.notes.is_empty() {
+        lines.push("\nLeft out or changed:".to_owned());
+        lines.extend(journal.notes.iter().map(|note| format!("  {note}")));
+    }
+    lines.join("\n")
+}
+
+/// `None` if the run never had a plan.
+pub fn moved(journal: &Journal) -> Option<String> {
+    let (totals, targets) = (journal.totals(), journal.targets());
+    let place = match targets.len() {
+        1 => (*targets.keys().next()?).to_owned(),
+        count => format!("{} tables", Some(count).filter(|&count| count > 0)?),
+    };
+    let mut line = format!(
+        "Moved {} ({}) to {place} in {:.1} s, at {} rows/s.",
+        rows(totals.written()),
+        size(totals.read_bytes.saturating_sub(totals.dirty_bytes)),
+        journal.elapsed().as_secs_f64(),
+        HumanCount((journal.own.written() as f64 / journal.elapsed().as_secs_f64()) as u64)
+    );
+    for (count, fate) in [
+        (
+            totals.written().saturating_sub(journal.own.written()),
+            "came from the run that this one continues",
+        ),
+        (totals.dirty, "could not be written, and counted as dirty"),
+        (totals.filtered, "did not pass the transformers"),
+    ] {
+        if count > 0 {
+            line += &format!(" {} {fate}.", rows(count));
+        }
+    }
+    Some(line)
+}
+
+/// `None` unless this process has committed a row.
+pub fn verdict(journal: &Journal) -> Option<Verdict> {
+    let now = journal.elapsed();
+    let attempts = journal.tasks.iter().flat_map(|task| &task.attempts);
+    let busy: f64 =
+        attempts.map(|attempt| (attempt.end.unwrap_or(now) - attempt.start).as_secs_f64()).sum();
+    if journal.own.read + journal.own.filtered == 0 || busy == 0.0 {
+        return None;
+    }
+    let share = |time: std::time::Duration| (time.as_secs_f64() / busy).min(1.0);
+    let (rate, brake) = (share(journal.held_by_rate), share(journal.held_by_brake));
+    // A writer also waits while a limit holds its reader.
+    let source = (share(journal.own.waited_for_reader) - rate - brake).max(0.0);
+    let target = (1.0 - source - rate - brake).max(0.0);
+    let (cause, subject, part, advice) = if brake >= TELLING_SHARE && brake >= rate {
+        (
+            "busyServer",
+            "A busy server",
+            brake,
+            "copy at a quieter time, or raise --max-threads-running",
+        )
+    } else if rate >= TELLING_SHARE {
+        (
+            "rateLimit",
+            "The rate limit",
+            rate,
+            "raise or remove the job's speed.record and speed.byte",
+        )
+    } else if source > target && source >= share(journal.own.waited_for_writer) {
+        ("source", "The source", source, advice_on_source(journal))
+    } else {
+        (
+            "target",
+            "The target",
+            target.max(share(journal.own.waited_for_writer)),
+            advice_on_target(journal),
+        )
+    };
+    let sentence = format!(
+        "{subject} held it back: the channels waited for it {:.0}% of their time.",
+        part * 100.0
+    );
+    Some(Verdict { cause, sentence, advice })
+}
+
+fn advice_on_source(journal: &Journal) -> &'static str {
+    match (journal.is_copy, journal.channels > journal.present_tasks().len(), journal.channels) {
+        (true, _, 1) => "raise --channels",
+        (true, ..) => "run nearer the source, or index the column of --incremental if there is one",
+        (false, true, _) | (false, _, 1) => {
+            "read in parallel, with splitPk or several querySql, and a speed.channel to match"
+        }
+        (false, ..) => "index the columns that the reader filters and splits on",
+    }
+}
+
+fn advice_on_target(journal: &Journal) -> &'static str {
+    match (journal.writers_advice, journal.channels, journal.is_copy) {
+        (Some(advice), ..) => advice,
+        (None, 1, true) => "raise --channels to one or two for each core of the target",
+        (None, 1, false) => "raise speed.channel to one or two for each core of the target",
+        _ => "give the target more cores or a faster disk, and two channels for each core",
+    }
+}
+
+fn rows(count: u64) -> String {
+    format!("{} {}", HumanCount(count), if count == 1 { "row" } else { "rows" })
+}

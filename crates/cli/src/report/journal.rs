@@ -1,0 +1,199 @@
+//! All that is known of one command's run. The bars, the ending, the report and the metrics read it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use datax_engine::data::{DirtyRecord, Tallies};
+use datax_engine::{Error, Event, Hold, Start};
+use jiff::Timestamp;
+
+use super::throughput::Throughput;
+
+const DIRTY_SAMPLES: usize = 100;
+
+#[derive(Clone)]
+pub struct SharedJournal(Arc<Mutex<Journal>>);
+
+pub struct Journal {
+    /// The job file, or the two databases.
+    pub title: String,
+    pub started_at: Timestamp,
+    started: Instant,
+    /// How long rows have been moving, up to the last run that ended.
+    pub transfer: Duration,
+    /// Of every entry of `job.content` so far.
+    pub tasks: Vec<TaskRecord>,
+    /// The present entry, and where its tasks start.
+    entry: (usize, usize),
+    /// What this process has committed, without the rows of a run that it continues.
+    pub own: Tallies,
+    pub throughput: Throughput,
+    pub held_by_rate: Duration,
+    pub held_by_brake: Duration,
+    pub dirty_samples: Vec<serde_json::Value>,
+    pub writers_advice: Option<&'static str>,
+    /// A proof, or the differences, for each entry.
+    pub verifications: Vec<Result<String, String>>,
+    /// What a copy has created, and what it has left out or changed.
+    pub created: Option<String>,
+    pub notes: Vec<String>,
+    pub is_copy: bool,
+    /// Those that the present entry asks for.
+    pub channels: usize,
+    /// `None` while it runs.
+    pub outcome: Option<Result<(), Error>>,
+}
+
+pub struct TaskRecord {
+    pub entry: usize,
+    pub id: usize,
+    pub group: usize,
+    pub reads: String,
+    pub writes: String,
+    pub tallies: Tallies,
+    pub estimate: Option<u64>,
+    pub is_complete: bool,
+    pub attempts: Vec<Attempt>,
+}
+
+/// Times are since the command started.
+pub struct Attempt {
+    pub channel: usize,
+    pub start: Duration,
+    pub end: Option<Duration>,
+}
+
+impl SharedJournal {
+    pub fn new(title: String) -> Self {
+        Self(Arc::new(Mutex::new(Journal {
+            title,
+            started_at: Timestamp::now(),
+            started: Instant::now(),
+            transfer: Duration::ZERO,
+            tasks: Vec::new(),
+            entry: (0, 0),
+            own: Tallies::default(),
+            throughput: Throughput::default(),
+            held_by_rate: Duration::ZERO,
+            held_by_brake: Duration::ZERO,
+            dirty_samples: Vec::new(),
+            writers_advice: None,
+            verifications: Vec::new(),
+            created: None,
+            notes: Vec::new(),
+            is_copy: false,
+            channels: 0,
+            outcome: None,
+        })))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Journal> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Journal {
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn begin_copy(&mut self, title: String) {
+        (self.title, self.is_copy) = (title, true);
+    }
+
+    pub fn begin_entry(&mut self, entry: usize) {
+        self.entry = (entry, self.tasks.len());
+    }
+
+    /// After a rewind, the entry's tasks keep their earlier attempts.
+    pub fn begin_run(&mut self, Start { plan, standings }: &Start) {
+        let (entry, first) = self.entry;
+        self.channels = plan.wanted_channels;
+        let mut earlier = self.tasks.split_off(first).into_iter();
+        for (task, standing) in plan.tasks.iter().zip(standings) {
+            self.tasks.push(TaskRecord {
+                entry,
+                id: task.id,
+                group: 0,
+                reads: task.reader.summary.clone(),
+                writes: task.writer.summary.clone(),
+                tallies: standing.tallies,
+                estimate: None,
+                is_complete: standing.is_complete,
+                attempts: earlier.next().map(|task| task.attempts).unwrap_or_default(),
+            });
+        }
+        for group in &plan.groups {
+            group.tasks.iter().for_each(|&task| self.task(task).group = group.id);
+        }
+    }
+
+    pub fn end_run(&mut self, took: Duration, writers_advice: Option<&'static str>) {
+        let now = self.elapsed();
+        for attempt in self.tasks.iter_mut().flat_map(|task| &mut task.attempts) {
+            attempt.end.get_or_insert(now);
+        }
+        self.transfer += took;
+        self.writers_advice = writers_advice.or(self.writers_advice);
+    }
+
+    pub fn record(&mut self, event: &Event) {
+        let now = self.elapsed();
+        match *event {
+            Event::Estimated { ref rows } => {
+                rows.iter().enumerate().for_each(|(task, rows)| self.task(task).estimate = *rows)
+            }
+            Event::Held { by: Hold::RateLimit, time } => self.held_by_rate += time,
+            Event::Held { by: Hold::Brake, time } => self.held_by_brake += time,
+            Event::TaskStarted { task, channel, .. } => {
+                self.task(task).attempts.push(Attempt { channel, start: now, end: None })
+            }
+            Event::Committed { task, mut own, ref dirty, .. } => {
+                own -= std::mem::replace(&mut self.task(task).tallies, own);
+                self.own += own;
+                self.throughput.add(now, own.written());
+                self.sample(task, dirty);
+            }
+            Event::Refused { task, ref dirty } => self.sample(task, dirty),
+            Event::TaskRequeued { task, own, .. } => self.task(task).tallies = own,
+            Event::TaskFinished { task, .. } => self.task(task).is_complete = true,
+            Event::GroupStarted { .. } | Event::GroupFinished { .. } => {}
+        }
+        if let Event::TaskRequeued { task, .. } | Event::TaskFinished { task, .. } = *event
+            && let Some(attempt) = self.task(task).attempts.last_mut()
+        {
+            attempt.end = Some(now);
+        }
+    }
+
+    pub fn present_tasks(&self) -> &[TaskRecord] {
+        &self.tasks[self.entry.1..]
+    }
+
+    pub fn totals(&self) -> Tallies {
+        let mut totals = Tallies::default();
+        self.tasks.iter().for_each(|task| totals += task.tallies);
+        totals
+    }
+
+    /// The rows written to each target.
+    pub fn targets(&self) -> BTreeMap<&str, u64> {
+        let mut targets = BTreeMap::new();
+        for task in &self.tasks {
+            *targets.entry(task.writes.as_str()).or_default() += task.tallies.written();
+        }
+        targets
+    }
+
+    fn task(&mut self, id: usize) -> &mut TaskRecord {
+        &mut self.tasks[self.entry.1 + id]
+    }
+
+    fn sample(&mut self, task: usize, records: &[DirtyRecord]) {
+        let room = DIRTY_SAMPLES - self.dirty_samples.len();
+        self.dirty_samples.extend(
+            records.iter().take(room).map(|record| super::dirty_file::to_sample(task, record)),
+        );
+    }
+}

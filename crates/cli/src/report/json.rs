@@ -1,0 +1,68 @@
+//! The report as JSON. `docs/watching.md` describes it; only a new version drops or changes a key.
+
+use std::time::Duration;
+
+use datax_engine::ErrorKind;
+use serde_json::{Value, json};
+
+use super::ending;
+use super::journal::{Attempt, Journal, TaskRecord};
+
+const VERSION: u32 = 1;
+
+pub fn status(journal: &Journal) -> &'static str {
+    match &journal.outcome {
+        None => "running",
+        Some(Ok(())) => "succeeded",
+        Some(Err(error)) if error.kind == ErrorKind::Cancelled => "stopped",
+        Some(Err(_)) => "failed",
+    }
+}
+
+pub fn json(journal: &Journal) -> Value {
+    let totals = journal.totals();
+    let bucket = |(start, rows)| json!({"start": start, "seconds": seconds(journal.throughput.width()), "rows": rows});
+    let texts: Vec<_> =
+        journal.verifications.iter().map(|(Ok(text) | Err(text))| text.as_str()).collect();
+    json!({
+        "version": VERSION,
+        "job": journal.title,
+        "status": status(journal),
+        "error": journal.outcome.as_ref().and_then(|outcome| Some(&outcome.as_ref().err()?.message)),
+        "startedAt": journal.started_at.to_string(),
+        "seconds": seconds(journal.elapsed()),
+        "totals": {
+            "read": totals.read,
+            "written": totals.written(),
+            "dirty": totals.dirty,
+            "filtered": totals.filtered,
+            "bytes": totals.read_bytes,
+        },
+        "heldBackBy": ending::verdict(journal).map(|verdict| json!({"cause": verdict.cause, "advice": verdict.advice})),
+        "targets": journal.targets().into_iter().map(|(name, rows)| json!({"name": name, "written": rows})).collect::<Value>(),
+        "throughput": journal.throughput.buckets().map(bucket).collect::<Value>(),
+        "tasks": journal.tasks.iter().map(task).collect::<Value>(),
+        "dirtySamples": journal.dirty_samples,
+        "verification": (!texts.is_empty()).then(|| json!({"passed": journal.verifications.iter().all(Result::is_ok), "text": texts.join("\n")})),
+        "notes": journal.notes,
+    })
+}
+
+fn task(task: &TaskRecord) -> Value {
+    let attempt = |attempt: &Attempt| json!({"channel": attempt.channel, "start": seconds(attempt.start), "end": attempt.end.map(seconds)});
+    json!({
+        "entry": task.entry,
+        "id": task.id,
+        "group": task.group,
+        "read": task.reads,
+        "write": task.writes,
+        "written": task.tallies.written(),
+        "dirty": task.tallies.dirty,
+        "complete": task.is_complete,
+        "attempts": task.attempts.iter().map(attempt).collect::<Value>(),
+    })
+}
+
+fn seconds(time: Duration) -> f64 {
+    time.as_millis() as f64 / 1000.0
+}

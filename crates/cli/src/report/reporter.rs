@@ -1,0 +1,128 @@
+//! The reporter: a thread that takes a run's events to the journal, and to DataX's log lines or
+//! the bars.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+use datax_engine::data::{DirtyRecord, Formats, Side, Tallies};
+use datax_engine::{Event, Result};
+use datax_job::Settings;
+use tracing::{error, info, warn};
+
+use super::bars::{Bars, REDRAW};
+use super::{DirtyFile, SharedJournal, dirty, lines};
+use crate::outputs::Outputs;
+
+pub struct Reporter {
+    pub settings: Settings,
+    pub formats: Arc<Formats>,
+    pub has_transformers: bool,
+    pub has_bars: bool,
+    pub journal: SharedJournal,
+    pub outputs: Outputs,
+    pub dirty_file: Option<Arc<DirtyFile>>,
+}
+
+impl Reporter {
+    /// Reports events until the run drops its sender, and then its last progress. `totals` are
+    /// those that it carries over from an earlier run.
+    pub fn run(self, events: &Receiver<Event>, mut totals: Tallies) -> Result<()> {
+        let (started, carried_over, mut dirty_seen) = (Instant::now(), totals, HashMap::new());
+        let (mut reported_at, mut reported, mut drawn_at) = (started, totals, started);
+        let bars = self.has_bars.then(|| Bars::show(self.journal.lock().present_tasks()));
+        let draw = || bars.iter().for_each(|bars| bars.draw(self.journal.lock().present_tasks()));
+        loop {
+            match events
+                .recv_deadline((reported_at + self.settings.report_interval).min(drawn_at + REDRAW))
+            {
+                Ok(event) => {
+                    self.journal.lock().record(&event);
+                    self.log(&event);
+                    if let Event::Committed { totals: now, .. }
+                    | Event::TaskRequeued { totals: now, .. } = event
+                    {
+                        totals = now;
+                    }
+                    if let Event::Committed { task, dirty, .. } | Event::Refused { task, dirty } =
+                        event
+                    {
+                        self.log_dirty(task, &dirty, &mut dirty_seen)?;
+                    }
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            if drawn_at.elapsed() >= REDRAW {
+                draw();
+                drawn_at = Instant::now();
+            }
+            if reported_at.elapsed() >= self.settings.report_interval {
+                self.log_progress(&totals, &reported, reported_at.elapsed().as_secs_f64());
+                // The run's end tries again, and says so if it fails.
+                let _ = self.outputs.write_metrics(&self.journal.lock());
+                (reported_at, reported) = (Instant::now(), totals);
+            }
+        }
+        draw();
+        self.log_progress(&totals, &carried_over, started.elapsed().as_secs_f64().max(1.0));
+        Ok(())
+    }
+
+    fn log_progress(&self, totals: &Tallies, earlier: &Tallies, seconds: f64) {
+        let journal = self.journal.lock();
+        let tasks = journal.present_tasks();
+        let done =
+            tasks.iter().filter(|task| task.is_complete).count() as f64 / tasks.len().max(1) as f64;
+        drop(journal);
+        if !self.has_bars {
+            let line = lines::progress(totals, earlier, seconds, done, self.has_transformers);
+            info!(target: "StandAloneJobContainerCommunicator", read = totals.read, bytes = totals.read_bytes, dirty = totals.dirty, done, "{line}");
+        }
+    }
+
+    fn log(&self, event: &Event) {
+        match *event {
+            Event::TaskRequeued { group, task, ref error, .. } => {
+                warn!(target: "TaskGroupContainer", group, task, "taskGroup[{group}] taskId[{task}] failed and will start again: {error}");
+            }
+            _ if self.has_bars => {}
+            Event::GroupStarted { group, channels, tasks } => {
+                info!(target: "TaskGroupContainer", group, channels, tasks, "taskGroupId=[{group}] start [{channels}] channels for [{tasks}] tasks.");
+            }
+            Event::TaskStarted { group, channel, task, attempt } => {
+                info!(target: "TaskGroupContainer", group, channel, task, attempt, "taskGroup[{group}] taskId[{task}] attemptCount[{attempt}] is started");
+            }
+            Event::TaskFinished { group, task, took } => {
+                info!(target: "TaskGroupContainer", group, task, seconds = took.as_secs_f64(), "taskGroup[{group}] taskId[{task}] is successed, used[{}]ms", took.as_millis());
+            }
+            Event::GroupFinished { group } => {
+                info!(target: "TaskGroupContainer", group, "taskGroup[{group}] completed it's tasks.");
+            }
+            Event::Estimated { .. }
+            | Event::Held { .. }
+            | Event::Committed { .. }
+            | Event::Refused { .. } => {}
+        }
+    }
+
+    fn log_dirty(
+        &self,
+        task: usize,
+        records: &[DirtyRecord],
+        seen: &mut HashMap<(usize, Side), u64>,
+    ) -> Result<()> {
+        if let Some(file) = &self.dirty_file {
+            file.add(task, records)?;
+        }
+        for record in records {
+            let seen = seen.entry((task, record.side)).or_default();
+            *seen += 1;
+            if self.settings.logged_dirty_records.is_none_or(|most| *seen <= most) {
+                error!(target: "StdoutPluginCollector", task, "脏数据: \n{}", dirty::to_json(record, &self.formats));
+            }
+        }
+        Ok(())
+    }
+}

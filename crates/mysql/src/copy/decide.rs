@@ -1,0 +1,289 @@
+//! How each table is copied, or why the copy is refused. Nothing here touches a server.
+
+use std::collections::HashSet;
+
+use datax_engine::{Error, Result};
+
+use super::pending::Owed;
+use super::request::{IfExists, Request};
+use super::source::{Source, SourceTable};
+use super::target::{Target, TargetTable};
+use super::watermarks;
+use crate::schema::{Item, ItemKind, Notes, Object, ObjectKind, TableDefinition, Translator};
+
+/// Below this, building indexes afterwards saves less than the extra statement costs.
+const LARGE_BYTES: u64 = 4 << 20;
+
+pub struct TableCopy {
+    pub name: String,
+    pub bytes: u64,
+    /// The source's, as the target would have it.
+    pub definition: TableDefinition,
+    pub columns: Vec<String>,
+    pub opening: Opening,
+    pub upserts: bool,
+    /// The column that has the watermark, and the rows that have changed by it.
+    pub tracked: Option<String>,
+    pub filter: Option<String>,
+    pub owed: Option<Owed>,
+    /// The target's triggers that are the source's too, to be dropped until the rows are in.
+    pub lifted: Vec<String>,
+}
+
+pub enum Opening {
+    /// Without the keys that are added after the rows.
+    Create(TableDefinition),
+    Truncate,
+    FoundEmpty,
+    KeepRows,
+}
+
+pub struct Decider<'a> {
+    pub request: &'a Request,
+    pub source: &'a Source,
+    pub target: &'a Target,
+    pub notes: &'a Notes,
+    pub needs_innodb: bool,
+    /// The rows in the target are those of the run that this one continues.
+    pub continues: bool,
+}
+
+impl TableCopy {
+    pub fn starts_empty(&self) -> bool {
+        !matches!(self.opening, Opening::KeepRows)
+    }
+}
+
+impl Decider<'_> {
+    pub fn decide(&self) -> Result<Vec<TableCopy>> {
+        let (refusals, mut seen) = (Notes::default(), HashSet::new());
+        let mut tables = Vec::new();
+        for table in &self.source.tables {
+            let refuse = |cause: &str| refusals.add(&table.name, cause);
+            let name = self.target.fold(&table.name);
+            let mut views =
+                self.target.listing.objects.iter().filter(|object| object.kind == ObjectKind::View);
+            if views.any(|view| self.target.fold(&view.name) == name) {
+                refuse("is a view in the target; drop it there, or leave it out with --exclude");
+            } else if !seen.insert(name) {
+                refuse(
+                    "differs from another table only in case, which the target ignores; leave one out with --exclude",
+                );
+            }
+            tables.push(self.table(table, &refuse));
+        }
+        if let Some(incremental) = &self.request.incremental
+            && tables.iter().all(|table| {
+                table.definition.column(&incremental.column).is_none_or(|column| !is_date(column))
+            })
+        {
+            refusals.add(
+                "--incremental",
+                format!(
+                    "no chosen table has a DATE, DATETIME or TIMESTAMP column {}; check its name",
+                    incremental.column
+                ),
+            );
+        }
+        match &refusals.lines()[..] {
+            [] => Ok(tables),
+            lines => Err(Error::fatal(format_args!(
+                "Nothing was copied to {}.\n{}",
+                self.request.target.endpoint,
+                lines.join("\n")
+            ))),
+        }
+    }
+
+    fn table(&self, source: &SourceTable, refuse: &dyn Fn(&str)) -> TableCopy {
+        let (name, existing) = (&source.name, self.target.tables.get(&source.name));
+        let earlier_debt = self.target.pending.get(name).copied().filter(|_| existing.is_some());
+        let is_ours =
+            existing.is_none() || earlier_debt == Some(Owed::KeysAndTriggers) || self.continues;
+        let unheard = Notes::default();
+        let notes = if is_ours { self.notes } else { &unheard };
+        let definition = Translator { from: &self.source.dialect, to: &self.target.dialect, notes }
+            .table(name, &source.definition);
+        let held = existing.map_or(&definition, |table| &table.definition);
+        if self.needs_innodb && held.engine() != "innodb" {
+            refuse(
+                "is not InnoDB, so its rows cannot commit together with the ledger of --resume; leave out the flag, or the table with --exclude",
+            );
+        }
+        let has_key = held.identifying_key().is_some();
+        let mut table = TableCopy {
+            name: name.clone(),
+            bytes: source.bytes,
+            columns: definition.stored_columns(),
+            opening: Opening::KeepRows,
+            upserts: false,
+            tracked: self.tracked_column(name, &definition, has_key),
+            filter: None,
+            owed: earlier_debt,
+            lifted: Vec::new(),
+            definition,
+        };
+        match existing {
+            None => self.create(&mut table),
+            Some(existing) => {
+                self.fit_columns(&mut table, &existing.definition, refuse);
+                self.meet_rows(&mut table, existing, refuse);
+                self.meet_triggers(&mut table, existing, refuse);
+            }
+        }
+        table
+    }
+
+    fn create(&self, table: &mut TableCopy) {
+        let mut first = table.definition.clone();
+        if table.bytes >= LARGE_BYTES && first.engine() == "innodb" {
+            first.items.retain(|item| !self.can_wait(table, item));
+        }
+        let has_triggers = self.source_triggers(&table.name).next().is_some()
+            && self.request.incremental.is_none();
+        table.owed = (has_triggers || first.items.len() < table.definition.items.len())
+            .then_some(Owed::KeysAndTriggers);
+        table.opening = Opening::Create(first);
+    }
+
+    /// Unique keys stay, so that a collision stops the copy at its row.
+    fn can_wait(&self, table: &TableCopy, item: &Item) -> bool {
+        let foreign_keys = self
+            .source
+            .tables
+            .iter()
+            .flat_map(|other| other.definition.of_kind(ItemKind::ForeignKey));
+        let mut references = foreign_keys
+            .filter_map(Item::reference)
+            .filter(|reference| reference.table == table.name);
+        let first_column = item.columns().and_then(|names| names.into_iter().next());
+        match item.kind {
+            ItemKind::ForeignKey => true,
+            ItemKind::Key => {
+                !table.definition.counts_on(item)
+                    && !references
+                        .any(|reference| reference.columns.first() == first_column.as_ref())
+            }
+            _ => false,
+        }
+    }
+
+    fn fit_columns(&self, table: &mut TableCopy, held: &TableDefinition, refuse: &dyn Fn(&str)) {
+        table.columns.clear();
+        for column in table.definition.of_kind(ItemKind::Column) {
+            let subject = format!("{}.{}", table.name, column.name);
+            match (held.column(&column.name).map(Item::is_generated), column.is_generated()) {
+                (Some(false), _) => table.columns.push(column.name.clone()),
+                (Some(true), true) => {}
+                (Some(true), false) => {
+                    self.notes.add(subject, "not copied, as the target generates it")
+                }
+                (None, true) => self
+                    .notes
+                    .add(subject, "left out, as the table exists without this generated column"),
+                (None, false) => refuse(&format!(
+                    "the target's table lacks the column {}; add it there, or drop the table",
+                    column.name
+                )),
+            }
+        }
+    }
+
+    fn meet_rows(&self, table: &mut TableCopy, existing: &TargetTable, refuse: &dyn Fn(&str)) {
+        let (request, source) = (self.request, self.request.source.endpoint.to_string());
+        let marks = self
+            .target
+            .watermarks
+            .iter()
+            .filter(|mark| mark.table == table.name && request.incremental.is_some());
+        let (own, others): (Vec<_>, Vec<_>) = marks.partition(|mark| mark.source == source);
+        let key = existing.definition.identifying_key();
+        match request.if_exists {
+            _ if self.continues => {}
+            _ if !existing.has_rows => table.opening = Opening::FoundEmpty,
+            IfExists::Truncate => table.opening = Opening::Truncate,
+            IfExists::Append => {}
+            IfExists::Refuse if own.is_empty() && request.incremental.is_some() => {
+                refuse(
+                    "has rows in the target that no --incremental from this URL has written; add --if-exists upsert or truncate",
+                );
+            }
+            IfExists::Refuse if own.is_empty() => {
+                refuse("already has rows in the target; add --if-exists append, upsert or truncate")
+            }
+            _ if key.is_some() => table.upserts = true,
+            _ if !own.is_empty() && others.is_empty() => table.opening = Opening::Truncate,
+            _ => refuse(
+                "has no primary key or NOT NULL unique key in the target, so an upsert would double its rows; add a key, use --if-exists truncate, or leave it out with --exclude",
+            ),
+        }
+        if !table.upserts {
+            return;
+        }
+        for held in key.iter().flatten() {
+            let own = table
+                .definition
+                .column(&held.name)
+                .and_then(|column| table.definition.collation_of(column));
+            if let (Some(from), Some(to)) = (own, existing.definition.collation_of(held))
+                && from != to
+            {
+                self.notes.add(format!("{}.{}", table.name, held.name), format!("is {to} in the target, not {from}, so the upsert merges any keys that only {from} tells apart"));
+            }
+        }
+        if let (Some(column), Some(incremental), [mark]) =
+            (&table.tracked, &request.incremental, &own[..])
+            && mark.column == column.to_lowercase()
+        {
+            table.filter = mark
+                .mark
+                .as_ref()
+                .and_then(|mark| watermarks::condition(column, mark, incremental.overlap));
+        }
+    }
+
+    fn meet_triggers(&self, table: &mut TableCopy, existing: &TargetTable, refuse: &dyn Fn(&str)) {
+        let is_sources =
+            |held: &Object| self.source_triggers(&table.name).any(|own| own.is_like(held));
+        if existing.triggers.is_empty() || self.request.fire_triggers || self.continues {
+        } else if table.starts_empty()
+            && self.request.incremental.is_none()
+            && existing.triggers.iter().all(is_sources)
+        {
+            table.lifted = existing.triggers.iter().map(|trigger| trigger.name.clone()).collect();
+            table.owed.get_or_insert(Owed::Triggers);
+        } else {
+            refuse(
+                "has triggers in the target, which could change or double the copied rows; drop them, or add --fire-triggers",
+            );
+        }
+    }
+
+    fn tracked_column(
+        &self,
+        table: &str,
+        definition: &TableDefinition,
+        has_key: bool,
+    ) -> Option<String> {
+        let wanted = &self.request.incremental.as_ref()?.column;
+        let remark = match definition.column(wanted) {
+            _ if !has_key => "emptied and copied whole each time, for want of a primary key or NOT NULL unique key".to_owned(),
+            Some(column) if is_date(column) => return Some(column.name.clone()),
+            _ => format!("upserted whole each time, for want of a DATE, DATETIME or TIMESTAMP column {wanted}"),
+        };
+        self.notes.add(table, remark);
+        None
+    }
+
+    fn source_triggers(&self, table: &str) -> impl Iterator<Item = &Object> {
+        self.source
+            .objects
+            .iter()
+            .filter(move |found| found.table.as_deref() == Some(table))
+            .map(|found| &found.object)
+    }
+}
+
+fn is_date(column: &Item) -> bool {
+    ["date", "datetime", "timestamp"].contains(&column.type_name().as_str())
+}

@@ -1,0 +1,96 @@
+//! The routines, views, triggers and events that a copy creates after the rows.
+
+use datax_engine::Result;
+
+use super::decide::TableCopy;
+use super::listing::Listing;
+use super::request::Request;
+use super::source::{Source, SourceObject};
+use crate::error::Fault;
+use crate::link::Link;
+use crate::schema::{
+    Dialect, Notes, Object, ObjectKind, Relocation, Translator, create_object, in_dependency_order,
+    prepare_to_define,
+};
+
+pub fn translate(source: &mut Source, to: &Dialect, request: &Request, notes: &Notes) {
+    let relocation = Relocation {
+        from: &request.source.database,
+        to: &request.target.database,
+        known: &source.known,
+    };
+    for SourceObject { object, .. } in &mut source.objects {
+        object.translate(Translator { from: &source.dialect, to, notes }, &relocation);
+    }
+}
+
+/// In an order in which each can be created. A table gets triggers only if it is owed them.
+pub fn choose(
+    objects: Vec<SourceObject>,
+    tables: &[TableCopy],
+    held: &Listing,
+    request: &Request,
+    notes: &Notes,
+) -> Vec<Object> {
+    let mut chosen = Vec::new();
+    for SourceObject { object, table } in objects {
+        let is_owed =
+            |name: String| tables.iter().any(|table| table.name == name && table.owed.is_some());
+        match table.map(is_owed) {
+            None => chosen.push(object),
+            _ if is_held(&object, held) && table_keeps(&object, tables) => {}
+            Some(_) if request.incremental.is_some() => {
+                notes.add(object.label(), "left out, as --incremental creates no triggers")
+            }
+            Some(false) => {
+                notes.add(object.label(), "left out, as the target had its table already")
+            }
+            Some(true) => chosen.push(object),
+        }
+    }
+    let views = in_dependency_order(
+        chosen.extract_if(.., |object| object.kind == ObjectKind::View).collect(),
+    );
+    chosen.extend(views);
+    chosen.sort_by_key(|object| ObjectKind::ALL.iter().position(|kind| *kind == object.kind));
+    chosen
+}
+
+/// Creates those that the target lacks, and gives their kinds.
+pub async fn create_missing(
+    link: &mut Link,
+    objects: &[Object],
+    notes: &Notes,
+) -> Result<Vec<ObjectKind>> {
+    let mut created = Vec::new();
+    if objects.is_empty() {
+        return Ok(created);
+    }
+    let held = Listing::fetch(link, false).await?;
+    let (existing, missing): (Vec<_>, Vec<_>) =
+        objects.iter().partition(|object| is_held(object, &held));
+    for object in existing {
+        match Object::fetch(link, object.kind, &object.name).await {
+            Ok(theirs) if theirs.is_like(object) => {}
+            Err(error) if error.fault() != Fault::Job => return Err(error.into()),
+            _ => notes.add(
+                object.label(),
+                "left as the target has it, which may differ from the source's",
+            ),
+        }
+    }
+    for object in missing {
+        created.extend(create_object(link, object, notes).await?.then_some(object.kind));
+    }
+    link.run("SET NAMES utf8mb4").await?;
+    prepare_to_define(link).await?;
+    Ok(created)
+}
+
+pub fn is_held(object: &Object, held: &Listing) -> bool {
+    held.objects.iter().any(|theirs| theirs.kind == object.kind && theirs.name == object.name)
+}
+
+fn table_keeps(trigger: &Object, tables: &[TableCopy]) -> bool {
+    tables.iter().all(|table| !table.lifted.contains(&trigger.name))
+}

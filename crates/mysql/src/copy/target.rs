@@ -1,0 +1,152 @@
+//! What the target holds before a copy.
+
+use std::collections::HashMap;
+
+use datax_engine::{Error, Result};
+
+use super::listing::Listing;
+use super::pending::{self, Owed};
+use super::pool::Pool;
+use super::request::Request;
+use super::source::Source;
+use super::watermarks::{self, Watermark};
+use crate::error::{DbResult, UNKNOWN_DATABASE};
+use crate::grants::Grants;
+use crate::identity::Identity;
+use crate::link::Link;
+use crate::schema::{Dialect, Notes, Object, ObjectKind, TableDefinition};
+use crate::sql::identifier;
+
+pub struct Target {
+    pub dialect: Dialect,
+    folds_case: bool,
+    /// The database's default; `None` if there is no such database.
+    pub collation: Option<String>,
+    pub listing: Listing,
+    /// By the source's name, those of its tables that the target has too.
+    pub tables: HashMap<String, TargetTable>,
+    pub pending: HashMap<String, Owed>,
+    pub watermarks: Vec<Watermark>,
+}
+
+pub struct TargetTable {
+    pub definition: TableDefinition,
+    pub has_rows: bool,
+    pub triggers: Vec<Object>,
+}
+
+impl Target {
+    /// Needs no database.
+    pub async fn of_server(link: &mut Link) -> DbResult<Self> {
+        Ok(Self {
+            dialect: Dialect::fetch(link).await?,
+            folds_case: link.row("SELECT @@lower_case_table_names > 0").await?,
+            collation: None,
+            listing: Listing::default(),
+            tables: HashMap::new(),
+            pending: HashMap::new(),
+            watermarks: Vec::new(),
+        })
+    }
+
+    /// The form in which the server compares a name.
+    pub fn fold(&self, name: &str) -> String {
+        if self.folds_case { name.to_lowercase() } else { name.to_owned() }
+    }
+
+    /// However the URLs are spelt, a lock taken through one shows through the other.
+    pub async fn refuse_self_copy(
+        &self,
+        source: &mut Link,
+        target: &mut Link,
+        request: &Request,
+    ) -> Result<()> {
+        if self.fold(&request.source.database) != self.fold(&request.target.database) {
+            return Ok(());
+        }
+        let lock = format!("'datax-rs:{:032x}'", fastrand::u128(..));
+        let is_same = match source.row(&format!("SELECT GET_LOCK({lock}, 0)")).await {
+            Ok(Some(true)) => {
+                target.row(&format!("SELECT IS_USED_LOCK({lock}) IS NOT NULL")).await?
+            }
+            _ => {
+                let name = |identity: Option<Identity>| identity.map(|known| known.name);
+                name(Identity::fetch(source).await?) == name(Identity::fetch(target).await?)
+            }
+        };
+        if is_same {
+            return Err(Error::fatal(format_args!(
+                "{} would copy a database onto itself, as both URLs lead to the same database; name another as the target",
+                request.title()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Enters the database on `link`, if it exists.
+    pub async fn survey(
+        &mut self,
+        link: &mut Link,
+        pool: &Pool,
+        source: &Source,
+        request: &Request,
+        notes: &Notes,
+    ) -> Result<()> {
+        let database = &request.target.database;
+        match link.run(&format!("USE {}", identifier(database))).await {
+            Err(error) if error.code() == Some(UNKNOWN_DATABASE) => return Ok(()),
+            outcome => {
+                outcome.map_err(|error| Error::from(error).at(request.target.endpoint.place()))?
+            }
+        }
+        self.collation = Some(link.row("SELECT @@collation_database").await?);
+        self.listing = Listing::fetch(link, false).await?;
+        let has = |name| self.listing.tables.iter().any(|table| table.name == name);
+        if has(pending::TABLE) {
+            self.pending = pending::read(link).await?;
+        }
+        if has(watermarks::TABLE) {
+            self.watermarks = watermarks::read(link).await?;
+        }
+        let names: std::collections::HashSet<_> =
+            self.listing.tables.iter().map(|table| self.fold(&table.name)).collect();
+        let shared = source
+            .tables
+            .iter()
+            .map(|table| &table.name)
+            .filter(|name| names.contains(&self.fold(name)));
+        let reading = pool.each(shared, async |link, name| {
+            let table = self.read_table(link, name).await;
+            Ok((
+                name.clone(),
+                table.map_err(|error| Error::from(error).at(format_args!("table {name}")))?,
+            ))
+        });
+        self.tables = reading.await?.into_iter().collect();
+        if !self.tables.is_empty()
+            && !Grants::fetch(link).await.has_on_database("TRIGGER", database)
+        {
+            notes.add(
+                "triggers",
+                "any that the target's login cannot see fire for the copied rows; grant it TRIGGER",
+            );
+        }
+        Ok(())
+    }
+
+    async fn read_table(&self, link: &mut Link, name: &str) -> DbResult<TargetTable> {
+        let mut triggers = Vec::new();
+        for listed in &self.listing.objects {
+            if listed.table.as_ref().is_some_and(|table| self.fold(table) == self.fold(name)) {
+                triggers.push(Object::fetch(link, ObjectKind::Trigger, &listed.name).await?);
+            }
+        }
+        let table = identifier(name);
+        let has_rows = link.row(&format!("SELECT EXISTS (SELECT 1 FROM {table})")).await?;
+        Ok(TargetTable {
+            definition: TableDefinition::fetch(link, &table).await?,
+            has_rows,
+            triggers,
+        })
+    }
+}

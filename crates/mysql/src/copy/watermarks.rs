@@ -1,0 +1,122 @@
+//! `--incremental`: a table in the target with a row for each source and table.
+//!
+//! A run stages its marks before it reads, and they take effect when it has succeeded. So a run
+//! that `--resume` continues ends with the marks from before its first row.
+
+use std::time::Duration;
+
+use jiff::civil::DateTime;
+
+use crate::error::{DbError, DbResult};
+use crate::link::Link;
+use crate::sql::{identifier, utf8_literal};
+
+pub const TABLE: &str = "_datax_rs_watermarks";
+/// `tests/fixtures` holds a table of each format.
+const FORMAT: u32 = 1;
+const ROWS_A_STATEMENT: usize = 200;
+
+pub struct Watermark {
+    pub source: String,
+    pub table: String,
+    /// In lower case.
+    pub column: String,
+    /// `None` until a run has copied the whole table.
+    pub mark: Option<String>,
+}
+
+pub async fn read(link: &mut Link) -> DbResult<Vec<Watermark>> {
+    let formats: Vec<u32> =
+        link.rows(&format!("SELECT format FROM {TABLE} WHERE format <> {FORMAT} LIMIT 1")).await?;
+    if let Some(format) = formats.first() {
+        return Err(DbError::Other(format!(
+            "{TABLE} is in format {format}, and this release reads format {FORMAT}; use the release that wrote it, or drop that table"
+        )));
+    }
+    let rows =
+        link.rows(&format!("SELECT source, table_name, column_name, mark FROM {TABLE}")).await?;
+    Ok(rows
+        .into_iter()
+        .map(|(source, table, column, mark)| Watermark { source, table, column, mark })
+        .collect())
+}
+
+/// The source's clock. A DATETIME may hold UTC or the server's own time, so it gets the earlier.
+pub async fn clocks(link: &mut Link) -> DbResult<(String, String)> {
+    link.row("SELECT UTC_TIMESTAMP(6), LEAST(UTC_TIMESTAMP(6), CONVERT_TZ(UTC_TIMESTAMP(6), '+00:00', @@global.time_zone))").await
+}
+
+/// The latest value that is not in the future. On a replica that lags, the clock itself would
+/// pass over rows that are still to come.
+pub async fn take(
+    link: &mut Link,
+    table: &str,
+    column: &str,
+    clock: &str,
+) -> DbResult<Option<String>> {
+    let (table, column, clock) = (identifier(table), identifier(column), utf8_literal(clock));
+    link.row(&format!(
+        "SELECT MAX({column}) FROM {table} WHERE {column} <= CAST({clock} AS DATETIME(6))"
+    ))
+    .await
+}
+
+/// The rows to read after `mark`; `None` is all, as when the mark is no real date.
+pub fn condition(column: &str, mark: &str, overlap: Duration) -> Option<String> {
+    let since = mark
+        .parse::<DateTime>()
+        .ok()?
+        .checked_sub(overlap)
+        .ok()
+        .filter(|since| since.year() > 1970)?;
+    let (column, since) = (identifier(column), since.strftime("%F %T%.f"));
+    Some(format!("({column} >= '{since}' or {column} is null or {column} = 0)"))
+}
+
+/// No mark says anything of a table that starts empty.
+pub async fn forget(link: &mut Link, tables: &[&str]) -> DbResult<()> {
+    for tables in tables.chunks(ROWS_A_STATEMENT) {
+        let names: Vec<_> = tables.iter().map(|table| utf8_literal(table)).collect();
+        link.run(&format!("DELETE FROM {TABLE} WHERE table_name IN ({})", names.join(","))).await?;
+    }
+    Ok(())
+}
+
+pub async fn stage(link: &mut Link, job_id: &str, marks: &[Watermark]) -> DbResult<()> {
+    if link.describe(&format!("SELECT 1 FROM {TABLE}")).await.is_err() {
+        link.run(&format!(
+            "CREATE TABLE IF NOT EXISTS {TABLE} (source VARBINARY(500) NOT NULL, table_name VARBINARY(256) NOT NULL, \
+             format INT NOT NULL, column_name VARBINARY(256) NOT NULL, mark VARCHAR(26), next_mark VARCHAR(26), \
+             next_job CHAR(64), PRIMARY KEY (source, table_name)) ENGINE=InnoDB DEFAULT CHARSET=ascii \
+             COMMENT 'datax-rs copy --incremental: how far each table has been copied'"
+        ))
+        .await?;
+    }
+    let row = |Watermark { source, table, column, mark }: &Watermark| {
+        let [source, table, column] = [source, table, column].map(|text| utf8_literal(text));
+        let mark = mark.as_deref().map_or("NULL".to_owned(), utf8_literal);
+        format!("({source}, {table}, {FORMAT}, {column}, {mark}, '{job_id}')")
+    };
+    for marks in marks.chunks(ROWS_A_STATEMENT) {
+        link.run(&format!(
+            "INSERT INTO {TABLE} (source, table_name, format, column_name, next_mark, next_job) VALUES {} \
+             ON DUPLICATE KEY UPDATE mark = IF(column_name = VALUES(column_name), mark, NULL), \
+             column_name = VALUES(column_name), next_mark = VALUES(next_mark), next_job = VALUES(next_job)",
+            marks.iter().map(row).collect::<Vec<_>>().join(",")
+        ))
+        .await?;
+    }
+    Ok(())
+}
+
+pub async fn advance(link: &mut Link, job_id: &str, tables: &[&str]) -> DbResult<()> {
+    for tables in tables.chunks(ROWS_A_STATEMENT) {
+        let names: Vec<_> = tables.iter().map(|table| utf8_literal(table)).collect();
+        link.run(&format!(
+            "UPDATE {TABLE} SET mark = next_mark, next_mark = NULL, next_job = NULL WHERE next_job = '{job_id}' AND table_name IN ({})",
+            names.join(",")
+        ))
+        .await?;
+    }
+    Ok(())
+}

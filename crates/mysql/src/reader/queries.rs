@@ -1,0 +1,47 @@
+//! A reader's queries and servers, for the work that goes on beside a job.
+
+use std::sync::Arc;
+
+use datax_engine::{Error, Result};
+
+use super::config::Query;
+use super::{MysqlReader, Shared, failover};
+use crate::endpoint::Endpoint;
+use crate::link::Link;
+
+pub struct SourceQueries(Arc<Shared>);
+
+impl MysqlReader {
+    pub(crate) fn queries(&self) -> SourceQueries {
+        SourceQueries(Arc::clone(&self.shared))
+    }
+}
+
+impl SourceQueries {
+    pub fn count(&self) -> usize {
+        self.0.config.query_count()
+    }
+
+    /// The query at `position`, and a link on which it can run.
+    pub async fn open(&self, position: usize) -> Result<(&Query, Link)> {
+        let config = &self.0.config;
+        let connections = config.connections.iter().enumerate();
+        let mut all = connections
+            .flat_map(|(index, entry)| entry.queries.iter().map(move |query| (index, query)));
+        let (connection, query) =
+            all.nth(position).ok_or_else(|| Error::fatal("the reader has no query"))?;
+        let (alternative, link) = failover::choose(config, &config.connections[connection]).await?;
+        Ok((query, self.0.set_up(link, connection, alternative).await?))
+    }
+
+    /// For each connection, the server that serves it.
+    pub async fn servers(&self) -> Result<Vec<Endpoint>> {
+        let (config, mut servers) = (&self.0.config, Vec::new());
+        for connection in &config.connections {
+            let (alternative, link) = failover::choose(config, connection).await?;
+            link.close().await;
+            servers.extend(connection.alternatives.get(alternative).cloned());
+        }
+        Ok(servers)
+    }
+}

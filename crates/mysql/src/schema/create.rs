@@ -1,0 +1,138 @@
+//! Creates tables and other objects, without the parts that the target will not take.
+
+use super::{Notes, Object, TableDefinition};
+use crate::error::{DbError, DbResult, Fault};
+use crate::link::Link;
+use crate::sql::{identifier, utf8_literal};
+
+const TABLE_EXISTS: u16 = 1050;
+const NO_SUCH_DEFINER: u16 = 1449;
+/// Naming another account, or a missing one, needs a privilege.
+const MAY_NOT_NAME_DEFINER: [u16; 3] = [1227, NO_SUCH_DEFINER, 4006];
+/// Concerns only GRANT, and went in MySQL 8.
+const IDLE_MODE: &str = "NO_AUTO_CREATE_USER";
+
+/// `table` is quoted, and `subject` is its name in the notes.
+pub async fn create_table(
+    link: &mut Link,
+    table: &str,
+    subject: &str,
+    definition: &TableDefinition,
+    notes: &Notes,
+) -> DbResult<()> {
+    match link.run_ddl(&definition.statement(table)).await {
+        Err(error) if is_refusal(&error) && error.code() != Some(TABLE_EXISTS) => {}
+        outcome => return notes.add_warnings(outcome.map(|()| link)?, subject).await,
+    }
+    let mut bare = definition.clone();
+    let parts = bare.strip();
+    link.run_ddl(&bare.statement(table)).await?;
+    notes.add_warnings(link, subject).await?;
+    add_each(link, table, subject, &parts, notes).await
+}
+
+/// `parts` holds each one's name, and its clause of ALTER TABLE.
+pub async fn add_parts(
+    link: &mut Link,
+    table: &str,
+    subject: &str,
+    parts: &[(String, String)],
+    notes: &Notes,
+) -> DbResult<()> {
+    let clauses: Vec<_> = parts.iter().map(|(_, clause)| clause.as_str()).collect();
+    match link.run_ddl(&format!("ALTER TABLE {table} {}", clauses.join(", "))).await {
+        Err(error) if is_refusal(&error) => add_each(link, table, subject, parts, notes).await,
+        outcome => notes.add_warnings(outcome.map(|()| link)?, subject).await,
+    }
+}
+
+async fn add_each(
+    link: &mut Link,
+    table: &str,
+    subject: &str,
+    parts: &[(String, String)],
+    notes: &Notes,
+) -> DbResult<()> {
+    for (name, clause) in parts {
+        let subject = format!("{subject} ({name})");
+        match link.run_ddl(&format!("ALTER TABLE {table} {clause}")).await {
+            Err(error) if is_refusal(&error) => {
+                notes.add(subject, format!("left out, as the target refuses it: {error}"))
+            }
+            outcome => notes.add_warnings(outcome.map(|()| &mut *link)?, &subject).await?,
+        }
+    }
+    Ok(())
+}
+
+/// Says whether the target took it. Leaves the session under the object's own settings.
+pub async fn create_object(link: &mut Link, object: &Object, notes: &Notes) -> DbResult<bool> {
+    match define(link, object, notes).await {
+        Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
+            notes.add(object.label(), format!("left out, as the target refuses it: {error}"));
+            Ok(false)
+        }
+        outcome => outcome.map(|()| true),
+    }
+}
+
+async fn define(link: &mut Link, object: &Object, notes: &Notes) -> DbResult<()> {
+    let (label, definer) = (object.label(), object.definer().unwrap_or_default());
+    adopt_settings(link, object, notes).await?;
+    let cause = match link.run_ddl(&object.statement()).await {
+        Err(error) if error.code().is_some_and(|code| MAY_NOT_NAME_DEFINER.contains(&code)) => {
+            format!("the target lacks {definer}, or the login may not name it")
+        }
+        Err(error) => return Err(error),
+        Ok(()) => {
+            let warnings = link.warning_list().await?;
+            if warnings.iter().all(|(code, _)| *code != NO_SUCH_DEFINER) {
+                notes.add_all(&label, warnings);
+                return Ok(());
+            }
+            // It would fail each time that it is used.
+            link.run_ddl(&format!(
+                "DROP {} IF EXISTS {}",
+                object.kind.keyword(),
+                identifier(&object.name)
+            ))
+            .await?;
+            format!("the target lacks {definer}")
+        }
+    };
+    link.run_ddl(&object.statement_without_definer()).await?;
+    notes.add(&label, format!("the definer is the copy's login, as {cause}"));
+    notes.add_warnings(link, &label).await
+}
+
+async fn adopt_settings(link: &mut Link, object: &Object, notes: &Notes) -> DbResult<()> {
+    let set_modes = |modes: &str| format!("SET sql_mode = {}", utf8_literal(modes));
+    if link.run(&set_modes(&object.sql_mode)).await.is_err() {
+        let mut known = Vec::new();
+        for mode in object.sql_mode.split(',') {
+            match link.run(&set_modes(mode)).await {
+                Ok(()) => known.push(mode),
+                Err(error) if error.fault() != Fault::Job => return Err(error),
+                Err(_) if mode == IDLE_MODE => {}
+                Err(_) => notes.add(
+                    object.label(),
+                    format!("runs without sql_mode {mode}, which the target lacks"),
+                ),
+            }
+        }
+        link.run(&set_modes(&known.join(","))).await?;
+    }
+    let zone = utf8_literal(object.time_zone.as_deref().unwrap_or("+00:00"));
+    link.run(&format!(
+        "SET collation_connection = {}, time_zone = {zone}",
+        utf8_literal(&object.collation)
+    ))
+    .await
+}
+
+/// The target objects to the definition itself, and is not short of a privilege or of room.
+fn is_refusal(error: &DbError) -> bool {
+    matches!(error.fault(), Fault::Job | Fault::Row)
+        && !error.is_denial()
+        && !matches!(error.code(), None | Some(3 | 1021 | 1030 | 1037 | 1041 | 1114 | 1878))
+}

@@ -1,0 +1,48 @@
+//! Definitions as one server prints them, made fit for another.
+
+mod collation;
+mod create;
+mod dialect;
+mod maker;
+mod notes;
+mod object;
+mod result_table;
+mod table;
+mod tokens;
+mod translate;
+
+pub use create::{add_parts, create_object, create_table};
+pub use dialect::Dialect;
+pub use maker::TableMaker;
+pub use notes::Notes;
+pub use object::{Object, ObjectKind, Relocation, in_dependency_order};
+pub use table::{Item, ItemKind, TableDefinition};
+pub use translate::Translator;
+
+use crate::error::{DbResult, Fault};
+use crate::link::Link;
+
+/// Under these, every server prints and reads a definition in one way.
+pub const PLAIN_SYNTAX: &str = "SET sql_mode = '', sql_quote_show_create = 1, time_zone = '+00:00' \
+     /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
+/// Takes whatever values a source can hold, and cuts none to fit.
+pub const EXACT_MODE: &str =
+    "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION";
+
+/// Sets a session up to create tables just as they are written.
+pub async fn prepare_to_define(link: &mut Link) -> DbResult<()> {
+    link.run(&format!("{PLAIN_SYNTAX}, sql_mode = '{EXACT_MODE}', foreign_key_checks = 0")).await?;
+    // Not every server has these, or lets every login set them.
+    for setting in [
+        "explicit_defaults_for_timestamp = ON",
+        "restrict_fk_on_non_standard_key = OFF",
+        "sql_generate_invisible_primary_key = OFF",
+    ] {
+        if let Err(error) = link.run(&format!("SET {setting}")).await
+            && error.fault() != Fault::Job
+        {
+            return Err(error);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,246 @@
+//! Views, routines, triggers and events, read from the source and rewritten for the target.
+
+use std::collections::HashSet;
+
+use mysql_async::Row;
+
+use super::tokens::{ANY, Kind, Sql, Token};
+use super::translate::Translator;
+use crate::error::{DbError, DbResult};
+use crate::link::{Link, field};
+use crate::sql::identifier;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ObjectKind {
+    Function,
+    Procedure,
+    View,
+    Trigger,
+    Event,
+}
+
+#[derive(Clone)]
+pub struct Object {
+    pub kind: ObjectKind,
+    pub name: String,
+    /// The settings that it was created under, and runs under.
+    pub sql_mode: String,
+    pub collation: String,
+    pub time_zone: Option<String>,
+    sql: Sql,
+}
+
+/// The move from one database to another.
+pub struct Relocation<'a> {
+    pub from: &'a str,
+    pub to: &'a str,
+    /// The source's tables, views and routines, in lower case.
+    pub known: &'a HashSet<String>,
+}
+
+impl ObjectKind {
+    /// Each may need those before it.
+    pub const ALL: [Self; 5] =
+        [Self::Function, Self::Procedure, Self::View, Self::Trigger, Self::Event];
+
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Function => "function",
+            Self::Procedure => "procedure",
+            Self::View => "view",
+            Self::Trigger => "trigger",
+            Self::Event => "event",
+        }
+    }
+
+    pub fn label(self, name: &str) -> String {
+        format!("{} {name}", self.keyword())
+    }
+}
+
+impl Object {
+    /// From the link's current database.
+    pub async fn fetch(link: &mut Link, kind: ObjectKind, name: &str) -> DbResult<Self> {
+        let row: Row =
+            link.row(&format!("SHOW CREATE {} {}", kind.keyword(), identifier(name))).await?;
+        let heading = match kind {
+            ObjectKind::Function => "Create Function",
+            ObjectKind::Procedure => "Create Procedure",
+            ObjectKind::View => "Create View",
+            ObjectKind::Trigger => "SQL Original Statement",
+            ObjectKind::Event => "Create Event",
+        };
+        let hidden =
+            || DbError::Other("the login may not read its text; grant it SELECT on *.*".to_owned());
+        let text = field(&row, heading).filter(|text| !text.is_empty()).ok_or_else(hidden)?;
+        let sql_mode = field(&row, "sql_mode").unwrap_or_default();
+        Ok(Self {
+            kind,
+            name: name.to_owned(),
+            sql: Sql::parse_with(text.as_bytes(), !sql_mode.contains("NO_BACKSLASH_ESCAPES")),
+            sql_mode,
+            collation: field(&row, "collation_connection").unwrap_or_default(),
+            time_zone: field(&row, "time_zone"),
+        })
+    }
+
+    pub fn label(&self) -> String {
+        self.kind.label(&self.name)
+    }
+
+    pub fn translate(&mut self, translator: Translator<'_>, relocation: &Relocation<'_>) {
+        let (label, notes) = (self.label(), translator.notes);
+        translator.named_collations(&mut self.sql, &label);
+        self.collation = translator.collation(&self.collation, &label);
+        if self.kind == ObjectKind::Trigger {
+            self.unqualify_heading();
+        }
+        if self.relocate(relocation) && self.kind != ObjectKind::View {
+            notes.add(
+                &label,
+                format!("names {}, where the source's names {}", relocation.to, relocation.from),
+            );
+        }
+        let is_view = self.kind == ObjectKind::View;
+        let mentions = |token: &Token| {
+            token.kind == Kind::Text && token.text.contains(&format!("{}.", relocation.from))
+        };
+        if !is_view && relocation.from != relocation.to && self.sql.0.iter().any(mentions) {
+            notes.add(
+                &label,
+                format!("a string in it names {}, and is not changed", relocation.from),
+            );
+        }
+        if self.kind == ObjectKind::Event {
+            let body = self.sql.find(&["DO"]).map_or(0, |found| found.start);
+            if let Some(found) = self.sql.find(&["ENABLE"]).filter(|found| found.start < body) {
+                self.sql.replace(found, "DISABLE");
+            }
+            notes.add(label, "left disabled; ALTER EVENT ... ENABLE starts it");
+        }
+    }
+
+    pub fn statement(&self) -> String {
+        self.sql.to_string()
+    }
+
+    /// Whether the two differ in no more than their definers, quotes and layout.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let words = |object: &Self| {
+            let mut sql = object.sql.clone();
+            sql.replace(object.definer_clause().unwrap_or_default(), "");
+            let word = |token: &Token| {
+                if token.kind == Kind::Text {
+                    token.text.clone()
+                } else {
+                    token.name().to_lowercase()
+                }
+            };
+            sql.0.iter().map(word).collect::<Vec<_>>()
+        };
+        words(self) == words(other)
+    }
+
+    /// Whether it may call the routine of that name.
+    pub fn mentions(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        self.sql
+            .0
+            .iter()
+            .any(|token| token.kind != Kind::Text && token.name().to_lowercase() == name)
+    }
+
+    pub fn definer(&self) -> Option<String> {
+        let clause = self.definer_clause()?;
+        Some(
+            self.sql
+                .0
+                .get(clause.start + 2..clause.end)?
+                .iter()
+                .map(|token| token.name())
+                .collect(),
+        )
+    }
+
+    /// The statement that makes the login the definer.
+    pub fn statement_without_definer(&self) -> String {
+        let mut sql = self.sql.clone();
+        sql.replace(self.definer_clause().unwrap_or_default(), "");
+        sql.to_string()
+    }
+
+    fn definer_clause(&self) -> Option<std::ops::Range<usize>> {
+        let start = self.sql.find(&["DEFINER", "=", ANY])?.start;
+        // A MariaDB role has no host.
+        Some(start..start + if self.sql.matches_at(start + 3, &["@", ANY]) { 5 } else { 3 })
+    }
+
+    /// Older servers keep a trigger's heading as it was typed, perhaps in another database.
+    fn unqualify_heading(&mut self) {
+        let end = self.sql.find(&["FOR", "EACH", "ROW"]).map_or(0, |found| found.start);
+        let start = self.sql.find(&["TRIGGER"]).map_or(end, |found| found.end);
+        for dot in (start + 1..end).rev() {
+            if self.sql.matches_at(dot, &[".", ANY]) {
+                self.sql.0[dot + 1].gap = " ".to_owned();
+                self.sql.0.drain(dot - 1..=dot);
+            }
+        }
+    }
+
+    /// Says whether any name has changed.
+    fn relocate(&mut self, Relocation { from, to, known }: &Relocation<'_>) -> bool {
+        let sql = &self.sql;
+        let names_database = |&at: &usize| {
+            let Some([first, dot, second]) = sql.0.get(at..at + 3) else { return false };
+            if !dot.is(".") || first.name() != *from || at > 0 && sql.0[at - 1].is(".") {
+                return false;
+            }
+            // Otherwise it may be the column of a table or alias that is named as the database is.
+            let is_certain = sql.matches_at(at + 3, &["."])
+                || sql.matches_at(at + 3, &["("])
+                || stands_for_table(sql, at);
+            is_certain
+                || self.kind != ObjectKind::View && known.contains(&second.name().to_lowercase())
+        };
+        let places: Vec<_> =
+            (0..sql.0.len()).filter(names_database).filter(|_| from != to).collect();
+        for &at in &places {
+            self.sql.0[at].text = identifier(to);
+        }
+        !places.is_empty()
+    }
+
+    /// The names of the tables and views that a view reads.
+    fn sources(&self) -> impl Iterator<Item = String> {
+        let places = (0..self.sql.0.len()).filter(|&at| stands_for_table(&self.sql, at));
+        let table = |at| if self.sql.matches_at(at + 1, &[".", ANY]) { at + 2 } else { at };
+        places.map(move |at| self.sql.0[table(at)].name())
+    }
+}
+
+fn stands_for_table(sql: &Sql, at: usize) -> bool {
+    let mut before = sql.0[..at].iter().rev().skip_while(|token| token.is("("));
+    let (keyword, earlier) = (before.next(), before.nth(1));
+    // EXTRACT(YEAR FROM t.c) names no table.
+    keyword.is_some_and(|token| token.is_any(&["FROM", "JOIN", "STRAIGHT_JOIN"]))
+        && !(earlier.is_some_and(|token| token.is("("))
+            && before.next().is_some_and(|token| token.is_any(&["EXTRACT", "TRIM"])))
+}
+
+/// Puts each view after the views that it reads.
+pub fn in_dependency_order(mut waiting: Vec<Object>) -> Vec<Object> {
+    let mut ordered = Vec::new();
+    while !waiting.is_empty() {
+        let names: HashSet<_> = waiting.iter().map(|view| view.name.clone()).collect();
+        let is_ready = |view: &mut Object| {
+            view.sources().all(|name| name == view.name || !names.contains(&name))
+        };
+        let before = ordered.len();
+        ordered.extend(waiting.extract_if(.., is_ready));
+        if ordered.len() == before {
+            // Namesakes in other databases can look like a cycle.
+            ordered.push(waiting.remove(0));
+        }
+    }
+    ordered
+}
