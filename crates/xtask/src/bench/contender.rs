@@ -21,10 +21,14 @@ pub enum Contender {
     DataxRsInsert,
     /// datax-rs with LOAD DATA LOCAL allowed, and --resume
     DataxRsResume,
+    /// datax-rs copy, into a database that has no table yet
+    Copy,
     /// mysqldump | mysql
     Mysqldump,
     /// mydumper, then myloader
     Mydumper,
+    /// The same with the schema, into a database that has no table yet
+    MydumperSchema,
     /// Java DataX, from --datax-home
     Java,
     /// MySQL Shell's util.copyTables
@@ -59,15 +63,21 @@ impl Contender {
             Self::DataxRs => "datax-rs",
             Self::DataxRsInsert => "datax-rs, local_infile off",
             Self::DataxRsResume => "datax-rs --resume",
+            Self::Copy => "datax-rs copy",
             Self::Mysqldump => "mysqldump | mysql",
             Self::Mydumper => "mydumper + myloader",
+            Self::MydumperSchema => "mydumper, with the schema",
             Self::Java => "Java DataX",
             Self::Mysqlsh => "MySQL Shell",
         }
     }
 
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::DataxRs | Self::DataxRsInsert | Self::DataxRsResume)
+        matches!(self, Self::DataxRs | Self::DataxRsInsert | Self::DataxRsResume | Self::Copy)
+    }
+
+    pub fn creates_tables(self) -> bool {
+        matches!(self, Self::Copy | Self::MydumperSchema)
     }
 
     /// Why it cannot make this copy.
@@ -79,6 +89,9 @@ impl Contender {
             (Self::DataxRs | Self::DataxRsResume | Self::Mysqlsh, _) if !tools.has_local_infile => {
                 return Some("local_infile is off on the target".to_owned());
             }
+            (_, Shape::Dirty | Shape::Upsert | Shape::Query) if self.creates_tables() => {
+                return Some("copies whole tables into new ones".to_owned());
+            }
             (Self::Floor | Self::Mysqldump | Self::Mydumper | Self::Mysqlsh, Shape::Dirty) => {
                 return Some("cannot set bad rows aside".to_owned());
             }
@@ -86,7 +99,7 @@ impl Contender {
                 return Some("cannot upsert".to_owned());
             }
             (Self::Mysqldump, _) => &["mysqldump", "mysql"],
-            (Self::Mydumper, _) => &["mydumper", "myloader"],
+            (Self::Mydumper | Self::MydumperSchema, _) => &["mydumper", "myloader"],
             (Self::Mysqlsh, _) => &["mysqlsh"],
             (Self::Java, _) => &["python3", "java"],
             _ => &[],
@@ -102,13 +115,21 @@ impl Contender {
         let job_path = copy.scratch.join("job.json");
         let mut command = match self {
             Self::Floor => return Ok(None),
-            Self::DataxRs | Self::DataxRsInsert | Self::DataxRsResume => {
-                Command::new(&tools.binary)
-            }
+            _ if self.is_ours() => Command::new(&tools.binary),
             Self::Java => Command::new("python3"),
-            Self::Mysqldump | Self::Mydumper | Self::Mysqlsh => Command::new("bash"),
+            _ => Command::new("bash"),
         };
         command.env("PATH", &tools.search_path).current_dir(copy.scratch);
+        if self == Self::Copy {
+            let url = |Address { host, port, user, .. }: &Address, database: &Database| {
+                format!("mysql://{user}@{host}:{port}/{}?useSSL=false", database.name)
+            };
+            command.args(["copy", &url(copy.from, copy.source), &url(copy.to, copy.target)]);
+            command.args(["--channels", &copy.channels.to_string()]);
+            command.env("DATAX_READER_PASSWORD", &copy.from.password);
+            command.env("DATAX_WRITER_PASSWORD", &copy.to.password);
+            return Ok(Some(command));
+        }
         if self == Self::Java {
             command.arg(tools.datax_home.clone().unwrap_or_default().join("bin/datax.py"));
         }
@@ -184,14 +205,15 @@ impl Contender {
                 if copy.shape == Shape::Upsert { "--replace" } else { "" }
             ),
             // myloader would skip the binary log, which the others keep.
-            Self::Mydumper => format!(
-                r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} --no-schemas --no-locks -o dump
+            Self::Mydumper | Self::MydumperSchema => format!(
+                r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} {} --no-locks -o dump
                 MYSQL_PWD=$TO_PASSWORD myloader {to} -B "$TO_DB" -t {threads} --enable-binlog -d dump"#,
                 if copy.shape == Shape::SmallTables {
                     String::new()
                 } else {
                     format!("--rows {}", copy.rows.div_ceil(threads * 5).max(100))
-                }
+                },
+                if self.creates_tables() { "" } else { "--no-schemas" }
             ),
             _ => format!(
                 r#"printf '%s\n' "$FROM_PASSWORD" | mysqlsh {from} --passwords-from-stdin --ssl-mode=DISABLED --js -e "

@@ -168,6 +168,7 @@ impl<'a> Arena<'a> {
                 .seed(&source, rows)
                 .and(other.join().unwrap_or_else(|_| Err(anyhow::anyhow!("seeding panicked"))))
         })?;
+        shape.add_indexes(&source)?;
         let expected = checksum(&source, &shape.tables(), shape.good_rows())?;
         Ok(Self { servers, source, seeded, target, expected })
     }
@@ -202,7 +203,10 @@ impl<'a> Arena<'a> {
 
         for round in 1..=options.rounds {
             for entry in scenario.entries.iter_mut().filter(|entry| entry.absent.is_none()) {
-                shape.prepare_target(&self.target, &self.seeded)?;
+                match entry.contender.creates_tables() {
+                    true => shape.drop_tables(&self.target)?,
+                    false => shape.prepare_target(&self.target, &self.seeded)?,
+                }
                 let scratch = tempfile::tempdir()?;
                 let copy = Copy {
                     shape,

@@ -175,16 +175,26 @@ impl Shape {
             )
         };
         match self {
-            Self::Indexes => client.run(
-                "ALTER TABLE orders ADD KEY (customer_id), ADD KEY (sku), ADD KEY (created_at)",
-            ),
             Self::Upsert => client.run(&stale("id % 2 = 0")),
             Self::Dirty => client.run(&format!(
                 "ALTER TABLE orders MODIFY title VARCHAR(120) NOT NULL; {}",
                 stale("CRC32(id) % 300 = 200")
             )),
+            _ => self.add_indexes(target),
+        }
+    }
+
+    pub fn add_indexes(self, database: &Database) -> Result<()> {
+        match self {
+            Self::Indexes => database.run(
+                "ALTER TABLE orders ADD KEY (customer_id), ADD KEY (sku), ADD KEY (created_at)",
+            ),
             _ => Ok(()),
         }
+    }
+
+    pub fn drop_tables(self, target: &Database) -> Result<()> {
+        target.run(&format!("DROP TABLE IF EXISTS {}", self.tables().join(", ")))
     }
 
     /// The target rows that a copy wrote, as opposed to those planted to collide with it.
