@@ -3,6 +3,7 @@
 use indicatif::HumanCount;
 
 use super::journal::Journal;
+use super::json::status;
 use super::lines::size;
 
 /// A limit that takes this share of the channels' time is what holds a run back.
@@ -19,7 +20,10 @@ pub fn text(journal: &Journal) -> String {
     let mut lines = Vec::from_iter(journal.created.clone());
     lines.extend(moved(journal));
     lines.extend(journal.verifications.iter().flatten().cloned());
-    if let Some(Verdict { sentence, advice, .. }) = verdict(journal) {
+    // After a failure, its remedy is the only advice that counts.
+    if let Some(Verdict { sentence, advice, .. }) =
+        verdict(journal).filter(|_| status(journal) != "failed")
+    {
         lines.extend([sentence, format!("Most likely to help: {advice}.")]);
     }
     if !journal.notes.is_empty() {

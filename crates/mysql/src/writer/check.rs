@@ -78,6 +78,9 @@ impl MysqlWriter {
                         problems.advise(place, format_args!("does not exist yet, so {maker} create it; its columns are checked then"));
                         self.findings.insert(position, Finding::ToBeCreated);
                     }
+                    Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
+                        problems.error(place, format_args!("{error}, or add --create-table"))
+                    }
                     Err(error) => problems.error(place, error),
                 }
                 if scrutiny == Scrutiny::Thorough {

@@ -77,6 +77,11 @@ impl Config {
         }
     }
 
+    /// A copy pairs each source with a table of its own, and allows no dirty row.
+    pub fn is_of_copy(&self) -> bool {
+        !self.own_forms.is_empty()
+    }
+
     pub fn read(parameter: &Node<'_>) -> Self {
         parameter.expect_keys(&KEYS);
         let login = Login::read(parameter, "DATAX_WRITER_PASSWORD");

@@ -171,7 +171,7 @@ impl Destination {
         ));
         let obstacle = load::obstacle(&self.task.mode, table, &self.placement, rules);
         match obstacle {
-            _ if !table.can_roll_back() => say_once(
+            _ if !table.can_roll_back() && !shared.config.is_of_copy() => say_once(
                 shared,
                 "Write path: prepared INSERT, one row at a time, because the target is not known to roll back.",
             ),
@@ -188,6 +188,7 @@ impl Destination {
                 table,
                 Arc::clone(&mapping),
                 connection.link.round_trip,
+                shared.config.is_of_copy(),
             ),
             loader: obstacle.is_none().then(|| Loader::new(&table.name, Arc::clone(&mapping))),
             mapping,

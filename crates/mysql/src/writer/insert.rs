@@ -38,6 +38,7 @@ pub struct Inserter {
     tail: String,
     mapping: Arc<Mapping>,
     ignores: bool,
+    can_undo: bool,
     prepared: HashMap<usize, Statement>,
     most_rows: usize,
     /// Rows written since the last dirty one, and the usual such distance.
@@ -72,6 +73,7 @@ impl Inserter {
         table: &Table,
         mapping: Arc<Mapping>,
         round_trip: Duration,
+        stops_at_bad_row: bool,
     ) -> Self {
         let (head, tail) =
             frame(mode, &table.name, mapping.bindings.iter().map(|binding| &binding.target.name));
@@ -86,17 +88,18 @@ impl Inserter {
         // On a slow link, larger statements keep the wait for each a small part of its time.
         let stretch =
             (round_trip.as_micros() / QUICK_ROUND_TRIP.as_micros()).clamp(1, MOST_STRETCH) as usize;
-        // Where a refused statement keeps its first rows, each row must go alone.
         let columns = placeholders.len().max(1);
         let best_rows =
             ((BEST_PARAMETERS / columns).max(LEAST_ROWS) * stretch).min(MOST_PARAMETERS / columns);
-        let most_rows = if table.can_roll_back() { best_rows } else { 1 };
+        // Where a refused statement keeps its first rows, a bad row is found only if it goes alone.
+        let most_rows = if table.can_roll_back() || stops_at_bad_row { best_rows } else { 1 };
         Self {
             head,
             tuple: format!("({})", placeholders.join(",")),
             tail,
             mapping,
             ignores: matches!(mode, WriteMode::Verbatim(words) if words.contains("ignore")),
+            can_undo: table.can_roll_back(),
             prepared: HashMap::new(),
             most_rows: most_rows.max(1),
             clean_run: 0,
@@ -138,6 +141,7 @@ impl Inserter {
                     suspects = suspects.saturating_sub(count);
                 }
                 Err(error) if error.fault() != Fault::Row => return Err(error),
+                Err(error) if count > 1 && !self.can_undo => return Err(error.never_the_rows()),
                 Err(_) if count > 1 => {
                     suspects = count;
                     continue;

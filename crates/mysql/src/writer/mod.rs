@@ -202,7 +202,7 @@ impl Writer for MysqlWriter {
 
     async fn split(&mut self, readers: &[Slice]) -> Result<Vec<Slice>> {
         let (config, tasks) = (&self.shared.config, readers.len());
-        let pairs_by_source = !config.own_forms.is_empty();
+        let pairs_by_source = config.is_of_copy();
         if !pairs_by_source && !config.has_one_table() && config.tables.len() != tasks {
             return Err(Error::fatal(format_args!(
                 "{}: names {} tables, but the reader splits into {tasks} tasks; give one table, or one for each task",
