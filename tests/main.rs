@@ -5,9 +5,12 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod busy_servers;
 mod check;
 mod conformance;
 mod contention;
+mod copy;
+mod create_table;
 mod dirty_file;
 mod examples;
 mod extra_writers;
@@ -26,5 +29,6 @@ mod support;
 mod tls;
 mod types;
 mod verify;
+mod watching;
 mod write_paths;
 mod writer_faults;

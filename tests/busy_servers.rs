@@ -1,0 +1,35 @@
+//! `--max-threads-running`.
+
+use std::io::{BufRead, BufReader};
+
+use datax_testdb::{Flavour, Server};
+
+use crate::support::{Drill, INSERT, KEYED, ROWS, Scene, eventually};
+
+#[test]
+fn other_clients_pause_a_job_and_its_own_threads_do_not() {
+    // The shared servers are busy with other tests.
+    let server = Server::local(Flavour::Mysql84, &[]).unwrap();
+    let drill = Drill::new(Scene::new(&server, &server, INSERT), KEYED, KEYED);
+    let job = drill.scene.job().channels(4).reader(serde_json::json!({"splitPk": "id"}));
+    let flags = ["--max-threads-running", "0"];
+    job.command(&flags).counts(ROWS, 0).never_says("Paused");
+    drill.scene.at_target("TRUNCATE t");
+
+    let mut holder = server.connect().unwrap();
+    holder.run("DO GET_LOCK('busy', 0)").unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.connect().unwrap().run("DO GET_LOCK('busy', 60)").unwrap());
+        let waiting =
+            "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE STATE = 'User lock'";
+        eventually("a client is busy", || holder.value(waiting).unwrap() == "1");
+        let mut child = job.spawn(&flags);
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        assert!(lines.any(|line| line.contains("Paused") && line.contains("threads besides ours")));
+        assert_eq!(drill.target_rows(), 0);
+        drop(holder);
+        assert!(lines.any(|line| line.contains("Going on after a pause")));
+        assert!(child.wait().unwrap().success());
+    });
+    drill.scene.assert_same("*");
+}

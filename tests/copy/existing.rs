@@ -1,0 +1,64 @@
+//! A target that has tables already.
+
+use crate::support::Scene;
+
+const ROWS: &str = "SELECT GROUP_CONCAT(id, v ORDER BY id, v) FROM t";
+
+fn scene(columns: &str) -> Scene {
+    let scene = Scene::loading();
+    scene.create(columns);
+    scene.at_source("INSERT INTO t VALUES (1, 'a'), (2, 'b'); CREATE TABLE other (a INT)");
+    scene.at_target("INSERT INTO t VALUES (2, 'x'), (3, 'y')");
+    scene
+}
+
+#[test]
+fn rows_are_kept_unless_the_command_says_what_to_do() {
+    let keyed = scene("id INT PRIMARY KEY, v CHAR(1)");
+    keyed.copy(&[]).fails().says("t: already has rows in the target; add --if-exists");
+    assert_eq!((keyed.at_target(ROWS), keyed.copied_names()), ("2x,3y".into(), "t".into()));
+    keyed.copy(&["--if-exists", "append"]).fails().says("Duplicate entry");
+    keyed.copy(&["--if-exists", "upsert", "--verify"]).succeeds();
+    assert_eq!(keyed.at_target(ROWS), "1a,2b,3y");
+    keyed.copy(&["--if-exists", "truncate", "--verify"]).succeeds();
+    assert_eq!(keyed.at_target(ROWS), "1a,2b");
+
+    let keyless = scene("id INT, v CHAR(1)");
+    keyless.copy(&["--if-exists", "upsert"]).fails().says("an upsert would double its rows");
+    keyless.copy(&["--if-exists", "append"]).succeeds();
+    assert_eq!(keyless.at_target(ROWS), "1a,2b,2x,3y");
+}
+
+#[test]
+fn a_table_that_lacks_a_column_is_not_emptied() {
+    let scene = scene("id INT, v CHAR(1)");
+    scene.at_source("ALTER TABLE t ADD w INT");
+    scene.copy(&["--if-exists", "truncate"]).fails().says("lacks the column w");
+    assert_eq!(scene.at_target(ROWS), "2x,3y");
+}
+
+#[test]
+fn triggers_of_the_target_do_not_alter_rows_unasked() {
+    let scene = scene("id INT PRIMARY KEY, v CHAR(1)");
+    let trigger = "CREATE TRIGGER shout BEFORE INSERT ON t FOR EACH ROW SET NEW.v = UPPER(NEW.v)";
+    scene.at_target(trigger);
+    scene.copy(&["--if-exists", "truncate"]).fails().says("--fire-triggers");
+    scene.copy(&["--if-exists", "truncate", "--fire-triggers"]).succeeds();
+    assert_eq!(scene.at_target(ROWS), "1A,2B");
+
+    // The source's own trigger, which an earlier copy made, is lifted and put back.
+    scene.at_source(trigger);
+    scene.copy(&["--if-exists", "truncate"]).succeeds();
+    scene.at_target("INSERT INTO t VALUES (3, 'c')");
+    assert_eq!(scene.at_target(ROWS), "1a,2b,3C");
+}
+
+#[test]
+fn a_bad_row_stops_a_table_that_cannot_roll_back_and_none_is_doubled() {
+    let scene = Scene::loading();
+    scene.at_source("CREATE TABLE t (id INT) ENGINE=MyISAM");
+    scene.fill(200, "n");
+    scene.at_target("CREATE TABLE t (id TINYINT) ENGINE=MyISAM");
+    scene.copy(&[]).fails().says("Out of range").never_says("Most likely to help");
+    assert_eq!(scene.at_target("SELECT COUNT(*), COUNT(DISTINCT id) FROM t"), "128|128");
+}

@@ -1,0 +1,100 @@
+//! `--incremental`.
+
+use crate::support::Scene;
+
+const FLAGS: [&str; 2] = ["--incremental", "changed"];
+const COLUMNS: &str = "id INT PRIMARY KEY, v INT, changed DATETIME";
+const MARK: &str = "SELECT mark FROM _datax_rs_watermarks WHERE table_name = 't'";
+
+/// Row n has changed on the (n + 1)th of January.
+fn scene() -> Scene {
+    let scene = Scene::loading();
+    scene.at_source(&format!("CREATE TABLE t ({COLUMNS})"));
+    scene.fill(10, "n, 0, '2024-01-01' + INTERVAL n DAY");
+    scene
+}
+
+#[test]
+fn changed_tied_late_and_undated_rows_are_copied_again() {
+    let scene = scene();
+    scene.at_source("INSERT INTO t VALUES (20, 0, NULL), (21, 0, '2999-01-01')");
+    scene.copy(&FLAGS).succeeds().says("Moved 12 rows");
+    assert_eq!(scene.at_target(MARK), "2024-01-10 00:00:00");
+
+    scene.at_source(
+        "UPDATE t SET v = 1 WHERE id IN (9, 20); UPDATE t SET v = 2, changed = '2024-02-01' WHERE id = 0; \
+         INSERT INTO t VALUES (30, 0, '2024-01-09 23:56:00')",
+    );
+    scene.copy(&[&FLAGS[..], &["--verify"]].concat()).succeeds().says("Moved 5 rows");
+    scene.assert_same("*");
+    assert_eq!(scene.at_target(MARK), "2024-02-01 00:00:00");
+}
+
+#[test]
+fn a_failed_run_leaves_the_watermark() {
+    let scene = scene();
+    scene.copy(&FLAGS).succeeds();
+    scene.at_source(
+        "UPDATE t SET v = 999, changed = '2024-02-01' WHERE id = 0; UPDATE t SET changed = '2024-03-01' WHERE id = 1",
+    );
+    scene.at_target("ALTER TABLE t MODIFY v TINYINT");
+    scene.copy(&FLAGS).fails();
+    assert_eq!(scene.at_target(MARK), "2024-01-10 00:00:00");
+    scene.at_target("ALTER TABLE t MODIFY v INT");
+    scene.copy(&FLAGS).succeeds();
+    scene.assert_same("*");
+}
+
+#[test]
+fn tables_without_the_column_or_a_key_are_named_and_copied_whole() {
+    let scene = scene();
+    scene.at_source(
+        "CREATE TABLE undated (id INT PRIMARY KEY); CREATE TABLE keyless (changed DATE); \
+         INSERT INTO undated VALUES (1); INSERT INTO keyless VALUES ('2020-01-01'); \
+         CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW SET NEW.v = 5",
+    );
+    scene.copy(&["--incremental", "chagned"]).fails().says("check its name");
+    for _ in 0..2 {
+        scene
+            .copy(&FLAGS)
+            .succeeds()
+            .says("undated: upserted whole each time")
+            .says("keyless: emptied and copied whole each time")
+            .says("trigger stamp: left out");
+    }
+    let counts = "SELECT (SELECT COUNT(*) FROM undated), (SELECT COUNT(*) FROM keyless)";
+    assert_eq!(
+        (scene.at_target(counts), scene.at_target("SHOW TRIGGERS")),
+        ("1|1".into(), String::new())
+    );
+
+    scene.at_target("CREATE TRIGGER own BEFORE UPDATE ON t FOR EACH ROW SET NEW.v = 6");
+    scene.copy(&FLAGS).fails().says("--fire-triggers");
+}
+
+#[test]
+fn an_emptied_target_gets_every_row_again() {
+    let scene = scene();
+    scene.copy(&FLAGS).succeeds();
+    scene.at_target("TRUNCATE t");
+    scene.copy(&FLAGS).succeeds();
+    scene.assert_same("*");
+}
+
+#[test]
+fn watermarks_of_format_1_are_continued() {
+    let scene = scene();
+    let source = &scene.source;
+    let fixture = include_str!("../fixtures/watermarks-format-1.sql")
+        .replace("{{host}}", &source.address.host)
+        .replace("{{port}}", &source.address.port.to_string())
+        .replace("{{database}}", &source.name);
+    scene.at_target(&format!(
+        "{fixture} CREATE TABLE t ({COLUMNS}); INSERT INTO t VALUES (0, 0, NULL)"
+    ));
+    scene.copy(&FLAGS).succeeds();
+    assert_eq!(scene.at_target("SELECT GROUP_CONCAT(id ORDER BY id) FROM t"), "0,4,5,6,7,8,9");
+
+    scene.at_target("UPDATE _datax_rs_watermarks SET format = 2");
+    scene.copy(&FLAGS).fails().says("is in format 2");
+}

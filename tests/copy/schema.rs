@@ -1,0 +1,116 @@
+//! What a copy chooses, creates, and says that it has left out.
+
+use super::{copy_between, remove};
+use crate::support::{Drill, KEYED, KEYLESS, Outcome, Scene, User, datax, eventually};
+
+#[test]
+fn patterns_choose_and_our_own_tables_stay_behind() {
+    let scene = Scene::loading();
+    scene.at_source(
+        "CREATE TABLE orders (a INT); CREATE TABLE order_log (a INT); CREATE TABLE users (a INT); \
+         CREATE TABLE _datax_rs_ledger (a INT); CREATE VIEW order_view AS SELECT * FROM orders",
+    );
+    scene.copy(&["--tables", "ordres"]).fails().says("did you mean orders?");
+    scene
+        .copy(&["--tables", "*r*", "--exclude", "*_log,users", "--verify"])
+        .succeeds()
+        .says("order_log, users: not chosen")
+        .never_says("_datax_rs_ledger");
+    assert_eq!(scene.copied_names(), "order_view orders");
+}
+
+#[test]
+fn a_database_is_not_copied_onto_itself() {
+    let scene = Scene::loading();
+    scene.create(KEYED);
+    scene.fill(3, "n, n");
+    let drill = Drill::over(scene);
+    let (source, login) = (&drill.scene.source, &drill.scene.source.address);
+    let other_spelling = format!(
+        "{}&user={}&password={}",
+        source.jdbc_url_at(&drill.source.address),
+        login.user,
+        login.password
+    );
+    copy_between(&source.url(), &other_spelling, &["--if-exists", "truncate"])
+        .fails()
+        .says("onto itself")
+        .never_says(&login.password);
+    assert_eq!(drill.scene.at_source("SELECT COUNT(*) FROM t"), "3");
+}
+
+#[test]
+fn a_missing_definer_and_unseen_objects_are_listed() {
+    let scene = Scene::inserting();
+    let user = User::create(&scene.source, "SELECT, SHOW VIEW");
+    scene.at_source(&format!(
+        "CREATE TABLE t (a INT); INSERT INTO t VALUES (7); CREATE DEFINER = {} VIEW v AS SELECT a FROM t; \
+         CREATE TRIGGER unseen BEFORE INSERT ON t FOR EACH ROW SET NEW.a = 0",
+        user.name
+    ));
+    let address = &scene.source.address;
+    let url =
+        format!("mysql://{}@{}:{}/{}", user.name, address.host, address.port, scene.source.name);
+    let mut command = datax();
+    command.args(["copy", &url, &scene.target.url()]).env("DATAX_READER_PASSWORD", User::PASSWORD);
+    Outcome::from(command.output().unwrap())
+        .succeeds()
+        .says("view v: the definer is the copy's login, as the target lacks")
+        .says("triggers: any that the source's login cannot see are left out")
+        .never_says(User::PASSWORD);
+    assert_eq!(scene.at_target("SELECT * FROM v"), "7");
+}
+
+#[test]
+fn a_misplaced_url_is_not_repeated() {
+    let url = "mysql://app:hunter2@127.0.0.1:1/shop";
+    for arguments in
+        [&[url, url][..], &[url], &["copy", url, url, url], &["copy", url, "--channels", url]]
+    {
+        let outcome = Outcome::from(datax().args(arguments).output().unwrap());
+        assert_ne!(outcome.says("datax-rs copy").never_says("hunter2").status, Some(0));
+    }
+}
+
+#[test]
+fn a_killed_copy_is_continued_with_its_keys_and_triggers() {
+    for columns in [KEYED, KEYLESS] {
+        let scene = Scene::inserting();
+        scene.at_source(&format!("CREATE TABLE t ({columns}, KEY by_v (v))"));
+        scene.fill(20_000, "n, RPAD(n, 190, '.')");
+        scene.at_source(
+            "CREATE TRIGGER blank BEFORE INSERT ON t FOR EACH ROW SET NEW.v = ''; ANALYZE TABLE t",
+        );
+        remove(&scene.target);
+        let drill = Drill::over(scene);
+        let urls = [drill.scene.source.url(), drill.scene.target.url_at(&drill.target.address)];
+        drill.target.inject(
+            datax_testdb::Fault::Silence,
+            datax_testdb::Direction::ToServer,
+            3_000_000,
+        );
+        let mut command = datax();
+        command.arg("copy").args(&urls).args(["--resume", "--channels", "1"]);
+        let mut child = command.stdout(std::process::Stdio::null()).spawn().unwrap();
+        eventually("the writer hangs", || drill.target.has_injected());
+        child.kill().unwrap();
+        child.wait().unwrap();
+
+        drill.scene.copy(&["--resume", "--verify"]).succeeds().says("Continuing");
+        drill.scene.assert_same("*");
+        assert!(drill.scene.at_target("SHOW CREATE TABLE t").contains("by_v"));
+        assert!(drill.scene.at_target("SHOW TRIGGERS").starts_with("blank|"));
+        assert_eq!(drill.scene.copied_names(), "_datax_rs_ledger t");
+    }
+}
+
+#[test]
+fn the_pending_table_of_format_1_is_settled() {
+    let scene = Scene::loading();
+    scene.create_unlike("id INT PRIMARY KEY, v INT, KEY by_v (v)", "id INT PRIMARY KEY, v INT");
+    scene.fill(5, "n, n");
+    scene.at_target(include_str!("../fixtures/pending-format-1.sql"));
+    scene.copy(&["--snapshot"]).succeeds();
+    assert!(scene.at_target("SHOW CREATE TABLE t").contains("by_v"));
+    assert_eq!(scene.copied_names(), "t");
+}
