@@ -7,6 +7,7 @@
 
 mod busy_servers;
 mod check;
+mod cluster;
 mod conformance;
 mod contention;
 mod copy;

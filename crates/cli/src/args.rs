@@ -6,6 +6,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use datax_job::Variables;
 
+use crate::cluster_args::{ClusterArgs, Verb};
 use crate::copy_args::CopyArgs;
 use crate::outputs::Outputs;
 use crate::safety::Safety;
@@ -18,6 +19,7 @@ Examples:
   datax-rs job.json --report run.html       run it, and write a page on how it went
   datax-rs plan job.json                    show its tasks and groups
   datax-rs check --offline jobs/*.json      see which jobs are ready to run
+  datax-rs cluster --help                   spread a job over several machines
   datax-rs -r mysqlreader -w mysqlwriter    print a job to start from
 
 A password that a job leaves out, or gives as an unset ${variable}, is read from
@@ -132,6 +134,8 @@ pub enum Command {
         #[arg(long)]
         allow_extra: bool,
     },
+    /// Run a job's task groups on several machines
+    Cluster(ClusterArgs),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  datax-rs completions bash > ~/.local/share/bash-completion/completions/datax-rs"
@@ -142,9 +146,11 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn moves_rows(&self) -> bool {
+    /// A run logs to standard output, as DataX does; the other commands print their answer there.
+    pub fn logs_to_stdout(&self) -> bool {
         match self {
             Self::Copy(copy) => copy.will_write(),
+            Self::Cluster(cluster) => !matches!(cluster.verb, Verb::Status | Verb::Manifest),
             other => matches!(other, Self::Run { .. }),
         }
     }
@@ -170,6 +176,12 @@ impl Args {
             (Some(_), Some(_), None) => usage("put the command before the job file"),
         };
         args.safety.verify |= matches!(command, Command::Verify { .. });
+        if let Command::Cluster(cluster) = &command {
+            if let Some(reason) = cluster.refusal(&args) {
+                usage(reason);
+            }
+            args.safety.cluster = Some((cluster.run_id.clone(), cluster.group()));
+        }
         (args, command)
     }
 }

@@ -13,6 +13,11 @@ pub fn of_entry(content_hash: &str, entry: usize) -> String {
     hex::encode(Sha256::digest(format!("{content_hash} {entry}")))
 }
 
+/// Identifies one cluster run of a job.
+pub fn of_run(job_id: &str, run_id: &str) -> String {
+    hex::encode(Sha256::digest(format!("{job_id} run {run_id}")))
+}
+
 pub fn content_hash(document: &Json) -> String {
     let document = canonical(document, false);
     let content = serde_json::json!([document["job"]["content"], document["common"]]);
@@ -38,7 +43,7 @@ fn canonical(json: &Json, is_url: bool) -> Value {
     }
 }
 
-fn is_secret(name: &str) -> bool {
+pub fn is_secret(name: &str) -> bool {
     name.to_lowercase().contains("password")
 }
 
@@ -63,5 +68,9 @@ mod tests {
         assert_ne!(plain, job(r#"{"a": 1, "jdbcUrl": ["u?b=3"]}"#));
         // Stored ledgers are found by this value.
         assert_eq!(plain, "fb91b80e610ed8c3f767a19db7fdb15c0ebefffa2c956decc52c0a135326cf72");
+        assert_eq!(
+            of_run("job", "1"),
+            "1df1494ff43fb2bffadf465082e4e9f27364c29a78435407f65260ccb75a2b8a"
+        );
     }
 }

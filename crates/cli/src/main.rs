@@ -1,6 +1,7 @@
 //! The `datax-rs` command.
 
 mod args;
+mod cluster_args;
 mod commands;
 mod copy_args;
 mod job_file;
@@ -18,7 +19,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use args::Args;
+use args::{Args, Command};
 
 const STOPPED_BY_SIGNAL: u8 = 143;
 /// How long a server that does not answer may delay the exit.
@@ -27,8 +28,7 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 fn main() -> ExitCode {
     memory::limit_hoarding();
     let (args, command) = Args::from_command_line();
-    // A run logs to standard output, as DataX does; the other commands print their answer there.
-    log::start(&args.loglevel, args.outputs.log_format, command.moves_rows());
+    log::start(&args.loglevel, args.outputs.log_format, command.logs_to_stdout());
     let runtime = match tokio::runtime::Runtime::new() {
         Ok(runtime) => runtime,
         Err(error) => {
@@ -41,12 +41,15 @@ fn main() -> ExitCode {
         if let Err(error) = cancel_on_signals(&stop) {
             tracing::warn!(target: "Engine", "A signal will end the process abruptly: {error}");
         }
-        let succeeded = commands::execute(&args, &command, &stop).await;
+        let outcome = commands::execute(&args, &command, &stop).await;
         let _ = tokio::time::timeout(KILL_TIMEOUT, datax_mysql::wait_for_kills()).await;
-        match succeeded {
-            true => ExitCode::SUCCESS,
-            false if stop.is_cancelled() => ExitCode::from(STOPPED_BY_SIGNAL),
-            false => ExitCode::FAILURE,
+        match (outcome, &command) {
+            (Ok(()), _) => ExitCode::SUCCESS,
+            _ if stop.is_cancelled() => ExitCode::from(STOPPED_BY_SIGNAL),
+            (Err(error), Command::Cluster(cluster)) if error.may_pass() => {
+                cluster.passing_status.map_or(ExitCode::FAILURE, ExitCode::from)
+            }
+            _ => ExitCode::FAILURE,
         }
     });
     runtime.shutdown_background();

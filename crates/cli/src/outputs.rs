@@ -25,6 +25,10 @@ pub struct Outputs {
 }
 
 impl Outputs {
+    pub fn has_files(&self) -> bool {
+        self.report.is_some() || self.metrics_file.is_some()
+    }
+
     /// Fails if one output would overwrite another, or the job.
     pub fn check_paths(&self, job: Option<&Path>, dirty_file: Option<&Path>) -> Result<()> {
         let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use datax_engine::{Brake, Safeguards};
+use datax_engine::{Brake, ClusterRole, Safeguards};
 use jiff::{Span, SpanRelativeTo};
 
 #[derive(clap::Args)]
@@ -39,20 +39,30 @@ pub struct Safety {
 
     /// How long to keep trying after a lost connection, a deadlock or a lock wait
     #[arg(long, global = true, default_value = "60s", value_parser = duration, value_name = "TIME")]
-    retry_window: Duration,
+    pub retry_window: Duration,
+
+    /// The run id of a cluster command, and a worker's task group.
+    #[arg(skip)]
+    pub cluster: Option<(String, Option<usize>)>,
 }
 
 impl Safety {
     pub fn safeguards(&self, job_id: String) -> Safeguards {
+        let cluster = self.cluster.clone().map(|(run_id, group)| ClusterRole {
+            receipt_id: crate::job_id::of_run(&job_id, &run_id),
+            run_id,
+            group,
+        });
         Safeguards {
             job_id,
             retry_window: self.retry_window,
-            resume: self.resume || self.restart,
+            resume: self.resume || self.restart || cluster.is_some(),
             resume_max_age: self.resume_max_age,
             snapshot: self.snapshot,
             verify: self.verify,
             create_table: false,
             brake: Brake::default(),
+            cluster,
         }
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use datax_engine::data::Formats;
 use datax_engine::plugin::{Reader, Writer};
 use datax_engine::{JobContainer, Safeguards, Transformers};
-use datax_job::{Content, Diagnostics, JobSpec, Node, PluginSpec, Settings};
-use datax_mysql::{MysqlReader, MysqlWriter, Servers, TableMaker, Verifier};
+use datax_job::{Content, Diagnostics, JobSpec, Json, Node, PluginSpec, Settings};
+use datax_mysql::{ClusterRun, MysqlReader, MysqlWriter, Servers, TableMaker, Verifier};
 use datax_stream::{StreamReader, StreamWriter};
 
 use crate::args::Args;
@@ -44,22 +44,28 @@ pub struct Aides {
     /// Present under `--create-table`.
     pub table_maker: Option<TableMaker>,
     pub servers: Servers,
+    /// Present for a cluster command.
+    pub cluster: Option<ClusterRun>,
 }
 
 impl Job {
     /// Builds what it can; the job may run only if `problems` has no error.
     pub async fn load(path: &Path, args: &Args, problems: &Diagnostics) -> Option<Self> {
         let document = crate::job_file::read(path, &args.variables, problems).await?;
-        let spec = JobSpec::read(&Node::root(&document, problems), args.all_content);
+        Some(Self::of(&document, args, problems))
+    }
+
+    pub fn of(document: &Json, args: &Args, problems: &Diagnostics) -> Self {
+        let spec = JobSpec::read(&Node::root(document, problems), args.all_content);
         let formats = Arc::new(Formats::read(&spec.column_formats));
-        let content_hash = job_id::content_hash(&document);
+        let content_hash = job_id::content_hash(document);
         let entry = |(index, content)| {
             let safeguards = args.safety.safeguards(job_id::of_entry(&content_hash, index));
             let safeguards = Safeguards { create_table: args.create_table, ..safeguards };
             Entry::new(content, &spec.settings, safeguards, &formats)
         };
         let entries = spec.contents.iter().enumerate().map(entry).collect();
-        Some(Self { formats, entries })
+        Self { formats, entries }
     }
 }
 
@@ -106,6 +112,7 @@ impl Entry {
                     .filter(|_| safeguards.create_table)
                     .map(|(reader, writer)| TableMaker::new(reader, writer)),
                 servers: Servers::of_job(mysql_reader.as_ref(), mysql_writer.as_ref()),
+                cluster: mysql_writer.as_ref().and_then(MysqlWriter::cluster_run),
             },
             reader: reader.or(mysql_reader.map(|reader| Box::new(reader) as _)),
             writer: writer.or(mysql_writer.map(|writer| Box::new(writer) as _)),
@@ -141,9 +148,11 @@ fn refuse_unsupported_flags(content: &Content<'_>, safeguards: &Safeguards) {
         ));
     }
     if let Some(writer) = writer.filter(|_| safeguards.resume) {
-        writer
-            .name_node
-            .error("streamwriter cannot keep a ledger; leave out --resume and --restart");
+        let remedy = match safeguards.cluster {
+            Some(_) => "run the job on one machine, as workers share nothing else",
+            None => "leave out --resume and --restart",
+        };
+        writer.name_node.error(format_args!("streamwriter cannot keep a ledger; {remedy}"));
     }
     if let Some(spec) =
         reader.or(writer).or(content.transformers.first()).filter(|_| safeguards.verify)

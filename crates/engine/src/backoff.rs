@@ -48,7 +48,7 @@ impl Backoff {
         }
         if !self.pause().await {
             let place = format!("still failing after {:?} (see --retry-window)", self.window);
-            return Err(Error::fatal(error).at(place));
+            return Err(Error::given_up(error).at(place));
         }
         warn!(target: "Channel", "{next_step}: {error}");
         Ok(())

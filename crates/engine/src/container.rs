@@ -12,13 +12,18 @@ use crate::data::{Standing, Tallies};
 use crate::plan::{Plan, Recovery, Sharing, Task, TaskGroup};
 use crate::plugin::{Reader, Scrutiny, Writer};
 use crate::run::{Channel, error_limit, run_group};
-use crate::{Backoff, Error, Event, Ledger, RecordedRun, Result, Run, Safeguards, Transformers};
+use crate::{
+    Backoff, Error, Event, Intent, Ledger, RecordedRun, Result, Run, Safeguards, Share,
+    Transformers,
+};
 
 /// What a run starts from.
 pub struct Start {
     pub plan: Plan,
     /// By task.
     pub standings: Vec<Standing>,
+    /// More than the plan's, where other workers have some.
+    pub job_channels: usize,
 }
 
 pub struct JobContainer {
@@ -45,9 +50,7 @@ pub async fn check_plugins(
     for source in &mut sources {
         transformers.check(source, problems);
     }
-    for problem in of_writer.take() {
-        problems.add(problem.severity, problem.place, problem.message);
-    }
+    problems.append(&of_writer);
     if let Some(writer) = writer {
         writer.check_fit(&sources, problems);
     }
@@ -137,7 +140,7 @@ impl JobContainer {
     /// Takes the job's ledger over, if it keeps one, and returns the run to be continued.
     pub async fn claim(&self, restart: bool) -> Result<Option<RecordedRun>> {
         let Some(ledger) = self.ledger() else { return Ok(None) };
-        ledger.take_over().await?;
+        ledger.take_over(if restart { Intent::Abandon } else { Intent::Continue }).await?;
         if restart {
             // A ledger that cannot be read can still be abandoned.
             if let Ok(Some(run)) = ledger.read().await {
@@ -162,7 +165,7 @@ impl JobContainer {
             self.take_snapshot(&start.plan).await?;
         }
         if let Some(ledger) = self.ledger().filter(|_| is_new) {
-            ledger.begin(&start.plan.tasks).await?;
+            ledger.begin(&start.plan).await?;
         }
         Ok(start)
     }
@@ -189,7 +192,7 @@ impl JobContainer {
     pub async fn rewind(&self, doubt: Error) -> Result<Start> {
         let Some(ledger) = self.ledger() else { return Err(doubt) };
         warn!(target: "JobContainer", "Rewinding to the ledger: {doubt}");
-        ledger.take_over().await?;
+        ledger.take_over(Intent::Continue).await?;
         let run = ledger.read().await?.ok_or_else(|| {
             Error::fatal(format_args!(
                 "{doubt}, and the job's ledger is gone: another run has finished the job, or the \
@@ -209,7 +212,7 @@ impl JobContainer {
             match self.plan().await {
                 Ok(plan) => {
                     let standings = vec![Standing::default(); plan.tasks.len()];
-                    return Ok(Start { plan, standings });
+                    return Ok(Start { job_channels: plan.channels(), plan, standings });
                 }
                 Err(error) => backoff.outlast(error, "Splitting again").await?,
             }
@@ -217,14 +220,17 @@ impl JobContainer {
     }
 
     pub fn start_from(&self, mut run: RecordedRun) -> Start {
+        let wanted_channels = self.settings.channels;
+        if let Some(Share { group, job_channels }) = run.share {
+            let plan = Plan { wanted_channels, tasks: run.tasks, groups: vec![group] };
+            return Start { plan, standings: run.standings, job_channels };
+        }
         // The job's settings may have changed since.
-        if run.tasks.iter().map(|task| 1 + task.extra_writers).sum::<usize>()
-            > self.settings.channels
-        {
+        if run.tasks.iter().map(|task| 1 + task.extra_writers).sum::<usize>() > wanted_channels {
             run.tasks.iter_mut().for_each(|task| task.extra_writers = 0);
         }
-        let plan = Plan::new(run.tasks, self.settings.channels, self.settings.channels_per_group);
-        Start { plan, standings: run.standings }
+        let plan = Plan::new(run.tasks, wanted_channels, self.settings.channels_per_group);
+        Start { job_channels: plan.channels(), plan, standings: run.standings }
     }
 
     fn log_plan(&self, plan: &Plan) {
@@ -233,7 +239,7 @@ impl JobContainer {
         info!(target: "JobContainer", "DataX Reader.Job [{}] splits to [{tasks}] tasks.", self.reader.name());
         info!(target: "JobContainer", "DataX Writer.Job [{}] splits to [{tasks}] tasks.", self.writer.name());
         info!(target: "JobContainer", "Scheduler starts [{}] taskGroups.", plan.groups.len());
-        match plan.tasks.iter().map(|task| task.extra_writers).sum() {
+        match plan.assigned_tasks().iter().map(|(task, _)| task.extra_writers).sum() {
             0usize => {}
             extra => {
                 info!(target: "JobContainer", "[{extra}] spare channels serve as extra writers.")
@@ -276,7 +282,8 @@ impl JobContainer {
 
     /// Tells the run's reporter about how many rows each task has.
     pub async fn estimate(&self, run: &Run) {
-        let slices: Vec<_> = run.plan().tasks.iter().map(|task| &task.reader).collect();
+        let slices: Vec<_> =
+            run.plan().assigned_tasks().iter().map(|(task, _)| &task.reader).collect();
         run.report(Event::Estimated { rows: self.reader.estimate(&slices).await });
     }
 

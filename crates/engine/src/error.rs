@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use datax_job::Diagnostics;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -10,6 +12,8 @@ pub enum ErrorKind {
     Fatal,
     /// Nothing was kept, and the same operation may succeed if tried again.
     Passing,
+    /// This process must stop, but a later one may succeed.
+    GivenUp,
     /// The target may hold other rows than were counted. Only a ledger can tell.
     InDoubt,
     /// Another failure, or a signal, stopped the job.
@@ -32,12 +36,29 @@ impl Error {
         Self { kind: ErrorKind::Passing, message: message.to_string() }
     }
 
+    pub fn given_up(message: impl Display) -> Self {
+        Self { kind: ErrorKind::GivenUp, message: message.to_string() }
+    }
+
     pub fn in_doubt(message: impl Display) -> Self {
         Self { kind: ErrorKind::InDoubt, message: message.to_string() }
     }
 
     pub fn cancelled() -> Self {
         Self { kind: ErrorKind::Cancelled, message: "the job was stopped".to_owned() }
+    }
+
+    /// Whether running the same command again, with a ledger, may succeed.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.kind, ErrorKind::Passing | ErrorKind::GivenUp | ErrorKind::InDoubt)
+    }
+
+    /// Lists an error that a check has met.
+    pub fn add_to(&self, problems: &Diagnostics) {
+        if self.may_pass() {
+            problems.note_outage();
+        }
+        problems.error("", self);
     }
 
     /// Puts the place or the step before the cause.

@@ -13,7 +13,7 @@ pub enum Hold {
 }
 
 pub enum Event {
-    /// By task, about how many rows it has in all.
+    /// For each assigned task, about how many rows it has in all.
     Estimated {
         rows: Vec<Option<u64>>,
     },

@@ -1,4 +1,4 @@
-//! The record of a run that a writer keeps in its target, for `--resume`.
+//! The record of a run that a writer keeps in its target, for `--resume` and cluster runs.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 
 use crate::data::{Standing, Tallies};
-use crate::plan::Task;
+use crate::plan::{Plan, Task, TaskGroup};
 use crate::{Error, Result, Safeguards};
 
 /// An earlier run of the job that has not ended.
@@ -19,14 +19,31 @@ pub struct RecordedRun {
     /// Its postSql has run; only later entries of `job.content` had not finished.
     pub is_finished: bool,
     pub tasks: Vec<Task>,
+    /// By task. A worker sees the other groups' tasks as untouched.
     pub standings: Vec<Standing>,
+    pub share: Option<Share>,
+}
+
+/// What falls to one worker of a cluster run.
+pub struct Share {
+    pub group: TaskGroup,
+    /// Of all groups together.
+    pub job_channels: usize,
+}
+
+/// What a takeover is to do with a run that it finds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Continue,
+    Abandon,
 }
 
 /// Writer sessions add to it in the transaction of each batch.
 #[async_trait]
 pub trait Ledger: Send + Sync {
-    /// Makes this process the job's only writer. Fails while another run is alive.
-    async fn take_over(&self) -> Result<()>;
+    /// Makes this process the job's only writer, and fails while another run is alive. A worker
+    /// takes its group instead, from any older worker.
+    async fn take_over(&self, intent: Intent) -> Result<()>;
 
     async fn read(&self) -> Result<Option<RecordedRun>>;
 
@@ -34,14 +51,15 @@ pub trait Ledger: Send + Sync {
     async fn check_targets(&self, run: &RecordedRun) -> Result<()>;
 
     /// Records a new run, after its preSql.
-    async fn begin(&self, tasks: &[Task]) -> Result<()>;
+    async fn begin(&self, plan: &Plan) -> Result<()>;
 
     async fn mark_finished(&self) -> Result<()>;
 
     /// Removes all that earlier runs have left.
     async fn erase(&self) -> Result<()>;
 
-    /// Removes this run. From here on, the same command copies everything again.
+    /// Removes this run. From here on, the same command copies everything again, unless it
+    /// names a cluster run, which leaves a receipt.
     async fn end(&self) -> Result<()>;
 }
 
@@ -50,6 +68,15 @@ const RESTART: &str = "add --restart to abandon it and start over";
 impl RecordedRun {
     pub fn totals(&self) -> Tallies {
         Standing::totals(&self.standings)
+    }
+
+    /// The tasks that this process is to run.
+    pub fn own_tasks(&self) -> Vec<(&Task, &Standing)> {
+        let with_standing = |task: usize| (&self.tasks[task], &self.standings[task]);
+        match &self.share {
+            Some(share) => share.group.tasks.iter().copied().map(with_standing).collect(),
+            None => (0..self.tasks.len()).map(with_standing).collect(),
+        }
     }
 
     pub fn warn_of_abandonment(&self) {
@@ -63,6 +90,9 @@ impl RecordedRun {
 
     /// Fails if continuing would mix two runs, and otherwise says that the run continues.
     pub(crate) async fn admit(&self, ledger: &dyn Ledger, safeguards: &Safeguards) -> Result<()> {
+        if self.share.is_some() {
+            return self.admit_worker(ledger).await;
+        }
         let run = format!("the unfinished run of this job that began at {}", self.began);
         let refusal = |cause: &str| Error::fatal(format_args!("--resume: {run} {cause}"));
         if self.age > safeguards.resume_max_age {
@@ -91,6 +121,20 @@ impl RecordedRun {
             self.tasks.len(),
             self.totals().read
         );
+        Ok(())
+    }
+
+    /// The run was asked for by its id, so its age does not matter.
+    async fn admit_worker(&self, ledger: &dyn Ledger) -> Result<()> {
+        ledger.check_targets(self).await.map_err(|error| match error.may_pass() {
+            true => error,
+            false => Error::fatal(format_args!(
+                "the run cannot continue: {error}; prepare a new one, under another --run-id"
+            )),
+        })?;
+        if self.standings.iter().any(|standing| standing.commits > 0) {
+            info!(target: "JobContainer", "Continuing the task group, which has read {} records.", self.totals().read);
+        }
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 /// One reader cannot keep more busy.
-const MOST_EXTRA_WRITERS: usize = 15;
+pub const MOST_EXTRA_WRITERS: usize = 15;
 
 /// One plugin's half of a task. It holds no password and runs without being split again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -111,6 +111,16 @@ impl Plan {
 
     pub fn channels(&self) -> usize {
         self.groups.iter().map(|group| group.channels).sum()
+    }
+
+    /// The tasks of its groups, by id. A worker's plan has only its own group.
+    pub fn assigned_tasks(&self) -> Vec<(&Task, &TaskGroup)> {
+        let mut tasks = Vec::new();
+        for group in &self.groups {
+            tasks.extend(group.tasks.iter().map(|&task| (&self.tasks[task], group)));
+        }
+        tasks.sort_by_key(|(task, _)| task.id);
+        tasks
     }
 
     /// Channels that the job asked for and the plan cannot use.

@@ -19,4 +19,16 @@ pub struct Safeguards {
     /// A missing target is no fault, as it will be made.
     pub create_table: bool,
     pub brake: Brake,
+    /// Implies `resume`.
+    pub cluster: Option<ClusterRole>,
+}
+
+/// A process's part in a run that several share through the ledger.
+#[derive(Debug, Clone)]
+pub struct ClusterRole {
+    pub run_id: String,
+    /// Identifies the job and the run together.
+    pub receipt_id: String,
+    /// The task group of a worker.
+    pub group: Option<usize>,
 }

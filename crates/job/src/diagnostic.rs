@@ -1,6 +1,7 @@
 //! Problems found in a job, collected so that one pass can report them all.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +35,10 @@ impl fmt::Display for Diagnostic {
 const MOST_PER_SEVERITY: usize = 100;
 
 #[derive(Debug, Default)]
-pub struct Diagnostics(Mutex<Vec<Diagnostic>>);
+pub struct Diagnostics {
+    list: Mutex<Vec<Diagnostic>>,
+    has_outage: AtomicBool,
+}
 
 impl Diagnostics {
     pub fn error(&self, place: impl Into<String>, message: impl fmt::Display) {
@@ -53,6 +57,22 @@ impl Diagnostics {
         self.list().iter().any(|found| found.severity == Severity::Error)
     }
 
+    /// Notes that an error was no fault of the job's: a server could not be reached.
+    pub fn note_outage(&self) {
+        self.has_outage.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_outage(&self) -> bool {
+        self.has_outage.load(Ordering::Relaxed)
+    }
+
+    pub fn append(&self, other: &Self) {
+        self.has_outage.fetch_or(other.has_outage(), Ordering::Relaxed);
+        for problem in other.take() {
+            self.add(problem.severity, problem.place, problem.message);
+        }
+    }
+
     pub fn take(&self) -> Vec<Diagnostic> {
         std::mem::take(&mut self.list())
     }
@@ -67,6 +87,6 @@ impl Diagnostics {
     }
 
     fn list(&self) -> MutexGuard<'_, Vec<Diagnostic>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.list.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

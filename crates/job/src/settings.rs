@@ -138,6 +138,13 @@ fn count_channels(speed: &Node<'_>, asked: Rate, each: Rate) -> (usize, ChannelS
 }
 
 impl Rate {
+    /// What falls to `part` of `whole` channels.
+    pub fn share(self, part: usize, whole: usize) -> Self {
+        let share =
+            |all: u64| (u128::from(all) * part as u128 / whole.max(1) as u128).max(1) as u64;
+        Self { bytes: self.bytes.map(share), records: self.records.map(share) }
+    }
+
     fn read(speed: &Node<'_>) -> Self {
         Self { bytes: positive(&speed.key("byte")), records: positive(&speed.key("record")) }
     }

@@ -25,4 +25,4 @@ pub use leash::wait_for_kills;
 pub use reader::MysqlReader;
 pub use schema::TableMaker;
 pub use verify::{OtherRows, Verifier};
-pub use writer::MysqlWriter;
+pub use writer::{ClusterRun, GroupProgress, MysqlWriter, Phase, Progress};

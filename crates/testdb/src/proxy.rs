@@ -31,6 +31,8 @@ pub enum Fault {
     LoseCommit,
     /// As that, but the server gets the COMMIT, and only its reply is lost.
     LoseCommitReply,
+    /// `Silence` from that COMMIT on, so the server keeps all of the transaction's locks.
+    HoldCommit,
 }
 
 /// A COM_QUERY packet ends so, with or without query attributes.
@@ -167,7 +169,7 @@ fn pump(
                 wire.send((Instant::now() + delay, chunk[..passing].to_vec())).is_ok()
             };
             match fault {
-                Some(Fault::Silence) => silent = true,
+                Some(Fault::Silence | Fault::HoldCommit) => silent = true,
                 Some(Fault::Strand | Fault::LoseCommitReply) => return true,
                 Some(Fault::Cut | Fault::Outage(_) | Fault::LoseCommit) => break,
                 _ if !passed => break,
@@ -187,14 +189,15 @@ impl State {
     fn pass(&mut self, direction: Direction, chunk: &[u8]) -> (usize, Option<Fault>) {
         let before = self.bytes[direction as usize];
         let due = self.armed.take_if(|(way, at, fault)| {
-            let awaits_commit = matches!(fault, Fault::LoseCommit | Fault::LoseCommitReply);
+            let awaits_commit =
+                matches!(fault, Fault::LoseCommit | Fault::LoseCommitReply | Fault::HoldCommit);
             *way == direction
                 && *at < before + chunk.len() as u64
                 && (!awaits_commit || chunk.ends_with(COMMIT))
         });
         let length = match due {
             None | Some((.., Fault::Stall(_) | Fault::LoseCommitReply)) => chunk.len(),
-            Some((.., Fault::LoseCommit)) => 0,
+            Some((.., Fault::LoseCommit | Fault::HoldCommit)) => 0,
             Some((_, at, _)) => at.saturating_sub(before) as usize,
         };
         if let Some((.., Fault::Outage(time))) = due {

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use datax_engine::check_plugins;
 use datax_engine::plugin::Scrutiny;
+use datax_engine::{Error, Result, check_plugins};
 use datax_job::{Diagnostics, Severity};
 
 use crate::args::Args;
@@ -12,7 +12,7 @@ use crate::job_file::display_name;
 use crate::log;
 use crate::wiring::Job;
 
-pub async fn check(paths: &[PathBuf], offline: bool, args: &Args) -> bool {
+pub async fn check(paths: &[PathBuf], offline: bool, args: &Args) -> Result<()> {
     let mut ready = 0;
     for path in paths {
         let problems = Diagnostics::default();
@@ -38,7 +38,7 @@ pub async fn check(paths: &[PathBuf], offline: bool, args: &Args) -> bool {
     if paths.len() > 1 {
         log::print(format_args!("{ready} of {} jobs are ready.", paths.len()));
     }
-    ready == paths.len()
+    if ready == paths.len() { Ok(()) } else { Err(Error::fatal("a job is not ready")) }
 }
 
 async fn examine(path: &Path, offline: bool, args: &Args, problems: &Diagnostics) {

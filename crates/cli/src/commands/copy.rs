@@ -23,7 +23,7 @@ struct Job {
     verifier: Option<Verifier>,
 }
 
-pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> bool {
+pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
     log::use_zone(&jiff::tz::TimeZone::UTC);
     let copying = async |transfer: &mut Transfer<'_>| {
         let (request, safeguards) = resolve(copy_args, args)?;

@@ -1,6 +1,7 @@
-//! The commands. Each says whether it succeeded, having reported any failure itself.
+//! The commands. A failure has been reported by the time that it is returned.
 
 mod check;
+mod cluster;
 mod copy;
 mod plan;
 mod recorded;
@@ -20,17 +21,23 @@ use datax_job::{Diagnostics, Severity};
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{Args, Command};
+use crate::cluster_args::Verb;
 use crate::job_file::display_name;
 use crate::log;
 use crate::wiring::{Entry, Job, Runnable};
 
-pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -> bool {
+pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -> Result<()> {
     let outcome = match command {
         Command::Run { job } => {
             return run::run(&job.clone().unwrap_or_default(), args, stop).await;
         }
         Command::Copy(copy) if copy.will_write() => return copy::copy(copy, args, stop).await,
         Command::Copy(copy) => unless_stopped(stop, copy::show(copy, args)).await,
+        Command::Cluster(cluster) => match cluster.verb {
+            Verb::Status => unless_stopped(stop, cluster::status(cluster, args)).await,
+            Verb::Manifest => unless_stopped(stop, cluster::manifest(cluster, args)).await,
+            _ => return cluster::take_part(cluster, args, stop).await,
+        },
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Args::command(), "datax-rs", &mut script);
@@ -38,8 +45,7 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
             Ok(())
         }
         Command::Check { jobs, offline } => {
-            return stop.run_until_cancelled(check::check(jobs, *offline, args)).await
-                == Some(true);
+            return unless_stopped(stop, check::check(jobs, *offline, args)).await;
         }
         Command::Plan { job, json } => unless_stopped(stop, plan::plan(job, *json, args)).await,
         Command::Verify { job, allow_extra } => {
@@ -47,7 +53,7 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
         }
         Command::Template { reader, writer } => template::print(reader, writer),
     };
-    outcome.inspect_err(|error| log::complain(format_args!("error: {error}"))).is_ok()
+    outcome.inspect_err(|error| log::complain(format_args!("error: {error}")))
 }
 
 async fn unless_stopped<T>(
@@ -60,11 +66,18 @@ async fn unless_stopped<T>(
 /// The entries of a job that has no error.
 async fn load(path: &Path, args: &Args) -> Result<(Arc<Formats>, Vec<Runnable>)> {
     let problems = Diagnostics::default();
-    let job = Job::load(path, args, &problems).await;
+    runnable(path, Job::load(path, args, &problems).await, &problems)
+}
+
+fn runnable(
+    path: &Path,
+    job: Option<Job>,
+    problems: &Diagnostics,
+) -> Result<(Arc<Formats>, Vec<Runnable>)> {
     if let Some(job) = &job {
         log::use_zone(&job.formats.zone);
     }
-    settle(&problems).map_err(|error| error.at(display_name(path)))?;
+    settle(problems).map_err(|error| error.at(display_name(path)))?;
     let job = job.ok_or_else(|| Error::fatal("the job cannot be read"))?;
     Ok((job.formats, job.entries.into_iter().filter_map(Entry::into_runnable).collect()))
 }
@@ -85,5 +98,9 @@ fn settle(problems: &Diagnostics) -> Result<()> {
             Severity::Advice => tracing::debug!(target: "Engine", "{problem}"),
         }
     }
-    if errors.is_empty() { Ok(()) } else { Err(Error::fatal(errors.join("\n"))) }
+    match errors.join("\n") {
+        errors if errors.is_empty() => Ok(()),
+        errors if problems.has_outage() => Err(Error::given_up(errors)),
+        errors => Err(Error::fatal(errors)),
+    }
 }

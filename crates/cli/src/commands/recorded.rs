@@ -11,13 +11,13 @@ use crate::args::Args;
 use crate::log;
 use crate::report::{self, Bars, SharedJournal};
 
-/// Says whether `work` succeeded. It answers whether DataX's summary is due.
+/// `work` answers whether DataX's summary is due.
 pub async fn recorded(
     job: Option<&Path>,
     args: &Args,
     stop: &CancellationToken,
     work: impl AsyncFnOnce(&mut Transfer<'_>) -> Result<bool>,
-) -> bool {
+) -> Result<()> {
     let journal = SharedJournal::new(job.map_or("copy".to_owned(), crate::job_file::display_name));
     let opened = args.outputs.check_paths(job, args.safety.dirty_file.as_deref());
     let opened = opened.and_then(|()| args.outputs.write_all(&journal.lock()));
@@ -61,5 +61,5 @@ pub async fn recorded(
             "\nStopped by a signal. Committed rows, which the last progress line counts, stay in the target.",
         );
     }
-    outcome.is_ok()
+    outcome.map(drop)
 }

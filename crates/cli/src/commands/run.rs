@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use datax_engine::plugin::Scrutiny;
-use datax_engine::{Error, RecordedRun, Result};
+use datax_engine::{RecordedRun, Result};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -13,7 +13,7 @@ use super::{check_container, load, unless_stopped};
 use crate::args::Args;
 use crate::wiring::Runnable;
 
-pub async fn run(path: &Path, args: &Args, stop: &CancellationToken) -> bool {
+pub async fn run(path: &Path, args: &Args, stop: &CancellationToken) -> Result<()> {
     recorded(Some(path), args, stop, async |transfer| run_job(path, transfer).await).await
 }
 
@@ -63,26 +63,11 @@ async fn run_entry(
     let running = async {
         let moved = transfer.move_rows(container, start).await?;
         if let Some((verifier, plan)) = proof {
-            let proof = transfer
-                .prove(verifier, &plan)
-                .await
-                .map_err(|error| unproved(&error, moved.dirty))?;
-            info!(target: "JobContainer", "{proof}");
+            transfer.prove_before_post_sql(verifier, &plan, moved.dirty).await?;
         }
         unless_stopped(stop, container.finish(&moved)).await
     };
     running.await.map_err(|error| with_resume_advice(error, container))
-}
-
-fn unproved(error: &Error, dirty: u64) -> Error {
-    let dirty = match dirty {
-        0 => String::new(),
-        count => format!(" The {count} dirty records count as missing."),
-    };
-    Error {
-        kind: error.kind,
-        message: format!("{error}\nThe rows stay in the target, and postSql has not run.{dirty}"),
-    }
 }
 
 async fn dry_run(entries: &mut [Runnable]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The steps around a prepared job's rows that `run` and `copy` share.
+//! The steps around a prepared job's rows that `run`, `copy` and `cluster` share.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -72,6 +72,22 @@ impl<'a> Transfer<'a> {
                 .await;
         self.journal.lock().verifications.push(proof.clone().map_err(|error| error.message));
         proof.map_err(|error| error.at("--verify"))
+    }
+
+    /// `prove` for a job file, which had `dirty` records.
+    pub async fn prove_before_post_sql(
+        &self,
+        verifier: Verifier,
+        plan: &Plan,
+        dirty: u64,
+    ) -> Result<()> {
+        self.prove(verifier, plan).await.map(drop).map_err(|mut error| {
+            error.message += "\nThe rows stay in the target, and postSql has not run.";
+            if dirty > 0 {
+                error.message += &format!(" The {dirty} dirty records count as missing.");
+            }
+            error
+        })
     }
 
     /// A job whose ledger has ended must say that it is done, or it would be run again.

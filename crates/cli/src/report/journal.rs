@@ -107,15 +107,16 @@ impl Journal {
     }
 
     /// After a rewind, the entry's tasks keep their earlier attempts.
-    pub fn begin_run(&mut self, Start { plan, standings }: &Start) {
+    pub fn begin_run(&mut self, Start { plan, standings, .. }: &Start) {
         let (entry, first) = self.entry;
         self.channels = plan.wanted_channels;
         let mut earlier = self.tasks.split_off(first).into_iter();
-        for (task, standing) in plan.tasks.iter().zip(standings) {
+        for (task, group) in plan.assigned_tasks() {
+            let standing = &standings[task.id];
             self.tasks.push(TaskRecord {
                 entry,
                 id: task.id,
-                group: 0,
+                group: group.id,
                 reads: task.reader.summary.clone(),
                 writes: task.writer.summary.clone(),
                 tallies: standing.tallies,
@@ -123,9 +124,6 @@ impl Journal {
                 is_complete: standing.is_complete,
                 attempts: earlier.next().map(|task| task.attempts).unwrap_or_default(),
             });
-        }
-        for group in &plan.groups {
-            group.tasks.iter().for_each(|&task| self.task(task).group = group.id);
         }
     }
 
@@ -142,7 +140,8 @@ impl Journal {
         let now = self.elapsed();
         match *event {
             Event::Estimated { ref rows } => {
-                rows.iter().enumerate().for_each(|(task, rows)| self.task(task).estimate = *rows)
+                let tasks = self.tasks[self.entry.1..].iter_mut();
+                tasks.zip(rows).for_each(|(task, rows)| task.estimate = *rows)
             }
             Event::Held { by: Hold::RateLimit, time } => self.held_by_rate += time,
             Event::Held { by: Hold::Brake, time } => self.held_by_brake += time,
@@ -187,7 +186,9 @@ impl Journal {
     }
 
     fn task(&mut self, id: usize) -> &mut TaskRecord {
-        &mut self.tasks[self.entry.1 + id]
+        // A worker's journal has only its own group's tasks.
+        let tasks = &mut self.tasks[self.entry.1..];
+        &mut tasks[tasks.partition_point(|task| task.id < id)]
     }
 
     fn sample(&mut self, task: usize, records: &[DirtyRecord]) {

@@ -112,7 +112,7 @@ impl Crew<'_> {
                 Ok(_) => self.disband("an earlier batch has stalled"),
                 Err(error)
                     if matches!(error.kind, ErrorKind::Cancelled | ErrorKind::InDoubt)
-                        || is_first && error.kind == ErrorKind::Fatal =>
+                        || is_first && error.kind != ErrorKind::Passing =>
                 {
                     return Err(error);
                 }

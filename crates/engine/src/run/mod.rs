@@ -50,7 +50,7 @@ struct Progress {
 
 impl Run {
     pub(crate) fn new(
-        Start { plan, standings }: Start,
+        Start { plan, standings, job_channels }: Start,
         settings: &Settings,
         safeguards: &Safeguards,
         transformers: &Arc<Transformers>,
@@ -59,6 +59,7 @@ impl Run {
         stop: &CancellationToken,
     ) -> Self {
         let totals = Standing::totals(&standings);
+        let job_rate = settings.job_rate.share(plan.channels(), job_channels);
         let run = Self {
             plan,
             settings: settings.clone(),
@@ -67,7 +68,7 @@ impl Run {
             batch_limits: writer.batch_limits(),
             supports_fail_over: writer.supports_fail_over(),
             heavy_rows: HeavyRows::new(),
-            job_throttle: Throttle::new(settings.job_rate),
+            job_throttle: Throttle::new(job_rate),
             events,
             cancel: stop.child_token(),
             progress: Mutex::new(Progress { totals, standings, first_failure: None }),

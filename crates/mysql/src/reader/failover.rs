@@ -30,7 +30,8 @@ pub async fn choose(config: &Config, connection: &Connection) -> Result<(usize, 
             }
         }
         if !may_pass || !backoff.pause().await {
-            return Err(Error::fatal(failures.join("\n")));
+            let failures = failures.join("\n");
+            return Err(if may_pass { Error::given_up(failures) } else { Error::fatal(failures) });
         }
     }
 }

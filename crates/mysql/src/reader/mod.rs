@@ -243,7 +243,7 @@ impl Reader for MysqlReader {
         for (connection, _) in usable {
             match self.check_connection(connection, scrutiny, problems).await {
                 Ok(found) => sources.extend(found),
-                Err(error) => problems.error("", error),
+                Err(error) => error.add_to(problems),
             }
         }
         sources

@@ -46,7 +46,7 @@ impl MysqlWriter {
                 ))
             };
             let Ok((mut connection, clock)) =
-                opening.await.inspect_err(|error| problems.error("", error))
+                opening.await.inspect_err(|error| error.add_to(problems))
             else {
                 continue;
             };

@@ -39,6 +39,8 @@ impl Hook {
         let mut link = retrying(window, || self.connect(shared, endpoint)).await?;
         match link.run_all(&shared.config.key(self.key()), &statements).await {
             Err(error) if error.kind == ErrorKind::Passing && link.is_broken() => {
+                // A run that takes the job over ends this connection.
+                shared.ledger.as_ref().map_or(Ok(()), |ledger| ledger.check_claim())?;
                 return Err(Error::fatal(format_args!(
                     "{error}. The statement may or may not have taken effect"
                 )));

@@ -48,6 +48,7 @@ use destination::Destination;
 use hook::Hook;
 pub(crate) use inspect::{Target, TargetInspector};
 pub(crate) use ledger::{Claim, MysqlLedger};
+pub use ledger::{ClusterRun, GroupProgress, Phase, Progress};
 use origin::Origin;
 use shared::Shared;
 use table::Table;
@@ -109,6 +110,11 @@ impl MysqlWriter {
         Arc::clone(&self.shared.config)
     }
 
+    /// Present if the job is part of one.
+    pub fn cluster_run(&self) -> Option<ClusterRun> {
+        ClusterRun::of(self.shared.ledger.as_ref()?)
+    }
+
     fn form(&self, position: usize) -> Form {
         let config = &self.shared.config;
         let common = || Form { columns: self.columns.clone(), mode: config.mode.clone() };
@@ -151,8 +157,8 @@ impl MysqlWriter {
 
 fn cannot_resume(shared: &Shared, table: &Table) -> Option<&'static str> {
     (shared.ledger.is_some() && !table.is_innodb()).then_some(
-        "is not an InnoDB table, so its rows cannot commit together with the ledger of --resume; \
-         convert it to InnoDB, or leave the flag out",
+        "is not an InnoDB table, so its rows cannot commit together with the ledger of --resume \
+         or of a cluster run; convert it to InnoDB, or run the job without those",
     )
 }
 

@@ -1,6 +1,7 @@
 //! The ledger table of one target database, and the statements on one job's rows in it.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use datax_engine::data::Standing;
 use serde::Serialize;
@@ -14,8 +15,14 @@ pub const TABLE: &str = "_datax_rs_ledger";
 pub const FORMAT: u32 = 1;
 /// The `task` of the row that describes the run as a whole.
 pub const RUN: i64 = -1;
+/// The `task` of a cluster run's receipt, whose `job` is its own.
+pub const RECEIPT: i64 = -2;
+/// Few enough that every server looks each up by its key, and so locks no other row.
+const TASKS_A_STAMP: usize = 200;
 /// Stays under the smallest `max_allowed_packet` in use, though literals double in size.
 const STATEMENT_BYTES: usize = 512 << 10;
+
+pub type Epochs = RangeInclusive<i64>;
 
 pub struct Book {
     /// Qualified, as the job's `session` may change the database.
@@ -26,6 +33,7 @@ pub struct Book {
 pub struct Entry {
     pub task: i64,
     pub format: u32,
+    pub epoch: i64,
     pub definition: Vec<u8>,
     pub standing: Vec<u8>,
 }
@@ -54,15 +62,44 @@ impl Book {
             .await
     }
 
-    pub async fn entries(&self, link: &mut Link, epoch: i64) -> DbResult<Vec<Entry>> {
-        let query = format!(
-            "SELECT task, format, definition, standing FROM {} WHERE {} AND epoch = {epoch}",
-            self.table,
+    /// As `stamp`, with the last of `epochs`, for those of the `tasks` that have one of them.
+    pub async fn stamp_tasks(
+        &self,
+        link: &mut Link,
+        tasks: &[usize],
+        epochs: Epochs,
+    ) -> DbResult<()> {
+        for tasks in tasks.chunks(TASKS_A_STAMP) {
+            let tasks: Vec<_> = tasks.iter().map(ToString::to_string).collect();
+            let statement = format!(
+                "UPDATE {} FORCE INDEX (PRIMARY) SET epoch = {} WHERE {} AND task IN ({})",
+                self.table,
+                epochs.end(),
+                self.of_epochs(&epochs),
+                tasks.join(",")
+            );
+            unless_dropped(link.run(&statement).await)?;
+        }
+        Ok(())
+    }
+
+    pub async fn entries(&self, link: &mut Link, epochs: Epochs) -> DbResult<Vec<Entry>> {
+        self.select(link, "definition", &self.of_epochs(&epochs)).await
+    }
+
+    /// As `entries`, without their definitions.
+    pub async fn standings(&self, link: &mut Link, epochs: Epochs) -> DbResult<Vec<Entry>> {
+        self.select(link, "''", &self.of_epochs(&epochs)).await
+    }
+
+    /// The run's own row, and the receipt of `receipt_id`, as of one instant.
+    pub async fn front(&self, link: &mut Link, receipt_id: &str) -> DbResult<[Option<Entry>; 2]> {
+        let condition = format!(
+            "{} AND task = {RUN} OR job = '{receipt_id}' AND task = {RECEIPT}",
             self.of_job()
         );
-        let entry =
-            |(task, format, definition, standing)| Entry { task, format, definition, standing };
-        Ok(unless_dropped(link.exact_rows(&query).await)?.into_iter().map(entry).collect())
+        let mut entries = self.select(link, "definition", &condition).await?;
+        Ok([RUN, RECEIPT].map(|task| entries.extract_if(.., |entry| entry.task == task).next()))
     }
 
     /// Safe to repeat.
@@ -162,10 +199,34 @@ impl Book {
         .await
     }
 
-    pub async fn erase(&self, link: &mut Link, epoch: i64) -> DbResult<()> {
-        let statement =
-            format!("DELETE FROM {} WHERE {} AND epoch = {epoch}", self.table, self.of_job());
+    pub async fn erase(&self, link: &mut Link, epochs: Epochs) -> DbResult<()> {
+        let statement = format!("DELETE FROM {} WHERE {}", self.table, self.of_epochs(&epochs));
         unless_dropped(link.run(&statement).await)
+    }
+
+    /// Waits for nobody. `definition` is the expression for that column.
+    async fn select(
+        &self,
+        link: &mut Link,
+        definition: &str,
+        condition: &str,
+    ) -> DbResult<Vec<Entry>> {
+        let query = format!(
+            "SELECT task, format, epoch, {definition}, standing FROM {} WHERE {condition}",
+            self.table
+        );
+        let entry = |(task, format, epoch, definition, standing)| Entry {
+            task,
+            format,
+            epoch,
+            definition,
+            standing,
+        };
+        Ok(unless_dropped(link.exact_rows(&query).await)?.into_iter().map(entry).collect())
+    }
+
+    fn of_epochs(&self, epochs: &Epochs) -> String {
+        format!("{} AND epoch BETWEEN {} AND {}", self.of_job(), epochs.start(), epochs.end())
     }
 
     fn of_job(&self) -> String {

@@ -16,7 +16,7 @@ use crate::link::Link;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const LEASE: Duration = Duration::from_secs(5);
 /// A lock that is still held after this long has a live owner.
-const CONTEST: Duration = Duration::from_secs(7);
+pub const CONTEST: Duration = Duration::from_secs(7);
 
 pub struct Claim {
     /// When the lock was last known to be held; `None` once it has been lost.
@@ -26,18 +26,31 @@ pub struct Claim {
 
 impl Claim {
     pub async fn acquire(endpoint: &Endpoint, name: &str) -> Result<Self> {
-        let link = lock(endpoint, name, CONTEST)
-            .await
-            .map_err(|error| Error::from(error).at(endpoint.place()))?;
-        let link = link.ok_or_else(|| {
+        Self::contest(endpoint, name, CONTEST).await?.ok_or_else(|| {
             Error::fatal(format_args!(
                 "another run of this job is writing to {endpoint}; wait until it ends, or stop it"
             ))
-        })?;
-        let renewed = Arc::new(Mutex::new(Some(Instant::now())));
+        })
+    }
+
+    /// `None` if the lock is still held after `wait`.
+    pub async fn contest(endpoint: &Endpoint, name: &str, wait: Duration) -> Result<Option<Self>> {
+        let link = lock(endpoint, name, wait).await;
+        let link = link.map_err(|error| Error::from(error).at(endpoint.place()))?;
+        Ok(link.map(|link| Self::keeping(Some(link), endpoint, name)))
+    }
+
+    /// Holds the lock now if it is free, and otherwise as soon as it is.
+    pub async fn when_free(endpoint: &Endpoint, name: &str) -> Result<Self> {
+        let held = Self::contest(endpoint, name, Duration::ZERO).await?;
+        Ok(held.unwrap_or_else(|| Self::keeping(None, endpoint, name)))
+    }
+
+    fn keeping(link: Option<Link>, endpoint: &Endpoint, name: &str) -> Self {
+        let renewed = Arc::new(Mutex::new(link.is_some().then(Instant::now)));
         let keeper =
             tokio::spawn(keep(link, endpoint.clone(), name.to_owned(), Arc::clone(&renewed)));
-        Ok(Self { renewed, _keeper: AbortOnDropHandle::new(keeper) })
+        Self { renewed, _keeper: AbortOnDropHandle::new(keeper) }
     }
 
     /// Whether no other run can have held the lock since it was acquired.
@@ -49,16 +62,25 @@ impl Claim {
     }
 }
 
+/// Has the server drop the connection, and so its locks, if this process freezes.
+pub async fn lease(link: &mut Link) -> DbResult<()> {
+    link.run(&format!("SET wait_timeout = {}", LEASE.as_secs())).await
+}
+
 async fn lock(endpoint: &Endpoint, name: &str, wait: Duration) -> DbResult<Option<Link>> {
     let mut link = Link::connect_once(endpoint).await?;
-    link.run(&format!("SET wait_timeout = {}", LEASE.as_secs())).await?;
+    lease(&mut link).await?;
     let locked: Option<bool> =
         link.row(&format!("SELECT GET_LOCK('{name}', {})", wait.as_secs())).await?;
     Ok((locked == Some(true)).then_some(link))
 }
 
-async fn keep(link: Link, endpoint: Endpoint, name: String, renewed: Arc<Mutex<Option<Instant>>>) {
-    let mut link = Some(link);
+async fn keep(
+    mut link: Option<Link>,
+    endpoint: Endpoint,
+    name: String,
+    renewed: Arc<Mutex<Option<Instant>>>,
+) {
     loop {
         tokio::time::sleep(HEARTBEAT).await;
         let Some(held) = &mut link else {

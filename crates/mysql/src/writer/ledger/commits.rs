@@ -40,7 +40,9 @@ impl MysqlLedger {
     /// Lets a new connection run preSql or postSql.
     pub async fn seat_hook(&self, link: &mut Link) -> Result<()> {
         self.check_claim()?;
-        Ok(seat::seize(link, &seat::name(&self.safeguards.job_id, HOOK_SEAT)).await?)
+        seat::seize(link, &seat::name(&self.safeguards.job_id, HOOK_SEAT)).await?;
+        // A run that took over just before the seat was taken has not seen this connection.
+        self.check_claim()
     }
 
     /// Fails if another run has taken a recorded run over.
@@ -78,14 +80,17 @@ impl MysqlLedger {
         }
     }
 
-    pub(super) fn check_claim(&self) -> Result<()> {
+    /// Fails if another run may have begun unseen.
+    pub fn check_claim(&self) -> Result<()> {
         let tenure = self.tenure();
-        if tenure.is_recorded || tenure.claim.as_ref().is_some_and(super::Claim::is_unbroken) {
+        // A cluster run's own row does not say who prepares or finishes it.
+        let is_fenced = tenure.is_recorded && self.safeguards.cluster.is_none();
+        if is_fenced || tenure.claim.as_ref().is_some_and(super::Claim::is_unbroken) {
             return Ok(());
         }
-        Err(Error::fatal(
-            "--resume: the job's lock on the target was lost before any row was written, so another \
-             run may have begun; run the job again",
+        Err(Error::given_up(
+            "the job's lock on the target was lost, so another run may have begun; run the same \
+             command again",
         ))
     }
 }

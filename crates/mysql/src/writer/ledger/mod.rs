@@ -1,10 +1,11 @@
-//! `--resume`: a table in each target database, with a row for each task and, in the first, one
+//! The ledger: a table in each target database, with a row for each task and, in the first, one
 //! for the run. A batch's transaction advances its task's row, so the two commit together.
 //!
 //! Each takeover stamps the rows with a new epoch, which fences off the earlier owner.
 
 mod book;
 mod claim;
+mod cluster;
 mod commits;
 mod record;
 mod seat;
@@ -15,8 +16,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use datax_engine::data::Standing;
-use datax_engine::plan::Task;
-use datax_engine::{Error, Ledger, RecordedRun, Result, Safeguards, retrying};
+use datax_engine::plan::Plan;
+use datax_engine::{Error, Intent, Ledger, RecordedRun, Result, Safeguards, retrying};
 
 use super::WriteTask;
 use super::config::Config;
@@ -24,11 +25,14 @@ use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
 use crate::sql::identifier;
-use book::{Book, RUN, TABLE, to_json};
+use book::{Book, Entry, Epochs, RUN, TABLE, to_json};
 pub use claim::Claim;
+use cluster::Layout;
+pub use cluster::{ClusterRun, GroupProgress, Phase, Progress};
 pub use commits::overtaken;
 
 const MANY_CHANNELS: usize = 999;
+const MICROSECONDS: i64 = 1_000_000;
 
 pub struct MysqlLedger {
     config: Arc<Config>,
@@ -46,7 +50,12 @@ struct Tenure {
     epoch: i64,
     /// Until the run has rows, only the claim keeps other runs out.
     is_recorded: bool,
+    /// The last seat given.
     seats_given: usize,
+    /// Of the cluster run that this process works on or finishes.
+    layout: Option<Layout>,
+    /// What the receipt is to say once this process has finished that run.
+    ending: Option<Progress>,
 }
 
 impl MysqlLedger {
@@ -76,7 +85,7 @@ impl MysqlLedger {
 
     /// A later `--resume` must not add the rest of an old run to what this one writes.
     pub async fn abandon(&self) -> Result<()> {
-        self.take_over().await?;
+        self.take_over(Intent::Abandon).await?;
         if let Ok(Some(run)) = self.read().await {
             run.warn_of_abandonment();
         }
@@ -94,6 +103,17 @@ impl MysqlLedger {
 
     fn epoch(&self) -> i64 {
         self.tenure().epoch
+    }
+
+    /// Those that the rows of this process's run can have.
+    fn epochs(&self) -> Epochs {
+        let tenure = self.tenure();
+        tenure.layout.as_ref().map_or(tenure.epoch..=tenure.epoch, Layout::epochs)
+    }
+
+    /// Where the run's own row and its locks are.
+    fn first_endpoint(&self) -> Result<&Endpoint> {
+        self.config.endpoints.first().ok_or_else(|| Error::fatal("the job has no target"))
     }
 
     fn book(&self, endpoint: usize) -> DbResult<&Book> {
@@ -128,17 +148,56 @@ impl MysqlLedger {
         retrying(self.safeguards.retry_window, attempt).await
     }
 
+    /// What `reading` finds in all the books, by task.
+    async fn gather<'a, F>(
+        &'a self,
+        reading: impl Fn(&'a Book, Link) -> F,
+    ) -> Result<BTreeMap<i64, Entry>>
+    where
+        F: Future<Output = DbResult<(Vec<Entry>, Link)>>,
+    {
+        let mut entries = BTreeMap::new();
+        for endpoint in 0..self.books.len() {
+            // Two connections of a job may share one database, and so list the same rows.
+            entries.extend(
+                self.at(endpoint, &reading).await?.into_iter().map(|entry| (entry.task, entry)),
+            );
+        }
+        Ok(entries)
+    }
+
+    /// Since 1970, by the first target's clock.
+    async fn microseconds(&self) -> Result<i64> {
+        let query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))";
+        self.at(0, |_, mut link| async move { Ok((link.row(query).await?, link)) }).await
+    }
+
     async fn now(&self) -> Result<i64> {
-        self.at(
-            0,
-            |_, mut link| async move { Ok((link.row("SELECT UNIX_TIMESTAMP()").await?, link)) },
-        )
-        .await
+        Ok(self.microseconds().await? / MICROSECONDS)
+    }
+
+    /// Holds the job's claim, under a new epoch.
+    async fn stake_claim(&self) -> Result<()> {
+        let Tenure { claim, is_recorded, .. } = std::mem::take(&mut *self.tenure());
+        // To prepare a cluster run, this process has waited its turn for the claim.
+        let reserved = claim.filter(|_| self.safeguards.cluster.is_some());
+        let (first, name) = (self.first_endpoint()?, seat::claim_name(&self.safeguards.job_id));
+        // At the start, a server that cannot be reached is no passing fault.
+        if !is_recorded {
+            Link::connect(first).await?.close().await;
+        }
+        let claim = match reserved {
+            Some(claim) => claim,
+            None => retrying(self.safeguards.retry_window, || Claim::acquire(first, &name)).await?,
+        };
+        *self.tenure() =
+            Tenure { claim: Some(claim), epoch: fastrand::i64(1..1 << 62), ..Tenure::default() };
+        Ok(())
     }
 
     async fn erase_at(&self, endpoint: usize) -> Result<()> {
         self.at(endpoint, |book, mut link| async move {
-            Ok((book.erase(&mut link, self.epoch()).await?, link))
+            Ok((book.erase(&mut link, self.epochs()).await?, link))
         })
         .await
     }
@@ -155,23 +214,20 @@ impl MysqlLedger {
 
 #[async_trait]
 impl Ledger for MysqlLedger {
-    async fn take_over(&self) -> Result<()> {
-        let (job_id, epoch) = (&self.safeguards.job_id, fastrand::i64(1..));
-        let first =
-            self.config.endpoints.first().ok_or_else(|| Error::fatal("the job has no target"))?;
-        let (name, is_recorded) =
-            (seat::claim_name(job_id), std::mem::take(&mut *self.tenure()).is_recorded);
-        // At the start, a server that cannot be reached is no passing fault.
-        if !is_recorded {
-            Link::connect(first).await?.close().await;
+    async fn take_over(&self, intent: Intent) -> Result<()> {
+        if let Some(group) = self.own_group() {
+            return self.take_group_over(group).await;
         }
-        let claim = retrying(self.safeguards.retry_window, || Claim::acquire(first, &name)).await?;
-        *self.tenure() = Tenure { claim: Some(claim), epoch, ..Tenure::default() };
+        self.stake_claim().await?;
+        let seats = self.seats.max(self.displace_cluster_run(intent).await?);
+        if self.safeguards.cluster.is_some() {
+            self.check_claim()?;
+        }
         for endpoint in 0..self.books.len() {
             self.at(endpoint, |book, mut link| async move {
-                seat::clear(&mut link, job_id, self.seats).await?;
+                seat::clear(&mut link, &book.job_id, 0..seats).await?;
                 book.create(&mut link).await?;
-                Ok((book.stamp(&mut link, epoch).await?, link))
+                Ok((book.stamp(&mut link, self.epoch()).await?, link))
             })
             .await?;
         }
@@ -179,14 +235,15 @@ impl Ledger for MysqlLedger {
     }
 
     async fn read(&self) -> Result<Option<RecordedRun>> {
-        let mut entries = Vec::new();
-        for endpoint in 0..self.books.len() {
-            let reading = self.at(endpoint, |book, mut link| async move {
-                Ok((book.entries(&mut link, self.epoch()).await?, link))
-            });
-            entries.extend(reading.await?);
+        let reading = self.gather(|book, mut link| async move {
+            Ok((book.entries(&mut link, self.epochs()).await?, link))
+        });
+        let entries = reading.await?;
+        let now = self.now().await?;
+        if let Some(group) = self.own_group() {
+            return self.share_of(group, entries, now).map(Some);
         }
-        let run = record::assemble(entries, self.now().await?)?;
+        let run = record::assemble(entries, now)?;
         self.tenure().is_recorded |= run.is_some();
         Ok(run)
     }
@@ -195,19 +252,20 @@ impl Ledger for MysqlLedger {
         self.check_traces(run).await
     }
 
-    async fn begin(&self, tasks: &[Task]) -> Result<()> {
+    async fn begin(&self, plan: &Plan) -> Result<()> {
         let mut by_endpoint: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for task in tasks {
+        for task in &plan.tasks {
             let endpoint = task.writer.config::<WriteTask>()?.endpoint;
             by_endpoint.entry(endpoint).or_default().push((task.id as i64, to_json(task)?));
         }
         for (endpoint, definitions) in by_endpoint {
             self.add(endpoint, &definitions).await?;
         }
+        let role = self.safeguards.cluster.as_ref();
         // Last, so that a run is never on record without its tasks.
         let header = record::Header {
             began: self.now().await?,
-            tasks: tasks.len(),
+            tasks: plan.tasks.len(),
             has_snapshot: self.safeguards.snapshot,
             first_table: self
                 .config
@@ -215,11 +273,16 @@ impl Ledger for MysqlLedger {
                 .first()
                 .map(|(_, name)| name.clone())
                 .unwrap_or_default(),
+            cluster: role.map(|role| Layout::new(role, plan, self.epoch())),
         };
         let others = self
             .at(0, |book, mut link| async move { Ok((book.other_runs(&mut link).await?, link)) });
         header.warn_of_namesakes(&others.await?, self.safeguards.resume_max_age);
-        self.add(0, &[(RUN, to_json(&header)?)]).await?;
+        let header = [(RUN, to_json(&header)?)];
+        match role {
+            Some(role) => self.begin_cluster_run(role, &header).await?,
+            None => self.add(0, &header).await?,
+        }
         self.tenure().is_recorded = true;
         Ok(())
     }
@@ -242,7 +305,10 @@ impl Ledger for MysqlLedger {
     }
 
     async fn end(&self) -> Result<()> {
-        self.erase_at(0).await?;
+        match &self.safeguards.cluster {
+            Some(role) => self.end_cluster_run(role).await?,
+            None => self.erase_at(0).await?,
+        }
         // Without the run's own row the others mean nothing, and the next run erases them.
         for endpoint in 1..self.books.len() {
             let _ = self.erase_at(endpoint).await;

@@ -10,6 +10,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::book::{Entry, FORMAT, RUN, TABLE};
+use super::cluster::Layout;
+
+const REMEDY: &str = "start over, with --restart or under another --run-id";
 
 /// The definition in the run's own row.
 #[derive(Serialize, Deserialize)]
@@ -19,6 +22,8 @@ pub struct Header {
     pub tasks: usize,
     pub has_snapshot: bool,
     pub first_table: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Layout>,
 }
 
 impl Header {
@@ -37,22 +42,10 @@ impl Header {
 }
 
 /// `now` is by the first target's clock.
-pub fn assemble(entries: Vec<Entry>, now: i64) -> Result<Option<RecordedRun>> {
-    // Two connections of a job may share one database, and so list the same rows.
-    let mut entries: BTreeMap<_, _> =
-        entries.into_iter().map(|entry| (entry.task, entry)).collect();
+pub fn assemble(mut entries: BTreeMap<i64, Entry>, now: i64) -> Result<Option<RecordedRun>> {
     let Some(own) = entries.remove(&RUN) else { return Ok(None) };
-    if own.format != FORMAT {
-        return Err(Error::fatal(format_args!(
-            "--resume: {TABLE} holds this job's run in format {}, and this release reads format {FORMAT}; \
-             continue it with the release that began it, or add --restart to start over",
-            own.format
-        )));
-    }
-    let header: Header = parse(&own.definition)?;
-    if !entries.keys().copied().eq(0..header.tasks as i64) {
-        return Err(damaged(format_args!("it has {} of {} tasks", entries.len(), header.tasks)));
-    }
+    let header: Header = definition(&own)?;
+    let standings = standings(&entries, header.tasks)?;
     let tasks: Vec<datax_engine::plan::Task> =
         entries.values().map(|entry| parse(&entry.definition)).collect::<Result<_>>()?;
     if !tasks.iter().map(|task| task.id).eq(0..header.tasks) {
@@ -64,16 +57,34 @@ pub fn assemble(entries: Vec<Entry>, now: i64) -> Result<Option<RecordedRun>> {
         had_snapshot: header.has_snapshot,
         is_finished: parse::<Standing>(&own.standing)?.is_complete,
         tasks,
-        standings: entries.values().map(|entry| parse(&entry.standing)).collect::<Result<_>>()?,
+        standings,
+        share: None,
     }))
+}
+
+/// Fails unless these are the rows of exactly that many tasks.
+pub fn standings(entries: &BTreeMap<i64, Entry>, tasks: usize) -> Result<Vec<Standing>> {
+    if !entries.keys().copied().eq(0..tasks as i64) {
+        return Err(damaged(format_args!("it has {} of {tasks} tasks", entries.len())));
+    }
+    entries.values().map(|entry| parse(&entry.standing)).collect()
+}
+
+pub fn definition<T: DeserializeOwned>(entry: &Entry) -> Result<T> {
+    if entry.format != FORMAT {
+        return Err(Error::fatal(format_args!(
+            "{TABLE} holds this job's run in format {}, and this release reads format {FORMAT}; \
+             continue it with the release that began it, or {REMEDY}",
+            entry.format
+        )));
+    }
+    parse(&entry.definition)
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     serde_json::from_slice(json).map_err(damaged)
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::fatal(format_args!(
-        "--resume: this job's run in {TABLE} is damaged ({cause}); add --restart to start over"
-    ))
+pub fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::fatal(format_args!("this job's run in {TABLE} is damaged ({cause}); {REMEDY}"))
 }

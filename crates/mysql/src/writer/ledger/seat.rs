@@ -1,6 +1,8 @@
 //! Each connection that writes for a job holds a numbered named lock, its seat. By these a later
 //! run finds an earlier one's connections, whose row locks could otherwise last for hours.
 
+use std::ops::Range;
+
 use tracing::info;
 
 use crate::error::DbResult;
@@ -40,18 +42,24 @@ pub async fn seize(link: &mut Link, name: &str) -> DbResult<()> {
     Ok(())
 }
 
-/// Ends every connection that holds one of the job's first `seats`.
-pub async fn clear(link: &mut Link, job_id: &str, seats: usize) -> DbResult<()> {
-    let names: Vec<_> = (0..seats).map(|seat| name(job_id, seat)).collect();
+/// Ends every connection that holds one of these seats of the job.
+pub async fn clear(link: &mut Link, job_id: &str, seats: Range<usize>) -> DbResult<()> {
+    let names: Vec<_> = seats.map(|seat| name(job_id, seat)).collect();
+    let held = are_held(link, &names).await?;
+    for (name, _) in names.iter().zip(held).filter(|(_, is_held)| *is_held) {
+        seize(link, name).await?;
+        link.run(&format!("DO RELEASE_LOCK('{name}')")).await?;
+    }
+    Ok(())
+}
+
+pub async fn are_held(link: &mut Link, names: &[String]) -> DbResult<Vec<bool>> {
+    let mut held = Vec::new();
     for names in names.chunks(SEATS_A_QUERY) {
         let holders: Vec<_> = names.iter().map(|name| format!("IS_USED_LOCK('{name}')")).collect();
         let holders: mysql_async::Row = link.row(&format!("SELECT {}", holders.join(","))).await?;
-        for (index, name) in names.iter().enumerate() {
-            if holders.as_ref(index) != Some(&mysql_async::Value::NULL) {
-                seize(link, name).await?;
-                link.run(&format!("DO RELEASE_LOCK('{name}')")).await?;
-            }
-        }
+        let is_held = |index| holders.as_ref(index) != Some(&mysql_async::Value::NULL);
+        held.extend((0..names.len()).map(is_held));
     }
-    Ok(())
+    Ok(held)
 }

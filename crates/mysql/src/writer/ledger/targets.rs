@@ -29,7 +29,7 @@ impl MysqlLedger {
         }
         let may_be_in_post_sql = has_post_sql && run.standings.iter().all(|task| task.is_complete);
         let mut by_endpoint: BTreeMap<_, BTreeMap<_, Traces>> = BTreeMap::new();
-        for (task, standing) in run.tasks.iter().zip(&run.standings) {
+        for (task, standing) in run.own_tasks() {
             let WriteTask { endpoint, table, origin, mode, .. } = task.writer.config()?;
             let traces = by_endpoint.entry(endpoint).or_default().entry(table).or_default();
             traces.origin = origin.filter(|_| !may_be_in_post_sql);

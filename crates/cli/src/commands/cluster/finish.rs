@@ -1,0 +1,107 @@
+//! `datax-rs cluster finish`.
+
+use std::time::{Duration, Instant};
+
+use datax_engine::plugin::Scrutiny;
+use datax_engine::{Error, Result};
+use datax_mysql::{Phase, Progress};
+use jiff::Timestamp;
+use tracing::info;
+
+use super::Member;
+use crate::commands::transfer::Transfer;
+use crate::commands::{check_container, unless_stopped};
+use crate::{log, report};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+impl Member<'_> {
+    pub(super) async fn finish(
+        &mut self,
+        wait: Option<Duration>,
+        transfer: &Transfer<'_>,
+    ) -> Result<()> {
+        let stop = transfer.stop;
+        if let Some(patience) = wait {
+            unless_stopped(stop, self.await_groups(patience)).await?;
+        }
+        let is_due =
+            |phase: &Phase| matches!(phase, Phase::Open(progress) if progress.is_complete());
+        let progress = match unless_stopped(stop, self.await_turn(is_due)).await? {
+            Phase::Unprepared { .. } => return Err(self.unprepared()),
+            Phase::Open(progress) if !progress.is_complete() => {
+                return Err(self.incomplete(&progress));
+            }
+            Phase::Open(progress) => {
+                unless_stopped(stop, self.conclude(&progress, transfer)).await?;
+                transfer.end_ledgers(self.container.ledger().into_iter()).await?;
+                progress
+            }
+            Phase::Finished(progress) => {
+                info!(target: "JobContainer", "Run {:?} has already finished.", self.run_id);
+                progress
+            }
+        };
+        info!(target: "JobContainer", "DataX jobId [{}] completed successfully.", transfer.args.jobid.max(0));
+        let time = |second| Timestamp::from_second(second).unwrap_or_default();
+        let (began, ended) =
+            (time(progress.began), progress.ended.map_or_else(Timestamp::now, time));
+        let ended = ended.max(began);
+        let took = ended.duration_since(began).unsigned_abs();
+        log::conclude(report::summary(&progress.totals(), began, ended, took));
+        Ok(())
+    }
+
+    /// The proof, errorLimit and postSql.
+    async fn conclude(&mut self, progress: &Progress, transfer: &Transfer<'_>) -> Result<()> {
+        self.run.adopt(progress.clone()).await?;
+        let totals = progress.totals();
+        if let Some((verifier, ledger)) = self.aides.verifier.take().zip(self.container.ledger()) {
+            check_container(&mut self.container, Scrutiny::BeforeRun).await?;
+            let run = ledger.read().await?.ok_or_else(|| self.unprepared())?;
+            let plan = self.container.start_from(run).plan;
+            transfer.prove_before_post_sql(verifier, &plan, totals.dirty).await?;
+        }
+        self.container.finish(&totals).await
+    }
+
+    /// Ends when the groups are complete, or nobody has worked on the run for `patience`.
+    async fn await_groups(&self, patience: Duration) -> Result<()> {
+        let (started, mut last_sign, mut last_totals) = (Instant::now(), Instant::now(), None);
+        info!(target: "JobContainer", "Waiting for the task groups of run {:?}.", self.run_id);
+        loop {
+            let is_alive = match self.run.look().await? {
+                Phase::Unprepared { is_busy } => is_busy,
+                Phase::Open(progress) if !progress.is_complete() => {
+                    let has_moved = last_totals.replace(progress.totals()) != last_totals;
+                    has_moved || progress.groups.iter().any(|group| group.has_worker)
+                }
+                Phase::Open(_) | Phase::Finished(_) => return Ok(()),
+            };
+            if is_alive {
+                last_sign = Instant::now();
+            } else if last_sign.elapsed() >= patience {
+                return Ok(());
+            }
+            tokio::time::sleep((started.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        }
+    }
+
+    fn incomplete(&self, progress: &Progress) -> Error {
+        let groups = progress.groups.iter().enumerate().filter(|(_, group)| !group.is_complete());
+        let lines = groups.map(|(index, group)| {
+            let worker = if group.has_worker { "a worker is running" } else { "no worker" };
+            format!(
+                "\n  task group {index}: {} of {} tasks complete, {worker}",
+                group.complete_tasks, group.tasks
+            )
+        });
+        Error::fatal(format_args!(
+            "run {:?} is not complete, so postSql has not run; let `datax-rs cluster work --index N` \
+             end for each of these, and finish again:{}",
+            self.run_id,
+            lines.collect::<String>()
+        ))
+    }
+}

@@ -1,0 +1,143 @@
+//! `datax-rs cluster`: the job container's steps, each as a command that is safe to repeat.
+
+mod finish;
+mod manifest;
+mod status;
+
+use std::sync::Arc;
+
+use datax_engine::data::Formats;
+use datax_engine::plugin::Scrutiny;
+use datax_engine::{Error, JobContainer, Result};
+use datax_mysql::{ClusterRun, Phase};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use super::recorded::recorded;
+use super::transfer::Transfer;
+use super::{check_container, load, unless_stopped};
+use crate::args::Args;
+use crate::cluster_args::{ClusterArgs, Verb};
+use crate::wiring::{Aides, Runnable};
+pub use manifest::manifest;
+pub use status::status;
+
+/// One process's view of a run.
+struct Member<'a> {
+    run_id: &'a str,
+    run: ClusterRun,
+    container: JobContainer,
+    aides: Aides,
+    formats: Arc<Formats>,
+}
+
+/// Prepares, works or finishes.
+pub async fn take_part(cluster: &ClusterArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
+    let taking_part = async |transfer: &mut Transfer<'_>| {
+        let mut member = unless_stopped(stop, Member::join(cluster, args)).await?;
+        match (cluster.verb, cluster.group()) {
+            (_, Some(group)) => member.work(group, transfer).await,
+            (Verb::Finish, _) => member.finish(cluster.wait, transfer).await,
+            _ => unless_stopped(stop, member.prepare()).await,
+        }
+    };
+    // DataX's summary is the whole job's, so `finish` prints it from the ledger.
+    recorded(Some(&cluster.job), args, stop, async |transfer| {
+        taking_part(transfer).await.map(|()| false)
+    })
+    .await
+}
+
+impl<'a> Member<'a> {
+    async fn join(cluster: &'a ClusterArgs, args: &Args) -> Result<Self> {
+        let (formats, entries) = load(&cluster.job, args).await?;
+        let Runnable { container, mut aides } = only_entry(entries)?;
+        let run = aides.cluster.take().ok_or_else(|| Error::fatal("the writer keeps no ledger"))?;
+        run.reach().await?;
+        Ok(Self { run_id: &cluster.run_id, run, container, aides, formats })
+    }
+
+    async fn prepare(&mut self) -> Result<()> {
+        let (run_id, is_due) =
+            (self.run_id, |phase: &Phase| matches!(phase, Phase::Unprepared { .. }));
+        let (state, groups) = match self.await_turn(is_due).await? {
+            Phase::Open(progress) => ("is already prepared", progress.groups.len()),
+            Phase::Finished(progress) => ("has already finished", progress.groups.len()),
+            Phase::Unprepared { .. } => {
+                check_container(&mut self.container, Scrutiny::BeforeRun).await?;
+                self.container.claim(true).await?;
+                if let Some(maker) = &self.aides.table_maker {
+                    maker.create_missing().await?;
+                }
+                ("is prepared", self.container.prepare(None).await?.plan.groups.len())
+            }
+        };
+        info!(target: "JobContainer", groups, "Run {run_id:?} {state}, with [{groups}] task groups.");
+        Ok(())
+    }
+
+    async fn work(&mut self, group: usize, transfer: &mut Transfer<'_>) -> Result<()> {
+        let (run_id, stop) = (self.run_id, transfer.stop);
+        let progress = match unless_stopped(stop, self.run.look()).await? {
+            Phase::Unprepared { .. } => return Err(self.unprepared()),
+            Phase::Open(progress) | Phase::Finished(progress) => progress,
+        };
+        match progress.groups.get(group) {
+            None => {
+                info!(target: "JobContainer", "Run {run_id:?} has [{}] task groups, so index {group} has nothing to do.", progress.groups.len())
+            }
+            Some(own) if own.is_complete() => {
+                info!(target: "JobContainer", "Task group {group} of run {run_id:?} is already complete.")
+            }
+            Some(_) => {
+                info!(target: "Engine", "datax-rs {} works on task group {group} of run {run_id:?}.", env!("CARGO_PKG_VERSION"));
+                transfer.formats = Arc::clone(&self.formats);
+                // An earlier worker's lines must stay.
+                transfer.open_dirty_file(true)?;
+                let share = unless_stopped(stop, self.container.claim(false)).await?;
+                let share = share.ok_or_else(|| self.unprepared())?;
+                let start = unless_stopped(stop, self.container.prepare(Some(share))).await?;
+                transfer.move_rows(&self.container, start).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns a phase that `is_due` only with the job's claim held, so that it stays so.
+    async fn await_turn(&self, is_due: impl Fn(&Phase) -> bool) -> Result<Phase> {
+        let (mut has_claim, mut has_waited) = (false, false);
+        loop {
+            let phase = self.run.look().await?;
+            if has_claim || !is_due(&phase) {
+                return Ok(phase);
+            }
+            has_claim = self.run.try_claim().await?;
+            if !has_claim && !std::mem::replace(&mut has_waited, true) {
+                info!(target: "JobContainer", "Waiting for another process that prepares, runs or finishes this job.");
+            }
+        }
+    }
+
+    fn unprepared(&self) -> Error {
+        Error::fatal(format_args!(
+            "run {:?} of this job is not prepared; run `datax-rs cluster prepare` first, with the same \
+             job content, variables and --run-id",
+            self.run_id
+        ))
+    }
+}
+
+fn only_entry(entries: Vec<Runnable>) -> Result<Runnable> {
+    let Ok([entry]) = <[_; 1]>::try_from(entries) else {
+        return Err(Error::fatal(
+            "--all-content cannot hold across machines, as each entry must end before the next begins; \
+             make a job of each entry",
+        ));
+    };
+    if entry.container.settings().dry_run {
+        return Err(Error::fatal(
+            "job.setting.dryRun: a dry run stores no plan for workers; run it without `cluster`, or set it to false",
+        ));
+    }
+    Ok(entry)
+}

@@ -1,0 +1,94 @@
+//! A worker's hold on one task group. Its epoch is the time at which it started, so of two workers
+//! the newer wins, even where the target has lost the stamp of one.
+
+use std::collections::BTreeMap;
+
+use datax_engine::data::Standing;
+use datax_engine::{Error, RecordedRun, Result, Share, retrying};
+
+use super::layout::presence_name;
+use super::{Front, Layout};
+use crate::writer::ledger::book::Entry;
+use crate::writer::ledger::{Claim, MICROSECONDS, MysqlLedger, overtaken, record, seat};
+
+/// After this long, whoever holds a row is looked for again.
+const IMPATIENCE: &str = "SET innodb_lock_wait_timeout = 2";
+
+impl MysqlLedger {
+    pub(in crate::writer::ledger) fn own_group(&self) -> Option<usize> {
+        self.safeguards.cluster.as_ref()?.group
+    }
+
+    /// A rewind keeps the worker's epoch, and so never takes the group back from a newer one.
+    pub(in crate::writer::ledger) async fn take_group_over(&self, group: usize) -> Result<()> {
+        let (began, layout) = match self.front().await? {
+            Front::Open { began, layout, .. } if group < layout.groups.len() => (began, layout),
+            Front::Finished(_) => return Err(replaced(group)),
+            _ => return Err(record::damaged("it is gone")),
+        };
+        let (tasks, seats) = (&layout.groups[group].tasks, &layout.seats_of(group));
+        let entries = self.standings(&layout).await?;
+        let stamps = tasks.iter().filter_map(|&task| entries.get(&(task as i64)));
+        let latest = stamps.map(|entry| entry.epoch).max().unwrap_or(layout.first_epoch);
+        if self.tenure().layout.is_none() {
+            self.enrol(&layout, group, began, latest).await?;
+        }
+        if latest > self.epoch() {
+            return Err(replaced(group));
+        }
+        self.tenure().seats_given = seats.start - 1;
+        let first_epoch = layout.first_epoch;
+        for endpoint in 0..self.books.len() {
+            self.at(endpoint, |book, mut link| async move {
+                link.run(IMPATIENCE).await?;
+                // First for the older worker's locks on the ledger, then for those on the rows
+                // that it has written since.
+                seat::clear(&mut link, &book.job_id, seats.clone()).await?;
+                book.stamp_tasks(&mut link, tasks, first_epoch..=self.epoch()).await?;
+                Ok((seat::clear(&mut link, &book.job_id, seats.clone()).await?, link))
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn enrol(&self, layout: &Layout, group: usize, began: i64, latest: i64) -> Result<()> {
+        let age = self.microseconds().await?.saturating_sub(began.saturating_mul(MICROSECONDS));
+        // The clock may have gone back.
+        let after_latest = latest.saturating_add(fastrand::i64(1..1000));
+        let (first, name) = (self.first_endpoint()?, presence_name(&self.safeguards.job_id, group));
+        let presence =
+            retrying(self.safeguards.retry_window, || Claim::when_free(first, &name)).await?;
+        let mut tenure = self.tenure();
+        tenure.epoch = layout.first_epoch.saturating_add(age).max(after_latest);
+        (tenure.claim, tenure.layout) = (Some(presence), Some(layout.clone()));
+        Ok(())
+    }
+
+    /// The run as the worker of `group` sees it. Fails unless its tasks are still its own.
+    pub(in crate::writer::ledger) fn share_of(
+        &self,
+        group: usize,
+        entries: BTreeMap<i64, Entry>,
+        now: i64,
+    ) -> Result<RecordedRun> {
+        let groups = self.tenure().layout.clone().map(|layout| layout.groups).unwrap_or_default();
+        let is_own = |&task: &usize| {
+            entries.get(&(task as i64)).is_some_and(|entry| entry.epoch == self.epoch())
+        };
+        let own =
+            groups.get(group).filter(|own| own.tasks.iter().all(is_own)).ok_or_else(overtaken)?;
+        let mut run = record::assemble(entries, now)?.ok_or_else(overtaken)?;
+        for other in groups.iter().filter(|other| other.id != group) {
+            other.tasks.iter().for_each(|&task| run.standings[task] = Standing::default());
+        }
+        let job_channels = groups.iter().map(|group| group.channels).sum();
+        Ok(RecordedRun { share: Some(Share { group: own.clone(), job_channels }), ..run })
+    }
+}
+
+fn replaced(group: usize) -> Error {
+    Error::given_up(format_args!(
+        "a newer worker has taken task group {group} over, so this one stops; nothing is lost or doubled"
+    ))
+}
