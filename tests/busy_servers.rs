@@ -13,7 +13,9 @@ fn other_clients_pause_a_job_and_its_own_threads_do_not() {
     let drill = Drill::new(Scene::new(&server, &server, INSERT), KEYED, KEYED);
     let job = drill.scene.job().channels(4).reader(serde_json::json!({"splitPk": "id"}));
     let flags = ["--max-threads-running", "0"];
+    let started = std::time::Instant::now();
     job.command(&flags).counts(ROWS, 0).never_says("Paused");
+    let unpaused = started.elapsed();
     drill.scene.at_target("TRUNCATE t");
 
     let mut holder = server.connect().unwrap();
@@ -25,10 +27,16 @@ fn other_clients_pause_a_job_and_its_own_threads_do_not() {
         eventually("a client is busy", || holder.value(waiting).unwrap() == "1");
         let mut child = job.spawn(&flags);
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
-        assert!(lines.any(|line| line.contains("Paused") && line.contains("threads besides ours")));
+        let mut log = String::new();
+        let is_pause =
+            |line: String| line.contains("Paused") && line.contains("threads besides ours");
+        assert!(lines.by_ref().inspect(|line| log += line).any(is_pause), "{log}");
         assert_eq!(drill.target_rows(), 0);
+        // The pause is to outweigh the copy, however slow this machine is.
+        std::thread::sleep(unpaused * 4);
         drop(holder);
         assert!(lines.any(|line| line.contains("Going on after a pause")));
+        assert!(lines.any(|line| line.contains("A busy server held it back")));
         assert!(child.wait().unwrap().success());
     });
     drill.scene.assert_same("*");

@@ -17,7 +17,7 @@ fn rows_are_kept_unless_the_command_says_what_to_do() {
     let keyed = scene("id INT PRIMARY KEY, v CHAR(1)");
     keyed.copy(&[]).fails().says("t: already has rows in the target; add --if-exists");
     assert_eq!((keyed.at_target(ROWS), keyed.copied_names()), ("2x,3y".into(), "t".into()));
-    keyed.copy(&["--if-exists", "append"]).fails().says("Duplicate entry");
+    keyed.copy(&["--if-exists", "append"]).fails().says("`t`: Duplicate entry");
     keyed.copy(&["--if-exists", "upsert", "--verify"]).succeeds();
     assert_eq!(keyed.at_target(ROWS), "1a,2b,3y");
     keyed.copy(&["--if-exists", "truncate", "--verify"]).succeeds();
@@ -48,6 +48,7 @@ fn triggers_of_the_target_do_not_alter_rows_unasked() {
 
     // The source's own trigger, which an earlier copy made, is lifted and put back.
     scene.at_source(trigger);
+    scene.copy(&["--if-exists", "truncate", "--emit-job"]).fails().says("a job would fire");
     scene.copy(&["--if-exists", "truncate"]).succeeds();
     scene.at_target("INSERT INTO t VALUES (3, 'c')");
     assert_eq!(scene.at_target(ROWS), "1a,2b,3C");
@@ -61,4 +62,30 @@ fn a_bad_row_stops_a_table_that_cannot_roll_back_and_none_is_doubled() {
     scene.at_target("CREATE TABLE t (id TINYINT) ENGINE=MyISAM");
     scene.copy(&[]).fails().says("Out of range").never_says("Most likely to help");
     assert_eq!(scene.at_target("SELECT COUNT(*), COUNT(DISTINCT id) FROM t"), "128|128");
+}
+
+#[test]
+fn an_upsert_needs_keys_that_tell_the_sources_rows_apart() {
+    let source = "a INT, b INT, u DATETIME, PRIMARY KEY (a, b)";
+    for (target, is_fit) in [
+        ("id INT AUTO_INCREMENT PRIMARY KEY, a INT, b INT, u DATETIME", false),
+        ("a INT PRIMARY KEY, b INT, u DATETIME", false),
+        ("a INT, b INT, u DATETIME UNIQUE, PRIMARY KEY (a, b)", false),
+        (
+            "id INT AUTO_INCREMENT PRIMARY KEY, a INT NOT NULL, b INT NOT NULL, u DATETIME, UNIQUE (b, a)",
+            true,
+        ),
+    ] {
+        let scene = Scene::loading();
+        scene.create_unlike(source, target);
+        scene.at_source("INSERT INTO t VALUES (1, 1, '2024-01-01'), (1, 2, '2024-01-01')");
+        let copy = || scene.copy(&["--incremental", "u"]);
+        if is_fit {
+            copy().succeeds();
+            copy().succeeds();
+            scene.assert_same("a, b, u");
+        } else {
+            copy().fails().says("has other unique keys in the target");
+        }
+    }
 }

@@ -96,6 +96,10 @@ fn a_killed_copy_is_continued_with_its_keys_and_triggers() {
         child.kill().unwrap();
         child.wait().unwrap();
 
+        drill.scene.at_target("INSERT INTO t VALUES (19999, 'as another copy would')");
+        drill.scene.copy(&["--resume"]).fails().says("more rows than the run wrote");
+        drill.scene.at_target("DELETE FROM t WHERE id = 19999");
+
         drill.scene.copy(&["--resume", "--verify"]).succeeds().says("Continuing");
         drill.scene.assert_same("*");
         assert!(drill.scene.at_target("SHOW CREATE TABLE t").contains("by_v"));
@@ -113,4 +117,25 @@ fn the_pending_table_of_format_1_is_settled() {
     scene.copy(&["--snapshot"]).succeeds();
     assert!(scene.at_target("SHOW CREATE TABLE t").contains("by_v"));
     assert_eq!(scene.copied_names(), "t");
+}
+
+#[test]
+fn routines_work_on_the_new_database_and_literals_keep_their_bytes() {
+    let scene = Scene::loading();
+    let name = &scene.source.name;
+    scene.at_source(&format!(
+        "CREATE TABLE t (id INT, mood ENUM('ok', '😁'), facts JSON); INSERT INTO t VALUES (1, 'ok', '1'); \
+         CREATE VIEW raw AS SELECT _binary 0xFF b FROM t; \
+         CREATE PROCEDURE rebuild() BEGIN DROP TABLE IF EXISTS {name}.report; \
+           CREATE TABLE {name}.report SELECT id FROM {name}.t; END; \
+         CREATE PROCEDURE aliased() INSERT INTO {name}.report SELECT {name}.t FROM (SELECT 7 t) {name}"
+    ));
+    let outcome = scene.copy(&[]).succeeds().says("t.mood: a ? in a member may stand for an emoji");
+    outcome
+        .says("t.facts: travels as text")
+        .says(&format!("procedure aliased: {name}.NAME is left"));
+    scene.at_target("CALL rebuild(); CALL aliased()");
+    assert_eq!(scene.at_target("SELECT GROUP_CONCAT(id ORDER BY id) FROM report"), "1,7");
+    assert_eq!(scene.at_source("SHOW TABLES LIKE 'report'"), "");
+    assert_eq!(scene.at_target("SELECT HEX(b) FROM raw"), "FF");
 }

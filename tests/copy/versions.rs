@@ -10,7 +10,9 @@ const FERRIES: &str = include_str!("../fixtures/ferries.sql");
 const NEWER: &str = "\
     CREATE TABLE berth (code VARCHAR(9) COLLATE utf8mb4_0900_ai_ci PRIMARY KEY, depth INT DEFAULT (2 + 3), \
       secret INT INVISIBLE, KEY doubled ((depth * 2)), CONSTRAINT deep CHECK (depth > 0)); \
-    INSERT INTO berth (code, secret) VALUES ('a', 1), ('a ', 2), ('🚢', 3), ('🛳', 4), ('ß', 5), ('s', 6)";
+    INSERT INTO berth (code, secret) VALUES ('a', 1), ('a ', 2), ('🚢', 3), ('🛳', 4), ('ß', 5), ('s', 6); \
+    CREATE TABLE price (v INT, w VARCHAR(20) AS (CONCAT(v, '元''s')) STORED, t TEXT DEFAULT ('中文'), \
+      s CHAR(1), CHECK (s IN ('男', '女'))); INSERT INTO price (v, s) VALUES (5, '男')";
 const FACTS: [(&str, &str); 12] = [
     ("SELECT people, total FROM a_total", "600|2405002.17"),
     ("SELECT GROUP_CONCAT(`备注` ORDER BY 1) FROM `晚点 view`", "晚点0,晚点1,晚点2"),
@@ -89,6 +91,10 @@ fn a_whole_schema_goes_through_three_servers_and_back() {
         assert_eq!(database.value("SELECT * FROM berth WHERE secret = 2").unwrap(), "a |5");
         assert_eq!(database.value("SELECT COUNT(*) FROM berth").unwrap(), "6");
         assert!(database.run("INSERT INTO berth VALUES ('z', 0)").is_err());
+        let fresh = "INSERT INTO price (v, s) VALUES (6, '女'); SELECT w, t FROM price WHERE v = 6; DELETE FROM price WHERE v = 6";
+        let mut client = database.connect().unwrap();
+        let answers: Vec<_> = fresh.split("; ").map(|sql| client.value(sql).unwrap()).collect();
+        assert_eq!(answers[1], "6元's|中文");
         database.run("ANALYZE TABLE ticket").unwrap();
     };
     move_on(&middle, &maria)
@@ -102,6 +108,6 @@ fn a_whole_schema_goes_through_three_servers_and_back() {
 
     // 5.7 has no collation that counts trailing spaces, and must not merge 'a' and 'a '.
     copy(&again, &old, &["--tables", "berth"]).fails().says("MySQL error 1062");
-    again.run("DROP TABLE berth").unwrap();
+    again.run("DROP TABLE berth, price").unwrap();
     move_on(&again, &old);
 }

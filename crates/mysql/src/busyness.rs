@@ -17,6 +17,7 @@ use crate::{MysqlReader, MysqlWriter};
 const INTERVAL: Duration = Duration::from_millis(250);
 /// One of our own short statements can slip between two questions, so the least of these counts.
 const READINGS: usize = 3;
+const SETTLING: Duration = Duration::from_millis(100);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const REMINDER: Duration = Duration::from_secs(60);
 
@@ -56,7 +57,7 @@ impl Servers {
         Self { sources: None, known }
     }
 
-    /// Returns once the servers are quiet enough to begin.
+    /// Has set the brake by the time that it returns.
     pub async fn watch(&self, most: u64, brake: &Brake) -> Result<BusynessWatch> {
         let mut endpoints = self.known.clone();
         if let Some(sources) = &self.sources {
@@ -84,6 +85,8 @@ impl Servers {
             brake: brake.clone(),
             pause: None,
         };
+        // A thread of ours that is just ending its statement hides one of another client's.
+        tokio::time::sleep(SETTLING).await;
         watcher.look().await;
         let watching = tokio::spawn(async move {
             loop {
@@ -92,7 +95,6 @@ impl Servers {
             }
         });
         let watch = BusynessWatch { _watcher: AbortOnDropHandle::new(watching) };
-        brake.released().await;
         Ok(watch)
     }
 }

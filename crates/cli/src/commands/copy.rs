@@ -47,7 +47,7 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     let job = Job::new(&copy, channels, safeguards);
     if copy_args.emit_job {
         job.ok_or_else(|| Error::fatal("--emit-job: no table is chosen, so there is no job"))?;
-        let file = copy.job_file();
+        let file = copy.job_file()?;
         if file["job"]["content"].get(1).is_some() {
             warn!(target: "Copy", "The job has an entry for each table; run it with --all-content.");
         }

@@ -40,7 +40,13 @@ impl<'a> Transfer<'a> {
     /// Under `--max-threads-running`, waits until the servers are quiet, and goes on watching.
     pub async fn watch(&self, servers: &Servers, brake: &Brake) -> Result<Option<BusynessWatch>> {
         let Some(most) = self.args.safety.max_threads_running else { return Ok(None) };
-        unless_stopped(self.stop, servers.watch(most, brake)).await.map(Some)
+        let watching = async {
+            let watch = servers.watch(most, brake).await?;
+            let pause = brake.released().await;
+            self.journal.lock().held_by_brake += pause.unwrap_or_default();
+            Ok(Some(watch))
+        };
+        unless_stopped(self.stop, watching).await
     }
 
     /// Whenever the target may have lost commits, goes back to what its ledger says.

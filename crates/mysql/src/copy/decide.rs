@@ -110,6 +110,11 @@ impl Decider<'_> {
                 "is not InnoDB, so its rows cannot commit together with the ledger of --resume; leave out the flag, or the table with --exclude",
             );
         }
+        let documents =
+            definition.of_kind(ItemKind::Column).filter(|column| column.type_name() == "json");
+        for column in documents.filter(|column| !column.is_generated()) {
+            self.notes.add(format!("{name}.{}", column.name), "travels as text, so a DECIMAL, date or binary value that SQL has put in a document becomes a plain JSON number or string");
+        }
         let has_key = held.identifying_key().is_some();
         let mut table = TableCopy {
             name: name.clone(),
@@ -198,6 +203,16 @@ impl Decider<'_> {
             .filter(|mark| mark.table == table.name && request.incremental.is_some());
         let (own, others): (Vec<_>, Vec<_>) = marks.partition(|mark| mark.source == source);
         let key = existing.definition.identifying_key();
+        let will_upsert = match request.if_exists {
+            IfExists::Upsert => existing.has_rows || request.incremental.is_some(),
+            IfExists::Refuse => request.incremental.is_some(),
+            IfExists::Append | IfExists::Truncate => false,
+        };
+        if will_upsert && key.is_some() && !existing.definition.has_keys_of(&table.definition) {
+            refuse(
+                "has other unique keys in the target than in the source, so an upsert could double or merge its rows; make the keys alike, use --if-exists truncate, or leave it out with --exclude",
+            );
+        }
         match request.if_exists {
             _ if self.continues => {}
             _ if !existing.has_rows => table.opening = Opening::FoundEmpty,

@@ -139,8 +139,14 @@ impl DatabaseCopy {
         })
     }
 
-    pub fn job_file(&self) -> serde_json::Value {
-        job::to_file(&self.request, &self.tables)
+    pub fn job_file(&self) -> Result<serde_json::Value> {
+        match self.tables.iter().find(|table| !table.lifted.is_empty()) {
+            None => Ok(job::to_file(&self.request, &self.tables)),
+            Some(table) => Err(Error::fatal(format_args!(
+                "--emit-job: {} has triggers in the target, which a job would fire; drop them, or add --fire-triggers",
+                table.name
+            ))),
+        }
     }
 
     /// Fails unless the `earlier` run is the one that the survey saw, and has this copy's tables.

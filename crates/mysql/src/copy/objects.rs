@@ -14,11 +14,7 @@ use crate::schema::{
 };
 
 pub fn translate(source: &mut Source, to: &Dialect, request: &Request, notes: &Notes) {
-    let relocation = Relocation {
-        from: &request.source.database,
-        to: &request.target.database,
-        known: &source.known,
-    };
+    let relocation = Relocation { from: &request.source.database, to: &request.target.database };
     for SourceObject { object, .. } in &mut source.objects {
         object.translate(Translator { from: &source.dialect, to, notes }, &relocation);
     }

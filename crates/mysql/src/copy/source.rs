@@ -1,7 +1,6 @@
 //! What a copy takes from the source's catalog.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 
 use datax_engine::{Error, Result};
 
@@ -23,8 +22,6 @@ pub struct Source {
     /// The largest first.
     pub tables: Vec<SourceTable>,
     pub objects: Vec<SourceObject>,
-    /// All names, chosen or not, in lower case.
-    pub known: HashSet<String>,
 }
 
 pub struct SourceTable {
@@ -58,7 +55,6 @@ impl Source {
         for (kind, name) in &listing.others {
             notes.add(name, format!("left out, as a {kind} is not copied"));
         }
-        let known = listing.names().map(|name| name.to_lowercase()).collect();
         listing.tables.retain(|table| is_taken(table, request, notes));
         listing.tables.sort_by_key(|table| Reverse(table.bytes));
         let reading = pool.each(&listing.tables, async |link, ListedTable { name, bytes, .. }| {
@@ -74,7 +70,7 @@ impl Source {
         });
         let tables = reading.await?;
         let objects = read_objects(pool, listing.objects, &tables, request, notes).await?;
-        Ok(Self { dialect, collation, tables, objects, known })
+        Ok(Self { dialect, collation, tables, objects })
     }
 }
 

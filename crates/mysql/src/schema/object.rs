@@ -34,8 +34,6 @@ pub struct Object {
 pub struct Relocation<'a> {
     pub from: &'a str,
     pub to: &'a str,
-    /// The source's tables, views and routines, in lower case.
-    pub known: &'a HashSet<String>,
 }
 
 impl ObjectKind {
@@ -72,12 +70,14 @@ impl Object {
         };
         let hidden =
             || DbError::Other("the login may not read its text; grant it SELECT on *.*".to_owned());
-        let text = field(&row, heading).filter(|text| !text.is_empty()).ok_or_else(hidden)?;
+        // A binary literal in it need not be UTF-8.
+        let text = row.get_opt::<Vec<u8>, _>(heading).and_then(Result::ok);
+        let text = text.filter(|text| !text.is_empty()).ok_or_else(hidden)?;
         let sql_mode = field(&row, "sql_mode").unwrap_or_default();
         Ok(Self {
             kind,
             name: name.to_owned(),
-            sql: Sql::parse_with(text.as_bytes(), !sql_mode.contains("NO_BACKSLASH_ESCAPES")),
+            sql: Sql::parse_with(&text, !sql_mode.contains("NO_BACKSLASH_ESCAPES")),
             sql_mode,
             collation: field(&row, "collation_connection").unwrap_or_default(),
             time_zone: field(&row, "time_zone"),
@@ -95,13 +95,16 @@ impl Object {
         if self.kind == ObjectKind::Trigger {
             self.unqualify_heading();
         }
-        if self.relocate(relocation) && self.kind != ObjectKind::View {
+        let (is_view, (moved, left)) = (self.kind == ObjectKind::View, self.relocate(relocation));
+        if left > 0 && !is_view {
+            notes.add(&label, format!("{0}.NAME is left where {0} may be a table or an alias; check whether it means the source database", relocation.from));
+        }
+        if moved > 0 && !is_view {
             notes.add(
                 &label,
                 format!("names {}, where the source's names {}", relocation.to, relocation.from),
             );
         }
-        let is_view = self.kind == ObjectKind::View;
         let mentions = |token: &Token| {
             token.kind == Kind::Text && token.text.contains(&format!("{}.", relocation.from))
         };
@@ -187,27 +190,30 @@ impl Object {
         }
     }
 
-    /// Says whether any name has changed.
-    fn relocate(&mut self, Relocation { from, to, known }: &Relocation<'_>) -> bool {
+    /// Counts the names that it has changed, and those that it has left in doubt.
+    fn relocate(&mut self, Relocation { from, to }: &Relocation<'_>) -> (usize, usize) {
         let sql = &self.sql;
+        let is_namesake =
+            |&at: &usize| from != to && sql.0[at].kind != Kind::Mark && sql.0[at].name() == *from;
+        let (qualifiers, others): (Vec<_>, Vec<_>) = (0..sql.0.len())
+            .filter(is_namesake)
+            .partition(|&at| sql.matches_at(at + 1, &[".", ANY]));
+        // If a table or alias is named as the database is, `name.x` may be its column.
+        let is_ambiguous = others.iter().any(|&at| sql.0[at].kind != Kind::Text)
+            || ["new", "old"].contains(&from.to_lowercase().as_str());
         let names_database = |&at: &usize| {
-            let Some([first, dot, second]) = sql.0.get(at..at + 3) else { return false };
-            if !dot.is(".") || first.name() != *from || at > 0 && sql.0[at - 1].is(".") {
-                return false;
-            }
-            // Otherwise it may be the column of a table or alias that is named as the database is.
-            let is_certain = sql.matches_at(at + 3, &["."])
+            !is_ambiguous
+                || sql.matches_at(at + 3, &["."])
                 || sql.matches_at(at + 3, &["("])
-                || stands_for_table(sql, at);
-            is_certain
-                || self.kind != ObjectKind::View && known.contains(&second.name().to_lowercase())
+                || stands_for_table(sql, at)
+                || is_subject(sql, at)
         };
-        let places: Vec<_> =
-            (0..sql.0.len()).filter(names_database).filter(|_| from != to).collect();
-        for &at in &places {
+        let leading = qualifiers.into_iter().filter(|&at| at == 0 || !sql.0[at - 1].is("."));
+        let (moved, left): (Vec<_>, Vec<_>) = leading.partition(names_database);
+        for &at in &moved {
             self.sql.0[at].text = identifier(to);
         }
-        !places.is_empty()
+        (moved.len(), left.len())
     }
 
     /// The names of the tables and views that a view reads.
@@ -225,6 +231,16 @@ fn stands_for_table(sql: &Sql, at: usize) -> bool {
     keyword.is_some_and(|token| token.is_any(&["FROM", "JOIN", "STRAIGHT_JOIN"]))
         && !(earlier.is_some_and(|token| token.is("("))
             && before.next().is_some_and(|token| token.is_any(&["EXTRACT", "TRIM"])))
+}
+
+/// Whether a statement writes, defines or calls what stands there.
+fn is_subject(sql: &Sql, at: usize) -> bool {
+    let words = ["INTO", "UPDATE", "TABLE", "EXISTS", "TRUNCATE", "VIEW", "CALL", "REFERENCES"];
+    let follows = |distance, words: &[&str]| {
+        at.checked_sub(distance).is_some_and(|before| sql.0[before].is_any(words))
+    };
+    // ON DUPLICATE KEY UPDATE names a column.
+    follows(1, &words) && !follows(2, &["KEY"])
 }
 
 /// Puts each view after the views that it reads.

@@ -69,7 +69,11 @@ impl Sql {
                 continue;
             };
             let text = match std::str::from_utf8(bytes) {
-                Err(_) if kind == Kind::Text => in_hex(bytes),
+                Err(_) if kind == Kind::Text => {
+                    // It must not join the charset's name before it.
+                    gap.extend(gap.is_empty().then_some(' '));
+                    in_hex(bytes)
+                }
                 _ => String::from_utf8_lossy(bytes).into_owned(),
             };
             depth = depth.saturating_sub(usize::from(text == ")"));
@@ -136,6 +140,21 @@ impl Sql {
         self.0.splice(range, new);
     }
 
+    /// Takes the charset's name from before each string that is more than plain ASCII.
+    pub fn drop_introducers(&mut self, is_charset: impl Fn(&str) -> bool) {
+        for at in (1..self.0.len()).rev() {
+            let (before, literal) = (&self.0[at - 1], &self.0[at]);
+            let is_plain = literal.text.is_ascii() && !literal.text.contains('\\');
+            if literal.text.starts_with('\'')
+                && !is_plain
+                && before.text.strip_prefix('_').is_some_and(&is_charset)
+            {
+                self.0[at].gap = std::mem::take(&mut self.0[at - 1].gap);
+                self.0.remove(at - 1);
+            }
+        }
+    }
+
     /// Replaces the first match outside all parentheses, and says whether there was one.
     pub fn swap(&mut self, pattern: &[&str], text: &str) -> bool {
         self.find(pattern).map(|found| self.replace(found, text)).is_some()
@@ -185,7 +204,7 @@ fn quoted_length(text: &[u8], has_escapes: bool) -> usize {
     at + 1
 }
 
-/// Older servers print a binary default as raw bytes, which no text can carry.
+/// Servers print some literals as raw bytes, which no text can carry.
 fn in_hex(literal: &[u8]) -> String {
     let mut inside = literal.get(1..literal.len() - 1).unwrap_or_default().iter().copied();
     let value = std::iter::from_fn(|| match inside.next()? {
@@ -219,6 +238,7 @@ mod tests {
     #[test]
     fn raw_bytes_become_hexadecimal() {
         assert_eq!(Sql::parse(b"DEFAULT '\xFF\\0''\\\\'").to_string(), "DEFAULT 0xFF00275C");
+        assert_eq!(Sql::parse(b"_binary'\xFF'").to_string(), "_binary 0xFF");
     }
 
     #[test]

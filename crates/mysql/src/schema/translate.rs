@@ -23,6 +23,7 @@ impl Translator<'_> {
         table.items.retain_mut(|item| {
             let subject = format!("{name}.{}", item.name);
             self.collations(&mut item.sql, &subject);
+            self.strings(&mut item.sql);
             match item.kind {
                 ItemKind::Column => self.column(item, &subject),
                 ItemKind::Check => return self.check(item, &subject),
@@ -74,6 +75,16 @@ impl Translator<'_> {
         }
     }
 
+    /// MySQL prints a charset before each string of an expression. MariaDB would store such a
+    /// string with its escapes garbled.
+    fn strings(&self, sql: &mut Sql) {
+        if self.to.is_mariadb {
+            sql.drop_introducers(|name| {
+                name != "binary" && self.from.default_collations.contains_key(name)
+            });
+        }
+    }
+
     fn column(&self, column: &mut Item, subject: &str) {
         let (to, kind, is_generated) = (self.to, column.type_name(), column.is_generated());
         let (sql, note) = (&mut column.sql, |remark: &str| self.notes.add(subject, remark));
@@ -90,6 +101,14 @@ impl Translator<'_> {
         }
         if !to.is_mysql_from((8, 0, 3)) && sql.swap(&["/*!80003", "SRID", ANY, "*/"], "") {
             note("the target does not hold the column to its SRID; the values keep theirs");
+        }
+        let members = sql.parentheses(0).filter(|_| ["enum", "set"].contains(&kind.as_str()));
+        if members
+            .is_some_and(|members| sql.0[members].iter().any(|member| member.text.contains('?')))
+        {
+            note(
+                "a ? in a member may stand for an emoji, which the source does not print; if so, create the table in the target first",
+            );
         }
         if kind == "geomcollection" && !to.is_mysql_from((8, 0, 11)) {
             sql.replace(1..2, "geometrycollection");

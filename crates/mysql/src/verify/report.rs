@@ -56,7 +56,14 @@ pub fn differences(
     if comparison.selections.iter().any(|selection| selection.is_volatile()) {
         lines.push("  No proof is possible where a function such as NOW() or UUID() gives each reading other values.".to_owned());
     }
-    if missing + changed > 0 && table.columns.iter().any(|(_, column)| column.auto_increment) {
+    // Rows are matched by their key, so an id in it cannot be what has changed.
+    let may_differ = |at| *missing > 0 || *changed > 0 && !table.key.contains(&at);
+    if table
+        .columns
+        .iter()
+        .enumerate()
+        .any(|(at, (_, column))| column.auto_increment && may_differ(at))
+    {
         lines.push("  No proof is possible for an AUTO_INCREMENT id that the job leaves to the server by writing NULL or 0.".to_owned());
     }
     let converted = converted_columns(comparison);

@@ -19,6 +19,7 @@ struct Traces {
     tasks: Vec<i64>,
     written: u64,
     only_inserts: bool,
+    is_unfinished: bool,
 }
 
 impl MysqlLedger {
@@ -34,6 +35,7 @@ impl MysqlLedger {
             let traces = by_endpoint.entry(endpoint).or_default().entry(table).or_default();
             traces.origin = origin.filter(|_| !may_be_in_post_sql);
             traces.only_inserts = mode == WriteMode::Insert;
+            traces.is_unfinished |= !standing.is_complete;
             traces.tasks.push(task.id as i64);
             traces.written += standing.tallies.written();
         }
@@ -65,7 +67,13 @@ impl MysqlLedger {
         let table = catalog.describe(link, name).await?;
         // In the other modes, many records can make one row.
         let least = if traces.only_inserts { traces.written } else { traces.written.min(1) };
-        let rows = count_up_to(link, &table, least).await?;
+        let rows = count_up_to(link, &table, least + 1).await?;
+        // Jobs may share a table, but a copy's is its own.
+        let is_exclusive =
+            self.config.is_of_copy() && traces.origin.is_some_and(|origin| origin.was_empty);
+        if is_exclusive && traces.only_inserts && traces.is_unfinished && rows > least {
+            return Ok(Some("filled by another: it holds more rows than the run wrote".to_owned()));
+        }
         if rows < least {
             return Ok(Some(format!("emptied: it holds {rows} rows, fewer than the run wrote")));
         }

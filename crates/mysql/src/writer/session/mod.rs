@@ -147,7 +147,13 @@ impl WriterSession for Session {
         let has_generated_ids = open.destination.has_generated_ids;
         self.has_generated_ids |= has_generated_ids;
         match written {
-            Ok(rejections) => Ok(rejections),
+            Ok(mut rejections) => {
+                // A copy has many tables, and no job file to look a task up in.
+                for rejection in rejections.iter_mut().filter(|_| shared.config.is_of_copy()) {
+                    rejection.reason = format!("{}: {}", self.task()?.1.table, rejection.reason);
+                }
+                Ok(rejections)
+            }
             Err(error) => Err(self.failure(error).await),
         }
     }
