@@ -11,5 +11,6 @@ mod server;
 pub use client::{Client, Database};
 pub use examples::example_job;
 pub use flavour::Flavour;
+pub use provider::conda_programs;
 pub use proxy::{Direction, Fault, Proxy};
-pub use server::{Address, Server, Wanted};
+pub use server::{Address, Server, Wanted, unused_port};

@@ -1,5 +1,6 @@
 //! Finds a way to run a server: a local binary, Docker, or a download by micromamba.
 
+use std::borrow::Borrow;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -46,23 +47,28 @@ pub fn find(flavour: Flavour, needs_binary: bool) -> Result<Provider> {
             }
         );
     }
-    eprintln!("Fetching {flavour} from conda-forge into {} ...", prefix.display());
     // Before version 8, conda-forge has the server and its clients in one package.
     let packages: &[&str] =
         if flavour == Flavour::Mysql57 { &["mysql"] } else { &["mysql-server", "mysql-client"] };
-    run(Command::new("micromamba")
-        .args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ])
-        .arg(&prefix)
-        .args(packages.iter().map(|package| format!("{package}={}", flavour.version()))))?;
-    Ok(Provider::Binary(fetched))
+    let pinned = packages.iter().map(|package| format!("{package}={}", flavour.version()));
+    fetch(&prefix, &pinned.collect::<Vec<_>>()).map(|()| Provider::Binary(fetched))
+}
+
+/// The directory with the programs of these packages, which are fetched the first time.
+pub fn conda_programs(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let prefix = cache_directory()?.join(name);
+    if !prefix.join("bin").exists() {
+        fetch(&prefix, packages)?;
+    }
+    Ok(prefix.join("bin"))
+}
+
+fn fetch(prefix: &Path, packages: &[impl Borrow<str>]) -> Result<()> {
+    eprintln!("Fetching {} from conda-forge into {} ...", packages.join(" "), prefix.display());
+    let mut command = Command::new("micromamba");
+    command
+        .args("create --yes --quiet --override-channels --channel conda-forge --prefix".split(' '));
+    run(command.arg(prefix).args(packages.iter().map(Borrow::borrow))).map(drop)
 }
 
 fn cache_directory() -> Result<PathBuf> {

@@ -164,7 +164,7 @@ impl Server {
 }
 
 /// Below the system's range for outgoing connections, which could take it while the server starts.
-fn unused_port() -> Result<u16> {
+pub fn unused_port() -> Result<u16> {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(20_000..32_000)).take(100);
     candidates
         .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())

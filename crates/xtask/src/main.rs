@@ -4,6 +4,7 @@ mod bench;
 mod compare;
 mod demo;
 mod dist;
+mod kubernetes;
 mod soak;
 mod workspace;
 
@@ -29,6 +30,8 @@ enum Task {
     Compare(compare::Options),
     /// Copy with --resume through cuts, crashes and kills, and compare the rows
     Soak(soak::Options),
+    /// Have a real Kubernetes control plane run a cluster manifest
+    Kubernetes(Servers),
     /// Build an archive laid out as a DATAX_HOME
     Dist(dist::Options),
 }
@@ -65,6 +68,7 @@ fn main() -> Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),
         Task::Soak(options) => soak::run(&options),
+        Task::Kubernetes(servers) => kubernetes::run(&servers),
         Task::Dist(options) => dist::run(&options),
     }
 }
