@@ -3,6 +3,7 @@
 
 mod backoff;
 mod brake;
+mod cancel;
 mod container;
 pub mod data;
 mod error;
@@ -16,6 +17,7 @@ mod transformer;
 
 pub use backoff::{Backoff, retrying};
 pub use brake::Brake;
+pub use cancel::{unless_cancelled, with_grace};
 pub use container::{JobContainer, Start, check_plugins};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Event, Hold};

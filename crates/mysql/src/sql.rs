@@ -9,6 +9,12 @@ pub fn text_literal(charset: &str, bytes: &[u8]) -> String {
     format!("_{charset} X'{}'", hex::encode_upper(bytes))
 }
 
+/// `None` unless a server has sent nothing but a number.
+pub fn decimal_literal(digits: &[u8]) -> Option<String> {
+    let is_number = digits.iter().all(|byte| byte.is_ascii_digit() || b"-.".contains(byte));
+    is_number.then(|| String::from_utf8_lossy(digits).into_owned())
+}
+
 pub fn utf8_literal(text: &str) -> String {
     text_literal("utf8mb4", text.as_bytes())
 }
@@ -70,6 +76,11 @@ pub fn outside_strings(text: &str) -> String {
 
 pub fn has_word(code: &str, word: &str) -> bool {
     code.split(|c| !is_name_character(c)).any(|found| found == word)
+}
+
+/// Whether a statement calls a procedure, whose effects and columns nobody can foresee.
+pub fn is_call(statement: &str) -> bool {
+    has_word(&outside_strings(statement), "call")
 }
 
 /// Whether a `session` statement leaves nothing behind once its connection closes.

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use datax_engine::data::Formats;
 use datax_engine::plugin::Scrutiny;
-use datax_engine::{Error, JobContainer, Result, Safeguards, Transformers};
+use datax_engine::{Error, JobContainer, Result, Safeguards, Transformers, unless_cancelled};
 use datax_job::Settings;
 use datax_mysql::{DatabaseCopy, Request, Verifier};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use super::check_container;
 use super::recorded::recorded;
 use super::transfer::{Transfer, with_resume_advice};
-use super::{check_container, unless_stopped};
 use crate::args::Args;
 use crate::copy_args::CopyArgs;
 use crate::{job_id, log};
@@ -31,7 +31,7 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
         transfer.journal.lock().begin_copy(request.title());
         let _watch = transfer.watch(&request.servers(), &safeguards.brake).await?;
         let channels = request.channels;
-        let copy = unless_stopped(stop, DatabaseCopy::survey(request, &safeguards)).await?;
+        let copy = unless_cancelled(stop, DatabaseCopy::survey(request, &safeguards)).await?;
         let outcome = run(&copy, Job::new(&copy, channels, safeguards), transfer).await;
         transfer.journal.lock().notes = copy.notes();
         outcome.map(|()| true)
@@ -75,17 +75,17 @@ fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Request, Safeguards)> {
 
 async fn run(copy: &DatabaseCopy, job: Option<Job>, transfer: &mut Transfer<'_>) -> Result<()> {
     let stop = transfer.stop;
-    unless_stopped(stop, copy.create_tables()).await?;
+    unless_cancelled(stop, copy.create_tables()).await?;
     let Some(Job { mut container, verifier }) = job else {
         warn!(target: "Copy", "There is no table to copy.");
         return finish_schema(copy, transfer).await;
     };
-    let earlier = unless_stopped(stop, container.claim(transfer.args.safety.restart)).await?;
+    let earlier = unless_cancelled(stop, container.claim(transfer.args.safety.restart)).await?;
     copy.admit(earlier.as_ref())?;
     transfer.open_dirty_file(earlier.is_some())?;
-    unless_stopped(stop, check_container(&mut container, Scrutiny::BeforeRun)).await?;
-    unless_stopped(stop, copy.make_room()).await?;
-    let start = unless_stopped(stop, container.prepare(earlier)).await?;
+    unless_cancelled(stop, check_container(&mut container, Scrutiny::BeforeRun)).await?;
+    unless_cancelled(stop, copy.make_room()).await?;
+    let start = unless_cancelled(stop, container.prepare(earlier)).await?;
     let proof = verifier.map(|verifier| (verifier, start.plan.clone()));
     let running = async {
         let moved = transfer.move_rows(&container, start).await.map_err(without_error_limit)?;
@@ -94,17 +94,17 @@ async fn run(copy: &DatabaseCopy, job: Option<Job>, transfer: &mut Transfer<'_>)
             None => Ok(()),
         };
         // A source that is in use fails the proof, and its copy still needs a whole schema.
-        unless_stopped(stop, container.finish(&moved)).await?;
+        unless_cancelled(stop, container.finish(&moved)).await?;
         finish_schema(copy, transfer).await?;
         proved?;
-        unless_stopped(stop, copy.advance_watermarks()).await
+        unless_cancelled(stop, copy.advance_watermarks()).await
     };
     running.await.map_err(|error| with_resume_advice(error, &container))?;
     transfer.end_ledgers(container.ledger().into_iter()).await
 }
 
 async fn finish_schema(copy: &DatabaseCopy, transfer: &Transfer<'_>) -> Result<()> {
-    let created = unless_stopped(transfer.stop, copy.finish_schema()).await?;
+    let created = unless_cancelled(transfer.stop, copy.finish_schema()).await?;
     transfer.journal.lock().created = created;
     Ok(())
 }

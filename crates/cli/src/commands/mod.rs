@@ -16,7 +16,7 @@ use std::sync::Arc;
 use clap::CommandFactory;
 use datax_engine::data::Formats;
 use datax_engine::plugin::Scrutiny;
-use datax_engine::{Error, JobContainer, Result};
+use datax_engine::{Error, JobContainer, Result, unless_cancelled};
 use datax_job::{Diagnostics, Severity};
 use tokio_util::sync::CancellationToken;
 
@@ -32,10 +32,10 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
             return run::run(&job.clone().unwrap_or_default(), args, stop).await;
         }
         Command::Copy(copy) if copy.will_write() => return copy::copy(copy, args, stop).await,
-        Command::Copy(copy) => unless_stopped(stop, copy::show(copy, args)).await,
+        Command::Copy(copy) => unless_cancelled(stop, copy::show(copy, args)).await,
         Command::Cluster(cluster) => match cluster.verb {
-            Verb::Status => unless_stopped(stop, cluster::status(cluster, args)).await,
-            Verb::Manifest => unless_stopped(stop, cluster::manifest(cluster, args)).await,
+            Verb::Status => unless_cancelled(stop, cluster::status(cluster, args)).await,
+            Verb::Manifest => unless_cancelled(stop, cluster::manifest(cluster, args)).await,
             _ => return cluster::take_part(cluster, args, stop).await,
         },
         Command::Completions { shell } => {
@@ -45,22 +45,15 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
             Ok(())
         }
         Command::Check { jobs, offline } => {
-            return unless_stopped(stop, check::check(jobs, *offline, args)).await;
+            return unless_cancelled(stop, check::check(jobs, *offline, args)).await;
         }
-        Command::Plan { job, json } => unless_stopped(stop, plan::plan(job, *json, args)).await,
+        Command::Plan { job, json } => unless_cancelled(stop, plan::plan(job, *json, args)).await,
         Command::Verify { job, allow_extra } => {
-            unless_stopped(stop, verify::verify(job, *allow_extra, args)).await
+            unless_cancelled(stop, verify::verify(job, *allow_extra, args)).await
         }
         Command::Template { reader, writer } => template::print(reader, writer),
     };
     outcome.inspect_err(|error| log::complain(format_args!("error: {error}")))
-}
-
-async fn unless_stopped<T>(
-    stop: &CancellationToken,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::cancelled()))
 }
 
 /// The entries of a job that has no error.

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use datax_engine::plugin::Scrutiny;
-use datax_engine::{RecordedRun, Result};
+use datax_engine::{RecordedRun, Result, unless_cancelled};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::recorded::recorded;
 use super::transfer::{Transfer, with_resume_advice};
-use super::{check_container, load, unless_stopped};
+use super::{check_container, load};
 use crate::args::Args;
 use crate::wiring::Runnable;
 
@@ -20,15 +20,15 @@ pub async fn run(path: &Path, args: &Args, stop: &CancellationToken) -> Result<(
 /// False after a dry run.
 async fn run_job(path: &Path, transfer: &mut Transfer<'_>) -> Result<bool> {
     let (args, stop) = (transfer.args, transfer.stop);
-    let (formats, mut entries) = unless_stopped(stop, load(path, args)).await?;
+    let (formats, mut entries) = unless_cancelled(stop, load(path, args)).await?;
     info!(target: "Engine", "datax-rs {} runs {}.", env!("CARGO_PKG_VERSION"), crate::job_file::display_name(path));
     if entries.iter().any(|entry| entry.container.settings().dry_run) {
-        return unless_stopped(stop, dry_run(&mut entries)).await.map(|()| false);
+        return unless_cancelled(stop, dry_run(&mut entries)).await.map(|()| false);
     }
     transfer.formats = formats;
     let (count, mut restart) = (entries.len(), args.safety.restart);
     for (index, entry) in entries.iter_mut().enumerate() {
-        let mut earlier = unless_stopped(stop, entry.container.claim(restart)).await?;
+        let mut earlier = unless_cancelled(stop, entry.container.claim(restart)).await?;
         // The first entry's ledger ends first, so without it the others are left over.
         restart |= index == 0 && earlier.is_none();
         transfer.open_dirty_file(earlier.is_some())?;
@@ -39,7 +39,7 @@ async fn run_job(path: &Path, transfer: &mut Transfer<'_>) -> Result<bool> {
         }
         run_entry(entry, earlier, transfer).await?;
         if let Some(ledger) = entry.container.ledger().filter(|_| index + 1 < count) {
-            unless_stopped(stop, ledger.mark_finished()).await?;
+            unless_cancelled(stop, ledger.mark_finished()).await?;
         }
     }
     transfer.end_ledgers(entries.iter().filter_map(|entry| entry.container.ledger())).await?;
@@ -53,19 +53,19 @@ async fn run_entry(
     transfer: &Transfer<'_>,
 ) -> Result<()> {
     let stop = transfer.stop;
-    unless_stopped(stop, check_container(container, Scrutiny::BeforeRun)).await?;
+    unless_cancelled(stop, check_container(container, Scrutiny::BeforeRun)).await?;
     let _watch = transfer.watch(&aides.servers, &container.safeguards().brake).await?;
     if let Some(maker) = aides.table_maker.as_ref().filter(|_| earlier.is_none()) {
-        unless_stopped(stop, maker.create_missing()).await?;
+        unless_cancelled(stop, maker.create_missing()).await?;
     }
-    let start = unless_stopped(stop, container.prepare(earlier)).await?;
+    let start = unless_cancelled(stop, container.prepare(earlier)).await?;
     let proof = aides.verifier.take().map(|verifier| (verifier, start.plan.clone()));
     let running = async {
         let moved = transfer.move_rows(container, start).await?;
         if let Some((verifier, plan)) = proof {
             transfer.prove_before_post_sql(verifier, &plan, moved.dirty).await?;
         }
-        unless_stopped(stop, container.finish(&moved)).await
+        unless_cancelled(stop, container.finish(&moved)).await
     };
     running.await.map_err(|error| with_resume_advice(error, container))
 }

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use datax_engine::data::{Formats, Standing, Tallies};
 use datax_engine::plan::Plan;
-use datax_engine::{Backoff, Brake, Error, ErrorKind, JobContainer, Ledger, Result, Start};
+use datax_engine::{
+    Backoff, Brake, Error, ErrorKind, JobContainer, Ledger, Result, Start, unless_cancelled,
+    with_grace,
+};
 use datax_mysql::{BusynessWatch, OtherRows, Servers, Verifier};
 use tokio_util::sync::CancellationToken;
 
-use super::unless_stopped;
 use crate::args::Args;
 use crate::report::{Bars, DirtyFile, Reporter, SharedJournal};
 
@@ -46,7 +48,7 @@ impl<'a> Transfer<'a> {
             self.journal.lock().held_by_brake += pause.unwrap_or_default();
             Ok(Some(watch))
         };
-        unless_stopped(self.stop, watching).await
+        unless_cancelled(self.stop, watching).await
     }
 
     /// Whenever the target may have lost commits, goes back to what its ledger says.
@@ -63,7 +65,7 @@ impl<'a> Transfer<'a> {
             if self.stop.is_cancelled() || !backoff.pause().await {
                 return Err(doubt);
             }
-            start = unless_stopped(self.stop, container.rewind(doubt)).await?;
+            start = unless_cancelled(self.stop, container.rewind(doubt)).await?;
             let commits = start.standings.iter().map(|standing| standing.commits).sum();
             if commits > most_commits {
                 most_commits = commits;
@@ -74,7 +76,7 @@ impl<'a> Transfer<'a> {
 
     pub async fn prove(&self, verifier: Verifier, plan: &Plan) -> Result<String> {
         let proof =
-            unless_stopped(self.stop, verifier.verify(plan, OtherRows::ExtraIfTargetBeganEmpty))
+            unless_cancelled(self.stop, verifier.verify(plan, OtherRows::ExtraIfTargetBeganEmpty))
                 .await;
         self.journal.lock().verifications.push(proof.clone().map_err(|error| error.message));
         proof.map_err(|error| error.at("--verify"))
@@ -101,15 +103,9 @@ impl<'a> Transfer<'a> {
         &self,
         mut ledgers: impl Iterator<Item = Arc<dyn Ledger>>,
     ) -> Result<()> {
-        let out_of_patience = async {
-            self.stop.cancelled().await;
-            tokio::time::sleep(ENDING_GRACE).await;
-        };
         let Some(first) = ledgers.next() else { return Ok(()) };
-        let ended = tokio::select! {
-            ended = first.end() => ended,
-            () = out_of_patience => Err(Error::fatal("a signal came first")),
-        };
+        let ended = with_grace(self.stop, ENDING_GRACE, first.end()).await;
+        let ended = ended.unwrap_or_else(|| Err(Error::fatal("a signal came first")));
         ended.map_err(|error| {
             Error::fatal(format_args!(
                 "every row is in the target and postSql has run, but the run may still be in the ledger: {error}"
@@ -163,7 +159,7 @@ impl<'a> Transfer<'a> {
             .and_then(Result::ok)
             .unwrap_or_else(|| Err(Error::fatal("internal error in the reporter")))?;
         outcome?;
-        unless_stopped(self.stop, container.confirm(&standings)).await?;
+        unless_cancelled(self.stop, container.confirm(&standings)).await?;
         Ok(Standing::totals(&standings))
     }
 }

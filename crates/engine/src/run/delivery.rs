@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Run, error_limit, queue, unless_cancelled};
+use super::{Run, error_limit, queue, unless_cancelled, with_grace};
 use crate::data::{Batch, Checkpoint, DirtyRecord, Side};
 use crate::plugin::{Rejection, WriterSession};
 use crate::{Error, ErrorKind, Event, Result};
@@ -112,17 +112,13 @@ impl Delivery<'_> {
     pub async fn commit(self, writer: &mut dyn WriterSession, written: Written) -> Result<()> {
         let Written { checkpoint, dirty } = written;
         let standing = self.run.standing(checkpoint.task).after(&checkpoint);
-        let out_of_patience = async {
-            self.cancel.cancelled().await;
-            tokio::time::sleep(COMMIT_GRACE).await;
-        };
-        tokio::select! {
-            committed = writer.commit(&standing) => committed?,
-            () = out_of_patience => return Err(Error::in_doubt(format_args!(
+        let committed = with_grace(self.cancel, COMMIT_GRACE, writer.commit(&standing)).await;
+        committed.ok_or_else(|| {
+            Error::in_doubt(format_args!(
                 "stopped during a commit; {} rows may or may not be in the target",
                 checkpoint.tallies.written()
-            ))),
-        }
+            ))
+        })??;
         self.run.count_commit(checkpoint.task, standing, dirty);
         Ok(())
     }

@@ -23,6 +23,7 @@ use heavy_rows::HeavyRows;
 pub use sender::RecordSender;
 use throttle::Throttle;
 
+use crate::cancel::{unless_cancelled, with_grace};
 use crate::data::{DirtyRecord, Standing, Tallies};
 use crate::plan::{Plan, Recovery, Task};
 use crate::plugin::{BatchLimits, Writer};
@@ -161,17 +162,5 @@ impl Run {
 
     fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Drops `work` as soon as `cancel` fires.
-async fn unless_cancelled<T>(
-    cancel: &CancellationToken,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    tokio::select! {
-        biased;
-        () = cancel.cancelled() => Err(Error::cancelled()),
-        result = work => result,
     }
 }

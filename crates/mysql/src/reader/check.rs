@@ -17,7 +17,7 @@ use crate::clock::Clock;
 use crate::error::{DbError, DbResult, NO_SUCH_TABLE};
 use crate::indexes::{self, MANY_TABLES};
 use crate::link::Link;
-use crate::sql::{column_name, excerpt, utf8_literal};
+use crate::sql::{column_name, excerpt, is_call, utf8_literal};
 
 const LARGE_COLUMN_BYTES: u32 = 1 << 20;
 
@@ -46,11 +46,7 @@ impl MysqlReader {
             };
             let schema = self.describe(&mut link, collations, query).await;
             // The check calls no procedure of the session's, which could be what creates the table.
-            let may_appear = shared
-                .config
-                .session
-                .iter()
-                .any(|statement| statement.to_lowercase().starts_with("call"));
+            let may_appear = shared.config.session.iter().any(|statement| is_call(statement));
             let schema = schema.inspect_err(|error| match error.code() {
                 Some(NO_SUCH_TABLE) if may_appear => problems.warn(&place, error),
                 _ => problems.error(&place, error),
@@ -116,11 +112,7 @@ impl MysqlReader {
             ));
         }
         // Only a procedure keeps its columns to itself until it runs.
-        if columns.is_empty()
-            && !sql
-                .split(|c: char| !c.is_alphanumeric())
-                .any(|word| word.eq_ignore_ascii_case("call"))
-        {
+        if columns.is_empty() && !is_call(&sql) {
             return Err(DbError::Other("the statement returns no rows; give a SELECT".to_owned()));
         }
         let relabel = self.shared.config.mandatory_encoding.as_ref();

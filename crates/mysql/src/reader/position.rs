@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::TableQuery;
 use crate::error::{DbError, DbResult};
-use crate::sql::{identifier, text_literal};
+use crate::sql::{decimal_literal, identifier, text_literal};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KeyOrder {
@@ -78,8 +78,7 @@ fn comparands(name: &str, cell: &KeyCell<'_>) -> DbResult<Option<(String, String
         (Value::Long(number), _) => number.to_string(),
         (Value::Unsigned(number), _) => number.to_string(),
         (Value::Bytes(digits), ColumnType::Decimal) => {
-            let is_number = digits.iter().all(|byte| byte.is_ascii_digit() || b"-.".contains(byte));
-            String::from_utf8(digits.to_vec()).ok().filter(|_| is_number).ok_or_else(unusable)?
+            decimal_literal(digits).ok_or_else(unusable)?
         }
         (Value::Bytes(bytes), _) => text_literal(cell.charset, bytes),
         (Value::DateTime(at), _) if at.year > 0 && at.to_civil().is_some() => format!("'{at}'"),

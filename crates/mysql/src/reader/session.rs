@@ -16,7 +16,7 @@ use super::layout::Layout;
 use super::task::ReadTask;
 use crate::endpoint::KEPT_STATEMENTS;
 use crate::error::DbError;
-use crate::sql::{excerpt, has_word, outside_strings};
+use crate::sql::{excerpt, is_call};
 
 pub struct Session {
     shared: Arc<Shared>,
@@ -139,7 +139,7 @@ impl ReaderSession for Session {
             self.give_back(&task, cursor).await;
             return Ok(());
         };
-        if error.kind == ErrorKind::Passing && has_word(&outside_strings(&slice.summary), "call") {
+        if error.kind == ErrorKind::Passing && is_call(&slice.summary) {
             let why = "A procedure is not called again, as its first call may have had effects";
             return Err(Error::fatal(format_args!("{error}. {why}")));
         }

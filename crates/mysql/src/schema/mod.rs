@@ -3,9 +3,11 @@
 mod collation;
 mod create;
 mod dialect;
+mod keys;
 mod maker;
 mod notes;
 mod object;
+mod relocation;
 mod result_table;
 mod table;
 mod tokens;
@@ -15,7 +17,8 @@ pub use create::{add_parts, create_object, create_table};
 pub use dialect::Dialect;
 pub use maker::TableMaker;
 pub use notes::Notes;
-pub use object::{Object, ObjectKind, Relocation, in_dependency_order};
+pub use object::{Object, ObjectKind, in_dependency_order};
+pub use relocation::Relocation;
 pub use table::{Item, ItemKind, TableDefinition};
 pub use translate::Translator;
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use mysql_async::Row;
 
+use super::relocation::{Relocation, stands_for_table};
 use super::tokens::{ANY, Kind, Sql, Token};
 use super::translate::Translator;
 use crate::error::{DbError, DbResult};
@@ -28,12 +29,6 @@ pub struct Object {
     pub collation: String,
     pub time_zone: Option<String>,
     sql: Sql,
-}
-
-/// The move from one database to another.
-pub struct Relocation<'a> {
-    pub from: &'a str,
-    pub to: &'a str,
 }
 
 impl ObjectKind {
@@ -95,7 +90,8 @@ impl Object {
         if self.kind == ObjectKind::Trigger {
             self.unqualify_heading();
         }
-        let (is_view, (moved, left)) = (self.kind == ObjectKind::View, self.relocate(relocation));
+        let (is_view, (moved, left)) =
+            (self.kind == ObjectKind::View, relocation.apply(&mut self.sql));
         if left > 0 && !is_view {
             notes.add(&label, format!("{0}.NAME is left where {0} may be a table or an alias; check whether it means the source database", relocation.from));
         }
@@ -190,57 +186,12 @@ impl Object {
         }
     }
 
-    /// Counts the names that it has changed, and those that it has left in doubt.
-    fn relocate(&mut self, Relocation { from, to }: &Relocation<'_>) -> (usize, usize) {
-        let sql = &self.sql;
-        let is_namesake =
-            |&at: &usize| from != to && sql.0[at].kind != Kind::Mark && sql.0[at].name() == *from;
-        let (qualifiers, others): (Vec<_>, Vec<_>) = (0..sql.0.len())
-            .filter(is_namesake)
-            .partition(|&at| sql.matches_at(at + 1, &[".", ANY]));
-        // If a table or alias is named as the database is, `name.x` may be its column.
-        let is_ambiguous = others.iter().any(|&at| sql.0[at].kind != Kind::Text)
-            || ["new", "old"].contains(&from.to_lowercase().as_str());
-        let names_database = |&at: &usize| {
-            !is_ambiguous
-                || sql.matches_at(at + 3, &["."])
-                || sql.matches_at(at + 3, &["("])
-                || stands_for_table(sql, at)
-                || is_subject(sql, at)
-        };
-        let leading = qualifiers.into_iter().filter(|&at| at == 0 || !sql.0[at - 1].is("."));
-        let (moved, left): (Vec<_>, Vec<_>) = leading.partition(names_database);
-        for &at in &moved {
-            self.sql.0[at].text = identifier(to);
-        }
-        (moved.len(), left.len())
-    }
-
     /// The names of the tables and views that a view reads.
     fn sources(&self) -> impl Iterator<Item = String> {
         let places = (0..self.sql.0.len()).filter(|&at| stands_for_table(&self.sql, at));
         let table = |at| if self.sql.matches_at(at + 1, &[".", ANY]) { at + 2 } else { at };
         places.map(move |at| self.sql.0[table(at)].name())
     }
-}
-
-fn stands_for_table(sql: &Sql, at: usize) -> bool {
-    let mut before = sql.0[..at].iter().rev().skip_while(|token| token.is("("));
-    let (keyword, earlier) = (before.next(), before.nth(1));
-    // EXTRACT(YEAR FROM t.c) names no table.
-    keyword.is_some_and(|token| token.is_any(&["FROM", "JOIN", "STRAIGHT_JOIN"]))
-        && !(earlier.is_some_and(|token| token.is("("))
-            && before.next().is_some_and(|token| token.is_any(&["EXTRACT", "TRIM"])))
-}
-
-/// Whether a statement writes, defines or calls what stands there.
-fn is_subject(sql: &Sql, at: usize) -> bool {
-    let words = ["INTO", "UPDATE", "TABLE", "EXISTS", "TRUNCATE", "VIEW", "CALL", "REFERENCES"];
-    let follows = |distance, words: &[&str]| {
-        at.checked_sub(distance).is_some_and(|before| sql.0[before].is_any(words))
-    };
-    // ON DUPLICATE KEY UPDATE names a column.
-    follows(1, &words) && !follows(2, &["KEY"])
 }
 
 /// Puts each view after the views that it reads.

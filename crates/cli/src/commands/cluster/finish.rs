@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use datax_engine::plugin::Scrutiny;
-use datax_engine::{Error, Result};
+use datax_engine::{Error, Result, unless_cancelled};
 use datax_mysql::{Phase, Progress};
 use jiff::Timestamp;
 use tracing::info;
 
 use super::Member;
+use crate::commands::check_container;
 use crate::commands::transfer::Transfer;
-use crate::commands::{check_container, unless_stopped};
 use crate::{log, report};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
@@ -24,17 +24,17 @@ impl Member<'_> {
     ) -> Result<()> {
         let stop = transfer.stop;
         if let Some(patience) = wait {
-            unless_stopped(stop, self.await_groups(patience)).await?;
+            unless_cancelled(stop, self.await_groups(patience)).await?;
         }
         let is_due =
             |phase: &Phase| matches!(phase, Phase::Open(progress) if progress.is_complete());
-        let progress = match unless_stopped(stop, self.await_turn(is_due)).await? {
+        let progress = match unless_cancelled(stop, self.await_turn(is_due)).await? {
             Phase::Unprepared { .. } => return Err(self.unprepared()),
             Phase::Open(progress) if !progress.is_complete() => {
                 return Err(self.incomplete(&progress));
             }
             Phase::Open(progress) => {
-                unless_stopped(stop, self.conclude(&progress, transfer)).await?;
+                unless_cancelled(stop, self.conclude(&progress, transfer)).await?;
                 transfer.end_ledgers(self.container.ledger().into_iter()).await?;
                 progress
             }

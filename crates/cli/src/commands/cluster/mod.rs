@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use datax_engine::data::Formats;
 use datax_engine::plugin::Scrutiny;
-use datax_engine::{Error, JobContainer, Result};
+use datax_engine::{Error, JobContainer, Result, unless_cancelled};
 use datax_mysql::{ClusterRun, Phase};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::recorded::recorded;
 use super::transfer::Transfer;
-use super::{check_container, load, unless_stopped};
+use super::{check_container, load};
 use crate::args::Args;
 use crate::cluster_args::{ClusterArgs, Verb};
 use crate::wiring::{Aides, Runnable};
@@ -34,11 +34,11 @@ struct Member<'a> {
 /// Prepares, works or finishes.
 pub async fn take_part(cluster: &ClusterArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
     let taking_part = async |transfer: &mut Transfer<'_>| {
-        let mut member = unless_stopped(stop, Member::join(cluster, args)).await?;
+        let mut member = unless_cancelled(stop, Member::join(cluster, args)).await?;
         match (cluster.verb, cluster.group()) {
             (_, Some(group)) => member.work(group, transfer).await,
             (Verb::Finish, _) => member.finish(cluster.wait, transfer).await,
-            _ => unless_stopped(stop, member.prepare()).await,
+            _ => unless_cancelled(stop, member.prepare()).await,
         }
     };
     // DataX's summary is the whole job's, so `finish` prints it from the ledger.
@@ -78,7 +78,7 @@ impl<'a> Member<'a> {
 
     async fn work(&mut self, group: usize, transfer: &mut Transfer<'_>) -> Result<()> {
         let (run_id, stop) = (self.run_id, transfer.stop);
-        let progress = match unless_stopped(stop, self.run.look()).await? {
+        let progress = match unless_cancelled(stop, self.run.look()).await? {
             Phase::Unprepared { .. } => return Err(self.unprepared()),
             Phase::Open(progress) | Phase::Finished(progress) => progress,
         };
@@ -94,9 +94,9 @@ impl<'a> Member<'a> {
                 transfer.formats = Arc::clone(&self.formats);
                 // An earlier worker's lines must stay.
                 transfer.open_dirty_file(true)?;
-                let share = unless_stopped(stop, self.container.claim(false)).await?;
+                let share = unless_cancelled(stop, self.container.claim(false)).await?;
                 let share = share.ok_or_else(|| self.unprepared())?;
-                let start = unless_stopped(stop, self.container.prepare(Some(share))).await?;
+                let start = unless_cancelled(stop, self.container.prepare(Some(share))).await?;
                 transfer.move_rows(&self.container, start).await?;
             }
         }

@@ -16,7 +16,7 @@ pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
     for query in queries {
         match query {
             Query::Table(query) if !query.has_subquery() => names.extend(sql::names(&query.table)),
-            _ if sql::has_word(&sql::outside_strings(&query.sql()), "call") => {
+            _ if sql::is_call(&query.sql()) => {
                 return Err(refusal("a procedure can end the snapshot unseen; give a SELECT"));
             }
             _ => names.extend(sql::names(&query.sql())),

@@ -8,7 +8,7 @@ use tracing::warn;
 use super::Key;
 use crate::error::DbResult;
 use crate::link::Link;
-use crate::sql::text_literal;
+use crate::sql::{decimal_literal, text_literal};
 
 const SAMPLES_PER_RANGE: usize = 200;
 const MOST_SAMPLES: usize = 50_000;
@@ -76,10 +76,7 @@ fn literal(key: &Key<'_>, value: &Value) -> Option<String> {
         (Value::UInt(number), _) => number.to_string(),
         (Value::Float(number), _) => format!("{:e}", f64::from(*number)),
         (Value::Double(number), _) => format!("{number:e}"),
-        (Value::Bytes(digits), ColumnType::Decimal) => {
-            let is_number = digits.iter().all(|byte| byte.is_ascii_digit() || b"-.".contains(byte));
-            String::from_utf8(digits.clone()).ok().filter(|_| is_number)?
-        }
+        (Value::Bytes(digits), ColumnType::Decimal) => decimal_literal(digits)?,
         (Value::Bytes(bytes), _) => text_literal(&key.collation.charset, bytes),
         (&Value::Date(year, month, day, hour, minute, second, micros), _) => {
             let at = DateTime { year, month, day, hour, minute, second, micros };

@@ -79,18 +79,4 @@ impl MysqlLedger {
             _ => Err(overtaken()),
         }
     }
-
-    /// Fails if another run may have begun unseen.
-    pub fn check_claim(&self) -> Result<()> {
-        let tenure = self.tenure();
-        // A cluster run's own row does not say who prepares or finishes it.
-        let is_fenced = tenure.is_recorded && self.safeguards.cluster.is_none();
-        if is_fenced || tenure.claim.as_ref().is_some_and(super::Claim::is_unbroken) {
-            return Ok(());
-        }
-        Err(Error::given_up(
-            "the job's lock on the target was lost, so another run may have begun; run the same \
-             command again",
-        ))
-    }
 }

@@ -10,9 +10,10 @@ mod commits;
 mod record;
 mod seat;
 mod targets;
+mod tenure;
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use datax_engine::data::Standing;
@@ -25,11 +26,12 @@ use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
 use crate::sql::identifier;
-use book::{Book, Entry, Epochs, RUN, TABLE, to_json};
+use book::{Book, Entry, RUN, TABLE, to_json};
 pub use claim::Claim;
 use cluster::Layout;
 pub use cluster::{ClusterRun, GroupProgress, Phase, Progress};
 pub use commits::overtaken;
+use tenure::Tenure;
 
 const MANY_CHANNELS: usize = 999;
 const MICROSECONDS: i64 = 1_000_000;
@@ -42,20 +44,6 @@ pub struct MysqlLedger {
     /// By endpoint.
     books: Vec<Book>,
     tenure: Mutex<Tenure>,
-}
-
-#[derive(Default)]
-struct Tenure {
-    claim: Option<Claim>,
-    epoch: i64,
-    /// Until the run has rows, only the claim keeps other runs out.
-    is_recorded: bool,
-    /// The last seat given.
-    seats_given: usize,
-    /// Of the cluster run that this process works on or finishes.
-    layout: Option<Layout>,
-    /// What the receipt is to say once this process has finished that run.
-    ending: Option<Progress>,
 }
 
 impl MysqlLedger {
@@ -95,20 +83,6 @@ impl MysqlLedger {
     /// The tables that a run's tasks write.
     pub fn tables_of(run: &RecordedRun) -> Result<HashSet<String>> {
         run.tasks.iter().map(|task| Ok(task.writer.config::<WriteTask>()?.table)).collect()
-    }
-
-    fn tenure(&self) -> MutexGuard<'_, Tenure> {
-        self.tenure.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn epoch(&self) -> i64 {
-        self.tenure().epoch
-    }
-
-    /// Those that the rows of this process's run can have.
-    fn epochs(&self) -> Epochs {
-        let tenure = self.tenure();
-        tenure.layout.as_ref().map_or(tenure.epoch..=tenure.epoch, Layout::epochs)
     }
 
     /// Where the run's own row and its locks are.
@@ -174,25 +148,6 @@ impl MysqlLedger {
 
     async fn now(&self) -> Result<i64> {
         Ok(self.microseconds().await? / MICROSECONDS)
-    }
-
-    /// Holds the job's claim, under a new epoch.
-    async fn stake_claim(&self) -> Result<()> {
-        let Tenure { claim, is_recorded, .. } = std::mem::take(&mut *self.tenure());
-        // To prepare a cluster run, this process has waited its turn for the claim.
-        let reserved = claim.filter(|_| self.safeguards.cluster.is_some());
-        let (first, name) = (self.first_endpoint()?, seat::claim_name(&self.safeguards.job_id));
-        // At the start, a server that cannot be reached is no passing fault.
-        if !is_recorded {
-            Link::connect(first).await?.close().await;
-        }
-        let claim = match reserved {
-            Some(claim) => claim,
-            None => retrying(self.safeguards.retry_window, || Claim::acquire(first, &name)).await?,
-        };
-        *self.tenure() =
-            Tenure { claim: Some(claim), epoch: fastrand::i64(1..1 << 62), ..Tenure::default() };
-        Ok(())
     }
 
     async fn erase_at(&self, endpoint: usize) -> Result<()> {

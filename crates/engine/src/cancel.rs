@@ -1,0 +1,35 @@
+//! Work that ends when a run is stopped.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Result};
+
+/// Drops `work` as soon as `cancel` fires.
+pub async fn unless_cancelled<T>(
+    cancel: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = cancel.cancelled() => Err(Error::cancelled()),
+        result = work => result,
+    }
+}
+
+/// For work whose outcome matters: drops it only when `cancel` has fired `grace` ago.
+pub async fn with_grace<T>(
+    cancel: &CancellationToken,
+    grace: Duration,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let out_of_patience = async {
+        cancel.cancelled().await;
+        tokio::time::sleep(grace).await;
+    };
+    tokio::select! {
+        outcome = work => Some(outcome),
+        () = out_of_patience => None,
+    }
+}
