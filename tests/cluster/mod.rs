@@ -1,6 +1,7 @@
 //! `datax-rs cluster`, with each step as a process of its own.
 
 mod manifest;
+mod stale;
 mod steps;
 mod workers;
 

@@ -4,7 +4,7 @@ use datax_testdb::Fault;
 use serde_json::json;
 
 use super::{PASSING, Run, hooks, in_groups, kill, sharded};
-use crate::support::{KEYED, Outcome, ROWS, Scene, eventually, signal};
+use crate::support::{KEYED, Outcome, ROWS, Scene, signal};
 
 #[test]
 fn every_step_is_safe_to_repeat_and_to_run_at_once() {
@@ -76,7 +76,7 @@ fn a_new_run_waits_for_live_workers_to_go_and_then_fences_the_old_one_off() {
     let straggler = monday.stuck_worker(0, &drill, Fault::HoldCommit);
     assert_eq!(monday.status()["groups"][0]["state"], "working");
     drill.job.command(&["--resume"]).fails().says("the cluster run \"Monday\", is unfinished");
-    tuesday.step("prepare").fails().says("has workers that are writing");
+    tuesday.step("prepare").exits(PASSING).says("has workers that are writing");
     monday.work(1).succeeds();
 
     signal(&straggler, "STOP");
@@ -94,32 +94,27 @@ fn a_new_run_waits_for_live_workers_to_go_and_then_fences_the_old_one_off() {
 }
 
 #[test]
-fn a_prepare_that_freezes_in_pre_sql_is_replaced() {
+fn finish_does_not_publish_a_target_that_has_lost_its_rows() {
     let drill = sharded(Scene::loading());
-    let gate = format!("do get_lock('{0}', 60), release_lock('{0}')", drill.scene.target.name);
-    let drill = drill
-        .with(|job| job.writer(json!({"preSql": [gate, "insert into hooks values ('pre', 0)"]})));
-    let (run, mut keeper) = (Run(&drill.job, "1"), drill.scene.target.connect().unwrap());
-    keeper.run("DO GET_LOCK(DATABASE(), 0)").unwrap();
-    let at_gate = "SELECT IFNULL(MAX(ID), 0) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND INFO LIKE 'do get_lock(%, 60)%'";
-    let frozen = run.spawn("prepare", &[]);
-    eventually("preSql runs", || drill.scene.at_target(at_gate) != "0");
-    let first = drill.scene.at_target(at_gate);
-    assert_eq!(run.status()["state"], "preparing");
-
-    signal(&frozen, "STOP");
-    let second = run.spawn("prepare", &[]);
-    eventually("it runs again", || {
-        ![&first[..], "0"].contains(&&drill.scene.at_target(at_gate)[..])
-    });
-    drop(keeper);
-    Outcome::from(second).succeeds().says("Waiting for another process").says("is prepared");
+    let run = Run(&drill.job, "1");
+    run.step("prepare").succeeds();
     run.work(0).succeeds();
-    signal(&frozen, "CONT");
-    Outcome::from(frozen).exits(PASSING).says("lock on the target was lost");
+    drill.scene.at_target("DELETE FROM t");
     run.work_all(0..3);
-    run.step("finish").counts(ROWS, 0);
-    assert_eq!(hooks(&drill), "pre 0,post 5000");
+    run.step("finish").fails().says("t has since been emptied").says("--allow-missing");
+    assert_eq!(hooks(&drill), "pre 0");
+    Outcome::from(run.spawn("finish", &["--allow-missing"])).counts(ROWS, 0);
+    Outcome::from(run.spawn("finish", &["--verify"])).succeeds().says("nothing is verified now");
+}
+
+#[test]
+fn an_edited_job_does_not_copy_again_under_the_same_run_id() {
+    let drill = sharded(Scene::loading());
+    Run(&drill.job, "1").step("prepare").succeeds();
+    Run(&drill.job.clone().channels(2), "1").step("prepare").succeeds().says("the run keeps its 3");
+    let edited = drill.job.clone().writer(json!({"postSql": []}));
+    Run(&edited, "1").step("prepare").fails().says("undo the edit");
+    assert_eq!(hooks(&drill), "pre 0");
 }
 
 #[test]

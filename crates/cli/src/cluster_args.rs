@@ -52,6 +52,10 @@ pub struct ClusterArgs {
     #[arg(long, value_parser = duration, value_name = "TIME")]
     pub wait: Option<Duration>,
 
+    /// finish: go on even if the target no longer holds all that the run wrote
+    #[arg(long)]
+    pub allow_missing: bool,
+
     /// status: print JSON
     #[arg(long)]
     pub json: bool,

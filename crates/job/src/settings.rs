@@ -59,6 +59,11 @@ impl Settings {
         Self { channels, error_limit: ErrorLimit::Records(0), ..Self::read(&unset, &unset) }
     }
 
+    /// A job that splits into few tasks has fewer.
+    pub fn most_groups(&self) -> usize {
+        self.channels.div_ceil(self.channels_per_group)
+    }
+
     pub(crate) fn read(job: &Node<'_>, core: &Node<'_>) -> Self {
         let setting = job.section("setting", &["speed", "errorLimit", "dryRun", "keyVersion"]);
         let speed = setting.section("speed", &["channel", "byte", "record"]);

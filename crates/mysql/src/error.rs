@@ -20,9 +20,15 @@ pub enum Fault {
 
 #[derive(Debug, Clone)]
 pub enum DbError {
-    Server { code: u16, state: String, message: String },
+    Server {
+        code: u16,
+        state: String,
+        message: String,
+    },
     Connection(String),
     Tls(String),
+    /// Another process may have the job's ledger by now.
+    ClaimLost,
     Other(String),
 }
 
@@ -42,7 +48,7 @@ impl DbError {
         match self {
             Self::Server { code, state, .. } => classify(*code, state),
             Self::Connection(_) => Fault::Connection,
-            Self::Tls(_) | Self::Other(_) => Fault::Job,
+            Self::Tls(_) | Self::ClaimLost | Self::Other(_) => Fault::Job,
         }
     }
 
@@ -69,6 +75,7 @@ impl DbError {
             }
             Self::Server { code: 3159, .. } => "add requireSSL=true to the URL",
             Self::Connection(_) => "check that the server is up and can be reached",
+            Self::ClaimLost => "run the same command again",
             Self::Tls(_) => "check the TLS parameters of the URL and the server's certificate",
             _ => return None,
         })
@@ -112,6 +119,9 @@ impl fmt::Display for DbError {
             Self::Server { code, message, .. } => write!(f, "{message} (MySQL error {code})")?,
             Self::Connection(cause) => write!(f, "the connection failed ({cause})")?,
             Self::Tls(cause) => write!(f, "TLS failed ({cause})")?,
+            Self::ClaimLost => {
+                f.write_str("the job's lock on the target was lost, so another run may have begun")?
+            }
             Self::Other(cause) => f.write_str(cause)?,
         }
         self.remedy().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
@@ -121,6 +131,7 @@ impl fmt::Display for DbError {
 impl From<DbError> for datax_engine::Error {
     fn from(error: DbError) -> Self {
         match error.fault() {
+            _ if matches!(error, DbError::ClaimLost) => Self::given_up(error),
             Fault::Contention | Fault::Connection | Fault::ReadOnly => Self::passing(error),
             Fault::Row | Fault::Job => Self::fatal(error),
         }

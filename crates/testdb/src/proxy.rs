@@ -38,6 +38,14 @@ pub enum Fault {
 /// A COM_QUERY packet ends so, with or without query attributes.
 const COMMIT: &[u8] = b"COMMIT";
 
+/// Holds one statement back, so that a test can act at that very point.
+#[derive(PartialEq, Eq)]
+enum Gate {
+    Open,
+    Awaiting(&'static str),
+    Holding,
+}
+
 pub struct Proxy {
     pub address: Address,
     state: Arc<Mutex<State>>,
@@ -49,6 +57,7 @@ struct State {
     bytes: [u64; 2],
     connections: usize,
     armed: Option<(Direction, u64, Fault)>,
+    gate: Gate,
     stopped: bool,
 }
 
@@ -71,6 +80,7 @@ impl Proxy {
             bytes: [0; 2],
             connections: 0,
             armed: None,
+            gate: Gate::Open,
             stopped: false,
         }));
         let shared = Arc::clone(&state);
@@ -100,6 +110,19 @@ impl Proxy {
         lock(&self.state).armed.take().is_some()
     }
 
+    /// Holds the next statement that has this text until `release`. It must not go by TLS.
+    pub fn hold(&self, text: &'static str) {
+        lock(&self.state).gate = Gate::Awaiting(text);
+    }
+
+    pub fn is_holding(&self) -> bool {
+        lock(&self.state).gate == Gate::Holding
+    }
+
+    pub fn release(&self) {
+        lock(&self.state).gate = Gate::Open;
+    }
+
     /// Leads new connections to another server, as a failover would.
     pub fn redirect(&self, server: &Address) {
         lock(&self.state).server = server.clone();
@@ -118,6 +141,7 @@ impl Proxy {
 impl Drop for Proxy {
     fn drop(&mut self) {
         lock(&self.state).stopped = true;
+        self.release();
         // Wakes the thread that accepts.
         let _ = TcpStream::connect(("127.0.0.1", self.address.port));
     }
@@ -156,6 +180,7 @@ fn pump(
         let (mut buffer, mut silent) = (vec![0; 64 << 10], false);
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             let chunk = &buffer[..length];
+            pass_gate(state, chunk);
             let (passing, fault) =
                 if silent { (0, None) } else { lock(state).pass(direction, chunk) };
             match fault {
@@ -181,6 +206,19 @@ fn pump(
     let _ = from.shutdown(Shutdown::Both);
     if !is_stranded {
         let _ = to.shutdown(Shutdown::Both);
+    }
+}
+
+fn pass_gate(state: &Mutex<State>, chunk: &[u8]) {
+    let mut seen = lock(state);
+    if let Gate::Awaiting(text) = seen.gate
+        && chunk.windows(text.len()).any(|part| part == text.as_bytes())
+    {
+        seen.gate = Gate::Holding;
+        drop(seen);
+        while lock(state).gate == Gate::Holding {
+            thread::sleep(Duration::from_millis(10));
+        }
     }
 }
 

@@ -6,9 +6,10 @@ use datax_engine::plugin::Scrutiny;
 use datax_engine::{Error, Result, unless_cancelled};
 use datax_mysql::{Phase, Progress};
 use jiff::Timestamp;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::Member;
+use crate::cluster_args::ClusterArgs;
 use crate::commands::check_container;
 use crate::commands::transfer::Transfer;
 use crate::{log, report};
@@ -19,11 +20,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 impl Member<'_> {
     pub(super) async fn finish(
         &mut self,
-        wait: Option<Duration>,
+        cluster: &ClusterArgs,
         transfer: &Transfer<'_>,
     ) -> Result<()> {
         let stop = transfer.stop;
-        if let Some(patience) = wait {
+        if let Some(patience) = cluster.wait {
             unless_cancelled(stop, self.await_groups(patience)).await?;
         }
         let is_due =
@@ -34,12 +35,16 @@ impl Member<'_> {
                 return Err(self.incomplete(&progress));
             }
             Phase::Open(progress) => {
-                unless_cancelled(stop, self.conclude(&progress, transfer)).await?;
+                unless_cancelled(stop, self.conclude(&progress, cluster.allow_missing, transfer))
+                    .await?;
                 transfer.end_ledgers(self.container.ledger().into_iter()).await?;
                 progress
             }
             Phase::Finished(progress) => {
                 info!(target: "JobContainer", "Run {:?} has already finished.", self.run_id);
+                if self.aides.verifier.is_some() {
+                    warn!(target: "JobContainer", "--verify: nothing is verified now, as postSql has run; `datax-rs verify` can do it at any time.");
+                }
                 progress
             }
         };
@@ -53,13 +58,26 @@ impl Member<'_> {
         Ok(())
     }
 
-    /// The proof, errorLimit and postSql.
-    async fn conclude(&mut self, progress: &Progress, transfer: &Transfer<'_>) -> Result<()> {
+    /// A look at the target, the proof, errorLimit and postSql.
+    async fn conclude(
+        &mut self,
+        progress: &Progress,
+        allow_missing: bool,
+        transfer: &Transfer<'_>,
+    ) -> Result<()> {
         self.run.adopt(progress.clone()).await?;
-        let totals = progress.totals();
-        if let Some((verifier, ledger)) = self.aides.verifier.take().zip(self.container.ledger()) {
+        let ledger = self.container.ledger().ok_or_else(|| self.unprepared())?;
+        let run = ledger.read().await?.ok_or_else(|| self.unprepared())?;
+        if !allow_missing {
+            ledger.check_targets(&run).await.map_err(|mut error| {
+                error.message += "; postSql has not run. Prepare a new run under another --run-id, or add \
+                                  --allow-missing if the rows were meant to go";
+                error
+            })?;
+        }
+        let totals = run.totals();
+        if let Some(verifier) = self.aides.verifier.take() {
             check_container(&mut self.container, Scrutiny::BeforeRun).await?;
-            let run = ledger.read().await?.ok_or_else(|| self.unprepared())?;
             let plan = self.container.start_from(run).plan;
             transfer.prove_before_post_sql(verifier, &plan, totals.dirty).await?;
         }

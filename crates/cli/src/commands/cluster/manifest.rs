@@ -34,18 +34,21 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
             "the job is larger than the 1 MiB that a ConfigMap holds; use table ranges, or split it",
         ));
     }
-    let settings = entry.container.settings();
     let reads_mysql = document["job"]["content"][0]["reader"]["name"] != "streamreader";
     let pods = Pods { cluster, args, name: name(&cluster.run_id, &job_text), reads_mysql };
     let wait = format!("--wait={}s", cluster.wait.unwrap_or(USUAL_WAIT).as_secs());
-    let finish_flags: Vec<_> =
-        [&wait[..]].into_iter().chain(args.safety.verify.then_some("--verify")).collect();
+    let finish_flags = [
+        Some(&wait[..]),
+        args.safety.verify.then_some("--verify"),
+        cluster.allow_missing.then_some("--allow-missing"),
+    ];
+    let finish_flags: Vec<_> = finish_flags.into_iter().flatten().collect();
     log::print(format_args!(
         include_str!("manifest/run.yaml"),
         name = pods.name,
         metadata = indented(&pods.metadata(), 2),
         job = indented(&job_text, 4),
-        groups = settings.channels.div_ceil(settings.channels_per_group),
+        groups = entry.container.settings().most_groups(),
         retries =
             indented(&format!(include_str!("manifest/retries.yaml"), passing = PASSING_STATUS), 2),
         pod = indented(&pods.template(), 2),

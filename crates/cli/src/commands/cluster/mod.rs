@@ -11,7 +11,7 @@ use datax_engine::plugin::Scrutiny;
 use datax_engine::{Error, JobContainer, Result, unless_cancelled};
 use datax_mysql::{ClusterRun, Phase};
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::recorded::recorded;
 use super::transfer::Transfer;
@@ -37,7 +37,7 @@ pub async fn take_part(cluster: &ClusterArgs, args: &Args, stop: &CancellationTo
         let mut member = unless_cancelled(stop, Member::join(cluster, args)).await?;
         match (cluster.verb, cluster.group()) {
             (_, Some(group)) => member.work(group, transfer).await,
-            (Verb::Finish, _) => member.finish(cluster.wait, transfer).await,
+            (Verb::Finish, _) => member.finish(cluster, transfer).await,
             _ => unless_cancelled(stop, member.prepare()).await,
         }
     };
@@ -61,9 +61,17 @@ impl<'a> Member<'a> {
         let (run_id, is_due) =
             (self.run_id, |phase: &Phase| matches!(phase, Phase::Unprepared { .. }));
         let (state, groups) = match self.await_turn(is_due).await? {
-            Phase::Open(progress) => ("is already prepared", progress.groups.len()),
+            Phase::Open(progress) => {
+                let (groups, most) =
+                    (progress.groups.len(), self.container.settings().most_groups());
+                if most < groups {
+                    warn!(target: "JobContainer", "The job's settings now give {most} task groups, but the run keeps its {groups}, and each needs a worker.");
+                }
+                ("is already prepared", groups)
+            }
             Phase::Finished(progress) => ("has already finished", progress.groups.len()),
             Phase::Unprepared { .. } => {
+                self.run.refuse_edited_job(run_id).await?;
                 check_container(&mut self.container, Scrutiny::BeforeRun).await?;
                 self.container.claim(true).await?;
                 if let Some(maker) = &self.aides.table_maker {

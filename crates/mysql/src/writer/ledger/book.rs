@@ -182,12 +182,12 @@ impl Book {
 
     /// The definitions of the other jobs' runs.
     pub async fn other_runs(&self, link: &mut Link) -> DbResult<Vec<Vec<u8>>> {
-        link.rows(&format!(
+        let query = format!(
             "SELECT definition FROM {} WHERE task = {RUN} AND NOT ({})",
             self.table,
             self.of_job()
-        ))
-        .await
+        );
+        unless_dropped(link.rows(&query).await)
     }
 
     pub async fn has_run(&self, link: &mut Link) -> DbResult<bool> {

@@ -34,13 +34,13 @@ impl MysqlLedger {
             tenure.seats_given += 1;
             tenure.seats_given
         });
-        Ok(seat::seize(link, &seat::name(&self.safeguards.job_id, seat)).await?)
+        Ok(seat::seize(link, &seat::name(&self.safeguards.job_id, seat), || Ok(())).await?)
     }
 
     /// Lets a new connection run preSql or postSql.
-    pub async fn seat_hook(&self, link: &mut Link) -> Result<()> {
-        self.check_claim()?;
-        seat::seize(link, &seat::name(&self.safeguards.job_id, HOOK_SEAT)).await?;
+    pub async fn seat_hook(&self, link: &mut Link) -> DbResult<()> {
+        let name = seat::name(&self.safeguards.job_id, HOOK_SEAT);
+        seat::seize(link, &name, || self.check_claim()).await?;
         // A run that took over just before the seat was taken has not seen this connection.
         self.check_claim()
     }

@@ -31,6 +31,7 @@ pub use claim::Claim;
 use cluster::Layout;
 pub use cluster::{ClusterRun, GroupProgress, Phase, Progress};
 pub use commits::overtaken;
+use record::Header;
 use tenure::Tenure;
 
 const MANY_CHANNELS: usize = 999;
@@ -150,8 +151,21 @@ impl MysqlLedger {
         Ok(self.microseconds().await? / MICROSECONDS)
     }
 
+    fn first_table(&self) -> String {
+        self.config.tables.first().map(|(_, name)| name.clone()).unwrap_or_default()
+    }
+
+    /// The unfinished runs of other jobs into this job's first table.
+    async fn namesakes(&self) -> Result<Vec<Header>> {
+        let others = self
+            .at(0, |book, mut link| async move { Ok((book.other_runs(&mut link).await?, link)) });
+        let readable =
+            others.await?.into_iter().filter_map(|json| serde_json::from_slice(&json).ok());
+        Ok(readable.filter(|other: &Header| other.first_table == self.first_table()).collect())
+    }
+
     async fn erase_at(&self, endpoint: usize) -> Result<()> {
-        self.at(endpoint, |book, mut link| async move {
+        self.fenced(endpoint, |book, mut link| async move {
             Ok((book.erase(&mut link, self.epochs()).await?, link))
         })
         .await
@@ -159,7 +173,7 @@ impl MysqlLedger {
 
     async fn add(&self, endpoint: usize, definitions: &[(i64, String)]) -> Result<()> {
         self.check_claim()?;
-        self.at(endpoint, |book, mut link| async move {
+        self.fenced(endpoint, |book, mut link| async move {
             book.create(&mut link).await?;
             Ok((book.add(&mut link, self.epoch(), definitions).await?, link))
         })
@@ -175,12 +189,9 @@ impl Ledger for MysqlLedger {
         }
         self.stake_claim().await?;
         let seats = self.seats.max(self.displace_cluster_run(intent).await?);
-        if self.safeguards.cluster.is_some() {
-            self.check_claim()?;
-        }
         for endpoint in 0..self.books.len() {
-            self.at(endpoint, |book, mut link| async move {
-                seat::clear(&mut link, &book.job_id, 0..seats).await?;
+            self.fenced(endpoint, |book, mut link| async move {
+                self.clear_seats(&mut link, 0..seats).await?;
                 book.create(&mut link).await?;
                 Ok((book.stamp(&mut link, self.epoch()).await?, link))
             })
@@ -218,21 +229,14 @@ impl Ledger for MysqlLedger {
         }
         let role = self.safeguards.cluster.as_ref();
         // Last, so that a run is never on record without its tasks.
-        let header = record::Header {
+        let header = Header {
             began: self.now().await?,
             tasks: plan.tasks.len(),
             has_snapshot: self.safeguards.snapshot,
-            first_table: self
-                .config
-                .tables
-                .first()
-                .map(|(_, name)| name.clone())
-                .unwrap_or_default(),
+            first_table: self.first_table(),
             cluster: role.map(|role| Layout::new(role, plan, self.epoch())),
         };
-        let others = self
-            .at(0, |book, mut link| async move { Ok((book.other_runs(&mut link).await?, link)) });
-        header.warn_of_namesakes(&others.await?, self.safeguards.resume_max_age);
+        header.warn_of_namesakes(&self.namesakes().await?, self.safeguards.resume_max_age);
         let header = [(RUN, to_json(&header)?)];
         match role {
             Some(role) => self.begin_cluster_run(role, &header).await?,

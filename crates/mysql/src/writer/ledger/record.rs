@@ -28,10 +28,9 @@ pub struct Header {
 
 impl Header {
     /// Jobs may share a table, so another's run is no error. But it may be this job before an edit.
-    pub fn warn_of_namesakes(&self, others: &[Vec<u8>], most_age: Duration) {
-        let others = others.iter().filter_map(|definition| parse::<Self>(definition).ok());
+    pub fn warn_of_namesakes(&self, others: &[Self], most_age: Duration) {
         let is_recent = |other: &Self| self.began.abs_diff(other.began) <= most_age.as_secs();
-        if others.filter(is_recent).any(|other| other.first_table == self.first_table) {
+        if others.iter().any(is_recent) {
             tracing::warn!(
                 target: "MysqlWriter",
                 "Another job has an unfinished run into {}. If that was this job before an edit, this run does not continue it, and writes its rows again.",

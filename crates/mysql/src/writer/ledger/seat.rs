@@ -20,14 +20,16 @@ pub fn claim_name(job_id: &str) -> String {
     format!("datax-rs:{job_id:.40}")
 }
 
-/// Takes the seat, after killing its holder and waiting until that has rolled back.
-pub async fn seize(link: &mut Link, name: &str) -> DbResult<()> {
+/// Takes the seat, after killing its holder and waiting until that has rolled back. `permit` is
+/// asked once the holder is known, which therefore cannot be a later owner's connection.
+pub async fn seize(link: &mut Link, name: &str, permit: impl Fn() -> DbResult<()>) -> DbResult<()> {
     for attempt in 0.. {
         let query =
             format!("SELECT GET_LOCK('{name}', {}), IS_USED_LOCK('{name}')", attempt.min(2));
         match link.row::<(Option<bool>, Option<u64>)>(&query).await? {
             (Some(true), _) => break,
             (_, Some(holder)) => {
+                permit()?;
                 if attempt == 2 {
                     info!(target: "MysqlWriter", "Waiting for the target's connection {holder} to roll back.");
                 }
@@ -43,11 +45,16 @@ pub async fn seize(link: &mut Link, name: &str) -> DbResult<()> {
 }
 
 /// Ends every connection that holds one of these seats of the job.
-pub async fn clear(link: &mut Link, job_id: &str, seats: Range<usize>) -> DbResult<()> {
+pub async fn clear(
+    link: &mut Link,
+    job_id: &str,
+    seats: Range<usize>,
+    permit: impl Fn() -> DbResult<()>,
+) -> DbResult<()> {
     let names: Vec<_> = seats.map(|seat| name(job_id, seat)).collect();
     let held = are_held(link, &names).await?;
     for (name, _) in names.iter().zip(held).filter(|(_, is_held)| *is_held) {
-        seize(link, name).await?;
+        seize(link, name, &permit).await?;
         link.run(&format!("DO RELEASE_LOCK('{name}')")).await?;
     }
     Ok(())

@@ -1,12 +1,14 @@
 //! This process's hold on a job's ledger.
 
+use std::ops::Range;
 use std::sync::{MutexGuard, PoisonError};
 
-use datax_engine::{Error, Result, retrying};
+use datax_engine::{Result, retrying};
 
-use super::book::Epochs;
+use super::book::{Book, Epochs};
 use super::cluster::Layout;
 use super::{Claim, MysqlLedger, Progress, seat};
+use crate::error::{DbError, DbResult};
 use crate::link::Link;
 
 #[derive(Default)]
@@ -58,16 +60,40 @@ impl MysqlLedger {
     }
 
     /// Fails if another run may have begun unseen.
-    pub fn check_claim(&self) -> Result<()> {
+    pub fn check_claim(&self) -> DbResult<()> {
         let tenure = self.tenure();
         // A cluster run's own row does not say who prepares or finishes it.
         let is_fenced = tenure.is_recorded && self.safeguards.cluster.is_none();
         if is_fenced || tenure.claim.as_ref().is_some_and(Claim::is_unbroken) {
             return Ok(());
         }
-        Err(Error::given_up(
-            "the job's lock on the target was lost, so another run may have begun; run the same \
-             command again",
-        ))
+        Err(DbError::ClaimLost)
+    }
+
+    /// As `at`, for a change that only the claim allows. For a cluster run its connection has the
+    /// hook's seat, so whoever gets the claim next ends it first.
+    pub(super) async fn fenced<'a, T, F>(
+        &'a self,
+        endpoint: usize,
+        work: impl Fn(&'a Book, Link) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = DbResult<(T, Link)>>,
+    {
+        let work = &work;
+        let seated = |book, mut link| async move {
+            if self.safeguards.cluster.is_some() {
+                self.seat_hook(&mut link).await?;
+            }
+            work(book, link).await
+        };
+        self.at(endpoint, seated).await
+    }
+
+    /// Ends the connections in these seats. A cluster run's process that has lost the claim ends none.
+    pub(super) async fn clear_seats(&self, link: &mut Link, seats: Range<usize>) -> DbResult<()> {
+        let needs_claim = self.safeguards.cluster.is_some() && self.own_group().is_none();
+        let permit = || if needs_claim { self.check_claim() } else { Ok(()) };
+        seat::clear(link, &self.safeguards.job_id, seats, permit).await
     }
 }

@@ -90,6 +90,19 @@ impl ClusterRun {
         Ok(tenure.claim.is_some())
     }
 
+    /// Fails if this may be an unfinished run's job after an edit, as all its rows would be copied again.
+    pub async fn refuse_edited_job(&self, run_id: &str) -> Result<()> {
+        let has_same_id =
+            |other: &Header| other.cluster.as_ref().is_some_and(|run| run.run_id == run_id);
+        match self.0.namesakes().await?.into_iter().find(has_same_id) {
+            None => Ok(()),
+            Some(Header { first_table, .. }) => Err(Error::fatal(format_args!(
+                "an unfinished run {run_id:?} writes to {first_table} for a job with other content; if that \
+                 was this job, undo the edit to continue it, or else give another --run-id, which copies every row"
+            ))),
+        }
+    }
+
     /// With the claim, takes a run whose `progress` is complete, to finish it.
     pub async fn adopt(&self, progress: Progress) -> Result<()> {
         let ledger = &self.0;
@@ -100,10 +113,9 @@ impl ClusterRun {
         ledger.outwait_workers(&layout).await?;
         let seats = layout.seats();
         for endpoint in 0..ledger.books.len() {
-            ledger.check_claim()?;
             // A frozen worker's open transaction would hold postSql up.
-            let clearing = ledger.at(endpoint, |book, mut link| async move {
-                Ok((seat::clear(&mut link, &book.job_id, 0..seats).await?, link))
+            let clearing = ledger.fenced(endpoint, |_, mut link| async move {
+                Ok((ledger.clear_seats(&mut link, 0..seats).await?, link))
             });
             clearing.await?;
         }
@@ -133,7 +145,7 @@ impl MysqlLedger {
         }
         match self.outwait_workers(&layout).await? {
             true => Ok(layout.seats()),
-            false => Err(Error::fatal(format_args!(
+            false => Err(Error::given_up(format_args!(
                 "{run} has workers that are writing; wait until it has finished, or stop them"
             ))),
         }

@@ -71,9 +71,8 @@ impl MysqlLedger {
         role: &ClusterRole,
         header: &[(i64, String)],
     ) -> Result<()> {
-        self.check_claim()?;
         let receipt = &Receipt { run_id: role.run_id.clone(), ending: None };
-        self.at(0, |book, mut link| async move {
+        self.fenced(0, |book, mut link| async move {
             let receipts = open_transaction(book, &mut link, role).await?;
             book.add(&mut link, self.epoch(), header).await?;
             receipts.add(&mut link, 0, &[(RECEIPT, to_json(receipt)?)]).await?;

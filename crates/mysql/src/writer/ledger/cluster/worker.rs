@@ -1,6 +1,7 @@
 //! A worker's hold on one task group. Its epoch is the time at which it started, so of two workers
 //! the newer wins, even where the target has lost the stamp of one.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use datax_engine::data::Standing;
@@ -9,7 +10,7 @@ use datax_engine::{Error, RecordedRun, Result, Share, retrying};
 use super::layout::presence_name;
 use super::{Front, Layout};
 use crate::writer::ledger::book::Entry;
-use crate::writer::ledger::{Claim, MICROSECONDS, MysqlLedger, overtaken, record, seat};
+use crate::writer::ledger::{Claim, MICROSECONDS, MysqlLedger, overtaken, record};
 
 /// After this long, whoever holds a row is looked for again.
 const IMPATIENCE: &str = "SET innodb_lock_wait_timeout = 2";
@@ -43,9 +44,9 @@ impl MysqlLedger {
                 link.run(IMPATIENCE).await?;
                 // First for the older worker's locks on the ledger, then for those on the rows
                 // that it has written since.
-                seat::clear(&mut link, &book.job_id, seats.clone()).await?;
+                self.clear_seats(&mut link, seats.clone()).await?;
                 book.stamp_tasks(&mut link, tasks, first_epoch..=self.epoch()).await?;
-                Ok((seat::clear(&mut link, &book.job_id, seats.clone()).await?, link))
+                Ok((self.clear_seats(&mut link, seats.clone()).await?, link))
             })
             .await?;
         }
@@ -73,11 +74,14 @@ impl MysqlLedger {
         now: i64,
     ) -> Result<RecordedRun> {
         let groups = self.tenure().layout.clone().map(|layout| layout.groups).unwrap_or_default();
-        let is_own = |&task: &usize| {
-            entries.get(&(task as i64)).is_some_and(|entry| entry.epoch == self.epoch())
-        };
-        let own =
-            groups.get(group).filter(|own| own.tasks.iter().all(is_own)).ok_or_else(overtaken)?;
+        let own = groups.get(group).ok_or_else(overtaken)?;
+        for &task in &own.tasks {
+            match entries.get(&(task as i64)).map(|entry| entry.epoch.cmp(&self.epoch())) {
+                Some(Ordering::Equal) => {}
+                Some(Ordering::Greater) => return Err(replaced(group)),
+                Some(Ordering::Less) | None => return Err(overtaken()),
+            }
+        }
         let mut run = record::assemble(entries, now)?.ok_or_else(overtaken)?;
         for other in groups.iter().filter(|other| other.id != group) {
             other.tasks.iter().for_each(|&task| run.standings[task] = Standing::default());
