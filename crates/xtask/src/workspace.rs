@@ -38,24 +38,21 @@ pub fn release_binary() -> Result<PathBuf> {
 }
 
 pub fn binary(profile: &str) -> Result<PathBuf> {
-    let arguments = [
-        "build",
-        "--profile",
-        profile,
-        "--package",
-        "datax-rs",
-        "--message-format=json-render-diagnostics",
-    ];
-    let output = cargo().args(arguments).stderr(Stdio::inherit()).output()?;
+    let arguments: &[&str] = match profile {
+        // The tests' own build, as another choice of packages would compile the drivers again.
+        "dev" => &["test", "--workspace", "--no-run"],
+        _ => &["build", "--profile", profile, "--package", "datax-rs"],
+    };
+    let mut command = cargo();
+    command.args(arguments).arg("--message-format=json-render-diagnostics");
+    let output = command.stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");
     let executable = |line: &str| {
-        Some(PathBuf::from(
-            serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?,
-        ))
+        let artifact: serde_json::Value = serde_json::from_str(line).ok()?;
+        let is_ours =
+            artifact["target"]["name"] == "datax-rs" && artifact["profile"]["test"] == false;
+        Some(PathBuf::from(artifact["executable"].as_str().filter(|_| is_ours)?))
     };
-    String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .rev()
-        .find_map(executable)
-        .context("cargo built no executable")
+    let messages = String::from_utf8_lossy(&output.stdout);
+    messages.lines().find_map(executable).context("cargo built no executable")
 }
