@@ -143,13 +143,47 @@ fn a_cut_batch_in_a_table_that_cannot_roll_back_is_in_doubt() {
     drill.assert_exact();
 }
 
+fn fail_over() -> serde_json::Value {
+    json!({"core": {"container": {"task": {"failOver": {"maxRetryTimes": 3, "retryIntervalInMsec": 1}}}}})
+}
+
 #[test]
 fn fail_over_does_not_repeat_a_task_into_a_table_without_a_key() {
     let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
-    let retry = json!({"core": {"container": {"task": {"failOver": {"maxRetryTimes": 3, "retryIntervalInMsec": 1}}}}});
-    let job = drill.fault_reader(Fault::Cut).clone().queries(&["select * from t"]).with("", retry);
+    let job =
+        drill.fault_reader(Fault::Cut).clone().queries(&["select * from t"]).with("", fail_over());
     job.writer(json!({"writeMode": "replace"})).run().fails().never_says("attemptCount[2]");
     assert_eq!(drill.scene.at_target("SELECT COUNT(*) - COUNT(DISTINCT id) FROM t"), "0");
+}
+
+#[test]
+fn fail_over_repeats_a_query_only_if_its_keys_stay_the_same() {
+    let drill = Drill::new(Scene::loading(), KEYED, "id VARCHAR(36) PRIMARY KEY, v VARCHAR(200)");
+    let job = drill.job.clone().writer(json!({"writeMode": "replace"})).with("", fail_over());
+
+    drill.fault_reader(Fault::Cut);
+    job.clone().queries(&["select uuid(), v from t"]).run().fails().never_says("attemptCount[2]");
+    assert_eq!(drill.scene.at_target("SELECT COUNT(*) - COUNT(DISTINCT v) FROM t"), "0");
+
+    drill.scene.at_target("DELETE FROM t");
+    drill.fault_reader(Fault::Cut);
+    let until_now = job.queries(&["select id, v from t where id < unix_timestamp()"]);
+    until_now.run().counts(ROWS, 0).says("attemptCount[2]");
+    assert_eq!(drill.target_rows(), ROWS);
+}
+
+#[test]
+fn fail_over_does_not_draw_random_rows_again() {
+    let drill = Drill::new(Scene::loading(), KEYED, "id VARCHAR(30) PRIMARY KEY");
+    drill.scene.at_target(
+        "CREATE TRIGGER failing BEFORE INSERT ON t FOR EACH ROW \
+         SET @n = IFNULL(@n, 0) + 1, @fault = IF(@n > 300, (SELECT 1 UNION SELECT 2), 0)",
+    );
+    let parameter = json!({"column": [{"random": "30,30"}], "sliceRecordCount": ROWS});
+    let reader = json!({"reader": {"name": "streamreader", "parameter": parameter}});
+    let job = drill.job.clone().writer(json!({"writeMode": "replace"})).with("", fail_over());
+    job.with("/job/content/0", reader).run().fails().never_says("attemptCount[2]");
+    assert_eq!(drill.target_rows(), 250);
 }
 
 #[test]

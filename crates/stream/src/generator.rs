@@ -20,6 +20,10 @@ pub enum Generator {
 }
 
 impl Generator {
+    pub fn is_random(&self) -> bool {
+        !matches!(self, Self::Constant(_) | Self::ConstantBytes(_))
+    }
+
     pub fn read(node: &Node<'_>, name: String, formats: &Formats) -> Option<(Column, Self)> {
         node.expect_keys(&["type", "value", "random", "dateFormat"]);
         let type_node = node.key("type");

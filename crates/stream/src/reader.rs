@@ -53,10 +53,10 @@ impl Reader for StreamReader {
     }
 
     async fn split(&mut self, channels: usize) -> Result<Vec<Slice>> {
-        Ok(vec![
+        let mut slice =
             Slice::new(format!("{} generated rows", self.rows_per_task), &self.rows_per_task)?;
-            channels
-        ])
+        slice.changes_values = self.generators.iter().any(Generator::is_random);
+        Ok(vec![slice; channels])
     }
 
     async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>> {

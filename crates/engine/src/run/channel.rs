@@ -84,9 +84,12 @@ impl Channel {
     }
 
     /// Whether `task.failOver` can run the task that has just failed again, doubling no row.
-    pub async fn can_fail_over(&mut self) -> bool {
+    pub async fn can_fail_over(&mut self, task: usize) -> bool {
         if self.run.safeguards.resume || !self.has_sent_rows {
             return true;
+        }
+        if self.run.plan.tasks[task].reader.changes_values {
+            return false;
         }
         let asking = async {
             self.writer.rollback().await;

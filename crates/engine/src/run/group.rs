@@ -73,7 +73,7 @@ async fn run_attempt(
         && number < retry.attempts
         && error.kind != ErrorKind::InDoubt
         && !run.cancel.is_cancelled();
-    if !may_fail_over || !channel.can_fail_over().await {
+    if !may_fail_over || !channel.can_fail_over(task).await {
         run.fail(error.at(format_args!("task {task}")));
         channel.close().await;
         return (channel, None);

@@ -16,6 +16,7 @@ mod session;
 mod snapshot;
 mod split;
 mod task;
+mod volatility;
 
 use std::collections::HashMap;
 use std::sync::Arc;

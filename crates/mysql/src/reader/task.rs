@@ -8,27 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::config::Query;
 use super::order::Found;
 use super::position::KeyOrder;
-use crate::sql::{has_word, outside_strings};
-
-/// A query with one of these may give a row another key when it runs again.
-const VOLATILE: [&str; 16] = [
-    "call",
-    "uuid",
-    "uuid_short",
-    "sys_guid",
-    "rand",
-    "random_bytes",
-    "nextval",
-    "row_number",
-    "now",
-    "sysdate",
-    "current_timestamp",
-    "localtimestamp",
-    "utc_timestamp",
-    "unix_timestamp",
-    "curtime",
-    "connection_id",
-];
+use super::volatility;
 
 #[derive(Serialize, Deserialize)]
 pub struct ReadTask {
@@ -59,14 +39,14 @@ impl ReadTask {
             Err(why) if self.is_volatile() => Recovery::Unrepeatable { why },
             Err(why) => Recovery::FromStart { why },
         };
-        let mut slice = Slice::new(sql, &self)?;
+        let mut slice = Slice::new(&sql, &self)?;
+        slice.changes_values = volatility::changes_values(&sql);
         slice.recovery = recovery;
         Ok(slice)
     }
 
     pub fn is_volatile(&self) -> bool {
-        let code = outside_strings(&self.query.sql());
-        code.contains(":=") || VOLATILE.iter().any(|word| has_word(&code, word))
+        volatility::is_volatile(&self.query.sql())
     }
 
     pub fn sql(&self, after: Option<&Position>) -> String {
