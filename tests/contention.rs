@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::Scene;
+use crate::support::{Outcome, Scene, eventually, numbers};
 
 #[test]
 fn eight_channels_finish_shuffled_keys_in_two_unique_indexes() {
@@ -41,6 +41,26 @@ fn a_lock_wait_timeout_is_retried_not_dirty() {
         assert!(lines.any(|line| line.unwrap().contains("writes its batch again")));
         drop(blocker);
         assert!(child.wait().unwrap().success());
+        scene.assert_same("*");
+    }
+}
+
+#[test]
+fn a_deadlock_with_another_client_is_retried_not_dirty() {
+    for scene in Scene::both() {
+        scene.create("id INT PRIMARY KEY");
+        scene.fill(100, "n");
+        let mut rival = scene.target.connect().unwrap();
+        // InnoDB rolls back the smaller transaction.
+        let heavy = format!("INSERT INTO t SELECT 1000 + n FROM {}", numbers(1000));
+        rival.run(&format!("BEGIN; {heavy}; INSERT INTO t VALUES (50)")).unwrap();
+        let child = scene.job().start();
+        let mut observer = scene.target.connect().unwrap();
+        observer.run("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED").unwrap();
+        let written = "SELECT COUNT(*) FROM t WHERE id < 50";
+        eventually("the job waits for row 50", || observer.value(written).unwrap() == "50");
+        rival.run("INSERT INTO t VALUES (10); ROLLBACK").unwrap();
+        Outcome::from(child).counts(100, 0).says(scene.path).says("Deadlock");
         scene.assert_same("*");
     }
 }

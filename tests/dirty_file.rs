@@ -71,3 +71,12 @@ fn a_file_that_cannot_be_written_fails_the_job() {
     #[cfg(target_os = "linux")]
     scene.job().tolerant().command(&["--dirty-file", "/dev/full"]).fails().says("No space left");
 }
+
+#[test]
+fn a_job_that_fails_its_check_leaves_the_file_alone() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "{}\n").unwrap();
+    let arguments = ["--dirty-file", file.path().to_str().unwrap()];
+    Scene::loading().job().command(&arguments).fails().says("doesn't exist");
+    assert_eq!(lines(file.path()), [json!({})]);
+}

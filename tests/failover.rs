@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use datax_testdb::{Fault, Flavour, Server};
+use datax_testdb::{Client, Fault, Flavour, Server};
 use serde_json::json;
 
 use crate::support::{
-    Drill, INSERTING, KEYED, KEYLESS, LOAD_DATA, LOADING, Outcome, ROWS, Scene, eventually,
+    Drill, INSERTING, Job, KEYED, KEYLESS, LOAD_DATA, LOADING, Outcome, ROWS, Scene, eventually,
 };
 
 /// One drill for each write path.
@@ -49,10 +49,50 @@ fn a_restart_is_outlasted_only_if_commits_are_durable_or_in_a_ledger() {
 
 #[test]
 fn a_server_that_changes_is_noticed() {
-    let server = Server::local(Flavour::Mysql84, &["--local-infile=1"]).unwrap();
+    let options = ["--local-infile=1", "--innodb-data-file-path=ibdata1:12M"];
+    let server = Server::local(Flavour::Mysql84, &options).unwrap();
+    a_full_tablespace_fails_the_job(&server);
+    a_second_server_behind_the_target_is_warned_of(&server);
     a_read_only_target_is_waited_for_and_then_fails_the_job(&server);
     a_target_that_comes_back_as_another_server_fails_the_job(&server);
     impatient_servers_drop_no_connection(&server);
+}
+
+fn a_full_tablespace_fails_the_job(server: &Server) {
+    for drill in drills(server, "id INT, v MEDIUMTEXT") {
+        drill.scene.at_target("ALTER TABLE t TABLESPACE innodb_system");
+        let job = drill.job.clone().reader(json!({"column": ["id", "repeat(v, 20)"]}));
+        job.run().fails().says("is full").never_says("脏数据");
+        drill.scene.at_target("DROP TABLE t");
+    }
+}
+
+fn a_second_server_behind_the_target_is_warned_of(other: &Server) {
+    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
+    let (job, _twin) = with_twin(&drill, other);
+    // With a session, each task has a connection of its own.
+    let job =
+        job.writer(json!({"session": ["set @a = 1"]})).queries(&["select 1, ''", "select 2, ''"]);
+    drill.target.hold("COMMIT");
+    let child = job.start();
+    eventually("the first task commits", || drill.target.is_holding());
+    drill.target.redirect(&other.address);
+    drill.target.release();
+    let outcome = Outcome::from(child);
+    drill.scene.at_target(&format!("DROP USER {}_twin", drill.scene.target.name));
+    outcome.counts(2, 0).says("leads to more than one server");
+}
+
+/// Gives `other` the same table, and returns a job whose login both servers know.
+fn with_twin(drill: &Drill, other: &Server) -> (Job, Client) {
+    let (name, login) = (&drill.scene.target.name, format!("{}_twin", drill.scene.target.name));
+    let user =
+        format!("CREATE USER {login} IDENTIFIED BY 'twin'; GRANT ALL ON {name}.* TO {login}");
+    drill.scene.at_target(&user);
+    let mut twin = other.connect().unwrap();
+    twin.run(&format!("CREATE DATABASE {name}; CREATE TABLE {name}.t ({KEYLESS}); {user}"))
+        .unwrap();
+    (drill.job.clone().writer(json!({"username": login, "password": "twin"})), twin)
 }
 
 fn impatient_servers_drop_no_connection(server: &Server) {
@@ -92,19 +132,13 @@ fn a_read_only_target_is_waited_for_and_then_fails_the_job(server: &Server) {
 
 fn a_target_that_comes_back_as_another_server_fails_the_job(other: &Server) {
     for drill in drills(&LOADING, KEYLESS) {
-        let (name, login) = (&drill.scene.target.name, format!("{}_twin", drill.scene.target.name));
-        let user =
-            format!("CREATE USER {login} IDENTIFIED BY 'twin'; GRANT ALL ON {name}.* TO {login}");
-        drill.scene.at_target(&user);
-        let mut twin = other.connect().unwrap();
-        twin.run(&format!("CREATE DATABASE {name}; CREATE TABLE {name}.t ({KEYLESS}); {user}"))
-            .unwrap();
-        let job = drill.fault_writer(Fault::Outage(Duration::from_secs(2))).clone();
-        let job = job.writer(json!({"username": login, "password": "twin"})).start();
+        let (name, (job, mut twin)) = (&drill.scene.target.name, with_twin(&drill, other));
+        drill.fault_writer(Fault::Outage(Duration::from_secs(2)));
+        let job = job.start();
         eventually("the target is away", || drill.target.has_injected());
         drill.target.redirect(&other.address);
         let outcome = Outcome::from(job);
-        drill.scene.at_target(&format!("DROP USER {login}"));
+        drill.scene.at_target(&format!("DROP USER {name}_twin"));
         outcome.fails().says("came back as another server");
         assert_eq!(twin.value(&format!("SELECT COUNT(*) FROM {name}.t")).unwrap(), "0");
     }

@@ -111,10 +111,11 @@ fn a_task_without_a_usable_key_fails_and_says_why() {
         (KEYED, json!({"column": ["@n := id", "v"]}), "variable"),
     ];
     for (columns, reader, why) in cases {
-        let drill = Drill::new(Scene::loading(), columns, KEYLESS);
-        let job = drill.fault_reader(Fault::Cut).clone().tolerant().reader(reader);
-        job.run().fails().says("could double rows").says(why);
-        job.command(&["plan"]).says(why);
+        for drill in Drill::both(columns, KEYLESS) {
+            let job = drill.fault_reader(Fault::Cut).clone().tolerant().reader(reader.clone());
+            job.run().fails().says("could double rows").says(why);
+            job.command(&["plan"]).says(why);
+        }
     }
 }
 
@@ -145,5 +146,52 @@ fn a_query_starts_again_only_where_that_doubles_nothing() {
             .run()
             .counts(ROWS, 0);
         drill.assert_exact();
+    }
+}
+
+#[test]
+fn a_query_does_not_start_again_if_a_view_or_a_function_may_change_its_keys() {
+    let drill = Drill::new(Scene::loading(), KEYED, "id VARCHAR(36) PRIMARY KEY, v VARCHAR(200)");
+    drill.scene.at_source(
+        "CREATE VIEW fresh AS SELECT uuid() id, v FROM t; CREATE VIEW nested AS SELECT * FROM fresh; \
+         CREATE VIEW steady AS SELECT * FROM t WHERE id < unix_timestamp(); \
+         CREATE FUNCTION new_id() RETURNS CHAR(36) NO SQL RETURN uuid()",
+    );
+    let replacing = |query: &str| {
+        drill.scene.at_target("DELETE FROM t");
+        drill
+            .fault_reader(Fault::Cut)
+            .clone()
+            .queries(&[query])
+            .writer(json!({"writeMode": "replace"}))
+    };
+    for query in ["select * from fresh", "select * from `nested`", "select NEW_ID(), v from t"] {
+        replacing(query).run().fails().says("a view or a stored function");
+        assert_eq!(drill.scene.at_target("SELECT COUNT(*) - COUNT(DISTINCT v) FROM t"), "0");
+    }
+    let unable_to_look = User::create(&drill.scene.source, "SELECT");
+    replacing("select * from fresh").reader(unable_to_look.login()).run().fails().says("a view");
+
+    replacing("select * from steady").run().counts(ROWS, 0).says("will start again");
+    drill.scene.assert_same("v");
+}
+
+#[test]
+fn a_cut_anywhere_before_the_rows_is_outlasted_on_either_side() {
+    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
+    drill.scene.at_source("DELETE FROM t WHERE id > 0");
+    for proxy in [&drill.source, &drill.target] {
+        let before = proxy.bytes(Direction::ToClient);
+        drill.job.run().counts(1, 0);
+        // The last bytes answer the COMMIT, which is never guessed at.
+        let opening = (proxy.bytes(Direction::ToClient) - before) * 4 / 5;
+        let mut has_checked_again = false;
+        for step in 0..12 {
+            drill.scene.at_target("DELETE FROM t");
+            proxy.inject(Fault::Cut, Direction::ToClient, opening * step / 12);
+            has_checked_again |= drill.job.run().counts(1, 0).text.contains("Checking again");
+            drill.assert_exact();
+        }
+        assert!(has_checked_again);
     }
 }

@@ -177,6 +177,31 @@ fn a_finished_entry_of_the_content_is_not_run_again() {
 }
 
 #[test]
+fn an_abandoned_run_leaves_no_later_entry_to_the_next() {
+    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
+    let part = |filter, hooks| {
+        drill.job.clone().reader(json!({"where": filter})).writer(hooks).0["job"]["content"][0]
+            .clone()
+    };
+    let content = json!({"content": [
+        part("id < 1000", json!({"preSql": ["truncate table t"]})),
+        part("id >= 1000 and id < 1100", json!({"postSql": ["do 'second'"]})),
+        part("id >= 1100", json!({"preSql": ["do 'third'"]})),
+    ]});
+    let drill = drill.with(|job| job.with("/job", content));
+    for (flag, last_statement) in [("--resume", "do 'third'"), ("--restart", "LOAD DATA")] {
+        drill.target.hold(last_statement);
+        let mut child = drill.job.spawn(&["--all-content", flag]);
+        eventually("the statement is held", || drill.target.is_holding());
+        child.kill().unwrap();
+        child.wait().unwrap();
+        drill.target.release();
+    }
+    drill.job.command(&["--resume", "--all-content"]).counts(ROWS, 0);
+    drill.assert_exact();
+}
+
+#[test]
 fn a_finished_entry_whose_table_was_emptied_is_refused() {
     let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
     drill.scene.at_target("CREATE TABLE u LIKE t");

@@ -75,6 +75,10 @@ fn what_stands_in_a_snapshots_way_is_named_before_pre_sql() {
     refused(job.clone().queries(&["select t.id from t join `old` using (id)"]))
         .says("old is a MyISAM table");
 
+    for lock in ["FOR\nUPDATE", "lock in share mode"] {
+        refused(job.clone().queries(&[format!("select * from t {lock}")])).says("sees past");
+    }
+
     let user = User::create(&scene.source, "SELECT");
     let limited = job.clone().reader(user.login());
     refused(limited.clone()).says("LOCK TABLES").says("RELOAD");
@@ -92,7 +96,11 @@ fn what_stands_in_a_snapshots_way_is_named_before_pre_sql() {
 
 #[test]
 fn a_lost_snapshot_is_not_replaced_in_silence() {
-    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
+    Scene::both().into_iter().for_each(lose_snapshots);
+}
+
+fn lose_snapshots(scene: Scene) {
+    let drill = Drill::new(scene, KEYED, KEYLESS);
     drill.fault_reader(Fault::Cut).command(&["--snapshot"]).fails().says("the snapshot is lost");
 
     drill.scene.at_target("DELETE FROM t");
@@ -104,10 +112,13 @@ fn a_lost_snapshot_is_not_replaced_in_silence() {
 
 #[test]
 fn a_snapshot_outlasts_a_cut_writer_and_ends_before_post_sql() {
-    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
-    drill.fault_writer(Fault::Cut).command(&["--snapshot"]).counts(ROWS, 0);
-    drill.assert_exact();
+    let drills = Drill::both(KEYED, KEYLESS);
+    for drill in &drills {
+        drill.fault_writer(Fault::Cut).command(&["--snapshot"]).counts(ROWS, 0);
+        drill.assert_exact();
+    }
 
+    let [drill, _] = drills;
     drill.scene.at_target("DELETE FROM t");
     let query = drill.fault_writer(Fault::Cut).clone().queries(&["select * from t"]);
     query.command(&["--snapshot", "--resume"]).counts(ROWS, 0).says("will start again");
@@ -122,4 +133,14 @@ fn a_snapshot_outlasts_a_cut_writer_and_ends_before_post_sql() {
         .command(&["--snapshot"])
         .counts(ROWS, 0);
     drill.assert_exact();
+}
+
+#[test]
+fn several_entries_are_said_to_have_several_instants() {
+    let scene = Scene::loading();
+    scene.create("id INT");
+    let entry = scene.job().0["job"]["content"][0].clone();
+    let twice = scene.job().with("/job", json!({"content": [entry, entry]}));
+    twice.command(&["--snapshot", "--all-content"]).succeeds().says("an instant of its own");
+    twice.command(&["--snapshot"]).succeeds().never_says("an instant of its own");
 }

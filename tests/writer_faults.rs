@@ -157,19 +157,12 @@ fn fail_over_does_not_repeat_a_task_into_a_table_without_a_key() {
 }
 
 #[test]
-fn fail_over_repeats_a_query_only_if_its_keys_stay_the_same() {
+fn fail_over_does_not_repeat_a_query_whose_keys_change() {
     let drill = Drill::new(Scene::loading(), KEYED, "id VARCHAR(36) PRIMARY KEY, v VARCHAR(200)");
-    let job = drill.job.clone().writer(json!({"writeMode": "replace"})).with("", fail_over());
-
-    drill.fault_reader(Fault::Cut);
-    job.clone().queries(&["select uuid(), v from t"]).run().fails().never_says("attemptCount[2]");
+    let job = drill.fault_reader(Fault::Cut).clone().queries(&["select uuid(), v from t"]);
+    let job = job.writer(json!({"writeMode": "replace"})).with("", fail_over());
+    job.run().fails().never_says("attemptCount[2]");
     assert_eq!(drill.scene.at_target("SELECT COUNT(*) - COUNT(DISTINCT v) FROM t"), "0");
-
-    drill.scene.at_target("DELETE FROM t");
-    drill.fault_reader(Fault::Cut);
-    let until_now = job.queries(&["select id, v from t where id < unix_timestamp()"]);
-    until_now.run().counts(ROWS, 0).says("attemptCount[2]");
-    assert_eq!(drill.target_rows(), ROWS);
 }
 
 #[test]

@@ -53,10 +53,18 @@ impl Error {
         matches!(self.kind, ErrorKind::Passing | ErrorKind::GivenUp | ErrorKind::InDoubt)
     }
 
+    /// For an operation that has been tried for long enough.
+    pub fn without_retry(self) -> Self {
+        if self.kind == ErrorKind::Passing { Self::given_up(self) } else { self }
+    }
+
     /// Lists an error that a check has met.
     pub fn add_to(&self, problems: &Diagnostics) {
         if self.may_pass() {
             problems.note_outage();
+        }
+        if self.kind == ErrorKind::Passing {
+            problems.note_cut(&self.message);
         }
         problems.error("", self);
     }

@@ -55,6 +55,9 @@ pub trait Ledger: Send + Sync {
 
     async fn mark_finished(&self) -> Result<()>;
 
+    /// Takes over and erases a run, if one is on record. The target's database need not exist.
+    async fn abandon(&self) -> Result<()>;
+
     /// Removes all that earlier runs have left.
     async fn erase(&self) -> Result<()>;
 

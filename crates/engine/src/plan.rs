@@ -23,10 +23,6 @@ pub struct Slice {
     /// For a reader that has just split: which of the sources of its check this is part of.
     #[serde(skip)]
     pub source: usize,
-    /// A second reading may give a row another key. A run with a ledger never repeats a row, and
-    /// so need not store this.
-    #[serde(skip)]
-    pub changes_values: bool,
     config: serde_json::Value,
 }
 
@@ -52,7 +48,6 @@ impl Slice {
             summary: summary.into(),
             recovery: Recovery::FromPosition,
             source: 0,
-            changes_values: false,
             config,
         })
     }

@@ -96,6 +96,9 @@ pub trait ReaderSession: Send {
         sender: &mut RecordSender,
     ) -> Result<()>;
 
+    /// Whether a second reading is known to give each row the same values, and so the same key.
+    async fn keeps_values(&mut self, slice: &Slice) -> Result<bool>;
+
     /// Stops whatever an interrupted `read` left running, and disconnects.
     async fn close(&mut self);
 }

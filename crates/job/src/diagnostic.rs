@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -38,6 +38,7 @@ const MOST_PER_SEVERITY: usize = 100;
 pub struct Diagnostics {
     list: Mutex<Vec<Diagnostic>>,
     has_outage: AtomicBool,
+    cut: OnceLock<String>,
 }
 
 impl Diagnostics {
@@ -66,7 +67,17 @@ impl Diagnostics {
         self.has_outage.load(Ordering::Relaxed)
     }
 
+    /// Notes that a server was reached and then lost, so the check is worth repeating.
+    pub fn note_cut(&self, cause: &str) {
+        self.cut.get_or_init(|| cause.to_owned());
+    }
+
+    pub fn cut(&self) -> Option<&str> {
+        self.cut.get().map(String::as_str)
+    }
+
     pub fn append(&self, other: &Self) {
+        other.cut().inspect(|cause| self.note_cut(cause));
         self.has_outage.fetch_or(other.has_outage(), Ordering::Relaxed);
         for problem in other.take() {
             self.add(problem.severity, problem.place, problem.message);

@@ -187,6 +187,12 @@ impl Link {
         self.leash.busy
     }
 
+    /// For the end of steps that list or ignore their errors.
+    pub fn check_unbroken(&self, endpoint: &Endpoint) -> Result<()> {
+        let cut = || Error::from(DbError::Connection("it was cut".to_owned())).at(endpoint.place());
+        if self.is_broken() { Err(cut()) } else { Ok(()) }
+    }
+
     pub fn affected_rows(&self) -> u64 {
         self.conn.affected_rows()
     }

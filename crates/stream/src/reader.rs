@@ -53,10 +53,10 @@ impl Reader for StreamReader {
     }
 
     async fn split(&mut self, channels: usize) -> Result<Vec<Slice>> {
-        let mut slice =
+        Ok(vec![
             Slice::new(format!("{} generated rows", self.rows_per_task), &self.rows_per_task)?;
-        slice.changes_values = self.generators.iter().any(Generator::is_random);
-        Ok(vec![slice; channels])
+            channels
+        ])
     }
 
     async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>> {
@@ -95,6 +95,10 @@ impl ReaderSession for StreamReader {
             }
         }
         Ok(())
+    }
+
+    async fn keeps_values(&mut self, _: &Slice) -> Result<bool> {
+        Ok(!self.generators.iter().any(Generator::is_random))
     }
 
     async fn close(&mut self) {}

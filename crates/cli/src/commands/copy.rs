@@ -82,8 +82,8 @@ async fn run(copy: &DatabaseCopy, job: Option<Job>, transfer: &mut Transfer<'_>)
     };
     let earlier = unless_cancelled(stop, container.claim(transfer.args.safety.restart)).await?;
     copy.admit(earlier.as_ref())?;
-    transfer.open_dirty_file(earlier.is_some())?;
     unless_cancelled(stop, check_container(&mut container, Scrutiny::BeforeRun)).await?;
+    transfer.open_dirty_file(earlier.is_some())?;
     unless_cancelled(stop, copy.make_room()).await?;
     let start = unless_cancelled(stop, container.prepare(earlier)).await?;
     let proof = verifier.map(|verifier| (verifier, start.plan.clone()));

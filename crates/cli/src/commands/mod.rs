@@ -16,7 +16,7 @@ use std::sync::Arc;
 use clap::CommandFactory;
 use datax_engine::data::Formats;
 use datax_engine::plugin::Scrutiny;
-use datax_engine::{Error, JobContainer, Result, unless_cancelled};
+use datax_engine::{Backoff, Error, JobContainer, Result, unless_cancelled};
 use datax_job::{Diagnostics, Severity};
 use tokio_util::sync::CancellationToken;
 
@@ -76,9 +76,13 @@ fn runnable(
 }
 
 async fn check_container(container: &mut JobContainer, scrutiny: Scrutiny) -> Result<()> {
-    let problems = Diagnostics::default();
-    container.check(scrutiny, &problems).await;
-    settle(&problems)
+    let mut backoff = Backoff::new(container.safeguards().retry_window);
+    loop {
+        let problems = Diagnostics::default();
+        container.check(scrutiny, &problems).await;
+        let Some(cut) = problems.cut() else { return settle(&problems) };
+        backoff.outlast(Error::passing(cut), "Checking again").await?;
+    }
 }
 
 /// Logs the warnings, and fails with the errors.

@@ -5,7 +5,7 @@ use std::path::Path;
 use datax_engine::plugin::Scrutiny;
 use datax_engine::{RecordedRun, Result, unless_cancelled};
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::recorded::recorded;
 use super::transfer::{Transfer, with_resume_advice};
@@ -26,23 +26,33 @@ async fn run_job(path: &Path, transfer: &mut Transfer<'_>) -> Result<bool> {
         return unless_cancelled(stop, dry_run(&mut entries)).await.map(|()| false);
     }
     transfer.formats = formats;
-    let (count, mut restart) = (entries.len(), args.safety.restart);
+    if args.safety.snapshot && entries.len() > 1 {
+        warn!(target: "Engine", "--snapshot: each entry of job.content is read at an instant of its own; for one instant, use one entry, or `datax-rs copy`.");
+    }
+    let ledgers: Vec<_> = entries.iter().map(|entry| entry.container.ledger()).collect();
     for (index, entry) in entries.iter_mut().enumerate() {
-        let mut earlier = unless_cancelled(stop, entry.container.claim(restart)).await?;
-        // The first entry's ledger ends first, so without it the others are left over.
-        restart |= index == 0 && earlier.is_none();
-        transfer.open_dirty_file(earlier.is_some())?;
+        let mut earlier =
+            unless_cancelled(stop, entry.container.claim(args.safety.restart)).await?;
         transfer.journal.lock().begin_entry(index);
         if let Some(finished) = earlier.take_if(|run| run.is_finished) {
+            if args.safety.verify {
+                warn!(target: "Engine", "job.content[{index}] is finished, so --verify leaves it out; `datax-rs verify` checks it.");
+            }
+            transfer.open_dirty_file(true)?;
             transfer.journal.lock().begin_run(&entry.container.start_from(finished));
             continue;
         }
+        let next_ledger = ledgers.get(index + 1).and_then(Option::as_ref);
+        // Once this entry is on record, what the next one has on record counts as the same run.
+        if let Some(next) = next_ledger.filter(|_| earlier.is_none()) {
+            unless_cancelled(stop, next.abandon()).await?;
+        }
         run_entry(entry, earlier, transfer).await?;
-        if let Some(ledger) = entry.container.ledger().filter(|_| index + 1 < count) {
+        if let Some(ledger) = next_ledger.and(ledgers[index].as_ref()) {
             unless_cancelled(stop, ledger.mark_finished()).await?;
         }
     }
-    transfer.end_ledgers(entries.iter().filter_map(|entry| entry.container.ledger())).await?;
+    transfer.end_ledgers(ledgers.into_iter().flatten()).await?;
     info!(target: "JobContainer", "DataX jobId [{}] completed successfully.", args.jobid.max(0));
     Ok(true)
 }
@@ -50,10 +60,11 @@ async fn run_job(path: &Path, transfer: &mut Transfer<'_>) -> Result<bool> {
 async fn run_entry(
     Runnable { container, aides }: &mut Runnable,
     earlier: Option<RecordedRun>,
-    transfer: &Transfer<'_>,
+    transfer: &mut Transfer<'_>,
 ) -> Result<()> {
     let stop = transfer.stop;
     unless_cancelled(stop, check_container(container, Scrutiny::BeforeRun)).await?;
+    transfer.open_dirty_file(earlier.is_some())?;
     let _watch = transfer.watch(&aides.servers, &container.safeguards().brake).await?;
     if let Some(maker) = aides.table_maker.as_ref().filter(|_| earlier.is_none()) {
         unless_cancelled(stop, maker.create_missing()).await?;

@@ -12,7 +12,7 @@ use super::reading::read_to_end;
 use super::{RecordSender, Run, Throttle, crew, queue, unless_cancelled};
 use crate::plan::{Recovery, Task};
 use crate::plugin::{ReaderSession, Repetition, WriterSession};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, retrying};
 
 /// How long a server that does not answer may delay the end of a job.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -88,14 +88,19 @@ impl Channel {
         if self.run.safeguards.resume || !self.has_sent_rows {
             return true;
         }
-        if self.run.plan.tasks[task].reader.changes_values {
-            return false;
-        }
+        let run = Arc::clone(&self.run);
         let asking = async {
             self.writer.rollback().await;
-            self.writer.repetition().await
+            Ok(self.writer.repetition().await? != Repetition::Doubles
+                && self.reader_keeps_values(&run.plan.tasks[task]).await?)
         };
-        unless_cancelled(&self.run.cancel, asking).await.is_ok_and(|is| is != Repetition::Doubles)
+        unless_cancelled(&run.cancel, asking).await.unwrap_or(false)
+    }
+
+    async fn reader_keeps_values(&mut self, task: &Task) -> Result<bool> {
+        let reader = &self.reader;
+        let asking = || async { reader.lock().await.keeps_values(&task.reader).await };
+        retrying(self.run.safeguards.retry_window, asking).await
     }
 
     pub async fn close(&mut self) {
@@ -149,7 +154,10 @@ impl Channel {
             Recovery::FromStart { .. }
                 if self.writer.repetition().await? == Repetition::Harmless =>
             {
-                return Ok(());
+                if self.reader_keeps_values(task).await? {
+                    return Ok(());
+                }
+                "a view or a stored function may give its rows other keys"
             }
             Recovery::FromStart { why } | Recovery::Unrepeatable { why } => why,
             Recovery::FromPosition => "the reader gave no position",

@@ -1,6 +1,6 @@
 //! What a copy does to the target before its rows, and after them.
 
-use datax_engine::{Error, Result, retrying};
+use datax_engine::{Error, Ledger, Result, retrying};
 use tracing::info;
 
 use super::decide::{Opening, TableCopy};

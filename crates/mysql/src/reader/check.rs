@@ -87,6 +87,7 @@ impl MysqlReader {
                 timestamp_offsets: Some(clock.offsets.clone()),
             });
         }
+        link.check_unbroken(&endpoint)?;
         if self.wants_snapshot && !problems.has_errors() {
             snapshot::check_engines(&mut link, &entry.queries).await?;
             snapshot::rehearse(Locker::new(&endpoint, link, &entry.queries)).await?;

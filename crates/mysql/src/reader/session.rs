@@ -14,6 +14,7 @@ use super::Shared;
 use super::cursor::Cursor;
 use super::layout::Layout;
 use super::task::ReadTask;
+use super::volatility;
 use crate::endpoint::KEPT_STATEMENTS;
 use crate::error::DbError;
 use crate::sql::{excerpt, is_call};
@@ -144,6 +145,14 @@ impl ReaderSession for Session {
             return Err(Error::fatal(format_args!("{error}. {why}")));
         }
         Err(self.shared.snapshot.explain(error))
+    }
+
+    async fn keeps_values(&mut self, slice: &Slice) -> Result<bool> {
+        let task: ReadTask = slice.config()?;
+        let mut link = self.shared.link(task.connection, task.alternative).await?;
+        let may_change = volatility::may_change_values(&mut link, &task.query.sql()).await?;
+        link.close().await;
+        Ok(!may_change)
     }
 
     async fn close(&mut self) {

@@ -36,11 +36,10 @@ impl ReadTask {
                 self.order = Some(order);
                 Recovery::FromPosition
             }
-            Err(why) if self.is_volatile() => Recovery::Unrepeatable { why },
+            Err(why) if volatility::changes_values(&sql) => Recovery::Unrepeatable { why },
             Err(why) => Recovery::FromStart { why },
         };
-        let mut slice = Slice::new(&sql, &self)?;
-        slice.changes_values = volatility::changes_values(&sql);
+        let mut slice = Slice::new(sql, &self)?;
         slice.recovery = recovery;
         Ok(slice)
     }

@@ -1,8 +1,12 @@
 //! Whether a query may give another result when it runs again, though its tables stay the same.
 
-use crate::sql::{has_word, outside_strings};
+use std::collections::BTreeSet;
 
-const VOLATILE: [&str; 16] = [
+use crate::error::DbResult;
+use crate::link::Link;
+use crate::sql::{has_word, names, outside_strings, utf8_literal};
+
+const VOLATILE: [&str; 23] = [
     "call",
     "uuid",
     "uuid_short",
@@ -18,12 +22,18 @@ const VOLATILE: [&str; 16] = [
     "utc_timestamp",
     "unix_timestamp",
     "curtime",
+    "current_time",
+    "localtime",
+    "utc_time",
+    "curdate",
+    "current_date",
+    "utc_date",
+    "last_insert_id",
     "connection_id",
 ];
 
 pub fn is_volatile(query: &str) -> bool {
-    let code = outside_strings(query);
-    code.contains(":=") || has_volatile_word(&code)
+    has_volatile_word(&outside_strings(query))
 }
 
 /// Whether the same row may get other values, and so another key. A `where` only chooses rows.
@@ -31,11 +41,49 @@ pub fn changes_values(query: &str) -> bool {
     let code = outside_strings(query);
     // A comment could hold the word `where`, or a parenthesis.
     let has_comment = ["/*", "--", "#"].iter().any(|opening| code.contains(opening));
-    code.contains(":=") || has_volatile_word(&if has_comment { code } else { without_where(&code) })
+    // A second random sample would be added to the first.
+    code.contains(":=")
+        || has_word(&code, "rand")
+        || has_volatile_word(&if has_comment { code } else { without_where(&code) })
+}
+
+/// As `changes_values`, but takes every name for a view or a stored function, and looks into it.
+pub async fn may_change_values(link: &mut Link, query: &str) -> DbResult<bool> {
+    let (mut unread, mut seen) = (vec![query.to_owned()], BTreeSet::new());
+    while let Some(text) = unread.pop() {
+        // Without SHOW VIEW, a view's body is empty.
+        if text.is_empty() || changes_values(&text) {
+            return Ok(true);
+        }
+        let list = names(&text).iter().map(|name| utf8_literal(name)).collect::<Vec<_>>().join(",");
+        let is_named = |kind| {
+            format!(
+                "({kind}_SCHEMA = DATABASE() OR {kind}_SCHEMA IN ({list})) AND {kind}_NAME IN ({list})"
+            )
+        };
+        let functions = format!(
+            "SELECT COUNT(*) > 0 FROM information_schema.ROUTINES \
+             WHERE {} AND ROUTINE_TYPE = 'FUNCTION' AND IS_DETERMINISTIC = 'NO'",
+            is_named("ROUTINE")
+        );
+        if link.row(&functions).await? {
+            return Ok(true);
+        }
+        let views = format!(
+            "SELECT IFNULL(VIEW_DEFINITION, '') FROM information_schema.VIEWS WHERE {}",
+            is_named("TABLE")
+        );
+        let bodies = link.rows::<Vec<u8>>(&views).await?;
+        let bodies = bodies.iter().map(|body| String::from_utf8_lossy(body).into_owned());
+        unread.extend(bodies.filter(|body| seen.insert(body.clone())));
+    }
+    Ok(false)
 }
 
 fn has_volatile_word(code: &str) -> bool {
-    VOLATILE.iter().any(|word| has_word(code, word))
+    code.contains(":=")
+        || code.contains("next value for")
+        || VOLATILE.iter().any(|word| has_word(code, word))
 }
 
 fn without_where(code: &str) -> String {
@@ -70,7 +118,9 @@ mod tests {
             ("select t.where, uuid() from t", true),
             ("select @n from t where @n := @n + 1", true),
             ("call p()", true),
-            ("select a from t WHERE (at > now()) and a in (select 1 union select rand())", false),
+            ("select concat(localtime(6), id) from t", true),
+            ("select a from t where rand() < 0.1", true),
+            ("select a from t WHERE (at > now()) and a in (select 1 union select uuid())", false),
             ("select a from (select a from t where at > now()) d", false),
         ] {
             assert!(is_volatile(query), "{query}");

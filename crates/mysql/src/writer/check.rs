@@ -15,7 +15,7 @@ use super::table::{Placement, Table, check_width};
 use super::{MysqlWriter, insert, narrowing};
 use crate::clock::Clock;
 use crate::error::NO_SUCH_TABLE;
-use crate::link::Purpose;
+use crate::link::{Link, Purpose};
 
 /// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
 const SYNTAX_AND_PRIVILEGES: [u16; 5] = [1064, 1044, 1142, 1143, 1227];
@@ -37,8 +37,9 @@ impl MysqlWriter {
         let config = &shared.config;
         for (index, endpoint) in config.endpoints.iter().enumerate() {
             let opening = async {
+                let link = Link::connect(endpoint).await.map_err(Error::without_retry)?;
                 let mut connection =
-                    Connection::open(config, endpoint, Purpose::Inspecting).await?;
+                    Connection::on(link, config, endpoint, Purpose::Inspecting).await?;
                 let clock = Clock::fetch(&mut connection.link, endpoint, &shared.formats).await;
                 Ok::<_, Error>((
                     connection,
@@ -86,6 +87,10 @@ impl MysqlWriter {
                 if scrutiny == Scrutiny::Thorough {
                     self.check_hooks(&mut connection, name, problems).await;
                 }
+            }
+            if let Err(cut) = connection.link.check_unbroken(endpoint) {
+                shared.settled_tables().clear();
+                cut.add_to(problems);
             }
             connection.link.close().await;
         }

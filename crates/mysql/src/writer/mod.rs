@@ -191,6 +191,7 @@ impl Writer for MysqlWriter {
     }
 
     async fn prepare(&mut self) -> Result<()> {
+        // A later `--resume` must not add the rest of an old run to what this one writes.
         if self.has_stale_ledger {
             self.unkept_ledger().abandon().await?;
         }

@@ -4,6 +4,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use datax_engine::{Error, Result};
+use tracing::warn;
 
 use crate::endpoint::Endpoint;
 use crate::identity::Identity;
@@ -43,7 +44,11 @@ impl Witness {
     /// Compares a new connection's server with those before it.
     pub async fn observe(&self, link: &mut Link, endpoint: &Endpoint) -> Result<()> {
         let now = Identity::fetch(link).await?;
-        let doubt = self.seen().compare(now);
+        let mut seen = self.seen();
+        let (servers_before, doubt) = (seen.servers.len(), seen.compare(now));
+        if (servers_before, seen.servers.len()) == (1, 2) {
+            warn!(target: "MysqlWriter", "{endpoint} leads to more than one server, and the rows go to each. Unless they replicate each other, check the target with `datax-rs verify`.");
+        }
         doubt.map_or(Ok(()), |cause| {
             Err(Error::in_doubt(format_args!("{endpoint} {cause}, {REMEDY}")))
         })

@@ -15,6 +15,12 @@ pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
     let mut names = BTreeSet::new();
     for query in queries {
         match query {
+            _ if is_locking_read(&query.sql()) => {
+                return Err(refusal(
+                    "a read that locks rows sees past the snapshot; remove its FOR UPDATE, FOR SHARE \
+                     or LOCK IN SHARE MODE",
+                ));
+            }
             Query::Table(query) if !query.has_subquery() => names.extend(sql::names(&query.table)),
             _ if sql::is_call(&query.sql()) => {
                 return Err(refusal("a procedure can end the snapshot unseen; give a SELECT"));
@@ -57,4 +63,10 @@ pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn is_locking_read(query: &str) -> bool {
+    let code = sql::outside_strings(query);
+    let words: Vec<_> = code.split([' ', '(', ')', ';']).filter(|word| !word.is_empty()).collect();
+    words.windows(2).any(|pair| matches!(pair, ["for", "update" | "share"] | ["lock", "in"]))
 }

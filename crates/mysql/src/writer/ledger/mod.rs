@@ -23,7 +23,7 @@ use datax_engine::{Error, Intent, Ledger, RecordedRun, Result, Safeguards, retry
 use super::WriteTask;
 use super::config::Config;
 use crate::endpoint::Endpoint;
-use crate::error::{DbError, DbResult};
+use crate::error::{DbError, DbResult, NO_SUCH_TABLE, UNKNOWN_DATABASE};
 use crate::link::Link;
 use crate::sql::identifier;
 use book::{Book, Entry, RUN, TABLE, to_json};
@@ -70,15 +70,6 @@ impl MysqlLedger {
     pub async fn has_run(&self, link: &mut Link) -> bool {
         let Some(book) = self.books.first() else { return false };
         book.has_run(link).await.unwrap_or(false)
-    }
-
-    /// A later `--resume` must not add the rest of an old run to what this one writes.
-    pub async fn abandon(&self) -> Result<()> {
-        self.take_over(Intent::Abandon).await?;
-        if let Ok(Some(run)) = self.read().await {
-            run.warn_of_abandonment();
-        }
-        self.erase().await
     }
 
     /// The tables that a run's tasks write.
@@ -253,6 +244,32 @@ impl Ledger for MysqlLedger {
             Ok(((), link))
         })
         .await
+    }
+
+    async fn abandon(&self) -> Result<()> {
+        let first = self.first_endpoint()?;
+        let asking = || async {
+            let looking = async {
+                let mut link = Link::connect_once(first).await?;
+                let found = self.book(0)?.has_run(&mut link).await;
+                link.close().await;
+                found
+            };
+            match looking.await {
+                Err(error) if matches!(error.code(), Some(UNKNOWN_DATABASE | NO_SUCH_TABLE)) => {
+                    Ok(false)
+                }
+                found => found.map_err(|error| Error::from(error).at(first.place())),
+            }
+        };
+        if !retrying(self.safeguards.retry_window, asking).await? {
+            return Ok(());
+        }
+        self.take_over(Intent::Abandon).await?;
+        if let Ok(Some(run)) = self.read().await {
+            run.warn_of_abandonment();
+        }
+        self.erase().await
     }
 
     async fn erase(&self) -> Result<()> {
