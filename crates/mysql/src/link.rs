@@ -177,6 +177,15 @@ impl Link {
         self.run(statement).await
     }
 
+    pub async fn reads_backslash_escapes(&mut self) -> DbResult<bool> {
+        self.row("SELECT NOT FIND_IN_SET('NO_BACKSLASH_ESCAPES', @@sql_mode)").await
+    }
+
+    /// The id that the server gave the connection at its login.
+    pub fn id(&self) -> u32 {
+        self.conn.id()
+    }
+
     /// MariaDB's versions start at 10.
     pub fn is_mysql_8_or_9(&self) -> bool {
         matches!(self.conn.server_version().0, 8 | 9)

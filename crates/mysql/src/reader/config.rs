@@ -7,7 +7,7 @@ use datax_job::{Login, MAX_TABLES, Node, read_tables};
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::Endpoint;
-use crate::sql::{has_word, outside_strings, statements};
+use crate::sql::{Sql, statements};
 
 const KEYS: [&str; 13] = [
     "username",
@@ -82,8 +82,8 @@ impl TableQuery {
     }
 
     pub fn has_subquery(&self) -> bool {
-        let code = outside_strings(&self.select(&self.columns, None));
-        code.strip_prefix("select").is_none_or(|rest| has_word(rest, "select"))
+        let sql = Sql::scan(&self.select(&self.columns, None));
+        sql.part(1..sql.0.len()).has_keyword(&["SELECT", "TABLE"])
     }
 
     /// Selects `what` from the rows that the job's `where` and `condition` both match.
@@ -182,7 +182,7 @@ impl Config {
         if endpoint.options().most_rows.is_some() {
             return Some("jdbcUrl sets maxRows");
         }
-        let creates_table = |statement: &String| has_word(&outside_strings(statement), "temporary");
+        let creates_table = |statement: &String| Sql::scan(statement).has_keyword(&["TEMPORARY"]);
         self.session.iter().any(creates_table).then_some("its session makes a temporary table")
     }
 

@@ -8,6 +8,7 @@ use super::config::{Config, Connection};
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault, SYNTAX_ERROR};
 use crate::link::{CONNECT_WINDOW, Link};
+use crate::sql::Sql;
 
 /// Returns the chosen alternative's index and an open link to it.
 pub async fn choose(config: &Config, connection: &Connection) -> Result<(usize, Link)> {
@@ -41,7 +42,7 @@ async fn probe(config: &Config, endpoint: &Endpoint) -> DbResult<Link> {
     for (index, probe) in config.probes.iter().enumerate() {
         // A statement that was meant for the writer must never run on the source.
         let is_query = !link.describe(probe).await?.is_empty()
-            && !probe.to_lowercase().contains(" returning ");
+            && !Sql::scan(probe).has_keyword(&["RETURNING"]);
         let rows: Vec<Row> = if is_query { link.rows(probe).await? } else { Vec::new() };
         if !matches!(&rows[..], [row] if row.get_opt(0) == Some(Ok(0i64))) {
             return Err(DbError::Other(format!(

@@ -13,13 +13,11 @@ use crate::charsets::Collations;
 use crate::error::{DbError, DbResult, Fault};
 use crate::indexes::{self, Index, Part};
 use crate::link::{Link, field};
-use crate::sql::{self, identifier};
+use crate::sql::{Sql, identifier};
 
 /// With one of these, a row's values depend on the other rows.
-const ACROSS_ROWS: [&str; 24] = [
-    "distinct",
-    "distinctrow",
-    "over",
+const KEYWORDS_ACROSS_ROWS: [&str; 4] = ["DISTINCT", "DISTINCTROW", "OVER", "SQL_BUFFER_RESULT"];
+const FUNCTIONS_ACROSS_ROWS: [&str; 20] = [
     "rownum",
     "count",
     "sum",
@@ -40,7 +38,6 @@ const ACROSS_ROWS: [&str; 24] = [
     "json_arrayagg",
     "json_objectagg",
     "st_collect",
-    "sql_buffer_result",
 ];
 
 /// An order, or why there is none.
@@ -191,22 +188,12 @@ impl<'a> OrderFinder<'a> {
 
 /// What the query's own text rules out.
 fn obstacle(query: &TableQuery) -> Option<&'static str> {
-    let columns = sql::outside_strings(&query.columns);
-    let filter = sql::outside_strings(query.filter.as_deref().unwrap_or("()"));
-    // A column may be named `count`; only a call aggregates.
-    let is_used = |word: &str| {
-        let is_keyword = ["distinct", "distinctrow", "over", "sql_buffer_result"].contains(&word);
-        sql::has_word(&columns, word)
-            && (is_keyword || columns.replace(' ', "").contains(&format!("{word}(")))
-    };
-    let mut depth = 0;
-    let closes_early = filter.trim_end_matches(')').chars().any(|c| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        depth == 0
-    });
-    if columns.contains('@') || filter.contains('@') || filter.contains("rownum(") {
+    let columns = Sql::scan(&query.columns);
+    let filter = Sql::scan(query.filter.as_deref().unwrap_or("()"));
+    let closes_early = filter.parentheses(0) != Some(0..filter.0.len());
+    if columns.contains(&["@"]) || filter.contains(&["@"]) || filter.calls(&["rownum"]) {
         Some("its query uses a variable")
-    } else if ACROSS_ROWS.into_iter().any(is_used) {
+    } else if columns.has_keyword(&KEYWORDS_ACROSS_ROWS) || columns.calls(&FUNCTIONS_ACROSS_ROWS) {
         Some("its columns hold DISTINCT, an aggregate or a window")
     } else {
         closes_early.then_some("its where is more than a condition")

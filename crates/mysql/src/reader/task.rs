@@ -9,6 +9,7 @@ use super::config::Query;
 use super::order::Found;
 use super::position::KeyOrder;
 use super::volatility;
+use crate::sql::Sql;
 
 #[derive(Serialize, Deserialize)]
 pub struct ReadTask {
@@ -36,7 +37,7 @@ impl ReadTask {
                 self.order = Some(order);
                 Recovery::FromPosition
             }
-            Err(why) if volatility::changes_values(&sql) => Recovery::Unrepeatable { why },
+            Err(why) if volatility::changes_values(&Sql::scan(&sql)) => Recovery::Unrepeatable { why },
             Err(why) => Recovery::FromStart { why },
         };
         let mut slice = Slice::new(sql, &self)?;

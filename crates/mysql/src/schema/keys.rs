@@ -1,7 +1,7 @@
 //! What a table's keys say of its rows.
 
 use super::table::{Item, ItemKind, TableDefinition};
-use super::tokens::Sql;
+use crate::sql::tokens::Sql;
 
 impl TableDefinition {
     /// The columns of the first key in which every row has a value of its own.

@@ -10,7 +10,6 @@ mod object;
 mod relocation;
 mod result_table;
 mod table;
-mod tokens;
 mod translate;
 
 pub use create::{add_parts, create_object, create_table};

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use mysql_async::Row;
 
 use super::relocation::{Relocation, stands_for_table};
-use super::tokens::{ANY, Kind, Sql, Token};
+use crate::sql::tokens::{ANY, Kind, Sql, Token};
 use super::translate::Translator;
 use crate::error::{DbError, DbResult};
 use crate::link::{Link, field};

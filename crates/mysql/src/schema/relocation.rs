@@ -1,6 +1,6 @@
 //! Points the names in a view, routine or trigger at the new database.
 
-use super::tokens::{ANY, Kind, Sql};
+use crate::sql::tokens::{ANY, Kind, Sql};
 use crate::sql::identifier;
 
 /// The move from one database to another.

@@ -1,6 +1,6 @@
 //! A table as `SHOW CREATE TABLE` prints it: columns, keys and constraints, then options.
 
-use super::tokens::{Kind, Sql, Token};
+use crate::sql::tokens::{Kind, Sql, Token};
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
 use crate::sql::identifier;

@@ -4,7 +4,7 @@ use super::collation::stand_in;
 use super::dialect::Dialect;
 use super::notes::Notes;
 use super::table::{Item, ItemKind, TableDefinition};
-use super::tokens::{ANY, Kind, Sql};
+use crate::sql::tokens::{ANY, Kind, Sql};
 
 /// MariaDB's own types, and the text that holds each.
 const TEXT_FOR_TYPE: [(&str, &str); 3] =

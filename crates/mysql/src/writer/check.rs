@@ -16,6 +16,7 @@ use super::{MysqlWriter, insert, narrowing};
 use crate::clock::Clock;
 use crate::error::NO_SUCH_TABLE;
 use crate::link::{Link, Purpose};
+use crate::sql::Sql;
 
 /// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
 const SYNTAX_AND_PRIVILEGES: [u16; 5] = [1064, 1044, 1142, 1143, 1227];
@@ -246,7 +247,7 @@ impl MysqlWriter {
         for hook in [Hook::PreSql, Hook::PostSql] {
             for (index, statement) in hook.statements(config, table).iter().enumerate() {
                 // Several statements in one entry run, but cannot be prepared.
-                let is_single = !statement.trim_end_matches(';').contains(';');
+                let is_single = Sql::scan(statement).statements().count() == 1;
                 if is_single
                     && let Err(error) = connection.link.describe(statement).await
                     && error.code().is_some_and(|code| SYNTAX_AND_PRIVILEGES.contains(&code))

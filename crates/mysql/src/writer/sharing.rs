@@ -8,6 +8,7 @@ use super::destination::Destination;
 use super::table::Triggers;
 use crate::error::DbResult;
 use crate::link::Link;
+use crate::sql::Sql;
 
 const NOT_INSERT: &str = "writeMode is not plain insert";
 
@@ -51,11 +52,18 @@ pub async fn assess(link: &mut Link, destination: &Destination) -> DbResult<Shar
 
 /// True for a statement such as `set sql_mode = 'ANSI'`, which means the same on any connection.
 fn only_sets_options(statement: &str) -> bool {
-    let statement = statement.to_lowercase();
-    let without_options = statement.trim_end_matches(';').replace("@@", "");
-    statement.split_whitespace().next() == Some("set")
-        && !without_options.contains(['@', ';'])
-        && !["insert_id", "identity", "seed", "select", "gtid_next"]
-            .iter()
-            .any(|word| statement.contains(word))
+    const STATEFUL: [&str; 7] = [
+        "insert_id",
+        "last_insert_id",
+        "identity",
+        "rand_seed1",
+        "rand_seed2",
+        "gtid_next",
+        "select",
+    ];
+    Sql::scan(statement).statements().all(|sql| {
+        let has_user_variable = sql.find_all(&["@"]).count() > 2 * sql.find_all(&["@", "@"]).count();
+        let is_stateful = sql.names().iter().any(|name| STATEFUL.contains(&&*name.to_lowercase()));
+        sql.matches_at(0, &["SET"]) && !has_user_variable && !is_stateful
+    })
 }

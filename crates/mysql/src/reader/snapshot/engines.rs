@@ -6,7 +6,7 @@ use datax_engine::{Error, Result};
 
 use crate::link::Link;
 use crate::reader::config::Query;
-use crate::sql::{self, utf8_literal};
+use crate::sql::{self, Sql, utf8_literal};
 
 /// Takes every name in the queries for a table, and looks into views.
 pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
@@ -21,11 +21,11 @@ pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
                      or LOCK IN SHARE MODE",
                 ));
             }
-            Query::Table(query) if !query.has_subquery() => names.extend(sql::names(&query.table)),
+            Query::Table(query) if !query.has_subquery() => names.extend(Sql::scan(&query.table).names()),
             _ if sql::is_call(&query.sql()) => {
                 return Err(refusal("a procedure can end the snapshot unseen; give a SELECT"));
             }
-            _ => names.extend(sql::names(&query.sql())),
+            _ => names.extend(Sql::scan(&query.sql()).names()),
         }
     }
     let mut seen_views = BTreeSet::new();
@@ -59,14 +59,13 @@ pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
                     "the tables behind {database}.{table} must be InnoDB, and cannot be seen; grant the reader SHOW VIEW"
                 )));
             };
-            names.extend(sql::names(&body));
+            names.extend(Sql::scan(&body).names());
         }
     }
     Ok(())
 }
 
 fn is_locking_read(query: &str) -> bool {
-    let code = sql::outside_strings(query);
-    let words: Vec<_> = code.split([' ', '(', ')', ';']).filter(|word| !word.is_empty()).collect();
-    words.windows(2).any(|pair| matches!(pair, ["for", "update" | "share"] | ["lock", "in"]))
+    let sql = Sql::scan(query);
+    [["FOR", "UPDATE"], ["FOR", "SHARE"], ["LOCK", "IN"]].iter().any(|words| sql.contains(words))
 }

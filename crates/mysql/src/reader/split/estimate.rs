@@ -8,7 +8,7 @@ use mysql_async::Row;
 
 use super::Key;
 use crate::link::Link;
-use crate::sql::column_name;
+use crate::sql::{Sql, column_name};
 
 /// A piece may hold this fraction of a range's rows.
 const PIECES_PER_RANGE: u64 = 2;
@@ -30,15 +30,13 @@ struct Piece {
 
 /// The estimates ignore `where`, so it may do no more than narrow the key's span.
 pub fn suits(key: &Key<'_>) -> bool {
-    let filter = key.query.filter.as_deref().unwrap_or_default().to_lowercase();
+    let filter = Sql::scan(key.query.filter.as_deref().unwrap_or_default());
     let name = column_name(&key.sql).to_lowercase();
-    let only_narrows = |word: &str| {
-        word == name
-            || ["and", "between"].contains(&word)
-            || word.bytes().all(|byte| byte.is_ascii_digit())
-    };
-    filter.split(|c: char| !c.is_alphanumeric() && c != '_').all(only_narrows)
-        && !filter.contains(['|', '%', '&', '!'])
+    filter.0.iter().all(|token| {
+        token.name().to_lowercase() == name
+            || token.is_any(&["AND", "BETWEEN", "(", ")", "<", ">", "=", "-", "+", "."])
+            || token.name().bytes().all(|byte| byte.is_ascii_digit())
+    })
 }
 
 /// `None` if no index serves the key, or the server gives no estimates.

@@ -40,6 +40,16 @@ impl Token {
         words.iter().any(|word| self.is(word))
     }
 
+    /// Under ANSI_QUOTES, double quotes make a name.
+    pub fn may_be_name(&self) -> bool {
+        matches!(self.kind, Kind::Word | Kind::Name) || self.text.starts_with('"')
+    }
+
+    /// Either end of a version comment, such as `/*!80023`.
+    pub fn is_version_mark(&self) -> bool {
+        self.kind == Kind::Mark && self.text.len() > 1
+    }
+
     /// The token as a name, without its quotes.
     pub fn name(&self) -> String {
         match self.text.chars().next() {
@@ -60,8 +70,9 @@ impl Sql {
     /// `has_escapes` is false under NO_BACKSLASH_ESCAPES.
     pub fn parse_with(mut rest: &[u8], has_escapes: bool) -> Self {
         let (mut tokens, mut gap, mut depth) = (Vec::new(), String::new(), 0usize);
+        let mut in_version_comment = false;
         while !rest.is_empty() {
-            let (kind, length) = next(rest, has_escapes);
+            let (kind, length) = next(rest, has_escapes, in_version_comment);
             let (bytes, after) = rest.split_at(length.min(rest.len()));
             rest = after;
             let Some(kind) = kind else {
@@ -78,7 +89,9 @@ impl Sql {
             };
             depth = depth.saturating_sub(usize::from(text == ")"));
             let opens = text == "(";
-            tokens.push(Token { gap: std::mem::take(&mut gap), kind, text, depth });
+            let token = Token { gap: std::mem::take(&mut gap), kind, text, depth };
+            in_version_comment ^= token.is_version_mark();
+            tokens.push(token);
             depth += usize::from(opens);
         }
         Self(tokens)
@@ -171,7 +184,7 @@ impl fmt::Display for Sql {
 }
 
 /// The kind and length of what `text` starts with; no kind is a gap.
-fn next(text: &[u8], has_escapes: bool) -> (Option<Kind>, usize) {
+fn next(text: &[u8], has_escapes: bool, in_version_comment: bool) -> (Option<Kind>, usize) {
     let run = |from: usize, goes_on: fn(&u8) -> bool| {
         from + text[from..].iter().take_while(|byte| goes_on(byte)).count()
     };
@@ -182,7 +195,7 @@ fn next(text: &[u8], has_escapes: bool) -> (Option<Kind>, usize) {
         [b'/', b'*', inside @ ..] => {
             (None, memchr::memmem::find(inside, b"*/").map_or(text.len(), |end| end + 4))
         }
-        [b'*', b'/', ..] => (Some(Kind::Mark), 2),
+        [b'*', b'/', ..] if in_version_comment => (Some(Kind::Mark), 2),
         [b'#', ..] | [b'-', b'-', ..=b' ', ..] => (None, run(0, |&byte| byte != b'\n')),
         [b'`', ..] => (Some(Kind::Name), quoted_length(text, false)),
         [b'\'' | b'"', ..] => (Some(Kind::Text), quoted_length(text, has_escapes)),
