@@ -7,7 +7,9 @@ use datax_engine::data::Formats;
 use datax_engine::plugin::{Reader, Writer};
 use datax_engine::{JobContainer, Safeguards, Transformers};
 use datax_job::{Content, Diagnostics, JobSpec, Json, Node, PluginSpec, Settings};
-use datax_mysql::{ClusterRun, MysqlReader, MysqlWriter, Servers, TableMaker, Verifier};
+use datax_mysql::{
+    ClusterRun, MysqlReader, MysqlWriter, PreSqlGuard, Servers, TableMaker, Verifier,
+};
 use datax_stream::{StreamReader, StreamWriter};
 
 use crate::args::Args;
@@ -43,9 +45,21 @@ pub struct Aides {
     pub verifier: Option<Verifier>,
     /// Present under `--create-table`.
     pub table_maker: Option<TableMaker>,
+    /// Present if both sides are MySQL.
+    pre_sql_guard: Option<PreSqlGuard>,
     pub servers: Servers,
     /// Present for a cluster command.
     pub cluster: Option<ClusterRun>,
+}
+
+impl Aides {
+    /// Fails if preSql would empty a source.
+    pub async fn guard_sources(&self) -> datax_engine::Result<()> {
+        match &self.pre_sql_guard {
+            Some(guard) => guard.check().await,
+            None => Ok(()),
+        }
+    }
 }
 
 impl Job {
@@ -111,6 +125,9 @@ impl Entry {
                 table_maker: both
                     .filter(|_| safeguards.create_table)
                     .map(|(reader, writer)| TableMaker::new(reader, writer)),
+                pre_sql_guard: both.map(|(reader, writer)| {
+                    PreSqlGuard::new(reader, writer, safeguards.retry_window)
+                }),
                 servers: Servers::of_job(mysql_reader.as_ref(), mysql_writer.as_ref()),
                 cluster: mysql_writer.as_ref().and_then(MysqlWriter::cluster_run),
             },

@@ -149,7 +149,7 @@ impl JobContainer {
             return Ok(None);
         }
         let Some(run) = ledger.read().await? else { return Ok(None) };
-        run.admit(ledger.as_ref(), &self.safeguards).await?;
+        run.admit(ledger.as_ref(), self.reader.as_ref(), &self.safeguards).await?;
         Ok(Some(run))
     }
 

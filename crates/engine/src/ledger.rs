@@ -8,7 +8,8 @@ use tracing::{info, warn};
 
 use crate::data::{Standing, Tallies};
 use crate::plan::{Plan, Task, TaskGroup};
-use crate::{Error, Result, Safeguards};
+use crate::plugin::Reader;
+use crate::{Error, Result, Safeguards, retrying};
 
 /// An earlier run of the job that has not ended.
 pub struct RecordedRun {
@@ -92,9 +93,15 @@ impl RecordedRun {
     }
 
     /// Fails if continuing would mix two runs, and otherwise says that the run continues.
-    pub(crate) async fn admit(&self, ledger: &dyn Ledger, safeguards: &Safeguards) -> Result<()> {
+    pub(crate) async fn admit(
+        &self,
+        ledger: &dyn Ledger,
+        reader: &dyn Reader,
+        safeguards: &Safeguards,
+    ) -> Result<()> {
+        let checking = self.check_both_sides(ledger, reader, safeguards);
         if self.share.is_some() {
-            return self.admit_worker(ledger).await;
+            return self.admit_worker(checking.await);
         }
         let run = format!("the unfinished run of this job that began at {}", self.began);
         let refusal = |cause: &str| Error::fatal(format_args!("--resume: {run} {cause}"));
@@ -106,7 +113,7 @@ impl RecordedRun {
             )));
         }
         let changed = |error| refusal(&format!("cannot continue: {error}; {RESTART}"));
-        ledger.check_targets(self).await.map_err(changed)?;
+        checking.await.map_err(changed)?;
         let complete = self.standings.iter().filter(|standing| standing.is_complete).count();
         let has_rows = self.totals().read > 0;
         let stays_one_instant = self.had_snapshot && complete == self.tasks.len();
@@ -127,9 +134,25 @@ impl RecordedRun {
         Ok(())
     }
 
+    async fn check_both_sides(
+        &self,
+        ledger: &dyn Ledger,
+        reader: &dyn Reader,
+        safeguards: &Safeguards,
+    ) -> Result<()> {
+        ledger.check_targets(self).await?;
+        let tasks = self.own_tasks();
+        if tasks.iter().all(|(_, standing)| standing.is_complete) {
+            // postSql may have changed the source since.
+            return Ok(());
+        }
+        let slices: Vec<_> = tasks.iter().map(|(task, _)| &task.reader).collect();
+        retrying(safeguards.retry_window, || reader.check_recorded(&slices)).await
+    }
+
     /// The run was asked for by its id, so its age does not matter.
-    async fn admit_worker(&self, ledger: &dyn Ledger) -> Result<()> {
-        ledger.check_targets(self).await.map_err(|error| match error.may_pass() {
+    fn admit_worker(&self, checked: Result<()>) -> Result<()> {
+        checked.map_err(|error| match error.may_pass() {
             true => error,
             false => Error::fatal(format_args!(
                 "the run cannot continue: {error}; prepare a new one, under another --run-id"

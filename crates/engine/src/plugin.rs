@@ -73,6 +73,11 @@ pub trait Reader: Send + Sync {
     /// Makes one slice for each task; `channels` is a hint.
     async fn split(&mut self, channels: usize) -> Result<Vec<Slice>>;
 
+    /// Fails if the source has changed so that these slices of an earlier run no longer fit it.
+    async fn check_recorded(&self, _slices: &[&Slice]) -> Result<()> {
+        Ok(())
+    }
+
     /// About how many rows each slice has, where that is cheap to tell.
     async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>>;
 

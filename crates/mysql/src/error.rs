@@ -82,6 +82,14 @@ impl DbError {
     }
 }
 
+/// `None` for a question that the server does not know, or that the login may not ask.
+pub fn unless_refused<T>(answer: DbResult<T>) -> DbResult<Option<T>> {
+    match answer {
+        Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
 fn classify(code: u16, state: &str) -> Fault {
     match code {
         // Lock wait timeout, deadlock.

@@ -177,6 +177,11 @@ impl Link {
         self.run(statement).await
     }
 
+    /// The current one, as the server spells it; empty if there is none.
+    pub async fn database(&mut self) -> DbResult<String> {
+        Ok(self.row::<Option<String>>("SELECT DATABASE()").await?.unwrap_or_default())
+    }
+
     pub async fn reads_backslash_escapes(&mut self) -> DbResult<bool> {
         self.row("SELECT NOT FIND_IN_SET('NO_BACKSLASH_ESCAPES', @@sql_mode)").await
     }
@@ -189,6 +194,10 @@ impl Link {
     /// MariaDB's versions start at 10.
     pub fn is_mysql_8_or_9(&self) -> bool {
         matches!(self.conn.server_version().0, 8 | 9)
+    }
+
+    pub fn is_mariadb(&self) -> bool {
+        self.conn.server_version().0 >= 10
     }
 
     /// Whether a statement was left without an answer.

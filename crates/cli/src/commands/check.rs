@@ -49,6 +49,9 @@ async fn examine(path: &Path, offline: bool, args: &Args, problems: &Diagnostics
         let Some(mut entry) = entry.into_runnable().filter(|_| !problems.has_errors()) else {
             continue;
         };
+        if let Err(error) = entry.aides.guard_sources().await {
+            problems.error("", error);
+        }
         match entry.container.plan().await {
             Ok(plan) if plan.idle_channels() > 0 => problems.advise(
                 "job.setting.speed.channel",

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use datax_engine::data::Formats;
 use datax_engine::plugin::Scrutiny;
 use datax_engine::{Error, JobContainer, Result, Safeguards, Transformers, unless_cancelled};
 use datax_job::Settings;
-use datax_mysql::{DatabaseCopy, Request, Verifier};
+use datax_mysql::{DatabaseCopy, MysqlReader, MysqlWriter, Request, Verifier};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -16,6 +15,8 @@ use super::transfer::{Transfer, with_resume_advice};
 use crate::args::Args;
 use crate::copy_args::CopyArgs;
 use crate::{job_id, log};
+
+const MAX_SURVEYS: usize = 3;
 
 /// A copy's job. It has none if the source has no table.
 struct Job {
@@ -30,11 +31,10 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
         info!(target: "Engine", "datax-rs {} copies {}.", env!("CARGO_PKG_VERSION"), request.title());
         transfer.journal.lock().begin_copy(request.title());
         let _watch = transfer.watch(&request.servers(), &safeguards.brake).await?;
-        let channels = request.channels;
-        let copy = unless_cancelled(stop, DatabaseCopy::survey(request, &safeguards)).await?;
-        let outcome = run(&copy, Job::new(&copy, channels, safeguards), transfer).await;
+        let (copy, job) = unless_cancelled(stop, survey(&request, &safeguards)).await?;
+        let outcome = run(&copy, job, transfer).await;
         transfer.journal.lock().notes = copy.notes();
-        outcome.map(|()| true)
+        outcome.map(|()| true).map_err(|error| copy.with_advice(error))
     };
     recorded(None, args, stop, copying).await
 }
@@ -44,7 +44,7 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     let (request, safeguards) = resolve(copy_args, args)?;
     let channels = request.channels;
     let copy = DatabaseCopy::survey(request, &safeguards).await?;
-    let job = Job::new(&copy, channels, safeguards);
+    let job = copy.plugins(&Arc::default()).map(|plugins| Job::new(plugins, channels, safeguards));
     if copy_args.emit_job {
         job.ok_or_else(|| Error::fatal("--emit-job: no table is chosen, so there is no job"))?;
         let file = copy.job_file()?;
@@ -67,10 +67,28 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Request, Safeguards)> {
+fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<Request>, Safeguards)> {
     let request = copy_args.request(args.safety.restart)?;
     let safeguards = args.safety.safeguards(job_id::of_entry(&request.identity(), 0));
-    Ok((request, safeguards))
+    Ok((Arc::new(request), safeguards))
+}
+
+/// Under `--snapshot`, repeats the survey until its definitions are those of the snapshot's instant.
+async fn survey(
+    request: &Arc<Request>,
+    safeguards: &Safeguards,
+) -> Result<(DatabaseCopy, Option<Job>)> {
+    for _ in 0..MAX_SURVEYS {
+        let copy = DatabaseCopy::survey(Arc::clone(request), safeguards).await?;
+        let Some(plugins) = copy.plugins(&Arc::default()) else { return Ok((copy, None)) };
+        if copy.take_snapshot(&plugins.0).await? {
+            return Ok((copy, Some(Job::new(plugins, request.channels, safeguards.clone()))));
+        }
+        warn!(target: "Copy", "--snapshot: the source's definitions changed as the copy began, so they are read again.");
+    }
+    Err(Error::fatal(
+        "--snapshot: nothing was copied, as the source's definitions keep changing; copy when no migration is running",
+    ))
 }
 
 async fn run(copy: &DatabaseCopy, job: Option<Job>, transfer: &mut Transfer<'_>) -> Result<()> {
@@ -89,9 +107,10 @@ async fn run(copy: &DatabaseCopy, job: Option<Job>, transfer: &mut Transfer<'_>)
     let proof = verifier.map(|verifier| (verifier, start.plan.clone()));
     let running = async {
         let moved = transfer.move_rows(&container, start).await.map_err(without_error_limit)?;
-        let proved = match proof {
-            Some((verifier, plan)) => transfer.prove(verifier, &plan).await.map(drop),
-            None => Ok(()),
+        unless_cancelled(stop, copy.finish_upserts()).await?;
+        let proved = match (unless_cancelled(stop, copy.check_source()).await, proof) {
+            (Ok(()), Some((verifier, plan))) => transfer.prove(verifier, &plan).await.map(drop),
+            (checked, _) => checked,
         };
         // A source that is in use fails the proof, and its copy still needs a whole schema.
         unless_cancelled(stop, container.finish(&moved)).await?;
@@ -121,13 +140,15 @@ fn without_error_limit(mut error: Error) -> Error {
 }
 
 impl Job {
-    fn new(copy: &DatabaseCopy, channels: usize, safeguards: Safeguards) -> Option<Self> {
-        let formats = Arc::new(Formats::default());
-        let (reader, writer) = copy.plugins(&formats)?;
+    fn new(
+        (reader, writer): (MysqlReader, MysqlWriter),
+        channels: usize,
+        safeguards: Safeguards,
+    ) -> Self {
         let verifier =
             safeguards.verify.then(|| Verifier::new(&reader, &writer, safeguards.retry_window));
         let (settings, transformers) =
-            (Settings::exact(channels), Transformers::read(&[], formats));
+            (Settings::exact(channels), Transformers::read(&[], Arc::default()));
         let container = JobContainer::new(
             settings,
             safeguards,
@@ -135,6 +156,6 @@ impl Job {
             transformers,
             Box::new(writer),
         );
-        Some(Self { container, verifier })
+        Self { container, verifier }
     }
 }

@@ -64,6 +64,9 @@ async fn run_entry(
 ) -> Result<()> {
     let stop = transfer.stop;
     unless_cancelled(stop, check_container(container, Scrutiny::BeforeRun)).await?;
+    if earlier.is_none() {
+        unless_cancelled(stop, aides.guard_sources()).await?;
+    }
     transfer.open_dirty_file(earlier.is_some())?;
     let _watch = transfer.watch(&aides.servers, &container.safeguards().brake).await?;
     if let Some(maker) = aides.table_maker.as_ref().filter(|_| earlier.is_none()) {
@@ -82,8 +85,9 @@ async fn run_entry(
 }
 
 async fn dry_run(entries: &mut [Runnable]) -> Result<()> {
-    for Runnable { container, .. } in entries {
+    for Runnable { container, aides } in entries {
         check_container(container, Scrutiny::Thorough).await?;
+        aides.guard_sources().await?;
         container.plan().await?;
     }
     info!(target: "JobContainer", "PreCheck通过");

@@ -90,6 +90,11 @@ impl DateTime {
         self == Self::default()
     }
 
+    /// Whether it is on 0000-00-00, at any time of day.
+    pub fn has_zero_date(self) -> bool {
+        self.date().is_zero()
+    }
+
     pub fn date(self) -> Self {
         Self { year: self.year, month: self.month, day: self.day, ..Self::default() }
     }

@@ -1,15 +1,15 @@
 //! How each table is copied, or why the copy is refused. Nothing here touches a server.
 
 use std::collections::HashSet;
-
-use datax_engine::{Error, Result};
+use std::sync::Arc;
 
 use super::pending::Owed;
 use super::request::{IfExists, Request};
 use super::source::{Source, SourceTable};
 use super::target::{Target, TargetTable};
-use super::watermarks;
 use crate::schema::{Item, ItemKind, Notes, Object, ObjectKind, TableDefinition, Translator};
+use crate::sql::identifier;
+use crate::writer::{KeyedUpsert, RecordedTable, RecordedTables};
 
 /// Below this, building indexes afterwards saves less than the extra statement costs.
 const LARGE_BYTES: u64 = 4 << 20;
@@ -26,8 +26,14 @@ pub struct TableCopy {
     pub tracked: Option<String>,
     pub filter: Option<String>,
     pub owed: Option<Owed>,
+    /// Whether triggers are created on it after the rows.
+    pub is_owed_triggers: bool,
     /// The target's triggers that are the source's too, to be dropped until the rows are in.
-    pub lifted: Vec<String>,
+    pub lifted: Vec<Object>,
+    /// Those, and any that an earlier copy has dropped. The copy fails unless it creates them all.
+    pub to_restore: Vec<Object>,
+    /// Present if it upserts, and a row can meet another in a second unique key.
+    pub keyed_upsert: Option<Arc<KeyedUpsert>>,
 }
 
 pub enum Opening {
@@ -44,19 +50,29 @@ pub struct Decider<'a> {
     pub target: &'a Target,
     pub notes: &'a Notes,
     pub needs_innodb: bool,
-    /// The rows in the target are those of the run that this one continues.
-    pub continues: bool,
+    /// The run that this one continues, whose rows are those in the target.
+    pub continued: Option<&'a RecordedTables>,
 }
 
 impl TableCopy {
     pub fn starts_empty(&self) -> bool {
         !matches!(self.opening, Opening::KeepRows)
     }
+
+    /// Whether another copy may add rows to it meanwhile, as the two cannot spoil each other's work.
+    pub fn can_be_shared(&self, request: &Request) -> bool {
+        let has_key = self.upserts || self.definition.identifying_key().is_some();
+        !request.needs_tables_alone()
+            && (request.if_exists == IfExists::Append || has_key)
+            && !matches!(self.opening, Opening::Truncate)
+            && !self.is_owed_triggers
+    }
 }
 
 impl Decider<'_> {
-    pub fn decide(&self) -> Result<Vec<TableCopy>> {
-        let (refusals, mut seen) = (Notes::default(), HashSet::new());
+    /// The tables can be copied only if nothing is added to the `refusals`.
+    pub fn decide(&self, refusals: &Notes) -> Vec<TableCopy> {
+        let mut seen = HashSet::new();
         let mut tables = Vec::new();
         for table in &self.source.tables {
             let refuse = |cause: &str| refusals.add(&table.name, cause);
@@ -85,21 +101,15 @@ impl Decider<'_> {
                 ),
             );
         }
-        match &refusals.lines()[..] {
-            [] => Ok(tables),
-            lines => Err(Error::fatal(format_args!(
-                "Nothing was copied to {}.\n{}",
-                self.request.target.endpoint,
-                lines.join("\n")
-            ))),
-        }
+        tables
     }
 
     fn table(&self, source: &SourceTable, refuse: &dyn Fn(&str)) -> TableCopy {
         let (name, existing) = (&source.name, self.target.tables.get(&source.name));
         let earlier_debt = self.target.pending.get(name).copied().filter(|_| existing.is_some());
-        let is_ours =
-            existing.is_none() || earlier_debt == Some(Owed::KeysAndTriggers) || self.continues;
+        let is_ours = existing.is_none()
+            || earlier_debt == Some(Owed::KeysAndTriggers)
+            || self.continued.is_some();
         let unheard = Notes::default();
         let notes = if is_ours { self.notes } else { &unheard };
         let definition = Translator { from: &self.source.dialect, to: &self.target.dialect, notes }
@@ -125,7 +135,10 @@ impl Decider<'_> {
             tracked: self.tracked_column(name, &definition, has_key),
             filter: None,
             owed: earlier_debt,
+            is_owed_triggers: false,
             lifted: Vec::new(),
+            to_restore: Vec::new(),
+            keyed_upsert: None,
             definition,
         };
         match existing {
@@ -136,6 +149,10 @@ impl Decider<'_> {
                 self.meet_triggers(&mut table, existing, refuse);
             }
         }
+        let gets_triggers =
+            self.source_triggers(name).next().is_some() && self.request.incremental.is_none();
+        table.is_owed_triggers =
+            table.owed.is_some() && gets_triggers || !table.to_restore.is_empty();
         table
     }
 
@@ -186,10 +203,13 @@ impl Decider<'_> {
                 (None, true) => self
                     .notes
                     .add(subject, "left out, as the table exists without this generated column"),
-                (None, false) => refuse(&format!(
-                    "the target's table lacks the column {}; add it there, or drop the table",
-                    column.name
-                )),
+                (None, false) => {
+                    table.columns.push(column.name.clone());
+                    refuse(&format!(
+                        "the target's table lacks the column {}; add it there, or drop the table",
+                        column.name
+                    ))
+                }
             }
         }
     }
@@ -214,7 +234,9 @@ impl Decider<'_> {
             );
         }
         match request.if_exists {
-            _ if self.continues => {}
+            _ if self.continued.is_some() => {
+                table.upserts = self.recorded(table).is_some_and(|run| run.upserts)
+            }
             _ if !existing.has_rows => table.opening = Opening::FoundEmpty,
             IfExists::Truncate => table.opening = Opening::Truncate,
             IfExists::Append => {}
@@ -250,28 +272,79 @@ impl Decider<'_> {
             (&table.tracked, &request.incremental, &own[..])
             && mark.column == column.to_lowercase()
         {
-            table.filter = mark
-                .mark
-                .as_ref()
-                .and_then(|mark| watermarks::condition(column, mark, incremental.overlap));
+            let column = table.definition.column(column);
+            table.filter = column.and_then(|column| mark.condition(column, incremental.overlap));
         }
+        table.keyed_upsert =
+            self.keyed_upsert(table, &existing.definition, !others.is_empty()).map(Arc::new);
+    }
+
+    fn keyed_upsert(
+        &self,
+        table: &TableCopy,
+        held: &TableDefinition,
+        has_other_sources: bool,
+    ) -> Option<KeyedUpsert> {
+        let is_written = |name: &String| {
+            table.columns.iter().any(|own| own.to_lowercase() == name.to_lowercase())
+        };
+        let keys: Vec<_> = held.keys_met_by(&table.definition).collect();
+        let key: Vec<_> =
+            held.upsert_key(&table.definition)?.iter().map(|column| column.name.clone()).collect();
+        // An expression or a generated column may be made of any other.
+        let plain: Option<Vec<_>> = keys
+            .iter()
+            .map(|key| key.columns().filter(|names| names.iter().all(is_written)))
+            .collect();
+        (keys.len() > 1 && key.iter().all(is_written)).then(|| KeyedUpsert {
+            key,
+            unique_columns: plain.map_or_else(|| table.columns.clone(), |keys| keys.concat()),
+            own_columns: held
+                .stored_columns()
+                .into_iter()
+                .filter(|name| !is_written(name))
+                .collect(),
+            source: self.request.source.endpoint.clone(),
+            filter: table.filter.clone(),
+            has_other_sources,
+            state: Default::default(),
+        })
     }
 
     fn meet_triggers(&self, table: &mut TableCopy, existing: &TargetTable, refuse: &dyn Fn(&str)) {
         let is_sources =
             |held: &Object| self.source_triggers(&table.name).any(|own| own.is_like(held));
-        if existing.triggers.is_empty() || self.request.fire_triggers || self.continues {
+        let has_all_rows = self.recorded(table).is_some_and(|run| run.is_complete);
+        if existing.triggers.is_empty() || self.request.fire_triggers || has_all_rows {
         } else if table.starts_empty()
             && self.request.incremental.is_none()
             && existing.triggers.iter().all(is_sources)
         {
-            table.lifted = existing.triggers.iter().map(|trigger| trigger.name.clone()).collect();
-            table.owed.get_or_insert(Owed::Triggers);
+            table.lifted.clone_from(&existing.triggers);
         } else {
             refuse(
                 "has triggers in the target, which could change or double the copied rows; drop them, or add --fire-triggers",
             );
         }
+        table.to_restore = match self.target.dropped_triggers.get(&table.name) {
+            Some(recorded) => recorded.clone(),
+            // A copy that kept no record of them dropped the source's.
+            None if table.owed == Some(Owed::Triggers) => {
+                self.source_triggers(&table.name).cloned().collect()
+            }
+            None => Vec::new(),
+        };
+        table
+            .to_restore
+            .retain(|dropped| existing.triggers.iter().all(|held| held.name != dropped.name));
+        table.to_restore.extend(table.lifted.iter().cloned());
+        if !table.to_restore.is_empty() {
+            table.owed.get_or_insert(Owed::Triggers);
+        }
+    }
+
+    fn recorded(&self, table: &TableCopy) -> Option<&RecordedTable> {
+        self.continued?.get(&identifier(&table.name))
     }
 
     fn tracked_column(

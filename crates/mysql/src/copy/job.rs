@@ -8,7 +8,7 @@ use super::decide::{Opening, TableCopy};
 use super::{Location, Request};
 use crate::reader::{self, OwnSplit, TableQuery};
 use crate::sql::identifier;
-use crate::writer::{self, Form, WriteMode};
+use crate::writer::{self, Fence, Form, WriteMode};
 
 const LEAST_RANGE_BYTES: u64 = 4 << 20;
 /// As DataX's `splitFactor`: smaller tasks let the channels end together.
@@ -43,15 +43,25 @@ pub fn reader_config(request: &Request, tables: &[TableCopy]) -> reader::Config 
     reader::Config::of_tables(request.source.endpoint.clone(), tables.iter().map(query).collect())
 }
 
-pub fn writer_config(request: &Request, tables: &[TableCopy]) -> Arc<writer::Config> {
+pub fn writer_config(
+    request: &Request,
+    tables: &[TableCopy],
+    fence: Option<Arc<dyn Fence>>,
+) -> Arc<writer::Config> {
     let form = |table: &TableCopy| {
         let mode = if table.upserts { WriteMode::Update } else { WriteMode::Insert };
         (identifier(&table.name), Form { columns: Some(table.columns.clone()), mode })
     };
-    Arc::new(writer::Config::of_tables(
-        request.target.endpoint.clone(),
-        tables.iter().map(form).collect(),
-    ))
+    let keyed_upsert =
+        |table: &TableCopy| Some((identifier(&table.name), table.keyed_upsert.clone()?));
+    Arc::new(writer::Config {
+        keyed_upserts: tables.iter().filter_map(keyed_upsert).collect(),
+        fence,
+        ..writer::Config::of_tables(
+            request.target.endpoint.clone(),
+            tables.iter().map(form).collect(),
+        )
+    })
 }
 
 /// An entry of `job.content` for each table, as DataX gives all tables of one the same columns.

@@ -3,10 +3,17 @@
 //! Both sides are surveyed, and all is decided, before anything is written. The rows then go
 //! through an ordinary job, between the steps that make and finish the schema.
 
+mod after_rows;
+mod before_rows;
 mod decide;
+mod dropped_triggers;
+mod earlier_run;
+mod fit;
+mod guard;
 mod job;
 mod listing;
 mod location;
+mod locks;
 mod objects;
 mod orphans;
 mod pending;
@@ -14,29 +21,32 @@ mod pool;
 mod request;
 mod script;
 mod source;
-mod steps;
+mod source_changes;
+mod survey;
 mod target;
 mod watermarks;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use datax_engine::data::Formats;
 use datax_engine::{Error, RecordedRun, Result, Safeguards};
 
 use crate::link::Link;
-use crate::schema::{Notes, Object, ObjectKind, Translator};
-use crate::sql::identifier;
-use crate::writer::{Claim, MysqlLedger};
+use crate::schema::{Notes, Object};
+use crate::writer::{Fence, MysqlLedger};
 use crate::{MysqlReader, MysqlWriter, Servers};
-use decide::{Decider, TableCopy};
+use decide::TableCopy;
 pub use location::Location;
+use locks::TableLocks;
 use pool::Pool;
 pub use request::{IfExists, Incremental, Request};
-use source::Source;
 use target::Target;
+use watermarks::Watermark;
 
 pub struct DatabaseCopy {
-    request: Request,
+    request: Arc<Request>,
     safeguards: Safeguards,
     target: Target,
     /// The source database's default, as the target names it.
@@ -44,11 +54,18 @@ pub struct DatabaseCopy {
     /// The largest first.
     tables: Vec<TableCopy>,
     objects: Vec<Object>,
+    /// The source's, and the names of all its tables and views, as the survey found them.
+    definitions: BTreeSet<String>,
+    source_names: Vec<String>,
+    /// Those that this run sets when it succeeds.
+    marks: Vec<Watermark>,
     notes: Notes,
     has_earlier_run: bool,
     continues: bool,
-    /// Two runs that both emptied and filled a table would double its rows.
-    _claim: Option<Claim>,
+    /// Whether a trigger that a copy has dropped is missing just now.
+    lacks_triggers: AtomicBool,
+    /// `None` if the copy is only shown.
+    locks: Option<Arc<TableLocks>>,
 }
 
 impl Request {
@@ -58,83 +75,16 @@ impl Request {
 }
 
 impl DatabaseCopy {
-    /// Changes nothing.
-    pub async fn survey(request: Request, safeguards: &Safeguards) -> Result<Self> {
-        let (notes, server) = (Notes::default(), request.target.endpoint.without_database());
-        let [from, to] = [&request.source, &request.target]
-            .map(|side| Pool::new(&side.endpoint, request.channels, &safeguards.brake));
-        let (mut source_link, mut link) = futures_util::try_join!(
-            Link::connect(&request.source.endpoint),
-            Link::connect(&server)
-        )?;
-        let mut target = Target::of_server(&mut link).await?;
-        target.refuse_self_copy(&mut source_link, &mut link, &request).await?;
-        source_link.close().await;
-        let claim = match request.will_write {
-            true => Some(
-                Claim::acquire(&server, &format!("datax-rs:copy:{:.40}", safeguards.job_id))
-                    .await?,
-            ),
-            false => None,
-        };
-        let mut source = Source::survey(&from, &request, &notes).await?;
-        target.survey(&mut link, &to, &source, &request, &notes).await?;
-        let ledger =
-            MysqlLedger::new(&job::writer_config(&request, &[]), safeguards, request.channels);
-        let has_earlier_run = target.collation.is_some() && ledger.has_run(&mut link).await;
-        futures_util::join!(link.close(), from.close(), to.close());
-
-        objects::translate(&mut source, &target.dialect, &request, &notes);
-        let collation = default_collation(&source, &target, &notes);
-        let continues = has_earlier_run && safeguards.resume && !request.restart;
-        let decider = Decider {
-            request: &request,
-            source: &source,
-            target: &target,
-            notes: &notes,
-            needs_innodb: safeguards.resume,
-            continues,
-        };
-        let tables = decider.decide().map_err(|mut error| {
-            if has_earlier_run && !continues {
-                error.message +=
-                    "\nAn unfinished run of this copy wrote there, and --resume continues it.";
-            }
-            error
-        })?;
-        let objects = objects::choose(source.objects, &tables, &target.listing, &request, &notes);
-        let safeguards = safeguards.clone();
-        Ok(Self {
-            request,
-            safeguards,
-            target,
-            collation,
-            tables,
-            objects,
-            notes,
-            has_earlier_run,
-            continues,
-            _claim: claim,
-        })
-    }
-
     /// `None` if there is no table.
     pub fn plugins(&self, formats: &Arc<Formats>) -> Option<(MysqlReader, MysqlWriter)> {
         let Self { request, tables, safeguards, .. } = self;
+        let fence = self.locks.clone().map(|locks| locks as Arc<dyn Fence>);
+        let (reading, writing) =
+            (job::reader_config(request, tables), job::writer_config(request, tables, fence));
         (!tables.is_empty()).then(|| {
             (
-                MysqlReader::of(
-                    job::reader_config(request, tables),
-                    Arc::clone(formats),
-                    request.channels,
-                    safeguards,
-                ),
-                MysqlWriter::of(
-                    job::writer_config(request, tables),
-                    Arc::clone(formats),
-                    request.channels,
-                    safeguards,
-                ),
+                MysqlReader::of(reading, Arc::clone(formats), request.channels, safeguards),
+                MysqlWriter::of(writing, Arc::clone(formats), request.channels, safeguards),
             )
         })
     }
@@ -149,19 +99,25 @@ impl DatabaseCopy {
         }
     }
 
-    /// Fails unless the `earlier` run is the one that the survey saw, and has this copy's tables.
+    /// Fails unless there is an `earlier` run just where the survey saw one to continue.
     pub fn admit(&self, earlier: Option<&RecordedRun>) -> Result<()> {
-        let recorded = earlier.map(MysqlLedger::tables_of).transpose()?;
-        if recorded
-            == self
-                .continues
-                .then(|| self.tables.iter().map(|table| identifier(&table.name)).collect())
-        {
-            return Ok(());
+        match earlier.is_some() == self.continues {
+            true => Ok(()),
+            false => Err(Error::fatal(
+                "--resume: the ledger has changed since the copy began; run the same command again",
+            )),
         }
-        Err(Error::fatal(
-            "--resume: the source's tables are no longer those of the unfinished run; add --restart and --if-exists truncate to start over",
-        ))
+    }
+
+    /// Adds to an `error` what the copy leaves undone that must not be forgotten.
+    pub fn with_advice(&self, mut error: Error) -> Error {
+        if self.lacks_triggers.load(Ordering::Relaxed) {
+            error.message += &format!(
+                "\nThe target lacks triggers that were dropped for the copy. {} keeps them, and the next copy of their tables creates them again.",
+                dropped_triggers::TABLE
+            );
+        }
+        error
     }
 
     /// What has been left out or changed so far.
@@ -169,12 +125,32 @@ impl DatabaseCopy {
         self.notes.lines()
     }
 
+    /// Fails unless the target's tables are still this copy's. `link` is about to change those named.
+    async fn check_locks(&self, link: &mut Link, tables: &[&str]) -> Result<()> {
+        let Some(locks) = &self.locks else { return Ok(()) };
+        Ok(locks.check(link, tables).await?)
+    }
+
+    async fn share_tables(&self, is_due: impl Fn(&TableCopy) -> bool) {
+        let shared =
+            self.tables.iter().filter(|table| is_due(table) && table.can_be_shared(&self.request));
+        if let Some(locks) = &self.locks {
+            locks.share(&shared.map(|table| table.name.as_str()).collect::<Vec<_>>()).await;
+        }
+    }
+
+    fn expect_only_own_rows(&self, table: &TableCopy, rows: u64) {
+        // A trigger may add rows to any table.
+        let mut triggers = self.target.tables.values().flat_map(|table| &table.triggers);
+        if let Some(locks) = &self.locks
+            && !(self.request.fire_triggers && triggers.next().is_some())
+        {
+            locks.expect_only_own_rows(&table.name, rows);
+        }
+    }
+
     fn ledger(&self) -> MysqlLedger {
-        MysqlLedger::new(
-            &job::writer_config(&self.request, &[]),
-            &self.safeguards,
-            self.request.channels,
-        )
+        survey::ledger(&self.request, &self.safeguards)
     }
 
     fn source_pool(&self) -> Pool {
@@ -184,25 +160,4 @@ impl DatabaseCopy {
     fn target_pool(&self) -> Pool {
         Pool::new(&self.request.target.endpoint, self.request.channels, &self.safeguards.brake)
     }
-}
-
-fn default_collation(source: &Source, target: &Target, notes: &Notes) -> String {
-    let unheard = Notes::default();
-    let heard = if target.collation.is_none() { notes } else { &unheard };
-    let collation = Translator { from: &source.dialect, to: &target.dialect, notes: heard }
-        .collation(&source.collation, "the database");
-    let has_routines = source
-        .objects
-        .iter()
-        .any(|found| matches!(found.object.kind, ObjectKind::Function | ObjectKind::Procedure));
-    if let Some(held) = target.collation.as_ref().filter(|held| has_routines && **held != collation)
-    {
-        notes.add(
-            "the database",
-            format!(
-                "keeps its default {held}, not {collation}, and the variables of routines take it"
-            ),
-        );
-    }
-    collation
 }

@@ -6,17 +6,28 @@ use super::decide::TableCopy;
 use super::listing::Listing;
 use super::request::Request;
 use super::source::{Source, SourceObject};
+use super::target::Target;
 use crate::error::Fault;
 use crate::link::Link;
 use crate::schema::{
-    Dialect, Notes, Object, ObjectKind, Relocation, Translator, create_object, in_dependency_order,
+    Notes, Object, ObjectKind, Relocation, Translator, create_object, in_dependency_order,
     prepare_to_define,
 };
 
-pub fn translate(source: &mut Source, to: &Dialect, request: &Request, notes: &Notes) {
-    let relocation = Relocation { from: &request.source.database, to: &request.target.database };
+pub fn translate(source: &mut Source, target: &Target, request: &Request, notes: &Notes) {
+    let case = &source.case;
+    let stored_names = source.table_names.iter().map(|name| (case.fold(name), name.as_str()));
+    let relocation = Relocation {
+        from: &request.source.database,
+        to: &request.target.database,
+        case,
+        stored_names: (case.is_ignored && !target.case.is_ignored).then(|| stored_names.collect()),
+    };
     for SourceObject { object, .. } in &mut source.objects {
-        object.translate(Translator { from: &source.dialect, to, notes }, &relocation);
+        object.translate(
+            Translator { from: &source.dialect, to: &target.dialect, notes },
+            &relocation,
+        );
     }
 }
 
@@ -29,12 +40,21 @@ pub fn choose(
     notes: &Notes,
 ) -> Vec<Object> {
     let mut chosen = Vec::new();
+    // The target gets its own triggers back, whatever has become of the source's.
+    let mut to_restore: Vec<_> =
+        tables.iter().flat_map(|table| &table.to_restore).cloned().collect();
     for SourceObject { object, table } in objects {
+        if table.is_some()
+            && let Some(own) = to_restore.extract_if(.., |own| own.name == object.name).next()
+        {
+            chosen.push(own);
+            continue;
+        }
         let is_owed =
             |name: String| tables.iter().any(|table| table.name == name && table.owed.is_some());
         match table.map(is_owed) {
             None => chosen.push(object),
-            _ if is_held(&object, held) && table_keeps(&object, tables) => {}
+            _ if is_held(&object, held) => {}
             Some(_) if request.incremental.is_some() => {
                 notes.add(object.label(), "left out, as --incremental creates no triggers")
             }
@@ -44,6 +64,7 @@ pub fn choose(
             Some(true) => chosen.push(object),
         }
     }
+    chosen.append(&mut to_restore);
     let views = in_dependency_order(
         chosen.extract_if(.., |object| object.kind == ObjectKind::View).collect(),
     );
@@ -85,8 +106,4 @@ pub async fn create_missing(
 
 pub fn is_held(object: &Object, held: &Listing) -> bool {
     held.objects.iter().any(|theirs| theirs.kind == object.kind && theirs.name == object.name)
-}
-
-fn table_keeps(trigger: &Object, tables: &[TableCopy]) -> bool {
-    tables.iter().all(|table| !table.lifted.contains(&trigger.name))
 }

@@ -52,19 +52,24 @@ pub async fn add(link: &mut Link, debts: &[(&str, Owed)]) -> DbResult<()> {
 }
 
 pub async fn settle(link: &mut Link, tables: &[&str]) -> DbResult<()> {
+    remove_rows(link, TABLE, tables).await
+}
+
+/// Deletes what `record` says of these `tables`, and drops it if that leaves it empty.
+pub async fn remove_rows(link: &mut Link, record: &str, tables: &[&str]) -> DbResult<()> {
     if tables.is_empty() {
         return Ok(());
     }
     let names: Vec<_> = tables.iter().map(|table| utf8_literal(table)).collect();
-    match link.run(&format!("DELETE FROM {TABLE} WHERE table_name IN ({})", names.join(","))).await
+    match link.run(&format!("DELETE FROM {record} WHERE table_name IN ({})", names.join(","))).await
     {
         Err(error) if error.code() == Some(NO_SUCH_TABLE) => return Ok(()),
         outcome => outcome?,
     }
     // The lock keeps out the rows of a copy of other tables. Without DROP, an empty table stays.
-    if link.run(&format!("LOCK TABLES {TABLE} WRITE")).await.is_ok() {
-        if read(link).await?.is_empty() {
-            let _ = link.run(&format!("DROP TABLE {TABLE}")).await;
+    if link.run(&format!("LOCK TABLES {record} WRITE")).await.is_ok() {
+        if link.row(&format!("SELECT COUNT(*) = 0 FROM {record}")).await? {
+            let _ = link.run(&format!("DROP TABLE {record}")).await;
         }
         link.run("UNLOCK TABLES").await?;
     }

@@ -48,6 +48,12 @@ impl Request {
             .to_string()
     }
 
+    /// Whether the copy must find or make its tables empty, and so cannot share them with another.
+    pub(super) fn needs_tables_alone(&self) -> bool {
+        self.if_exists == IfExists::Truncate
+            || self.if_exists == IfExists::Refuse && self.incremental.is_none()
+    }
+
     pub fn title(&self) -> String {
         format!("{} to {}", self.source.endpoint, self.target.endpoint)
     }

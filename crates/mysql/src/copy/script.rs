@@ -1,8 +1,9 @@
 //! `--dry-run`: the statements that a copy would run.
 
+use super::after_rows::missing_keys;
+use super::before_rows::{drop_statement, emptying_statements};
 use super::decide::Opening;
 use super::pending::Owed;
-use super::steps::missing_keys;
 use super::{DatabaseCopy, objects};
 use crate::schema::ObjectKind;
 use crate::sql::identifier;
@@ -23,7 +24,8 @@ impl DatabaseCopy {
                 }
                 _ => self.target.tables.get(&table.name).map(|held| &held.definition),
             };
-            before.extend(self.opening_statements(table));
+            before.extend(emptying_statements(table).into_iter().flatten());
+            before.extend(table.lifted.iter().map(drop_statement));
             let held = held.filter(|_| table.owed == Some(Owed::KeysAndTriggers));
             let keys: Vec<_> = held
                 .into_iter()

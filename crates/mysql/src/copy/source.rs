@@ -1,6 +1,7 @@
 //! What a copy takes from the source's catalog.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use datax_engine::{Error, Result};
 
@@ -9,6 +10,8 @@ use super::pool::Pool;
 use super::request::{self, Request};
 use crate::error::Fault;
 use crate::grants::Grants;
+use crate::identity::Identity;
+use crate::name_case::NameCase;
 use crate::schema::{Dialect, Notes, Object, ObjectKind, TableDefinition};
 use crate::sql::identifier;
 
@@ -19,6 +22,12 @@ pub struct Source {
     pub dialect: Dialect,
     /// The database's default.
     pub collation: String,
+    /// Knows the names of the database and its tables, and those in the objects.
+    pub case: NameCase,
+    /// Tells the server and the database from any other, however the URL spells them.
+    pub identity: String,
+    /// Of all its tables and views, chosen or not.
+    pub table_names: Vec<String>,
     /// The largest first.
     pub tables: Vec<SourceTable>,
     pub objects: Vec<SourceObject>,
@@ -38,12 +47,13 @@ pub struct SourceObject {
 
 impl Source {
     pub async fn survey(pool: &Pool, request: &Request, notes: &Notes) -> Result<Self> {
-        let (dialect, collation, grants, mut listing) = pool
+        let (dialect, collation, (server, database), grants, mut listing) = pool
             .with(async |link| {
                 let collation: String = link.row("SELECT @@collation_database").await?;
                 Ok((
                     Dialect::fetch(link).await?,
                     collation,
+                    (Identity::fetch(link).await?, link.database().await?),
                     Grants::fetch(link).await,
                     Listing::fetch(link, true).await?,
                 ))
@@ -51,7 +61,15 @@ impl Source {
             .await?;
         listing.tables.retain(|table| !request::is_our_own(&table.name));
         check_patterns(request, &listing)?;
-        note_blind_spots(&grants, &request.source.database, notes);
+        note_blind_spots(&grants, &database, notes);
+        let views = listing.objects.iter().filter(|object| object.kind == ObjectKind::View);
+        let table_names: Vec<_> = listing
+            .tables
+            .iter()
+            .map(|table| &table.name)
+            .chain(views.map(|view| &view.name))
+            .cloned()
+            .collect();
         for (kind, name) in &listing.others {
             notes.add(name, format!("left out, as a {kind} is not copied"));
         }
@@ -70,7 +88,27 @@ impl Source {
         });
         let tables = reading.await?;
         let objects = read_objects(pool, listing.objects, &tables, request, notes).await?;
-        Ok(Self { dialect, collation, tables, objects })
+        let learning = pool.with(async |link| {
+            let mut case = NameCase::fetch(link).await?;
+            case.learn(link, table_names.iter().chain([&request.source.database])).await?;
+            case.learn(link, objects.iter().flat_map(|found| found.object.names())).await?;
+            Ok(case)
+        });
+        let case = learning.await?;
+        let server = server.map_or(request.source.endpoint.to_string(), |server| server.name);
+        let identity = format!("{server}/{database}");
+        Ok(Self { dialect, collation, case, identity, table_names, tables, objects })
+    }
+
+    /// Differs between two surveys if any definition that is copied does. Call before the objects
+    /// are translated.
+    pub fn definitions(&self) -> BTreeSet<String> {
+        let tables = self
+            .tables
+            .iter()
+            .map(|table| format!("{} {}", table.name, table.definition.without_counter()));
+        let objects = self.objects.iter().map(|found| found.object.statement());
+        tables.chain(objects).collect()
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use datax_engine::{Error, Result};
 
+use super::dropped_triggers;
 use super::listing::Listing;
 use super::pending::{self, Owed};
 use super::pool::Pool;
@@ -12,20 +13,22 @@ use super::source::Source;
 use super::watermarks::{self, Watermark};
 use crate::error::{DbResult, UNKNOWN_DATABASE};
 use crate::grants::Grants;
-use crate::identity::Identity;
 use crate::link::Link;
-use crate::schema::{Dialect, Notes, Object, ObjectKind, TableDefinition};
+use crate::name_case::NameCase;
+use crate::schema::{Dialect, Notes, Object, ObjectKind, TableDefinition, prepare_to_define};
 use crate::sql::identifier;
 
 pub struct Target {
     pub dialect: Dialect,
-    folds_case: bool,
+    pub case: NameCase,
     /// The database's default; `None` if there is no such database.
     pub collation: Option<String>,
     pub listing: Listing,
     /// By the source's name, those of its tables that the target has too.
     pub tables: HashMap<String, TargetTable>,
     pub pending: HashMap<String, Owed>,
+    /// By table, those that an earlier copy has on record.
+    pub dropped_triggers: HashMap<String, Vec<Object>>,
     pub watermarks: Vec<Watermark>,
 }
 
@@ -37,50 +40,25 @@ pub struct TargetTable {
 
 impl Target {
     /// Needs no database.
-    pub async fn of_server(link: &mut Link) -> DbResult<Self> {
+    pub async fn of_server(link: &mut Link, source: &Source, request: &Request) -> DbResult<Self> {
+        prepare_to_define(link).await?;
+        let mut case = NameCase::fetch(link).await?;
+        case.learn(link, source.table_names.iter().chain([&request.target.database])).await?;
         Ok(Self {
             dialect: Dialect::fetch(link).await?,
-            folds_case: link.row("SELECT @@lower_case_table_names > 0").await?,
+            case,
             collation: None,
             listing: Listing::default(),
             tables: HashMap::new(),
             pending: HashMap::new(),
+            dropped_triggers: HashMap::new(),
             watermarks: Vec::new(),
         })
     }
 
-    /// The form in which the server compares a name.
-    pub fn fold(&self, name: &str) -> String {
-        if self.folds_case { name.to_lowercase() } else { name.to_owned() }
-    }
-
-    /// However the URLs are spelt, a lock taken through one shows through the other.
-    pub async fn refuse_self_copy(
-        &self,
-        source: &mut Link,
-        target: &mut Link,
-        request: &Request,
-    ) -> Result<()> {
-        if self.fold(&request.source.database) != self.fold(&request.target.database) {
-            return Ok(());
-        }
-        let lock = format!("'datax-rs:{:032x}'", fastrand::u128(..));
-        let is_same = match source.row(&format!("SELECT GET_LOCK({lock}, 0)")).await {
-            Ok(Some(true)) => {
-                target.row(&format!("SELECT IS_USED_LOCK({lock}) IS NOT NULL")).await?
-            }
-            _ => {
-                let name = |identity: Option<Identity>| identity.map(|known| known.name);
-                name(Identity::fetch(source).await?) == name(Identity::fetch(target).await?)
-            }
-        };
-        if is_same {
-            return Err(Error::fatal(format_args!(
-                "{} would copy a database onto itself, as both URLs lead to the same database; name another as the target",
-                request.title()
-            )));
-        }
-        Ok(())
+    /// The form in which the server compares a name of the source's or of its own.
+    pub fn fold<'a>(&'a self, name: &'a str) -> &'a str {
+        self.case.fold(name)
     }
 
     /// Enters the database on `link`, if it exists.
@@ -101,9 +79,13 @@ impl Target {
         }
         self.collation = Some(link.row("SELECT @@collation_database").await?);
         self.listing = Listing::fetch(link, false).await?;
+        self.case.learn(link, self.listing.names()).await?;
         let has = |name| self.listing.tables.iter().any(|table| table.name == name);
         if has(pending::TABLE) {
             self.pending = pending::read(link).await?;
+        }
+        if has(dropped_triggers::TABLE) {
+            self.dropped_triggers = dropped_triggers::read(link).await?;
         }
         if has(watermarks::TABLE) {
             self.watermarks = watermarks::read(link).await?;
@@ -114,7 +96,7 @@ impl Target {
             .tables
             .iter()
             .map(|table| &table.name)
-            .filter(|name| names.contains(&self.fold(name)));
+            .filter(|name| names.contains(self.fold(name)));
         let reading = pool.each(shared, async |link, name| {
             let table = self.read_table(link, name).await;
             Ok((
@@ -124,7 +106,7 @@ impl Target {
         });
         self.tables = reading.await?.into_iter().collect();
         if !self.tables.is_empty()
-            && !Grants::fetch(link).await.has_on_database("TRIGGER", database)
+            && !Grants::fetch(link).await.has_on_database("TRIGGER", self.fold(database))
         {
             notes.add(
                 "triggers",

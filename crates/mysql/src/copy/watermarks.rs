@@ -9,6 +9,7 @@ use jiff::civil::DateTime;
 
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
+use crate::schema::Item;
 use crate::sql::{identifier, utf8_literal};
 
 pub const TABLE: &str = "_datax_rs_watermarks";
@@ -23,6 +24,15 @@ pub struct Watermark {
     pub column: String,
     /// `None` until a run has copied the whole table.
     pub mark: Option<String>,
+    /// By how much the source's clock is put back or forward around the mark.
+    pub clock_change: Duration,
+}
+
+/// What a run will set when it succeeds, by table.
+#[derive(Clone, PartialEq, Eq)]
+pub struct StagedMarks {
+    pub job_id: String,
+    marks: Vec<(String, Option<String>)>,
 }
 
 pub async fn read(link: &mut Link) -> DbResult<Vec<Watermark>> {
@@ -37,7 +47,13 @@ pub async fn read(link: &mut Link) -> DbResult<Vec<Watermark>> {
         link.rows(&format!("SELECT source, table_name, column_name, mark FROM {TABLE}")).await?;
     Ok(rows
         .into_iter()
-        .map(|(source, table, column, mark)| Watermark { source, table, column, mark })
+        .map(|(source, table, column, mark)| Watermark {
+            source,
+            table,
+            column,
+            mark,
+            clock_change: Duration::ZERO,
+        })
         .collect())
 }
 
@@ -61,16 +77,33 @@ pub async fn take(
     .await
 }
 
-/// The rows to read after `mark`; `None` is all, as when the mark is no real date.
-pub fn condition(column: &str, mark: &str, overlap: Duration) -> Option<String> {
-    let since = mark
-        .parse::<DateTime>()
-        .ok()?
-        .checked_sub(overlap)
-        .ok()
-        .filter(|since| since.year() > 1970)?;
-    let (column, since) = (identifier(column), since.strftime("%F %T%.f"));
-    Some(format!("({column} >= '{since}' or {column} is null or {column} = 0)"))
+/// Asks the source how far its zone's offset moves within a day of the mark and of its overlap. A
+/// DATETIME from that clock repeats an hour in autumn, and skips one in spring.
+pub async fn clock_change(link: &mut Link, mark: &str, overlap: Duration) -> DbResult<Duration> {
+    const DAY: i64 = 86_400;
+    let (mark, overlap) = (utf8_literal(mark), i64::try_from(overlap.as_secs()).unwrap_or(0));
+    let offset = |seconds: i64| {
+        let time = format!("CAST({mark} AS DATETIME) + INTERVAL {seconds} SECOND");
+        format!("TIMESTAMPDIFF(SECOND, {time}, CONVERT_TZ({time}, '+00:00', @@global.time_zone))")
+    };
+    let offsets = [-overlap - DAY, -overlap + DAY, -DAY, DAY].map(offset).join(",");
+    let change: Option<u64> =
+        link.row(&format!("SELECT GREATEST({offsets}) - LEAST({offsets})")).await?;
+    Ok(Duration::from_secs(change.unwrap_or(0)))
+}
+
+impl Watermark {
+    /// The rows to read after it; `None` is all, as when the mark is no real date.
+    pub fn condition(&self, column: &Item, overlap: Duration) -> Option<String> {
+        let kind = column.type_name();
+        let earlier = if kind == "timestamp" { overlap } else { overlap + self.clock_change };
+        let since = self.mark.as_ref()?.parse::<DateTime>().ok()?.checked_sub(earlier).ok();
+        let since = since.filter(|since| since.year() > 1970)?;
+        // A late row of the day before has that day's midnight.
+        let since = since.strftime(if kind == "date" { "%F" } else { "%F %T%.f" });
+        let column = identifier(&column.name);
+        Some(format!("({column} >= '{since}' or {column} is null or {column} = 0)"))
+    }
 }
 
 /// No mark says anything of a table that starts empty.
@@ -92,7 +125,7 @@ pub async fn stage(link: &mut Link, job_id: &str, marks: &[Watermark]) -> DbResu
         ))
         .await?;
     }
-    let row = |Watermark { source, table, column, mark }: &Watermark| {
+    let row = |Watermark { source, table, column, mark, .. }: &Watermark| {
         let [source, table, column] = [source, table, column].map(|text| utf8_literal(text));
         let mark = mark.as_deref().map_or("NULL".to_owned(), utf8_literal);
         format!("({source}, {table}, {FORMAT}, {column}, {mark}, '{job_id}')")
@@ -107,6 +140,13 @@ pub async fn stage(link: &mut Link, job_id: &str, marks: &[Watermark]) -> DbResu
         .await?;
     }
     Ok(())
+}
+
+pub async fn staged(link: &mut Link, job_id: &str) -> DbResult<StagedMarks> {
+    let query = format!(
+        "SELECT table_name, next_mark FROM {TABLE} WHERE next_job = '{job_id}' ORDER BY source, table_name"
+    );
+    Ok(StagedMarks { job_id: job_id.to_owned(), marks: link.rows(&query).await? })
 }
 
 pub async fn advance(link: &mut Link, job_id: &str, tables: &[&str]) -> DbResult<()> {

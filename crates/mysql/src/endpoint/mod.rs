@@ -233,7 +233,7 @@ impl Endpoint {
         }
     }
 
-    fn port(&self) -> u16 {
+    pub fn port(&self) -> u16 {
         self.0.host.port.unwrap_or(DEFAULT_PORT)
     }
 

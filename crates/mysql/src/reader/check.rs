@@ -67,7 +67,7 @@ impl MysqlReader {
             {
                 self.definitions.insert((connection, index), definition);
             }
-            let schema = schema.unwrap_or_default();
+            let (schema, fingerprint) = schema.unwrap_or_default();
             let scale = |column: &Column| {
                 column
                     .scale
@@ -79,7 +79,8 @@ impl MysqlReader {
                 matches!(column.kind, ColumnType::Text(_) | ColumnType::Bytes)
                     && column.size.is_none_or(|size| size >= LARGE_COLUMN_BYTES)
             });
-            self.facts.insert((connection, index), ColumnFacts { scales, may_be_huge });
+            self.facts
+                .insert((connection, index), ColumnFacts { scales, may_be_huge, fingerprint });
             sources.push(Source {
                 name,
                 schema: schema.into(),
@@ -88,7 +89,7 @@ impl MysqlReader {
             });
         }
         link.check_unbroken(&endpoint)?;
-        if self.wants_snapshot && !problems.has_errors() {
+        if self.wants_snapshot && !shared.snapshot.is_taken() && !problems.has_errors() {
             snapshot::check_engines(&mut link, &entry.queries).await?;
             snapshot::rehearse(Locker::new(&endpoint, link, &entry.queries)).await?;
         } else {
@@ -97,12 +98,13 @@ impl MysqlReader {
         Ok(sources)
     }
 
+    /// The query's columns, and their fingerprint.
     async fn describe(
         &self,
         link: &mut Link,
         collations: &Collations,
         query: &Query,
-    ) -> DbResult<Vec<Column>> {
+    ) -> DbResult<(Vec<Column>, Option<String>)> {
         let sql = query.sql();
         let statement = link.prepare(&sql).await?;
         let (columns, placeholders) = (statement.columns(), statement.num_params());
@@ -117,10 +119,10 @@ impl MysqlReader {
             return Err(DbError::Other("the statement returns no rows; give a SELECT".to_owned()));
         }
         let relabel = self.shared.config.mandatory_encoding.as_ref();
-        columns
-            .iter()
-            .map(|column| Definition::from(column).to_column(collations, relabel))
-            .collect()
+        let schema =
+            columns.iter().map(|column| Definition::from(column).to_column(collations, relabel));
+        let fingerprint = (!columns.is_empty()).then(|| super::fingerprint::of_columns(&columns));
+        Ok((schema.collect::<DbResult<_>>()?, fingerprint))
     }
 }
 
@@ -138,7 +140,7 @@ async fn check_key(
     if scrutiny == Scrutiny::BeforeRun {
         return Ok(None);
     }
-    if !super::split::is_usable(key, &Definition::from(column)) {
+    if !super::split::is_usable(link, query, key, column).await? {
         return Ok(Some(super::split::unordered_key(query, key)));
     }
     let leading = format!(

@@ -9,7 +9,7 @@ use sqlx::mysql::MySqlColumn;
 use crate::charsets::{self, Collations};
 use crate::error::{DbError, DbResult};
 
-const BINARY_COLLATION: u16 = 63;
+pub const BINARY_COLLATION: u16 = 63;
 /// The protocol's scale for a number whose digits are not fixed.
 const FLOATING_SCALE: u8 = 31;
 
@@ -79,7 +79,7 @@ impl Definition {
     }
 
     /// ENUM and SET sort by position but compare as text; the rest have no usable order.
-    pub fn compares_as_it_sorts(&self) -> bool {
+    pub fn has_ordered_type(&self) -> bool {
         use Wire::*;
         !self.flags.intersects(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG)
             && !matches!(

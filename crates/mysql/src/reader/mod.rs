@@ -3,10 +3,12 @@
 mod cells;
 mod check;
 mod columns;
+mod comparable;
 mod config;
 mod cursor;
 mod estimate;
 mod failover;
+mod fingerprint;
 mod inspect;
 mod layout;
 mod order;
@@ -111,6 +113,11 @@ impl MysqlReader {
             definitions: HashMap::new(),
             wants_snapshot: safeguards.snapshot,
         }
+    }
+
+    /// Takes the snapshot of a job with one connection before its tasks are known.
+    pub(crate) async fn take_snapshot_early(&self) -> Result<()> {
+        snapshot::take(&self.shared, [((0, 0), self.channels)].into()).await
     }
 
     /// A link to the connection's server that sees what a task's session will.
@@ -275,13 +282,21 @@ impl Reader for MysqlReader {
         Ok(slices)
     }
 
+    async fn check_recorded(&self, slices: &[&Slice]) -> Result<()> {
+        let tasks = slices.iter().map(|slice| slice.config()).collect::<Result<Vec<_>>>()?;
+        fingerprint::check(&self.shared, &tasks).await
+    }
+
     async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>> {
         estimate::rows(&self.shared, slices).await
     }
 
     async fn take_snapshot(&mut self, slices: &[&Slice], channels: usize) -> Result<()> {
+        if self.shared.snapshot.is_taken() {
+            return Ok(());
+        }
         let tasks = slices.iter().map(|slice| slice.config()).collect::<Result<Vec<_>>>()?;
-        snapshot::take(&self.shared, &tasks, channels).await
+        snapshot::take(&self.shared, snapshot::cursors_for(&tasks, channels)).await
     }
 
     async fn release_snapshot(&mut self) {

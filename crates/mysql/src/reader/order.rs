@@ -7,6 +7,7 @@ use datax_engine::data::ColumnType;
 use mysql_async::Row;
 
 use super::columns::Definition;
+use super::comparable::compares_as_it_sorts;
 use super::config::TableQuery;
 use super::position::{KeyOrder, KeyPart};
 use crate::charsets::Collations;
@@ -137,7 +138,8 @@ impl<'a> OrderFinder<'a> {
         for (index, parts) in candidates {
             let Some(order) = self.usable_order(link, query, index, &parts).await? else {
                 why = "its key is a prefix or an expression, or has an ENUM, SET, BIT or floating-point \
-                       column, or a TIMESTAMP in a time zone whose clock may change";
+                       column, a TIMESTAMP in a time zone whose clock may change, or on MariaDB a CHAR \
+                       with a NO PAD collation";
                 continue;
             };
             // Forcing an index that the server would not choose could be slower than sorting.
@@ -170,20 +172,35 @@ impl<'a> OrderFinder<'a> {
         let Some(parts) = parts.iter().map(whole).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
-        let names: Vec<_> = parts.iter().map(|part| identifier(&part.column)).collect();
-        for column in link.describe(&query.select(&names.join(","), None)).await? {
-            let definition = Definition::from(&column);
-            let is_usable = match definition.to_column(self.collations, None)?.kind {
-                ColumnType::Float | ColumnType::Double => false,
-                ColumnType::Timestamp => has_steady_clock(link).await?,
-                _ => definition.compares_as_it_sorts(),
-            };
-            if !is_usable {
-                return Ok(None);
-            }
-        }
-        Ok(Some(KeyOrder { index: index.name.clone(), parts }))
+        let fingerprint = key_fingerprint(link, self.collations, query, &parts).await?;
+        Ok(fingerprint.is_some().then(|| KeyOrder {
+            index: index.name.clone(),
+            parts,
+            fingerprint,
+        }))
     }
+}
+
+/// `None` if a task cannot continue from a value of these columns.
+pub async fn key_fingerprint(
+    link: &mut Link,
+    collations: &Collations,
+    query: &TableQuery,
+    parts: &[KeyPart],
+) -> DbResult<Option<String>> {
+    let names: Vec<_> = parts.iter().map(|part| identifier(&part.column)).collect();
+    let columns = link.describe(&query.select(&names.join(","), None)).await?;
+    for (name, column) in names.iter().zip(&columns) {
+        let is_usable = match Definition::from(column).to_column(collations, None)?.kind {
+            ColumnType::Float | ColumnType::Double => false,
+            ColumnType::Timestamp => has_steady_clock(link).await?,
+            _ => compares_as_it_sorts(link, query, name, column).await?,
+        };
+        if !is_usable {
+            return Ok(None);
+        }
+    }
+    Ok(Some(super::fingerprint::of_columns(&columns)))
 }
 
 /// What the query's own text rules out.

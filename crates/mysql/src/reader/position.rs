@@ -12,6 +12,8 @@ pub struct KeyOrder {
     pub index: String,
     /// Together they are unique.
     pub parts: Vec<KeyPart>,
+    /// Of those columns. A ledger may lack it.
+    pub fingerprint: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -30,8 +30,23 @@ impl SourceQueries {
             .flat_map(|(index, entry)| entry.queries.iter().map(move |query| (index, query)));
         let (connection, query) =
             all.nth(position).ok_or_else(|| Error::fatal("the reader has no query"))?;
-        let (alternative, link) = failover::choose(config, &config.connections[connection]).await?;
-        Ok((query, self.0.set_up(link, connection, alternative).await?))
+        Ok((query, self.open_connection(connection).await?.2))
+    }
+
+    pub fn connection_count(&self) -> usize {
+        self.0.config.connections.len()
+    }
+
+    pub fn session(&self) -> &[String] {
+        &self.0.config.session
+    }
+
+    /// The server that serves a connection, its queries, and a link on which they can run.
+    pub async fn open_connection(&self, connection: usize) -> Result<(&Endpoint, &[Query], Link)> {
+        let (config, entry) = (&self.0.config, &self.0.config.connections[connection]);
+        let (alternative, link) = failover::choose(config, entry).await?;
+        let link = self.0.set_up(link, connection, alternative).await?;
+        Ok((self.0.endpoint(connection, alternative)?, &entry.queries, link))
     }
 
     /// For each connection, the server that serves it.

@@ -27,6 +27,8 @@ pub struct ColumnFacts {
     /// The fixed scales of FLOAT and DOUBLE columns, which sqlx does not show.
     pub scales: Vec<Option<u8>>,
     pub may_be_huge: bool,
+    /// `None` if the columns are not known before the query runs. A ledger may lack it.
+    pub fingerprint: Option<String>,
 }
 
 impl ReadTask {
@@ -37,7 +39,9 @@ impl ReadTask {
                 self.order = Some(order);
                 Recovery::FromPosition
             }
-            Err(why) if volatility::changes_values(&Sql::scan(&sql)) => Recovery::Unrepeatable { why },
+            Err(why) if volatility::changes_values(&Sql::scan(&sql)) => {
+                Recovery::Unrepeatable { why }
+            }
             Err(why) => Recovery::FromStart { why },
         };
         let mut slice = Slice::new(sql, &self)?;

@@ -6,6 +6,7 @@ use crate::link::Link;
 use crate::sql::{identifier, utf8_literal};
 
 const TABLE_EXISTS: u16 = 1050;
+const TRIGGER_EXISTS: u16 = 1359;
 const NO_SUCH_DEFINER: u16 = 1449;
 /// Naming another account, or a missing one, needs a privilege.
 const MAY_NOT_NAME_DEFINER: [u16; 3] = [1227, NO_SUCH_DEFINER, 4006];
@@ -73,6 +74,23 @@ pub async fn create_object(link: &mut Link, object: &Object, notes: &Notes) -> D
             Ok(false)
         }
         outcome => outcome.map(|()| true),
+    }
+}
+
+/// Fails if the login could not create again a `trigger` that the target has. The server looks at
+/// the statement and the privileges before it finds the name taken, and so nothing is changed.
+/// Leaves the session under the trigger's own settings.
+pub async fn rehearse_trigger(link: &mut Link, trigger: &Object) -> DbResult<()> {
+    adopt_settings(link, trigger, &Notes::default()).await?;
+    link.run("SET lock_wait_timeout = 1").await?;
+    match link.run(&trigger.statement_without_definer()).await {
+        // The table's lock is the last thing that it waits for.
+        Err(error)
+            if error.code() == Some(TRIGGER_EXISTS) || error.fault() == Fault::Contention =>
+        {
+            Ok(())
+        }
+        outcome => outcome,
     }
 }
 

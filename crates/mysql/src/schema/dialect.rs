@@ -14,16 +14,25 @@ pub struct Dialect {
     pub(super) default_collations: HashMap<String, String>,
     /// In lower case.
     pub(super) engines: HashSet<String>,
+    /// These two hold for a session whose login may not turn them off.
+    pub(super) implies_timestamp_defaults: bool,
+    pub(super) generates_primary_keys: bool,
 }
 
 impl Dialect {
+    /// For a target, `link` must be under [`super::prepare_to_define`].
     pub async fn fetch(link: &mut Link) -> DbResult<Self> {
         let version: String = link.row("SELECT VERSION()").await?;
         let mut numbers = version.split(['.', '-']).map(|part| part.parse().unwrap_or(0));
         let mut number = || numbers.next().unwrap_or(0);
         let defaults = "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME FROM information_schema.CHARACTER_SETS";
         let engines = "SELECT LOWER(ENGINE) FROM information_schema.ENGINES WHERE SUPPORT IN ('YES', 'DEFAULT')";
+        let settings = "SHOW VARIABLES WHERE Variable_name IN ('explicit_defaults_for_timestamp', 'sql_generate_invisible_primary_key')";
+        let settings: HashMap<String, String> = link.rows(settings).await?.into_iter().collect();
+        let is = |name, value| settings.get(name).is_some_and(|found| found == value);
         Ok(Self {
+            implies_timestamp_defaults: is("explicit_defaults_for_timestamp", "OFF"),
+            generates_primary_keys: is("sql_generate_invisible_primary_key", "ON"),
             is_mariadb: version.contains("MariaDB"),
             version: (number(), number(), number()),
             collations: Collations::fetch(link).await?.into_names().collect(),
@@ -36,7 +45,7 @@ impl Dialect {
         !self.is_mariadb && self.version >= version
     }
 
-    pub(super) fn is_mariadb_from(&self, version: (u32, u32, u32)) -> bool {
+    pub fn is_mariadb_from(&self, version: (u32, u32, u32)) -> bool {
         self.is_mariadb && self.version >= version
     }
 }

@@ -11,19 +11,26 @@ impl TableDefinition {
 
     /// Whether the rows of `source`, upserted here, each meet their own earlier copy and no other.
     pub fn has_keys_of(&self, source: &Self) -> bool {
-        let is_copied = |name: &String| source.column(name).is_some();
-        let is_generated_id = |name: &String| {
-            !is_copied(name) && self.column(name).is_some_and(|at| at.sql.has(&["AUTO_INCREMENT"]))
-        };
-        let deciding: Vec<_> = self
-            .unique_keys()
-            .filter(|key| !key.columns().unwrap_or_default().iter().any(is_generated_id))
-            .collect();
-        deciding.iter().all(|key| source.unique_keys().any(|own| key.covers(own)))
-            && deciding.iter().any(|key| self.identifying_columns(key).is_some())
+        self.keys_met_by(source).all(|key| source.unique_keys().any(|own| key.covers(own)))
+            && self.upsert_key(source).is_some()
     }
 
-    fn unique_keys(&self) -> impl Iterator<Item = &Item> {
+    /// The columns by which a row of `source` finds its earlier copy.
+    pub fn upsert_key(&self, source: &Self) -> Option<Vec<&Item>> {
+        self.keys_met_by(source).find_map(|key| self.identifying_columns(key))
+    }
+
+    /// The unique keys in which a row of `source` can meet another.
+    pub fn keys_met_by<'a>(&'a self, source: &Self) -> impl Iterator<Item = &'a Item> {
+        let is_generated_id = |name: &String| {
+            source.column(name).is_none()
+                && self.column(name).is_some_and(|at| at.sql.has(&["AUTO_INCREMENT"]))
+        };
+        self.unique_keys()
+            .filter(move |key| !key.columns().unwrap_or_default().iter().any(is_generated_id))
+    }
+
+    pub(super) fn unique_keys(&self) -> impl Iterator<Item = &Item> {
         self.of_kind(ItemKind::PrimaryKey).chain(self.of_kind(ItemKind::UniqueKey))
     }
 
@@ -42,7 +49,7 @@ impl TableDefinition {
 
 impl Item {
     /// Whether rows that differ in the `other` key differ in this one.
-    fn covers(&self, other: &Self) -> bool {
+    pub(super) fn covers(&self, other: &Self) -> bool {
         // A column with its prefix length, or an expression.
         let parts = |key: &Self| -> Vec<String> {
             let words = |part: &Sql| {

@@ -1,6 +1,7 @@
 //! Definitions as one server prints them, made fit for another.
 
 mod collation;
+mod constraints;
 mod create;
 mod dialect;
 mod keys;
@@ -12,7 +13,7 @@ mod result_table;
 mod table;
 mod translate;
 
-pub use create::{add_parts, create_object, create_table};
+pub use create::{add_parts, create_object, create_table, rehearse_trigger};
 pub use dialect::Dialect;
 pub use maker::TableMaker;
 pub use notes::Notes;
@@ -25,7 +26,7 @@ use crate::error::{DbResult, Fault};
 use crate::link::Link;
 
 /// Under these, every server prints and reads a definition in one way.
-pub const PLAIN_SYNTAX: &str = "SET sql_mode = '', sql_quote_show_create = 1, time_zone = '+00:00' \
+pub const PLAIN_SYNTAX: &str = "SET sql_mode = 0, sql_quote_show_create = 1, time_zone = '+00:00' \
      /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
 /// Takes whatever values a source can hold, and cuts none to fit.
 pub const EXACT_MODE: &str =
@@ -34,7 +35,7 @@ pub const EXACT_MODE: &str =
 /// Sets a session up to create tables just as they are written.
 pub async fn prepare_to_define(link: &mut Link) -> DbResult<()> {
     link.run(&format!("{PLAIN_SYNTAX}, sql_mode = '{EXACT_MODE}', foreign_key_checks = 0")).await?;
-    // Not every server has these, or lets every login set them.
+    // Not every server has these, or lets every login set them. `Dialect` sees what is left.
     for setting in [
         "explicit_defaults_for_timestamp = ON",
         "restrict_fk_on_non_standard_key = OFF",

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use mysql_async::Row;
 
-use super::relocation::{Relocation, stands_for_table};
-use crate::sql::tokens::{ANY, Kind, Sql, Token};
+use super::relocation::Relocation;
 use super::translate::Translator;
 use crate::error::{DbError, DbResult};
 use crate::link::{Link, field};
-use crate::sql::identifier;
+use crate::sql::tokens::{ANY, Kind, Sql, Token};
+use crate::sql::{TableName, identifier};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ObjectKind {
@@ -68,15 +68,50 @@ impl Object {
         // A binary literal in it need not be UTF-8.
         let text = row.get_opt::<Vec<u8>, _>(heading).and_then(Result::ok);
         let text = text.filter(|text| !text.is_empty()).ok_or_else(hidden)?;
-        let sql_mode = field(&row, "sql_mode").unwrap_or_default();
-        Ok(Self {
-            kind,
-            name: name.to_owned(),
-            sql: Sql::parse_with(&text, !sql_mode.contains("NO_BACKSLASH_ESCAPES")),
-            sql_mode,
-            collation: field(&row, "collation_connection").unwrap_or_default(),
-            time_zone: field(&row, "time_zone"),
-        })
+        let setting = |name| field(&row, name).unwrap_or_default();
+        let object =
+            Self::parse(kind, name, &text, setting("sql_mode"), setting("collation_connection"));
+        Ok(Self { time_zone: field(&row, "time_zone"), ..object })
+    }
+
+    pub fn parse(
+        kind: ObjectKind,
+        name: &str,
+        statement: &[u8],
+        sql_mode: String,
+        collation: String,
+    ) -> Self {
+        let sql = Sql::parse_with(statement, !sql_mode.contains("NO_BACKSLASH_ESCAPES"));
+        Self { kind, name: name.to_owned(), sql_mode, collation, time_zone: None, sql }
+    }
+
+    /// Every word and quoted name in it.
+    pub fn names(&self) -> Vec<String> {
+        self.sql.names()
+    }
+
+    /// The tables that its statements insert into, update or delete from, and those that they join.
+    pub fn written_tables(&self, database: &str) -> Vec<TableName> {
+        let body = self.sql.find(&["FOR", "EACH", "ROW"]).map_or(0, |found| found.end);
+        let mut tables = Vec::new();
+        for statement in self.sql.part(body..self.sql.0.len()).statements() {
+            let is_verb = |&at: &usize| {
+                statement.is_keyword_at(at, &["INSERT", "REPLACE", "UPDATE", "DELETE"])
+                    && !statement.matches_at(at + 1, &["("])
+            };
+            let Some(verb) = (0..statement.0.len()).find(is_verb) else { continue };
+            let is_end =
+                |&at: &usize| statement.is_keyword_at(at, &["SET", "SELECT", "VALUES", "WHERE"]);
+            let end = (verb..statement.0.len()).find(is_end).unwrap_or(statement.0.len());
+            tables.extend(
+                statement
+                    .part(verb..end)
+                    .table_references()
+                    .iter()
+                    .map(|name| name.in_database(database)),
+            );
+        }
+        tables
     }
 
     pub fn label(&self) -> String {
@@ -101,10 +136,7 @@ impl Object {
                 format!("names {}, where the source's names {}", relocation.to, relocation.from),
             );
         }
-        let mentions = |token: &Token| {
-            token.kind == Kind::Text && token.text.contains(&format!("{}.", relocation.from))
-        };
-        if !is_view && relocation.from != relocation.to && self.sql.0.iter().any(mentions) {
+        if !is_view && relocation.is_in_strings_of(&self.sql) {
             notes.add(
                 &label,
                 format!("a string in it names {}, and is not changed", relocation.from),
@@ -188,9 +220,7 @@ impl Object {
 
     /// The names of the tables and views that a view reads.
     fn sources(&self) -> impl Iterator<Item = String> {
-        let places = (0..self.sql.0.len()).filter(|&at| stands_for_table(&self.sql, at));
-        let table = |at| if self.sql.matches_at(at + 1, &[".", ANY]) { at + 2 } else { at };
-        places.map(move |at| self.sql.0[table(at)].name())
+        self.sql.table_references().into_iter().map(|reference| reference.table)
     }
 }
 

@@ -1,9 +1,9 @@
 //! A table as `SHOW CREATE TABLE` prints it: columns, keys and constraints, then options.
 
-use crate::sql::tokens::{Kind, Sql, Token};
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
 use crate::sql::identifier;
+use crate::sql::tokens::{Kind, Sql, Token};
 
 #[derive(Clone)]
 pub struct TableDefinition {

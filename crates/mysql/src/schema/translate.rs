@@ -33,6 +33,10 @@ impl Translator<'_> {
         });
         self.collations(&mut table.options, name);
         self.options(&mut table.options, name);
+        let has_primary_key = table.of_kind(ItemKind::PrimaryKey).next().is_some();
+        if self.to.generates_primary_keys && !has_primary_key && table.engine() == "innodb" {
+            self.notes.add(name, "gains the invisible primary key my_row_id, as the login may not turn sql_generate_invisible_primary_key off");
+        }
         table
     }
 
@@ -90,6 +94,22 @@ impl Translator<'_> {
         let (sql, note) = (&mut column.sql, |remark: &str| self.notes.add(subject, remark));
         let needs_value = sql.has(&["NOT", "NULL"])
             && !(sql.has(&["DEFAULT"]) || sql.has(&["AUTO_INCREMENT"]) || is_generated);
+        if to.implies_timestamp_defaults
+            && kind == "timestamp"
+            && needs_value
+            && let Some(end) = sql.find(&["NOT", "NULL"]).map(|found| found.end)
+        {
+            // With no default of its own, it would gain ON UPDATE CURRENT_TIMESTAMP too.
+            let digits =
+                sql.parentheses(0).filter(|found| found.start == 2).map(|found| sql.part(found));
+            sql.replace(
+                end..end,
+                &format!("DEFAULT CURRENT_TIMESTAMP{}", digits.unwrap_or_default()),
+            );
+            note(
+                "gains DEFAULT CURRENT_TIMESTAMP, as the login may not turn explicit_defaults_for_timestamp on",
+            );
+        }
         let can_hide = to.is_mysql_from((8, 0, 23)) || to.is_mariadb && !needs_value;
         if to.is_mariadb {
             sql.swap(&["/*!80023", "INVISIBLE", "*/"], "INVISIBLE");

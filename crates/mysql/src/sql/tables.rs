@@ -102,7 +102,8 @@ impl Sql {
             } else if token.is(")") {
                 scope = outer.pop().unwrap_or(scope);
             } else if self.is_keyword_at(at, &LIST_ENDINGS) {
-                scope = Scope { is_query: scope.is_query || token.is("SELECT"), ..Scope::default() };
+                scope =
+                    Scope { is_query: scope.is_query || token.is("SELECT"), ..Scope::default() };
             } else if scope.expects_table && !token.is_any(&MODIFIERS) && !token.is("TABLES") {
                 scope.expects_table = false;
                 found.extend(self.reference_at(at));
@@ -118,7 +119,9 @@ impl Sql {
         let name = |at: usize| self.0.get(at).filter(|token| token.may_be_name());
         let first = name(at)?.name();
         Some(match self.matches_at(at + 1, &["."]) {
-            true => TableReference { at: at + 2, database: Some(first), table: name(at + 2)?.name() },
+            true => {
+                TableReference { at: at + 2, database: Some(first), table: name(at + 2)?.name() }
+            }
             false => TableReference { at, database: None, table: first },
         })
     }
@@ -132,7 +135,10 @@ impl Sql {
             || is(&[",", "STRAIGHT_JOIN", "TO"]) && scope.in_table_list
             || is(&["USING"]) && scope.in_table_list && !is_function
             || is(&["TABLES"]) && follows(&["LOCK", "DROP", "RENAME"])
-            || is(&["ON"]) && follows(&["INSERT", "UPDATE", "DELETE"]) && at > 1 && self.is_trigger_time(at - 2)
+            || is(&["ON"])
+                && follows(&["INSERT", "UPDATE", "DELETE"])
+                && at > 1
+                && self.is_trigger_time(at - 2)
             || is(&["INSERT", "REPLACE", "UPDATE", "TRUNCATE"])
                 && !is_function
                 && !follows(&["KEY", "FOR", "ON", "OR", "BEFORE", "AFTER"])
@@ -150,11 +156,23 @@ mod tests {
     #[test]
     fn tables_are_told_from_columns() {
         for (text, expected) in [
-            ("select a, b from d.t x, `u` join (v, w) on x.a = v.a, z where a in (1, 2)", "d.t .u .v .w .z"),
-            ("select extract(year from t.d), replace(a, b, c) from (select 1 from t) s, u", ".t .u"),
-            ("insert ignore into t (a, b) select a, b from u on duplicate key update a = 1, b = 2", ".t .u"),
+            (
+                "select a, b from d.t x, `u` join (v, w) on x.a = v.a, z where a in (1, 2)",
+                "d.t .u .v .w .z",
+            ),
+            (
+                "select extract(year from t.d), replace(a, b, c) from (select 1 from t) s, u",
+                ".t .u",
+            ),
+            (
+                "insert ignore into t (a, b) select a, b from u on duplicate key update a = 1, b = 2",
+                ".t .u",
+            ),
             ("update low_priority t, u set a = 1, b = (select max(c) from v)", ".t .u .v"),
-            ("drop table if exists t, d.u; truncate v; rename table a to b, c to d", ".t d.u .v .a .b .c .d"),
+            (
+                "drop table if exists t, d.u; truncate v; rename table a to b, c to d",
+                ".t d.u .v .a .b .c .d",
+            ),
             ("create trigger x after update on t for each row delete from u where a = 1", ".t .u"),
         ] {
             let found = Sql::scan(text).table_references();

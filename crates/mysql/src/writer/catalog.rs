@@ -76,8 +76,7 @@ impl Catalog {
         if let Some(known) = key.as_ref().and_then(|key| self.columns_by_definition.get(key)) {
             return Ok(known.clone());
         }
-        let rows: Vec<Row> = link.rows(&format!("SHOW FULL COLUMNS FROM {name}")).await?;
-        let columns = rows.iter().map(TargetColumn::from_row).collect::<DbResult<Vec<_>>>()?;
+        let columns = TargetColumn::list(link, name).await?;
         // A definition without its options does not show the columns' default charset.
         self.columns_by_definition.extend(
             key.filter(|key| key.contains("\n) ENGINE=")).map(|key| (key, columns.clone())),

@@ -4,6 +4,7 @@ use mysql_async::Row;
 
 use crate::charsets;
 use crate::error::{DbError, DbResult};
+use crate::link::Link;
 use crate::sql::is_plain_word;
 
 #[derive(Debug, Clone)]
@@ -12,6 +13,7 @@ pub struct TargetColumn {
     /// As declared, such as `decimal(10,2) unsigned`.
     pub declared: String,
     pub kind: Kind,
+    pub collation: Option<String>,
     pub nullable: bool,
     pub has_default: bool,
     /// By a function other than the clock, such as a sequence.
@@ -118,7 +120,18 @@ impl Kind {
 }
 
 impl TargetColumn {
-    pub fn from_row(row: &Row) -> DbResult<Self> {
+    /// `table` is as a statement names it.
+    pub async fn list(link: &mut Link, table: &str) -> DbResult<Vec<Self>> {
+        let rows: Vec<Row> = link.rows(&format!("SHOW FULL COLUMNS FROM {table}")).await?;
+        rows.iter().map(Self::from_row).collect()
+    }
+
+    /// Such as `varchar`.
+    pub fn type_name(&self) -> &str {
+        self.declared.split(['(', ' ']).next().unwrap_or_default()
+    }
+
+    fn from_row(row: &Row) -> DbResult<Self> {
         let field = |name| crate::link::field(row, name);
         let required = |name| {
             field(name).ok_or_else(|| DbError::Other(format!("SHOW FULL COLUMNS gave no {name}")))
@@ -129,6 +142,7 @@ impl TargetColumn {
             name: required("Field")?,
             kind: Kind::parse(&declared, field("Collation").as_deref()),
             declared,
+            collation: field("Collation"),
             nullable: required("Null")? == "YES",
             has_default: field("Default").is_some(),
             has_computed_default: field("Default").is_some_and(|default| {

@@ -1,9 +1,14 @@
 //! mysqlwriter's `parameter`.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use datax_engine::plugin::BatchLimits;
 use datax_job::{Login, MAX_TABLES, Node, read_tables};
 use serde::{Deserialize, Serialize};
 
+use super::fence::Fence;
+use super::keyed_upsert::KeyedUpsert;
 use crate::endpoint::Endpoint;
 use crate::sql::{column_name, statements};
 
@@ -34,6 +39,9 @@ pub struct Config {
     pub mode: WriteMode,
     /// For a job with a table for each source: each one's own, in place of `columns` and `mode`.
     pub own_forms: Vec<Form>,
+    /// By table.
+    pub keyed_upserts: HashMap<String, Arc<KeyedUpsert>>,
+    pub fence: Option<Arc<dyn Fence>>,
     pub pre_sql: Vec<String>,
     pub post_sql: Vec<String>,
     pub session: Vec<String>,
@@ -69,6 +77,8 @@ impl Config {
             columns: None,
             mode: WriteMode::Insert,
             own_forms,
+            keyed_upserts: HashMap::new(),
+            fence: None,
             pre_sql: Vec::new(),
             post_sql: Vec::new(),
             session: Vec::new(),
@@ -115,6 +125,8 @@ impl Config {
                 .accept(WriteMode::parse(mode.trimmed().unwrap_or("insert")))
                 .unwrap_or(WriteMode::Insert),
             own_forms: Vec::new(),
+            keyed_upserts: HashMap::new(),
+            fence: None,
             pre_sql: statements(&parameter.key("preSql")),
             post_sql: statements(&parameter.key("postSql")),
             session: statements(&parameter.key("session")),

@@ -7,11 +7,14 @@ use super::config::Config;
 use crate::endpoint::Endpoint;
 use crate::indexes::MANY_TABLES;
 use crate::link::{Link, Purpose};
-use crate::sql::KEEP_LITERALS;
+use crate::sql::{KEEP_LITERALS, utf8_literal};
 
 /// A server may hide a key that it generates, and generated ids decide the write path.
 const SHOW_GENERATED_KEYS: &str =
     "/*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
+
+/// Under this mode of MariaDB's, no statement can store `''`.
+const EMPTY_IS_NULL: &str = "EMPTY_STRING_IS_NULL";
 
 pub struct Connection {
     pub link: Link,
@@ -63,11 +66,15 @@ impl Connection {
             link.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
         }
         let has_mode = |wanted: &str| sql_mode.split(',').any(|mode| mode == wanted);
+        if has_mode(EMPTY_IS_NULL) {
+            let others: Vec<_> =
+                sql_mode.split(',').filter(|&mode| mode != EMPTY_IS_NULL).collect();
+            link.run(&format!("SET sql_mode = {}", utf8_literal(&others.join(",")))).await?;
+        }
         let obstacles = [
             (!local_infile, "local_infile is off on the target"),
             (!endpoint.options().allow_load_data, "jdbcUrl sets allowLoadLocalInfile=false"),
             (log_format == "STATEMENT", "the binary log is in statement format"),
-            (has_mode("EMPTY_STRING_IS_NULL"), "sql_mode has EMPTY_STRING_IS_NULL"),
         ];
         let rules = SessionRules {
             max_packet,

@@ -25,7 +25,7 @@ pub enum Cell<'a> {
 pub struct Binding {
     /// The cell's position in a record.
     pub index: usize,
-    source: Column,
+    pub source: Column,
     pub target: TargetColumn,
     /// The charset of the bytes sent, where the target takes text.
     pub charset: Option<String>,
@@ -216,8 +216,10 @@ impl Binding {
         let Some(at) = at else { return Ok(None) };
         Ok(Some(match self.target.kind {
             Kind::Time { .. } => Cell::Time(at.time()),
-            _ if at.is_zero() && self.refuses_zero_dates && self.target.nullable => Cell::Null,
-            _ if at.is_zero() && self.refuses_zero_dates => {
+            _ if at.has_zero_date() && self.refuses_zero_dates && self.target.nullable => {
+                Cell::Null
+            }
+            _ if at.has_zero_date() && self.refuses_zero_dates => {
                 return Err(
                     "the target's sql_mode refuses a zero date, and the column is NOT NULL"
                         .to_owned(),

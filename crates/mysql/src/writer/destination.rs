@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datax_engine::data::{Batch, Schema};
 use datax_engine::plugin::Rejection;
-use tracing::{info, warn};
+use tracing::info;
 
 use super::connection::Connection;
 use super::convert::Binding;
@@ -89,11 +89,6 @@ impl Destination {
         let link = &mut connection.link;
         let mut screened = paths.mapping.screen(&batch.rows);
         self.has_generated_ids |= screened.generates_ids;
-        if let Some(name) = screened.nulled_zero_date.map(|index| &schema[index].name)
-            && shared.notices.is_new(&format!("zero dates in {name}"))
-        {
-            warn!(target: "MysqlWriter", "Zero dates in {name} are written as NULL, as the target's sql_mode refuses them; to keep them, set a sql_mode without NO_ZERO_DATE in the writer's session.");
-        }
 
         if self.skipped_loads > 0 {
             self.skipped_loads -= 1;
@@ -106,6 +101,7 @@ impl Destination {
             match loader.load(link, batch, &screened.rows).await? {
                 Outcome::Clean => {
                     self.doubtful_loads = 0;
+                    shared.notices.report_changes(&screened, &paths.mapping);
                     return Ok(screened.rejections);
                 }
                 Outcome::Doubtful => {
@@ -131,9 +127,13 @@ impl Destination {
         }
         let link = &mut connection.link;
         screened.rejections.extend(
-            paths.inserter.insert(link, &batch.rows, &screened.rows, &shared.notices).await?,
+            paths
+                .inserter
+                .insert(link, &self.table, &batch.rows, &screened.rows, &shared.notices)
+                .await?,
         );
         screened.rejections.sort_by_key(|rejection| rejection.row);
+        shared.notices.report_changes(&screened, &paths.mapping);
         Ok(screened.rejections)
     }
 
@@ -189,6 +189,7 @@ impl Destination {
                 Arc::clone(&mapping),
                 connection.link.round_trip,
                 shared.config.is_of_copy(),
+                shared.config.keyed_upserts.get(&self.task.table).cloned(),
             ),
             loader: obstacle.is_none().then(|| Loader::new(&table.name, Arc::clone(&mapping))),
             mapping,

@@ -5,6 +5,7 @@ use datax_engine::{Error, ErrorKind, Result, retrying};
 use super::Shared;
 use super::config::Config;
 use super::connection::prepare_as_jdbc;
+use crate::endpoint::Endpoint;
 use crate::link::{Link, Purpose};
 use crate::sql::KEEP_LITERALS;
 
@@ -57,15 +58,27 @@ impl Hook {
         if let Some(ledger) = &shared.ledger {
             ledger.seat_hook(&mut link).await?;
         }
-        prepare_as_jdbc(&mut link, shared.endpoint(endpoint)?).await?;
+        self.set_up(&mut link, config, shared.endpoint(endpoint)?, Purpose::Working).await?;
+        Ok(link)
+    }
+
+    /// Gives a new link the session in which the statements run.
+    pub async fn set_up(
+        self,
+        link: &mut Link,
+        config: &Config,
+        endpoint: &Endpoint,
+        purpose: Purpose,
+    ) -> Result<()> {
+        prepare_as_jdbc(link, endpoint).await?;
         // Java applies `session` to this one kind of hook.
         if matches!(self, Self::PreSql) && !config.has_one_table() {
-            link.run_session(&config.key("session"), &config.session, Purpose::Working).await?;
+            link.run_session(&config.key("session"), &config.session, purpose).await?;
             link.run(&format!(
                 "SET character_set_client = utf8mb4, autocommit = 1, {KEEP_LITERALS}"
             ))
             .await?;
         }
-        Ok(link)
+        Ok(())
     }
 }

@@ -14,6 +14,7 @@ use mysql_async::{Statement, Value};
 use super::column::Kind;
 use super::config::WriteMode;
 use super::convert::{Binding, Cell};
+use super::keyed_upsert::{HOLDER, KeyedUpsert};
 use super::mapping::Mapping;
 use super::notices::Notices;
 use super::table::Table;
@@ -31,12 +32,14 @@ const MOST_PARAMETERS: usize = u16::MAX as usize;
 const LEAST_ROWS: usize = 32;
 const MOST_BYTES: usize = 512 << 10;
 const MAX_SIGNED: u64 = i64::MAX as u64;
+const ON_DUPLICATE: &str = " ON DUPLICATE KEY UPDATE ";
 
 pub struct Inserter {
     head: String,
     tuple: String,
     tail: String,
     mapping: Arc<Mapping>,
+    keyed_upsert: Option<Arc<KeyedUpsert>>,
     ignores: bool,
     can_undo: bool,
     prepared: HashMap<usize, Statement>,
@@ -60,7 +63,7 @@ pub fn frame<'a>(
     };
     let updates: Vec<_> = names.iter().map(|name| format!("{name}=VALUES({name})")).collect();
     let tail = if *mode == WriteMode::Update {
-        format!(" ON DUPLICATE KEY UPDATE {}", updates.join(","))
+        format!("{ON_DUPLICATE}{}", updates.join(","))
     } else {
         String::new()
     };
@@ -74,9 +77,13 @@ impl Inserter {
         mapping: Arc<Mapping>,
         round_trip: Duration,
         stops_at_bad_row: bool,
+        keyed_upsert: Option<Arc<KeyedUpsert>>,
     ) -> Self {
-        let (head, tail) =
+        let (head, mut tail) =
             frame(mode, &table.name, mapping.bindings.iter().map(|binding| &binding.target.name));
+        if let Some(upsert) = &keyed_upsert {
+            tail = tail.replacen(ON_DUPLICATE, &format!("{ON_DUPLICATE}{},", upsert.guard()), 1);
+        }
         let placeholder = |binding: &Binding| match &binding.charset {
             _ if !binding.sends_hex() => "?".to_owned(),
             Some(charset) if !binding.sends_targets_charset() => {
@@ -99,7 +106,9 @@ impl Inserter {
             tail,
             mapping,
             ignores: matches!(mode, WriteMode::Verbatim(words) if words.contains("ignore")),
-            can_undo: table.can_roll_back(),
+            // Rows that stay behind are upserted again, to no effect.
+            can_undo: table.can_roll_back() || keyed_upsert.is_some(),
+            keyed_upsert,
             prepared: HashMap::new(),
             most_rows: most_rows.max(1),
             clean_run: 0,
@@ -110,6 +119,7 @@ impl Inserter {
     pub async fn insert(
         &mut self,
         link: &mut Link,
+        table: &Table,
         rows: &Rows,
         indexes: &[usize],
         notices: &Notices,
@@ -147,7 +157,13 @@ impl Inserter {
                     continue;
                 }
                 Err(error) => {
-                    rejections.push(Rejection { row: first, reason: error.to_string() });
+                    let outcome = match &self.keyed_upsert {
+                        Some(upsert) if KeyedUpsert::is_conflict(&error) => {
+                            self.insert_in_place_of_others(link, table, upsert, rows, first).await?
+                        }
+                        _ => Err(error.to_string()),
+                    };
+                    rejections.extend(outcome.err().map(|reason| Rejection { row: first, reason }));
                     // Small statements waste less work while bad rows are frequent.
                     self.usual_run = (self.usual_run * 3
                         + std::mem::take(&mut self.clean_run).min(self.most_rows * 8))
@@ -187,7 +203,45 @@ impl Inserter {
             let statement = link.prepare(&sql).await.map_err(DbError::never_the_rows)?;
             self.prepared.insert(count, statement);
         }
-        let mut parameters = Vec::with_capacity(count * self.mapping.bindings.len());
+        link.execute(&self.prepared[&count], self.parameters(rows, indexes)?).await
+    }
+
+    /// Deletes the row's earlier version and the rows that hold its unique values, and inserts it.
+    /// The inner error says why the row is dirty.
+    async fn insert_in_place_of_others(
+        &self,
+        link: &mut Link,
+        table: &Table,
+        upsert: &KeyedUpsert,
+        rows: &Rows,
+        index: usize,
+    ) -> DbResult<Result<(), String>> {
+        let probe = format!("{}{}{ON_DUPLICATE}{}", self.head, self.tuple, upsert.probe(table));
+        let probe = link.prepare(&probe).await.map_err(DbError::never_the_rows)?;
+        link.run("SAVEPOINT datax_rs_row").await?;
+        let outcome = loop {
+            link.run(&format!("SET {HOLDER} = NULL")).await?;
+            match link.execute(&probe, self.parameters(rows, &[index])?).await {
+                Err(error) if error.fault() == Fault::Row => break Err(error.to_string()),
+                outcome => outcome?,
+            }
+            let Some(holder) = link.row::<Option<String>>(&format!("SELECT {HOLDER}")).await?
+            else {
+                break Ok(());
+            };
+            if let Err(reason) = upsert.make_way(link, table, &holder).await? {
+                break Err(reason);
+            }
+        };
+        if outcome.is_err() && table.can_roll_back() {
+            link.run("ROLLBACK TO datax_rs_row").await?;
+        }
+        link.release(probe).await.map(|()| outcome)
+    }
+
+    #[inline]
+    fn parameters(&self, rows: &Rows, indexes: &[usize]) -> DbResult<Vec<Value>> {
+        let mut parameters = Vec::with_capacity(indexes.len() * self.mapping.bindings.len());
         for row in indexes.iter().map(|&index| rows.row(index)) {
             for binding in &self.mapping.bindings {
                 parameters.push(parameter(
@@ -198,7 +252,7 @@ impl Inserter {
                 ));
             }
         }
-        link.execute(&self.prepared[&count], parameters).await
+        Ok(parameters)
     }
 }
 

@@ -36,8 +36,16 @@ pub struct Screened {
     pub needs_insert: bool,
     /// Some row may leave its AUTO_INCREMENT column to the server.
     pub generates_ids: bool,
-    /// A column in which a zero date became NULL.
-    pub nulled_zero_date: Option<usize>,
+    /// Each with the index of its row, and that of its cell.
+    pub changes: Vec<(usize, usize, Change)>,
+}
+
+/// A value that is stored as another, with no warning from the server.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Change {
+    ZeroDateToNull,
+    ZeroToGeneratedId,
+    NullToCurrentTime,
 }
 
 impl Mapping {
@@ -91,10 +99,11 @@ impl Mapping {
 
     pub fn screen(&self, rows: &Rows) -> Screened {
         let mut screened = Screened { rows: Vec::with_capacity(rows.len()), ..Screened::default() };
-        let (fallible, sound): (Vec<_>, Vec<_>) = self
-            .bindings
-            .iter()
-            .partition(|binding| binding.needs_screening() || binding.target.auto_increment);
+        let (fallible, sound): (Vec<_>, Vec<_>) = self.bindings.iter().partition(|binding| {
+            let target = &binding.target;
+            let fills_in_null = !target.nullable && matches!(target.kind, Kind::Timestamp { .. });
+            binding.needs_screening() || target.auto_increment || fills_in_null
+        });
         let required: Vec<_> = sound
             .iter()
             .filter(|binding| !binding.target.nullable)
@@ -105,7 +114,7 @@ impl Mapping {
         for (index, row) in rows.iter().enumerate() {
             let mut verdict = fallible
                 .iter()
-                .try_for_each(|binding| self.screen_cell(binding, row, &mut screened));
+                .try_for_each(|binding| self.screen_cell(binding, index, row, &mut screened));
             if verdict.is_ok() && row.held_bytes() > surely_fits {
                 verdict = self.check_size(row);
             }
@@ -123,20 +132,31 @@ impl Mapping {
     fn screen_cell(
         &self,
         binding: &Binding,
+        index: usize,
         row: Row<'_>,
         screened: &mut Screened,
     ) -> Result<(), String> {
         let target = &binding.target;
-        match binding.cell(row.value(binding.index), &self.formats)? {
+        let cell = binding.cell(row.value(binding.index), &self.formats)?;
+        let is_zero = || match &cell {
+            Cell::Bytes(text) => {
+                std::str::from_utf8(text).is_ok_and(|text| text.trim().parse() == Ok(0.0))
+            }
+            other => matches!(other, Cell::Int(0) | Cell::Unsigned(0) | Cell::Double(0.0)),
+        };
+        if target.auto_increment && !self.keeps_zero_ids && is_zero() {
+            screened.generates_ids = true;
+            screened.changes.push((index, binding.index, Change::ZeroToGeneratedId));
+        }
+        match cell {
             Cell::Null => {
                 screened.needs_insert |= !target.nullable;
                 screened.generates_ids |= target.auto_increment;
                 if target.kind.is_temporal() && !row.is_null(binding.index) {
-                    screened.nulled_zero_date = Some(binding.index);
+                    screened.changes.push((index, binding.index, Change::ZeroDateToNull));
+                } else if !target.nullable && matches!(target.kind, Kind::Timestamp { .. }) {
+                    screened.changes.push((index, binding.index, Change::NullToCurrentTime));
                 }
-            }
-            Cell::Int(0) | Cell::Unsigned(0) => {
-                screened.generates_ids |= target.auto_increment && !self.keeps_zero_ids
             }
             Cell::Int(_) | Cell::Unsigned(_) => {}
             // LOAD DATA rounds a small negative fraction to 0, where INSERT refuses it.

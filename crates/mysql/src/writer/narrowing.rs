@@ -35,8 +35,16 @@ pub fn loss(
         (From::Long | From::UnsignedLong | From::Year, kind) if kind.is_temporal() => silent(
             "the integers are taken as milliseconds since 1970; use FROM_UNIXTIME or DATE in the reader if they are not",
         ),
-        (From::Double | From::Decimal, Kind::Float) | (From::Decimal, Kind::Double) => {
-            loud("digits past its precision are rounded; widen it")
+        (From::DateTime | From::Timestamp, Kind::Time { .. }) => {
+            silent("the date is dropped; make it DATETIME to keep it")
+        }
+        (_, Kind::Float | Kind::Double) if is_rounded(from, to) => {
+            silent("digits past its precision are rounded; widen it")
+        }
+        (From::Text(_) | From::Bytes, Kind::Bytes { size })
+            if to.type_name() == "binary" && from.size < *size =>
+        {
+            silent("shorter values are padded with zero bytes; make it VARBINARY")
         }
         (From::Float | From::Double | From::Decimal, Kind::Integer { .. })
             if from.scale != Some(0) =>
@@ -79,5 +87,24 @@ pub fn loss(
             Kind::Integer { .. } | Kind::Decimal { .. } | Kind::Float | Kind::Double,
         ) => loud("text that is no number will be dirty"),
         _ => None,
+    }
+}
+
+/// For a FLOAT or DOUBLE target, which rounds with no warning.
+fn is_rounded(from: &Column, to: &TargetColumn) -> bool {
+    let (digits, bits) = if to.kind == Kind::Float { (6, 24) } else { (15, 53) };
+    let fixed_scale =
+        to.declared.split([',', ')']).nth(1).and_then(|scale| scale.parse::<u8>().ok());
+    let loses_decimals =
+        fixed_scale.is_some_and(|kept| from.scale.is_none_or(|scale| scale > kept));
+    let size = from.size.unwrap_or(u32::MAX);
+    match from.kind {
+        From::Float => loses_decimals,
+        From::Double => loses_decimals || to.kind == Kind::Float,
+        From::Decimal => {
+            loses_decimals || size.saturating_add(from.scale.unwrap_or(0).into()) > digits
+        }
+        From::Long | From::UnsignedLong => size > bits,
+        _ => false,
     }
 }

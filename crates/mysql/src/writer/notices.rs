@@ -6,6 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tracing::warn;
 
+use super::mapping::{Change, Mapping, Screened};
 use crate::error::DbResult;
 use crate::link::Link;
 
@@ -45,6 +46,36 @@ impl Notices {
 
     pub fn advice(&self) -> Option<&'static str> {
         self.advice.get().copied()
+    }
+
+    /// Logs the values that were changed in the rows that the target took. Its rejections are sorted.
+    pub fn report_changes(&self, screened: &Screened, mapping: &Mapping) {
+        let is_taken = |row: &usize| {
+            screened.rejections.binary_search_by_key(row, |rejection| rejection.row).is_err()
+        };
+        let taken = screened.changes.iter().filter(|(row, ..)| is_taken(row));
+        for (cell, change) in taken.map(|&(_, cell, change)| (cell, change)).collect::<HashSet<_>>()
+        {
+            let Some(binding) = mapping.bindings.iter().find(|binding| binding.index == cell)
+            else {
+                continue;
+            };
+            let (read, written) = (&binding.source.name, &binding.target.name);
+            let message = match change {
+                Change::ZeroDateToNull => format!(
+                    "Zero dates in {read} are written as NULL, as the target's sql_mode refuses them; to keep them, set a sql_mode without NO_ZERO_DATE in the writer's session."
+                ),
+                Change::ZeroToGeneratedId => format!(
+                    "An id 0 in {written} is renumbered, as the column is AUTO_INCREMENT; to keep it, add NO_AUTO_VALUE_ON_ZERO to sql_mode in the writer's session."
+                ),
+                Change::NullToCurrentTime => format!(
+                    "NULL in {written} is stored as the current time, as the column is TIMESTAMP NOT NULL; to keep it, make the column nullable."
+                ),
+            };
+            if self.is_new(&message) {
+                warn!(target: "MysqlWriter", "{message}");
+            }
+        }
     }
 
     /// Logs what the server changed in rows that it accepted, as a lenient sql_mode lets it.

@@ -62,7 +62,8 @@ fn only_sets_options(statement: &str) -> bool {
         "select",
     ];
     Sql::scan(statement).statements().all(|sql| {
-        let has_user_variable = sql.find_all(&["@"]).count() > 2 * sql.find_all(&["@", "@"]).count();
+        let has_user_variable =
+            sql.find_all(&["@"]).count() > 2 * sql.find_all(&["@", "@"]).count();
         let is_stateful = sql.names().iter().any(|name| STATEFUL.contains(&&*name.to_lowercase()));
         sql.matches_at(0, &["SET"]) && !has_user_variable && !is_stateful
     })

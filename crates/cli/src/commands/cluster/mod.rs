@@ -73,6 +73,7 @@ impl<'a> Member<'a> {
             Phase::Unprepared { .. } => {
                 self.run.refuse_edited_job(run_id).await?;
                 check_container(&mut self.container, Scrutiny::BeforeRun).await?;
+                self.aides.guard_sources().await?;
                 self.container.claim(true).await?;
                 if let Some(maker) = &self.aides.table_maker {
                     maker.create_missing().await?;

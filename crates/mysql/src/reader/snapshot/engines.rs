@@ -21,7 +21,9 @@ pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
                      or LOCK IN SHARE MODE",
                 ));
             }
-            Query::Table(query) if !query.has_subquery() => names.extend(Sql::scan(&query.table).names()),
+            Query::Table(query) if !query.has_subquery() => {
+                names.extend(Sql::scan(&query.table).names())
+            }
             _ if sql::is_call(&query.sql()) => {
                 return Err(refusal("a procedure can end the snapshot unseen; give a SELECT"));
             }

@@ -15,6 +15,7 @@ use super::Shared;
 use super::cursor::Cursor;
 use super::task::ReadTask;
 use crate::identity::Identity;
+use crate::sql::Sql;
 pub use engines::check_engines;
 pub use lock::Locker;
 
@@ -27,6 +28,10 @@ type Cursors = Option<HashMap<usize, VecDeque<Cursor>>>;
 pub struct Snapshot(Mutex<Cursors>);
 
 impl Snapshot {
+    pub fn is_taken(&self) -> bool {
+        self.cursors().is_some()
+    }
+
     pub fn borrow(&self, connection: usize) -> Result<Option<Cursor>> {
         let mut cursors = self.cursors();
         let Some(cursors) = cursors.as_mut() else { return Ok(None) };
@@ -69,13 +74,26 @@ struct Server {
     cursors: Vec<(usize, Cursor)>,
 }
 
-pub(super) async fn take(shared: &Shared, tasks: &[ReadTask], channels: usize) -> Result<()> {
+/// By connection and alternative, how many cursors to open.
+type CursorCounts = BTreeMap<(usize, usize), usize>;
+
+pub(super) fn cursors_for(tasks: &[ReadTask], channels: usize) -> CursorCounts {
     let mut by_connection: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for task in tasks {
         by_connection.entry((task.connection, task.alternative)).or_default().push(task);
     }
+    let count = |(connection, tasks): (_, Vec<&ReadTask>)| {
+        // A task that sets variables must find none that an earlier task has left.
+        let sets_variables =
+            tasks.iter().any(|task| Sql::scan(&task.query.sql()).contains(&[":", "="]));
+        (connection, if sets_variables { tasks.len() } else { tasks.len().min(channels) })
+    };
+    by_connection.into_iter().map(count).collect()
+}
+
+pub(super) async fn take(shared: &Shared, counts: CursorCounts) -> Result<()> {
     let mut servers: BTreeMap<_, Server> = BTreeMap::new();
-    for ((connection, alternative), tasks) in by_connection {
+    for ((connection, alternative), count) in counts {
         let endpoint = shared.endpoint(connection, alternative)?;
         let queries = &shared.config.connections[connection].queries;
         let mut link = shared.link(connection, alternative).await?;
@@ -83,9 +101,7 @@ pub(super) async fn take(shared: &Shared, tasks: &[ReadTask], channels: usize) -
         let identity = Identity::fetch(&mut link).await?.map(|identity| identity.name);
         let server = servers.entry(identity).or_default();
         server.lockers.push(Locker::new(endpoint, link, queries));
-        // A task that sets variables must find none that an earlier task has left.
-        let sets_variables = tasks.iter().any(|task| task.query.sql().contains(":="));
-        for _ in 0..if sets_variables { tasks.len() } else { tasks.len().min(channels) } {
+        for _ in 0..count {
             let mut cursor = Cursor::open(&shared.config, endpoint).await?;
             cursor
                 .run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ".to_owned())

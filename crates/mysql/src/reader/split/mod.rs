@@ -1,7 +1,7 @@
 //! Splits a table into key ranges of about equal row count.
 //!
 //! The first and last ranges are open and NULL has its own task, so any ascending bounds put each
-//! row in exactly one task. Only the server decides what ascends.
+//! row in exactly one task, if the key compares as it sorts. Only the server decides what ascends.
 
 mod estimate;
 mod sample;
@@ -10,14 +10,20 @@ use datax_engine::data::ColumnType;
 use tracing::warn;
 
 use super::columns::Definition;
+use super::comparable::{compares_as_it_sorts, ranges_cover_rows};
 use super::config::TableQuery;
 use crate::charsets::Collations;
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
 
 /// An expression might give a row another value in each task.
-pub fn is_usable(key: &str, definition: &Definition) -> bool {
-    crate::sql::is_name(key) && definition.compares_as_it_sorts()
+pub async fn is_usable(
+    link: &mut Link,
+    query: &TableQuery,
+    key: &str,
+    column: &mysql_async::Column,
+) -> DbResult<bool> {
+    Ok(crate::sql::is_name(key) && compares_as_it_sorts(link, query, key, column).await?)
 }
 
 pub fn unordered_key(query: &TableQuery, key: &str) -> String {
@@ -36,10 +42,9 @@ pub async fn by_key(
     wanted: usize,
 ) -> DbResult<Vec<TableQuery>> {
     let described = link.describe(&query.select(key, None)).await?;
-    let definition =
-        Definition::from(described.first().ok_or(DbError::Other("names no column".to_owned()))?);
-    let unsplit = vec![query.clone()];
-    if !is_usable(key, &definition) {
+    let column = described.first().ok_or(DbError::Other("names no column".to_owned()))?;
+    let (definition, unsplit) = (Definition::from(column), vec![query.clone()]);
+    if !is_usable(link, query, key, column).await? {
         warn!(target: "MysqlReader", "splitPk: {}", unordered_key(query, key));
         return Ok(unsplit);
     }
@@ -73,8 +78,14 @@ pub async fn by_key(
         Some(bounds) => bounds,
         None => sample::bounds(link, &key, ranges).await?,
     };
+    let ranges = conditions(&key.sql, &bounds);
+    let is_cut_text = matches!(key.column.kind, ColumnType::Text(_)) && !bounds.is_empty();
+    if is_cut_text && !ranges_cover_rows(link, query, &key.sql, &ranges).await? {
+        warn!(target: "MysqlReader", "splitPk: {}", unordered_key(query, &key.sql));
+        return Ok(unsplit);
+    }
     let part = |range| TableQuery { range: Some(range), ..query.clone() };
-    Ok(conditions(&key.sql, &bounds).into_iter().map(part).collect())
+    Ok(ranges.into_iter().map(part).collect())
 }
 
 /// For a NOT NULL key, which needs no NULL task.

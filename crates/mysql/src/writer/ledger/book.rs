@@ -89,7 +89,7 @@ impl Book {
 
     /// As `entries`, without their definitions.
     pub async fn standings(&self, link: &mut Link, epochs: Epochs) -> DbResult<Vec<Entry>> {
-        self.select(link, "''", &self.of_epochs(&epochs)).await
+        self.select(link, "X''", &self.of_epochs(&epochs)).await
     }
 
     /// The run's own row, and the receipt of `receipt_id`, as of one instant.

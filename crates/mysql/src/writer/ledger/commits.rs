@@ -3,10 +3,11 @@
 use datax_engine::data::Standing;
 use datax_engine::{Error, Result};
 
+use super::MysqlLedger;
 use super::book::RUN;
-use super::{MysqlLedger, seat};
 use crate::error::DbResult;
 use crate::link::Link;
+use crate::locks::seat;
 
 const HOOK_SEAT: usize = 0;
 

@@ -4,15 +4,14 @@
 //! Each takeover stamps the rows with a new epoch, which fences off the earlier owner.
 
 mod book;
-mod claim;
 mod cluster;
 mod commits;
 mod record;
-mod seat;
+mod summary;
 mod targets;
 mod tenure;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -27,11 +26,11 @@ use crate::error::{DbError, DbResult, NO_SUCH_TABLE, UNKNOWN_DATABASE};
 use crate::link::Link;
 use crate::sql::identifier;
 use book::{Book, Entry, RUN, TABLE, to_json};
-pub use claim::Claim;
 use cluster::Layout;
 pub use cluster::{ClusterRun, GroupProgress, Phase, Progress};
 pub use commits::overtaken;
 use record::Header;
+pub use summary::{RecordedTable, RecordedTables};
 use tenure::Tenure;
 
 const MANY_CHANNELS: usize = 999;
@@ -70,11 +69,6 @@ impl MysqlLedger {
     pub async fn has_run(&self, link: &mut Link) -> bool {
         let Some(book) = self.books.first() else { return false };
         book.has_run(link).await.unwrap_or(false)
-    }
-
-    /// The tables that a run's tasks write.
-    pub fn tables_of(run: &RecordedRun) -> Result<HashSet<String>> {
-        run.tasks.iter().map(|task| Ok(task.writer.config::<WriteTask>()?.table)).collect()
     }
 
     /// Where the run's own row and its locks are.

@@ -82,8 +82,11 @@ impl MysqlLedger {
                 return Ok(Some("emptied: a row that the run wrote is gone".to_owned()));
             }
         }
-        // ALTER TABLE can change a table's age too, so its rows are the better sign.
-        Ok(match traces.origin.filter(|_| samples.is_empty()) {
+        // ALTER TABLE can change a table's age too, so its rows are the better sign. A copy alters
+        // a table once its rows are in.
+        let may_be_altered =
+            self.config.is_of_copy() && !traces.is_unfinished && (rows == least || !is_exclusive);
+        Ok(match traces.origin.filter(|_| samples.is_empty() && !may_be_altered) {
             Some(origin) if origin.is_replaced(link, &table).await? => {
                 Some("recreated or rebuilt".to_owned())
             }

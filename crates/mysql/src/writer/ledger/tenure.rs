@@ -7,9 +7,11 @@ use datax_engine::{Result, retrying};
 
 use super::book::{Book, Epochs};
 use super::cluster::Layout;
-use super::{Claim, MysqlLedger, Progress, seat};
+use super::{MysqlLedger, Progress};
 use crate::error::{DbError, DbResult};
 use crate::link::Link;
+use crate::locks::claim::Claim;
+use crate::locks::seat;
 
 #[derive(Default)]
 pub struct Tenure {

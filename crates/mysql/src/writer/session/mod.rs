@@ -15,7 +15,7 @@ use super::destination::Destination;
 use super::hook::Hook;
 use super::turn::Turn;
 use super::{Shared, WriteTask, sample};
-use crate::error::Fault;
+use crate::error::{DbResult, Fault};
 use crate::link::Purpose;
 
 pub struct Session {
@@ -34,6 +34,24 @@ struct Open {
     uncommitted_rows: usize,
     /// Under `--resume`, a small row of the open transaction that the target took.
     sample: Option<Rows>,
+}
+
+impl Open {
+    /// Fails unless the connection may make that many rows permanent.
+    async fn pass_fence(&mut self, shared: &Shared, rows: usize) -> DbResult<()> {
+        let Some(fence) = &shared.config.fence else { return Ok(()) };
+        fence.admit(&mut self.connection.link, &self.destination.task.table, rows as u64).await
+    }
+
+    async fn write(&mut self, shared: &Shared, batch: &Arc<Batch>) -> DbResult<Vec<Rejection>> {
+        // These rows are permanent before any commit.
+        if !self.destination.table.can_roll_back() {
+            self.pass_fence(shared, batch.rows.len()).await?;
+        }
+        let follows_rows = self.uncommitted_rows > 0;
+        self.uncommitted_rows += batch.rows.len();
+        self.destination.write(shared, &mut self.connection, batch, follows_rows).await
+    }
 }
 
 impl Session {
@@ -100,7 +118,9 @@ impl Session {
         if !destination.table.can_roll_back() {
             self.shared.witness(task.endpoint)?.note_fragile_table();
         }
-        Ok(Open { connection, destination, uncommitted_rows: 0, sample: None })
+        let mut open = Open { connection, destination, uncommitted_rows: 0, sample: None };
+        open.pass_fence(&self.shared, 0).await?;
+        Ok(open)
     }
 
     async fn run_hook(&self, hook: Hook) -> Result<()> {
@@ -132,10 +152,7 @@ impl WriterSession for Session {
         let shared = Arc::clone(&self.shared);
         self.turn.take(&shared.turns).await;
         let open = self.connected().await?;
-        let follows_rows = open.uncommitted_rows > 0;
-        open.uncommitted_rows += batch.rows.len();
-        let written =
-            open.destination.write(&shared, &mut open.connection, batch, follows_rows).await;
+        let written = open.write(&shared, batch).await;
         if let (Some(_), Ok(rejections)) = (&shared.ledger, &written) {
             let is_taken = |row: &usize| {
                 rejections.binary_search_by_key(row, |rejection| rejection.row).is_err()
@@ -164,14 +181,19 @@ impl WriterSession for Session {
         if rows == 0 && ledger.is_none() {
             return Ok(());
         }
-        let formats = Arc::clone(&self.shared.formats);
+        let shared = Arc::clone(&self.shared);
         let open = self.connected().await?;
+        if open.destination.table.can_roll_back()
+            && let Err(error) = open.pass_fence(&shared, rows).await
+        {
+            return Err(self.failure(error).await);
+        }
         let (link, task) = (&mut open.connection.link, &open.destination.task);
         if let Some(ledger) = ledger {
             let advancing = async {
                 let sample = match open.sample.take().filter(|_| standing.commits == 1) {
                     Some(record) => {
-                        sample::take(link, &open.destination, &record, &formats).await?
+                        sample::take(link, &open.destination, &record, &shared.formats).await?
                     }
                     None => None,
                 };
@@ -190,6 +212,9 @@ impl WriterSession for Session {
                 self.settle(error, standing, rows).await?;
             }
             Err(error) => return Err(self.failure(error).await),
+        }
+        if let Some(fence) = &shared.config.fence {
+            fence.confirm(&self.task()?.1.table, rows as u64);
         }
         self.turn.end();
         Ok(())

@@ -6,8 +6,9 @@ use datax_engine::plan::{MOST_EXTRA_WRITERS, Plan, TaskGroup};
 use datax_engine::{ClusterRole, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::locks::seat;
 use crate::writer::ledger::book::Epochs;
-use crate::writer::ledger::{record, seat};
+use crate::writer::ledger::record;
 
 /// One for each microsecond of two years.
 const EPOCHS: i64 = 1 << 46;

@@ -12,11 +12,12 @@ use std::time::{Duration, Instant};
 
 use datax_engine::{Error, Intent, Result, retrying};
 
+use super::MysqlLedger;
 use super::book::{Entry, RUN};
-use super::claim::CONTEST;
 use super::record::{self, Header};
-use super::{Claim, MysqlLedger, seat};
 use crate::link::Link;
+use crate::locks::claim::{CONTEST, Claim};
+use crate::locks::seat;
 pub use layout::Layout;
 use layout::presence_name;
 use receipt::Receipt;

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::DbResult;
 use crate::link::Link;
+use crate::locks::claim;
+use crate::writer::ledger::MysqlLedger;
 use crate::writer::ledger::book::{Book, RECEIPT, to_json};
-use crate::writer::ledger::{MysqlLedger, claim};
 
 #[derive(Serialize, Deserialize)]
 pub struct Receipt {

@@ -9,8 +9,9 @@ use datax_engine::{Error, RecordedRun, Result, Share, retrying};
 
 use super::layout::presence_name;
 use super::{Front, Layout};
+use crate::locks::claim::Claim;
 use crate::writer::ledger::book::Entry;
-use crate::writer::ledger::{Claim, MICROSECONDS, MysqlLedger, overtaken, record};
+use crate::writer::ledger::{MICROSECONDS, MysqlLedger, overtaken, record};
 
 /// After this long, whoever holds a row is looked for again.
 const IMPATIENCE: &str = "SET innodb_lock_wait_timeout = 2";

@@ -54,10 +54,19 @@ pub async fn clear(
     let names: Vec<_> = seats.map(|seat| name(job_id, seat)).collect();
     let held = are_held(link, &names).await?;
     for (name, _) in names.iter().zip(held).filter(|(_, is_held)| *is_held) {
-        seize(link, name, &permit).await?;
-        link.run(&format!("DO RELEASE_LOCK('{name}')")).await?;
+        vacate(link, name, &permit).await?;
     }
     Ok(())
+}
+
+/// As [`seize`], but leaves the seat free.
+pub async fn vacate(
+    link: &mut Link,
+    name: &str,
+    permit: impl Fn() -> DbResult<()>,
+) -> DbResult<()> {
+    seize(link, name, permit).await?;
+    link.run(&format!("DO RELEASE_LOCK('{name}')")).await
 }
 
 pub async fn are_held(link: &mut Link, names: &[String]) -> DbResult<Vec<bool>> {

@@ -13,8 +13,8 @@ use crate::endpoint::Endpoint;
 use crate::error::DbResult;
 use crate::link::Link;
 
-const HEARTBEAT: Duration = Duration::from_secs(1);
-const LEASE: Duration = Duration::from_secs(5);
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+pub const LEASE: Duration = Duration::from_secs(5);
 /// A lock that is still held after this long has a live owner.
 pub const CONTEST: Duration = Duration::from_secs(7);
 

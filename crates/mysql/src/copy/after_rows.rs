@@ -1,0 +1,174 @@
+//! What a copy does to the target after its rows.
+
+use std::sync::atomic::Ordering;
+
+use datax_engine::{Error, Result, retrying};
+use tracing::info;
+
+use super::decide::{Opening, TableCopy};
+use super::listing::Listing;
+use super::pending::{self, Owed};
+use super::{DatabaseCopy, dropped_triggers, objects, orphans, watermarks};
+use crate::error::DbResult;
+use crate::link::Link;
+use crate::schema::{Item, ItemKind, ObjectKind, TableDefinition, add_parts};
+use crate::sql::identifier;
+
+impl DatabaseCopy {
+    /// Settles the rows that an upsert has deleted to make way for others.
+    pub async fn finish_upserts(&self) -> Result<()> {
+        let finishing = || async {
+            let pool = self.target_pool();
+            let upserts =
+                self.tables.iter().filter_map(|table| Some((table, table.keyed_upsert.as_ref()?)));
+            let finishing = pool.each(upserts, async |link, (table, upsert)| {
+                self.check_locks(link, &[&table.name]).await?;
+                let removed = upsert.finish(link, &identifier(&table.name), &table.columns).await;
+                match removed.map_err(|error| Error::from(error).at(&table.name))? {
+                    0 => {}
+                    rows => self.notes.add(&table.name, format!("rows that the source lacks were deleted, as other rows now have their unique values: {rows}")),
+                }
+                Ok(())
+            });
+            finishing.await?;
+            pool.close().await;
+            Ok(())
+        };
+        retrying(self.safeguards.retry_window, finishing).await
+    }
+
+    /// Adds the keys and objects that waited for the rows, and says what the copy has created.
+    pub async fn finish_schema(&self) -> Result<Option<String>> {
+        let kinds = retrying(self.safeguards.retry_window, || self.add_what_is_missing()).await?;
+        let tables =
+            self.tables.iter().filter(|table| matches!(table.opening, Opening::Create(_))).count();
+        let of_kind = |kind: ObjectKind| {
+            (kinds.iter().filter(|created| **created == kind).count(), kind.keyword())
+        };
+        let counts = std::iter::once((tables, "table"))
+            .chain(ObjectKind::ALL.map(of_kind))
+            .filter(|(count, _)| *count > 0);
+        let counts: Vec<_> = counts
+            .map(|(count, kind)| format!("{count} {kind}{}", if count == 1 { "" } else { "s" }))
+            .collect();
+        Ok((!counts.is_empty()).then(|| format!("Created {}.", counts.join(", "))))
+    }
+
+    /// Call only when the whole copy has succeeded.
+    pub async fn advance_watermarks(&self) -> Result<()> {
+        let tables: Vec<_> = self.tables.iter().map(|table| table.name.as_str()).collect();
+        let advancing = || async {
+            let pool = self.target_pool();
+            pool.with(async |link| {
+                self.check_locks(link, &[]).await?;
+                // An attempt that loses only its answer has moved them.
+                self.locks.iter().for_each(|locks| locks.expect_marks(None));
+                Ok(watermarks::advance(link, &self.safeguards.job_id, &tables).await?)
+            })
+            .await?;
+            pool.close().await;
+            Ok(())
+        };
+        match self.request.incremental {
+            Some(_) => retrying(self.safeguards.retry_window, advancing).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Safe to repeat.
+    async fn add_what_is_missing(&self) -> Result<Vec<ObjectKind>> {
+        let pool = self.target_pool();
+        let unfinished =
+            self.tables.iter().filter(|table| table.owed == Some(Owed::KeysAndTriggers));
+        let adding = pool.each(unfinished, async |link, table| {
+            self.check_locks(link, &[&table.name]).await?;
+            self.add_keys(link, table).await.map_err(|error| {
+                Error::from(error).at(format_args!("adding the keys of {}", table.name))
+            })
+        });
+        adding.await?;
+        let creating = pool.with(async |link| {
+            let with_triggers = self.tables.iter().filter(|table| table.is_owed_triggers);
+            self.check_locks(
+                link,
+                &with_triggers.map(|table| table.name.as_str()).collect::<Vec<_>>(),
+            )
+            .await?;
+            let created = objects::create_missing(link, &self.objects, &self.notes).await?;
+            self.settle_records(link).await?;
+            Ok(created)
+        });
+        let created = creating.await?;
+        let foreign_keys = self.tables.iter().flat_map(|table| {
+            table.definition.of_kind(ItemKind::ForeignKey).map(move |key| (table, key))
+        });
+        pool.each(foreign_keys, async |link, (table, key)| {
+            orphans::report(link, table, key, &self.notes).await
+        })
+        .await?;
+        pool.close().await;
+        Ok(created)
+    }
+
+    /// Takes the tables that are whole off the record, and fails if a dropped trigger is still missing.
+    async fn settle_records(&self, link: &mut Link) -> Result<()> {
+        let mut missing = Vec::new();
+        if self.tables.iter().any(|table| !table.to_restore.is_empty()) {
+            let held = Listing::fetch(link, false).await?;
+            for table in &self.tables {
+                let lacking =
+                    table.to_restore.iter().filter(|trigger| !objects::is_held(trigger, &held));
+                missing.extend(lacking.map(|trigger| (&table.name, trigger.name.as_str())));
+            }
+        }
+        let settled = |is_on_record: &dyn Fn(&TableCopy) -> bool| {
+            let whole = self
+                .tables
+                .iter()
+                .filter(|table| missing.iter().all(|(name, _)| **name != table.name));
+            whole
+                .filter(|table| is_on_record(table))
+                .map(|table| table.name.as_str())
+                .collect::<Vec<_>>()
+        };
+        let target = &self.target;
+        let restored = settled(&|table| {
+            !table.lifted.is_empty() || target.dropped_triggers.contains_key(&table.name)
+        });
+        dropped_triggers::settle(link, &restored).await?;
+        pending::settle(
+            link,
+            &settled(&|table| table.owed.is_some() || target.pending.contains_key(&table.name)),
+        )
+        .await?;
+        self.lacks_triggers.store(!missing.is_empty(), Ordering::Relaxed);
+        match missing.iter().map(|(_, trigger)| *trigger).collect::<Vec<_>>().join(", ") {
+            names if names.is_empty() => Ok(()),
+            names => Err(Error::fatal(format_args!(
+                "every row is copied, but the triggers {names} could not be created again, for the reason listed above"
+            ))),
+        }
+    }
+
+    async fn add_keys(&self, link: &mut Link, table: &TableCopy) -> DbResult<()> {
+        let name = identifier(&table.name);
+        let held = TableDefinition::fetch(link, &name).await?;
+        let parts: Vec<_> = missing_keys(&table.definition, &held)
+            .map(|key| (key.label(), key.addition()))
+            .collect();
+        if parts.is_empty() {
+            return Ok(());
+        }
+        info!(target: "Copy", "Adding {} indexes and foreign keys to {}.", parts.len(), table.name);
+        add_parts(link, &name, &table.name, &parts, &self.notes).await
+    }
+}
+
+pub fn missing_keys<'a>(
+    whole: &'a TableDefinition,
+    held: &TableDefinition,
+) -> impl Iterator<Item = &'a Item> {
+    let is_key = |item: &&Item| !matches!(item.kind, ItemKind::Column | ItemKind::Check);
+    let is_missing = |key: &&Item| held.of_kind(key.kind).all(|theirs| theirs.name != key.name);
+    whole.items.iter().filter(is_key).filter(is_missing)
+}

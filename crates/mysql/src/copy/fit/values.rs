@@ -1,0 +1,158 @@
+//! Conditions that find a source's values which a narrower column would refuse.
+
+use crate::schema::{Dialect, Item};
+use crate::sql::identifier;
+use crate::writer::{Kind, TargetColumn};
+
+const NUMBER: &str =
+    "^[[:space:]]*[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?[[:space:]]*$";
+const HOLD_ALL_CHARACTERS: [&str; 5] = ["utf8mb4", "utf16", "utf16le", "utf32", "gb18030"];
+
+/// Each with the kind of value that it finds. `held` is the definition of `to`.
+pub fn misfits(
+    from: &TargetColumn,
+    to: &TargetColumn,
+    held: &Item,
+    target: &Dialect,
+) -> Vec<(String, &'static str)> {
+    let cell = identifier(&from.name);
+    let mut found = Vec::new();
+    if from.nullable && !to.nullable {
+        found.push((format!("{cell} <=> NULL"), "a NULL"));
+    }
+    if from.declared == to.declared && charset(from) == charset(to) {
+        return found;
+    }
+    let is_text = matches!(from.kind, Kind::Text { .. });
+    let text = format!("CONVERT({cell} USING utf8mb4)");
+    match &to.kind {
+        Kind::Text { .. } if ["enum", "set"].contains(&to.type_name()) => {
+            found.extend(
+                strangers(&text, to, held)
+                    .filter(|_| is_text)
+                    .map(|test| (test, "a value that is no member")),
+            );
+        }
+        Kind::Text { .. } | Kind::Bytes { .. } => {
+            found.extend(too_long(&cell, from, to).map(|test| (test, "a value that is too long")));
+            if let Some(wanted) = charset(to).filter(|wanted| {
+                is_text && charset(from) != Some(wanted) && !HOLD_ALL_CHARACTERS.contains(wanted)
+            }) {
+                let kept = format!("CONVERT(CONVERT({cell} USING {wanted}) USING utf8mb4)");
+                found.push((
+                    format!("CAST({kept} AS BINARY) <> CAST({text} AS BINARY)"),
+                    "a character that its charset lacks",
+                ));
+            }
+        }
+        Kind::Parsed if is_text && to.type_name() == "json" => {
+            found.push((format!("NOT JSON_VALID({text})"), "text that is no JSON"));
+        }
+        Kind::Timestamp { .. } if matches!(from.kind, Kind::Date | Kind::DateTime { .. }) => {
+            let last = if target.is_mariadb_from((11, 5, 0)) {
+                "2106-02-07 06:28:16"
+            } else {
+                "2038-01-19 03:14:08"
+            };
+            found.push((
+                format!("{cell} <> 0 AND ({cell} < '1970-01-01 00:00:01' OR {cell} >= '{last}')"),
+                "a date out of range",
+            ));
+        }
+        Kind::Integer { .. } | Kind::Decimal { .. } | Kind::Float | Kind::Double if is_text => {
+            found.push((format!("{text} NOT REGEXP '{NUMBER}'"), "text that is no number"));
+        }
+        _ => {}
+    }
+    let number =
+        if is_text { format!("CAST({text} AS DECIMAL(65, 30))") } else { format!("{cell} + 0") };
+    if !(from.kind.is_temporal() || matches!(from.kind, Kind::Bytes { .. } | Kind::Parsed)) {
+        found.extend(out_of_range(&number, from, to).map(|test| (test, "a number out of range")));
+    }
+    found
+}
+
+fn charset(column: &TargetColumn) -> Option<&str> {
+    let name = column
+        .collation
+        .as_deref()?
+        .split('_')
+        .next()
+        .filter(|name| crate::sql::is_plain_word(name))?;
+    Some(if name == "utf8mb3" { "utf8" } else { name })
+        .filter(|_| matches!(column.kind, Kind::Text { .. }))
+}
+
+fn too_long(cell: &str, from: &TargetColumn, to: &TargetColumn) -> Option<String> {
+    let size = |column: &TargetColumn| match column.kind {
+        Kind::Text { size, .. } | Kind::Bytes { size } => size,
+        _ => None,
+    };
+    let counts_characters =
+        |column: &TargetColumn| ["char", "varchar"].contains(&column.type_name());
+    let limit = size(to)?;
+    let is_same_unit =
+        !counts_characters(from) && charset(from) == charset(to) || counts_characters(to);
+    let longest = size(from).map(|size| u64::from(size) * if is_same_unit { 1 } else { 4 });
+    if from.kind.is_temporal() || longest.is_some_and(|longest| longest <= limit.into()) {
+        return None;
+    }
+    let text = format!("CONVERT({cell} USING {})", charset(to).unwrap_or("utf8mb4"));
+    Some(match (to.type_name(), &from.kind) {
+        ("char", _) => format!("CHAR_LENGTH(RTRIM({text})) > {limit}"),
+        ("varchar", _) => format!("CHAR_LENGTH({text}) > {limit}"),
+        (_, Kind::Bytes { .. } | Kind::Bit { .. }) => format!("LENGTH({cell}) > {limit}"),
+        _ => format!("LENGTH({text}) > {limit}"),
+    })
+}
+
+fn strangers(text: &str, to: &TargetColumn, held: &Item) -> Option<String> {
+    let members = held.members();
+    // The server prints an emoji as `?`.
+    if members.iter().any(|member| member.contains('?')) {
+        return None;
+    }
+    let minds_case = to.collation.as_ref().is_some_and(|name| !name.ends_with("_ci"));
+    let text =
+        format!("{text} COLLATE {}", if minds_case { "utf8mb4_bin" } else { "utf8mb4_general_ci" });
+    if to.type_name() == "enum" {
+        return Some(format!("{text} NOT IN ({})", members.join(",")));
+    }
+    let known: Vec<_> =
+        members.iter().map(|member| format!("(FIND_IN_SET({member}, {text}) > 0)")).collect();
+    Some(format!(
+        "{text} <> '' AND CHAR_LENGTH({text}) - CHAR_LENGTH(REPLACE({text}, ',', '')) >= {}",
+        known.join(" + ")
+    ))
+}
+
+fn out_of_range(number: &str, from: &TargetColumn, to: &TargetColumn) -> Option<String> {
+    let span = |kind: &Kind| match *kind {
+        Kind::Integer { bits, unsigned: false } => {
+            Some((-(1i128 << (bits - 1)), (1i128 << (bits - 1)) - 1))
+        }
+        Kind::Integer { bits, .. } | Kind::Bit { width: bits @ 2..=64 } => {
+            Some((0, (1i128 << bits) - 1))
+        }
+        _ => None,
+    };
+    let negative =
+        if to.declared.contains("unsigned") { format!(" OR {number} < 0") } else { String::new() };
+    match (span(&from.kind), span(&to.kind), &to.kind) {
+        (Some(own), Some(room), _) if room.0 <= own.0 && own.1 <= room.1 => None,
+        (_, Some((least, most)), _) => {
+            Some(format!("{number} <= {least} - 1 OR {number} >= {most} + 1"))
+        }
+        (_, _, Kind::Decimal { whole_digits, scale }) => Some(format!(
+            "ABS(ROUND({number}, {scale})) >= 1{}{negative}",
+            "0".repeat(*whole_digits as usize)
+        )),
+        (_, _, Kind::Float) if from.kind != Kind::Float => {
+            Some(format!("ABS({number}) > {:e}{negative}", f64::from(f32::MAX)))
+        }
+        (_, _, Kind::Year) if from.kind != Kind::Year => {
+            Some(format!("NOT ({number} BETWEEN 0 AND 99 OR {number} BETWEEN 1901 AND 2155)"))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,50 @@
+//! Refuses a copy whose writes would reach its own source.
+
+use datax_engine::{Error, Result};
+
+use super::request::Request;
+use super::source::Source;
+use super::target::Target;
+use crate::link::Link;
+use crate::same_data::ServerPair;
+use crate::sql::TableName;
+
+pub async fn refuse_writes_to_source(
+    [source_link, target_link]: [&mut Link; 2],
+    request: &Request,
+    source: &Source,
+    target: &Target,
+) -> Result<()> {
+    let (from, to) = (&request.source, &request.target);
+    let Some(mut servers) =
+        ServerPair::connected(source_link, from.endpoint.port(), target_link).await?
+    else {
+        return Ok(());
+    };
+    if servers.is_one_database(&from.database, &to.database).await? {
+        return Err(Error::fatal(format_args!(
+            "{} would copy a database onto itself, as both URLs lead to the same database; name another as the target",
+            request.title()
+        )));
+    }
+    // The tables that are not chosen must come to no harm either.
+    let read: Vec<_> =
+        source.table_names.iter().map(|name| TableName::new(&from.database, name)).collect();
+    let rows = servers.source_rows(&read).await?;
+    let mut written: Vec<_> =
+        source.tables.iter().map(|table| TableName::new(&to.database, &table.name)).collect();
+    let fired =
+        target.tables.values().flat_map(|table| &table.triggers).filter(|_| request.fire_triggers);
+    written.extend(fired.flat_map(|trigger| trigger.written_tables(&to.database)));
+    match servers.overlap(&written, &rows).await? {
+        Some(overlap) => Err(Error::fatal(format_args!(
+            "Nothing was copied to {}: {overlap}; {}",
+            to.endpoint, overlap.remedy
+        ))),
+        None if target.tables.values().any(|table| table.has_rows) => {
+            servers.warn_of_doubt(&written, &rows);
+            Ok(())
+        }
+        None => Ok(()),
+    }
+}

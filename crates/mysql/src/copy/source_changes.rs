@@ -1,0 +1,69 @@
+//! Whether the source's definitions are still those that the copy was planned from.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use datax_engine::{Error, Result};
+
+use super::source::Source;
+use super::{DatabaseCopy, request};
+use crate::MysqlReader;
+use crate::schema::Notes;
+
+impl DatabaseCopy {
+    /// Under `--snapshot`, takes it before anything is written. False if a definition has changed
+    /// since the survey, which must then be made again.
+    pub async fn take_snapshot(&self, reader: &MysqlReader) -> Result<bool> {
+        if !self.safeguards.snapshot {
+            return Ok(true);
+        }
+        reader.take_snapshot_early().await?;
+        let pool = self.source_pool();
+        let now = Source::survey(&pool, &self.request, &Notes::default()).await?;
+        pool.close().await;
+        Ok(now.definitions() == self.definitions)
+    }
+
+    /// After the rows, fails if a table has gained a column, and notes each new table. A snapshot
+    /// is of an instant at which neither was there.
+    pub async fn check_source(&self) -> Result<()> {
+        if self.safeguards.snapshot {
+            return Ok(());
+        }
+        let (pool, query) = (
+            self.source_pool(),
+            "SELECT TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE()",
+        );
+        let columns: Vec<(String, String)> =
+            match pool.with(async |link| Ok(link.rows(query).await?)).await {
+                Ok(columns) => columns,
+                Err(error) => {
+                    self.notes.add(
+                        "the source",
+                        format!("may have gained tables or columns during the copy: {error}"),
+                    );
+                    return Ok(());
+                }
+            };
+        pool.close().await;
+        let known: HashSet<_> = self.source_names.iter().collect();
+        let copied: HashMap<_, _> =
+            self.tables.iter().map(|table| (&table.name, &table.definition)).collect();
+        let mut gained = BTreeSet::new();
+        for (table, column) in &columns {
+            if copied.get(table).is_some_and(|definition| definition.column(column).is_none()) {
+                gained.insert(format!("{table}.{column}"));
+            } else if !known.contains(table)
+                && self.request.chooses(table)
+                && !request::is_our_own(table)
+            {
+                self.notes.add(table, "left out, as it was created during the copy");
+            }
+        }
+        match Vec::from_iter(gained).join(", ") {
+            names if names.is_empty() => Ok(()),
+            names => Err(Error::fatal(format_args!(
+                "the source has gained {names} during the copy, which the copied rows lack; add it to the target, and copy again with --if-exists truncate"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Looks at both sides, locks the target's tables, and decides or refuses. Nothing is changed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datax_engine::{Error, Result, Safeguards};
+
+use super::decide::{Decider, Opening, TableCopy};
+use super::locks::{LockNames, TableLocks};
+use super::pool::Pool;
+use super::source::Source;
+use super::target::Target;
+use super::watermarks::{self, Watermark};
+use super::{DatabaseCopy, Request, earlier_run, fit, guard, job, objects};
+use crate::error::Fault;
+use crate::link::Link;
+use crate::schema::{Notes, ObjectKind, Translator, rehearse_trigger};
+use crate::sql::identifier;
+use crate::writer::MysqlLedger;
+
+impl DatabaseCopy {
+    pub async fn survey(request: Arc<Request>, safeguards: &Safeguards) -> Result<Self> {
+        let (notes, refusals) = (Notes::default(), Notes::default());
+        let [from, to] = [&request.source, &request.target]
+            .map(|side| Pool::new(&side.endpoint, request.channels, &safeguards.brake));
+        let server = request.target.endpoint.without_database();
+        let (mut source_link, mut link) = futures_util::try_join!(
+            Link::connect(&request.source.endpoint),
+            Link::connect(&server)
+        )?;
+        let mut source = Source::survey(&from, &request, &notes).await?;
+        let mut target = Target::of_server(&mut link, &source, &request).await?;
+        let locks = match request.will_write {
+            true => Some(Arc::new(lock_tables(&request, safeguards, &source, &target).await?)),
+            false => None,
+        };
+        target.survey(&mut link, &to, &source, &request, &notes).await?;
+        guard::refuse_writes_to_source([&mut source_link, &mut link], &request, &source, &target)
+            .await?;
+        measure_clock_changes(&mut source_link, &request, &mut target.watermarks).await?;
+        let earlier = match target.collation {
+            Some(_) => ledger(&request, safeguards).recorded_tables(&mut link).await?,
+            None => None,
+        };
+        futures_util::join!(link.close(), source_link.close());
+        let has_earlier_run = earlier.is_some();
+        let continued =
+            match earlier.filter(|_| safeguards.resume && !request.restart).transpose()? {
+                Some(run) if earlier_run::suits(&request, &run)? => Some(run),
+                _ => None,
+            };
+
+        let definitions = source.definitions();
+        objects::translate(&mut source, &target, &request, &notes);
+        let collation = default_collation(&source, &target, &notes);
+        let decider = Decider {
+            request: &request,
+            source: &source,
+            target: &target,
+            notes: &notes,
+            needs_innodb: safeguards.resume,
+            continued: continued.as_ref(),
+        };
+        let tables = decider.decide(&refusals);
+        if refusals.lines().is_empty() {
+            rehearse_triggers(&request, &tables, &refusals).await?;
+            let is_at_stake = |table: &TableCopy| {
+                !matches!(table.opening, Opening::Create(_) | Opening::FoundEmpty)
+                    || !table.lifted.is_empty()
+            };
+            let tries_rows = continued.is_none() && tables.iter().any(is_at_stake);
+            fit::check([&from, &to], &tables, &target, &notes, tries_rows.then_some(&refusals))
+                .await?;
+        }
+        if let Some(run) = &continued {
+            // If a column is new in the source, adding it to the target would not help.
+            earlier_run::check_tables(run, &tables)?;
+        }
+        if let lines @ [_, ..] = &refusals.lines()[..] {
+            let advice = match has_earlier_run && !safeguards.resume {
+                true => "\nAn unfinished run of this copy wrote there, and --resume continues it.",
+                false => "",
+            };
+            return Err(Error::fatal(format_args!(
+                "Nothing was copied to {}.\n{}{advice}",
+                request.target.endpoint,
+                lines.join("\n")
+            )));
+        }
+        let marks = match request.will_write && continued.is_none() {
+            true => take_marks(&from, &request, &tables).await?,
+            false => Vec::new(),
+        };
+        futures_util::join!(from.close(), to.close());
+
+        let copy = Self {
+            objects: objects::choose(source.objects, &tables, &target.listing, &request, &notes),
+            lacks_triggers: tables
+                .iter()
+                .any(|table| table.to_restore.len() > table.lifted.len())
+                .into(),
+            request,
+            safeguards: safeguards.clone(),
+            target,
+            collation,
+            tables,
+            definitions,
+            source_names: source.table_names,
+            marks,
+            notes,
+            has_earlier_run,
+            continues: continued.is_some(),
+            locks,
+        };
+        for table in &copy.tables {
+            match continued.as_ref().and_then(|run| run.get(&identifier(&table.name))) {
+                Some(run) if run.began_empty => copy.expect_only_own_rows(table, run.written),
+                None if matches!(table.opening, Opening::Create(_) | Opening::FoundEmpty) => {
+                    copy.expect_only_own_rows(table, 0)
+                }
+                _ => {}
+            }
+        }
+        if let Some(locks) = &copy.locks {
+            let alone = copy.tables.iter().filter(|table| !table.can_be_shared(&copy.request));
+            locks
+                .require_alone(&alone.map(|table| table.name.as_str()).collect::<Vec<_>>())
+                .await?;
+        }
+        // A table that is still to be created stays locked until it is.
+        copy.share_tables(|table| !matches!(table.opening, Opening::Create(_))).await;
+        Ok(copy)
+    }
+}
+
+pub fn ledger(request: &Request, safeguards: &Safeguards) -> MysqlLedger {
+    MysqlLedger::new(&job::writer_config(request, &[], None), safeguards, request.channels)
+}
+
+async fn lock_tables(
+    request: &Request,
+    safeguards: &Safeguards,
+    source: &Source,
+    target: &Target,
+) -> Result<TableLocks> {
+    let tables: Vec<_> = source.tables.iter().map(|table| table.name.as_str()).collect();
+    let folded = tables.iter().map(|table| target.fold(table));
+    let names = LockNames::new(target.fold(&request.target.database), folded, &source.identity);
+    let ledger = safeguards.resume.then(|| ledger(request, safeguards));
+    TableLocks::acquire(
+        &request.target.endpoint,
+        names,
+        &tables,
+        request.needs_tables_alone(),
+        ledger,
+    )
+    .await
+}
+
+async fn measure_clock_changes(
+    source: &mut Link,
+    request: &Request,
+    marks: &mut [Watermark],
+) -> Result<()> {
+    let Some(incremental) = &request.incremental else { return Ok(()) };
+    for watermark in marks {
+        if let Some(mark) = &watermark.mark {
+            watermark.clock_change =
+                watermarks::clock_change(source, mark, incremental.overlap).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn rehearse_triggers(
+    request: &Request,
+    tables: &[TableCopy],
+    refusals: &Notes,
+) -> Result<()> {
+    let triggers: Vec<_> = tables.iter().flat_map(|table| &table.lifted).collect();
+    if triggers.is_empty() {
+        return Ok(());
+    }
+    let mut link = Link::connect(&request.target.endpoint).await?;
+    for trigger in triggers {
+        match rehearse_trigger(&mut link, trigger).await {
+            Err(error) if error.fault() == Fault::Job => refusals.add(trigger.label(), format!(
+                "must be dropped until the rows are in, and the login could not create it again: {error}. Use a login \
+                 that may create triggers, or set log_bin_trust_function_creators in the target, or add --fire-triggers"
+            )),
+            outcome => outcome?,
+        }
+    }
+    link.close().await;
+    Ok(())
+}
+
+/// Before any row is read, and so before a snapshot too.
+async fn take_marks(
+    pool: &Pool,
+    request: &Request,
+    tables: &[TableCopy],
+) -> Result<Vec<Watermark>> {
+    let Some(incremental) = &request.incremental else { return Ok(Vec::new()) };
+    let (utc, earlier) = pool.with(async |link| Ok(watermarks::clocks(link).await?)).await?;
+    let taking = pool.each(tables, async |link, table| {
+        let mark = match table.tracked.as_ref().and_then(|name| table.definition.column(name)) {
+            Some(column) => {
+                let clock = if column.type_name() == "timestamp" { &utc } else { &earlier };
+                watermarks::take(link, &table.name, &column.name, clock).await?
+            }
+            None => None,
+        };
+        Ok(Watermark {
+            source: request.source.endpoint.to_string(),
+            table: table.name.clone(),
+            column: incremental.column.to_lowercase(),
+            mark,
+            clock_change: Duration::ZERO,
+        })
+    });
+    taking.await
+}
+
+fn default_collation(source: &Source, target: &Target, notes: &Notes) -> String {
+    let unheard = Notes::default();
+    let heard = if target.collation.is_none() { notes } else { &unheard };
+    let collation = Translator { from: &source.dialect, to: &target.dialect, notes: heard }
+        .collation(&source.collation, "the database");
+    let has_routines = source
+        .objects
+        .iter()
+        .any(|found| matches!(found.object.kind, ObjectKind::Function | ObjectKind::Procedure));
+    if let Some(held) = target.collation.as_ref().filter(|held| has_routines && **held != collation)
+    {
+        notes.add(
+            "the database",
+            format!(
+                "keeps its default {held}, not {collation}, and the variables of routines take it"
+            ),
+        );
+    }
+    collation
+}

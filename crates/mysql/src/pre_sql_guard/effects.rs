@@ -1,0 +1,128 @@
+//! What a statement of preSql does to the rows of tables.
+
+use crate::sql::{Sql, TableReference};
+
+const VERBS: [&str; 14] = [
+    "TRUNCATE", "DROP", "DELETE", "RENAME", "ALTER", "CREATE", "INSERT", "REPLACE", "LOAD", "CALL",
+    "PREPARE", "EXECUTE", "UPDATE", "SELECT",
+];
+
+pub enum Effect {
+    /// The name is left with no rows, or with no table.
+    Empties(TableReference),
+    /// As that, but row by row, so that foreign keys cascade.
+    Deletes(TableReference),
+    Removes(TableReference, Selection),
+    DropsDatabase(String),
+    Fills(TableReference),
+    Calls(TableReference),
+    /// Runs the statement that this expression gives.
+    Executes(String),
+}
+
+/// The rows that a statement removes from one table, as clauses of a SELECT.
+pub struct Selection {
+    pub from: String,
+    pub condition: Option<String>,
+    pub limit: Option<String>,
+}
+
+/// `statement` may open with the `BEGIN`, `IF ... THEN` or label of a procedure's body.
+pub fn of(statement: &Sql) -> Vec<Effect> {
+    let is_verb = |&at: &usize| {
+        statement.0[at].depth == 0
+            && statement.is_keyword_at(at, &VERBS)
+            && !statement.matches_at(at + 1, &["("])
+    };
+    let Some(start) = (0..statement.0.len()).find(is_verb) else { return Vec::new() };
+    let sql = statement.part(start..statement.0.len());
+    let starts = |words: &[&str]| sql.matches_at(0, words);
+    let rest = |from: usize| sql.part(from..sql.0.len()).to_string();
+    let mut tables = sql.table_references().into_iter();
+    let mut effects = Vec::new();
+    if starts(&["TRUNCATE"]) || starts(&["DROP", "TABLE"]) || starts(&["DROP", "TABLES"]) {
+        effects.extend(tables.map(Effect::Empties));
+    } else if starts(&["DROP", "DATABASE"])
+        || starts(&["DROP", "SCHEMA"])
+        || starts(&["CREATE", "OR", "REPLACE", "DATABASE"])
+    {
+        let at = sql.find(&["EXISTS"]).or(sql.find(&["DATABASE"])).map_or(2, |found| found.end);
+        effects.extend(sql.0.get(at).map(|name| Effect::DropsDatabase(name.name())));
+    } else if starts(&["RENAME"]) {
+        while let (Some(old), Some(new)) = (tables.next(), tables.next()) {
+            effects.extend([Effect::Empties(old), Effect::Fills(new)]);
+        }
+    } else if starts(&["DELETE"]) {
+        effects = of_delete(&sql);
+    } else if starts(&["ALTER"]) && sql.has(&["TABLE"]) {
+        effects = of_alter(&sql);
+    } else if starts(&["CREATE", "OR", "REPLACE", "TABLE"]) || starts(&["CREATE", "TABLE"]) {
+        let table = || sql.table_references().into_iter().next();
+        effects.extend(table().filter(|_| starts(&["CREATE", "OR"])).map(Effect::Empties));
+        effects.extend(table().filter(|_| sql.has_keyword(&["SELECT"])).map(Effect::Fills));
+    } else if starts(&["INSERT"]) || starts(&["REPLACE"]) || starts(&["LOAD"]) {
+        effects.extend(tables.next().map(Effect::Fills));
+    } else if starts(&["CALL"]) {
+        effects.extend(sql.reference_at(1).map(Effect::Calls));
+    } else if starts(&["PREPARE"]) {
+        effects.push(Effect::Executes(rest(3)));
+    } else if starts(&["EXECUTE", "IMMEDIATE"]) {
+        effects.push(Effect::Executes(rest(2)));
+    }
+    effects
+}
+
+fn of_delete(sql: &Sql) -> Vec<Effect> {
+    let start_of = |words: &[&[&str]]| {
+        words
+            .iter()
+            .filter_map(|words| sql.find(words))
+            .map(|found| found.start)
+            .min()
+            .unwrap_or(sql.0.len())
+    };
+    let (from, end) =
+        (start_of(&[&["FROM"]]), start_of(&[&["ORDER", "BY"], &["LIMIT"], &["RETURNING"]]));
+    let condition = start_of(&[&["WHERE"]]).min(end);
+    let heading = sql.part(0..condition);
+    let mut tables = heading.table_references();
+    tables.dedup_by(|one, other| one.table == other.table && one.database == other.database);
+    let selection = Selection {
+        from: sql
+            .part(
+                sql.find(&["USING"]).filter(|_| tables.len() == 1).map_or(from, |found| found.start)
+                    + 1..condition,
+            )
+            .to_string(),
+        condition: (condition < end).then(|| sql.part(condition + 1..end).to_string()),
+        limit: sql.after(&["LIMIT"]).map(|count| count.text.clone()),
+    };
+    let is_whole =
+        selection.condition.is_none() && selection.limit.is_none() && !heading.has(&["PARTITION"]);
+    match tables.pop() {
+        // What a join removes cannot be counted by table.
+        Some(_) if !tables.is_empty() => Vec::new(),
+        Some(table) if is_whole => vec![Effect::Deletes(table)],
+        table => Vec::from_iter(table.map(|table| Effect::Removes(table, selection))),
+    }
+}
+
+fn of_alter(sql: &Sql) -> Vec<Effect> {
+    let Some(table) = sql.table_references().into_iter().next() else { return Vec::new() };
+    let partitions = sql.find(&["TRUNCATE", "PARTITION"]).or(sql.find(&["DROP", "PARTITION"]));
+    if let Some(found) = partitions {
+        let first = sql.find(&["EXISTS"]).map_or(found.end, |exists| exists.end.max(found.end));
+        let name = sql.part(table.at - 2 * usize::from(table.database.is_some())..table.at + 1);
+        let from = format!("{name} PARTITION ({})", sql.part(first..sql.0.len()));
+        return vec![match sql.matches_at(first, &["ALL"]) {
+            true => Effect::Empties(table),
+            false => Effect::Removes(table, Selection { from, condition: None, limit: None }),
+        }];
+    }
+    let Some(at) = sql.find(&["RENAME"]).map(|found| found.end) else { return Vec::new() };
+    if sql.is_keyword_at(at, &["COLUMN", "INDEX", "KEY"]) {
+        return Vec::new();
+    }
+    let new = sql.reference_at(at + usize::from(sql.is_keyword_at(at, &["TO", "AS"])));
+    std::iter::once(Effect::Empties(table)).chain(new.map(Effect::Fills)).collect()
+}

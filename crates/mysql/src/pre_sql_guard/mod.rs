@@ -1,0 +1,73 @@
+//! Refuses a job whose preSql would empty a table that the job reads.
+
+mod effects;
+mod reads;
+mod rehearsal;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datax_engine::{Error, Result, retrying};
+
+use crate::link::{Link, Purpose};
+use crate::reader::SourceQueries;
+use crate::same_data::ServerPair;
+use crate::writer::{Config, Hook};
+use crate::{MysqlReader, MysqlWriter};
+use reads::SourceServer;
+use rehearsal::Rehearsal;
+
+pub struct PreSqlGuard {
+    sources: SourceQueries,
+    targets: Arc<Config>,
+    retry_window: Duration,
+}
+
+impl PreSqlGuard {
+    pub fn new(reader: &MysqlReader, writer: &MysqlWriter, retry_window: Duration) -> Self {
+        Self { sources: reader.queries(), targets: writer.config(), retry_window }
+    }
+
+    /// Changes nothing.
+    pub async fn check(&self) -> Result<()> {
+        if self.targets.pre_sql.is_empty() {
+            return Ok(());
+        }
+        let checking = || async {
+            let mut servers = reads::survey(&self.sources).await?;
+            for endpoint in 0..self.targets.endpoints.len() {
+                self.check_endpoint(endpoint, &mut servers).await?;
+            }
+            futures_util::future::join_all(servers.into_iter().map(|server| server.link.close()))
+                .await;
+            Ok(())
+        };
+        retrying(self.retry_window, checking).await
+    }
+
+    async fn check_endpoint(&self, index: usize, sources: &mut [SourceServer]) -> Result<()> {
+        let (config, endpoint) = (&self.targets, self.targets.endpoint(index)?);
+        let mut link = Link::connect(endpoint).await?;
+        Hook::PreSql.set_up(&mut link, config, endpoint, Purpose::Inspecting).await?;
+        for SourceServer { link: source, port, reads, .. } in sources {
+            let Some(mut servers) = ServerPair::connected(source, *port, &mut link).await? else {
+                continue;
+            };
+            let rows = servers.source_rows(&Vec::from_iter(reads.keys().cloned())).await?;
+            let mut rehearsal = Rehearsal { servers: &mut servers, rows: &rows, reads };
+            for (_, table) in config.tables.iter().filter(|(at, _)| *at == index) {
+                let statements = Hook::PreSql.statements(config, table);
+                if let Some((place, overlap)) = rehearsal.run(table, &statements).await? {
+                    return Err(Error::fatal(format_args!(
+                        "{}[{place}]: would remove the rows that the job is to read: {overlap}; \
+                         remove the statement, or {}",
+                        config.key("preSql"),
+                        overlap.remedy
+                    )));
+                }
+            }
+        }
+        link.close().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Whether a condition on a key selects what the key's index holds in that stretch. Where the two
+//! disagree, the rows around each bound are in no range at all.
+
+use mysql_async::Column;
+use mysql_async::consts::ColumnType as Wire;
+
+use super::columns::{BINARY_COLLATION, Definition};
+use super::config::TableQuery;
+use crate::error::DbResult;
+use crate::indexes;
+use crate::link::Link;
+use crate::sql::{Sql, column_name};
+
+/// `key` is the SQL for the `column` that the server has described.
+pub async fn compares_as_it_sorts(
+    link: &mut Link,
+    query: &TableQuery,
+    key: &str,
+    column: &Column,
+) -> DbResult<bool> {
+    if !Definition::from(column).has_ordered_type() {
+        return Ok(false);
+    }
+    let is_char = column.column_type() == Wire::MYSQL_TYPE_STRING
+        && column.character_set() != BINARY_COLLATION;
+    if !is_char || !link.is_mariadb() {
+        return Ok(true);
+    }
+    // MariaDB sorts a CHAR with its padding and compares it without, which shows under NO PAD.
+    let text = format!("IFNULL(MAX({key}), 'a')");
+    let ignores_padding =
+        format!("SELECT {text} = CONCAT({text}, ' ') FROM {} WHERE FALSE", query.table);
+    Ok(link.row::<Option<bool>>(&ignores_padding).await? == Some(true))
+}
+
+/// Whether `ranges` on a text `key` find each row once. An index on the first characters of a text
+/// can sort otherwise than the whole, as `ß` does beside `st`, so there the server counts.
+pub async fn ranges_cover_rows(
+    link: &mut Link,
+    query: &TableQuery,
+    key: &str,
+    ranges: &[String],
+) -> DbResult<bool> {
+    let (indexes, name) =
+        (indexes::list(link, &query.table).await?, column_name(key).to_lowercase());
+    let mut parts = indexes.iter().flat_map(|index| &index.parts);
+    let has_prefix_index = parts.any(|part| {
+        part.is_prefix && part.column.as_ref().is_some_and(|own| own.to_lowercase() == name)
+    });
+    // A view shows none of the indexes that it reads by.
+    let is_view = indexes.is_empty() && indexes::definition(link, &query.table).await?.is_none();
+    let filter = Sql::scan(query.filter.as_deref().unwrap_or_default());
+    if !(has_prefix_index || is_view) || filter.calls(&["rand"]) {
+        return Ok(true);
+    }
+    // One statement, so that all the counts are of one instant.
+    let counts = ranges.iter().map(|range| query.select("COUNT(*)", Some(range)));
+    let counts: Vec<_> =
+        std::iter::once(query.select("-COUNT(*) AS n", None)).chain(counts).collect();
+    link.row(&format!("SELECT SUM(n) = 0 FROM ({}) counts", counts.join(" UNION ALL "))).await
+}

@@ -1,0 +1,55 @@
+//! What a recorded run has done to each table, read without taking the run over.
+
+use std::collections::HashMap;
+
+use datax_engine::{RecordedRun, Result};
+
+use super::{MysqlLedger, record};
+use crate::error::DbResult;
+use crate::link::Link;
+use crate::writer::{WriteMode, WriteTask};
+
+/// By the name that the tasks give each.
+pub type RecordedTables = HashMap<String, RecordedTable>;
+
+pub struct RecordedTable {
+    pub columns: Vec<String>,
+    pub upserts: bool,
+    pub began_empty: bool,
+    pub written: u64,
+    pub is_complete: bool,
+}
+
+impl MysqlLedger {
+    /// `None` if the first endpoint, which `link` leads to, records no run. The inner error is of a
+    /// run that cannot be read.
+    pub async fn recorded_tables(
+        &self,
+        link: &mut Link,
+    ) -> DbResult<Option<Result<RecordedTables>>> {
+        if !self.has_run(link).await {
+            return Ok(None);
+        }
+        let entries = self.book(0)?.entries(link, i64::MIN..=i64::MAX).await?;
+        let run =
+            record::assemble(entries.into_iter().map(|entry| (entry.task, entry)).collect(), 0);
+        Ok(run.transpose().map(|run| by_table(&run?)))
+    }
+}
+
+fn by_table(run: &RecordedRun) -> Result<RecordedTables> {
+    let mut tables = RecordedTables::new();
+    for (task, standing) in run.own_tasks() {
+        let WriteTask { table, columns, mode, origin, .. } = task.writer.config()?;
+        let table = tables.entry(table).or_insert(RecordedTable {
+            columns: columns.unwrap_or_default(),
+            upserts: mode == WriteMode::Update,
+            began_empty: origin.is_some_and(|origin| origin.was_empty),
+            written: 0,
+            is_complete: true,
+        });
+        table.written += standing.tallies.written();
+        table.is_complete &= standing.is_complete;
+    }
+    Ok(tables)
+}
