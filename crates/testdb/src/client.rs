@@ -55,6 +55,22 @@ impl Client {
         Ok(rows.into_iter().map(|row| row.unwrap().into_iter().map(cell).collect()).collect())
     }
 
+    /// As `raw_rows`, but by the binary protocol, as the text protocol rounds a FLOAT.
+    /// A number comes as the shortest text that gives the same bits.
+    pub fn exact_rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<Vec<u8>>>>> {
+        let conn = self.0.as_mut().context("the connection is closed")?;
+        let rows: mysql_async::Result<Vec<Row>> = runtime()?.block_on(conn.exec(sql, ()));
+        let cell = |value| match value {
+            Value::NULL => None,
+            Value::Bytes(bytes) => Some(bytes),
+            Value::Float(number) => Some(format!("{number:e}").into_bytes()),
+            Value::Double(number) => Some(format!("{number:e}").into_bytes()),
+            other => Some(other.as_sql(true).trim_matches('\'').into()),
+        };
+        let rows = rows.with_context(|| format!("in {sql:.300}"))?;
+        Ok(rows.into_iter().map(|row| row.unwrap().into_iter().map(cell).collect()).collect())
+    }
+
     /// Each cell as text, with `NULL` for NULL.
     pub fn rows(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
         let text = |cell: Option<Vec<u8>>| {

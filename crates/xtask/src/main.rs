@@ -4,6 +4,7 @@ mod bench;
 mod compare;
 mod demo;
 mod dist;
+mod explore;
 mod kubernetes;
 mod soak;
 mod workspace;
@@ -30,6 +31,8 @@ enum Task {
     Compare(compare::Options),
     /// Copy with --resume through cuts, crashes and kills, and compare the rows
     Soak(soak::Options),
+    /// Copy generated tables under generated settings, split and with cuts, and compare the rows
+    Explore(explore::Options),
     /// Have a real Kubernetes control plane run a cluster manifest
     Kubernetes(Servers),
     /// Build an archive laid out as a DATAX_HOME
@@ -68,6 +71,7 @@ fn main() -> Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),
         Task::Soak(options) => soak::run(&options),
+        Task::Explore(options) => explore::run(&options),
         Task::Kubernetes(servers) => kubernetes::run(&servers),
         Task::Dist(options) => dist::run(&options),
     }

@@ -1,0 +1,122 @@
+//! One run of the product, interrupted through its proxies.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use datax_testdb::{Database, Direction, Fault, Proxy};
+use serde_json::Value;
+
+use super::case::{Interruption, InterruptionKind};
+use super::invocation::{Invocation, JOB_FILE};
+
+/// Longer than the product's retry window, so that a run which gives up is not taken for hung.
+const TIMEOUT: Duration = Duration::from_secs(100);
+/// About what a run exchanges with a server before its first row.
+const SETUP_BYTES: u64 = 6000;
+
+pub enum Exit {
+    Succeeded,
+    Failed(String),
+    Killed,
+    Crashed(String),
+    Hung,
+}
+
+pub struct Run {
+    pub exit: Exit,
+    pub tasks: usize,
+    pub landed: Vec<InterruptionKind>,
+    pub log: String,
+}
+
+pub struct Interrupter {
+    pub source: Proxy,
+    pub target: Proxy,
+    pub pending: VecDeque<Interruption>,
+    pub table_bytes: usize,
+}
+
+impl Interrupter {
+    pub fn start(source: &Database, target: &Database) -> Result<Self> {
+        Ok(Self {
+            source: Proxy::start(&source.address, Duration::ZERO)?,
+            target: Proxy::start(&target.address, Duration::ZERO)?,
+            pending: VecDeque::new(),
+            table_bytes: 0,
+        })
+    }
+
+    fn arm_next(&self, skipped_bytes: u64) {
+        let Some(next) = self.pending.front() else { return };
+        let bytes = skipped_bytes + (next.after * self.table_bytes as f64) as u64;
+        match next.kind {
+            InterruptionKind::CutReader => {
+                self.source.inject(Fault::Cut, Direction::ToClient, bytes)
+            }
+            InterruptionKind::Writer(fault) => {
+                self.target.inject(fault, Direction::ToServer, bytes)
+            }
+            // Silence holds the run at that byte until it is killed.
+            InterruptionKind::Kill => {
+                self.target.inject(Fault::Silence, Direction::ToServer, bytes)
+            }
+        }
+    }
+
+    fn take_landed(&mut self) -> Option<InterruptionKind> {
+        let has_landed = self.source.has_injected() && self.target.has_injected();
+        has_landed.then(|| self.pending.pop_front()).flatten().map(|landed| landed.kind)
+    }
+}
+
+pub fn run(binary: &Path, invocation: &Invocation, interrupter: &mut Interrupter) -> Result<Run> {
+    let scratch = tempfile::tempdir()?;
+    let path = |name| scratch.path().join(name);
+    if let Some(job) = &invocation.job {
+        fs::write(path(JOB_FILE), job.to_string())?;
+    }
+    let log = File::create(path("log"))?;
+    interrupter.arm_next(SETUP_BYTES);
+    let mut command = Command::new(binary);
+    command.args(&invocation.arguments).arg("--report=report.json").current_dir(&scratch);
+    let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
+    let mut child = child.with_context(|| format!("cannot start {}", binary.display()))?;
+    let (started, mut landed) = (Instant::now(), Vec::new());
+    let status = loop {
+        let status = child.try_wait()?;
+        if let Some(kind) = interrupter.take_landed() {
+            landed.push(kind);
+            interrupter.arm_next(0);
+        }
+        if status.is_some() {
+            break status;
+        }
+        if landed.contains(&InterruptionKind::Kill) || started.elapsed() > TIMEOUT {
+            child.kill()?;
+            child.wait()?;
+            break None;
+        }
+        std::thread::sleep(Duration::from_millis(3));
+    };
+    interrupter.source.disarm();
+    interrupter.target.disarm();
+    let log = String::from_utf8_lossy(&fs::read(path("log"))?).into_owned();
+    let report = fs::read(path("report.json")).unwrap_or_default();
+    let report: Value = serde_json::from_slice(&report).unwrap_or_default();
+    let exit = match status {
+        _ if log.contains("panicked at") => Exit::Crashed("a panic".to_owned()),
+        None if landed.contains(&InterruptionKind::Kill) => Exit::Killed,
+        None => Exit::Hung,
+        Some(status) if status.success() => Exit::Succeeded,
+        Some(status) if status.code() == Some(1) => {
+            let message = report["error"].as_str().or_else(|| log.lines().last());
+            Exit::Failed(message.unwrap_or_default().to_owned())
+        }
+        Some(status) => Exit::Crashed(status.to_string()),
+    };
+    Ok(Run { exit, tasks: report["tasks"].as_array().map_or(0, Vec::len), landed, log })
+}

@@ -1,0 +1,112 @@
+//! What is printed: a case, and the counts.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::case::{Case, InterruptionKind, Method};
+use super::host::Pairing;
+use super::settings::Setting;
+use super::trial::{FaultKind, Trial, Verdict};
+
+const MAX_ROWS_SHOWN: usize = 30;
+const LOG_LINES_SHOWN: usize = 15;
+
+pub fn print_case(pairing: Pairing, settings: &[Setting], case: &Case, trial: &Trial) {
+    println!("From {} to {}", pairing.source.version, pairing.target.version);
+    for Setting { on_source, name, value } in settings {
+        println!(
+            "SET GLOBAL {name} = {value}; -- {}",
+            if *on_source { "source" } else { "target" }
+        );
+    }
+    let print_rows = |rows: &[Vec<String>]| {
+        let shown = rows.len().min(MAX_ROWS_SHOWN);
+        println!(
+            "{}; -- {shown} of {} rows",
+            case.table.insert_statement(&rows[..shown]),
+            rows.len()
+        );
+    };
+    println!("{};", case.table.create_statement());
+    if let Method::Copy { if_exists: Some(_) } = case.method {
+        print_rows(&case.table.earlier_rows());
+        println!("-- After a plain copy, the source is emptied and gets:");
+    }
+    print_rows(&case.table.rows);
+    println!("datax-rs {}", trial.invocation.arguments.join(" "));
+    trial.invocation.job.iter().for_each(|job| println!("{job}"));
+    if !trial.landed.is_empty() {
+        println!("Interrupted by {:?}", trial.landed);
+    }
+    if let Verdict::Fault(kind, detail) = &trial.verdict {
+        println!("{kind:?}: {detail}");
+        if matches!(kind, FaultKind::Crash | FaultKind::Hang) {
+            let lines: Vec<_> = trial.log.lines().collect();
+            println!("{}", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"));
+        }
+    }
+}
+
+/// By normalised message: how often it came, and the flags of its first case.
+type Causes = BTreeMap<String, (usize, String)>;
+
+#[derive(Default)]
+pub struct Summary {
+    tables: usize,
+    exact: usize,
+    rows: usize,
+    split: usize,
+    landed: Vec<InterruptionKind>,
+    stops: Vec<(String, String)>,
+    refusals: Vec<(String, String)>,
+    pub faults: usize,
+}
+
+impl Summary {
+    pub fn add(&mut self, trial: &Trial, place: &str) {
+        let located = |message: &String| (message.clone(), place.to_owned());
+        self.tables += 1;
+        self.rows += trial.rows;
+        self.split += usize::from(trial.is_split);
+        self.landed.extend(&trial.landed);
+        self.stops.extend(trial.stops.iter().map(located));
+        match &trial.verdict {
+            Verdict::Exact => self.exact += 1,
+            Verdict::Invalid(error) | Verdict::Refused(error) => self.refusals.push(located(error)),
+            Verdict::Fault(..) => self.faults += 1,
+        }
+    }
+
+    pub fn print(&self, rounds: usize) -> Result<()> {
+        print_causes("Interrupted runs that exited 1, and were run again", &self.stops)?;
+        print_causes("Refusals", &self.refusals)?;
+        let count = |kind| self.landed.iter().filter(|&&landed| landed == kind).count();
+        let (reader, kills) = (count(InterruptionKind::CutReader), count(InterruptionKind::Kill));
+        let writer = self.landed.len() - reader - kills;
+        let Self { tables, rows, split, exact, faults, .. } = self;
+        println!("\n{rounds} rounds, {tables} tables ({split} split), {rows} rows");
+        println!("{reader} cuts of a reader, {writer} of a writer, {kills} kills");
+        println!("{exact} exact, {} refused, {faults} faults", self.refusals.len());
+        Ok(())
+    }
+}
+
+fn print_causes(title: &str, messages: &[(String, String)]) -> Result<()> {
+    // Names, values and numbers; an error code is followed by its SQL state, and stays.
+    let particulars = Regex::new(r"(\d{4} \(\w{5}\))|dataxrs\w+|`[^`]*`|\B'.*'|\d+")?;
+    let mut causes = Causes::new();
+    for (message, place) in messages {
+        let line = message.replace(char::is_control, " ");
+        let cause = particulars.replace_all(&line, |found: &regex::Captures| {
+            found.get(1).map_or("_", |code| code.as_str()).to_owned()
+        });
+        causes.entry(format!("{cause:.240}")).or_insert_with(|| (0, place.clone())).0 += 1;
+    }
+    if !causes.is_empty() {
+        println!("\n{title}:");
+    }
+    causes.iter().for_each(|(cause, (count, place))| println!("{count:>5}  {cause} [{place}]"));
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Loads a case into new databases, copies it, and judges the result.
+
+use std::path::Path;
+
+use anyhow::Result;
+use datax_testdb::Database;
+
+use super::case::{Case, InterruptionKind, Method};
+use super::contents::Contents;
+use super::host::{Pairing, neutral_session};
+use super::invocation::Invocation;
+use super::process::{self, Exit, Interrupter};
+use super::table::Table;
+
+#[derive(Default)]
+pub enum Verdict {
+    #[default]
+    Exact,
+    /// The source does not accept the generated table.
+    Invalid(String),
+    Refused(String),
+    Fault(FaultKind, String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FaultKind {
+    RowsDiffer,
+    SourceChanged,
+    Crash,
+    Hang,
+}
+
+#[derive(Default)]
+pub struct Trial {
+    pub verdict: Verdict,
+    pub rows: usize,
+    pub is_split: bool,
+    pub landed: Vec<InterruptionKind>,
+    /// The errors of interrupted runs, after each of which the product was run again.
+    pub stops: Vec<String>,
+    /// Of the last run.
+    pub invocation: Invocation,
+    pub log: String,
+}
+
+pub fn run(binary: &Path, pairing: Pairing, case: &Case) -> Result<Trial> {
+    let mut trial = Trial::default();
+    trial.verdict = trial.copy_and_judge(binary, pairing, case)?;
+    Ok(trial)
+}
+
+impl Trial {
+    fn copy_and_judge(&mut self, binary: &Path, pairing: Pairing, case: &Case) -> Result<Verdict> {
+        let invalid = |error: anyhow::Error| Ok(Verdict::Invalid(error.root_cause().to_string()));
+        let (source, table) = (pairing.source.server.database()?, &case.table);
+        if let Err(error) = neutral_session(&source)?.run(&table.create_statement()) {
+            return invalid(error);
+        }
+        let target = pairing.target.server.database()?;
+        let mut interrupter = Interrupter::start(&source, &target)?;
+        if let Method::Copy { if_exists: Some(_) } = case.method {
+            if let Err(error) = load(&source, table, &table.earlier_rows()) {
+                return invalid(error);
+            }
+            self.invocation =
+                Invocation::plain_copy((&source, &source.address), (&target, &target.address));
+            let run = process::run(binary, &self.invocation, &mut interrupter)?;
+            self.log = run.log;
+            if let Some(verdict) = verdict_of_failure(run.exit) {
+                return Ok(verdict);
+            }
+            neutral_session(&source)?.run(&format!("TRUNCATE TABLE {}", table.name))?;
+        }
+        let loaded = load(&source, table, &table.rows).and_then(|()| Contents::scan(&source, case));
+        let expected = match loaded {
+            Ok(contents) => contents,
+            Err(error) => return invalid(error),
+        };
+        self.rows = expected.row_count();
+        interrupter.table_bytes = expected.bytes();
+        interrupter.pending.extend(&case.interruptions);
+        let exit = self.copy(binary, case, [&source, &target], &mut interrupter)?;
+        let difference = |database| match Contents::scan(database, case) {
+            Ok(actual) => expected.difference(&actual),
+            Err(error) => Some(format!("{error:#}")),
+        };
+        Ok(if let Some(text) = difference(&source) {
+            Verdict::Fault(FaultKind::SourceChanged, text)
+        } else if let Some(verdict) = verdict_of_failure(exit) {
+            verdict
+        } else {
+            let fault = |text| Verdict::Fault(FaultKind::RowsDiffer, text);
+            difference(&target).map_or(Verdict::Exact, fault)
+        })
+    }
+
+    /// Runs the product until a run ends that no interruption has stopped.
+    fn copy(
+        &mut self,
+        binary: &Path,
+        case: &Case,
+        [source, target]: [&Database; 2],
+        interrupter: &mut Interrupter,
+    ) -> Result<Exit> {
+        loop {
+            let (from, to) = (&interrupter.source.address, &interrupter.target.address);
+            let is_repeat = !self.landed.is_empty();
+            self.invocation = Invocation::new(case, (source, from), (target, to), is_repeat);
+            let run = process::run(binary, &self.invocation, interrupter)?;
+            self.log.push_str(&run.log);
+            self.landed.extend(&run.landed);
+            self.is_split |= run.tasks > 1;
+            match run.exit {
+                Exit::Killed => {}
+                Exit::Failed(error) if !run.landed.is_empty() => self.stops.push(error),
+                exit => return Ok(exit),
+            }
+            if !case.resumes {
+                interrupter.pending.clear();
+            }
+        }
+    }
+}
+
+fn verdict_of_failure(exit: Exit) -> Option<Verdict> {
+    match exit {
+        Exit::Succeeded | Exit::Killed => None,
+        Exit::Failed(error) => Some(Verdict::Refused(error)),
+        Exit::Crashed(cause) => Some(Verdict::Fault(FaultKind::Crash, cause)),
+        Exit::Hung => Some(Verdict::Fault(FaultKind::Hang, "the run did not end".to_owned())),
+    }
+}
+
+/// ANALYZE gives the product the size by which it decides to split.
+fn load(database: &Database, table: &Table, rows: &[Vec<String>]) -> Result<()> {
+    let mut client = neutral_session(database)?;
+    client.run(&table.insert_statement(rows))?;
+    client.run(&format!("ANALYZE TABLE {}", table.name))
+}
