@@ -9,7 +9,9 @@ use super::schema::{self, Needs};
 use super::table::{Column, Table};
 
 /// Enough for several of `copy`'s batches, and enough for it to split the table.
-const PADDINGS: [usize; 2] = [3 << 20, 7 << 20];
+const LARGE_PADDINGS: [usize; 2] = [3 << 20, 12 << 20];
+/// Enough for most cuts to land among the rows, and not in a task's login.
+const SMALL_PADDING: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Case {
@@ -53,7 +55,12 @@ impl Case {
         let (is_job, resumes) = (rng.percent(65), rng.percent(30));
         let if_exists = rng.pick(&[None, None, Some("upsert"), Some("truncate")]);
         let upserts = !is_job && if_exists == Some("upsert");
-        let padding = if !is_job && rng.percent(25) { rng.pick(&PADDINGS) } else { 0 };
+        let count = rng.pick(&[0, 2, 3, 5]);
+        let padding = match count {
+            _ if !is_job && rng.percent(20) => rng.pick(&LARGE_PADDINGS),
+            0 => 0,
+            _ => SMALL_PADDING,
+        };
         // Under another collation, an upsert would rightly keep both spellings of a key.
         let types = Types { pairing, with_foreign_collations: !upserts && rng.percent(25) };
         let needs = Needs { unique_key: upserts, transactions: resumes, padding };
@@ -69,7 +76,6 @@ impl Case {
         } else {
             Method::Copy { if_exists }
         };
-        let count = rng.pick(&[0, 2, 3, 5]);
         let interruptions = (0..count)
             .map(|_| Interruption {
                 kind: InterruptionKind::draw(rng, resumes),

@@ -39,6 +39,8 @@ pub struct Types<'a> {
 
 impl Types<'_> {
     pub fn for_key(&self, rng: &mut Rng) -> ColumnType {
+        // MariaDB stores -0 as 0.
+        let has_negative_zero = !self.pairing.target.is_mariadb();
         let precision = rng.pick(&[0, 0, 1, 3, 6]);
         let (sql, domain) = match rng.u8(..100) {
             0..42 => {
@@ -65,11 +67,16 @@ impl Types<'_> {
                 let bits = rng.pick(&[1, 7, 8, 33, 64]);
                 (format!("BIT({bits})"), Domain::Integer { min: 0, max: (1 << bits) - 1 })
             }
-            91..94 => (rng.word("FLOAT FLOAT FLOAT(9,3)").to_owned(), Domain::Float),
+            91..93 => ("FLOAT".to_owned(), Domain::Float { has_negative_zero }),
+            // Short of the limit, at which a server stores a value that it will not take back.
+            93..95 => (
+                rng.word("FLOAT(9,3) DOUBLE(16,4)").to_owned(),
+                Domain::Decimal { whole: 5, scale: 4 },
+            ),
             97.. if self.pairing.both(Host::is_mariadb) => {
                 rng.pick(&[("UUID".to_owned(), Domain::Uuid), ("INET6".to_owned(), Domain::Inet6)])
             }
-            _ => (rng.word("DOUBLE DOUBLE DOUBLE(16,4)").to_owned(), Domain::Double),
+            _ => ("DOUBLE".to_owned(), Domain::Double { has_negative_zero }),
         };
         ColumnType { sql, domain }
     }

@@ -51,6 +51,9 @@ pub struct Options {
     /// Run only this table of that round, and print it with the product's log
     #[arg(long, requires = "round")]
     table: Option<usize>,
+    /// Print each table that the product refuses
+    #[arg(long)]
+    print_refusals: bool,
     /// How many smaller cases to try for each fault
     #[arg(long, default_value_t = 60)]
     shrink_tries: usize,
@@ -75,7 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
             let mut rng = random::derive(options.seed, number);
             let source = rng.pick(&flavours);
             // A server's own types and collations arrive only on another of its kind.
-            let target = if rng.percent(25) { source } else { rng.pick(&flavours) };
+            let target = if rng.percent(15) { source } else { rng.pick(&flavours) };
             (number, [source, target], rng)
         })
         .collect();
@@ -92,6 +95,10 @@ pub fn run(options: &Options) -> Result<()> {
             if options.table.is_some() {
                 report::print_case(pairing, &round.settings, &case, &trial);
                 println!("{}", trial.log);
+            }
+            if options.print_refusals && matches!(trial.verdict, Verdict::Refused(_)) {
+                println!("\nREFUSED: {place}");
+                report::print_case(pairing, &round.settings, &case, &trial);
             }
             if let Verdict::Fault(..) = trial.verdict {
                 let (seed, servers) = (options.seed, options.servers.join(","));

@@ -15,8 +15,8 @@ use super::invocation::{Invocation, JOB_FILE};
 
 /// Longer than the product's retry window, so that a run which gives up is not taken for hung.
 const TIMEOUT: Duration = Duration::from_secs(100);
-/// About what a run exchanges with a server before its first row.
-const SETUP_BYTES: u64 = 6000;
+/// Interruptions wait for this line of the log, or most would land in the checks before any row.
+const TASKS_START: &str = "Scheduler starts";
 
 pub enum Exit {
     Succeeded,
@@ -50,9 +50,9 @@ impl Interrupter {
         })
     }
 
-    fn arm_next(&self, skipped_bytes: u64) {
+    fn arm_next(&self) {
         let Some(next) = self.pending.front() else { return };
-        let bytes = skipped_bytes + (next.after * self.table_bytes as f64) as u64;
+        let bytes = (next.after * self.table_bytes as f64) as u64;
         match next.kind {
             InterruptionKind::CutReader => {
                 self.source.inject(Fault::Cut, Direction::ToClient, bytes)
@@ -80,17 +80,21 @@ pub fn run(binary: &Path, invocation: &Invocation, interrupter: &mut Interrupter
         fs::write(path(JOB_FILE), job.to_string())?;
     }
     let log = File::create(path("log"))?;
-    interrupter.arm_next(SETUP_BYTES);
+    let read_log = || fs::read(path("log")).map(|log| String::from_utf8_lossy(&log).into_owned());
     let mut command = Command::new(binary);
     command.args(&invocation.arguments).arg("--report=report.json").current_dir(&scratch);
     let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
     let mut child = child.with_context(|| format!("cannot start {}", binary.display()))?;
-    let (started, mut landed) = (Instant::now(), Vec::new());
+    let (started, mut landed, mut is_armed) = (Instant::now(), Vec::new(), false);
     let status = loop {
         let status = child.try_wait()?;
-        if let Some(kind) = interrupter.take_landed() {
+        if is_armed && let Some(kind) = interrupter.take_landed() {
             landed.push(kind);
-            interrupter.arm_next(0);
+            interrupter.arm_next();
+        } else if !is_armed && !interrupter.pending.is_empty() && read_log()?.contains(TASKS_START)
+        {
+            is_armed = true;
+            interrupter.arm_next();
         }
         if status.is_some() {
             break status;
@@ -100,11 +104,11 @@ pub fn run(binary: &Path, invocation: &Invocation, interrupter: &mut Interrupter
             child.wait()?;
             break None;
         }
-        std::thread::sleep(Duration::from_millis(3));
+        std::thread::sleep(Duration::from_millis(5));
     };
     interrupter.source.disarm();
     interrupter.target.disarm();
-    let log = String::from_utf8_lossy(&fs::read(path("log"))?).into_owned();
+    let log = read_log()?;
     let report = fs::read(path("report.json")).unwrap_or_default();
     let report: Value = serde_json::from_slice(&report).unwrap_or_default();
     let exit = match status {
@@ -113,7 +117,9 @@ pub fn run(binary: &Path, invocation: &Invocation, interrupter: &mut Interrupter
         None => Exit::Hung,
         Some(status) if status.success() => Exit::Succeeded,
         Some(status) if status.code() == Some(1) => {
-            let message = report["error"].as_str().or_else(|| log.lines().last());
+            // The error says only that rows were dirty, and not why.
+            let reason = report["dirtySamples"][0]["reason"].as_str();
+            let message = reason.or(report["error"].as_str()).or(log.lines().last());
             Exit::Failed(message.unwrap_or_default().to_owned())
         }
         Some(status) => Exit::Crashed(status.to_string()),

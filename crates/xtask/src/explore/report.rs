@@ -10,8 +10,8 @@ use super::host::Pairing;
 use super::settings::Setting;
 use super::trial::{FaultKind, Trial, Verdict};
 
-const MAX_ROWS_SHOWN: usize = 30;
-const LOG_LINES_SHOWN: usize = 15;
+const MAX_ROWS_SHOWN: usize = 20;
+const LOG_LINES_SHOWN: usize = 8;
 
 pub fn print_case(pairing: Pairing, settings: &[Setting], case: &Case, trial: &Trial) {
     println!("From {} to {}", pairing.source.version, pairing.target.version);
@@ -42,10 +42,13 @@ pub fn print_case(pairing: Pairing, settings: &[Setting], case: &Case, trial: &T
     }
     if let Verdict::Fault(kind, detail) = &trial.verdict {
         println!("{kind:?}: {detail}");
-        if matches!(kind, FaultKind::Crash | FaultKind::Hang) {
-            let lines: Vec<_> = trial.log.lines().collect();
-            println!("{}", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"));
-        }
+    }
+    if let Verdict::Refused(_) | Verdict::Fault(FaultKind::Crash | FaultKind::Hang, _) =
+        trial.verdict
+    {
+        let lines: Vec<_> = trial.log.lines().filter(|line| !line.contains(" INFO ")).collect();
+        let last = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];
+        last.iter().for_each(|line| println!("  {line:.400}"));
     }
 }
 
@@ -94,11 +97,14 @@ impl Summary {
 }
 
 fn print_causes(title: &str, messages: &[(String, String)]) -> Result<()> {
-    // Names, values and numbers; an error code is followed by its SQL state, and stays.
-    let particulars = Regex::new(r"(\d{4} \(\w{5}\))|dataxrs\w+|`[^`]*`|\B'.*'|\d+")?;
+    // Queries, details in brackets, names, values and numbers; an error code stays.
+    let particulars = Regex::new(
+        r"(\(MySQL error \d+\))|\[select .*\]|\([^)]*\)|[\d.:]+/dataxrs\w+|dataxrs\w+|`[^`]*`|\B'.*'|\d+",
+    )?;
     let mut causes = Causes::new();
     for (message, place) in messages {
         let line = message.replace(char::is_control, " ");
+        let line = line.replace("; check that the server is up and can be reached", "");
         let cause = particulars.replace_all(&line, |found: &regex::Captures| {
             found.get(1).map_or("_", |code| code.as_str()).to_owned()
         });

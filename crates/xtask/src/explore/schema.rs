@@ -26,7 +26,7 @@ pub fn draw(rng: &mut Rng, types: Types, needs: &Needs) -> Table {
         indexes: Vec::new(),
         engine: "InnoDB",
         partitioning: None,
-        rows: vec![Vec::new(); if needs.padding > 0 { 700 } else { rng.usize(200..500) }],
+        rows: vec![Vec::new(); rng.usize(200..500)],
     };
     add_key(rng, &mut table, types, needs);
     for _ in 0..rng.usize(..=4) {
@@ -49,8 +49,10 @@ pub fn draw(rng: &mut Rng, types: Types, needs: &Needs) -> Table {
         table.rows.extend_from_within(..50);
     }
     if needs.padding > 0 {
-        let literal = format!("REPEAT('x', {})", needs.padding / table.rows.len());
-        add(&mut table, fixed_column("padding", "MEDIUMBLOB"), |_| literal.clone());
+        let length = needs.padding / table.rows.len();
+        // A MEMORY table can hold no BLOB.
+        let sql = if length <= 500 { "VARBINARY(500)" } else { "MEDIUMBLOB" };
+        add(&mut table, fixed_column("padding", sql), |_| format!("REPEAT('x', {length})"));
     }
     if !needs.transactions && table.partitioning.is_none() && rng.percent(35) {
         let mut engines = vec!["MyISAM"];

@@ -7,8 +7,8 @@ use super::text::Alphabet;
 pub enum Domain {
     Integer { min: i128, max: i128 },
     Decimal { whole: usize, scale: usize },
-    Float,
-    Double,
+    Float { has_negative_zero: bool },
+    Double { has_negative_zero: bool },
     Text(Alphabet),
     Date,
     DateTime,
@@ -21,9 +21,9 @@ pub enum Domain {
     Inet6,
 }
 
-const FLOATS: &str = "0e0 -0e0 0.1e0 16777216e0 16777215e0 3.4028234e38 -3.4028234e38 \
+const FLOATS: &str = "0e0 0.1e0 16777216e0 16777215e0 3.4028234e38 -3.4028234e38 \
     1.17549435e-38 1.4e-45 1.0000001e0";
-const DOUBLES: &str = "0e0 -0e0 0.1e0 0.30000000000000004e0 9007199254740992e0 1e15 1e23 \
+const DOUBLES: &str = "0e0 0.1e0 0.30000000000000004e0 9007199254740992e0 1e15 1e23 \
     1.7976931348623157e308 -1.7976931348623157e308 2.2250738585072014e-308 5e-324";
 const DATES: &str = "0000-00-00 0000-01-01 0001-01-01 0069-12-31 0999-12-31 1582-10-10 1969-12-31 \
     2024-00-00 2024-02-00 2024-00-15 2024-02-29 2023-02-31 9999-12-31";
@@ -49,12 +49,17 @@ impl Domain {
                 let sign = rng.pick(&["", "-"]);
                 format!("{sign}0{}.{}0", digits(rng, *whole), digits(rng, *scale))
             }
-            Self::Float if rng.percent(20) => rng.word(FLOATS).to_owned(),
-            Self::Double if rng.percent(20) => rng.word(DOUBLES).to_owned(),
+            Self::Float { has_negative_zero } | Self::Double { has_negative_zero }
+                if *has_negative_zero && rng.percent(2) =>
+            {
+                "-0e0".to_owned()
+            }
+            Self::Float { .. } if rng.percent(20) => rng.word(FLOATS).to_owned(),
+            Self::Double { .. } if rng.percent(20) => rng.word(DOUBLES).to_owned(),
             // The bounds leave out infinity and NaN.
-            Self::Float => format!("{:e}", f64::from(f32::from_bits(rng.u32(..0xff << 23)))),
-            Self::Double if rng.bool() => format!("{:e}", rng.f64() * 200.0 - 100.0),
-            Self::Double => format!("{:e}", f64::from_bits(rng.u64(..0x7ff << 52))),
+            Self::Float { .. } => format!("{:e}", f64::from(f32::from_bits(rng.u32(..0xff << 23)))),
+            Self::Double { .. } if rng.bool() => format!("{:e}", rng.f64() * 200.0 - 100.0),
+            Self::Double { .. } => format!("{:e}", f64::from_bits(rng.u64(..0x7ff << 52))),
             Self::Text(alphabet) => alphabet.literal(rng),
             Self::Date => format!("'{}'", date(rng)),
             Self::DateTime => format!("'{} {}'", date(rng), clock(rng, "00 00 12 23")),
