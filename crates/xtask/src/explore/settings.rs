@@ -6,7 +6,7 @@ use super::host::{Host, Pairing};
 use super::random::{Choose, Rng};
 
 /// Each variable's chance in percent, and its values. A server gets only variables that it has.
-const VARIABLES: [(&str, u32, &str); 27] = [
+const VARIABLES: [(&str, u32, &str); 26] = [
     ("local_infile", 100, "0 1"),
     ("time_zone", 50, "'+05:30' '-08:00' '+13:00'"),
     ("character_set_server", 40, "latin1 gbk utf8mb4 sjis"),
@@ -32,7 +32,6 @@ const VARIABLES: [(&str, u32, &str); 27] = [
     ("default_storage_engine", 10, "MyISAM"),
     ("group_concat_max_len", 15, "4"),
     ("div_precision_increment", 10, "0"),
-    ("lc_time_names", 10, "'de_DE'"),
     ("optimizer_switch", 20, "'index_condition_pushdown=off' 'mrr=on,mrr_cost_based=off'"),
 ];
 
