@@ -1,7 +1,10 @@
 //! Logins with `caching_sha2_password`, and the TLS parameters of a JDBC URL, through both drivers.
 
 use datax_testdb::{Flavour, Server};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PublicKeyData,
+    SigningKey,
+};
 use serde_json::json;
 
 use crate::support::{INSERT, Scene, User};
@@ -155,6 +158,7 @@ fn a_server_without_tls_is_refused_only_when_tls_is_required() {
         .run()
         .counts(1, 0)
         .says("without TLS");
+    scene.job().reading(url(&scene.source, "sslMode=PREFERRED")).run().counts(1, 0);
     scene
         .job()
         .reading(url(&scene.source, "requireSSL=true"))
@@ -167,6 +171,77 @@ fn a_server_without_tls_is_refused_only_when_tls_is_required() {
         .run()
         .fails()
         .says("does not offer it");
+}
+
+#[test]
+fn a_version_1_certificate_encrypts_and_a_failed_handshake_is_not_bypassed() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("v1.pem").display().to_string();
+    std::fs::write(&path, version_1_identity()).unwrap();
+    let options = ["ca", "cert", "key"].map(|part| format!("--ssl-{part}={path}"));
+    let server = Server::local(Flavour::Mysql84, &options.each_ref().map(String::as_str)).unwrap();
+    let scene = Scene::new(&server, &server, INSERT);
+    scene.create("id INT, v LONGTEXT");
+    scene.fill(20, "n, REPEAT(MD5(n), n * 1000)");
+    let user = User::create(&scene.source, "ALL");
+    let _same = User::named(&user.name, &scene.target, "ALL");
+    let copy = |required: &str, parameters: &str| {
+        // Each flush empties the password cache, so that both drivers take the full exchange.
+        scene.at_source(&format!("ALTER USER {} REQUIRE {required}; FLUSH PRIVILEGES", user.name));
+        scene.at_source(&format!("GRANT RELOAD ON *.* TO {}", user.name));
+        let url = |database: &datax_testdb::Database| json!({"jdbcUrl": database.jdbc_url().replace("useSSL=false", parameters)});
+        let job = scene.job().reader(user.login()).writer(user.login());
+        let job = job.writer(json!({"preSql": ["truncate t", "flush privileges"]}));
+        job.reading(url(&scene.source)).writing(url(&scene.target)).run()
+    };
+    let reload = |settings: &str| {
+        scene.at_source(&format!("SET GLOBAL {settings}; ALTER INSTANCE RELOAD TLS"))
+    };
+    let asking =
+        ["useSSL=true&verifyServerCertificate=false", "sslMode=PREFERRED", "sslMode=REQUIRED"];
+    for version in ["TLSv1.3", "TLSv1.2"] {
+        reload(&format!("tls_version = '{version}'"));
+        for parameters in asking.into_iter().chain([""]) {
+            copy("SSL", parameters).counts(20, 0).never_says("without TLS");
+            scene.assert_same("id, v");
+        }
+        copy("X509", &format!("clientCertificateKeyStoreUrl=file:{path}")).counts(20, 0);
+        copy("X509", "sslMode=REQUIRED").fails().says("Access denied");
+        copy("NONE", &format!("sslMode=VERIFY_CA&trustCertificateKeyStoreUrl=file:{path}"))
+            .fails()
+            .says("issue it as version 3");
+    }
+
+    // No client has a cipher in common with this server.
+    reload("ssl_cipher = 'DHE-RSA-AES128-GCM-SHA256'");
+    for parameters in asking {
+        copy("NONE", parameters).fails().says("TLS failed").never_says("without TLS");
+    }
+    copy("NONE", "").counts(20, 0).says("without TLS");
+}
+
+/// A self-signed certificate without a version, as `openssl x509 -req` makes, then its key.
+fn version_1_identity() -> String {
+    let der = |tag: u8, parts: &[&[u8]]| {
+        let content = parts.concat();
+        let length = match content.len().to_be_bytes() {
+            [.., 0, short @ ..0x80] => vec![short],
+            [.., 0, low] => vec![0x81, low],
+            [.., high, low] => vec![0x82, high, low],
+        };
+        [vec![tag], length, content].concat()
+    };
+    let sequence = |parts: &[&[u8]]| der(0x30, parts);
+    let key = KeyPair::generate().unwrap();
+    let ecdsa_with_sha256 = sequence(&[b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x02"]);
+    let common_name = sequence(&[b"\x06\x03\x55\x04\x03", &der(0x0c, &[b"localhost"])]);
+    let name = sequence(&[&der(0x31, &[&common_name])]);
+    let validity = sequence(&[&der(0x17, &[b"200101000000Z"]), &der(0x18, &[b"29990101000000Z"])]);
+    let (serial, public_key) = (der(0x02, &[&[1]]), key.subject_public_key_info());
+    let signed = sequence(&[&serial, &ecdsa_with_sha256, &name, &validity, &name, &public_key]);
+    let signature = der(0x03, &[&[0], &key.sign(&signed).unwrap()]);
+    let certificate = sequence(&[&signed, &ecdsa_with_sha256, &signature]);
+    pem::encode(&pem::Pem::new("CERTIFICATE", certificate)) + &key.serialize_pem()
 }
 
 /// A JKS and a PKCS #12 store that trust the certificate.

@@ -14,11 +14,13 @@ fn its_pods_run_the_job_with_passwords_from_the_secret() {
     let drill = sharded(Scene::loading());
     let (source, target) = (&drill.scene.source.address, &drill.scene.target.address);
     let job = drill.job.clone().reader(json!({"where": "v <> '${odd}' and id >= 0"}));
+    let job = job.reader(json!({"pwd": "hunter2"}));
     let flags = ["-p", "-Dodd=\u{85}价$", "--verify", "--secret", "shop"];
     let printed = manifest(&job, "Run: $(HOME)", &flags).succeeds();
     let printed =
         printed.never_says(&source.password).never_says(&target.password).never_says("\u{85}");
     let printed = printed
+        .never_says("hunter2")
         .says("  name: datax-run-home-")
         .says("completions: 3")
         .says(r#"{"name":"shop","key":"reader-password"}"#);
@@ -53,6 +55,32 @@ fn its_pods_run_the_job_with_passwords_from_the_secret() {
     // The job file names the same run.
     let status = Run(&job, "Run: $(HOME)").spawn("status", &flags[..2]);
     Outcome::from(status).succeeds().says("is finished");
+}
+
+#[test]
+fn it_shows_only_what_the_engine_reads() {
+    let job = Job(serde_json::from_str(include_str!("../../configs/orders.json")).unwrap());
+    let plain = manifest(&job, "1", &[]).succeeds();
+    plain.never_says("left out").never_says("--original-hash");
+    let url = "jdbc:mysql://127.0.0.1/d?pwd=hunter2&useSSL=false&hunter2&key=hunter2&maxRows=5";
+    let entries =
+        json!([job.0["job"]["content"][0], {"reader": {"parameter": {"key": "hunter2"}}}]);
+    for job in [
+        job.clone().writer(json!({"pwd": "hunter2", "login": {"secret": ["hunter2"]}})),
+        job.clone().reader(json!({"fetchSize": "hunter2", "password:hunter2": 1, "u:hunter2": 1})),
+        job.clone().reading(json!({"token": "hunter2"})),
+        job.clone().with("", json!({"entry": {"jvm": "-Dkey=hunter2"}})),
+        job.clone().with("/job", json!({"jobInfo": {"key": "hunter2"}})),
+        job.clone().with("/job", json!({"content": entries})),
+    ] {
+        manifest(&job, "1", &[]).succeeds().says("left out of the manifest").never_says("hunter2");
+    }
+    manifest(&job.clone().reading(json!({"jdbcUrl": [url]})), "1", &[])
+        .succeeds()
+        .says("/d?useSSL=false&maxRows=5\"")
+        .never_says("hunter2");
+    let job = job.writer(json!({"username": "dx:hunter2"}));
+    manifest(&job, "1", &[]).fails().says("holds a password").never_says("hunter2");
 }
 
 #[test]

@@ -3,13 +3,19 @@
 use std::path::PathBuf;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use datax_job::Variables;
+use datax_job::secrets::is_connection_string;
 
 use crate::cluster_args::{ClusterArgs, Verb};
 use crate::copy_args::CopyArgs;
 use crate::outputs::Outputs;
 use crate::safety::Safety;
+
+/// Arguments that may hold a URL, and that no message repeats if they do.
+const URL_ARGUMENTS: [&str; 6] = ["source", "target", "params", "jvm", "job", "jobs"];
+const URL_REMEDY: &str =
+    "write datax-rs copy SRC_URL DST_URL, with each URL in quotes and each flag's value after it";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -98,6 +104,9 @@ pub struct Args {
 
     #[arg(skip)]
     pub variables: Variables,
+
+    #[arg(skip)]
+    pub original_hash: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -159,9 +168,15 @@ impl Command {
 impl Args {
     /// Exits with status 2 on bad usage.
     pub fn from_command_line() -> (Self, Command) {
-        let mut args = Self::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
+        let mut definition = Self::command();
+        let matches = definition.try_get_matches_from_mut(std::env::args_os());
+        let matches = matches.unwrap_or_else(|error| without_secrets(error).exit());
+        let mut args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let usage =
             |message: &str| -> ! { Self::command().error(ErrorKind::InvalidValue, message).exit() };
+        if let Some(flag) = flag_with_url(&definition, &matches) {
+            usage(&format!("a URL is out of place as the value of --{flag}; {URL_REMEDY}"));
+        }
         args.variables = crate::params::variables(args.jvm.as_deref(), args.params.as_deref())
             .unwrap_or_else(|cause| usage(&cause));
         let command = match (
@@ -180,10 +195,25 @@ impl Args {
             if let Some(reason) = cluster.refusal(&args) {
                 usage(reason);
             }
+            args.original_hash.clone_from(&cluster.original_hash);
             args.safety.cluster = Some((cluster.run_id.clone(), cluster.group()));
         }
         (args, command)
     }
+}
+
+/// Such a value would be repeated, password and all, in messages, reports and file names.
+fn flag_with_url<'a>(command: &'a clap::Command, matches: &ArgMatches) -> Option<&'a str> {
+    let has_url = |argument: &&clap::Arg| {
+        let id = argument.get_id().as_str();
+        let mut values = matches.try_get_raw(id).ok().flatten().into_iter().flatten();
+        !URL_ARGUMENTS.contains(&id)
+            && values.any(|value| is_connection_string(&value.to_string_lossy()))
+    };
+    command.get_arguments().filter(has_url).find_map(clap::Arg::get_long).or_else(|| {
+        let (name, matches) = matches.subcommand()?;
+        flag_with_url(command.find_subcommand(name)?, matches)
+    })
 }
 
 /// A URL, or a variable that escaped its quotes, may hold a password, so no error repeats one.
@@ -194,11 +224,14 @@ fn without_secrets(error: clap::Error) -> clap::Error {
     };
     let (argument, value) = (quoted(ContextKind::InvalidArg), quoted(ContextKind::InvalidValue));
     let words = [argument, value, quoted(ContextKind::InvalidSubcommand)];
-    let message = if words.iter().any(|word| word.contains("://") || word.contains('@')) {
-        "a URL is out of place; write datax-rs copy SRC_URL DST_URL, with each URL in quotes and each flag's value after it"
-    } else if error.kind() == ErrorKind::UnknownArgument
-        && (argument.starts_with("-D") || argument.contains('='))
-    {
+    let is_variable = error.kind() == ErrorKind::UnknownArgument
+        && (argument.starts_with("-D") || argument.contains('='));
+    let is_url = |word: &&str| {
+        word.contains("://") || word.contains('@') || !is_variable && is_connection_string(word)
+    };
+    let message = if words.iter().any(is_url) {
+        &format!("a URL is out of place; {URL_REMEDY}")
+    } else if is_variable {
         "unexpected argument; put all variables in one quoted -p \"-Da=1 -Db=2\""
     } else {
         return error;

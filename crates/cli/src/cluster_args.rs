@@ -71,6 +71,10 @@ pub struct ClusterArgs {
     /// Exit with this status, not 1, after a failure that running the command again may mend
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..), value_name = "N")]
     pub passing_status: Option<u8>,
+
+    /// The content hash of the job file that a manifest's shortened job was made from
+    #[arg(long, hide = true, value_name = "HASH")]
+    pub original_hash: Option<String>,
 }
 
 impl ClusterArgs {

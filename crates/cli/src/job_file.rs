@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use datax_job::secrets::is_connection_string;
 use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Variables};
 
 /// For messages. A URL may hold a password, so it is not repeated.
@@ -42,9 +43,7 @@ fn is_url(path: &Path) -> bool {
 }
 
 fn is_database(path: &Path) -> bool {
-    ["mysql://", "mariadb://"]
-        .iter()
-        .any(|scheme| path.to_string_lossy().to_lowercase().contains(scheme))
+    is_connection_string(&path.to_string_lossy()) && !path.exists()
 }
 
 fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use datax_job::Json;
-use serde_json::Value;
+use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 /// `entry` is the place in `job.content`.
@@ -19,26 +19,38 @@ pub fn of_run(job_id: &str, run_id: &str) -> String {
 }
 
 pub fn content_hash(document: &Json) -> String {
-    let document = canonical(document, false);
-    let content = serde_json::json!([document["job"]["content"], document["common"]]);
-    hex::encode(Sha256::digest(content.to_string()))
+    let parts = [document.member("job").member("content"), document.member("common")];
+    let text = serde_json::to_vec(&parts.map(|json| Canonical { json, is_url: false }));
+    hex::encode(Sha256::digest(text.unwrap_or_default()))
 }
 
-fn canonical(json: &Json, is_url: bool) -> Value {
-    match json {
-        Json::Null => Value::Null,
-        Json::Scalar(url) if is_url => {
-            let is_public =
-                |part: &&str| part.split_once('=').is_none_or(|(name, _)| !is_secret(name));
-            url.split(['?', '&']).filter(is_public).collect::<Vec<_>>().join("&").into()
-        }
-        Json::Scalar(text) => text.as_str().into(),
-        Json::List(items) => items.iter().map(|item| canonical(item, is_url)).collect(),
-        Json::Object(members) => {
-            let public = members.iter().filter(|(key, _)| !is_secret(key));
-            let sorted: BTreeMap<_, _> =
-                public.map(|(key, value)| (key, canonical(value, key == "jdbcUrl"))).collect();
-            sorted.into_iter().collect()
+/// Serialises with sorted keys and no passwords, without copying the tree.
+struct Canonical<'a> {
+    json: &'a Json,
+    is_url: bool,
+}
+
+impl Serialize for Canonical<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let is_url = self.is_url;
+        match self.json {
+            Json::Scalar(url) if is_url => {
+                let is_public =
+                    |part: &&str| part.split_once('=').is_none_or(|(name, _)| !is_secret(name));
+                let parts: Vec<_> = url.split(['?', '&']).filter(is_public).collect();
+                serializer.serialize_str(&parts.join("&"))
+            }
+            Json::List(items) => {
+                serializer.collect_seq(items.iter().map(|json| Canonical { json, is_url }))
+            }
+            Json::Object(members) => {
+                let public = members.iter().filter(|(key, _)| !is_secret(key));
+                let sorted: BTreeMap<_, _> = public
+                    .map(|(key, json)| (key.as_str(), Canonical { json, is_url: key == "jdbcUrl" }))
+                    .collect();
+                serializer.collect_map(sorted)
+            }
+            other => other.serialize(serializer),
         }
     }
 }

@@ -24,12 +24,18 @@ use args::{Args, Command};
 const STOPPED_BY_SIGNAL: u8 = 143;
 /// How long a server that does not answer may delay the exit.
 const KILL_TIMEOUT: Duration = Duration::from_secs(1);
+/// Many channels would otherwise each take a thread, with its stack and heap, to look up a host.
+const BLOCKING_THREADS: usize = 8;
 
 fn main() -> ExitCode {
     memory::limit_hoarding();
     let (args, command) = Args::from_command_line();
     log::start(&args.loglevel, args.outputs.log_format, command.logs_to_stdout());
-    let runtime = match tokio::runtime::Runtime::new() {
+    let runtime = match tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .build()
+    {
         Ok(runtime) => runtime,
         Err(error) => {
             tracing::error!(target: "Engine", "cannot start threads: {error}");

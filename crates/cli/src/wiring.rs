@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datax_engine::data::Formats;
 use datax_engine::plugin::{Reader, Writer};
 use datax_engine::{JobContainer, Safeguards, Transformers};
-use datax_job::{Content, Diagnostics, JobSpec, Json, Node, PluginSpec, Settings};
+use datax_job::{Content, Diagnostics, JobSpec, Node, PluginSpec, Settings};
 use datax_mysql::{
     ClusterRun, MysqlReader, MysqlWriter, PreSqlGuard, Servers, TableMaker, Verifier,
 };
@@ -66,15 +66,16 @@ impl Job {
     /// Builds what it can; the job may run only if `problems` has no error.
     pub async fn load(path: &Path, args: &Args, problems: &Diagnostics) -> Option<Self> {
         let document = crate::job_file::read(path, &args.variables, problems).await?;
-        Some(Self::of(&document, args, problems))
+        let content_hash =
+            args.original_hash.clone().unwrap_or_else(|| job_id::content_hash(&document));
+        Some(Self::of(&Node::root(&document, problems), &content_hash, args))
     }
 
-    pub fn of(document: &Json, args: &Args, problems: &Diagnostics) -> Self {
-        let spec = JobSpec::read(&Node::root(document, problems), args.all_content);
+    pub fn of(root: &Node<'_>, content_hash: &str, args: &Args) -> Self {
+        let spec = JobSpec::read(root, args.all_content);
         let formats = Arc::new(Formats::read(&spec.column_formats));
-        let content_hash = job_id::content_hash(document);
         let entry = |(index, content)| {
-            let safeguards = args.safety.safeguards(job_id::of_entry(&content_hash, index));
+            let safeguards = args.safety.safeguards(job_id::of_entry(content_hash, index));
             let safeguards = Safeguards { create_table: args.create_table, ..safeguards };
             Entry::new(content, &spec.settings, safeguards, &formats)
         };

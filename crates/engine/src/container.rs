@@ -79,6 +79,10 @@ impl JobContainer {
         self.writer.ledger()
     }
 
+    pub fn reader_name(&self) -> &'static str {
+        self.reader.name()
+    }
+
     pub fn writer_name(&self) -> &'static str {
         self.writer.name()
     }
@@ -176,7 +180,7 @@ impl JobContainer {
             return Ok(());
         }
         let slices: Vec<_> = plan.tasks.iter().map(|task| &task.reader).collect();
-        self.reader.take_snapshot(&slices, plan.channels()).await
+        self.reader.take_snapshot(&slices, plan.channels().min(plan.concurrent_channels())).await
     }
 
     /// Fails as in doubt unless the ledger, if any, has every commit that the run counted.
@@ -259,7 +263,7 @@ impl JobContainer {
             &self.settings,
             &self.safeguards,
             &self.transformers,
-            self.writer.as_ref(),
+            (self.reader.as_ref(), self.writer.as_ref()),
             events,
             stop,
         ))
@@ -269,11 +273,12 @@ impl JobContainer {
     pub async fn run_group(&self, run: &Arc<Run>, group: &TaskGroup) {
         let extra_writers =
             group.tasks.iter().map(|&task| run.plan().tasks[task].extra_writers).max().unwrap_or(0);
+        let Some(admission) = run.admit(group, extra_writers).await else { return };
         let extra = || (0..extra_writers).map(|_| self.writer.session()).collect();
         let channel = |number| {
             Channel::new(run, number, self.reader.session(), self.writer.session(), extra())
         };
-        run_group(run, group, (0..group.channels).map(channel).collect()).await;
+        run_group(run, group, (0..admission.channels).map(channel).collect()).await;
     }
 
     pub async fn run_all_groups(&self, run: &Arc<Run>) {

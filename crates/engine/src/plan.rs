@@ -2,6 +2,7 @@
 //! It is pure, so the same tasks always give the same plan.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,11 @@ use crate::{Error, Result};
 
 /// One reader cannot keep more busy.
 pub const MOST_EXTRA_WRITERS: usize = 15;
+
+/// More channels than this are more connections than a server takes.
+const MAX_CONCURRENT_CHANNELS: usize = 1000;
+/// Both sides then fit in MySQL's default `max_connections`.
+const CHANNELS_OF_OVERSIZED_JOB: usize = 64;
 
 /// One plugin's half of a task. It holds no password and runs without being split again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -23,7 +29,24 @@ pub struct Slice {
     /// For a reader that has just split: which of the sources of its check this is part of.
     #[serde(skip)]
     pub source: usize,
-    config: serde_json::Value,
+    config: JsonText,
+}
+
+/// JSON kept as shared text, as a tree would take ten times the memory for each task.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "serde_json::Value", into = "serde_json::Value")]
+struct JsonText(Arc<str>);
+
+impl From<serde_json::Value> for JsonText {
+    fn from(value: serde_json::Value) -> Self {
+        Self(value.to_string().into())
+    }
+}
+
+impl From<JsonText> for serde_json::Value {
+    fn from(text: JsonText) -> Self {
+        text.0.parse().unwrap_or_default()
+    }
 }
 
 /// How a reader can go on with a slice after an interruption. `why` says why it has no position.
@@ -42,7 +65,7 @@ pub enum Recovery {
 
 impl Slice {
     pub fn new(summary: impl Into<String>, config: &impl Serialize) -> Result<Self> {
-        let config = serde_json::to_value(config).map_err(Error::fatal)?;
+        let config = JsonText(serde_json::to_string(config).map_err(Error::fatal)?.into());
         Ok(Self {
             mark: None,
             summary: summary.into(),
@@ -53,7 +76,8 @@ impl Slice {
     }
 
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(&self.config).map_err(|error| Error::fatal(error).at("unreadable task"))
+        serde_json::from_str(&self.config.0)
+            .map_err(|error| Error::fatal(error).at("unreadable task"))
     }
 }
 
@@ -111,6 +135,14 @@ impl Plan {
 
     pub fn channels(&self) -> usize {
         self.groups.iter().map(|group| group.channels).sum()
+    }
+
+    /// How many of the channels that the job asked for may work at once.
+    pub fn concurrent_channels(&self) -> usize {
+        match self.wanted_channels {
+            wanted @ ..=MAX_CONCURRENT_CHANNELS => wanted,
+            _ => CHANNELS_OF_OVERSIZED_JOB,
+        }
     }
 
     /// The tasks of its groups, by id. A worker's plan has only its own group.

@@ -47,6 +47,17 @@ impl Default for BatchLimits {
     }
 }
 
+/// Refuses a row that the job's own text would make too large to hold.
+pub fn check_row_bytes(bytes: usize) -> Result<(), String> {
+    const MAX_MEGABYTES: usize = 256;
+    match bytes <= MAX_MEGABYTES << 20 {
+        true => Ok(()),
+        false => Err(format!(
+            "could make a row larger than the limit of {MAX_MEGABYTES} MiB; give smaller lengths"
+        )),
+    }
+}
+
 /// A row of a batch that the target would not take.
 #[derive(Debug)]
 pub struct Rejection {
@@ -69,6 +80,11 @@ pub trait Reader: Send + Sync {
 
     /// Finds what it can without reading a row, and describes what would be read.
     async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics) -> Vec<Source>;
+
+    /// The size of its largest row, where the job's text tells it.
+    fn row_bytes(&self) -> usize {
+        0
+    }
 
     /// Makes one slice for each task; `channels` is a hint.
     async fn split(&mut self, channels: usize) -> Result<Vec<Slice>>;

@@ -1,7 +1,7 @@
 //! Problems found in a job, collected so that one pass can report them all.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +37,8 @@ const MOST_PER_SEVERITY: usize = 100;
 #[derive(Debug, Default)]
 pub struct Diagnostics {
     list: Mutex<Vec<Diagnostic>>,
+    /// How many the list has of each severity.
+    counts: [AtomicUsize; 3],
     has_outage: AtomicBool,
     cut: OnceLock<String>,
 }
@@ -55,7 +57,12 @@ impl Diagnostics {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.list().iter().any(|found| found.severity == Severity::Error)
+        self.counts[Severity::Error as usize].load(Ordering::Relaxed) > 0
+    }
+
+    /// Whether further problems of this severity are dropped.
+    pub fn is_full(&self, severity: Severity) -> bool {
+        self.counts[severity as usize].load(Ordering::Relaxed) >= MOST_PER_SEVERITY
     }
 
     /// Notes that an error was no fault of the job's: a server could not be reached.
@@ -85,14 +92,19 @@ impl Diagnostics {
     }
 
     pub fn take(&self) -> Vec<Diagnostic> {
-        std::mem::take(&mut self.list())
+        let mut list = self.list();
+        self.counts.iter().for_each(|count| count.store(0, Ordering::Relaxed));
+        std::mem::take(&mut list)
     }
 
     pub fn add(&self, severity: Severity, place: impl Into<String>, message: impl fmt::Display) {
+        if self.is_full(severity) {
+            return;
+        }
         let diagnostic = Diagnostic { severity, place: place.into(), message: message.to_string() };
         let mut list = self.list();
-        let alike = list.iter().filter(|found| found.severity == severity).count();
-        if alike < MOST_PER_SEVERITY && !list.contains(&diagnostic) {
+        if !list.contains(&diagnostic) {
+            self.counts[severity as usize].fetch_add(1, Ordering::Relaxed);
             list.push(diagnostic);
         }
     }

@@ -1,9 +1,10 @@
 //! The lenient JSON of job files. Messages give a line and column but never quote the file,
 //! which holds passwords.
 
-use jsonc_parser::errors::{ParseError, ParseErrorKind};
-use jsonc_parser::{JsonValue, ParseOptions};
+use compact_str::CompactString;
+use serde::{Serialize, Serializer};
 
+use crate::parser::{self, SyntaxError};
 use crate::{Diagnostics, Variables};
 
 pub const MAX_FILE_BYTES: usize = 16 << 20;
@@ -13,9 +14,9 @@ pub const MAX_FILE_BYTES: usize = 16 << 20;
 #[cfg_attr(test, derive(Debug))]
 pub enum Json {
     Null,
-    Scalar(String),
-    List(Vec<Json>),
-    Object(Vec<(String, Json)>),
+    Scalar(CompactString),
+    List(Box<[Json]>),
+    Object(Box<[(CompactString, Json)]>),
 }
 
 impl Json {
@@ -32,20 +33,40 @@ impl Json {
             })
             .ok()?;
         let text = variables.substitute(text.trim_start_matches('\u{feff}'), problems)?;
-        let options = ParseOptions {
-            // JSON5 would turn the `\d` of a regular expression into `d` in silence.
-            allow_extended_string_escapes: false,
-            ..ParseOptions::default()
-        };
-        match jsonc_parser::parse_to_value(&to_jsonc(&text), &options) {
-            Ok(Some(value)) => return Some(value.into()),
+        let text = to_jsonc(&text);
+        match parser::parse(&text) {
+            Ok(Some(value)) => return Some(value),
             Ok(None) => problems.error("", "the file is empty; it must hold {\"job\": {...}}"),
-            Err(error) => problems.error(
-                format!("line {}, column {}", error.line_display(), error.column_display()),
-                syntax_message(&error),
-            ),
+            Err(SyntaxError { offset, message }) => {
+                problems.error(line_and_column(&text, offset), message)
+            }
         }
         None
+    }
+
+    /// Null if this is no object, or lacks the key.
+    pub fn member(&self, name: &str) -> &Self {
+        self.members().iter().find(|(key, _)| key == name).map_or(&Self::Null, |(_, value)| value)
+    }
+
+    pub(crate) fn members(&self) -> &[(CompactString, Self)] {
+        match self {
+            Self::Object(members) => members,
+            _ => &[],
+        }
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Scalar(text) => serializer.serialize_str(text),
+            Self::List(items) => serializer.collect_seq(items),
+            Self::Object(members) => {
+                serializer.collect_map(members.iter().map(|(key, value)| (key.as_str(), value)))
+            }
+        }
     }
 }
 
@@ -56,13 +77,10 @@ pub(crate) fn too_large() -> String {
     )
 }
 
-fn syntax_message(error: &ParseError) -> String {
-    let remedy = match error.kind() {
-        ParseErrorKind::NestingDepthExceeded => "the limit is 512 levels",
-        ParseErrorKind::String(_) => "close the string, and write a backslash in it as \\\\",
-        _ => "check the quotes, commas and brackets here, and that each variable has a value",
-    };
-    format!("not valid JSON ({}); {remedy}", error.kind())
+fn line_and_column(text: &str, offset: usize) -> String {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+    format!("line {}, column {column}", before.matches('\n').count() + 1)
 }
 
 /// Characters that Java DataX lets a backslash precede, to no effect.
@@ -115,21 +133,6 @@ fn copy_string<'a>(text: &'a str, result: &mut String) -> &'a str {
         }
     }
     chars.as_str()
-}
-
-impl From<JsonValue<'_>> for Json {
-    fn from(value: JsonValue<'_>) -> Self {
-        match value {
-            JsonValue::Null => Self::Null,
-            JsonValue::String(text) => Self::Scalar(text.into_owned()),
-            JsonValue::Number(text) => Self::Scalar(text.to_owned()),
-            JsonValue::Boolean(flag) => Self::Scalar(flag.to_string()),
-            JsonValue::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
-            JsonValue::Object(members) => Self::Object(
-                members.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
-            ),
-        }
-    }
 }
 
 #[cfg(test)]

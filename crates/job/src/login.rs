@@ -1,22 +1,29 @@
 //! A plugin's user name and password, from the job, the environment or a file.
 
+use std::sync::Arc;
+
 use secrecy::SecretString;
 
 use crate::Node;
 
+/// Its clones share their text, as each host of a job has one.
 #[derive(Clone, Debug)]
 pub struct Login {
-    pub username: String,
-    pub password: SecretString,
+    pub username: Arc<str>,
+    pub password: Arc<SecretString>,
 }
 
 impl Login {
+    pub fn new(username: &str, password: &str) -> Self {
+        Self { username: username.into(), password: Arc::new(password.into()) }
+    }
+
     /// Reads `username` and `password`. A password that is absent, or is an unset variable, comes
     /// from the environment variable `fallback`, or from the file that `fallback` + `_FILE` names.
     pub fn read(parameter: &Node<'_>, fallback: &str) -> Option<Self> {
         let username = parameter.key("username").required("the database user's name");
         let password = read_password(parameter, fallback);
-        Some(Self { username: username?.to_owned(), password: password?.into() })
+        Some(Self::new(username?, &password?))
     }
 
     /// The value of `variable`, or the content of the file that `variable` + `_FILE` names.

@@ -3,19 +3,58 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use crate::{Diagnostics, Json};
+use crate::quota::{Quota, Resource};
+use crate::read_keys::ReadKeys;
+use crate::secrets::mask_after;
+use crate::{Diagnostics, Json, Severity};
 
 #[derive(Clone)]
 pub struct Node<'a> {
     value: &'a Json,
     path: String,
     problems: &'a Diagnostics,
+    job: Arc<JobState>,
+}
+
+/// What all the nodes of one job share.
+#[derive(Default)]
+struct JobState {
+    quota: Quota,
+    read_keys: Option<ReadKeys>,
 }
 
 impl<'a> Node<'a> {
     pub fn root(value: &'a Json, problems: &'a Diagnostics) -> Self {
-        Self { value, path: String::new(), problems }
+        Self { value, path: String::new(), problems, job: Arc::default() }
+    }
+
+    /// A root that remembers which keys are read, for [`Self::without_unread_keys`].
+    pub fn recording_root(value: &'a Json, problems: &'a Diagnostics) -> Self {
+        let job = JobState { quota: Quota::default(), read_keys: Some(ReadKeys::default()) };
+        Self { job: Arc::new(job), ..Self::root(value, problems) }
+    }
+
+    /// A copy of the value with only the keys that have been read. `left_out` is told of the others.
+    pub fn without_unread_keys(&self, left_out: &impl Fn(Self)) -> Json {
+        match (self.value, &self.job.read_keys) {
+            (Json::List(_), _) => {
+                Json::List(self.items().map(|item| item.without_unread_keys(left_out)).collect())
+            }
+            (Json::Object(members), Some(read_keys)) => {
+                let mut kept = Vec::new();
+                for (key, value) in members {
+                    let member = self.member(&printable_key(key), value);
+                    match read_keys.contains(value) {
+                        true => kept.push((key.clone(), member.without_unread_keys(left_out))),
+                        false => left_out(member),
+                    }
+                }
+                Json::Object(kept.into())
+            }
+            (other, _) => other.clone(),
+        }
     }
 
     pub fn path(&self) -> &str {
@@ -39,6 +78,11 @@ impl<'a> Node<'a> {
         result.map_err(|error| self.error(error)).ok()
     }
 
+    /// Counts `amount` against the job's limit. Past it, records an error and yields `None`.
+    pub fn reserve(&self, resource: Resource, amount: usize) -> Option<()> {
+        self.accept(self.job.quota.reserve(resource, amount))
+    }
+
     pub fn is_set(&self) -> bool {
         !matches!(self.value, Json::Null)
     }
@@ -48,10 +92,9 @@ impl<'a> Node<'a> {
     }
 
     pub fn key(&self, name: &str) -> Self {
-        let found = self.members().iter().find(|(key, _)| key == name);
-        let path =
-            if self.path.is_empty() { name.to_owned() } else { format!("{}.{name}", self.path) };
-        Self { value: found.map_or(&Json::Null, |(_, value)| value), path, problems: self.problems }
+        let value = self.value.member(name);
+        self.job.read_keys.iter().for_each(|read_keys| read_keys.insert(value));
+        self.member(name, value)
     }
 
     /// The object at `name`, whose keys should be among `known`.
@@ -66,34 +109,41 @@ impl<'a> Node<'a> {
         if self.is_set() && !self.is_object() {
             self.error("must be an object; write it as {\"key\": value}");
         }
-        for (key, _) in self.members().iter().filter(|(key, _)| !known.contains(&key.as_str())) {
+        let unknown = self.value.members().iter().filter(|(key, _)| !known.contains(&key.as_str()));
+        for (key, value) in unknown.take_while(|_| !self.problems.is_full(Severity::Warning)) {
+            let member = self.member(&printable_key(key), value);
             match nearest(key, known) {
                 Some(likely) => {
-                    self.key(key)
-                        .warn(format_args!("unknown key, ignored; did you mean {likely}?"));
+                    member.warn(format_args!("unknown key, ignored; did you mean {likely}?"))
                 }
-                None => self.key(key).warn("unknown key, ignored"),
+                None => member.warn("unknown key, ignored"),
             }
         }
     }
 
     /// The items of a list. A lone value counts as a list of one.
-    pub fn items(&self) -> Vec<Self> {
-        let item = |(index, value)| Self {
-            value,
-            path: format!("{}[{index}]", self.path),
-            problems: self.problems,
-        };
-        match self.value {
-            Json::Null => Vec::new(),
-            Json::List(items) => items.iter().enumerate().map(item).collect(),
-            _ => vec![self.clone()],
-        }
+    pub fn items(&self) -> impl ExactSizeIterator<Item = Self> + use<'a> {
+        let list = self.clone();
+        self.values().iter().enumerate().map(move |(index, value)| list.item(index, value))
+    }
+
+    /// Whether [`Self::items`] has none.
+    pub fn is_empty(&self) -> bool {
+        self.values().is_empty()
     }
 
     /// The non-blank items of a list, trimmed.
+    pub fn each_text(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let list = self.clone();
+        let text = move |(index, value): (usize, &'a Json)| match value {
+            Json::Scalar(text) => Some(text.trim()),
+            other => list.item(index, other).text(),
+        };
+        self.values().iter().enumerate().filter_map(text).filter(|text| !text.is_empty())
+    }
+
     pub fn texts(&self) -> Vec<String> {
-        self.items().iter().filter_map(Self::trimmed).map(str::to_owned).collect()
+        self.each_text().map(str::to_owned).collect()
     }
 
     /// The value exactly as written.
@@ -145,12 +195,34 @@ impl<'a> Node<'a> {
         self.accept(flag.map_err(|_| format!("is \"{text}\"; give true or false")))
     }
 
-    fn members(&self) -> &'a [(String, Json)] {
+    fn values(&self) -> &'a [Json] {
         match self.value {
-            Json::Object(members) => members,
-            _ => &[],
+            Json::Null => &[],
+            Json::List(items) => items,
+            lone => std::slice::from_ref(lone),
         }
     }
+
+    fn item(&self, index: usize, value: &'a Json) -> Self {
+        match self.value {
+            Json::List(_) => self.child(format!("{}[{index}]", self.path), value),
+            _ => self.clone(),
+        }
+    }
+
+    fn member(&self, name: &str, value: &'a Json) -> Self {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        self.child([&self.path, dot, name].concat(), value)
+    }
+
+    fn child(&self, path: String, value: &'a Json) -> Self {
+        Self { value, path, problems: self.problems, job: Arc::clone(&self.job) }
+    }
+}
+
+/// A misplaced quote can make a key of `password=secret` or of a URL.
+fn printable_key(key: &str) -> String {
+    mask_after(key, |c| "=:：".contains(c))
 }
 
 /// The known word that `written` most likely misspells.

@@ -2,6 +2,8 @@
 
 use crate::{Node, Settings};
 
+const MAX_ENTRIES: usize = 100_000;
+
 pub struct JobSpec<'a> {
     pub settings: Settings,
     pub contents: Vec<Content<'a>>,
@@ -33,19 +35,23 @@ impl<'a> JobSpec<'a> {
             }
         }
         let content = job.key("content");
-        let mut entries = content.items();
-        if entries.is_empty() {
+        let mut count = content.items().len();
+        if count == 0 {
             content.missing("a list with one {\"reader\": ..., \"writer\": ...} entry");
-        } else if entries.len() > 1 && !all_content {
+        } else if count > 1 && !all_content {
             content.warn(format_args!(
-                "has {} entries and only the first runs; pass --all-content to run them all",
-                entries.len()
+                "has {count} entries and only the first runs; pass --all-content to run them all"
             ));
-            entries.truncate(1);
+            count = 1;
+        } else if count > MAX_ENTRIES {
+            content.error(format_args!(
+                "has {count} entries, and the limit is {MAX_ENTRIES}; split the job"
+            ));
+            count = 0;
         }
         Self {
             settings: Settings::read(&job, &root.key("core")),
-            contents: entries.iter().map(Content::read).collect(),
+            contents: content.items().take(count).map(|entry| Content::read(&entry)).collect(),
             column_formats: root.section("common", &["column"]).key("column"),
         }
     }
@@ -60,8 +66,7 @@ impl<'a> Content<'a> {
             transformers: entry
                 .key("transformer")
                 .items()
-                .iter()
-                .filter_map(PluginSpec::read)
+                .filter_map(|item| PluginSpec::read(&item))
                 .collect(),
         }
     }

@@ -1,7 +1,10 @@
 //! Table lists: entries split at commas, and ranges such as `t_[00-31]` expanded.
 
-use crate::Node;
+use std::ops::RangeInclusive;
 
+use crate::{Node, Resource};
+
+/// Of one reader or writer.
 pub const MAX_TABLES: usize = 100_000;
 /// A database and a table name of 64 four-byte characters each, with room for quotes.
 const MAX_RANGE_BYTES: usize = 600;
@@ -10,8 +13,13 @@ const MAX_RANGE_BYTES: usize = 600;
 pub fn read_tables(node: &Node<'_>, room: &mut usize) -> Vec<String> {
     let mut tables = Vec::new();
     for item in node.items() {
-        let expanded = item.trimmed().and_then(|entry| item.accept(expand_tables(entry, *room)));
-        let expanded = expanded.unwrap_or_default();
+        let Some(entry) = item.trimmed() else { continue };
+        let admitted = item.accept(measure(entry, *room)).and_then(|(count, bytes)| {
+            item.reserve(Resource::Tables, count)?;
+            item.reserve(Resource::SqlBytes, bytes)?;
+            item.accept(expand_tables(entry, *room))
+        });
+        let expanded = admitted.unwrap_or_default();
         *room -= expanded.len();
         tables.extend(expanded);
     }
@@ -19,16 +27,53 @@ pub fn read_tables(node: &Node<'_>, room: &mut usize) -> Vec<String> {
 }
 
 pub fn expand_tables(entry: &str, room: usize) -> Result<Vec<String>, String> {
-    let too_many = || format!("names more tables than the limit of {MAX_TABLES}; split the job");
-    let mut tables = Vec::new();
-    for name in split_at_commas(entry).map(str::trim).filter(|name| !name.is_empty()) {
-        let Some((prefix, first, last, suffix)) = range_parts(name) else {
-            if tables.len() >= room {
-                return Err(too_many());
+    let mut tables = Vec::with_capacity(measure(entry, room)?.0);
+    for name in names(entry) {
+        match Range::parse(name)? {
+            Some(Range { prefix, numbers, width, suffix }) => {
+                tables.extend(numbers.map(|number| format!("{prefix}{number:0width$}{suffix}")))
             }
-            tables.push(name.to_owned());
-            continue;
-        };
+            None => tables.push(name.to_owned()),
+        }
+    }
+    Ok(tables)
+}
+
+/// How many tables an entry names, and at most how many bytes their names have.
+fn measure(entry: &str, room: usize) -> Result<(usize, usize), String> {
+    let (mut count, mut bytes) = (0, 0);
+    for name in names(entry) {
+        let further =
+            Range::parse(name)?.map_or(0, |range| range.numbers.end() - range.numbers.start());
+        if further >= (room - count) as u64 {
+            return Err(too_many());
+        }
+        count += further as usize + 1;
+        bytes += (further as usize + 1) * name.len();
+    }
+    Ok((count, bytes))
+}
+
+fn names(entry: &str) -> impl Iterator<Item = &str> {
+    split_at_commas(entry).map(str::trim).filter(|name| !name.is_empty())
+}
+
+fn too_many() -> String {
+    format!("names more tables than the limit of {MAX_TABLES}; split the job")
+}
+
+struct Range<'a> {
+    prefix: &'a str,
+    numbers: RangeInclusive<u64>,
+    /// Numbers are padded with zeros to this.
+    width: usize,
+    suffix: &'a str,
+}
+
+impl<'a> Range<'a> {
+    /// `None` for a plain name.
+    fn parse(name: &'a str) -> Result<Option<Self>, String> {
+        let Some((prefix, first, last, suffix)) = range_parts(name) else { return Ok(None) };
         if name.len() > MAX_RANGE_BYTES {
             return Err("holds a range too long to be a table name; shorten it".to_owned());
         }
@@ -36,13 +81,9 @@ pub fn expand_tables(entry: &str, room: usize) -> Result<Vec<String>, String> {
         let (first, last) = ((number(first)?, first), (number(last)?, last));
         let ((low, low_text), (high, _)) =
             if first.0 <= last.0 { (first, last) } else { (last, first) };
-        if high - low >= (room - tables.len()) as u64 {
-            return Err(too_many());
-        }
         let width = if low_text.starts_with('0') { low_text.len() } else { 0 };
-        tables.extend((low..=high).map(|number| format!("{prefix}{number:0width$}{suffix}")));
+        Ok(Some(Self { prefix, numbers: low..=high, width, suffix }))
     }
-    Ok(tables)
 }
 
 /// Commas inside backticks or parentheses, as in `t PARTITION (a, b)`, are part of the name.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::secrets::ends_in_password_name;
 use crate::{Diagnostics, MAX_FILE_BYTES};
 
 #[derive(Default, Clone)]
@@ -70,8 +71,12 @@ pub(crate) fn reference(text: &str) -> Option<(&str, usize)> {
 /// A warning would quote part of a password; `Login` reports an unset one itself.
 fn ends_inside_password(text: &str) -> bool {
     let nearby = &text[text.ceil_char_boundary(text.len().saturating_sub(200))..];
-    let Some((before_value, _)) = nearby.rsplit_once(['"', '\'']) else { return false };
-    before_value.trim_end_matches([' ', '\t', ':', '"', '\'']).ends_with("password")
+    let Some((before_value, value)) = nearby.rsplit_once(['"', '\'']) else { return false };
+    let key = before_value.trim_end_matches([' ', '\t', ':', '"', '\'']);
+    // A URL's password that is a variable as a whole has no other warning.
+    let parameter = value.rsplit('&').next().and_then(|pair| pair.rsplit_once('='));
+    ends_in_password_name(key)
+        || parameter.is_some_and(|(name, start)| !start.is_empty() && ends_in_password_name(name))
 }
 
 #[cfg(test)]

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use datax_job::secrets::mask_after;
+
 pub type DbResult<T> = Result<T, DbError>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,8 +37,26 @@ pub enum DbError {
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const SYNTAX_ERROR: u16 = 1064;
 pub const UNKNOWN_DATABASE: u16 = 1049;
+/// The cause in [`DbError::Tls`] when no handshake was tried.
+pub const TLS_NOT_OFFERED: &str = "the server does not offer it";
 
 impl DbError {
+    /// A server also asks an unknown user for a plugin, of its own choosing.
+    pub fn unsupported_plugin(name: &str) -> Self {
+        Self::Other(format!(
+            "the server asks for the login plugin {name}, which is not supported; check username, \
+             or give the account caching_sha2_password or mysql_native_password"
+        ))
+    }
+
+    fn of_server(code: u16, state: &str, message: &str) -> Self {
+        let message = match code {
+            1045 | 1698 => mask_user(message),
+            _ => message.to_owned(),
+        };
+        Self::Server { code, state: state.to_owned(), message }
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Server { code, .. } => Some(*code),
@@ -76,6 +96,10 @@ impl DbError {
             Self::Server { code: 3159, .. } => "add requireSSL=true to the URL",
             Self::Connection(_) => "check that the server is up and can be reached",
             Self::ClaimLost => "run the same command again",
+            Self::Tls(cause) if cause.contains("UnsupportedCertVersion") => {
+                "an X.509 version 1 certificate cannot be checked; issue it as version 3, with a \
+                 subjectAltName, or use sslMode=REQUIRED to encrypt without checking"
+            }
             Self::Tls(_) => "check the TLS parameters of the URL and the server's certificate",
             _ => return None,
         })
@@ -88,6 +112,19 @@ pub fn unless_refused<T>(answer: DbResult<T>) -> DbResult<Option<T>> {
         Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => Ok(None),
         answer => answer.map(Some),
     }
+}
+
+/// A mistyped URL can put the password into the user's name, which a refusal quotes. The message
+/// may be in any language, but always has `'user'@'host'`.
+fn mask_user(message: &str) -> String {
+    let quoted = message.rsplit_once("'@'").and_then(|(start, host)| {
+        // French has an apostrophe before the quote.
+        let opening = start.find(" '").map(|at| at + 1).or_else(|| start.find('\''))?;
+        Some((start.split_at(opening + 1), host))
+    });
+    let Some(((before, user), host)) = quoted else { return message.to_owned() };
+    let user = mask_after(user, |c| !c.is_alphanumeric() && !"_.-".contains(c));
+    format!("{before}{user}'@'{host}")
 }
 
 fn classify(code: u16, state: &str) -> Fault {
@@ -154,27 +191,29 @@ fn from_io(error: &std::io::Error) -> DbError {
     }
 }
 
+impl From<std::io::Error> for DbError {
+    fn from(error: std::io::Error) -> Self {
+        from_io(&error)
+    }
+}
+
 impl From<mysql_async::Error> for DbError {
     fn from(error: mysql_async::Error) -> Self {
         use mysql_async::{DriverError, Error, IoError};
         match error {
-            Error::Server(error) => {
-                Self::Server { code: error.code, state: error.state, message: error.message }
-            }
+            Error::Server(error) => Self::of_server(error.code, &error.state, &error.message),
             Error::Io(IoError::Io(error)) => from_io(&error),
             Error::Io(IoError::Tls(error)) => Self::Tls(error.to_string()),
             Error::Driver(DriverError::NoClientSslFlagFromServer) => {
-                Self::Tls("the server does not offer it".into())
+                Self::Tls(TLS_NOT_OFFERED.into())
             }
             // A server that drops an idle connection sends its reason out of turn.
             Error::Driver(DriverError::ConnectionClosed | DriverError::PacketOutOfOrder) => {
                 Self::Connection("closed by the server".into())
             }
-            // A server asks an unknown user for a plugin of its own choosing.
-            Error::Driver(DriverError::UnknownAuthPlugin { name }) => Self::Other(format!(
-                "the server asks for the login plugin {name}, which is not supported; check username, \
-                 or give the account caching_sha2_password or mysql_native_password"
-            )),
+            Error::Driver(DriverError::UnknownAuthPlugin { name }) => {
+                Self::unsupported_plugin(&name)
+            }
             other => Self::Other(other.to_string()),
         }
     }
@@ -188,13 +227,20 @@ impl From<sqlx::Error> for DbError {
                 .and_then(|error| error.try_downcast_ref::<sqlx::mysql::MySqlDatabaseError>()),
             &error,
         ) {
-            (Some(error), _) => Self::Server {
-                code: error.number(),
-                state: error.code().unwrap_or_default().to_owned(),
-                message: error.message().to_owned(),
-            },
+            (Some(error), _) => {
+                Self::of_server(error.number(), error.code().unwrap_or_default(), error.message())
+            }
             (_, sqlx::Error::Io(error)) => from_io(error),
+            (_, sqlx::Error::Tls(error)) if error.to_string() == "server does not support TLS" => {
+                Self::Tls(TLS_NOT_OFFERED.into())
+            }
             (_, sqlx::Error::Tls(error)) => Self::Tls(error.to_string()),
+            (_, sqlx::Error::Protocol(cause)) => {
+                match cause.strip_prefix("unknown authentication plugin: ") {
+                    Some(rest) => Self::unsupported_plugin(rest.split(' ').next().unwrap_or(rest)),
+                    None => Self::Other(error.to_string()),
+                }
+            }
             _ => Self::Other(error.to_string()),
         }
     }

@@ -24,6 +24,16 @@ impl Generator {
         !matches!(self, Self::Constant(_) | Self::ConstantBytes(_))
     }
 
+    /// The most that one of its values takes in a row.
+    pub fn bytes(&self) -> usize {
+        size_of::<u32>()
+            + match self {
+                Self::ConstantBytes(bytes) => bytes.len(),
+                Self::Alphanumeric(lengths) => *lengths.end() as usize,
+                _ => size_of::<u64>(),
+            }
+    }
+
     pub fn read(node: &Node<'_>, name: String, formats: &Formats) -> Option<(Column, Self)> {
         node.expect_keys(&["type", "value", "random", "dateFormat"]);
         let type_node = node.key("type");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datax_engine::data::{Formats, Position, Schema};
 use datax_engine::plan::Slice;
-use datax_engine::plugin::{Reader, ReaderSession, Scrutiny, Source};
+use datax_engine::plugin::{Reader, ReaderSession, Scrutiny, Source, check_row_bytes};
 use datax_engine::{Error, RecordSender, Result};
 use datax_job::{Diagnostics, Node};
 
@@ -22,13 +22,14 @@ pub struct StreamReader {
 impl StreamReader {
     pub fn new(parameter: &Node<'_>, formats: Arc<Formats>) -> Self {
         parameter.expect_keys(&["column", "sliceRecordCount"]);
-        let items = parameter.key("column").items();
-        if items.is_empty() {
-            parameter.key("column").missing("a list of {\"type\": ..., \"value\": ...}");
+        let column = parameter.key("column");
+        if column.is_empty() {
+            column.missing("a list of {\"type\": ..., \"value\": ...}");
         }
-        let read = |(index, item)| Generator::read(item, format!("column {index}"), &formats);
+        let read = |(index, item)| Generator::read(&item, format!("column {index}"), &formats);
         let (schema, generators): (Vec<_>, Vec<_>) =
-            items.iter().enumerate().filter_map(read).unzip();
+            column.items().enumerate().filter_map(read).unzip();
+        column.accept(check_row_bytes(generators.iter().map(Generator::bytes).sum()));
         let count = parameter.key("sliceRecordCount");
         let rows_per_task =
             count.required("the number of rows for each task").and(count.at_least(1)).unwrap_or(0);
@@ -50,6 +51,10 @@ impl Reader for StreamReader {
             shifted_zone: None,
             timestamp_offsets: None,
         }]
+    }
+
+    fn row_bytes(&self) -> usize {
+        self.generators.iter().map(Generator::bytes).sum()
     }
 
     async fn split(&mut self, channels: usize) -> Result<Vec<Slice>> {

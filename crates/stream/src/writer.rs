@@ -3,7 +3,7 @@
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,6 +14,10 @@ use datax_engine::plugin::{
 };
 use datax_engine::{Error, Ledger, Result};
 use datax_job::{Diagnostics, Node};
+use tokio::sync::Mutex;
+
+/// It is repeated for each cell of a batch.
+const MAX_DELIMITER_BYTES: usize = 256;
 
 pub struct StreamWriter(Arc<Config>);
 
@@ -24,7 +28,7 @@ struct Config {
     /// A task pauses once, after this many records.
     pause: Option<(u64, Duration)>,
     formats: Arc<Formats>,
-    /// Keeps one batch's lines together in the file.
+    /// Keeps one batch's lines together, and the channels from taking a thread each.
     appending: Mutex<()>,
 }
 
@@ -56,11 +60,18 @@ impl StreamWriter {
         let records =
             parameter.key("recordNumBeforeSleep").at_least(0).filter(|&records| records > 0);
         let pause = records.zip(parameter.key("sleepTime").at_least(0).map(Duration::from_secs));
+        let delimiter_node = parameter.key("fieldDelimiter");
+        let delimiter = delimiter_node.text().unwrap_or("\t");
+        if delimiter.len() > MAX_DELIMITER_BYTES {
+            delimiter_node.error(format_args!(
+                "is longer than the limit of {MAX_DELIMITER_BYTES} bytes; shorten it"
+            ));
+        }
         Self(Arc::new(Config {
             key_path: parameter.path().to_owned(),
             pause: pause.filter(|_| matches!(output, Output::File(_))),
             output,
-            delimiter: parameter.key("fieldDelimiter").text().unwrap_or("\t").to_owned(),
+            delimiter: delimiter.to_owned(),
             formats,
             appending: Mutex::new(()),
         }))
@@ -104,7 +115,6 @@ impl Config {
             Output::Discard => Ok(()),
             Output::Print => io::stdout().write_all(text.as_bytes()),
             Output::File(path) => {
-                let _alone = self.appending.lock().unwrap_or_else(PoisonError::into_inner);
                 OpenOptions::new().append(true).open(path)?.write_all(text.as_bytes())
             }
         }
@@ -121,6 +131,8 @@ impl Writer for StreamWriter {
         let unlimited = BatchLimits::default();
         BatchLimits {
             rows: self.0.pause.map_or(unlimited.rows, |(records, _)| records),
+            // A cell holds at least four bytes, and its line gains a delimiter for it.
+            held_bytes: unlimited.held_bytes / (self.0.delimiter.len() / 4).max(1),
             ..unlimited
         }
     }
@@ -213,6 +225,10 @@ impl WriterSession for Session {
 
     async fn commit(&mut self, _: &Standing) -> Result<()> {
         let (config, text) = (Arc::clone(&self.config), std::mem::take(&mut self.pending));
+        if text.is_empty() {
+            return Ok(());
+        }
+        let _alone = self.config.appending.lock().await;
         let appending = tokio::task::spawn_blocking(move || config.append(&text));
         appending.await.map_err(Error::fatal)?.map_err(|error| self.config.failure(&error))
     }

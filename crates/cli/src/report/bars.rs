@@ -11,6 +11,8 @@ use indicatif::{
 use super::journal::TaskRecord;
 
 pub const REDRAW: Duration = Duration::from_millis(200);
+/// More would not fit a screen, and each takes a pass over all tasks to draw.
+const MAX_GROUP_BARS: usize = 40;
 const STEPS: u64 = 1000;
 const TEMPLATE: &str = "{prefix:8} {bar:18.green/dim} {percent:>3}% {wide_msg}";
 
@@ -53,7 +55,8 @@ impl Bars {
                 all.add(ProgressBar::new(STEPS).with_style(style.clone()).with_prefix(prefix));
             (group, of_group(tasks, group).map(|task| task.tallies.read).sum(), bar)
         };
-        let bars = std::iter::once(None).chain(groups).map(bar).collect();
+        let shown = if groups.len() <= MAX_GROUP_BARS { groups.len() } else { 0 };
+        let bars = std::iter::once(None).chain(groups.into_iter().take(shown)).map(bar).collect();
         *SHOWN.lock().unwrap_or_else(PoisonError::into_inner) = Some(all);
         Self { bars, started: Instant::now() }
     }

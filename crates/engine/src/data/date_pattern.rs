@@ -9,6 +9,8 @@ use jiff::tz::TimeZone;
 use super::{DateTime, Time};
 
 const LETTERS: &str = "yMdHhkKmsSaEZX";
+/// A date's text is made for each row of a batch at once.
+const MAX_PATTERN_BYTES: usize = 256;
 const MONTHS: [&str; 12] = [
     "January",
     "February",
@@ -41,6 +43,11 @@ impl DatePattern {
     }
 
     pub fn new(pattern: &str) -> Result<Self, String> {
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(format!(
+                "is longer than the limit of {MAX_PATTERN_BYTES} bytes; shorten it"
+            ));
+        }
         let mut parts = Vec::new();
         let mut chars = pattern.chars().peekable();
         let mut quoted = false;

@@ -51,7 +51,7 @@ impl Formats {
         ]);
         let mut extra: Vec<_> = match node.key("extraFormats") {
             listed if listed.is_set() => {
-                listed.items().iter().map(|item| DatePattern::read(item, "")).collect()
+                listed.items().map(|item| DatePattern::read(&item, "")).collect()
             }
             unset => vec![DatePattern::read(&unset, "yyyyMMdd")],
         };

@@ -19,7 +19,7 @@ struct Attempt {
 pub async fn run_group(run: &Arc<Run>, group: &TaskGroup, mut idle: Vec<Channel>) {
     run.report(Event::GroupStarted {
         group: group.id,
-        channels: idle.len(),
+        channels: group.channels,
         tasks: group.tasks.len(),
     });
     let (enqueue, waiting) = crossbeam_channel::unbounded();

@@ -1,6 +1,7 @@
 //! A job in motion: the state that its task groups and channels share.
 
 mod channel;
+mod concurrency;
 mod crew;
 mod delivery;
 pub(crate) mod error_limit;
@@ -18,6 +19,7 @@ use datax_job::Settings;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use channel::Channel;
+use concurrency::{Admission, Concurrency};
 pub(crate) use group::run_group;
 use heavy_rows::HeavyRows;
 pub use sender::RecordSender;
@@ -25,8 +27,8 @@ use throttle::Throttle;
 
 use crate::cancel::{unless_cancelled, with_grace};
 use crate::data::{DirtyRecord, Standing, Tallies};
-use crate::plan::{Plan, Recovery, Task};
-use crate::plugin::{BatchLimits, Writer};
+use crate::plan::{Plan, Recovery, Task, TaskGroup};
+use crate::plugin::{BatchLimits, Reader, Writer};
 use crate::{Backoff, Error, ErrorKind, Event, Hold, Result, Safeguards, Start, Transformers};
 
 pub struct Run {
@@ -35,6 +37,7 @@ pub struct Run {
     safeguards: Safeguards,
     transformers: Arc<Transformers>,
     batch_limits: BatchLimits,
+    concurrency: Concurrency,
     supports_fail_over: bool,
     heavy_rows: HeavyRows,
     job_throttle: Throttle,
@@ -55,18 +58,24 @@ impl Run {
         settings: &Settings,
         safeguards: &Safeguards,
         transformers: &Arc<Transformers>,
-        writer: &dyn Writer,
+        (reader, writer): (&dyn Reader, &dyn Writer),
         events: Sender<Event>,
         stop: &CancellationToken,
     ) -> Self {
         let totals = Standing::totals(&standings);
         let job_rate = settings.job_rate.share(plan.channels(), job_channels);
+        let added_bytes = transformers.added_bytes();
+        let concurrency = Concurrency::new(&plan, reader.row_bytes() + added_bytes);
+        if let Some(limit) = concurrency.limit() {
+            tracing::info!(target: "JobContainer", "At most [{limit}] channels run at a time, to bound memory and connections.");
+        }
         let run = Self {
             plan,
             settings: settings.clone(),
             safeguards: safeguards.clone(),
             transformers: Arc::clone(transformers),
-            batch_limits: writer.batch_limits(),
+            batch_limits: concurrency.fit(writer.batch_limits(), added_bytes),
+            concurrency,
             supports_fail_over: writer.supports_fail_over(),
             heavy_rows: HeavyRows::new(),
             job_throttle: Throttle::new(job_rate),
@@ -82,6 +91,11 @@ impl Run {
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// Waits until the group may run; `None` if the run ends first.
+    pub(crate) async fn admit(&self, group: &TaskGroup, extra: usize) -> Option<Admission<'_>> {
+        self.cancel.run_until_cancelled(self.concurrency.admit(group, extra)).await
     }
 
     /// The totals of what was committed, whether or not the run has failed.

@@ -12,7 +12,7 @@ use datax_job::{Diagnostics, PluginSpec};
 use crate::data::{
     Charset, Column, ColumnType, DirtyRecord, Formats, Row, Rows, Schema, Side, Tallies, Value,
 };
-use crate::plugin::Source;
+use crate::plugin::{Source, check_row_bytes};
 use filter::Filter;
 use rewrite::Rewrite;
 
@@ -43,7 +43,21 @@ type Rewritten = [Option<Option<String>>];
 impl Transformers {
     pub fn read(specs: &[PluginSpec<'_>], formats: Arc<Formats>) -> Self {
         let rewritten_column = Column::new("", ColumnType::Text(Charset::UTF8));
-        Self { steps: specs.iter().filter_map(Step::read).collect(), formats, rewritten_column }
+        let steps = specs.iter().filter_map(Step::read).collect();
+        let transformers = Self { steps, formats, rewritten_column };
+        if let Some(last) = specs.last() {
+            last.parameter.accept(check_row_bytes(transformers.added_bytes()));
+        }
+        transformers
+    }
+
+    /// At most about how much larger they make a row.
+    pub(crate) fn added_bytes(&self) -> usize {
+        let added = |step: &Step| match &step.action {
+            Ok(Action::Rewrite(rewrite)) => rewrite.added_bytes(),
+            _ => 0,
+        };
+        self.steps.iter().map(added).sum()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -165,7 +179,7 @@ impl Step {
         spec.parameter.expect_keys(&["columnIndex", "paras", "code", "extraPackage"]);
         let paras_node = spec.parameter.key("paras");
         let paras: Vec<_> =
-            paras_node.items().iter().map(|item| item.text().unwrap_or_default()).collect();
+            paras_node.items().map(|item| item.text().unwrap_or_default()).collect();
         let action = match spec.name {
             "dx_filter" => Filter::new(&paras).map(Action::Filter),
             name => Rewrite::new(name, &paras).map(Action::Rewrite),

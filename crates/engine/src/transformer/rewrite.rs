@@ -47,6 +47,15 @@ impl Rewrite {
         })
     }
 
+    /// At most about how much longer it makes a value.
+    pub fn added_bytes(&self) -> usize {
+        match self {
+            Self::Pad { length, pad, .. } => length * if pad.is_ascii() { 1 } else { 3 },
+            Self::Replace { text, .. } => text.len(),
+            Self::Substr { .. } | Self::Digest { .. } => 0,
+        }
+    }
+
     pub fn apply(&self, input: Option<&str>) -> Result<Option<String>, String> {
         let value = input.unwrap_or_default();
         Ok(Some(match self {

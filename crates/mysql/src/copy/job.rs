@@ -31,11 +31,11 @@ const ORDERED_TYPES: [&str; 13] = [
 
 pub fn reader_config(request: &Request, tables: &[TableCopy]) -> reader::Config {
     let query = |table: &TableCopy| {
-        let columns = quoted_columns(table).join(",");
+        let columns = quoted_columns(table).join(",").into();
         let query = TableQuery {
             columns,
             table: identifier(&table.name),
-            filter: table.filter.clone(),
+            filter: table.filter.as_deref().map(Arc::from),
             range: None,
         };
         (query, split(table, request.channels))

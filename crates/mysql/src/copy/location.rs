@@ -53,8 +53,7 @@ impl Location {
         settings.extend(own.map(|text| text.trim_end_matches([';', ',']).to_owned()));
         settings.push("time_zone='+00:00'".to_owned());
         url.parameters.push(("sessionVariables".to_owned(), settings.join(",")));
-        let endpoint =
-            Endpoint::new(side, &url, Login { username: decode(user), password: password.into() })?;
+        let endpoint = Endpoint::new(side, &url, Login::new(&decode(user), &password))?;
         if endpoint.username().is_empty() {
             return Err(format!("names no user; {FORM}"));
         }
@@ -69,7 +68,9 @@ fn split_login(text: &str) -> Result<(&str, &str), String> {
         return Err(format!("is not a MySQL URL; {FORM}"));
     }
     let lowered = rest.to_ascii_lowercase();
-    let parameters = ["?user=", "&user=", "password="].iter().filter_map(|name| lowered.find(name));
+    let parameters = ["?user=", "&user=", "password=", "passwd=", "pwd="]
+        .iter()
+        .filter_map(|name| lowered.find(name));
     let end = parameters.filter(|&at| rest[..at].contains('/')).min().unwrap_or(rest.len());
     Ok(rest[..end].rfind('@').map_or(("", rest), |at| (&rest[..at], &rest[at + 1..])))
 }

@@ -1,5 +1,8 @@
 //! Java key stores (JKS, PKCS #12) and PEM files, as the PEM that both drivers take.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use p12_keystore::{KeyStoreEntry, Pkcs12ImportPolicy};
 use percent_encoding::percent_decode_str;
 
@@ -20,7 +23,16 @@ impl Pem {
     }
 }
 
-pub fn read(url: &str, password: &str) -> Result<Pem, String> {
+/// Reads each store once, however many URLs name it.
+pub fn read(url: &str, password: &str) -> Result<Arc<Pem>, String> {
+    type Stores = BTreeMap<(String, String), Result<Arc<Pem>, String>>;
+    static STORES: Mutex<Stores> = Mutex::new(BTreeMap::new());
+    let mut stores = STORES.lock().unwrap_or_else(PoisonError::into_inner);
+    let store = stores.entry((url.to_owned(), password.to_owned()));
+    store.or_insert_with(|| read_file(url, password).map(Arc::new)).clone()
+}
+
+fn read_file(url: &str, password: &str) -> Result<Pem, String> {
     let path = url.strip_prefix("file://").or(url.strip_prefix("file:")).unwrap_or(url);
     let path = percent_decode_str(path).decode_utf8_lossy();
     let bytes = std::fs::read(&*path).map_err(|error| format!("cannot read {path} ({error})"))?;

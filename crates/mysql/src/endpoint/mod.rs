@@ -1,22 +1,20 @@
 //! One server, login and set of JDBC parameters. It configures both drivers.
 
+mod any_certificate;
+mod connect;
 mod keystore;
+mod login_panic;
 mod options;
 mod tls;
+mod tunnel;
 mod url;
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use datax_job::{Login, Node};
-use mysql_async::prelude::Queryable;
-use secrecy::ExposeSecret;
-use sqlx::ConnectOptions;
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
+use datax_job::{Login, Node, Resource};
 
-use crate::error::{DbError, DbResult, UNKNOWN_DATABASE};
+use connect::Encryption;
 pub use options::{Options, Parameters, Shift};
 use tls::Mode;
 use url::Host;
@@ -34,29 +32,28 @@ pub const KEPT_STATEMENTS: usize = 64;
 pub struct Endpoint(Arc<Inner>);
 
 struct Inner {
-    key_path: String,
+    key_path: Arc<str>,
     host: Host,
-    database: Option<String>,
+    database: Option<Arc<str>>,
     login: Login,
     options: Arc<Options>,
-    /// Set once TLS that was only preferred has proved unusable.
-    lacks_tls: AtomicBool,
+    /// What the next connection tries first.
+    encryption: Mutex<Encryption>,
 }
 
 impl Endpoint {
     /// Reads a `jdbcUrl` key: every host of every URL, in order.
     pub fn read_all(node: &Node<'_>, login: Option<&Login>) -> Vec<Self> {
-        let items = node.items();
-        if items.is_empty() {
+        if node.is_empty() {
             node.missing("a URL such as jdbc:mysql://host:3306/database");
         }
-        items.iter().filter_map(|item| Self::read(item, login)).flatten().collect()
+        node.items().filter_map(|item| Self::read(&item, login)).flatten().collect()
     }
 
     fn read(node: &Node<'_>, login: Option<&Login>) -> Option<Vec<Self>> {
-        let url = node.accept(JdbcUrl::parse(
-            node.required("a URL such as jdbc:mysql://host:3306/database")?,
-        ))?;
+        let text = node.required("a URL such as jdbc:mysql://host:3306/database")?;
+        node.reserve(Resource::Hosts, JdbcUrl::count_hosts(text))?;
+        let url = node.accept(JdbcUrl::parse(text))?;
         let options = Options::new(Parameters(&url.parameters), |message| node.warn(message));
         Some(Self::of_hosts(node.path(), &url, node.accept(options)?, login?.clone()))
     }
@@ -75,19 +72,24 @@ impl Endpoint {
         let (parameters, options) = (Parameters(&url.parameters), Arc::new(options));
         // As in Connector/J, the URL's own login wins.
         if let Some(user) = parameters.text("user") {
-            user.clone_into(&mut login.username);
+            login.username = user.into();
         }
         if let Some(password) = parameters.text("password") {
-            login.password = password.into();
+            login.password = Arc::new(password.into());
         }
+        let (key_path, database) = (Arc::from(key_path), url.database.as_deref().map(Arc::from));
+        let encryption = match options.tls.mode {
+            Mode::Disabled => Encryption::None,
+            _ => Encryption::ByDriver,
+        };
         let endpoint = |host: &Host| {
             Self(Arc::new(Inner {
-                key_path: key_path.to_owned(),
+                key_path: Arc::clone(&key_path),
                 host: host.clone(),
-                database: url.database.clone(),
+                database: database.clone(),
                 login: login.clone(),
                 options: Arc::clone(&options),
-                lacks_tls: AtomicBool::new(false),
+                encryption: encryption.into(),
             }))
         };
         url.hosts.iter().map(endpoint).collect()
@@ -101,7 +103,9 @@ impl Endpoint {
             database: None,
             login: self.0.login.clone(),
             options: Arc::clone(&self.0.options),
-            lacks_tls: self.0.lacks_tls.load(Ordering::Relaxed).into(),
+            encryption: Mutex::new(
+                *self.0.encryption.lock().unwrap_or_else(PoisonError::into_inner),
+            ),
         }))
     }
 
@@ -145,100 +149,8 @@ impl Endpoint {
         statement + ", autocommit = 1"
     }
 
-    pub async fn connect_mysql_async(&self) -> DbResult<mysql_async::Conn> {
-        let connect = |database: Option<&String>| {
-            let options = mysql_async::OptsBuilder::default()
-                .ip_or_hostname(&self.0.host.name)
-                .tcp_port(self.port())
-                .user(Some(&self.0.login.username))
-                .pass(self.password())
-                .db_name(database)
-                // Otherwise it reconnects to the server's socket path on this machine.
-                .prefer_socket(false)
-                .tcp_keepalive(Some(Duration::from_secs(60)))
-                .stmt_cache_size(0)
-                // Given here, these two spare a round trip; the writer keeps under the real limit.
-                .max_allowed_packet(Some(1 << 30))
-                .wait_timeout(Some(SERVER_PATIENCE_SECONDS as usize));
-            self.negotiate(move |tls| {
-                mysql_async::Conn::new(
-                    options.clone().ssl_opts(tls.then(|| self.options().tls.for_mysql_async())),
-                )
-            })
-        };
-        match (connect(self.0.database.as_ref()).await, &self.0.database) {
-            (Err(error), Some(name))
-                if error.code() == Some(UNKNOWN_DATABASE) && self.options().create_database =>
-            {
-                let (mut conn, name) = (connect(None).await?, crate::sql::identifier(name));
-                conn.query_drop(format!("CREATE DATABASE IF NOT EXISTS {name}; USE {name}"))
-                    .await?;
-                Ok(conn)
-            }
-            (result, _) => result,
-        }
-    }
-
-    pub async fn connect_sqlx(&self) -> DbResult<MySqlConnection> {
-        // sqlx's own session settings would change what a job's `where` selects.
-        let mut options = MySqlConnectOptions::new()
-            .host(&self.0.host.name)
-            .port(self.port())
-            .username(&self.0.login.username)
-            .pipes_as_concat(false)
-            .no_engine_substitution(false)
-            .timezone(None)
-            .set_names(false)
-            .statement_cache_capacity(KEPT_STATEMENTS)
-            .disable_statement_logging();
-        if let Some(password) = self.password() {
-            options = options.password(password);
-        }
-        if let Some(database) = &self.0.database {
-            options = options.database(database);
-        }
-        self.negotiate(|tls| {
-            let options = options.clone();
-            let options = if tls {
-                self.options().tls.for_sqlx(options)
-            } else {
-                options.ssl_mode(MySqlSslMode::Disabled)
-            };
-            async move { options.connect().await }
-        })
-        .await
-    }
-
-    /// Connects with or without TLS as the URL asks, within `connectTimeout`.
-    async fn negotiate<T, E, F>(&self, connect: impl Fn(bool) -> F) -> DbResult<T>
-    where
-        E: Into<DbError>,
-        F: Future<Output = Result<T, E>>,
-    {
-        let (mode, limit) = (self.options().tls.mode, self.options().connect_timeout);
-        let mut tls = mode != Mode::Disabled && !self.0.lacks_tls.load(Ordering::Relaxed);
-        loop {
-            let late =
-                |_| DbError::Connection(format!("no login within the connectTimeout of {limit:?}"));
-            match tokio::time::timeout(limit, connect(tls)).await.map_err(late)?.map_err(Into::into)
-            {
-                Err(DbError::Tls(cause)) if tls && mode == Mode::Preferred => {
-                    if !self.0.lacks_tls.swap(true, Ordering::Relaxed) {
-                        tracing::info!(target: "Endpoint", "Connecting to {self} without TLS: {cause}.");
-                    }
-                    tls = false;
-                }
-                result => return result,
-            }
-        }
-    }
-
     pub fn port(&self) -> u16 {
         self.0.host.port.unwrap_or(DEFAULT_PORT)
-    }
-
-    fn password(&self) -> Option<&str> {
-        Some(self.0.login.password.expose_secret()).filter(|password| !password.is_empty())
     }
 }
 

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use datax_engine::data::parse_zone;
+use datax_job::secrets::ends_in_password_name;
 use jiff::tz::TimeZone;
 
 use super::tls::Tls;
@@ -33,6 +34,44 @@ const UNSUPPORTED_SETTINGS: [&str; 10] = [
     "enabledSSLCipherSuites",
     "characterSetResults",
 ];
+
+/// Those that take more than true or false, and whose value is no secret.
+const PUBLIC_SETTINGS: [&str; 21] = [
+    "user",
+    "connectTimeout",
+    "socketTimeout",
+    "sessionVariables",
+    "connectionCollation",
+    "maxRows",
+    "serverTimezone",
+    "sslMode",
+    "trustCertificateKeyStoreUrl",
+    "clientCertificateKeyStoreUrl",
+    "enabledTLSProtocols",
+    "tlsVersions",
+    // These matter only to Java DataX, which may be given the same job.
+    "characterEncoding",
+    "characterSetResults",
+    "connectionTimeZone",
+    "zeroDateTimeBehavior",
+    "trustCertificateKeyStoreType",
+    "clientCertificateKeyStoreType",
+    "defaultFetchSize",
+    "maxReconnects",
+    "netTimeoutForStreamingResults",
+];
+
+/// Whether a parameter is known to hold no password. Every parameter that has an effect is, but
+/// for the passwords themselves.
+pub fn is_public(name: &str, value: &str) -> bool {
+    let is_among = |text: &str, known: &[&str]| {
+        known.iter().any(|word| word.eq_ignore_ascii_case(text.trim()))
+    };
+    let is_flag = is_among(value, &["true", "false", "yes", "no"])
+        && name.trim().chars().all(|c| c.is_ascii_alphanumeric())
+        && !ends_in_password_name(name);
+    is_flag || is_among(name, &PUBLIC_SETTINGS)
+}
 
 /// Whether Connector/J would convert dates between a zone of the server's and the job's.
 #[derive(Clone)]

@@ -1,14 +1,30 @@
 //! The TLS parameters of a JDBC URL, as settings for both drivers.
 
+use std::sync::Arc;
+
 use mysql_async::{ClientIdentity, SslOpts};
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 
+use super::any_certificate;
 use super::keystore::{self, Pem};
 use super::options::Parameters;
+
+/// Any of these shows that the URL's author wants TLS, unless it turns TLS off.
+const TLS_PARAMETERS: [&str; 6] = [
+    "useSSL",
+    "verifyServerCertificate",
+    "trustCertificateKeyStoreUrl",
+    "clientCertificateKeyStoreUrl",
+    "enabledTLSProtocols",
+    "tlsVersions",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     Disabled,
+    /// TLS if it works.
+    Unspecified,
+    /// TLS if the server offers it.
     Preferred,
     Required,
     VerifyCa,
@@ -17,8 +33,8 @@ pub enum Mode {
 
 pub struct Tls {
     pub mode: Mode,
-    trusted: Option<Pem>,
-    client: Option<Pem>,
+    trusted: Option<Arc<Pem>>,
+    client: Option<Arc<Pem>>,
 }
 
 impl Tls {
@@ -69,7 +85,11 @@ impl Tls {
                 self.trusted.iter().map(|pem| pem.certificates.clone().into()).collect(),
             )
             .with_disable_built_in_roots(self.trusted.is_some())
-            .with_client_identity(self.client.as_ref().map(identity))
+            .with_client_identity(self.client.as_deref().map(identity))
+    }
+
+    pub fn for_tunnel(&self) -> Result<rustls::ClientConfig, String> {
+        any_certificate::client_config(self.client.as_deref()).map_err(|error| error.to_string())
     }
 
     pub fn for_sqlx(&self, mut options: MySqlConnectOptions) -> MySqlConnectOptions {
@@ -114,5 +134,11 @@ fn read_mode(parameters: Parameters<'_>, warn: impl Fn(&str)) -> Result<Mode, St
             "useSSL=true alone does not check the server's certificate; add verifyServerCertificate=true or =false",
         );
     }
-    Ok(if parameters.flag("requireSSL")? == Some(true) { Mode::Required } else { Mode::Preferred })
+    Ok(if parameters.flag("requireSSL")? == Some(true) {
+        Mode::Required
+    } else if TLS_PARAMETERS.iter().any(|name| parameters.text(name).is_some()) {
+        Mode::Preferred
+    } else {
+        Mode::Unspecified
+    })
 }

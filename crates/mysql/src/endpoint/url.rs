@@ -1,6 +1,11 @@
 //! The syntax of a JDBC URL. Messages never quote it, as it may hold a password.
 
+use std::net::Ipv6Addr;
+
+use datax_job::secrets::{assigns_password, ends_in_password_name};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::options::is_public;
 
 const FORM: &str = "write it as jdbc:mysql://host:3306/database";
 
@@ -31,18 +36,30 @@ impl JdbcUrl {
         let (hosts, database) = location.split_once('/').unwrap_or((location, ""));
         // Part of a password with a slash or a question mark would pass for a host or a database.
         let before_parameters = rest.split_once('=').map_or(rest, |(before, _)| before);
-        if hosts.contains('@') || before_parameters.contains('@') && !database.contains('@') {
+        let has_login = match database.split_once('@') {
+            Some((_, after)) => after.contains('/'),
+            None => before_parameters.contains('@'),
+        };
+        if has_login || decode(hosts).contains('@') {
             return Err(
                 "holds a login before the host; move it to username and password".to_owned()
             );
         }
-        if database.contains('=') {
+        if database.contains('=') || assigns_password(&decode(database)) {
             return Err("has parameters in its database name; start them with ?".to_owned());
         }
         if query.to_lowercase().contains(";password=") {
             return Err("separates its parameters with ;, where & is needed".to_owned());
         }
         let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
+        let hides_password = |(name, value): (&str, &str)| {
+            !ends_in_password_name(name) && assigns_password(&decode(value))
+        };
+        if parameters.clone().any(hides_password) {
+            return Err(
+                "has a password inside another parameter, where & is needed before it".to_owned()
+            );
+        }
         Ok(Self {
             hosts: hosts.split(',').map(Host::parse).collect::<Result<_, _>>()?,
             database: Some(decode(database)).filter(|name| !name.is_empty()),
@@ -52,7 +69,22 @@ impl JdbcUrl {
         })
     }
 
-    /// The URL as a job file gives it, but for the login and any password.
+    /// At least as many as [`Self::parse`] would find.
+    pub fn count_hosts(text: &str) -> usize {
+        text.split('?').next().unwrap_or_default().split(',').count()
+    }
+
+    /// The text as it is, but for the parameters that could hold a password.
+    pub fn without_unknown_parameters(text: &str) -> String {
+        let Some((place, query)) = text.split_once('?') else { return text.to_owned() };
+        let is_kept = |pair: &&str| {
+            pair.split_once('=')
+                .map_or(pair.is_empty(), |(name, value)| is_public(name, &decode(value)))
+        };
+        format!("{place}?{}", query.split('&').filter(is_kept).collect::<Vec<_>>().join("&"))
+    }
+
+    /// The URL as a job file gives it, but for the login and whatever could be a password.
     pub fn to_public_text(&self) -> String {
         const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
         let encode = |text| utf8_percent_encode(text, RESERVED).to_string();
@@ -66,10 +98,10 @@ impl JdbcUrl {
             hosts.join(","),
             encode(self.database.as_deref().unwrap_or_default())
         );
-        let is_public = |(name, _): &&(String, String)| {
-            !name.eq_ignore_ascii_case("user") && !name.to_lowercase().contains("password")
+        let is_kept = |(name, value): &&(String, String)| {
+            !name.eq_ignore_ascii_case("user") && is_public(name, value)
         };
-        for (index, (name, value)) in self.parameters.iter().filter(is_public).enumerate() {
+        for (index, (name, value)) in self.parameters.iter().filter(is_kept).enumerate() {
             text += &format!("{}{name}={}", if index == 0 { '?' } else { '&' }, encode(value));
         }
         text
@@ -87,7 +119,11 @@ impl Host {
             Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
             None => text.split_once(':').unwrap_or((text, "")),
         };
-        if !name.chars().all(|c| c.is_alphanumeric() || "-_.:%".contains(c)) {
+        // Only an IPv6 address has a colon, or a % before its zone; elsewhere they mark a login.
+        let is_address =
+            name.split('%').next().is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
+        let punctuation = if is_address { "-_.:%" } else { "-_." };
+        if !name.chars().all(|c| c.is_alphanumeric() || punctuation.contains(c)) {
             return Err(format!(
                 "has no usable host name; give each variable in it a value, and {FORM}"
             ));

@@ -1,9 +1,10 @@
 //! mysqlreader's `parameter`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datax_engine::data::Charset;
-use datax_job::{Login, MAX_TABLES, Node, read_tables};
+use datax_job::{Login, MAX_TABLES, Node, Resource, read_tables};
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::Endpoint;
@@ -59,10 +60,10 @@ pub enum Query {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TableQuery {
-    pub columns: String,
+    pub columns: Arc<str>,
     pub table: String,
     /// The job's `where`, in parentheses.
-    pub filter: Option<String>,
+    pub filter: Option<Arc<str>>,
     /// The task's share of the split key.
     pub range: Option<String>,
 }
@@ -77,6 +78,11 @@ impl Query {
 }
 
 impl TableQuery {
+    /// The length of the text that each of its tasks repeats.
+    pub fn shared_bytes(&self) -> usize {
+        self.columns.len() + self.filter.as_deref().map_or(0, str::len)
+    }
+
     pub fn is_whole_table(&self) -> bool {
         self.filter.is_none() && self.range.is_none()
     }
@@ -124,30 +130,41 @@ impl Config {
         parameter.expect_keys(&KEYS);
         let login = Login::read(parameter, "DATAX_READER_PASSWORD");
         let entries = parameter.key("connection").items();
-        if entries.is_empty() {
+        if entries.len() == 0 {
             parameter.key("connection").missing("a list of {\"jdbcUrl\": ..., \"table\": [...]}");
         }
         let mut room = MAX_TABLES;
         let mut connections: Vec<Connection> = Vec::new();
         let mut reads_tables = None;
-        for entry in &entries {
+        let mut template = None;
+        for entry in entries {
             entry.expect_keys(&["jdbcUrl", "table", "querySql"]);
             let (tables, verbatim) =
-                (read_tables(&entry.key("table"), &mut room), statements(&entry.key("querySql")));
+                (read_tables(&entry.key("table"), &mut room), read_queries(&entry.key("querySql")));
             let queries = match (tables.is_empty(), verbatim.is_empty()) {
                 (false, false) => Err("has both table and querySql; keep one"),
                 (true, true) => Err("has no usable table or querySql; give one"),
                 (_, has_tables) if *reads_tables.get_or_insert(has_tables) != has_tables => Err(
                     "mixes table and querySql with an earlier connection; use one of them throughout",
                 ),
-                (false, true) => Ok(table_queries(parameter, tables)),
+                (false, true) => {
+                    let template = template.get_or_insert_with(|| query_template(parameter));
+                    Ok(template
+                        .as_ref()
+                        .and_then(|query| table_queries(&entry, query, tables))
+                        .unwrap_or_default())
+                }
                 (true, false) => Ok(verbatim.into_iter().map(Query::Verbatim).collect()),
             };
-            connections.push(Connection {
-                path: entry.path().to_owned(),
-                alternatives: Endpoint::read_all(&entry.key("jdbcUrl"), login.as_ref()),
-                queries: entry.accept(queries).unwrap_or_default(),
-            });
+            let alternatives = Endpoint::read_all(&entry.key("jdbcUrl"), login.as_ref());
+            let queries = entry.accept(queries).unwrap_or_default();
+            if !alternatives.is_empty() || !queries.is_empty() {
+                connections.push(Connection {
+                    path: entry.path().to_owned(),
+                    alternatives,
+                    queries,
+                });
+            }
         }
         if reads_tables == Some(false) {
             for ignored in ["where", "splitPk"].map(|name| parameter.key(name)) {
@@ -189,17 +206,41 @@ impl Config {
     pub fn query_count(&self) -> usize {
         self.connections.iter().map(|connection| connection.queries.len()).sum()
     }
+
+    /// What one more range of each table would add to the job's SQL.
+    pub fn repeated_bytes(&self) -> usize {
+        let bytes = |query: &Query| match query {
+            Query::Table(query) => query.shared_bytes(),
+            Query::Verbatim(_) => 0,
+        };
+        self.connections.iter().flat_map(|connection| &connection.queries).map(bytes).sum()
+    }
 }
 
-fn table_queries(parameter: &Node<'_>, tables: Vec<String>) -> Vec<Query> {
+fn read_queries(node: &Node<'_>) -> Vec<String> {
+    node.reserve(Resource::Tables, node.items().len()).map_or(Vec::new(), |()| statements(node))
+}
+
+fn table_queries(
+    entry: &Node<'_>,
+    template: &TableQuery,
+    tables: Vec<String>,
+) -> Option<Vec<Query>> {
+    entry.reserve(Resource::SqlBytes, template.shared_bytes().saturating_mul(tables.len()))?;
+    let query = |table| Query::Table(TableQuery { table, ..template.clone() });
+    Some(tables.into_iter().map(query).collect())
+}
+
+/// The query that all tables share, without a table.
+fn query_template(parameter: &Node<'_>) -> Option<TableQuery> {
     let column = parameter.key("column");
-    let columns = column.texts();
+    let columns: Vec<_> = column.each_text().collect();
     if columns.is_empty() {
         column.missing("a list of columns, or [\"*\"]");
-        return Vec::new();
+        return None;
     } else if columns.len() < column.items().len() {
         column.error("has a blank entry; write '' or null for a constant, or remove it");
-    } else if columns.len() > 1 && columns.iter().any(|name| name == "*") {
+    } else if columns.len() > 1 && columns.contains(&"*") {
         column.error("has * among other columns; give * alone, or list them all");
     }
     let filter =
@@ -207,16 +248,12 @@ fn table_queries(parameter: &Node<'_>, tables: Vec<String>) -> Vec<Query> {
     let filter = filter.filter(|text| !text.is_empty()).map(|text| {
         // A trailing comment would swallow the parenthesis, and the key range after it.
         let end = if text.contains("--") || text.contains('#') { "\n" } else { "" };
-        format!("({text}{end})")
+        format!("({text}{end})").into()
     });
-    let columns = columns.join(",");
-    let query = |table| {
-        Query::Table(TableQuery {
-            columns: columns.clone(),
-            table,
-            filter: filter.clone(),
-            range: None,
-        })
-    };
-    tables.into_iter().map(query).collect()
+    Some(TableQuery {
+        columns: columns.join(",").into(),
+        table: String::new(),
+        filter,
+        range: None,
+    })
 }

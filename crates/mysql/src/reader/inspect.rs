@@ -156,7 +156,7 @@ pub async fn key_ranges(
     wanted: usize,
 ) -> DbResult<Vec<Option<String>>> {
     let query =
-        TableQuery { columns: "1".to_owned(), table: table.to_owned(), filter: None, range: None };
+        TableQuery { columns: "1".into(), table: table.to_owned(), filter: None, range: None };
     let collations = Collations::fetch(link).await?;
     let parts = split::by_key(link, &collations, &query, key, wanted).await?;
     Ok(parts.into_iter().map(|part| part.range).collect())

@@ -28,7 +28,7 @@ use datax_engine::data::Formats;
 use datax_engine::plan::Slice;
 use datax_engine::plugin::{Reader, ReaderSession, Scrutiny, Source};
 use datax_engine::{Error, Result, Safeguards};
-use datax_job::{Diagnostics, Node};
+use datax_job::{Diagnostics, MAX_SQL_BYTES, Node};
 use tokio::sync::OnceCell;
 
 use crate::charsets::Collations;
@@ -261,13 +261,16 @@ impl Reader for MysqlReader {
         let shared = Arc::clone(&self.shared);
         let key = self.key_in_use(channels);
         let mut ranges = channels.div_ceil(shared.config.query_count().max(1));
+        // Each range repeats its table's query.
+        let most_ranges =
+            (MAX_SQL_BYTES / shared.config.repeated_bytes().max(1)).clamp(1, MOST_RANGES);
         let (mut slices, mut earlier_sources) = (Vec::new(), 0);
         for (connection, entry) in shared.config.connections.iter().enumerate() {
             if entry.queries.len() == 1 {
                 ranges = ranges.saturating_mul(shared.config.split_factor);
             }
             for (index, query, order) in
-                self.split_connection(connection, key.as_deref(), ranges.min(MOST_RANGES)).await?
+                self.split_connection(connection, key.as_deref(), ranges.min(most_ranges)).await?
             {
                 let alternative = self.chosen[&connection];
                 let columns = self.facts.get(&(connection, index)).cloned().unwrap_or_default();

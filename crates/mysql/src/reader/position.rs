@@ -32,7 +32,7 @@ pub struct KeyCell<'a> {
 impl KeyOrder {
     /// The task's rows in this order, with the key's parts as further columns.
     pub fn select(&self, query: &TableQuery, after: Option<&Position>, is_forced: bool) -> String {
-        let (mut columns, mut order) = (query.columns.clone(), Vec::new());
+        let (mut columns, mut order) = (query.columns.to_string(), Vec::new());
         for (number, part) in self.parts.iter().enumerate() {
             // ORDER BY would take a bare name for one of the job's aliases.
             columns += &format!(",{} as datax_rs_key_{number}", identifier(&part.column));

@@ -40,8 +40,8 @@ impl Verifier {
 
     /// Says what has been proved, or fails with the differences.
     pub async fn verify(self, plan: &Plan, other_rows: OtherRows) -> Result<String> {
-        self.source.allow(plan.channels());
-        self.target.allow(plan.wanted_channels);
+        self.source.allow(plan.channels().min(plan.concurrent_channels()));
+        self.target.allow(plan.concurrent_channels());
         let verdicts = self.compare_tables(plan, other_rows).await;
         self.source.close().await;
         self.target.close().await;
@@ -80,11 +80,14 @@ impl Verifier {
                 .1
                 .push(selection);
         }
-        let ranges = plan.wanted_channels / tables.len().max(1);
+        let ranges = plan.concurrent_channels() / tables.len().max(1);
         let comparing = tables
             .values()
             .map(|(slice, selections)| self.compare(slice, selections, ranges, other_rows));
-        futures_util::stream::iter(comparing).buffered(plan.wanted_channels).try_collect().await
+        futures_util::stream::iter(comparing)
+            .buffered(plan.concurrent_channels())
+            .try_collect()
+            .await
     }
 
     async fn compare(

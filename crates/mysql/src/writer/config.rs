@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datax_engine::plugin::BatchLimits;
-use datax_job::{Login, MAX_TABLES, Node, read_tables};
+use datax_job::{Login, MAX_TABLES, Node, Resource, read_tables};
 use serde::{Deserialize, Serialize};
 
 use super::fence::Fence;
@@ -96,14 +96,14 @@ impl Config {
         parameter.expect_keys(&KEYS);
         let login = Login::read(parameter, "DATAX_WRITER_PASSWORD");
         let entries = parameter.key("connection").items();
-        if entries.is_empty() {
+        if entries.len() == 0 {
             parameter.key("connection").missing("a list of {\"jdbcUrl\": ..., \"table\": [...]}");
         }
         let (mut endpoints, mut tables, mut room) = (Vec::new(), Vec::new(), MAX_TABLES);
-        for entry in &entries {
+        for entry in entries {
             entry.expect_keys(&["jdbcUrl", "table"]);
             let names = read_tables(&entry.key("table"), &mut room);
-            if entry.key("table").texts().is_empty() {
+            if entry.key("table").each_text().next().is_none() {
                 entry.key("table").missing("a list of target tables");
             }
             let alternatives = Endpoint::read_all(&entry.key("jdbcUrl"), login.as_ref());
@@ -115,12 +115,15 @@ impl Config {
                 endpoints.push(endpoint);
             }
         }
+        let column = parameter.key("column");
+        let column_bytes: usize = column.each_text().map(str::len).sum();
+        column.reserve(Resource::SqlBytes, column_bytes.saturating_mul(tables.len()));
         let mode = parameter.key("writeMode");
         Self {
             path: parameter.path().to_owned(),
             endpoints,
             tables,
-            columns: read_columns(&parameter.key("column")),
+            columns: read_columns(&column),
             mode: mode
                 .accept(WriteMode::parse(mode.trimmed().unwrap_or("insert")))
                 .unwrap_or(WriteMode::Insert),
@@ -156,9 +159,14 @@ impl Config {
 
 fn read_columns(node: &Node<'_>) -> Option<Vec<String>> {
     // Java joins the entries with commas, so one entry can hold several names.
-    let split =
-        |entry: &String| datax_job::split_at_commas(entry).map(column_name).collect::<Vec<_>>();
-    let names: Vec<_> = node.texts().iter().flat_map(split).collect();
+    let mut names = Vec::new();
+    let mut seen = std::collections::HashSet::new();
+    for name in node.each_text().flat_map(datax_job::split_at_commas).map(column_name) {
+        match seen.insert(name.to_lowercase()) {
+            true => names.push(name),
+            false => node.error(format_args!("names {name} twice; remove one")),
+        }
+    }
     if names.is_empty() {
         node.missing("a list of columns, or [\"*\"]");
         return None;
@@ -167,10 +175,6 @@ fn read_columns(node: &Node<'_>) -> Option<Vec<String>> {
     } else if names.iter().any(|name| name == "*") {
         node.error("has * among other columns; give * alone, or list them all");
         return None;
-    }
-    let mut seen = std::collections::HashSet::new();
-    for name in names.iter().filter(|name| !seen.insert(name.to_lowercase())) {
-        node.error(format_args!("names {name} twice; remove one"));
     }
     Some(names)
 }

@@ -222,8 +222,7 @@ impl Writer for MysqlWriter {
                 config.tables.len()
             )));
         }
-        let slice = |(task, reader): (usize, &Slice)| {
-            let index = if pairs_by_source { reader.source } else { task } % config.tables.len();
+        let slice = |index: usize| {
             let ((endpoint, table), Form { columns, mode }) =
                 (&config.tables[index], self.form(index));
             let task = WriteTask {
@@ -235,7 +234,12 @@ impl Writer for MysqlWriter {
             };
             Slice::new(format!("{table} on {}", self.shared.endpoint(*endpoint)?), &task)
         };
-        readers.iter().enumerate().map(slice).collect()
+        // The tasks of one table share its slice, whose list of columns may be long.
+        let slices = (0..config.tables.len()).map(slice).collect::<Result<Vec<_>>>()?;
+        let of_task = |(task, reader): (usize, &Slice)| {
+            slices[if pairs_by_source { reader.source } else { task } % slices.len()].clone()
+        };
+        Ok(readers.iter().enumerate().map(of_task).collect())
     }
 
     async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>> {

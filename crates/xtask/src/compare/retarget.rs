@@ -133,10 +133,10 @@ fn move_connections(connections: &mut [Value], port: u16, as_list: bool) -> Resu
 fn to_value(json: &Json) -> Value {
     match json {
         Json::Null => Value::Null,
-        Json::Scalar(text) => json!(text),
+        Json::Scalar(text) => json!(text.as_str()),
         Json::List(items) => items.iter().map(to_value).collect(),
         Json::Object(members) => {
-            members.iter().map(|(key, value)| (key.clone(), to_value(value))).collect()
+            members.iter().map(|(key, value)| (key.to_string(), to_value(value))).collect()
         }
     }
 }

@@ -1,6 +1,8 @@
 //! `datax-rs cluster manifest`: a ConfigMap with the job, an Indexed Job of workers that each
 //! prepare first, and a Job that waits for them and finishes. It connects to no server.
 
+mod public_job;
+
 use std::time::Duration;
 
 use datax_engine::{Error, Result};
@@ -10,9 +12,7 @@ use serde_json::{Value, json};
 use crate::args::Args;
 use crate::cluster_args::ClusterArgs;
 use crate::commands::runnable;
-use crate::job_id::{self, is_secret};
-use crate::wiring::Job;
-use crate::{job_file, log};
+use crate::{job_file, job_id, log};
 
 const MOST_CONFIG_MAP_BYTES: usize = 1 << 20;
 /// EX_TEMPFAIL. Status 1 and 2 are not retried.
@@ -24,18 +24,22 @@ const SLUG_LENGTH: usize = 24;
 pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
     let problems = Diagnostics::default();
     let document = job_file::read(&cluster.job, &args.variables, &problems).await;
-    // The passwords are the Secret's, and need not be known here.
-    let job = document.as_ref().map(|json| Job::of(&with_empty_passwords(json), args, &problems));
+    let (job, read) = document.as_ref().map(|json| public_job::read(json, args, &problems)).unzip();
     let entry = super::only_entry(runnable(&cluster.job, job, &problems)?.1)?;
-    let document = without_passwords(&document.unwrap_or(Json::Null), false)?;
-    let job_text = printable(&format!("{document:#}"));
+    let public = public_job::without_passwords(read.unwrap_or(Json::Null), "")?;
+    // What was left out still counts for the job's identity, by which its file finds the run.
+    let original_hash = document
+        .map(|original| job_id::content_hash(&original))
+        .filter(|hash| *hash != job_id::content_hash(&public));
+    let job_text = printable(&serde_json::to_string_pretty(&public).map_err(Error::fatal)?);
     if job_text.len() >= MOST_CONFIG_MAP_BYTES {
         return Err(Error::fatal(
             "the job is larger than the 1 MiB that a ConfigMap holds; use table ranges, or split it",
         ));
     }
-    let reads_mysql = document["job"]["content"][0]["reader"]["name"] != "streamreader";
-    let pods = Pods { cluster, args, name: name(&cluster.run_id, &job_text), reads_mysql };
+    let reads_mysql = entry.container.reader_name() != "streamreader";
+    let name = name(&cluster.run_id, &job_text);
+    let pods = Pods { cluster, args, name, reads_mysql, original_hash };
     let wait = format!("--wait={}s", cluster.wait.unwrap_or(USUAL_WAIT).as_secs());
     let finish_flags = [
         Some(&wait[..]),
@@ -69,6 +73,7 @@ struct Pods<'a> {
     args: &'a Args,
     name: String,
     reads_mysql: bool,
+    original_hash: Option<String>,
 }
 
 impl Pods<'_> {
@@ -94,6 +99,8 @@ impl Pods<'_> {
             format!("--loglevel={}", args.loglevel),
             format!("--log-format={}", if log::is_json() { "json" } else { "text" }),
         ];
+        let hash = self.original_hash.as_ref().map(|hash| format!("--original-hash={hash}"));
+        let flags: Vec<_> = flags.into_iter().chain(hash).collect();
         let words = ["cluster", verb, "/etc/datax-rs/job.json"].into_iter();
         let words = words.chain(flags.iter().map(String::as_str)).chain(own_flags.iter().copied());
         // Kubernetes would expand $(NAME).
@@ -133,48 +140,6 @@ fn name(run_id: &str, job_text: &str) -> String {
     format!("{}-{:.10}", start.trim_end_matches('-'), job_id::of_run(job_text, run_id))
 }
 
-fn with_empty_passwords(json: &Json) -> Json {
-    match json {
-        Json::List(items) => Json::List(items.iter().map(with_empty_passwords).collect()),
-        Json::Object(members) => {
-            let public = members.iter().filter(|(key, _)| !is_secret(key));
-            let mut members: Vec<_> =
-                public.map(|(key, value)| (key.clone(), with_empty_passwords(value))).collect();
-            if members.iter().any(|(key, _)| key == "username") {
-                members.push(("password".to_owned(), Json::Scalar(String::new())));
-            }
-            Json::Object(members)
-        }
-        other => other.clone(),
-    }
-}
-
-fn without_passwords(json: &Json, is_url: bool) -> Result<Value> {
-    let has_login = |url: &str| {
-        let (place, parameters) = url.split_once('?').unwrap_or((url, ""));
-        place.contains('@') || place.contains('=') && is_secret(place) || is_secret(parameters)
-    };
-    Ok(match json {
-        Json::Null => Value::Null,
-        Json::Scalar(url) if is_url && has_login(url) => {
-            return Err(Error::fatal(
-                "a jdbcUrl holds a password, which the manifest would show; remove it from the URL, as \
-                 the login's password comes from the Secret",
-            ));
-        }
-        Json::Scalar(text) => text.as_str().into(),
-        Json::List(items) => {
-            items.iter().map(|item| without_passwords(item, is_url)).collect::<Result<_>>()?
-        }
-        Json::Object(members) => {
-            let public = members.iter().filter(|(key, _)| !is_secret(key));
-            public
-                .map(|(key, value)| Ok((key, without_passwords(value, key == "jdbcUrl")?)))
-                .collect::<Result<_>>()?
-        }
-    })
-}
-
 /// JSON is YAML too, and leaves no doubt of a value's type.
 fn flow(value: &Value) -> String {
     printable(&value.to_string())
@@ -182,13 +147,19 @@ fn flow(value: &Value) -> String {
 
 /// Escapes the characters that JSON allows, and that YAML refuses or takes for a line's end.
 fn printable(json: &str) -> String {
-    let escape = |c: char| match c {
-        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-            format!("\\u{:04x}", u32::from(c))
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}'
+            | '\u{2028}'
+            | '\u{2029}'
+            | '\u{feff}'
+            | '\u{fffe}'
+            | '\u{ffff}' => text += &format!("\\u{:04x}", u32::from(c)),
+            _ => text.push(c),
         }
-        _ => c.to_string(),
-    };
-    json.chars().map(escape).collect()
+    }
+    text
 }
 
 fn indented(text: &str, depth: usize) -> String {

@@ -1,0 +1,170 @@
+//! Encrypts a driver's connection for it, as neither driver takes a certificate verifier of ours.
+//! The driver speaks plaintext to a Unix socket that serves this process only. The tunnel adds
+//! the switch to TLS to the login, and then copies bytes until either side closes.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use tempfile::TempDir;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, UnixListener, UnixStream};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use crate::error::{DbError, DbResult, TLS_NOT_OFFERED};
+
+pub const KEEPALIVE: Duration = Duration::from_secs(60);
+
+/// `CLIENT_SSL`, within the second byte of the capability flags.
+const TLS_FLAG: u8 = 0x08;
+/// The request for TLS is this much of the client's first packet.
+const TLS_REQUEST_BYTES: usize = 32;
+const OK: u8 = 0x00;
+const ERROR: u8 = 0xFF;
+/// What `caching_sha2_password` answers to a scramble.
+const SCRAMBLE_ACCEPTED: &[u8] = &[1, 3];
+const PASSWORD_WANTED: &[u8] = &[1, 4];
+
+pub struct Tunnel {
+    /// Where the driver is to connect.
+    pub socket: String,
+    listener: UnixListener,
+    _directory: Option<TempDir>,
+}
+
+pub struct Server<'a> {
+    pub host: &'a str,
+    pub port: u16,
+    pub password: &'a str,
+    pub tls: ClientConfig,
+}
+
+impl Tunnel {
+    pub fn listen() -> DbResult<Self> {
+        let listening = || {
+            // Linux has sockets without a file, which work on a read-only file system too.
+            let directory = (!cfg!(target_os = "linux")).then(tempfile::tempdir).transpose()?;
+            let socket = match &directory {
+                Some(directory) => directory.path().join("tls").display().to_string(),
+                None => format!("\0datax-rs-{:x}", fastrand::u128(..)),
+            };
+            Ok(Self { listener: UnixListener::bind(&socket)?, socket, _directory: directory })
+        };
+        listening().map_err(|error: io::Error| {
+            DbError::Other(format!("cannot open a local socket for TLS ({error})"))
+        })
+    }
+
+    /// Serves one connection, and returns once its login has ended.
+    pub async fn serve(self, server: Server<'_>) -> DbResult<()> {
+        let mut driver = Packets { stream: self.accept_own_process().await?, sequence: 0 };
+        let mut plain = Packets { stream: connect(server.host, server.port).await?, sequence: 0 };
+        let greeting = plain.read().await?;
+        if greeting.first() == Some(&ERROR) {
+            return Ok(driver.write(&greeting).await?);
+        } else if !offers_tls(&greeting) {
+            return Err(DbError::Tls(TLS_NOT_OFFERED.to_owned()));
+        }
+        driver.write(&greeting).await?;
+        let mut login = driver.read().await?;
+        let request = login.first_chunk_mut::<TLS_REQUEST_BYTES>();
+        let request = request.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+        request[1] |= TLS_FLAG;
+        plain.write(request).await?;
+
+        let name = ServerName::try_from(server.host.to_owned())
+            .unwrap_or(ServerName::IpAddress(plain.stream.peer_addr()?.ip().into()));
+        let stream = TlsConnector::from(Arc::new(server.tls)).connect(name, plain.stream).await?;
+        let mut encrypted = Packets { stream, sequence: plain.sequence };
+        encrypted.write(&login).await?;
+        relay_login(&mut driver, &mut encrypted, server.password).await?;
+        tokio::spawn(copy_until_closed(driver.stream, encrypted.stream));
+        Ok(())
+    }
+
+    /// The tunnel supplies the password, so nobody else may use it.
+    async fn accept_own_process(self) -> io::Result<UnixStream> {
+        loop {
+            let (stream, _) = self.listener.accept().await?;
+            if stream.peer_cred()?.pid() == Some(std::process::id().cast_signed()) {
+                return Ok(stream);
+            }
+        }
+    }
+}
+
+async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect((host, port)).await?;
+    stream.set_nodelay(true)?;
+    let keepalive = socket2::TcpKeepalive::new().with_time(KEEPALIVE);
+    socket2::SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
+    Ok(stream)
+}
+
+fn offers_tls(greeting: &[u8]) -> bool {
+    // After the version come a connection id, eight bytes of nonce, a filler and the flags.
+    let after_version = greeting.splitn(2, |&byte| byte == 0).nth(1);
+    after_version.and_then(|rest| rest.get(14)).is_some_and(|flags| flags & TLS_FLAG != 0)
+}
+
+async fn relay_login(
+    driver: &mut Packets<UnixStream>,
+    server: &mut Packets<TlsStream<TcpStream>>,
+    password: &str,
+) -> io::Result<()> {
+    loop {
+        let packet = server.read().await?;
+        if packet == PASSWORD_WANTED {
+            // A driver that knows of no TLS would ask for an RSA key, which the server would take
+            // for the password.
+            server.write(&[password.as_bytes(), &[0]].concat()).await?;
+            driver.write(SCRAMBLE_ACCEPTED).await?;
+            continue;
+        }
+        driver.write(&packet).await?;
+        match &packet[..] {
+            [OK | ERROR, ..] => return Ok(()),
+            SCRAMBLE_ACCEPTED => {}
+            _ => server.write(&driver.read().await?).await?,
+        }
+    }
+}
+
+async fn copy_until_closed(mut driver: UnixStream, server: TlsStream<TcpStream>) {
+    let (mut from_driver, mut to_driver) = driver.split();
+    let (mut from_server, mut to_server) = tokio::io::split(server);
+    // The driver learns of a failure from its closed socket.
+    let _ = tokio::select! {
+        biased;
+        ended = tokio::io::copy(&mut from_server, &mut to_driver) => ended,
+        ended = tokio::io::copy(&mut from_driver, &mut to_server) => ended,
+    };
+}
+
+/// One side of a login. Each side numbers its own packets, as the server sees more of them.
+struct Packets<S> {
+    stream: S,
+    sequence: u8,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Packets<S> {
+    async fn read(&mut self) -> io::Result<Vec<u8>> {
+        let [length @ .., sequence] = self.stream.read_u32_le().await?.to_le_bytes();
+        self.sequence = sequence.wrapping_add(1);
+        let mut payload =
+            vec![0; u32::from_le_bytes([length[0], length[1], length[2], 0]) as usize];
+        self.stream.read_exact(&mut payload).await?;
+        Ok(payload)
+    }
+
+    async fn write(&mut self, payload: &[u8]) -> io::Result<()> {
+        let mut header = (payload.len() as u32).to_le_bytes();
+        header[3] = self.sequence;
+        self.sequence = self.sequence.wrapping_add(1);
+        self.stream.write_all(&[&header, payload].concat()).await?;
+        self.stream.flush().await
+    }
+}
