@@ -1,7 +1,9 @@
 //! Huge rows take turns, so that memory stays bounded.
 
+use std::process::Child;
+use std::time::Duration;
+
 use serde_json::json;
-use wait4::Wait4;
 
 use crate::support::Scene;
 
@@ -16,11 +18,25 @@ fn forty_rows_of_20_mb_copy_in_under_256_mb() {
         let job = scene.job().channels(8).reader(reader).writer(unlogged.clone());
         let job =
             job.reader(json!({"column": ["id", "repeat(unhex(sha2(id, 256)), 655360 + 0 * id)"]}));
-        let usage = job.start().wait4().unwrap();
-        assert!(usage.status.success());
-        let megabytes = usage.rusage.maxrss >> 20;
-        assert!(megabytes < 256, "{}: {megabytes} MB", scene.path);
+        let megabytes = peak_megabytes(job.start());
+        assert!((20..256).contains(&megabytes), "{}: {megabytes} MB", scene.path);
         let intact = "SELECT COUNT(*) FROM t WHERE v = REPEAT(UNHEX(SHA2(id, 256)), 655360)";
         assert_eq!(scene.at_target(intact), "40");
+    }
+}
+
+/// Not from `wait4`, whose figure starts at the size of the process that forked.
+fn peak_megabytes(mut child: Child) -> u64 {
+    let (status_file, mut kilobytes) = (format!("/proc/{}/status", child.id()), 0);
+    loop {
+        let status = std::fs::read_to_string(&status_file).unwrap();
+        if let Some((_, rest)) = status.split_once("VmHWM:") {
+            kilobytes = rest.split_whitespace().next().unwrap().parse().unwrap();
+        }
+        if let Some(status) = child.try_wait().unwrap() {
+            assert!(status.success());
+            return kilobytes >> 10;
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
 }

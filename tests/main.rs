@@ -6,6 +6,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod busy_servers;
+mod changed_values;
 mod check;
 mod cluster;
 mod conformance;
@@ -22,8 +23,10 @@ mod huge_rows;
 mod job_files;
 mod ledger;
 mod limits;
+mod no_pad_keys;
 mod reader_faults;
 mod resume;
+mod same_data;
 mod schedulers;
 mod secrets;
 mod snapshot;

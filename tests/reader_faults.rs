@@ -177,6 +177,21 @@ fn a_query_does_not_start_again_if_a_view_or_a_function_may_change_its_keys() {
 }
 
 #[test]
+fn an_apostrophe_in_a_comment_does_not_hide_a_changing_key() {
+    let drill = Drill::new(Scene::loading(), KEYED, "id VARCHAR(36) PRIMARY KEY, v VARCHAR(200)");
+    for query in [
+        "select /* user's id */ uuid(), v /* don't cache */ from t",
+        "select -- user's id\n uuid(), v # don't cache\n from t",
+        "select /*!50000 uuid() */, v from t",
+    ] {
+        drill.scene.at_target("DELETE FROM t");
+        let job = drill.fault_reader(Fault::Cut).clone().queries(&[query]);
+        job.writer(json!({"writeMode": "replace"})).run().fails();
+        assert_eq!(drill.scene.at_target("SELECT COUNT(*) - COUNT(DISTINCT v) FROM t"), "0");
+    }
+}
+
+#[test]
 fn a_cut_anywhere_before_the_rows_is_outlasted_on_either_side() {
     let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
     drill.scene.at_source("DELETE FROM t WHERE id > 0");

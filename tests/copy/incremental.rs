@@ -1,6 +1,8 @@
 //! `--incremental`.
 
-use crate::support::Scene;
+use datax_testdb::{Flavour, Server};
+
+use crate::support::{LOAD_DATA, LOADING, Scene};
 
 const FLAGS: [&str; 2] = ["--incremental", "changed"];
 const COLUMNS: &str = "id INT PRIMARY KEY, v INT, changed DATETIME";
@@ -97,4 +99,52 @@ fn watermarks_of_format_1_are_continued() {
 
     scene.at_target("UPDATE _datax_rs_watermarks SET format = 2");
     scene.copy(&FLAGS).fails().says("is in format 2");
+}
+
+#[test]
+fn a_row_from_the_hour_that_a_clock_repeats_is_copied() {
+    let server = Server::local(Flavour::MariaDb, &[]).unwrap();
+    // New York's offsets around 3 November 2024, 06:00 UTC.
+    let zone = "USE mysql; INSERT INTO time_zone VALUES (1, 'N'); INSERT INTO time_zone_name VALUES ('Eastern', 1); \
+        INSERT INTO time_zone_transition_type VALUES (1, 0, -14400, 1, 'EDT'), (1, 1, -18000, 0, 'EST'); \
+        INSERT INTO time_zone_transition VALUES (1, 1710054000, 0), (1, 1730613600, 1); \
+        SET GLOBAL time_zone = 'Eastern'";
+    server.connect().unwrap().run(zone).unwrap();
+    let scene = Scene::new(&server, &LOADING, LOAD_DATA);
+    scene.at_source("CREATE TABLE t (id INT PRIMARY KEY, changed DATETIME DEFAULT NOW())");
+    for (id, instant) in [(1, 1_730_613_540), (2, 1_730_614_200)] {
+        scene.at_source(&format!("SET timestamp = {instant}; INSERT INTO t (id) VALUES ({id})"));
+        scene.copy(&FLAGS).succeeds();
+    }
+    assert_eq!(scene.at_target("SELECT TIME(changed) FROM t ORDER BY id"), "01:59:00\n01:10:00");
+}
+
+#[test]
+fn unique_values_may_be_swapped_moved_and_taken_from_a_deleted_row() {
+    for scene in Scene::both() {
+        let columns = "id INT PRIMARY KEY, email VARCHAR(9) UNIQUE, changed DATETIME";
+        scene.create_unlike(columns, &format!("{columns}, own INT"));
+        scene.fill(6, "n, CONCAT('e', n), '2024-01-01' + INTERVAL n DAY");
+        scene.copy(&FLAGS).succeeds();
+        scene.at_target(
+            "UPDATE t SET own = id; INSERT INTO t VALUES (99, 'own', NULL, 99); \
+             CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE); \
+             INSERT INTO child VALUES (0), (1), (3)",
+        );
+        let give = |id, email| {
+            format!("UPDATE t SET email = '{email}', changed = '2024-02-01' WHERE id = {id}")
+        };
+        let swap = [give(0, "-"), give(1, "e0"), give(0, "e1")].join(";");
+        let move_down = [give(3, "new"), give(2, "e3")].join(";");
+        let reuse = "DELETE FROM t WHERE id = 4; INSERT INTO t VALUES (7, 'e4', '2024-02-01')";
+        scene.at_source(&format!("{swap}; {move_down}; {reuse}"));
+        scene.copy(&FLAGS).succeeds().says("rows that the source lacks were deleted");
+        assert_eq!(
+            scene.at_target(
+                "SELECT GROUP_CONCAT(CONCAT_WS(':', id, email, own) ORDER BY id) FROM t"
+            ),
+            "0:e1:0,1:e0:1,2:e3:2,3:new:3,5:e5:5,7:e4,99:own:99"
+        );
+        assert_eq!(scene.at_target("SELECT COUNT(*) FROM child"), "3");
+    }
 }

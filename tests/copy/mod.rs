@@ -1,20 +1,26 @@
 //! `datax-rs copy`.
 
+mod changed_facts;
 mod existing;
+mod fit;
 mod incremental;
+mod locks;
 mod schema;
 mod showing;
+mod triggers;
 mod versions;
 
-use datax_testdb::Database;
+use std::process::{Child, Stdio};
 
-use crate::support::{Outcome, Scene, datax};
+use datax_testdb::{Database, Direction, Fault};
+
+use crate::support::{Drill, Outcome, Scene, datax, eventually};
 
 pub fn copy(source: &Database, target: &Database, flags: &[&str]) -> Outcome {
     copy_between(&source.url(), &target.url(), flags)
 }
 
-fn copy_between(source: &str, target: &str, flags: &[&str]) -> Outcome {
+pub fn copy_between(source: &str, target: &str, flags: &[&str]) -> Outcome {
     datax().args(["copy", source, target]).args(flags).output().unwrap().into()
 }
 
@@ -27,6 +33,50 @@ impl Scene {
     fn copied_names(&self) -> String {
         self.at_target("SHOW TABLES").replace('\n', " ")
     }
+}
+
+impl Drill {
+    /// Starts a copy through both proxies.
+    fn start_copy(&self, flags: &[&str]) -> Child {
+        let Scene { source, target, .. } = &self.scene;
+        let urls = [source.url_at(&self.source.address), target.url_at(&self.target.address)];
+        let mut command = datax();
+        command.arg("copy").args(urls).args(flags);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    fn copy(&self, flags: &[&str]) -> Outcome {
+        self.start_copy(flags).into()
+    }
+
+    /// Starts a copy, and returns once the target is about to get a statement with this text.
+    fn copy_until(&self, text: &'static str, flags: &[&str]) -> Child {
+        self.target.hold(text);
+        let child = self.start_copy(flags);
+        eventually(text, || self.target.is_holding());
+        child
+    }
+
+    /// Runs a copy with `--resume` until `kill -9` ends it after some of its commits.
+    fn kill_copy_midway(&self, flags: &[&str]) {
+        self.target.inject(Fault::Silence, Direction::ToServer, 3_000_000);
+        let child = self.start_copy(&[flags, &["--resume", "--channels", "1"]].concat());
+        eventually("the writer hangs", || self.target.has_injected());
+        kill(child);
+    }
+}
+
+fn kill(mut child: Child) {
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+/// A source whose table `t` has 20,000 rows of 200 bytes, and an empty target.
+fn large_drill(scene: Scene, columns: &str) -> Drill {
+    scene.at_source(&format!("CREATE TABLE t ({columns})"));
+    scene.fill(20_000, "n, RPAD(n, 190, '.')");
+    scene.at_source("ANALYZE TABLE t");
+    Drill::over(scene)
 }
 
 /// The database keeps its name, and is cleaned up as before.

@@ -1,7 +1,7 @@
 //! What a copy chooses, creates, and says that it has left out.
 
-use super::{copy_between, remove};
-use crate::support::{Drill, KEYED, KEYLESS, Outcome, Scene, User, datax, eventually};
+use super::{copy_between, large_drill, remove};
+use crate::support::{Drill, KEYED, KEYLESS, Outcome, Scene, User, datax};
 
 #[test]
 fn patterns_choose_and_our_own_tables_stay_behind() {
@@ -75,32 +75,18 @@ fn a_misplaced_url_is_not_repeated() {
 #[test]
 fn a_killed_copy_is_continued_with_its_keys_and_triggers() {
     for columns in [KEYED, KEYLESS] {
-        let scene = Scene::inserting();
-        scene.at_source(&format!("CREATE TABLE t ({columns}, KEY by_v (v))"));
-        scene.fill(20_000, "n, RPAD(n, 190, '.')");
-        scene.at_source(
-            "CREATE TRIGGER blank BEFORE INSERT ON t FOR EACH ROW SET NEW.v = ''; ANALYZE TABLE t",
-        );
-        remove(&scene.target);
-        let drill = Drill::over(scene);
-        let urls = [drill.scene.source.url(), drill.scene.target.url_at(&drill.target.address)];
-        drill.target.inject(
-            datax_testdb::Fault::Silence,
-            datax_testdb::Direction::ToServer,
-            3_000_000,
-        );
-        let mut command = datax();
-        command.arg("copy").args(&urls).args(["--resume", "--channels", "1"]);
-        let mut child = command.stdout(std::process::Stdio::null()).spawn().unwrap();
-        eventually("the writer hangs", || drill.target.has_injected());
-        child.kill().unwrap();
-        child.wait().unwrap();
+        let drill = large_drill(Scene::inserting(), &format!("{columns}, KEY by_v (v)"));
+        drill
+            .scene
+            .at_source("CREATE TRIGGER blank BEFORE INSERT ON t FOR EACH ROW SET NEW.v = ''");
+        remove(&drill.scene.target);
+        drill.kill_copy_midway(&[]);
 
         drill.scene.at_target("INSERT INTO t VALUES (19999, 'as another copy would')");
-        drill.scene.copy(&["--resume"]).fails().says("more rows than the run wrote");
+        drill.copy(&["--resume"]).fails().says("more rows than the run wrote");
         drill.scene.at_target("DELETE FROM t WHERE id = 19999");
 
-        drill.scene.copy(&["--resume", "--verify"]).succeeds().says("Continuing");
+        drill.copy(&["--resume", "--verify"]).succeeds().says("Continuing");
         drill.scene.assert_same("*");
         assert!(drill.scene.at_target("SHOW CREATE TABLE t").contains("by_v"));
         assert!(drill.scene.at_target("SHOW TRIGGERS").starts_with("blank|"));

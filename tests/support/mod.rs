@@ -5,7 +5,7 @@ mod job;
 
 use std::sync::LazyLock;
 
-use datax_testdb::{Database, Server, Wanted};
+use datax_testdb::{Address, Database, Server, Wanted};
 pub use drill::{Drill, KEYED, KEYLESS, ROWS, signal};
 pub use job::{Job, Outcome, datax};
 
@@ -160,6 +160,12 @@ impl<'a> User<'a> {
         );
         database.run(&sql).unwrap();
         Self { name, database }
+    }
+
+    /// As `copy` takes it.
+    pub fn url(&self, database: &Database) -> String {
+        let (user, password) = (self.name.clone(), Self::PASSWORD.to_owned());
+        database.url_at(&Address { user, password, ..database.address.clone() })
     }
 
     pub fn login(&self) -> serde_json::Value {

@@ -106,6 +106,11 @@ impl Database {
         Ok(Self { address: address.clone(), name })
     }
 
+    /// The same name on another server, such as a replica.
+    pub fn on(&self, address: &Address) -> Self {
+        Self { address: address.clone(), name: self.name.clone() }
+    }
+
     pub fn connect(&self) -> Result<Client> {
         Client::connect(&self.address, Some(&self.name))
     }

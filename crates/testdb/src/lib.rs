@@ -1,6 +1,7 @@
 //! Throwaway MySQL servers and a proxy that injects faults, for tests and xtask.
 
 mod client;
+mod data_directory;
 mod examples;
 mod flavour;
 mod process;

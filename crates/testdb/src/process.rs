@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use crate::provider::run;
-use crate::{Address, Flavour};
+use crate::{Address, Flavour, data_directory};
 
 /// Runs its script when this process closes the pipe, which the system does even after a kill.
 pub struct Watchdog(Child);
@@ -90,7 +90,9 @@ impl Process {
             Flavour::MariaDb => (Path::new("mariadb-install-db"), "--skip-test-db"),
             _ => (binary.as_path(), "--initialize-insecure"),
         };
-        initialize(installer, &[&arguments[..], &[option.to_owned()]].concat(), &directory)?;
+        data_directory::create(&directory.join("data"), &binary, options, |fixed| {
+            initialize(installer, &[&arguments, fixed, &[option.to_owned()]].concat(), &directory)
+        })?;
         let Address { user, password, port, .. } = address;
         fs::write(
             path("login.sql"),

@@ -71,7 +71,7 @@ fn fetch(prefix: &Path, packages: &[impl Borrow<str>]) -> Result<()> {
     run(command.arg(prefix).args(packages.iter().map(Borrow::borrow))).map(drop)
 }
 
-fn cache_directory() -> Result<PathBuf> {
+pub fn cache_directory() -> Result<PathBuf> {
     let base = std::env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".cache")));

@@ -57,6 +57,7 @@ pub fn writer_config(
     Arc::new(writer::Config {
         keyed_upserts: tables.iter().filter_map(keyed_upsert).collect(),
         fence,
+        alters_after_check: tables.iter().any(|table| !table.lifted.is_empty()),
         ..writer::Config::of_tables(
             request.target.endpoint.clone(),
             tables.iter().map(form).collect(),

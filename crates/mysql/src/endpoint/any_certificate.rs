@@ -15,7 +15,10 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, Signa
 use super::keystore::Pem;
 
 pub fn client_config(identity: Option<&Pem>) -> Result<ClientConfig, Error> {
-    let builder = ClientConfig::builder();
+    #[allow(deprecated, reason = "both drivers use ring, and a second library would add nothing")]
+    let provider = Arc::new(ring::default_provider());
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let verifier = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let Some(identity) = identity else { return Ok(builder.with_no_client_auth()) };

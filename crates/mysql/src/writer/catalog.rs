@@ -34,10 +34,15 @@ impl Catalog {
         let definition = indexes::definition(link, name).await?;
         let columns = self.columns(link, name, definition.as_deref()).await?;
         // The server resolves the name, however the job quoted or qualified it.
-        let first = columns.first().map(|column| identifier(&column.name)).unwrap_or_default();
+        let no_columns = || {
+            DbError::Other(
+                "the server lists no column of it; spell the database and the table as SHOW does"
+                    .to_owned(),
+            )
+        };
+        let first = identifier(&columns.first().ok_or_else(no_columns)?.name);
         let described = link.describe(&format!("SELECT {first} FROM {name}")).await?;
-        let origin =
-            described.first().ok_or(DbError::Other("the table has no columns".to_owned()))?;
+        let origin = described.first().ok_or_else(no_columns)?;
         let (database, table) =
             (origin.schema_str().into_owned(), origin.org_table_str().into_owned());
 

@@ -42,6 +42,8 @@ pub struct Config {
     /// By table.
     pub keyed_upserts: HashMap<String, Arc<KeyedUpsert>>,
     pub fence: Option<Arc<dyn Fence>>,
+    /// Whether the job's owner changes the tables' definitions after they have been checked.
+    pub alters_after_check: bool,
     pub pre_sql: Vec<String>,
     pub post_sql: Vec<String>,
     pub session: Vec<String>,
@@ -79,6 +81,7 @@ impl Config {
             own_forms,
             keyed_upserts: HashMap::new(),
             fence: None,
+            alters_after_check: false,
             pre_sql: Vec::new(),
             post_sql: Vec::new(),
             session: Vec::new(),
@@ -130,6 +133,7 @@ impl Config {
             own_forms: Vec::new(),
             keyed_upserts: HashMap::new(),
             fence: None,
+            alters_after_check: false,
             pre_sql: statements(&parameter.key("preSql")),
             post_sql: statements(&parameter.key("postSql")),
             session: statements(&parameter.key("session")),

@@ -201,7 +201,7 @@ impl Writer for MysqlWriter {
             self.unkept_ledger().abandon().await?;
         }
         self.run_job_hook(Hook::PreSql).await?;
-        if !self.shared.config.pre_sql.is_empty() {
+        if self.shared.config.alters_after_check || !self.shared.config.pre_sql.is_empty() {
             self.shared.settled_tables().clear();
         }
         self.check_created_table().await?;

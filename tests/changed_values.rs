@@ -1,0 +1,42 @@
+//! A job keeps each value, or says that the target has changed it.
+
+use datax_testdb::{Flavour, Server};
+use serde_json::json;
+
+use crate::support::{INSERT, LOADING, Scene};
+
+#[test]
+fn a_renumbered_id_is_warned_of() {
+    for scene in Scene::both() {
+        scene.create_unlike("id INT", "id INT AUTO_INCREMENT PRIMARY KEY");
+        scene.at_source("INSERT INTO t VALUES (0)");
+        scene.job().run().counts(1, 0).says("An id 0 in id is renumbered");
+        let keeping = json!({"session": ["set sql_mode = 'NO_AUTO_VALUE_ON_ZERO'"]});
+        scene.job().writer(keeping).run().counts(1, 0).never_says("renumbered");
+        assert_eq!(scene.at_target("SELECT id FROM t ORDER BY id"), "0\n1");
+    }
+}
+
+#[test]
+fn an_empty_string_stays_where_mariadb_would_make_it_null() {
+    let server = Server::local(Flavour::MariaDb, &["--sql-mode=EMPTY_STRING_IS_NULL"]).unwrap();
+    for local_infile in [0, 1] {
+        let scene = Scene::new(&LOADING, &server, INSERT);
+        scene.at_target(&format!("SET GLOBAL local_infile = {local_infile}"));
+        scene.create("id INT, a VARCHAR(5), b VARBINARY(5), c TEXT NOT NULL");
+        scene.at_source("INSERT INTO t VALUES (1, '', '', ''), (2, NULL, NULL, 'c')");
+        scene.job().run().counts(2, 0);
+        scene.assert_same("*");
+    }
+}
+
+#[test]
+fn a_zero_date_with_a_time_becomes_null_as_any_zero_date() {
+    for scene in Scene::both() {
+        scene.create("at DATETIME");
+        scene.fill(1, "'0000-00-00 12:00:00'");
+        let strict = json!({"session": ["set sql_mode = 'TRADITIONAL'"]});
+        scene.job().writer(strict).run().counts(1, 0).says("written as NULL");
+        assert_eq!(scene.at_target("SELECT at FROM t"), "NULL");
+    }
+}

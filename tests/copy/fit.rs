@@ -1,0 +1,62 @@
+//! A target whose tables are defined otherwise than the source's.
+
+use datax_testdb::{Flavour, Server};
+
+use super::copy_between;
+use crate::support::{INSERT, LOADING, Scene, User};
+
+const TRUNCATE: &[&str] = &["--if-exists", "truncate"];
+
+#[test]
+fn a_table_is_not_emptied_for_rows_that_will_not_fit() {
+    for (source, target, misfit, cause) in [
+        ("VARCHAR(20)", "VARCHAR(5)", "'123456'", "a value that is too long"),
+        ("BLOB", "TINYBLOB", "REPEAT('a', 256)", "a value that is too long"),
+        ("BIGINT", "INT", "2147483648", "a number out of range"),
+        ("INT", "INT UNSIGNED", "-1", "a number out of range"),
+        ("DECIMAL(9,2)", "DECIMAL(4,2)", "100", "a number out of range"),
+        ("INT", "INT NOT NULL", "NULL", "a NULL"),
+        ("ENUM('1','b')", "ENUM('1')", "'b'", "a value that is no member"),
+        ("CHAR(5)", "CHAR(5) CHARSET latin1", "'中'", "a character that its charset lacks"),
+        ("CHAR(5)", "INT", "'one'", "text that is no number"),
+        ("INT", "INT UNIQUE", "1", "two rows of the source are duplicates"),
+    ] {
+        let scene = Scene::loading();
+        scene.create_unlike(&format!("id INT, v {source}"), &format!("id INT, v {target}"));
+        scene.at_source(&format!("INSERT INTO t VALUES (1, '1'), (2, {misfit})"));
+        scene.at_target("INSERT INTO t VALUES (9, '1')");
+        scene.copy(TRUNCATE).fails().says(cause);
+        scene.copy(&[TRUNCATE, &["--dry-run"]].concat()).fails().says(cause);
+        assert_eq!(scene.at_target("SELECT id FROM t"), "9", "{target}");
+
+        scene.at_source("DELETE FROM t WHERE id = 2");
+        scene.copy(TRUNCATE).succeeds();
+        assert_eq!(scene.at_target("SELECT id FROM t"), "1", "{target}");
+    }
+}
+
+#[test]
+fn a_double_that_becomes_a_float_is_warned_of() {
+    let scene = Scene::loading();
+    scene.create_unlike("v DOUBLE", "v FLOAT");
+    scene.at_source("INSERT INTO t VALUES (0.123456789)");
+    let warning = "digits past its precision are rounded";
+    scene.copy(&["--dry-run"]).succeeds().says(warning);
+    scene.copy(&[]).succeeds().says(warning);
+    scene.job().run().counts(1, 0).says(warning);
+}
+
+#[test]
+fn a_timestamp_gains_no_automatic_update_where_the_login_cannot_turn_that_off() {
+    let old = Server::local(Flavour::Mysql57, &["--explicit-defaults-for-timestamp=0"]).unwrap();
+    let scene = Scene::new(&LOADING, &old, INSERT);
+    let user = User::create(&scene.target, "ALL");
+    scene.at_source(
+        "SET explicit_defaults_for_timestamp = 1; \
+         CREATE TABLE t (a TIMESTAMP NOT NULL, b TIMESTAMP NOT NULL, v INT); \
+         INSERT INTO t VALUES ('2020-01-01', '2021-01-01', 1)",
+    );
+    copy_between(&scene.source.url(), &user.url(&scene.target), &[]).succeeds();
+    scene.at_target("UPDATE t SET v = 2");
+    scene.assert_same("a, b");
+}
