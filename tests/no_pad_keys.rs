@@ -1,4 +1,4 @@
-//! MariaDB sorts a CHAR key with its padding and compares it without, under a NO PAD collation.
+//! Under a NO PAD collation, a CHAR key can sort in its index otherwise than it compares.
 
 use datax_testdb::{Fault, Flavour, Server};
 use serde_json::json;
@@ -32,4 +32,15 @@ fn every_row_is_read_once_when_split_and_when_cut() {
         drill.fault_reader(Fault::Cut).command(&["--resume"]).counts(20_000, 0);
         drill.assert_exact();
     }
+}
+
+#[test]
+fn a_mode_that_pads_char_keys_loses_no_row() {
+    let server = Server::local(Flavour::Mysql84, &["--sql-mode=PAD_CHAR_TO_FULL_LENGTH"]).unwrap();
+    let scene = Scene::new(&server, &server, LOAD_DATA);
+    scene.create("k CHAR(9) COLLATE utf8mb4_0900_bin PRIMARY KEY, v TEXT");
+    scene.fill(5000, KEYS);
+    let job = scene.job().reader(json!({"splitPk": "k"})).channels(8);
+    job.run().counts(5000, 0).says("is read as one task");
+    scene.assert_same("*");
 }

@@ -158,11 +158,11 @@ fn names_are_compared_as_the_server_folds_them() {
         let named =
             |name: &str| Database { address: server.address.clone(), name: name.to_owned() };
         server.connect().unwrap().run("CREATE DATABASE istanbul").unwrap();
-        let [source, dotted] = ["istanbul", "İSTANBUL"].map(named);
+        let [source, dotted, upper] = ["istanbul", "İSTANBUL", "ISTANBUL"].map(named);
         source.run(THREE_ROWS).unwrap();
         copy(&source, &dotted, TRUNCATE).fails().says("onto itself");
         truncating(&source, &dotted).run().fails().never_says("SQL syntax");
-        let job = truncating(&source, &named("ISTANBUL")).writing(json!({"table": ["T"]}));
+        let job = truncating(&source, &upper).writing(json!({"table": ["T"]}));
         job.run().fails().says("would remove the rows");
         assert_eq!(source.value(COUNT).unwrap(), "3");
     }

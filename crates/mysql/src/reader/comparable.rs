@@ -23,10 +23,15 @@ pub async fn compares_as_it_sorts(
     }
     let is_char = column.column_type() == Wire::MYSQL_TYPE_STRING
         && column.character_set() != BINARY_COLLATION;
-    if !is_char || !link.is_mariadb() {
+    if !is_char {
         return Ok(true);
     }
-    // MariaDB sorts a CHAR with its padding and compares it without, which shows under NO PAD.
+    // Under NO PAD, it shows if a CHAR has its padding in only one of an index and a comparison.
+    // MariaDB pads it in the index, and this mode pads it in a comparison.
+    let pads = "SELECT FIND_IN_SET('PAD_CHAR_TO_FULL_LENGTH', @@sql_mode) > 0";
+    if !link.is_mariadb() && !link.row::<bool>(pads).await? {
+        return Ok(true);
+    }
     let text = format!("IFNULL(MAX({key}), 'a')");
     let ignores_padding =
         format!("SELECT {text} = CONCAT({text}, ' ') FROM {} WHERE FALSE", query.table);

@@ -138,7 +138,7 @@ impl<'a> OrderFinder<'a> {
         for (index, parts) in candidates {
             let Some(order) = self.usable_order(link, query, index, &parts).await? else {
                 why = "its key is a prefix or an expression, or has an ENUM, SET, BIT or floating-point \
-                       column, a TIMESTAMP in a time zone whose clock may change, or on MariaDB a CHAR \
+                       column, a TIMESTAMP in a time zone whose clock may change, or a padded CHAR \
                        with a NO PAD collation";
                 continue;
             };
