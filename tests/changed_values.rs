@@ -40,3 +40,15 @@ fn a_zero_date_with_a_time_becomes_null_as_any_zero_date() {
         assert_eq!(scene.at_target("SELECT at FROM t"), "NULL");
     }
 }
+
+#[test]
+fn a_source_that_buffers_results_keeps_its_partial_dates() {
+    let options = ["--sql-mode=NO_ZERO_IN_DATE,STRICT_ALL_TABLES"];
+    let source = Server::local(Flavour::Mysql84, &options).unwrap();
+    let scene = Scene::new(&source, &LOADING, INSERT);
+    scene.create("d DATE NOT NULL");
+    scene.fill(1, "'2024-00-15'");
+    scene.at_source("SET GLOBAL sql_buffer_result = 1");
+    scene.job().writer(json!({"session": ["set sql_mode = ''"]})).run().counts(1, 0);
+    assert_eq!(scene.at_target("SELECT d FROM t"), "2024-00-15");
+}

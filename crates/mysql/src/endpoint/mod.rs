@@ -134,8 +134,9 @@ impl Endpoint {
     /// The statement that every connection runs first, before the job's `session`.
     pub fn own_settings(&self) -> String {
         let options = self.options();
+        // A buffered result passes through a temporary table, which zeroes a date like 2024-00-15.
         let mut statement = format!(
-            "SET NAMES utf8mb4, sql_select_limit = {}, wait_timeout = {patience}, \
+            "SET NAMES utf8mb4, sql_buffer_result = 0, sql_select_limit = {}, wait_timeout = {patience}, \
              net_read_timeout = {patience}, net_write_timeout = {patience}",
             u64::MAX,
             patience = SERVER_PATIENCE_SECONDS,
