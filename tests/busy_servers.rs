@@ -4,19 +4,19 @@ use std::io::{BufRead, BufReader};
 
 use datax_testdb::{Flavour, Server};
 
-use crate::support::{Drill, INSERT, KEYED, ROWS, Scene, eventually};
+use crate::support::{DatabasePair, INSERT, KEYED, ProxiedJob, ROWS, eventually};
 
 #[test]
 fn other_clients_pause_a_job_and_its_own_threads_do_not() {
     // The shared servers are busy with other tests.
     let server = Server::local(Flavour::Mysql84, &[]).unwrap();
-    let drill = Drill::new(Scene::new(&server, &server, INSERT), KEYED, KEYED);
-    let job = drill.scene.job().channels(4).reader(serde_json::json!({"splitPk": "id"}));
+    let proxied = ProxiedJob::new(DatabasePair::new(&server, &server, INSERT), KEYED, KEYED);
+    let job = proxied.pair.job().channels(4).reader(serde_json::json!({"splitPk": "id"}));
     let flags = ["--max-threads-running", "0"];
     let started = std::time::Instant::now();
     job.command(&flags).counts(ROWS, 0).never_says("Paused");
     let unpaused = started.elapsed();
-    drill.scene.at_target("TRUNCATE t");
+    proxied.pair.at_target("TRUNCATE t");
 
     let mut holder = server.connect().unwrap();
     holder.run("DO GET_LOCK('busy', 0)").unwrap();
@@ -31,7 +31,7 @@ fn other_clients_pause_a_job_and_its_own_threads_do_not() {
         let is_pause =
             |line: String| line.contains("Paused") && line.contains("threads besides ours");
         assert!(lines.by_ref().inspect(|line| log += line).any(is_pause), "{log}");
-        assert_eq!(drill.target_rows(), 0);
+        assert_eq!(proxied.target_rows(), 0);
         // The pause is to outweigh the copy, however slow this machine is.
         std::thread::sleep(unpaused * 4);
         drop(holder);
@@ -39,5 +39,5 @@ fn other_clients_pause_a_job_and_its_own_threads_do_not() {
         assert!(lines.any(|line| line.contains("A busy server held it back")));
         assert!(child.wait().unwrap().success());
     });
-    drill.scene.assert_same("*");
+    proxied.pair.assert_same("*");
 }

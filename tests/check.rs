@@ -2,18 +2,18 @@
 
 use serde_json::json;
 
-use crate::support::{Outcome, Scene, User, datax};
+use crate::support::{DatabasePair, Outcome, User, datax};
 
 #[test]
 fn one_pass_reports_the_problems_of_both_sides() {
-    let scene = Scene::loading();
-    scene.create_unlike(
+    let pair = DatabasePair::loading();
+    pair.create_unlike(
         "id BIGINT, name VARCHAR(50), at DATETIME(6), stamp TIMESTAMP NULL",
         "id INT, name VARCHAR(10), at DATETIME, stamp TIMESTAMP NULL",
     );
-    scene.at_source("CREATE TABLE narrow (id INT PRIMARY KEY)");
-    let user = User::create(&scene.target, "SELECT");
-    let job = scene.job().channels(8).reading(json!({"table": ["t", "gone", "narrow"]}));
+    pair.at_source("CREATE TABLE narrow (id INT PRIMARY KEY)");
+    let user = User::create(&pair.target, "SELECT");
+    let job = pair.job().channels(8).reading(json!({"table": ["t", "gone", "narrow"]}));
     let job = job.reader(
         json!({"splitPk": "id", "session": ["set time_zone = '+05:45'"], "wehre": "id > 0"}),
     );
@@ -43,11 +43,11 @@ fn one_pass_reports_the_problems_of_both_sides() {
 
 #[test]
 fn a_sound_job_is_ready_and_nothing_runs() {
-    let scene = Scene::loading();
-    scene.create("id INT PRIMARY KEY");
-    scene.at_target("INSERT INTO t VALUES (9)");
-    scene.at_source("CREATE FUNCTION touch() RETURNS INT MODIFIES SQL DATA BEGIN INSERT INTO t VALUES (1); RETURN 1; END");
-    let job = scene
+    let pair = DatabasePair::loading();
+    pair.create("id INT PRIMARY KEY");
+    pair.at_target("INSERT INTO t VALUES (9)");
+    pair.at_source("CREATE FUNCTION touch() RETURNS INT MODIFIES SQL DATA BEGIN INSERT INTO t VALUES (1); RETURN 1; END");
+    let job = pair
         .job()
         .queries(&["select touch()"])
         .writer(json!({"writeMode": "replace", "preSql": ["delete from t"]}));
@@ -61,7 +61,7 @@ fn a_sound_job_is_ready_and_nothing_runs() {
     dry.run().succeeds().says("PreCheck通过").never_says("读出记录总数");
     dry.writer(json!({"postSql": ["selec"]})).run().fails().says("postSql[0]");
     assert_eq!(
-        (scene.at_source("SELECT * FROM t").as_str(), scene.at_target("SELECT * FROM t").as_str()),
+        (pair.at_source("SELECT * FROM t").as_str(), pair.at_target("SELECT * FROM t").as_str()),
         ("", "9")
     );
 }
@@ -98,28 +98,23 @@ fn offline_takes_many_files_and_needs_no_server() {
 
 #[test]
 fn checking_runs_no_statement_that_writes() {
-    let scene = Scene::loading();
-    scene.create("id INT");
-    scene.fill(3, "n");
-    scene.at_target("INSERT INTO t VALUES (9)");
+    let pair = DatabasePair::loading();
+    pair.create("id INT");
+    pair.fill(3, "n");
+    pair.at_target("INSERT INTO t VALUES (9)");
     let deleting = json!(["set @a = 1", "delete from t"]);
     for command in ["check", "plan"] {
-        scene
-            .job()
+        pair.job()
             .reader(json!({"preSql": "delete from t"}))
             .command(&[command])
             .fails()
             .says("move any other to the writer");
-        scene
-            .job()
+        pair.job()
             .channels(2)
             .reader(json!({"session": deleting}))
             .writer(json!({"session": deleting}))
             .command(&[command])
             .succeeds();
     }
-    assert_eq!(
-        scene.at_source("SELECT COUNT(*) FROM t") + &scene.at_target("SELECT * FROM t"),
-        "39"
-    );
+    assert_eq!(pair.at_source("SELECT COUNT(*) FROM t") + &pair.at_target("SELECT * FROM t"), "39");
 }

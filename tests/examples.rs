@@ -4,30 +4,30 @@ use std::path::Path;
 
 use datax_testdb::example_job;
 
-use crate::support::{Job, Scene};
+use crate::support::{DatabasePair, Job};
 
 #[test]
 fn every_example_runs_on_the_seed_data() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let read = |path: &Path| std::fs::read_to_string(root.join(path)).unwrap();
-    let scene = Scene::loading();
-    scene.at_source(&format!(
+    let pair = DatabasePair::loading();
+    pair.at_source(&format!(
         "SET @rows = 20000; {}{}",
         read("seed/orders.sql".as_ref()),
         read("seed/source.sql".as_ref())
     ));
-    scene.at_target(&read("seed/target.sql".as_ref()));
+    pair.at_target(&read("seed/target.sql".as_ref()));
 
     let mut output = String::new();
     for entry in std::fs::read_dir(root.join("configs")).unwrap() {
-        let job = example_job(&read(&entry.unwrap().path()), &scene.source, &scene.target).unwrap();
+        let job = example_job(&read(&entry.unwrap().path()), &pair.source, &pair.target).unwrap();
         output +=
             &Job(serde_json::from_str(&job).unwrap()).run().succeeds().never_says("WARN").text;
     }
     for query in ["SELECT * FROM cities ORDER BY id", "SELECT * FROM orders ORDER BY id"] {
-        assert!(scene.at_source(query) == scene.at_target(query), "{query}");
+        assert!(pair.at_source(query) == pair.at_target(query), "{query}");
     }
-    assert_eq!(scene.at_target("SELECT (SELECT COUNT(*) FROM orders), COUNT(*), MIN(YEAR(seen_at)), MAX(YEAR(seen_at)) FROM events"), "20000|100000|2024|2024");
+    assert_eq!(pair.at_target("SELECT (SELECT COUNT(*) FROM orders), COUNT(*), MIN(YEAR(seen_at)), MAX(YEAR(seen_at)) FROM events"), "20000|100000|2024|2024");
     assert!(
         output.contains("Scheduler starts [3] taskGroups.")
             && output.contains("1\tcfcd********65ef\t"),

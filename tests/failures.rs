@@ -2,20 +2,20 @@
 
 use serde_json::json;
 
-use crate::support::{Job, Outcome, Scene, User, eventually, signal};
+use crate::support::{DatabasePair, Job, Outcome, User, eventually, signal};
 
-fn scene_with_old_row() -> (Scene, Job) {
-    let scene = Scene::loading();
-    scene.create("id INT");
-    scene.fill(3, "n");
-    scene.at_target("INSERT INTO t VALUES (9)");
-    let job = scene.job().tolerant().writer(json!({"preSql": ["delete from @table"]}));
-    (scene, job)
+fn pair_with_old_row() -> (DatabasePair, Job) {
+    let pair = DatabasePair::loading();
+    pair.create("id INT");
+    pair.fill(3, "n");
+    pair.at_target("INSERT INTO t VALUES (9)");
+    let job = pair.job().tolerant().writer(json!({"preSql": ["delete from @table"]}));
+    (pair, job)
 }
 
 #[test]
 fn a_bad_job_names_its_key_and_leaves_the_target_alone() {
-    let (scene, job) = scene_with_old_row();
+    let (pair, job) = pair_with_old_row();
     let (reader, writer) = ("job.content[0].reader.parameter", "job.content[0].writer.parameter");
     let wrong_password = json!({"password": "hunter2"});
     for (bad, key, cause) in [
@@ -83,8 +83,8 @@ fn a_bad_job_names_its_key_and_leaves_the_target_alone() {
         bad.run().fails().says(&key).says(cause).never_says("hunter2");
         assert_eq!(
             (
-                scene.at_target("SELECT * FROM t").as_str(),
-                scene.at_source("SELECT COUNT(*) FROM t").as_str()
+                pair.at_target("SELECT * FROM t").as_str(),
+                pair.at_source("SELECT COUNT(*) FROM t").as_str()
             ),
             ("9", "3")
         );
@@ -93,39 +93,39 @@ fn a_bad_job_names_its_key_and_leaves_the_target_alone() {
 
 #[test]
 fn a_denied_privilege_fails_before_pre_sql() {
-    let (scene, job) = scene_with_old_row();
-    let user = User::create(&scene.target, "SELECT, DELETE");
+    let (pair, job) = pair_with_old_row();
+    let user = User::create(&pair.target, "SELECT, DELETE");
     job.writer(user.login()).run().fails().says("INSERT command denied").never_says("脏数据");
-    assert_eq!(scene.at_target("SELECT * FROM t"), "9");
+    assert_eq!(pair.at_target("SELECT * FROM t"), "9");
 }
 
 #[test]
 fn an_error_in_a_later_statement_of_one_pre_sql_fails_the_job() {
-    let (scene, job) = scene_with_old_row();
+    let (pair, job) = pair_with_old_row();
     job.writer(json!({"preSql": ["select 1; delete from gone"]})).run().fails().says("preSql[0]");
-    assert_eq!(scene.at_target("SELECT * FROM t"), "9");
+    assert_eq!(pair.at_target("SELECT * FROM t"), "9");
 }
 
 /// A job of two tasks that has written its first row, and waits for the returned client to go.
-fn paused_job(scene: &Scene) -> (std::process::Child, datax_testdb::Client) {
-    scene.create("id INT");
-    let mut holder = scene.source.connect().unwrap();
+fn paused_job(pair: &DatabasePair) -> (std::process::Child, datax_testdb::Client) {
+    pair.create("id INT");
+    let mut holder = pair.source.connect().unwrap();
     holder.run("DO GET_LOCK(DATABASE(), 0)").unwrap();
-    let child = scene
+    let child = pair
         .job()
         .tolerant()
         .queries(&["select 1", "select 1 + get_lock(database(), 600)"])
         .start();
     let waiting = "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'User lock'";
-    eventually("the second task waits", || scene.at_source(waiting) == "1");
+    eventually("the second task waits", || pair.at_source(waiting) == "1");
     (child, holder)
 }
 
 #[test]
 fn a_dropped_table_makes_no_row_dirty() {
-    for scene in Scene::both() {
-        let (child, holder) = paused_job(&scene);
-        scene.at_target("DROP TABLE t");
+    for pair in DatabasePair::both() {
+        let (child, holder) = paused_job(&pair);
+        pair.at_target("DROP TABLE t");
         drop(holder);
         Outcome::from(child).fails().says("doesn't exist").says("Error 0 records");
     }
@@ -133,25 +133,22 @@ fn a_dropped_table_makes_no_row_dirty() {
 
 #[test]
 fn a_writer_that_is_killed_while_idle_connects_again() {
-    for scene in Scene::both() {
-        let (child, holder) = paused_job(&scene);
+    for pair in DatabasePair::both() {
+        let (child, holder) = paused_job(&pair);
         let others = "SELECT ID FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID()";
-        scene
-            .at_target(others)
-            .lines()
-            .for_each(|id| drop(scene.target.run(&format!("KILL {id}"))));
+        pair.at_target(others).lines().for_each(|id| drop(pair.target.run(&format!("KILL {id}"))));
         drop(holder);
         Outcome::from(child).counts(2, 0);
-        assert_eq!(scene.at_target("SELECT id FROM t ORDER BY id"), "1\n2");
+        assert_eq!(pair.at_target("SELECT id FROM t ORDER BY id"), "1\n2");
     }
 }
 
 #[test]
 fn a_signal_stops_the_job_and_its_queries() {
-    let scene = Scene::loading();
-    let (child, _holder) = paused_job(&scene);
+    let pair = DatabasePair::loading();
+    let (child, _holder) = paused_job(&pair);
     signal(&child, "TERM");
     Outcome::from(child).exits(143).says("Total 1 records");
     let waiting = "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'User lock'";
-    eventually("the query is killed", || scene.at_source(waiting) == "0");
+    eventually("the query is killed", || pair.at_source(waiting) == "0");
 }

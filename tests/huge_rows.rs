@@ -5,23 +5,23 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::Scene;
+use crate::support::DatabasePair;
 
 #[test]
 fn forty_rows_of_20_mb_copy_in_under_256_mb() {
-    let scenes = Scene::both();
+    let pairs = DatabasePair::both();
     let unlogged = json!({"session": ["set sql_log_bin = 0"]});
-    for (scene, reader) in scenes.iter().zip([json!({"splitPk": "id"}), json!({})]) {
+    for (pair, reader) in pairs.iter().zip([json!({"splitPk": "id"}), json!({})]) {
         // The source makes the values as it reads, which spares the disk.
-        scene.create_unlike("id INT PRIMARY KEY", "id INT PRIMARY KEY, v LONGBLOB");
-        scene.fill(40, "n");
-        let job = scene.job().channels(8).reader(reader).writer(unlogged.clone());
+        pair.create_unlike("id INT PRIMARY KEY", "id INT PRIMARY KEY, v LONGBLOB");
+        pair.fill(40, "n");
+        let job = pair.job().channels(8).reader(reader).writer(unlogged.clone());
         let job =
             job.reader(json!({"column": ["id", "repeat(unhex(sha2(id, 256)), 655360 + 0 * id)"]}));
         let megabytes = peak_megabytes(job.start());
-        assert!((20..256).contains(&megabytes), "{}: {megabytes} MB", scene.path);
+        assert!((20..256).contains(&megabytes), "{}: {megabytes} MB", pair.path);
         let intact = "SELECT COUNT(*) FROM t WHERE v = REPEAT(UNHEX(SHA2(id, 256)), 655360)";
-        assert_eq!(scene.at_target(intact), "40");
+        assert_eq!(pair.at_target(intact), "40");
     }
 }
 

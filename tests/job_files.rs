@@ -5,7 +5,7 @@ use std::time::Duration;
 use datax_testdb::Proxy;
 use serde_json::json;
 
-use crate::support::{Job, Outcome, Scene, User, datax};
+use crate::support::{DatabasePair, Job, Outcome, User, datax};
 
 const STREAM: &str = r#"{"job": {"content": [{
     "reader": {"name": "streamreader", "parameter": {"sliceRecordCount": 1, "column": [{"value": "${word}"}]}},
@@ -72,12 +72,12 @@ fn only_the_first_content_runs_unless_all_are_asked_for() {
 
 #[test]
 fn passwords_come_from_the_environment_or_a_file() {
-    let scene = Scene::loading();
-    scene.create("id INT");
-    scene.fill(1, "n");
+    let pair = DatabasePair::loading();
+    pair.create("id INT");
+    pair.fill(1, "n");
     let (reader, writer) =
-        (User::create(&scene.source, "SELECT"), User::create(&scene.target, "SELECT, INSERT"));
-    let job = scene.job().reader(json!({"username": reader.name, "password": null}));
+        (User::create(&pair.source, "SELECT"), User::create(&pair.target, "SELECT, INSERT"));
+    let job = pair.job().reader(json!({"username": reader.name, "password": null}));
     let job = job.writer(json!({"username": writer.name, "password": "${unset}"}));
     job.run().fails().says("reader.parameter.password: is missing").says("DATAX_WRITER_PASSWORD");
 
@@ -94,31 +94,30 @@ fn passwords_come_from_the_environment_or_a_file() {
 
 #[test]
 fn an_empty_password_logs_in() {
-    let scene = Scene::loading();
-    scene.create("id INT");
-    let user = User::create(&scene.source, "SELECT");
-    scene.at_source(&format!("ALTER USER {} IDENTIFIED BY ''", user.name));
-    scene.job().reader(json!({"username": user.name, "password": ""})).run().counts(0, 0);
+    let pair = DatabasePair::loading();
+    pair.create("id INT");
+    let user = User::create(&pair.source, "SELECT");
+    pair.at_source(&format!("ALTER USER {} IDENTIFIED BY ''", user.name));
+    pair.job().reader(json!({"username": user.name, "password": ""})).run().counts(0, 0);
 }
 
 #[test]
 fn ten_thousand_tasks_share_the_channels_connections() {
-    let scene = Scene::loading();
-    scene.create("id INT");
-    let proxy = Proxy::start(&scene.source.address, Duration::ZERO).unwrap();
+    let pair = DatabasePair::loading();
+    pair.create("id INT");
+    let proxy = Proxy::start(&pair.source.address, Duration::ZERO).unwrap();
     let queries: Vec<_> =
         (0..10_000).map(|task| format!("select {task} from dual where {task} % 100 = 0")).collect();
-    let job = scene
+    let job = pair
         .job()
         .channels(3)
         .queries(&queries)
-        .reading(json!({"jdbcUrl": scene.source.jdbc_url_at(&proxy.address)}));
+        .reading(json!({"jdbcUrl": pair.source.jdbc_url_at(&proxy.address)}));
     assert_eq!(job.plan()["tasks"], 10_000);
     job.command(&["--loglevel", "warn"]).counts(100, 0);
     // The plan's, the check's, and one for each channel.
     assert_eq!(proxy.connections(), 1 + 1 + 3);
-    scene
-        .job()
+    pair.job()
         .reading(json!({"table": "t_[0-999999999999]"}))
         .run()
         .fails()
@@ -127,13 +126,12 @@ fn ten_thousand_tasks_share_the_channels_connections() {
 
 #[test]
 fn jdbc_parameters_that_change_results_are_honoured_or_refused() {
-    let scene = Scene::loading();
-    scene.create("v VARCHAR(30)");
-    scene.fill(5, "n");
+    let pair = DatabasePair::loading();
+    pair.create("v VARCHAR(30)");
+    pair.fill(5, "n");
     let reading = |parameters: &str, query: &str| {
-        let url = format!("{}&{parameters}", scene.source.jdbc_url());
-        scene
-            .job()
+        let url = format!("{}&{parameters}", pair.source.jdbc_url());
+        pair.job()
             .queries(&[query])
             .reading(json!({"jdbcUrl": url}))
             .writer(json!({"preSql": "delete from t"}))
@@ -159,7 +157,7 @@ fn jdbc_parameters_that_change_results_are_honoured_or_refused() {
         ),
     ] {
         reading(parameters, query).succeeds();
-        assert_eq!(scene.at_target("SELECT * FROM t"), expected, "{parameters}");
+        assert_eq!(pair.at_target("SELECT * FROM t"), expected, "{parameters}");
     }
     reading("useLegacyDatetimeCode=false&serverTimezone=UTC", "select now()")
         .fails()
@@ -177,17 +175,16 @@ fn jdbc_parameters_that_change_results_are_honoured_or_refused() {
 
 #[test]
 fn reader_probes_choose_the_url() {
-    let (scene, standby) = (Scene::loading(), Scene::loading());
-    scene.create("id INT");
-    scene.fill(1, "0");
+    let (pair, standby) = (DatabasePair::loading(), DatabasePair::loading());
+    pair.create("id INT");
+    pair.fill(1, "0");
     standby.create("id INT");
     standby.fill(1, "1");
-    let job = scene
-        .job()
-        .reading(json!({"jdbcUrl": [standby.source.jdbc_url(), scene.source.jdbc_url()]}));
+    let job =
+        pair.job().reading(json!({"jdbcUrl": [standby.source.jdbc_url(), pair.source.jdbc_url()]}));
     job.clone().reader(json!({"preSql": ["select id from t"]})).run().counts(1, 0).says("Skipped");
     job.reader(json!({"checkSlave": true})).run().counts(1, 0).never_says("Skipped");
-    assert_eq!(scene.at_target("SELECT * FROM t"), "0\n1");
+    assert_eq!(pair.at_target("SELECT * FROM t"), "0\n1");
 }
 
 #[test]

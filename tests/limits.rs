@@ -6,7 +6,7 @@ use std::process::Command;
 use datax_testdb::{Flavour, Server};
 use serde_json::{Value, json};
 
-use crate::support::{INSERT, Job, Outcome, Scene};
+use crate::support::{DatabasePair, INSERT, Job, Outcome};
 
 const OFFLINE: &[&str] = &["check", "--offline", "--all-content"];
 const URL: &str = "jdbc:mysql://127.0.0.1:1/d";
@@ -126,12 +126,12 @@ fn the_most_channels_run_with_their_whole_plan() {
 #[test]
 fn the_most_channels_copy_a_table_within_a_servers_connections() {
     let server = Server::local(Flavour::Mysql84, &["--max-connections=151"]).unwrap();
-    let scene = Scene::new(&server, &server, INSERT);
-    scene.create("id INT PRIMARY KEY");
-    scene.fill(400, "n");
-    let job = scene.job().reader(json!({"splitPk": "id"})).channels(100_000);
+    let pair = DatabasePair::new(&server, &server, INSERT);
+    pair.create("id INT PRIMARY KEY");
+    pair.fill(400, "n");
+    let job = pair.job().reader(json!({"splitPk": "id"})).channels(100_000);
     limited(job.0, &["--verify"]).counts(400, 0).says("splits to [400] tasks").says("Verified");
-    scene.assert_same("id");
+    pair.assert_same("id");
 }
 
 #[test]

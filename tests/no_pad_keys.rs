@@ -3,7 +3,7 @@
 use datax_testdb::{Fault, Flavour, Server};
 use serde_json::json;
 
-use crate::support::{Drill, LOAD_DATA, Scene};
+use crate::support::{DatabasePair, LOAD_DATA, ProxiedJob};
 
 /// In the index, `00001<TAB>a` comes before `00001`.
 const KEYS: &str =
@@ -13,34 +13,34 @@ const KEYS: &str =
 fn every_row_is_read_once_when_split_and_when_cut() {
     let server = Server::local(Flavour::MariaDb, &[]).unwrap();
     for collation in ["utf8mb4_nopad_bin", "utf8mb4_uca1400_nopad_ai_ci"] {
-        let scene = Scene::new(&server, &server, LOAD_DATA);
-        scene.at_source(&format!(
+        let pair = DatabasePair::new(&server, &server, LOAD_DATA);
+        pair.at_source(&format!(
             "CREATE TABLE t (k CHAR(9) COLLATE {collation} PRIMARY KEY, v TEXT)"
         ));
-        scene.fill(20_000, KEYS);
-        scene.at_source("ANALYZE TABLE t");
-        scene.copy(&[]).succeeds();
-        scene.assert_same("*");
+        pair.fill(20_000, KEYS);
+        pair.at_source("ANALYZE TABLE t");
+        pair.copy(&[]).succeeds();
+        pair.assert_same("*");
 
-        let drill = Drill::over(scene).with(|job| {
+        let proxied = ProxiedJob::over(pair).with(|job| {
             job.writer(json!({"preSql": ["truncate t"]}))
                 .reader(json!({"splitPk": "k"}))
                 .channels(3)
         });
-        drill.job.run().counts(20_000, 0);
-        drill.scene.assert_same("*");
-        drill.fault_reader(Fault::Cut).command(&["--resume"]).counts(20_000, 0);
-        drill.assert_exact();
+        proxied.job.run().counts(20_000, 0);
+        proxied.pair.assert_same("*");
+        proxied.fault_reader(Fault::Cut).command(&["--resume"]).counts(20_000, 0);
+        proxied.assert_exact();
     }
 }
 
 #[test]
 fn a_mode_that_pads_char_keys_loses_no_row() {
     let server = Server::local(Flavour::Mysql84, &["--sql-mode=PAD_CHAR_TO_FULL_LENGTH"]).unwrap();
-    let scene = Scene::new(&server, &server, LOAD_DATA);
-    scene.create("k CHAR(9) COLLATE utf8mb4_0900_bin PRIMARY KEY, v TEXT");
-    scene.fill(5000, KEYS);
-    let job = scene.job().reader(json!({"splitPk": "k"})).channels(8);
+    let pair = DatabasePair::new(&server, &server, LOAD_DATA);
+    pair.create("k CHAR(9) COLLATE utf8mb4_0900_bin PRIMARY KEY, v TEXT");
+    pair.fill(5000, KEYS);
+    let job = pair.job().reader(json!({"splitPk": "k"})).channels(8);
     job.run().counts(5000, 0).says("is read as one task");
-    scene.assert_same("*");
+    pair.assert_same("*");
 }

@@ -5,19 +5,19 @@ use std::time::Duration;
 use datax_testdb::{Direction, Fault};
 use serde_json::json;
 
-use crate::support::{Drill, KEYED, KEYLESS, ROWS, Scene, User};
+use crate::support::{DatabasePair, KEYED, KEYLESS, ProxiedJob, ROWS, User};
 
 const CONTINUES: &str = "continues after its last row";
 
 #[test]
 fn a_keyed_table_continues_with_or_without_split_pk() {
     for channels in [1, 3] {
-        for drill in Drill::both(KEYED, KEYLESS) {
-            let user = User::create(&drill.scene.source, "SELECT");
+        for proxied in ProxiedJob::both(KEYED, KEYLESS) {
+            let user = User::create(&proxied.pair.source, "SELECT");
             let job =
-                drill.fault_reader(Fault::Cut).clone().channels(channels).reader(user.login());
+                proxied.fault_reader(Fault::Cut).clone().channels(channels).reader(user.login());
             job.reader(json!({"splitPk": "id"})).run().counts(ROWS, 0).says(CONTINUES);
-            drill.assert_exact();
+            proxied.assert_exact();
         }
     }
 }
@@ -25,16 +25,17 @@ fn a_keyed_table_continues_with_or_without_split_pk() {
 #[test]
 fn a_source_that_is_silent_or_away_is_asked_again() {
     for fault in [Fault::Silence, Fault::Outage(Duration::from_secs(1))] {
-        for drill in Drill::both(KEYED, KEYLESS) {
-            let url = drill.scene.source.jdbc_url_at(&drill.source.address) + "&socketTimeout=2000";
-            drill
+        for proxied in ProxiedJob::both(KEYED, KEYLESS) {
+            let url =
+                proxied.pair.source.jdbc_url_at(&proxied.source.address) + "&socketTimeout=2000";
+            proxied
                 .fault_reader(fault)
                 .clone()
                 .reading(json!({"jdbcUrl": url}))
                 .run()
                 .counts(ROWS, 0)
                 .says(CONTINUES);
-            drill.assert_exact();
+            proxied.assert_exact();
         }
     }
 }
@@ -76,28 +77,28 @@ fn every_usable_kind_of_key_marks_its_place_exactly() {
         ("a INT, b INT PRIMARY KEY, KEY (a)", "IF(n % 2, NULL, n % 7), n", Some("a")),
     ];
     for (columns, values, split_key) in keys {
-        let scene = Scene::loading();
-        scene.at_source(&format!("CREATE TABLE t (v VARCHAR(200), {columns})"));
-        scene.at_target("CREATE TABLE t (v VARCHAR(200))");
-        scene.fill(ROWS, &format!("RPAD(n, 190, '.'), {values}"));
+        let pair = DatabasePair::loading();
+        pair.at_source(&format!("CREATE TABLE t (v VARCHAR(200), {columns})"));
+        pair.at_target("CREATE TABLE t (v VARCHAR(200))");
+        pair.fill(ROWS, &format!("RPAD(n, 190, '.'), {values}"));
         let reader = json!({"column": ["v"], "splitPk": split_key});
-        let drill = Drill::over(scene)
+        let proxied = ProxiedJob::over(pair)
             .with(|job| job.channels(1 + usize::from(split_key.is_some())).reader(reader));
         for bytes in [200_000, 600_000, 950_000] {
-            drill.scene.at_target("DELETE FROM t");
-            drill.source.inject(Fault::Cut, Direction::ToClient, bytes);
-            drill.job.run().counts(ROWS, 0).says(CONTINUES);
-            drill.scene.assert_same("v");
+            proxied.pair.at_target("DELETE FROM t");
+            proxied.source.inject(Fault::Cut, Direction::ToClient, bytes);
+            proxied.job.run().counts(ROWS, 0).says(CONTINUES);
+            proxied.pair.assert_same("v");
         }
     }
 }
 
 #[test]
 fn an_alias_that_hides_the_key_does_not_change_the_order() {
-    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
+    let proxied = ProxiedJob::new(DatabasePair::loading(), KEYED, KEYLESS);
     let columns = json!({"column": ["crc32(id) % 1000 as id", "v"], "where": "v not like '%@%'"});
-    drill.fault_reader(Fault::Cut).clone().reader(columns).run().counts(ROWS, 0).says(CONTINUES);
-    drill.scene.assert_same("v");
+    proxied.fault_reader(Fault::Cut).clone().reader(columns).run().counts(ROWS, 0).says(CONTINUES);
+    proxied.pair.assert_same("v");
 }
 
 #[test]
@@ -111,8 +112,8 @@ fn a_task_without_a_usable_key_fails_and_says_why() {
         (KEYED, json!({"column": ["@n := id", "v"]}), "variable"),
     ];
     for (columns, reader, why) in cases {
-        for drill in Drill::both(columns, KEYLESS) {
-            let job = drill.fault_reader(Fault::Cut).clone().tolerant().reader(reader.clone());
+        for proxied in ProxiedJob::both(columns, KEYLESS) {
+            let job = proxied.fault_reader(Fault::Cut).clone().tolerant().reader(reader.clone());
             job.run().fails().says("could double rows").says(why);
             job.command(&["plan"]).says(why);
         }
@@ -121,16 +122,16 @@ fn a_task_without_a_usable_key_fails_and_says_why() {
 
 #[test]
 fn a_query_starts_again_only_where_that_doubles_nothing() {
-    for drill in Drill::both(KEYED, KEYED) {
-        let drill = drill.with(|job| job.queries(&["select * from t"]));
-        drill.fault_reader(Fault::Cut).run().fails().says("it is a querySql");
+    for proxied in ProxiedJob::both(KEYED, KEYED) {
+        let proxied = proxied.with(|job| job.queries(&["select * from t"]));
+        proxied.fault_reader(Fault::Cut).run().fails().says("it is a querySql");
 
         let replacing =
-            drill.fault_reader(Fault::Cut).clone().writer(json!({"writeMode": "replace"}));
+            proxied.fault_reader(Fault::Cut).clone().writer(json!({"writeMode": "replace"}));
         replacing.run().counts(ROWS, 0).says("will start again");
-        drill.assert_exact();
+        proxied.assert_exact();
 
-        drill.fault_reader(Fault::Cut);
+        proxied.fault_reader(Fault::Cut);
         replacing
             .queries(&["select 5000 + floor(rand() * 1e9), v from t"])
             .run()
@@ -138,28 +139,32 @@ fn a_query_starts_again_only_where_that_doubles_nothing() {
             .says("could double rows");
 
         // Before its first batch, a task has handed nothing on.
-        drill.scene.at_target("DELETE FROM t");
-        drill
+        proxied.pair.at_target("DELETE FROM t");
+        proxied
             .fault_reader(Fault::Cut)
             .clone()
             .writer(json!({"batchSize": ROWS}))
             .run()
             .counts(ROWS, 0);
-        drill.assert_exact();
+        proxied.assert_exact();
     }
 }
 
 #[test]
 fn a_query_does_not_start_again_if_a_view_or_a_function_may_change_its_keys() {
-    let drill = Drill::new(Scene::loading(), KEYED, "id VARCHAR(36) PRIMARY KEY, v VARCHAR(200)");
-    drill.scene.at_source(
+    let proxied = ProxiedJob::new(
+        DatabasePair::loading(),
+        KEYED,
+        "id VARCHAR(36) PRIMARY KEY, v VARCHAR(200)",
+    );
+    proxied.pair.at_source(
         "CREATE VIEW fresh AS SELECT uuid() id, v FROM t; CREATE VIEW nested AS SELECT * FROM fresh; \
          CREATE VIEW steady AS SELECT * FROM t WHERE id < unix_timestamp(); \
          CREATE FUNCTION new_id() RETURNS CHAR(36) NO SQL RETURN uuid()",
     );
     let replacing = |query: &str| {
-        drill.scene.at_target("DELETE FROM t");
-        drill
+        proxied.pair.at_target("DELETE FROM t");
+        proxied
             .fault_reader(Fault::Cut)
             .clone()
             .queries(&[query])
@@ -167,45 +172,49 @@ fn a_query_does_not_start_again_if_a_view_or_a_function_may_change_its_keys() {
     };
     for query in ["select * from fresh", "select * from `nested`", "select NEW_ID(), v from t"] {
         replacing(query).run().fails().says("a view or a stored function");
-        assert_eq!(drill.scene.at_target("SELECT COUNT(*) - COUNT(DISTINCT v) FROM t"), "0");
+        assert_eq!(proxied.pair.at_target("SELECT COUNT(*) - COUNT(DISTINCT v) FROM t"), "0");
     }
-    let unable_to_look = User::create(&drill.scene.source, "SELECT");
+    let unable_to_look = User::create(&proxied.pair.source, "SELECT");
     replacing("select * from fresh").reader(unable_to_look.login()).run().fails().says("a view");
 
     replacing("select * from steady").run().counts(ROWS, 0).says("will start again");
-    drill.scene.assert_same("v");
+    proxied.pair.assert_same("v");
 }
 
 #[test]
 fn an_apostrophe_in_a_comment_does_not_hide_a_changing_key() {
-    let drill = Drill::new(Scene::loading(), KEYED, "id VARCHAR(36) PRIMARY KEY, v VARCHAR(200)");
+    let proxied = ProxiedJob::new(
+        DatabasePair::loading(),
+        KEYED,
+        "id VARCHAR(36) PRIMARY KEY, v VARCHAR(200)",
+    );
     for query in [
         "select /* user's id */ uuid(), v /* don't cache */ from t",
         "select -- user's id\n uuid(), v # don't cache\n from t",
         "select /*!50000 uuid() */, v from t",
     ] {
-        drill.scene.at_target("DELETE FROM t");
-        let job = drill.fault_reader(Fault::Cut).clone().queries(&[query]);
+        proxied.pair.at_target("DELETE FROM t");
+        let job = proxied.fault_reader(Fault::Cut).clone().queries(&[query]);
         job.writer(json!({"writeMode": "replace"})).run().fails();
-        assert_eq!(drill.scene.at_target("SELECT COUNT(*) - COUNT(DISTINCT v) FROM t"), "0");
+        assert_eq!(proxied.pair.at_target("SELECT COUNT(*) - COUNT(DISTINCT v) FROM t"), "0");
     }
 }
 
 #[test]
 fn a_cut_anywhere_before_the_rows_is_outlasted_on_either_side() {
-    let drill = Drill::new(Scene::loading(), KEYED, KEYLESS);
-    drill.scene.at_source("DELETE FROM t WHERE id > 0");
-    for proxy in [&drill.source, &drill.target] {
+    let proxied = ProxiedJob::new(DatabasePair::loading(), KEYED, KEYLESS);
+    proxied.pair.at_source("DELETE FROM t WHERE id > 0");
+    for proxy in [&proxied.source, &proxied.target] {
         let before = proxy.bytes(Direction::ToClient);
-        drill.job.run().counts(1, 0);
+        proxied.job.run().counts(1, 0);
         // The last bytes answer the COMMIT, which is never guessed at.
         let opening = (proxy.bytes(Direction::ToClient) - before) * 4 / 5;
         let mut has_checked_again = false;
         for step in 0..12 {
-            drill.scene.at_target("DELETE FROM t");
+            proxied.pair.at_target("DELETE FROM t");
             proxy.inject(Fault::Cut, Direction::ToClient, opening * step / 12);
-            has_checked_again |= drill.job.run().counts(1, 0).text.contains("Checking again");
-            drill.assert_exact();
+            has_checked_again |= proxied.job.run().counts(1, 0).text.contains("Checking again");
+            proxied.assert_exact();
         }
         assert!(has_checked_again);
     }

@@ -4,7 +4,7 @@ use datax_testdb::{Database, Flavour, Server};
 use serde_json::json;
 
 use crate::copy::{copy, copy_between};
-use crate::support::{INSERT, INSERTING, Job, KEYED, Scene, User, eventually};
+use crate::support::{DatabasePair, INSERT, INSERTING, Job, KEYED, User, eventually};
 
 const TRUNCATE: &[&str] = &["--if-exists", "truncate"];
 const COUNT: &str = "SELECT COUNT(*) FROM t";
@@ -170,28 +170,28 @@ fn names_are_compared_as_the_server_folds_them() {
 
 #[test]
 fn a_merge_table_or_a_view_over_the_source_is_not_emptied() {
-    let scene = Scene::new(&INSERTING, &INSERTING, INSERT);
-    let source = &scene.source.name;
-    scene.at_source(&THREE_ROWS.replacen(';', " ENGINE=MyISAM;", 1));
-    scene.at_target(&format!(
+    let pair = DatabasePair::new(&INSERTING, &INSERTING, INSERT);
+    let source = &pair.source.name;
+    pair.at_source(&THREE_ROWS.replacen(';', " ENGINE=MyISAM;", 1));
+    pair.at_target(&format!(
         "CREATE TABLE t (id INT PRIMARY KEY, v INT) ENGINE=MERGE UNION=({source}.t) INSERT_METHOD=LAST"
     ));
-    scene.copy(TRUNCATE).fails().says(&format!("would reach the source's {source}.t"));
-    truncating(&scene.source, &scene.target).run().fails().says("would remove the rows");
+    pair.copy(TRUNCATE).fails().says(&format!("would reach the source's {source}.t"));
+    truncating(&pair.source, &pair.target).run().fails().says("would remove the rows");
 
-    scene.at_target(&format!("DROP TABLE t; CREATE VIEW t AS SELECT * FROM {source}.t"));
-    let deleting = scene.job().writer(json!({"preSql": ["delete from @table"]}));
+    pair.at_target(&format!("DROP TABLE t; CREATE VIEW t AS SELECT * FROM {source}.t"));
+    let deleting = pair.job().writer(json!({"preSql": ["delete from @table"]}));
     deleting.run().fails().says("would remove the rows");
-    assert_eq!(scene.at_source(COUNT), "3");
+    assert_eq!(pair.at_source(COUNT), "3");
 }
 
 #[test]
 fn a_job_does_not_empty_the_table_that_it_reads() {
-    let scene = Scene::loading();
-    scene.create(KEYED);
-    scene.fill(3, "n, n");
-    scene.at_source("CREATE PROCEDURE wipe() BEGIN DELETE FROM t; END");
-    let (own, name) = (Job::between(&scene.source, &scene.source), &scene.source.name);
+    let pair = DatabasePair::loading();
+    pair.create(KEYED);
+    pair.fill(3, "n, n");
+    pair.at_source("CREATE PROCEDURE wipe() BEGIN DELETE FROM t; END");
+    let (own, name) = (Job::between(&pair.source, &pair.source), &pair.source.name);
     for statement in [
         "truncate table @table",
         "/* it's daily */ TRUNCATE `t`",
@@ -207,25 +207,25 @@ fn a_job_does_not_empty_the_table_that_it_reads() {
             job.command(&["check"]).fails().says("preSql[1]: would remove the rows");
             job.run().fails().says("preSql[1]: would remove the rows");
         }
-        assert_eq!(scene.at_source(COUNT), "3", "{statement}");
+        assert_eq!(pair.at_source(COUNT), "3", "{statement}");
     }
 }
 
 #[test]
 fn a_job_onto_its_own_table_runs_if_its_rows_stay() {
-    let scene = Scene::loading();
-    scene.create("day INT, v INT");
-    scene.at_source("INSERT INTO t VALUES (1, 1), (1, 2), (2, 9)");
-    let job = Job::between(&scene.source, &scene.source)
+    let pair = DatabasePair::loading();
+    pair.create("day INT, v INT");
+    pair.at_source("INSERT INTO t VALUES (1, 1), (1, 2), (2, 9)");
+    let job = Job::between(&pair.source, &pair.source)
         .reader(json!({"column": ["2", "v"], "where": "day = 1"}))
         .writer(json!({"preSql": ["delete from @table where day = 2"]}));
     job.command(&["check"]).succeeds();
     job.run().counts(2, 0);
-    assert_eq!(scene.at_source("SELECT * FROM t ORDER BY 1, 2"), "1|1\n1|2\n2|1\n2|2");
+    assert_eq!(pair.at_source("SELECT * FROM t ORDER BY 1, 2"), "1|1\n1|2\n2|1\n2|2");
 
     // A table that preSql fills for the job to read is no source to protect.
-    scene.at_source("CREATE TABLE staged LIKE t; CREATE TABLE report LIKE t");
-    Job::between(&scene.source, &scene.source)
+    pair.at_source("CREATE TABLE staged LIKE t; CREATE TABLE report LIKE t");
+    Job::between(&pair.source, &pair.source)
         .reading(json!({"table": ["staged"]}))
         .writing(json!({"table": ["report"]}))
         .writer(json!({"preSql": ["truncate staged", "insert into staged select * from t"]}))

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{Outcome, Scene};
+use crate::support::{DatabasePair, Outcome};
 
 fn unpack(directory: &Path) {
     let mut dist = Command::new(env!("CARGO"));
@@ -39,10 +39,10 @@ fn datax_web_field<'a>(stdout: &'a str, label: &str) -> &'a str {
 fn the_archive_serves_as_a_datax_home() {
     let directory = tempfile::tempdir().unwrap();
     unpack(directory.path());
-    let scene = Scene::loading();
-    scene.create_unlike("id INT, day DATETIME", "id INT NOT NULL, day DATETIME");
-    scene.fill(3000, "NULLIF(n, 2000), '2024-01-21' + INTERVAL n MINUTE");
-    let job = scene.job().tolerant().writer(json!({"preSql": ["truncate t"]}));
+    let pair = DatabasePair::loading();
+    pair.create_unlike("id INT, day DATETIME", "id INT NOT NULL, day DATETIME");
+    pair.fill(3000, "NULLIF(n, 2000), '2024-01-21' + INTERVAL n MINUTE");
+    let job = pair.job().tolerant().writer(json!({"preSql": ["truncate t"]}));
     let write = |name: &str, job: crate::support::Job| {
         std::fs::write(directory.path().join(name), job.0.to_string()).unwrap()
     };

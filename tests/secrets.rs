@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 
 use serde_json::json;
 
-use crate::support::{Outcome, Scene, datax};
+use crate::support::{DatabasePair, Outcome, datax};
 
 const SECRET: &str = "hunter2";
 
@@ -15,8 +15,8 @@ fn run(arguments: &[&str]) -> Outcome {
 
 #[test]
 fn a_mistyped_url_shows_no_password() {
-    let scene = Scene::loading();
-    let server = format!("127.0.0.1:{}", scene.source.address.port);
+    let pair = DatabasePair::loading();
+    let server = format!("127.0.0.1:{}", pair.source.address.port);
     let directory = tempfile::tempdir().unwrap();
     let report = directory.path().join("report.json").display().to_string();
     // A server may ask an unknown user for a plugin that is not supported.
@@ -44,7 +44,7 @@ fn a_mistyped_url_shows_no_password() {
         ("localhost:1/hunter2@SERVER/d", "login before the host"),
     ] {
         let url = json!({"jdbcUrl": format!("jdbc:mysql://{}", url.replace("SERVER", &server))});
-        for job in [scene.job().reading(url.clone()), scene.job().writing(url)] {
+        for job in [pair.job().reading(url.clone()), pair.job().writing(url)] {
             job.command(&["check"]).fails().says(cause).never_says(SECRET);
         }
     }
@@ -81,21 +81,21 @@ fn a_url_is_refused_as_any_flags_value() {
 fn a_warning_quotes_no_part_of_a_password() {
     let keys = json!({"password=hunter2": "", "pwd": "a${hunter2}"});
     let url = json!({"jdbcUrl": "jdbc:mysql://127.0.0.1:1/d?password=a${hunter2}"});
-    let job = Scene::loading().job().reader(keys).reading(url);
+    let job = DatabasePair::loading().job().reader(keys).reading(url);
     let outcome = job.command(&["check", "--offline"]).succeeds();
     outcome.says("password=***: unknown key").says("pwd: unknown key").never_says(SECRET);
 }
 
 #[test]
 fn an_emitted_job_has_only_parameters_that_are_no_secret() {
-    let scene = Scene::loading();
-    scene.create("id INT PRIMARY KEY");
+    let pair = DatabasePair::loading();
+    pair.create("id INT PRIMARY KEY");
     let url = |database: &datax_testdb::Database| {
         let datax_testdb::Address { user, password, host, port } = &database.address;
         let parameters = "pwd=hunter2&token=hunter2&useSSL=false&connectTimeout=9000";
         format!("mysql://{user}:{password}@{host}:{port}/{}?{parameters}", database.name)
     };
-    run(&["copy", &url(&scene.source), &url(&scene.target), "--emit-job"])
+    run(&["copy", &url(&pair.source), &url(&pair.target), "--emit-job"])
         .succeeds()
         .says("?useSSL=false&connectTimeout=9000\"");
 }
@@ -122,9 +122,9 @@ fn ask_for_plugin(mut client: TcpStream, plugin: &str) -> std::io::Result<()> {
 
 #[test]
 fn an_ed25519_or_parsec_account_is_refused_before_any_write() {
-    let scene = Scene::loading();
-    scene.create("id INT");
-    scene.at_target("INSERT INTO t VALUES (1)");
+    let pair = DatabasePair::loading();
+    pair.create("id INT");
+    pair.at_target("INSERT INTO t VALUES (1)");
     for (plugin, name, password) in [
         ("client_ed25519", "ed25519", SECRET),
         ("parsec", "parsec", SECRET),
@@ -135,7 +135,7 @@ fn an_ed25519_or_parsec_account_is_refused_before_any_write() {
         std::thread::spawn(move || {
             listener.incoming().flatten().for_each(|client| _ = ask_for_plugin(client, plugin))
         });
-        let job = scene.job().writer(json!({"preSql": ["truncate table t"]}));
+        let job = pair.job().writer(json!({"preSql": ["truncate table t"]}));
         let login = json!({"password": password});
         for job in
             [job.clone().reader(login.clone()).reading(url.clone()), job.writer(login).writing(url)]
@@ -143,11 +143,11 @@ fn an_ed25519_or_parsec_account_is_refused_before_any_write() {
             job.run().fails().says(name).says("mysql_native_password").never_says("panicked");
         }
     }
-    assert_eq!(scene.at_target("SELECT COUNT(*) FROM t"), "1");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "1");
 }
 
 #[test]
 fn a_password_too_long_for_rsa_is_an_error() {
-    let job = Scene::loading().job().reader(json!({"password": "p".repeat(300)}));
+    let job = DatabasePair::loading().job().reader(json!({"password": "p".repeat(300)}));
     job.run().fails().says("password").never_says("panicked");
 }

@@ -7,7 +7,7 @@ use rcgen::{
 };
 use serde_json::json;
 
-use crate::support::{INSERT, Scene, User};
+use crate::support::{DatabasePair, INSERT, User};
 
 fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
@@ -51,11 +51,11 @@ fn tls_is_used_and_checked_as_the_url_asks() {
     )
     .unwrap();
 
-    let scene = Scene::new(&server, &server, INSERT);
-    scene.create("id INT");
-    scene.fill(1, "n");
+    let pair = DatabasePair::new(&server, &server, INSERT);
+    pair.create("id INT");
+    pair.fill(1, "n");
     let (reader, writer) =
-        (User::create(&scene.source, "SELECT"), User::create(&scene.target, "SELECT, INSERT"));
+        (User::create(&pair.source, "SELECT"), User::create(&pair.target, "SELECT, INSERT"));
     let trust = |path: &str| {
         format!("trustCertificateKeyStoreUrl=file:{path}&trustCertificateKeyStorePassword=hunter2")
     };
@@ -111,14 +111,14 @@ fn tls_is_used_and_checked_as_the_url_asks() {
         ),
     ] {
         // The flush empties the password cache, so that the login takes the full exchange.
-        scene.at_source(&format!(
+        pair.at_source(&format!(
             "ALTER USER {}, {} REQUIRE {required}; FLUSH PRIVILEGES",
             reader.name, writer.name
         ));
         let url = |name: &str| json!({"jdbcUrl": format!("jdbc:mysql://{host}:{}/{name}?{parameters}", server.address.port)});
         println!("{required} {host} {parameters}");
-        let reading = scene.job().reader(reader.login()).reading(url(&scene.source.name));
-        let writing = scene.job().writer(writer.login()).writing(url(&scene.target.name));
+        let reading = pair.job().reader(reader.login()).reading(url(&pair.source.name));
+        let writing = pair.job().writer(writer.login()).writing(url(&pair.target.name));
         for job in [reading, writing] {
             let outcome = job.run().never_says("hunter2");
             match refusal {
@@ -129,13 +129,11 @@ fn tls_is_used_and_checked_as_the_url_asks() {
     }
 
     // The check's connection fills the cache; emptying it again leaves the full exchange to sqlx.
-    scene.at_source(&format!("ALTER USER {} REQUIRE NONE", reader.name));
-    for url in [
-        scene.source.jdbc_url(),
-        scene.source.jdbc_url().replace("useSSL=false", "sslMode=REQUIRED"),
-    ] {
-        scene
-            .job()
+    pair.at_source(&format!("ALTER USER {} REQUIRE NONE", reader.name));
+    for url in
+        [pair.source.jdbc_url(), pair.source.jdbc_url().replace("useSSL=false", "sslMode=REQUIRED")]
+    {
+        pair.job()
             .reader(reader.login())
             .reading(json!({"jdbcUrl": url}))
             .writer(json!({"preSql": ["flush privileges"]}))
@@ -147,27 +145,24 @@ fn tls_is_used_and_checked_as_the_url_asks() {
 #[test]
 fn a_server_without_tls_is_refused_only_when_tls_is_required() {
     let server = Server::local(Flavour::Mysql84, &["--tls-version="]).unwrap();
-    let scene = Scene::new(&server, &server, INSERT);
-    scene.create("id INT");
-    scene.fill(1, "n");
+    let pair = DatabasePair::new(&server, &server, INSERT);
+    pair.create("id INT");
+    pair.fill(1, "n");
     let url = |database: &datax_testdb::Database, parameters| json!({"jdbcUrl": database.jdbc_url().replace("useSSL=false", parameters)});
-    scene
-        .job()
-        .reading(url(&scene.source, ""))
-        .writing(url(&scene.target, ""))
+    pair.job()
+        .reading(url(&pair.source, ""))
+        .writing(url(&pair.target, ""))
         .run()
         .counts(1, 0)
         .says("without TLS");
-    scene.job().reading(url(&scene.source, "sslMode=PREFERRED")).run().counts(1, 0);
-    scene
-        .job()
-        .reading(url(&scene.source, "requireSSL=true"))
+    pair.job().reading(url(&pair.source, "sslMode=PREFERRED")).run().counts(1, 0);
+    pair.job()
+        .reading(url(&pair.source, "requireSSL=true"))
         .run()
         .fails()
         .says("does not offer it");
-    scene
-        .job()
-        .writing(url(&scene.target, "sslMode=REQUIRED"))
+    pair.job()
+        .writing(url(&pair.target, "sslMode=REQUIRED"))
         .run()
         .fails()
         .says("does not offer it");
@@ -180,22 +175,22 @@ fn a_version_1_certificate_encrypts_and_a_failed_handshake_is_not_bypassed() {
     std::fs::write(&path, version_1_identity()).unwrap();
     let options = ["ca", "cert", "key"].map(|part| format!("--ssl-{part}={path}"));
     let server = Server::local(Flavour::Mysql84, &options.each_ref().map(String::as_str)).unwrap();
-    let scene = Scene::new(&server, &server, INSERT);
-    scene.create("id INT, v LONGTEXT");
-    scene.fill(20, "n, REPEAT(MD5(n), n * 1000)");
-    let user = User::create(&scene.source, "ALL");
-    let _same = User::named(&user.name, &scene.target, "ALL");
+    let pair = DatabasePair::new(&server, &server, INSERT);
+    pair.create("id INT, v LONGTEXT");
+    pair.fill(20, "n, REPEAT(MD5(n), n * 1000)");
+    let user = User::create(&pair.source, "ALL");
+    let _same = User::named(&user.name, &pair.target, "ALL");
     let copy = |required: &str, parameters: &str| {
         // Each flush empties the password cache, so that both drivers take the full exchange.
-        scene.at_source(&format!("ALTER USER {} REQUIRE {required}; FLUSH PRIVILEGES", user.name));
-        scene.at_source(&format!("GRANT RELOAD ON *.* TO {}", user.name));
+        pair.at_source(&format!("ALTER USER {} REQUIRE {required}; FLUSH PRIVILEGES", user.name));
+        pair.at_source(&format!("GRANT RELOAD ON *.* TO {}", user.name));
         let url = |database: &datax_testdb::Database| json!({"jdbcUrl": database.jdbc_url().replace("useSSL=false", parameters)});
-        let job = scene.job().reader(user.login()).writer(user.login());
+        let job = pair.job().reader(user.login()).writer(user.login());
         let job = job.writer(json!({"preSql": ["truncate t", "flush privileges"]}));
-        job.reading(url(&scene.source)).writing(url(&scene.target)).run()
+        job.reading(url(&pair.source)).writing(url(&pair.target)).run()
     };
     let reload = |settings: &str| {
-        scene.at_source(&format!("SET GLOBAL {settings}; ALTER INSTANCE RELOAD TLS"))
+        pair.at_source(&format!("SET GLOBAL {settings}; ALTER INSTANCE RELOAD TLS"))
     };
     let asking =
         ["useSSL=true&verifyServerCertificate=false", "sslMode=PREFERRED", "sslMode=REQUIRED"];
@@ -203,7 +198,7 @@ fn a_version_1_certificate_encrypts_and_a_failed_handshake_is_not_bypassed() {
         reload(&format!("tls_version = '{version}'"));
         for parameters in asking.into_iter().chain([""]) {
             copy("SSL", parameters).counts(20, 0).never_says("without TLS");
-            scene.assert_same("id, v");
+            pair.assert_same("id, v");
         }
         copy("X509", &format!("clientCertificateKeyStoreUrl=file:{path}")).counts(20, 0);
         copy("X509", "sslMode=REQUIRED").fails().says("Access denied");

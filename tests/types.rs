@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{INSERTING, LOADING, Scene, numbers};
+use crate::support::{DatabasePair, INSERTING, LOADING, numbers};
 
 /// Each type with values at its edges, and how to show it exactly on any server.
 const COLUMNS: &[(&str, &[&str], &str)] = &[
@@ -70,33 +70,32 @@ fn every_type_arrives_bit_for_bit() {
     let each = |form: &dyn Fn(usize) -> String| {
         (0..COLUMNS.len()).map(form).collect::<Vec<_>>().join(", ")
     };
-    for scene in Scene::both() {
-        scene.create(&each(&|index| format!("c{index} {}", COLUMNS[index].0)));
+    for pair in DatabasePair::both() {
+        pair.create(&each(&|index| format!("c{index} {}", COLUMNS[index].0)));
         for row in 0..15 {
-            scene.at_source(&format!(
+            pair.at_source(&format!(
                 "INSERT INTO t VALUES ({})",
                 each(&|index| COLUMNS[index].1.get(row).unwrap_or(&"NULL").to_string())
             ));
         }
-        scene
-            .job()
+        pair.job()
             .run()
             .counts(15, 0)
-            .says(scene.path)
+            .says(pair.path)
             .never_says("did not load cleanly")
             .never_says("WARN");
-        scene.assert_same(&each(&|index| COLUMNS[index].2.replace('@', &format!("c{index}"))));
-        scene.job().command(&["verify"]).succeeds().says("all 15 rows");
+        pair.assert_same(&each(&|index| COLUMNS[index].2.replace('@', &format!("c{index}"))));
+        pair.job().command(&["verify"]).succeeds().says("all 15 rows");
     }
 }
 
 #[test]
 fn verify_tells_apart_any_two_values_of_a_type() {
-    let scene = Scene::loading();
+    let pair = DatabasePair::loading();
     let (mut tables, mut rows) = (Vec::new(), Vec::new());
     for (index, (kind, values, _)) in COLUMNS.iter().enumerate() {
         let values = [values, &["NULL"][..]].concat();
-        for (database, shift) in [(&scene.source, 0), (&scene.target, 1)] {
+        for (database, shift) in [(&pair.source, 0), (&pair.target, 1)] {
             let row = |id: usize| format!("({id}, {})", values[(id + shift) % values.len()]);
             let rows: Vec<_> = (0..values.len()).map(row).collect();
             let create = format!("CREATE TABLE t{index} (id INT PRIMARY KEY, v {kind})");
@@ -109,7 +108,7 @@ fn verify_tells_apart_any_two_values_of_a_type() {
     }
     let tables_key = json!({"table": tables});
     let mut outcome =
-        scene.job().reading(tables_key.clone()).writing(tables_key).command(&["verify"]).fails();
+        pair.job().reading(tables_key.clone()).writing(tables_key).command(&["verify"]).fails();
     for (table, rows) in tables.iter().zip(rows) {
         outcome = outcome.says(&format!(
             "{table} differs from what the job would copy: 0 rows missing, 0 extra, {rows} changed"
@@ -120,13 +119,13 @@ fn verify_tells_apart_any_two_values_of_a_type() {
 /// Every value goes, in a batch of its own, into every type.
 #[test]
 fn both_paths_convert_between_types_alike() {
-    let scene = Scene::loading();
+    let pair = DatabasePair::loading();
     let (mut queries, mut id) = (Vec::new(), 0);
     for (index, (kind, values, _)) in COLUMNS.iter().enumerate() {
-        scene.at_source(&format!("CREATE TABLE s{index} (id INT, v {kind})"));
+        pair.at_source(&format!("CREATE TABLE s{index} (id INT, v {kind})"));
         for value in *values {
             id += 1;
-            scene.at_source(&format!("INSERT INTO s{index} VALUES ({id}, {value})"));
+            pair.at_source(&format!("INSERT INTO s{index} VALUES ({id}, {value})"));
             queries.push(format!("select * from s{index} where id = {id}"));
         }
     }
@@ -134,16 +133,15 @@ fn both_paths_convert_between_types_alike() {
     for (kind, _, shown) in COLUMNS {
         let stored = |allow_load: bool| {
             // A table for each task, so that one refused value does not turn the next from LOAD DATA.
-            scene.at_target(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (id INT, v {kind})"));
-            let url = format!("{}&allowLoadLocalInfile={allow_load}", scene.target.jdbc_url());
-            scene
-                .job()
+            pair.at_target(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (id INT, v {kind})"));
+            let url = format!("{}&allowLoadLocalInfile={allow_load}", pair.target.jdbc_url());
+            pair.job()
                 .tolerant()
                 .queries(&queries)
                 .writing(json!({"jdbcUrl": url, "table": vec!["t"; queries.len()]}))
                 .run()
                 .succeeds();
-            scene.at_target(&format!("SELECT id, {} FROM t ORDER BY id", shown.replace('@', "v")))
+            pair.at_target(&format!("SELECT id, {} FROM t ORDER BY id", shown.replace('@', "v")))
         };
         let (loaded, inserted) = (stored(true), stored(false));
         let only_in = |one: &str, other: &str| {
@@ -196,32 +194,32 @@ fn conversions_give_the_exact_value_or_a_dirty_record() {
         ("FLOAT", "16777215", "VARCHAR(20)", "v", "16777215"),
         ("FLOAT", "1.1", "DOUBLE", "v", "1.100000023841858"),
     ];
-    for scene in Scene::both() {
+    for pair in DatabasePair::both() {
         // MariaDB's JSON is a text column, where the server refuses a byte that it cannot map.
-        let json_is_text = scene.at_target("SELECT VERSION()").contains("MariaDB");
+        let json_is_text = pair.at_target("SELECT VERSION()").contains("MariaDB");
         for (from, value, to, shown, expected) in cases {
             let expected = if to == "JSON" && json_is_text { "" } else { expected };
-            scene.create_unlike(&format!("v {from}"), &format!("v {to}"));
-            scene.at_source(&format!("INSERT INTO t VALUES ({value})"));
-            scene.job().tolerant().run().counts(1, usize::from(expected.is_empty()));
+            pair.create_unlike(&format!("v {from}"), &format!("v {to}"));
+            pair.at_source(&format!("INSERT INTO t VALUES ({value})"));
+            pair.job().tolerant().run().counts(1, usize::from(expected.is_empty()));
             assert_eq!(
-                scene.at_target(&format!("SELECT {shown} FROM t")),
+                pair.at_target(&format!("SELECT {shown} FROM t")),
                 expected,
                 "{value} from {from} to {to}"
             );
-            scene.at_source("DROP TABLE t");
-            scene.at_target("DROP TABLE t");
+            pair.at_source("DROP TABLE t");
+            pair.at_target("DROP TABLE t");
         }
     }
 }
 
 #[test]
 fn a_double_becomes_the_text_that_the_server_prints() {
-    let scene = Scene::loading();
-    scene.create_unlike("v DOUBLE", "v VARCHAR(60)");
-    scene.fill(400, "ELT(1 + n % 4, 1, -1.5, 123456789, 1 + RAND(n)) * POW(10, n DIV 4 - 50)");
-    scene.job().run().counts(400, 0);
-    scene.assert_same("v");
+    let pair = DatabasePair::loading();
+    pair.create_unlike("v DOUBLE", "v VARCHAR(60)");
+    pair.fill(400, "ELT(1 + n % 4, 1, -1.5, 123456789, 1 + RAND(n)) * POW(10, n DIV 4 - 50)");
+    pair.job().run().counts(400, 0);
+    pair.assert_same("v");
 }
 
 #[test]
@@ -239,77 +237,76 @@ fn text_keeps_its_bytes_in_every_charset() {
     let each = |form: &str| {
         charsets.iter().map(|name| form.replace('@', name)).collect::<Vec<_>>().join(", ")
     };
-    for scene in Scene::both() {
-        scene.create(&each("c_@ VARCHAR(4) CHARACTER SET @"));
+    for pair in DatabasePair::both() {
+        pair.create(&each("c_@ VARCHAR(4) CHARACTER SET @"));
         // Every byte, and a spread of byte pairs, wherever the charset takes them.
         let bytes = "IF(n < 256, CHAR(n), CHAR(128 + n % 128, n * 7 DIV 128 % 256))";
         let values = each(&format!("CONVERT({bytes} USING @)"));
-        scene.at_source(&format!(
+        pair.at_source(&format!(
             "SET sql_mode = ''; INSERT INTO t SELECT {values} FROM {}",
             numbers(5000)
         ));
         // Some servers let a lenient session store what is no character at all.
-        scene.at_source("UPDATE t SET c_utf32 = NULL WHERE HEX(c_utf32) REGEXP '^0000D[89A-F]'");
-        scene.at_source("UPDATE t SET c_ascii = NULL WHERE HEX(c_ascii) REGEXP '^(..)*[89A-F]'");
-        scene.job().run().counts(5000, 0).says(scene.path).never_says("did not load cleanly");
-        scene.assert_same(&each("HEX(c_@)"));
+        pair.at_source("UPDATE t SET c_utf32 = NULL WHERE HEX(c_utf32) REGEXP '^0000D[89A-F]'");
+        pair.at_source("UPDATE t SET c_ascii = NULL WHERE HEX(c_ascii) REGEXP '^(..)*[89A-F]'");
+        pair.job().run().counts(5000, 0).says(pair.path).never_says("did not load cleanly");
+        pair.assert_same(&each("HEX(c_@)"));
     }
 }
 
 #[test]
 fn values_past_sixteen_megabytes_arrive() {
-    for scene in Scene::both() {
-        scene.create("v LONGBLOB, id INT, note TEXT");
-        scene.fill(
+    for pair in DatabasePair::both() {
+        pair.create("v LONGBLOB, id INT, note TEXT");
+        pair.fill(
             4,
             "REPEAT(X'FE5C0A00', ELT(n + 1, 1, 5000000, 4194303, 0)), n, IF(n = 1, '', 'é')",
         );
-        scene.job().run().counts(4, 0).says(scene.path);
-        scene.assert_same("id, LENGTH(v), CRC32(v), note");
+        pair.job().run().counts(4, 0).says(pair.path);
+        pair.assert_same("id, LENGTH(v), CRC32(v), note");
     }
 }
 
 #[test]
 fn a_bit_expression_is_exact_or_refused() {
-    let scene = Scene::loading();
-    scene.create_unlike("flag BIT(1), wide BIT(8)", "flag INT, wide INT");
-    scene.fill(2, "n, 200 + n");
-    scene
-        .job()
+    let pair = DatabasePair::loading();
+    pair.create_unlike("flag BIT(1), wide BIT(8)", "flag INT, wide INT");
+    pair.fill(2, "n, 200 + n");
+    pair.job()
         .reader(json!({"column": ["ifnull(flag, flag)", "coalesce(wide)"]}))
         .run()
         .counts(2, 0);
-    scene.assert_same("flag + 0, wide + 0");
+    pair.assert_same("flag + 0, wide + 0");
     // The byte of the digit 5 is also the bits of 53.
-    scene.fill(1, "0, 5");
-    scene.job().reader(json!({"column": ["flag", "coalesce(wide)"]})).run().fails().says("add + 0");
+    pair.fill(1, "0, 5");
+    pair.job().reader(json!({"column": ["flag", "coalesce(wide)"]})).run().fails().says("add + 0");
 }
 
 #[test]
 fn mandatory_encoding_relabels_text_and_keeps_null() {
-    for scene in Scene::both() {
-        scene.create_unlike("v VARCHAR(9) CHARACTER SET latin1", "v VARCHAR(9)");
-        scene.at_source("INSERT INTO t VALUES (X'D6D0CEC4'), (NULL), (X'D6')");
-        scene.job().reader(json!({"mandatoryEncoding": "GBK"})).tolerant().run().counts(3, 1);
-        assert_eq!(scene.at_target("SELECT v FROM t ORDER BY v"), "NULL\n中文");
+    for pair in DatabasePair::both() {
+        pair.create_unlike("v VARCHAR(9) CHARACTER SET latin1", "v VARCHAR(9)");
+        pair.at_source("INSERT INTO t VALUES (X'D6D0CEC4'), (NULL), (X'D6')");
+        pair.job().reader(json!({"mandatoryEncoding": "GBK"})).tolerant().run().counts(3, 1);
+        assert_eq!(pair.at_target("SELECT v FROM t ORDER BY v"), "NULL\n中文");
     }
 }
 
 #[test]
 fn zero_and_partial_dates_follow_the_targets_mode() {
-    for scene in Scene::both() {
-        scene.create("id INT, free DATE, required DATETIME NOT NULL");
-        scene.at_source("SET sql_mode = ''; INSERT INTO t VALUES (1, 0, '2024-01-01'), (2, NULL, 0), (3, '2024-03-00', '2024-00-00')");
-        let job = scene.job().tolerant().writer(json!({"preSql": ["delete from t"]}));
+    for pair in DatabasePair::both() {
+        pair.create("id INT, free DATE, required DATETIME NOT NULL");
+        pair.at_source("SET sql_mode = ''; INSERT INTO t VALUES (1, 0, '2024-01-01'), (2, NULL, 0), (3, '2024-03-00', '2024-00-00')");
+        let job = pair.job().tolerant().writer(json!({"preSql": ["delete from t"]}));
         job.clone()
             .writer(json!({"session": ["set sql_mode = 'STRICT_ALL_TABLES'"]}))
             .run()
             .counts(3, 0);
-        scene.assert_same("*");
+        pair.assert_same("*");
         job.writer(json!({"session": ["set sql_mode = 'TRADITIONAL'"]}))
             .run()
             .counts(3, 2)
             .says("Zero dates in free are written as NULL");
-        assert_eq!(scene.at_target("SELECT * FROM t"), "1|NULL|2024-01-01 00:00:00");
+        assert_eq!(pair.at_target("SELECT * FROM t"), "1|NULL|2024-01-01 00:00:00");
     }
 }

@@ -2,20 +2,19 @@
 
 use serde_json::json;
 
-use crate::support::{Job, Outcome, Scene};
+use crate::support::{DatabasePair, Job, Outcome};
 
 const COLUMNS: &str = "id INT NOT NULL, at DATETIME(6), note VARCHAR(20), body TEXT";
 
-fn copied(key: &str) -> Scene {
-    let scene = Scene::loading();
-    scene.create(&format!("{COLUMNS}{key}"));
-    scene.fill(3000, "n, '2024-02-29 01:02:03.000004', IF(n = 20, '', 'word'), 'body'");
-    scene
-        .job()
+fn copied(key: &str) -> DatabasePair {
+    let pair = DatabasePair::loading();
+    pair.create(&format!("{COLUMNS}{key}"));
+    pair.fill(3000, "n, '2024-02-29 01:02:03.000004', IF(n = 20, '', 'word'), 'body'");
+    pair.job()
         .command(&["--verify"])
         .counts(3000, 0)
         .says("Verified: the target holds all 3000 rows");
-    scene
+    pair
 }
 
 fn verify(job: &Job) -> Outcome {
@@ -28,14 +27,14 @@ const CHANGES: &str = "UPDATE t SET at = at + INTERVAL 1 MICROSECOND WHERE id = 
 
 #[test]
 fn a_mismatch_is_narrowed_to_its_keys_and_columns() {
-    let scene = copied(", PRIMARY KEY (id)");
+    let pair = copied(", PRIMARY KEY (id)");
     let jobs = [
-        scene.job(),
-        scene.job().channels(3).reader(json!({"splitPk": "id"})),
-        scene.job().queries(&["select id, at, concat(note), body as id from t order by 1; "]),
+        pair.job(),
+        pair.job().channels(3).reader(json!({"splitPk": "id"})),
+        pair.job().queries(&["select id, at, concat(note), body as id from t order by 1; "]),
     ];
     jobs.iter().for_each(|job| drop(verify(job).succeeds()));
-    scene.at_target(&format!("{CHANGES}; INSERT INTO t (id) VALUES (-1)"));
+    pair.at_target(&format!("{CHANGES}; INSERT INTO t (id) VALUES (-1)"));
     for job in &jobs {
         verify(job)
             .fails()
@@ -50,17 +49,12 @@ fn a_mismatch_is_narrowed_to_its_keys_and_columns() {
 
 #[test]
 fn a_table_without_a_key_is_compared_as_a_multiset() {
-    let scene = copied("");
-    scene
-        .at_target("INSERT INTO t SELECT t.* FROM t, (SELECT 1 UNION SELECT 2) pair WHERE id = 50");
-    verify(&scene.job())
-        .fails()
-        .says("0 rows missing, 2 extra")
-        .says("id = '50'")
-        .says("(doubled)");
-    scene.job().command(&["verify", "--allow-extra"]).succeeds();
-    scene.at_target(CHANGES);
-    let outcome = verify(&scene.job()).fails().says("4 rows missing, 5 extra");
+    let pair = copied("");
+    pair.at_target("INSERT INTO t SELECT t.* FROM t, (SELECT 1 UNION SELECT 2) pair WHERE id = 50");
+    verify(&pair.job()).fails().says("0 rows missing, 2 extra").says("id = '50'").says("(doubled)");
+    pair.job().command(&["verify", "--allow-extra"]).succeeds();
+    pair.at_target(CHANGES);
+    let outcome = verify(&pair.job()).fails().says("4 rows missing, 5 extra");
     outcome
         .says("extra: id = '10', at = '2024-02-29 01:02:03.000005'")
         .says("note = NULL")
@@ -69,32 +63,30 @@ fn a_table_without_a_key_is_compared_as_a_multiset() {
 
 #[test]
 fn other_rows_are_extra_only_if_the_target_began_empty() {
-    let scene = Scene::loading();
-    scene.create("id INT PRIMARY KEY");
-    scene.fill(10, "n");
-    scene.at_target("INSERT INTO t VALUES (-1)");
-    scene.job().command(&["--verify"]).counts(10, 0).says("other rows were not looked at");
+    let pair = DatabasePair::loading();
+    pair.create("id INT PRIMARY KEY");
+    pair.fill(10, "n");
+    pair.at_target("INSERT INTO t VALUES (-1)");
+    pair.job().command(&["--verify"]).counts(10, 0).says("other rows were not looked at");
 
-    scene.at_target("CREATE TABLE done (n INT)");
+    pair.at_target("CREATE TABLE done (n INT)");
     let hooks = json!({"preSql": ["delete from t"], "session": ["insert ignore into t values (-2)"], "postSql": ["insert into done values (1)"]});
-    scene
-        .job()
+    pair.job()
         .writer(hooks)
         .command(&["--verify"])
         .fails()
         .says("extra: id = '-2'")
         .says("postSql has not run");
-    assert_eq!(scene.at_target("SELECT COUNT(*) FROM done"), "0");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM done"), "0");
 }
 
 #[test]
 fn a_row_that_the_target_alters_fails_even_among_other_rows() {
-    let scene = Scene::loading();
-    scene.create("id INT PRIMARY KEY, v CHAR(3)");
-    scene.fill(10, "n, 'abc'");
-    scene.at_target("INSERT INTO t VALUES (-1, ''); CREATE TRIGGER loud BEFORE INSERT ON t FOR EACH ROW SET NEW.v = IF(NEW.id = 4, 'ABC', NEW.v)");
-    scene
-        .job()
+    let pair = DatabasePair::loading();
+    pair.create("id INT PRIMARY KEY, v CHAR(3)");
+    pair.fill(10, "n, 'abc'");
+    pair.at_target("INSERT INTO t VALUES (-1, ''); CREATE TRIGGER loud BEFORE INSERT ON t FOR EACH ROW SET NEW.v = IF(NEW.id = 4, 'ABC', NEW.v)");
+    pair.job()
         .command(&["--verify"])
         .fails()
         .says("0 rows missing, 0 extra, 1 changed")
@@ -125,11 +117,11 @@ fn a_conversion_passes_only_if_it_keeps_the_value() {
         ("VARCHAR(9)", "'é'", "VARCHAR(9) CHARACTER SET latin1", true),
         ("BIGINT", "1709210096123", "DATETIME(3)", false),
     ];
-    let scene = Scene::loading();
+    let pair = DatabasePair::loading();
     for (from, value, to, is_kept) in cases {
-        scene.create_unlike(&format!("v {from}"), &format!("v {to}"));
-        scene.at_source(&format!("INSERT INTO t VALUES ({value}), (NULL)"));
-        let outcome = scene.job().command(&["--verify"]);
+        pair.create_unlike(&format!("v {from}"), &format!("v {to}"));
+        pair.at_source(&format!("INSERT INTO t VALUES ({value}), (NULL)"));
+        let outcome = pair.job().command(&["--verify"]);
         assert_eq!(
             outcome.status == Some(0),
             is_kept,
@@ -137,40 +129,39 @@ fn a_conversion_passes_only_if_it_keeps_the_value() {
             outcome.text
         );
         assert_eq!(outcome.text.contains("No proof is possible"), !is_kept);
-        scene.at_source("DROP TABLE t");
-        scene.at_target("DROP TABLE t");
+        pair.at_source("DROP TABLE t");
+        pair.at_target("DROP TABLE t");
     }
 }
 
 #[test]
 fn what_cannot_be_proved_is_said_rather_than_passed() {
-    let scene = Scene::loading();
-    scene.create("v VARCHAR(9)");
-    scene.at_source("CREATE PROCEDURE p() SELECT * FROM t");
-    verify(&scene.job().queries(&["call p()"])).fails().says("no proof is possible");
-    scene.fill(1, "'a'");
-    scene
-        .job()
+    let pair = DatabasePair::loading();
+    pair.create("v VARCHAR(9)");
+    pair.at_source("CREATE PROCEDURE p() SELECT * FROM t");
+    verify(&pair.job().queries(&["call p()"])).fails().says("no proof is possible");
+    pair.fill(1, "'a'");
+    pair.job()
         .queries(&["select left(uuid(), 8) from t"])
         .command(&["--verify"])
         .fails()
         .says("such as NOW() or UUID()");
     let transformer = json!({"transformer": [{"name": "dx_substr", "parameter": {"columnIndex": 0, "paras": ["0", "1"]}}]});
-    let job = scene.job().with("/job/content/0", transformer);
+    let job = pair.job().with("/job/content/0", transformer);
     verify(&job).fails().says("no proof is possible with dx_substr");
     job.command(&["--verify"]).fails().says("no proof is possible with dx_substr");
 }
 
 #[test]
 fn a_row_larger_than_a_packet_is_still_compared() {
-    let scene = Scene::loading();
-    scene.create_unlike("id INT", "id INT, a LONGBLOB, b LONGBLOB");
-    scene.fill(1, "n");
-    scene.at_target(
+    let pair = DatabasePair::loading();
+    pair.create_unlike("id INT", "id INT, a LONGBLOB, b LONGBLOB");
+    pair.fill(1, "n");
+    pair.at_target(
         "SET sql_log_bin = 0; INSERT INTO t VALUES (0, REPEAT('a', 40e6), REPEAT('b', 40e6))",
     );
     let job = |last| {
-        scene.job().reader(json!({"column": ["id", "repeat(x'61', 40e6)", format!("concat(repeat(x'62', 40e6 - 1), x'{last}')")]}))
+        pair.job().reader(json!({"column": ["id", "repeat(x'61', 40e6)", format!("concat(repeat(x'62', 40e6 - 1), x'{last}')")]}))
     };
     verify(&job("62")).succeeds();
     verify(&job("63")).fails().says("1 rows missing");
@@ -178,8 +169,8 @@ fn a_row_larger_than_a_packet_is_still_compared() {
 
 #[test]
 fn entries_that_share_a_table_are_not_each_others_extra_rows() {
-    let scene = copied("");
-    let part = |filter| scene.job().reader(json!({"where": filter})).0["job"]["content"][0].clone();
-    let job = scene.job().with("/job", json!({"content": [part("id < 100"), part("id >= 100")]}));
+    let pair = copied("");
+    let part = |filter| pair.job().reader(json!({"where": filter})).0["job"]["content"][0].clone();
+    let job = pair.job().with("/job", json!({"content": [part("id < 100"), part("id >= 100")]}));
     job.command(&["verify", "--all-content"]).succeeds().says("all 100 rows").says("all 2900 rows");
 }

@@ -4,16 +4,16 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{KEYED, Outcome, Scene, datax};
+use crate::support::{DatabasePair, KEYED, Outcome, datax};
 
 const HOSTILE: &str = "</td><script>alert(1)</script>";
 
 /// 200 rows, of which one does not fit the target.
-fn scene() -> Scene {
-    let scene = Scene::inserting();
-    scene.create_unlike(KEYED, "id INT PRIMARY KEY, v VARCHAR(9)");
-    scene.fill(200, &format!("n, IF(n = 7, '{HOSTILE}', n)"));
-    scene
+fn pair() -> DatabasePair {
+    let pair = DatabasePair::inserting();
+    pair.create_unlike(KEYED, "id INT PRIMARY KEY, v VARCHAR(9)");
+    pair.fill(200, &format!("n, IF(n = 7, '{HOSTILE}', n)"));
+    pair
 }
 
 /// Runs `flag FILE`, and reads the file.
@@ -26,12 +26,12 @@ fn written(flag: &str, name: &str, run: impl FnOnce(&[&str]) -> Outcome) -> Stri
 
 #[test]
 fn the_report_tells_of_success_and_of_failure() {
-    let scene = scene();
-    let job = scene.job().tolerant().writer(json!({"preSql": ["truncate t"]}));
+    let pair = pair();
+    let job = pair.job().tolerant().writer(json!({"preSql": ["truncate t"]}));
     let text = written("--report", "r.json", |flags| {
         job.command(flags).counts(200, 1).says("Moved 199 rows")
     });
-    assert!(!text.contains(&scene.target.address.password));
+    assert!(!text.contains(&pair.target.address.password));
     let report: Value = serde_json::from_str(&text).unwrap();
     assert_eq!((&report["version"], &report["status"]), (&json!(1), &json!("succeeded")));
     assert_eq!(
@@ -62,26 +62,26 @@ fn the_report_tells_of_success_and_of_failure() {
 
 #[test]
 fn the_ending_names_a_rate_limit_or_a_slow_side() {
-    let scene = Scene::inserting();
-    scene.create(KEYED);
-    scene.fill(20, "n, n");
-    let job = scene.job().writer(json!({"preSql": ["truncate t"]}));
+    let pair = DatabasePair::inserting();
+    pair.create(KEYED);
+    pair.fill(20, "n, n");
+    let job = pair.job().writer(json!({"preSql": ["truncate t"]}));
     let limited = job.clone().with("/job/setting/speed", json!({"record": 10}));
     limited.run().says("The rate limit held it back").says("Most likely to help: raise or remove");
     job.clone()
         .queries(&["SELECT * FROM t WHERE SLEEP(0.1) = 0"])
         .run()
         .says("The source held it back");
-    scene.at_target("CREATE TRIGGER slow BEFORE INSERT ON t FOR EACH ROW SET @idle = SLEEP(0.1)");
+    pair.at_target("CREATE TRIGGER slow BEFORE INSERT ON t FOR EACH ROW SET @idle = SLEEP(0.1)");
     job.run().says("The target held it back");
 }
 
 #[test]
 fn metrics_and_json_logs_carry_the_counts() {
-    let scene = scene();
+    let pair = pair();
     let metrics = written("--metrics-file", "job.prom", |flags| {
         let outcome =
-            scene.job().tolerant().command(&[flags, &["--log-format", "json"]].concat()).succeeds();
+            pair.job().tolerant().command(&[flags, &["--log-format", "json"]].concat()).succeeds();
         let lines: Vec<Value> =
             outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert!(lines.iter().any(|line| line["read"] == 200 && line["dirty"] == 1));
@@ -99,9 +99,9 @@ fn metrics_and_json_logs_carry_the_counts() {
 
 #[test]
 fn a_terminal_gets_bars_and_a_pipe_plain_lines() {
-    let scene = Scene::loading();
-    scene.create(KEYED);
-    scene.fill(200, "n, n");
+    let pair = DatabasePair::loading();
+    pair.create(KEYED);
+    pair.fill(200, "n, n");
     let on_terminal = |no_color: &str| {
         let mut command = Command::new("python3");
         command.args([
@@ -110,7 +110,7 @@ fn a_terminal_gets_bars_and_a_pipe_plain_lines() {
             env!("CARGO_BIN_EXE_datax-rs"),
             "copy",
         ]);
-        command.args([&scene.source.url(), &scene.target.url(), "--if-exists", "truncate"]);
+        command.args([&pair.source.url(), &pair.target.url(), "--if-exists", "truncate"]);
         command
             .env("TERM", "xterm")
             .env_remove("NO_COLOR")
@@ -123,8 +123,7 @@ fn a_terminal_gets_bars_and_a_pipe_plain_lines() {
     };
     on_terminal("").says("\x1b[32m");
     on_terminal("1").never_says("\x1b[32m");
-    scene
-        .copy(&["--if-exists", "truncate"])
+    pair.copy(&["--if-exists", "truncate"])
         .counts(200, 0)
         .says("Percentage 100.00%")
         .never_says("\x1b");
@@ -132,11 +131,11 @@ fn a_terminal_gets_bars_and_a_pipe_plain_lines() {
 
 #[test]
 fn a_closed_pipe_does_not_stop_the_rows() {
-    let scene = scene();
-    let mut child = scene.job().tolerant().start();
+    let pair = pair();
+    let mut child = pair.job().tolerant().start();
     drop(child.stdout.take());
     Outcome::from(child).succeeds().never_says("panicked");
-    assert_eq!(scene.at_target("SELECT COUNT(*) FROM t"), "199");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "199");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Run, sharded};
-use crate::support::{Job, Outcome, ROWS, Scene, datax};
+use crate::support::{DatabasePair, Job, Outcome, ROWS, datax};
 
 fn manifest(job: &Job, run_id: &str, flags: &[&str]) -> Outcome {
     Run(job, run_id).spawn("manifest", &[&["--image", "datax-rs:1"], flags].concat()).into()
@@ -11,9 +11,9 @@ fn manifest(job: &Job, run_id: &str, flags: &[&str]) -> Outcome {
 
 #[test]
 fn its_pods_run_the_job_with_passwords_from_the_secret() {
-    let drill = sharded(Scene::loading());
-    let (source, target) = (&drill.scene.source.address, &drill.scene.target.address);
-    let job = drill.job.clone().reader(json!({"where": "v <> '${odd}' and id >= 0"}));
+    let proxied = sharded(DatabasePair::loading());
+    let (source, target) = (&proxied.pair.source.address, &proxied.pair.target.address);
+    let job = proxied.job.clone().reader(json!({"where": "v <> '${odd}' and id >= 0"}));
     let job = job.reader(json!({"pwd": "hunter2"}));
     let flags = ["-p", "-Dodd=\u{85}价$", "--verify", "--secret", "shop"];
     let printed = manifest(&job, "Run: $(HOME)", &flags).succeeds();
@@ -50,7 +50,7 @@ fn its_pods_run_the_job_with_passwords_from_the_secret() {
         pod(1, index);
     }
     pod(2, "0").counts(ROWS, 0).says("Verified");
-    drill.assert_exact();
+    proxied.assert_exact();
 
     // The job file names the same run.
     let status = Run(&job, "Run: $(HOME)").spawn("status", &flags[..2]);

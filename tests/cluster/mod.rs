@@ -10,7 +10,7 @@ use std::process::Child;
 use datax_testdb::{Direction, Fault};
 use serde_json::{Value, json};
 
-use crate::support::{Drill, Job, KEYED, KEYLESS, Outcome, Scene, eventually};
+use crate::support::{DatabasePair, Job, KEYED, KEYLESS, Outcome, ProxiedJob, eventually};
 
 const PASSING: i32 = 75;
 /// Of a group's 320 kB or so.
@@ -18,16 +18,16 @@ const MIDWAY_BYTES: u64 = 150_000;
 
 /// Six shards for three groups of two channels, into one table without a key. Each hook leaves a
 /// row in `hooks`.
-fn sharded(scene: Scene) -> Drill {
-    let drill = Drill::new(scene, KEYED, KEYLESS);
+fn sharded(pair: DatabasePair) -> ProxiedJob {
+    let proxied = ProxiedJob::new(pair, KEYED, KEYLESS);
     for shard in 0..6 {
-        drill.scene.at_source(&format!(
+        proxied.pair.at_source(&format!(
             "CREATE TABLE s{shard} LIKE t; INSERT INTO s{shard} SELECT * FROM t WHERE id % 6 = {shard}"
         ));
     }
-    drill.scene.at_target("CREATE TABLE hooks (name VARCHAR(9), rows_then INT)");
+    proxied.pair.at_target("CREATE TABLE hooks (name VARCHAR(9), rows_then INT)");
     let hook = |name| format!("insert into hooks select '{name}', count(*) from t");
-    drill.with(|job| {
+    proxied.with(|job| {
         let hooks = json!({"preSql": ["delete from t", hook("pre")], "postSql": [hook("post")]});
         let job = job.reading(json!({"table": ["s[0-5]"]})).writer(hooks);
         in_groups(job.writer(json!({"batchSize": 100})), 6, 2)
@@ -39,8 +39,8 @@ fn in_groups(job: Job, channels: usize, each: usize) -> Job {
         .with("", json!({"core": {"container": {"taskGroup": {"channel": each}}}}))
 }
 
-fn hooks(drill: &Drill) -> String {
-    drill.scene.at_target(
+fn hooks(proxied: &ProxiedJob) -> String {
+    proxied.pair.at_target(
         "SELECT IFNULL(GROUP_CONCAT(name, ' ', rows_then ORDER BY name DESC), '') FROM hooks",
     )
 }
@@ -75,10 +75,10 @@ impl Run<'_> {
     }
 
     /// Returns once the worker has met the fault, midway through its rows.
-    fn stuck_worker(&self, index: usize, drill: &Drill, fault: Fault) -> Child {
-        drill.target.inject(fault, Direction::ToServer, MIDWAY_BYTES);
+    fn stuck_worker(&self, index: usize, proxied: &ProxiedJob, fault: Fault) -> Child {
+        proxied.target.inject(fault, Direction::ToServer, MIDWAY_BYTES);
         let worker = self.worker(index);
-        eventually("a writer hangs", || drill.target.has_injected());
+        eventually("a writer hangs", || proxied.target.has_injected());
         worker
     }
 

@@ -5,75 +5,75 @@ use std::process::Child;
 use serde_json::json;
 
 use super::{PASSING, Run, hooks, sharded};
-use crate::support::{Drill, Outcome, ROWS, Scene, eventually, signal};
+use crate::support::{DatabasePair, Outcome, ProxiedJob, ROWS, eventually, signal};
 
 /// The probe before each change to the ledger.
 const BEFORE_A_CHANGE: &str = "(job) VALUES (?)";
 
 /// Returns once the step has frozen with that statement on its way.
-fn frozen_at(statement: &'static str, verb: &str, drill: &Drill) -> Child {
-    drill.target.hold(statement);
-    let child = Run(&drill.job, "1").spawn(verb, &[]);
-    eventually("the statement is sent", || drill.target.is_holding());
+fn frozen_at(statement: &'static str, verb: &str, proxied: &ProxiedJob) -> Child {
+    proxied.target.hold(statement);
+    let child = Run(&proxied.job, "1").spawn(verb, &[]);
+    eventually("the statement is sent", || proxied.target.is_holding());
     signal(&child, "STOP");
     child
 }
 
-fn wake(child: Child, drill: &Drill) -> Outcome {
-    drill.target.release();
+fn wake(child: Child, proxied: &ProxiedJob) -> Outcome {
+    proxied.target.release();
     signal(&child, "CONT");
     child.into()
 }
 
 #[test]
 fn a_stale_prepare_leaves_the_run_as_it_is() {
-    let drill = sharded(Scene::loading());
-    let (run, stale) = (Run(&drill.job, "1"), frozen_at(BEFORE_A_CHANGE, "prepare", &drill));
+    let proxied = sharded(DatabasePair::loading());
+    let (run, stale) = (Run(&proxied.job, "1"), frozen_at(BEFORE_A_CHANGE, "prepare", &proxied));
     run.step("prepare").succeeds();
     run.work(0).succeeds();
-    wake(stale, &drill).exits(PASSING);
+    wake(stale, &proxied).exits(PASSING);
     run.work_all(0..3);
     run.step("finish").counts(ROWS, 0);
-    drill.assert_exact();
+    proxied.assert_exact();
 }
 
 #[test]
 fn a_stale_finish_leaves_the_live_ones_post_sql_running() {
-    let drill = sharded(Scene::loading());
-    let gate = format!("do get_lock('{}', 60)", drill.scene.target.name);
-    let drill = drill
+    let proxied = sharded(DatabasePair::loading());
+    let gate = format!("do get_lock('{}', 60)", proxied.pair.target.name);
+    let proxied = proxied
         .with(|job| job.writer(json!({"postSql": ["insert into hooks values ('post', 0)", gate]})));
-    let (run, mut keeper) = (Run(&drill.job, "1"), drill.scene.target.connect().unwrap());
+    let (run, mut keeper) = (Run(&proxied.job, "1"), proxied.pair.target.connect().unwrap());
     keeper.run("DO GET_LOCK(DATABASE(), 0)").unwrap();
     run.step("prepare").succeeds();
     run.work_all(0..3);
-    let stale = frozen_at(":0'", "finish", &drill);
+    let stale = frozen_at(":0'", "finish", &proxied);
     let live = run.spawn("finish", &[]);
-    eventually("postSql runs", || hooks(&drill).contains("post"));
-    wake(stale, &drill).exits(PASSING);
+    eventually("postSql runs", || hooks(&proxied).contains("post"));
+    wake(stale, &proxied).exits(PASSING);
     drop(keeper);
     Outcome::from(live).counts(ROWS, 0);
-    assert_eq!(hooks(&drill), "pre 0,post 0");
+    assert_eq!(hooks(&proxied), "pre 0,post 0");
 }
 
 #[test]
 fn a_prepare_that_freezes_in_pre_sql_is_replaced() {
-    let drill = sharded(Scene::loading());
-    let gate = format!("do get_lock('{0}', 60), release_lock('{0}')", drill.scene.target.name);
-    let drill = drill
+    let proxied = sharded(DatabasePair::loading());
+    let gate = format!("do get_lock('{0}', 60), release_lock('{0}')", proxied.pair.target.name);
+    let proxied = proxied
         .with(|job| job.writer(json!({"preSql": [gate, "insert into hooks values ('pre', 0)"]})));
-    let (run, mut keeper) = (Run(&drill.job, "1"), drill.scene.target.connect().unwrap());
+    let (run, mut keeper) = (Run(&proxied.job, "1"), proxied.pair.target.connect().unwrap());
     keeper.run("DO GET_LOCK(DATABASE(), 0)").unwrap();
     let at_gate = "SELECT IFNULL(MAX(ID), 0) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND INFO LIKE 'do get_lock(%, 60)%'";
     let frozen = run.spawn("prepare", &[]);
-    eventually("preSql runs", || drill.scene.at_target(at_gate) != "0");
-    let first = drill.scene.at_target(at_gate);
+    eventually("preSql runs", || proxied.pair.at_target(at_gate) != "0");
+    let first = proxied.pair.at_target(at_gate);
     assert_eq!(run.status()["state"], "preparing");
 
     signal(&frozen, "STOP");
     let second = run.spawn("prepare", &[]);
     eventually("it runs again", || {
-        ![&first[..], "0"].contains(&&drill.scene.at_target(at_gate)[..])
+        ![&first[..], "0"].contains(&&proxied.pair.at_target(at_gate)[..])
     });
     drop(keeper);
     Outcome::from(second).succeeds().says("Waiting for another process").says("is prepared");
@@ -82,5 +82,5 @@ fn a_prepare_that_freezes_in_pre_sql_is_replaced() {
     Outcome::from(frozen).exits(PASSING).says("lock on the target was lost");
     run.work_all(0..3);
     run.step("finish").counts(ROWS, 0);
-    assert_eq!(hooks(&drill), "pre 0,post 5000");
+    assert_eq!(hooks(&proxied), "pre 0,post 5000");
 }

@@ -4,12 +4,12 @@ use datax_testdb::Fault;
 use serde_json::json;
 
 use super::{PASSING, Run, hooks, in_groups, kill, sharded};
-use crate::support::{KEYED, Outcome, ROWS, Scene, signal};
+use crate::support::{DatabasePair, KEYED, Outcome, ROWS, signal};
 
 #[test]
 fn every_step_is_safe_to_repeat_and_to_run_at_once() {
-    let drill = sharded(Scene::inserting());
-    let run = Run(&drill.job, "2024-01-21T00:00:00+00:00 它's");
+    let proxied = sharded(DatabasePair::inserting());
+    let run = Run(&proxied.job, "2024-01-21T00:00:00+00:00 它's");
     for verb in ["finish", "status"] {
         run.step(verb).fails().says("is not prepared");
     }
@@ -40,21 +40,21 @@ fn every_step_is_safe_to_repeat_and_to_run_at_once() {
     run.work_all(0..4);
     run.step("finish").counts(ROWS, 0);
     assert_eq!(run.status()["state"], "finished");
-    drill.assert_exact();
-    assert_eq!(hooks(&drill), "pre 0,post 5000");
+    proxied.assert_exact();
+    assert_eq!(hooks(&proxied), "pre 0,post 5000");
 
-    Run(&drill.job, "the next night").step("prepare").succeeds().says("is prepared");
-    assert_eq!(drill.target_rows(), 0);
+    Run(&proxied.job, "the next night").step("prepare").succeeds().says("is prepared");
+    assert_eq!(proxied.target_rows(), 0);
 }
 
 #[test]
 fn error_limit_holds_for_the_totals_and_keeps_post_sql_back() {
-    let drill = sharded(Scene::loading());
-    drill.scene.at_target("ALTER TABLE t MODIFY v VARCHAR(190)");
+    let proxied = sharded(DatabasePair::loading());
+    proxied.pair.at_target("ALTER TABLE t MODIFY v VARCHAR(190)");
     for shard in 0..3 {
-        drill.scene.at_source(&format!("UPDATE s{shard} SET v = REPEAT('x', 200) WHERE id < 6"));
+        proxied.pair.at_source(&format!("UPDATE s{shard} SET v = REPEAT('x', 200) WHERE id < 6"));
     }
-    let limited = |limit| drill.job.clone().with("/job/setting", json!({"errorLimit": limit}));
+    let limited = |limit| proxied.job.clone().with("/job/setting", json!({"errorLimit": limit}));
     let job = limited(json!({"record": 2}));
     let run = Run(&job, "1");
     run.step("prepare").succeeds();
@@ -64,18 +64,18 @@ fn error_limit_holds_for_the_totals_and_keeps_post_sql_back() {
     Outcome::from(Run(&limited(json!({})), "1").spawn("finish", &["--verify"]))
         .fails()
         .says("missing");
-    assert_eq!(hooks(&drill), "pre 0");
+    assert_eq!(hooks(&proxied), "pre 0");
     Run(&limited(json!({"record": 3})), "1").step("finish").counts(ROWS, 3);
 }
 
 #[test]
 fn a_new_run_waits_for_live_workers_to_go_and_then_fences_the_old_one_off() {
-    let drill = sharded(Scene::loading());
-    let [monday, tuesday] = ["Monday", "Tuesday"].map(|id| Run(&drill.job, id));
+    let proxied = sharded(DatabasePair::loading());
+    let [monday, tuesday] = ["Monday", "Tuesday"].map(|id| Run(&proxied.job, id));
     monday.step("prepare").succeeds();
-    let straggler = monday.stuck_worker(0, &drill, Fault::HoldCommit);
+    let straggler = monday.stuck_worker(0, &proxied, Fault::HoldCommit);
     assert_eq!(monday.status()["groups"][0]["state"], "working");
-    drill.job.command(&["--resume"]).fails().says("the cluster run \"Monday\", is unfinished");
+    proxied.job.command(&["--resume"]).fails().says("the cluster run \"Monday\", is unfinished");
     tuesday.step("prepare").exits(PASSING).says("has workers that are writing");
     monday.work(1).succeeds();
 
@@ -87,43 +87,46 @@ fn a_new_run_waits_for_live_workers_to_go_and_then_fences_the_old_one_off() {
         monday.step(verb).fails().says("was abandoned");
     }
     monday.work(2).fails().says("was abandoned");
-    assert_eq!(drill.target_rows(), 0);
+    assert_eq!(proxied.target_rows(), 0);
     tuesday.work_all(0..3);
     tuesday.step("finish").counts(ROWS, 0);
-    drill.assert_exact();
+    proxied.assert_exact();
 }
 
 #[test]
 fn finish_does_not_publish_a_target_that_has_lost_its_rows() {
-    let drill = sharded(Scene::loading());
-    let run = Run(&drill.job, "1");
+    let proxied = sharded(DatabasePair::loading());
+    let run = Run(&proxied.job, "1");
     run.step("prepare").succeeds();
     run.work(0).succeeds();
-    drill.scene.at_target("DELETE FROM t");
+    proxied.pair.at_target("DELETE FROM t");
     run.work_all(0..3);
     run.step("finish").fails().says("t has since been emptied").says("--allow-missing");
-    assert_eq!(hooks(&drill), "pre 0");
+    assert_eq!(hooks(&proxied), "pre 0");
     Outcome::from(run.spawn("finish", &["--allow-missing"])).counts(ROWS, 0);
     Outcome::from(run.spawn("finish", &["--verify"])).succeeds().says("nothing is verified now");
 }
 
 #[test]
 fn an_edited_job_does_not_copy_again_under_the_same_run_id() {
-    let drill = sharded(Scene::loading());
-    Run(&drill.job, "1").step("prepare").succeeds();
-    Run(&drill.job.clone().channels(2), "1").step("prepare").succeeds().says("the run keeps its 3");
-    let edited = drill.job.clone().writer(json!({"postSql": []}));
+    let proxied = sharded(DatabasePair::loading());
+    Run(&proxied.job, "1").step("prepare").succeeds();
+    Run(&proxied.job.clone().channels(2), "1")
+        .step("prepare")
+        .succeeds()
+        .says("the run keeps its 3");
+    let edited = proxied.job.clone().writer(json!({"postSql": []}));
     Run(&edited, "1").step("prepare").fails().says("undo the edit");
-    assert_eq!(hooks(&drill), "pre 0");
+    assert_eq!(hooks(&proxied), "pre 0");
 }
 
 #[test]
 fn finish_stops_waiting_when_nobody_works() {
-    let drill = sharded(Scene::loading());
-    let run = Run(&drill.job, "1");
+    let proxied = sharded(DatabasePair::loading());
+    let run = Run(&proxied.job, "1");
     run.step("prepare").succeeds();
     run.work(0).succeeds();
-    kill(run.stuck_worker(1, &drill, Fault::Silence));
+    kill(run.stuck_worker(1, &proxied, Fault::Silence));
     let outcome = Outcome::from(run.spawn("finish", &["--wait", "1s"]));
     outcome
         .fails()
@@ -133,8 +136,8 @@ fn finish_stops_waiting_when_nobody_works() {
 
 #[test]
 fn what_cannot_hold_across_machines_is_refused_with_the_reason() {
-    let drill = sharded(Scene::loading());
-    let run = Run(&drill.job, "1");
+    let proxied = sharded(DatabasePair::loading());
+    let run = Run(&proxied.job, "1");
     for flags in [
         &["--snapshot"][..],
         &["--restart"],
@@ -145,47 +148,49 @@ fn what_cannot_hold_across_machines_is_refused_with_the_reason() {
         Outcome::from(run.spawn("prepare", flags)).exits(2).says(flags[0]).says("machines");
     }
     Outcome::from(run.spawn("work", &[])).exits(2).says("--index");
-    Outcome::from(Run(&drill.job, " ").spawn("prepare", &[])).exits(2).says("1 to 200 characters");
+    Outcome::from(Run(&proxied.job, " ").spawn("prepare", &[]))
+        .exits(2)
+        .says("1 to 200 characters");
 
-    let entry = &drill.job.0["job"]["content"][0];
-    let twice = drill.job.clone().with("/job", json!({"content": [entry, entry]}));
+    let entry = &proxied.job.0["job"]["content"][0];
+    let twice = proxied.job.clone().with("/job", json!({"content": [entry, entry]}));
     Outcome::from(Run(&twice, "1").spawn("prepare", &["--all-content"]))
         .fails()
         .says("make a job of each entry");
-    let dry = drill.job.clone().with("/job/setting", json!({"dryRun": true}));
+    let dry = proxied.job.clone().with("/job/setting", json!({"dryRun": true}));
     Run(&dry, "1").step("prepare").fails().says("dryRun");
     let printing = json!({"writer": {"name": "streamwriter", "parameter": {}}});
-    Run(&drill.job.clone().with("/job/content/0", printing), "1")
+    Run(&proxied.job.clone().with("/job/content/0", printing), "1")
         .step("prepare")
         .fails()
         .says("on one machine");
-    drill.scene.at_target("ALTER TABLE t ENGINE = MyISAM");
+    proxied.pair.at_target("ALTER TABLE t ENGINE = MyISAM");
     run.step("prepare").fails().says("is not an InnoDB table");
-    assert_eq!(hooks(&drill), "");
+    assert_eq!(hooks(&proxied), "");
 }
 
 #[test]
 fn a_run_and_a_receipt_of_format_1_open() {
-    let scene = Scene::loading();
-    scene.create(KEYED);
-    scene.fill(4, "n, n");
+    let pair = DatabasePair::loading();
+    pair.create(KEYED);
+    pair.fill(4, "n, n");
     let job = in_groups(
-        scene.job().queries(&["select * from t where id < 3", "select * from t where id >= 3"]),
+        pair.job().queries(&["select * from t where id < 3", "select * from t where id >= 3"]),
         2,
         1,
     );
     let ids = ["done", "open"].map(|run_id| {
         Run(&job, run_id).step("prepare").succeeds();
         let named = format!("task = -2 AND definition LIKE '%{run_id}%'");
-        scene.at_target(&format!("SELECT job FROM _datax_rs_ledger WHERE {named}"))
+        pair.at_target(&format!("SELECT job FROM _datax_rs_ledger WHERE {named}"))
     });
     let created = "SELECT UNIX_TIMESTAMP(CREATE_TIME) DIV 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = 't'";
     let fixture = include_str!("../fixtures/cluster-format-1.sql")
-        .replace("{{job}}", &scene.at_target("SELECT job FROM _datax_rs_ledger WHERE task = -1"))
-        .replace("{{created}}", &scene.at_target(created))
+        .replace("{{job}}", &pair.at_target("SELECT job FROM _datax_rs_ledger WHERE task = -1"))
+        .replace("{{created}}", &pair.at_target(created))
         .replace("{{done}}", &ids[0])
         .replace("{{open}}", &ids[1]);
-    scene.at_target(&format!(
+    pair.at_target(&format!(
         "DELETE FROM _datax_rs_ledger; INSERT INTO t VALUES (3, 3);\n{fixture}"
     ));
 
@@ -194,7 +199,7 @@ fn a_run_and_a_receipt_of_format_1_open() {
     open.work(1).succeeds().says("is already complete");
     open.work(0).succeeds();
     open.step("finish").counts(4, 0);
-    scene.assert_same("*");
-    scene.at_target("UPDATE _datax_rs_ledger SET format = 2");
+    pair.assert_same("*");
+    pair.at_target("UPDATE _datax_rs_ledger SET format = 2");
     open.step("prepare").fails().says("in format 2");
 }

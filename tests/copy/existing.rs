@@ -1,20 +1,20 @@
 //! A target that has tables already.
 
-use crate::support::Scene;
+use crate::support::DatabasePair;
 
 const ROWS: &str = "SELECT GROUP_CONCAT(id, v ORDER BY id, v) FROM t";
 
-fn scene(columns: &str) -> Scene {
-    let scene = Scene::loading();
-    scene.create(columns);
-    scene.at_source("INSERT INTO t VALUES (1, 'a'), (2, 'b'); CREATE TABLE other (a INT)");
-    scene.at_target("INSERT INTO t VALUES (2, 'x'), (3, 'y')");
-    scene
+fn pair(columns: &str) -> DatabasePair {
+    let pair = DatabasePair::loading();
+    pair.create(columns);
+    pair.at_source("INSERT INTO t VALUES (1, 'a'), (2, 'b'); CREATE TABLE other (a INT)");
+    pair.at_target("INSERT INTO t VALUES (2, 'x'), (3, 'y')");
+    pair
 }
 
 #[test]
 fn rows_are_kept_unless_the_command_says_what_to_do() {
-    let keyed = scene("id INT PRIMARY KEY, v CHAR(1)");
+    let keyed = pair("id INT PRIMARY KEY, v CHAR(1)");
     keyed.copy(&[]).fails().says("t: already has rows in the target; add --if-exists");
     assert_eq!((keyed.at_target(ROWS), keyed.copied_names()), ("2x,3y".into(), "t".into()));
     keyed.copy(&["--if-exists", "append"]).fails().says("`t`: Duplicate entry");
@@ -23,7 +23,7 @@ fn rows_are_kept_unless_the_command_says_what_to_do() {
     keyed.copy(&["--if-exists", "truncate", "--verify"]).succeeds();
     assert_eq!(keyed.at_target(ROWS), "1a,2b");
 
-    let keyless = scene("id INT, v CHAR(1)");
+    let keyless = pair("id INT, v CHAR(1)");
     keyless.copy(&["--if-exists", "upsert"]).fails().says("an upsert would double its rows");
     keyless.copy(&["--if-exists", "append"]).succeeds();
     assert_eq!(keyless.at_target(ROWS), "1a,2b,2x,3y");
@@ -31,37 +31,37 @@ fn rows_are_kept_unless_the_command_says_what_to_do() {
 
 #[test]
 fn a_table_that_lacks_a_column_is_not_emptied() {
-    let scene = scene("id INT, v CHAR(1)");
-    scene.at_source("ALTER TABLE t ADD w INT");
-    scene.copy(&["--if-exists", "truncate"]).fails().says("lacks the column w");
-    assert_eq!(scene.at_target(ROWS), "2x,3y");
+    let pair = pair("id INT, v CHAR(1)");
+    pair.at_source("ALTER TABLE t ADD w INT");
+    pair.copy(&["--if-exists", "truncate"]).fails().says("lacks the column w");
+    assert_eq!(pair.at_target(ROWS), "2x,3y");
 }
 
 #[test]
 fn triggers_of_the_target_do_not_alter_rows_unasked() {
-    let scene = scene("id INT PRIMARY KEY, v CHAR(1)");
+    let pair = pair("id INT PRIMARY KEY, v CHAR(1)");
     let trigger = "CREATE TRIGGER shout BEFORE INSERT ON t FOR EACH ROW SET NEW.v = UPPER(NEW.v)";
-    scene.at_target(trigger);
-    scene.copy(&["--if-exists", "truncate"]).fails().says("--fire-triggers");
-    scene.copy(&["--if-exists", "truncate", "--fire-triggers"]).succeeds();
-    assert_eq!(scene.at_target(ROWS), "1A,2B");
+    pair.at_target(trigger);
+    pair.copy(&["--if-exists", "truncate"]).fails().says("--fire-triggers");
+    pair.copy(&["--if-exists", "truncate", "--fire-triggers"]).succeeds();
+    assert_eq!(pair.at_target(ROWS), "1A,2B");
 
     // The source's own trigger, which an earlier copy made, is lifted and put back.
-    scene.at_source(trigger);
-    scene.copy(&["--if-exists", "truncate", "--emit-job"]).fails().says("a job would fire");
-    scene.copy(&["--if-exists", "truncate"]).succeeds();
-    scene.at_target("INSERT INTO t VALUES (3, 'c')");
-    assert_eq!(scene.at_target(ROWS), "1a,2b,3C");
+    pair.at_source(trigger);
+    pair.copy(&["--if-exists", "truncate", "--emit-job"]).fails().says("a job would fire");
+    pair.copy(&["--if-exists", "truncate"]).succeeds();
+    pair.at_target("INSERT INTO t VALUES (3, 'c')");
+    assert_eq!(pair.at_target(ROWS), "1a,2b,3C");
 }
 
 #[test]
 fn a_bad_row_stops_a_table_that_cannot_roll_back_and_none_is_doubled() {
-    let scene = Scene::loading();
-    scene.at_source("CREATE TABLE t (id INT) ENGINE=MyISAM");
-    scene.fill(200, "n");
-    scene.at_target("CREATE TABLE t (id TINYINT) ENGINE=MyISAM");
-    scene.copy(&[]).fails().says("Out of range").never_says("Most likely to help");
-    assert_eq!(scene.at_target("SELECT COUNT(*), COUNT(DISTINCT id) FROM t"), "128|128");
+    let pair = DatabasePair::loading();
+    pair.at_source("CREATE TABLE t (id INT) ENGINE=MyISAM");
+    pair.fill(200, "n");
+    pair.at_target("CREATE TABLE t (id TINYINT) ENGINE=MyISAM");
+    pair.copy(&[]).fails().says("Out of range").never_says("Most likely to help");
+    assert_eq!(pair.at_target("SELECT COUNT(*), COUNT(DISTINCT id) FROM t"), "128|128");
 }
 
 #[test]
@@ -76,14 +76,14 @@ fn an_upsert_needs_keys_that_tell_the_sources_rows_apart() {
             true,
         ),
     ] {
-        let scene = Scene::loading();
-        scene.create_unlike(source, target);
-        scene.at_source("INSERT INTO t VALUES (1, 1, '2024-01-01'), (1, 2, '2024-01-01')");
-        let copy = || scene.copy(&["--incremental", "u"]);
+        let pair = DatabasePair::loading();
+        pair.create_unlike(source, target);
+        pair.at_source("INSERT INTO t VALUES (1, 1, '2024-01-01'), (1, 2, '2024-01-01')");
+        let copy = || pair.copy(&["--incremental", "u"]);
         if is_fit {
             copy().succeeds();
             copy().succeeds();
-            scene.assert_same("a, b, u");
+            pair.assert_same("a, b, u");
         } else {
             copy().fails().says("has other unique keys in the target");
         }

@@ -3,7 +3,7 @@
 use datax_testdb::{Flavour, Server};
 
 use super::copy_between;
-use crate::support::{INSERT, LOADING, Scene, User};
+use crate::support::{DatabasePair, INSERT, LOADING, User};
 
 const TRUNCATE: &[&str] = &["--if-exists", "truncate"];
 
@@ -21,42 +21,42 @@ fn a_table_is_not_emptied_for_rows_that_will_not_fit() {
         ("CHAR(5)", "INT", "'one'", "text that is no number"),
         ("INT", "INT UNIQUE", "1", "two rows of the source are duplicates"),
     ] {
-        let scene = Scene::loading();
-        scene.create_unlike(&format!("id INT, v {source}"), &format!("id INT, v {target}"));
-        scene.at_source(&format!("INSERT INTO t VALUES (1, '1'), (2, {misfit})"));
-        scene.at_target("INSERT INTO t VALUES (9, '1')");
-        scene.copy(TRUNCATE).fails().says(cause);
-        scene.copy(&[TRUNCATE, &["--dry-run"]].concat()).fails().says(cause);
-        assert_eq!(scene.at_target("SELECT id FROM t"), "9", "{target}");
+        let pair = DatabasePair::loading();
+        pair.create_unlike(&format!("id INT, v {source}"), &format!("id INT, v {target}"));
+        pair.at_source(&format!("INSERT INTO t VALUES (1, '1'), (2, {misfit})"));
+        pair.at_target("INSERT INTO t VALUES (9, '1')");
+        pair.copy(TRUNCATE).fails().says(cause);
+        pair.copy(&[TRUNCATE, &["--dry-run"]].concat()).fails().says(cause);
+        assert_eq!(pair.at_target("SELECT id FROM t"), "9", "{target}");
 
-        scene.at_source("DELETE FROM t WHERE id = 2");
-        scene.copy(TRUNCATE).succeeds();
-        assert_eq!(scene.at_target("SELECT id FROM t"), "1", "{target}");
+        pair.at_source("DELETE FROM t WHERE id = 2");
+        pair.copy(TRUNCATE).succeeds();
+        assert_eq!(pair.at_target("SELECT id FROM t"), "1", "{target}");
     }
 }
 
 #[test]
 fn a_double_that_becomes_a_float_is_warned_of() {
-    let scene = Scene::loading();
-    scene.create_unlike("v DOUBLE", "v FLOAT");
-    scene.at_source("INSERT INTO t VALUES (0.123456789)");
+    let pair = DatabasePair::loading();
+    pair.create_unlike("v DOUBLE", "v FLOAT");
+    pair.at_source("INSERT INTO t VALUES (0.123456789)");
     let warning = "digits past its precision are rounded";
-    scene.copy(&["--dry-run"]).succeeds().says(warning);
-    scene.copy(&[]).succeeds().says(warning);
-    scene.job().run().counts(1, 0).says(warning);
+    pair.copy(&["--dry-run"]).succeeds().says(warning);
+    pair.copy(&[]).succeeds().says(warning);
+    pair.job().run().counts(1, 0).says(warning);
 }
 
 #[test]
 fn a_timestamp_gains_no_automatic_update_where_the_login_cannot_turn_that_off() {
     let old = Server::local(Flavour::Mysql57, &["--explicit-defaults-for-timestamp=0"]).unwrap();
-    let scene = Scene::new(&LOADING, &old, INSERT);
-    let user = User::create(&scene.target, "ALL");
-    scene.at_source(
+    let pair = DatabasePair::new(&LOADING, &old, INSERT);
+    let user = User::create(&pair.target, "ALL");
+    pair.at_source(
         "SET explicit_defaults_for_timestamp = 1; \
          CREATE TABLE t (a TIMESTAMP NOT NULL, b TIMESTAMP NOT NULL, v INT); \
          INSERT INTO t VALUES ('2020-01-01', '2021-01-01', 1)",
     );
-    copy_between(&scene.source.url(), &user.url(&scene.target), &[]).succeeds();
-    scene.at_target("UPDATE t SET v = 2");
-    scene.assert_same("a, b");
+    copy_between(&pair.source.url(), &user.url(&pair.target), &[]).succeeds();
+    pair.at_target("UPDATE t SET v = 2");
+    pair.assert_same("a, b");
 }

@@ -14,7 +14,7 @@ use std::process::{Child, Stdio};
 
 use datax_testdb::{Database, Direction, Fault};
 
-use crate::support::{Drill, Outcome, Scene, datax, eventually};
+use crate::support::{DatabasePair, Outcome, ProxiedJob, datax, eventually};
 
 pub fn copy(source: &Database, target: &Database, flags: &[&str]) -> Outcome {
     copy_between(&source.url(), &target.url(), flags)
@@ -24,7 +24,7 @@ pub fn copy_between(source: &str, target: &str, flags: &[&str]) -> Outcome {
     datax().args(["copy", source, target]).args(flags).output().unwrap().into()
 }
 
-impl Scene {
+impl DatabasePair {
     pub fn copy(&self, flags: &[&str]) -> Outcome {
         copy(&self.source, &self.target, flags)
     }
@@ -35,10 +35,10 @@ impl Scene {
     }
 }
 
-impl Drill {
+impl ProxiedJob {
     /// Starts a copy through both proxies.
     fn start_copy(&self, flags: &[&str]) -> Child {
-        let Scene { source, target, .. } = &self.scene;
+        let DatabasePair { source, target, .. } = &self.pair;
         let urls = [source.url_at(&self.source.address), target.url_at(&self.target.address)];
         let mut command = datax();
         command.arg("copy").args(urls).args(flags);
@@ -72,11 +72,11 @@ fn kill(mut child: Child) {
 }
 
 /// A source whose table `t` has 20,000 rows of 200 bytes, and an empty target.
-fn large_drill(scene: Scene, columns: &str) -> Drill {
-    scene.at_source(&format!("CREATE TABLE t ({columns})"));
-    scene.fill(20_000, "n, RPAD(n, 190, '.')");
-    scene.at_source("ANALYZE TABLE t");
-    Drill::over(scene)
+fn large_table(pair: DatabasePair, columns: &str) -> ProxiedJob {
+    pair.at_source(&format!("CREATE TABLE t ({columns})"));
+    pair.fill(20_000, "n, RPAD(n, 190, '.')");
+    pair.at_source("ANALYZE TABLE t");
+    ProxiedJob::over(pair)
 }
 
 /// The database keeps its name, and is cleaned up as before.

@@ -1,29 +1,29 @@
 //! `--dry-run` and `--emit-job`.
 
 use super::remove;
-use crate::support::{Job, Outcome, Scene, datax};
+use crate::support::{DatabasePair, Job, Outcome, datax};
 
 #[test]
 fn the_script_and_the_job_make_the_same_copy_by_hand() {
-    let scene = Scene::inserting();
-    scene.at_source(
+    let pair = DatabasePair::inserting();
+    pair.at_source(
         "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO'; CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, day DATE, v TEXT); \
          INSERT INTO t VALUES (0, '0000-00-00', ''), (1, NULL, 'é'); CREATE TABLE `odd, name[1-2]` (`a,b` INT); \
          INSERT INTO `odd, name[1-2]` VALUES (4); CREATE VIEW v AS SELECT * FROM `odd, name[1-2]`",
     );
-    remove(&scene.target);
-    let [from, to] = [&scene.source, &scene.target].map(|side| side.address.password.as_str());
-    let script = scene.copy(&["--dry-run"]).succeeds().says("-- ").never_says(to).stdout;
-    let job = scene.copy(&["--emit-job"]).succeeds().never_says(from).never_says(to).stdout;
-    assert!(scene.target.connect().is_err(), "the database was created");
+    remove(&pair.target);
+    let [from, to] = [&pair.source, &pair.target].map(|side| side.address.password.as_str());
+    let script = pair.copy(&["--dry-run"]).succeeds().says("-- ").never_says(to).stdout;
+    let job = pair.copy(&["--emit-job"]).succeeds().never_says(from).never_says(to).stdout;
+    assert!(pair.target.connect().is_err(), "the database was created");
 
-    datax_testdb::Client::connect(&scene.target.address, None).unwrap().run(&script).unwrap();
+    datax_testdb::Client::connect(&pair.target.address, None).unwrap().run(&script).unwrap();
     let mut command = datax();
     command
         .arg("--all-content")
         .env("DATAX_READER_PASSWORD", from)
         .env("DATAX_WRITER_PASSWORD", to);
     Outcome::from(Job(serde_json::from_str(&job).unwrap()).start_with(&mut command)).counts(3, 0);
-    scene.assert_same("*");
-    assert_eq!(scene.at_target("SELECT * FROM v"), "4");
+    pair.assert_same("*");
+    assert_eq!(pair.at_target("SELECT * FROM v"), "4");
 }

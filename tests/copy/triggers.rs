@@ -3,70 +3,70 @@
 use datax_testdb::{Database, Flavour, Server};
 
 use super::{copy, copy_between, kill};
-use crate::support::{Drill, INSERT, Scene, User};
+use crate::support::{DatabasePair, INSERT, ProxiedJob, User};
 
 const TRUNCATE: &[&str] = &["--if-exists", "truncate"];
 const SHOUT: &str = "CREATE TRIGGER shout BEFORE INSERT ON t FOR EACH ROW SET NEW.v = UPPER(NEW.v)";
 const ROWS: &str = "SELECT GROUP_CONCAT(v ORDER BY v) FROM t";
 
-fn with_triggers(scene: Scene) -> Scene {
-    scene.create("v CHAR(1)");
-    scene.at_source(&format!("INSERT INTO t VALUES ('a'); {SHOUT}"));
-    scene.at_target(&format!("INSERT INTO t VALUES ('x'); {SHOUT}"));
-    scene
+fn with_triggers(pair: DatabasePair) -> DatabasePair {
+    pair.create("v CHAR(1)");
+    pair.at_source(&format!("INSERT INTO t VALUES ('a'); {SHOUT}"));
+    pair.at_target(&format!("INSERT INTO t VALUES ('x'); {SHOUT}"));
+    pair
 }
 
 #[test]
 fn a_trigger_that_the_login_could_not_create_again_is_not_dropped() {
     let stock = Server::local(Flavour::Mysql84, &[]).unwrap();
-    let scene = with_triggers(Scene::new(&stock, &stock, INSERT));
-    let user = User::create(&scene.target, "ALL");
+    let pair = with_triggers(DatabasePair::new(&stock, &stock, INSERT));
+    let user = User::create(&pair.target, "ALL");
     let as_user = |flags: &[&str]| {
-        copy_between(&scene.source.url(), &user.url(&scene.target), &[TRUNCATE, flags].concat())
+        copy_between(&pair.source.url(), &user.url(&pair.target), &[TRUNCATE, flags].concat())
     };
     for flags in [&[][..], &["--dry-run"]] {
         as_user(flags).fails().says("trigger shout: must be dropped until the rows are in");
     }
-    scene.at_target("INSERT INTO t VALUES ('y')");
-    assert_eq!(scene.at_target(ROWS), "x,Y");
+    pair.at_target("INSERT INTO t VALUES ('y')");
+    assert_eq!(pair.at_target(ROWS), "x,Y");
 
-    scene.at_target("SET GLOBAL log_bin_trust_function_creators = 1");
+    pair.at_target("SET GLOBAL log_bin_trust_function_creators = 1");
     as_user(&[]).succeeds();
-    scene.at_target("INSERT INTO t VALUES ('b')");
-    assert_eq!(scene.at_target(ROWS), "a,B");
+    pair.at_target("INSERT INTO t VALUES ('b')");
+    assert_eq!(pair.at_target(ROWS), "a,B");
 }
 
 #[test]
 fn a_dropped_trigger_stays_on_record_until_it_is_back() {
-    let drill = Drill::over(with_triggers(Scene::loading()));
-    let scene = &drill.scene;
-    kill(drill.copy_until("LOAD DATA", TRUNCATE));
-    drill.target.release();
-    assert_eq!(scene.at_target("SHOW TRIGGERS"), "");
-    scene.at_source("DROP TRIGGER shout");
+    let proxied = ProxiedJob::over(with_triggers(DatabasePair::loading()));
+    let pair = &proxied.pair;
+    kill(proxied.copy_until("LOAD DATA", TRUNCATE));
+    proxied.target.release();
+    assert_eq!(pair.at_target("SHOW TRIGGERS"), "");
+    pair.at_source("DROP TRIGGER shout");
 
-    let user = User::create(&scene.target, "SELECT, INSERT, DELETE, CREATE, DROP");
-    copy_between(&scene.source.url(), &user.url(&scene.target), TRUNCATE)
+    let user = User::create(&pair.target, "SELECT, INSERT, DELETE, CREATE, DROP");
+    copy_between(&pair.source.url(), &user.url(&pair.target), TRUNCATE)
         .fails()
         .says("the triggers shout could not be created again");
 
-    scene.copy(TRUNCATE).succeeds();
-    scene.at_target("INSERT INTO t VALUES ('b')");
-    assert_eq!((scene.at_target(ROWS), scene.copied_names()), ("a,B".into(), "t".into()));
+    pair.copy(TRUNCATE).succeeds();
+    pair.at_target("INSERT INTO t VALUES ('b')");
+    assert_eq!((pair.at_target(ROWS), pair.copied_names()), ("a,B".into(), "t".into()));
 }
 
 #[test]
 fn dropped_triggers_of_format_1_are_created_again() {
-    let scene = Scene::loading();
-    scene.create("v CHAR(1)");
-    scene.at_source("INSERT INTO t VALUES ('a')");
+    let pair = DatabasePair::loading();
+    pair.create("v CHAR(1)");
+    pair.at_source("INSERT INTO t VALUES ('a')");
     let fixture = include_str!("../fixtures/dropped-triggers-format-1.sql");
-    scene.at_target(&format!("{fixture} UPDATE _datax_rs_dropped_triggers SET format = 2"));
-    scene.copy(&[]).fails().says("is in format 2");
-    scene.at_target("UPDATE _datax_rs_dropped_triggers SET format = 1");
-    scene.copy(&[]).succeeds();
-    scene.at_target("INSERT INTO t VALUES ('b')");
-    assert_eq!((scene.at_target(ROWS), scene.copied_names()), ("a,B".into(), "t".into()));
+    pair.at_target(&format!("{fixture} UPDATE _datax_rs_dropped_triggers SET format = 2"));
+    pair.copy(&[]).fails().says("is in format 2");
+    pair.at_target("UPDATE _datax_rs_dropped_triggers SET format = 1");
+    pair.copy(&[]).succeeds();
+    pair.at_target("INSERT INTO t VALUES ('b')");
+    assert_eq!((pair.at_target(ROWS), pair.copied_names()), ("a,B".into(), "t".into()));
 }
 
 #[test]

@@ -1,13 +1,13 @@
-//! The shared servers, and a scene of two fresh databases for each test.
+//! The shared servers, and a pair of two fresh databases for each test.
 
-mod drill;
 mod job;
+mod proxied;
 
 use std::sync::LazyLock;
 
 use datax_testdb::{Address, Database, Server, Wanted};
-pub use drill::{Drill, KEYED, KEYLESS, ROWS, signal};
 pub use job::{Job, Outcome, datax};
+pub use proxied::{KEYED, KEYLESS, ProxiedJob, ROWS, signal};
 
 pub const LOAD_DATA: &str = "Write path: LOAD DATA LOCAL";
 pub const INSERT: &str = "Write path: prepared INSERT";
@@ -28,14 +28,14 @@ pub static INSERTING: LazyLock<Server> =
 pub static LOADING: LazyLock<Server> =
     LazyLock::new(|| shared_server(Wanted::TARGET, "--local-infile=1"));
 
-pub struct Scene {
+pub struct DatabasePair {
     pub source: Database,
     pub target: Database,
     /// The log line of the write path that the target allows.
     pub path: &'static str,
 }
 
-impl Scene {
+impl DatabasePair {
     pub fn new(source: &Server, target: &Server, path: &'static str) -> Self {
         Self { source: source.database().unwrap(), target: target.database().unwrap(), path }
     }
@@ -48,7 +48,7 @@ impl Scene {
         Self::new(&LOADING, &INSERTING, INSERT)
     }
 
-    /// One scene for each write path.
+    /// One pair for each write path.
     pub fn both() -> [Self; 2] {
         [Self::loading(), Self::inserting()]
     }

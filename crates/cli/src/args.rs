@@ -10,7 +10,7 @@ use datax_job::secrets::is_connection_string;
 use crate::cluster_args::{ClusterArgs, Verb};
 use crate::copy_args::CopyArgs;
 use crate::outputs::Outputs;
-use crate::safety::Safety;
+use crate::reliability::ReliabilityArgs;
 
 /// Arguments that may hold a URL, and that no message repeats if they do.
 const URL_ARGUMENTS: [&str; 6] = ["source", "target", "params", "jvm", "job", "jobs"];
@@ -97,7 +97,7 @@ pub struct Args {
     debug: bool,
 
     #[command(flatten)]
-    pub safety: Safety,
+    pub reliability: ReliabilityArgs,
 
     #[command(flatten)]
     pub outputs: Outputs,
@@ -190,13 +190,13 @@ impl Args {
             (Some(command), None, None) => command,
             (Some(_), Some(_), None) => usage("put the command before the job file"),
         };
-        args.safety.verify |= matches!(command, Command::Verify { .. });
+        args.reliability.verify |= matches!(command, Command::Verify { .. });
         if let Command::Cluster(cluster) = &command {
             if let Some(reason) = cluster.refusal(&args) {
                 usage(reason);
             }
             args.original_hash.clone_from(&cluster.original_hash);
-            args.safety.cluster = Some((cluster.run_id.clone(), cluster.group()));
+            args.reliability.cluster = Some((cluster.run_id.clone(), cluster.group()));
         }
         (args, command)
     }

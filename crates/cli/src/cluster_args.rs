@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::args::Args;
-use crate::safety::duration;
+use crate::reliability::duration;
 
 const LONGEST_RUN_ID: usize = 200;
 
@@ -85,23 +85,23 @@ impl ClusterArgs {
 
     /// Why a flag cannot hold for this command.
     pub fn refusal(&self, args: &Args) -> Option<&'static str> {
-        let (safety, is) = (&args.safety, |verb| self.verb == verb);
-        let writes_files = safety.dirty_file.is_some() || args.outputs.has_files();
+        let (reliability, is) = (&args.reliability, |verb| self.verb == verb);
+        let writes_files = reliability.dirty_file.is_some() || args.outputs.has_files();
         let refusals = [
             (
-                safety.snapshot,
+                reliability.snapshot,
                 "--snapshot cannot hold across machines, as a snapshot lives in the connections of one process; read a replica that is paused instead",
             ),
             (
-                safety.restart,
+                reliability.restart,
                 "--restart cannot hold across machines, as each repeat would start over; give a new --run-id, whose prepare abandons the unfinished run",
             ),
             (
-                safety.max_threads_running.is_some(),
+                reliability.max_threads_running.is_some(),
                 "--max-threads-running cannot hold across machines, as each worker would count the others as load; limit the job with speed.byte or speed.record",
             ),
             (
-                safety.verify && !is(Verb::Finish) && !is(Verb::Manifest),
+                reliability.verify && !is(Verb::Finish) && !is(Verb::Manifest),
                 "--verify cannot hold while other machines write; give it to `cluster finish`",
             ),
             (

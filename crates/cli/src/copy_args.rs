@@ -5,7 +5,7 @@ use std::time::Duration;
 use datax_engine::{Error, Result};
 use datax_mysql::{IfExists, Incremental, Location, Request};
 
-use crate::safety::duration;
+use crate::reliability::duration;
 
 const EXAMPLES: &str = "\
 Examples:

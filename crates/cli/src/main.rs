@@ -10,8 +10,8 @@ mod log;
 mod memory;
 mod outputs;
 mod params;
+mod reliability;
 mod report;
-mod safety;
 mod wiring;
 
 use std::process::ExitCode;
@@ -28,7 +28,7 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 const BLOCKING_THREADS: usize = 8;
 
 fn main() -> ExitCode {
-    memory::limit_hoarding();
+    memory::limit_caches();
     let (args, command) = Args::from_command_line();
     log::start(&args.loglevel, args.outputs.log_format, command.logs_to_stdout());
     let runtime = match tokio::runtime::Builder::new_multi_thread()
@@ -52,7 +52,7 @@ fn main() -> ExitCode {
         match (outcome, &command) {
             (Ok(()), _) => ExitCode::SUCCESS,
             _ if stop.is_cancelled() => ExitCode::from(STOPPED_BY_SIGNAL),
-            (Err(error), Command::Cluster(cluster)) if error.may_pass() => {
+            (Err(error), Command::Cluster(cluster)) if error.is_retryable() => {
                 cluster.passing_status.map_or(ExitCode::FAILURE, ExitCode::from)
             }
             _ => ExitCode::FAILURE,

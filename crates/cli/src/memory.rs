@@ -1,7 +1,7 @@
 //! Keeps the allocator and the drivers from hoarding memory. Call before any thread starts.
 
 #[allow(unsafe_code)]
-pub fn limit_hoarding() {
+pub fn limit_caches() {
     return_huge_blocks();
     // One statement with many columns or values fills mysql_async's pool with 128 buffers, and
     // each then grows to the size of our packets. Only the environment can say otherwise.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use datax_engine::data::Formats;
 use datax_engine::plugin::{Reader, Writer};
-use datax_engine::{JobContainer, Safeguards, Transformers};
+use datax_engine::{JobContainer, RunOptions, Transformers};
 use datax_job::{Content, Diagnostics, JobSpec, Node, PluginSpec, Settings};
 use datax_mysql::{
-    ClusterRun, MysqlReader, MysqlWriter, PreSqlGuard, Servers, TableMaker, Verifier,
+    ClusterRun, MysqlReader, MysqlWriter, PreSqlGuard, Servers, TableCreator, Verifier,
 };
 use datax_stream::{StreamReader, StreamWriter};
 
@@ -26,25 +26,25 @@ pub struct Job {
 /// One entry of `job.content`. A side is missing if the job has an error there.
 pub struct Entry {
     settings: Settings,
-    safeguards: Safeguards,
+    run_options: RunOptions,
     pub reader: Option<Box<dyn Reader>>,
     pub transformers: Transformers,
     pub writer: Option<Box<dyn Writer>>,
-    aides: Aides,
+    services: JobServices,
 }
 
 /// An entry that has both sides.
 pub struct Runnable {
     pub container: JobContainer,
-    pub aides: Aides,
+    pub services: JobServices,
 }
 
 /// What works on an entry's servers beside its job container.
-pub struct Aides {
-    /// Present if a proof was asked for.
+pub struct JobServices {
+    /// Present if a verification was asked for.
     pub verifier: Option<Verifier>,
     /// Present under `--create-table`.
-    pub table_maker: Option<TableMaker>,
+    pub table_creator: Option<TableCreator>,
     /// Present if both sides are MySQL.
     pre_sql_guard: Option<PreSqlGuard>,
     pub servers: Servers,
@@ -52,7 +52,7 @@ pub struct Aides {
     pub cluster: Option<ClusterRun>,
 }
 
-impl Aides {
+impl JobServices {
     /// Fails if preSql would empty a source.
     pub async fn guard_sources(&self) -> datax_engine::Result<()> {
         match &self.pre_sql_guard {
@@ -75,9 +75,9 @@ impl Job {
         let spec = JobSpec::read(root, args.all_content);
         let formats = Arc::new(Formats::read(&spec.column_formats));
         let entry = |(index, content)| {
-            let safeguards = args.safety.safeguards(job_id::of_entry(content_hash, index));
-            let safeguards = Safeguards { create_table: args.create_table, ..safeguards };
-            Entry::new(content, &spec.settings, safeguards, &formats)
+            let run_options = args.reliability.run_options(job_id::of_entry(content_hash, index));
+            let run_options = RunOptions { create_table: args.create_table, ..run_options };
+            Entry::new(content, &spec.settings, run_options, &formats)
         };
         let entries = spec.contents.iter().enumerate().map(entry).collect();
         Self { formats, entries }
@@ -88,10 +88,10 @@ impl Entry {
     fn new(
         content: &Content<'_>,
         settings: &Settings,
-        safeguards: Safeguards,
+        run_options: RunOptions,
         formats: &Arc<Formats>,
     ) -> Self {
-        refuse_unsupported_flags(content, &safeguards);
+        refuse_unsupported_flags(content, &run_options);
         let (channels, formats) = (settings.channels, || Arc::clone(formats));
         let (mut mysql_reader, mut mysql_writer) = (None, None);
         let mut reader: Option<Box<dyn Reader>> = None;
@@ -100,7 +100,7 @@ impl Entry {
             match *name {
                 "mysqlreader" => {
                     mysql_reader =
-                        Some(MysqlReader::new(parameter, formats(), channels, &safeguards))
+                        Some(MysqlReader::new(parameter, formats(), channels, &run_options))
                 }
                 "streamreader" => reader = Some(Box::new(StreamReader::new(parameter, formats()))),
                 _ => spec.refuse(&READERS),
@@ -111,7 +111,7 @@ impl Entry {
             match *name {
                 "mysqlwriter" => {
                     mysql_writer =
-                        Some(MysqlWriter::new(parameter, formats(), channels, &safeguards))
+                        Some(MysqlWriter::new(parameter, formats(), channels, &run_options))
                 }
                 "streamwriter" => writer = Some(Box::new(StreamWriter::new(parameter, formats()))),
                 _ => spec.refuse(&WRITERS),
@@ -119,15 +119,15 @@ impl Entry {
         }
         let both = mysql_reader.as_ref().zip(mysql_writer.as_ref());
         Self {
-            aides: Aides {
-                verifier: both
-                    .filter(|_| safeguards.verify)
-                    .map(|(reader, writer)| Verifier::new(reader, writer, safeguards.retry_window)),
-                table_maker: both
-                    .filter(|_| safeguards.create_table)
-                    .map(|(reader, writer)| TableMaker::new(reader, writer)),
+            services: JobServices {
+                verifier: both.filter(|_| run_options.verify).map(|(reader, writer)| {
+                    Verifier::new(reader, writer, run_options.retry_window)
+                }),
+                table_creator: both
+                    .filter(|_| run_options.create_table)
+                    .map(|(reader, writer)| TableCreator::new(reader, writer)),
                 pre_sql_guard: both.map(|(reader, writer)| {
-                    PreSqlGuard::new(reader, writer, safeguards.retry_window)
+                    PreSqlGuard::new(reader, writer, run_options.retry_window)
                 }),
                 servers: Servers::of_job(mysql_reader.as_ref(), mysql_writer.as_ref()),
                 cluster: mysql_writer.as_ref().and_then(MysqlWriter::cluster_run),
@@ -135,7 +135,7 @@ impl Entry {
             reader: reader.or(mysql_reader.map(|reader| Box::new(reader) as _)),
             writer: writer.or(mysql_writer.map(|writer| Box::new(writer) as _)),
             settings: settings.clone(),
-            safeguards,
+            run_options,
             transformers,
         }
     }
@@ -143,37 +143,37 @@ impl Entry {
     pub fn into_runnable(self) -> Option<Runnable> {
         let container = JobContainer::new(
             self.settings,
-            self.safeguards,
+            self.run_options,
             self.reader?,
             self.transformers,
             self.writer?,
         );
-        Some(Runnable { container, aides: self.aides })
+        Some(Runnable { container, services: self.services })
     }
 }
 
-fn refuse_unsupported_flags(content: &Content<'_>, safeguards: &Safeguards) {
+fn refuse_unsupported_flags(content: &Content<'_>, run_options: &RunOptions) {
     let named = |spec: &&PluginSpec<'_>| spec.name.starts_with("stream");
     let (reader, writer) =
         (content.reader.as_ref().filter(named), content.writer.as_ref().filter(named));
-    if let Some(reader) = reader.filter(|_| safeguards.snapshot) {
+    if let Some(reader) = reader.filter(|_| run_options.snapshot) {
         reader.name_node.error("streamreader has no snapshots; leave out --snapshot");
     }
-    if let Some(spec) = reader.or(writer).filter(|_| safeguards.create_table) {
+    if let Some(spec) = reader.or(writer).filter(|_| run_options.create_table) {
         spec.name_node.error(format_args!(
             "--create-table needs MySQL on both sides; leave it out with {}",
             spec.name
         ));
     }
-    if let Some(writer) = writer.filter(|_| safeguards.resume) {
-        let remedy = match safeguards.cluster {
+    if let Some(writer) = writer.filter(|_| run_options.resume) {
+        let remedy = match run_options.cluster {
             Some(_) => "run the job on one machine, as workers share nothing else",
             None => "leave out --resume and --restart",
         };
         writer.name_node.error(format_args!("streamwriter cannot keep a ledger; {remedy}"));
     }
     if let Some(spec) =
-        reader.or(writer).or(content.transformers.first()).filter(|_| safeguards.verify)
+        reader.or(writer).or(content.transformers.first()).filter(|_| run_options.verify)
     {
         spec.name_node.error(format_args!(
             "no proof is possible with {}, as only rows that go from MySQL to MySQL without transformers can be verified",

@@ -40,10 +40,10 @@ impl Backoff {
         true
     }
 
-    /// Pauses after a passing error and logs the `next_step`. Fails with any other error, and
+    /// Pauses after a transient error and logs the `next_step`. Fails with any other error, and
     /// once the window has closed.
-    pub async fn outlast(&mut self, error: Error, next_step: &str) -> Result<()> {
-        if error.kind != ErrorKind::Passing {
+    pub async fn retry(&mut self, error: Error, next_step: &str) -> Result<()> {
+        if error.kind != ErrorKind::Transient {
             return Err(error);
         }
         if !self.pause().await {
@@ -55,7 +55,7 @@ impl Backoff {
     }
 }
 
-/// Repeats an operation that is safe to repeat, while it fails with passing errors.
+/// Repeats an operation that is safe to repeat, while it fails with transient errors.
 pub async fn retrying<T, F: Future<Output = Result<T>>>(
     window: Duration,
     attempt: impl Fn() -> F,
@@ -63,7 +63,7 @@ pub async fn retrying<T, F: Future<Output = Result<T>>>(
     let mut backoff = Backoff::new(window);
     loop {
         match attempt().await {
-            Err(error) => backoff.outlast(error, "Trying again").await?,
+            Err(error) => backoff.retry(error, "Trying again").await?,
             done => return done,
         }
     }

@@ -24,12 +24,12 @@ pub async fn with_grace<T>(
     grace: Duration,
     work: impl Future<Output = T>,
 ) -> Option<T> {
-    let out_of_patience = async {
+    let timed_out = async {
         cancel.cancelled().await;
         tokio::time::sleep(grace).await;
     };
     tokio::select! {
         outcome = work => Some(outcome),
-        () = out_of_patience => None,
+        () = timed_out => None,
     }
 }

@@ -8,12 +8,12 @@ use futures_util::future::{OptionFuture, join, join_all};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::data::{Standing, Tallies};
+use crate::data::{Counters, TaskProgress};
 use crate::plan::{Plan, Recovery, Sharing, Task, TaskGroup};
-use crate::plugin::{Reader, Scrutiny, Writer};
+use crate::plugin::{CheckLevel, Reader, Writer};
 use crate::run::{Channel, error_limit, run_group};
 use crate::{
-    Backoff, Error, Event, Intent, Ledger, RecordedRun, Result, Run, Safeguards, Share,
+    Backoff, Error, Event, Intent, Ledger, RecordedRun, Result, Run, RunOptions, Share,
     Transformers,
 };
 
@@ -21,14 +21,14 @@ use crate::{
 pub struct Start {
     pub plan: Plan,
     /// By task.
-    pub standings: Vec<Standing>,
+    pub progress_by_task: Vec<TaskProgress>,
     /// More than the plan's, where other workers have some.
     pub job_channels: usize,
 }
 
 pub struct JobContainer {
     settings: Settings,
-    safeguards: Safeguards,
+    run_options: RunOptions,
     reader: Box<dyn Reader>,
     transformers: Arc<Transformers>,
     writer: Box<dyn Writer>,
@@ -39,13 +39,13 @@ pub async fn check_plugins(
     reader: Option<&mut (dyn Reader + 'static)>,
     transformers: &Transformers,
     mut writer: Option<&mut (dyn Writer + 'static)>,
-    scrutiny: Scrutiny,
+    level: CheckLevel,
     problems: &Diagnostics,
 ) {
     // The sides are checked at once, but the reader's problems are listed first.
     let of_writer = Diagnostics::default();
-    let reading = OptionFuture::from(reader.map(|reader| reader.check(scrutiny, problems)));
-    let writing = writer.as_mut().map(|writer| writer.check(scrutiny, &of_writer));
+    let reading = OptionFuture::from(reader.map(|reader| reader.check(level, problems)));
+    let writing = writer.as_mut().map(|writer| writer.check(level, &of_writer));
     let mut sources = join(reading, OptionFuture::from(writing)).await.0.unwrap_or_default();
     for source in &mut sources {
         transformers.check(source, problems);
@@ -59,20 +59,20 @@ pub async fn check_plugins(
 impl JobContainer {
     pub fn new(
         settings: Settings,
-        safeguards: Safeguards,
+        run_options: RunOptions,
         reader: Box<dyn Reader>,
         transformers: Transformers,
         writer: Box<dyn Writer>,
     ) -> Self {
-        Self { settings, safeguards, reader, transformers: Arc::new(transformers), writer }
+        Self { settings, run_options, reader, transformers: Arc::new(transformers), writer }
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    pub fn safeguards(&self) -> &Safeguards {
-        &self.safeguards
+    pub fn run_options(&self) -> &RunOptions {
+        &self.run_options
     }
 
     pub fn ledger(&self) -> Option<Arc<dyn Ledger>> {
@@ -92,12 +92,12 @@ impl JobContainer {
     }
 
     /// Checks both sides, changing nothing.
-    pub async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics) {
+    pub async fn check(&mut self, level: CheckLevel, problems: &Diagnostics) {
         check_plugins(
             Some(self.reader.as_mut()),
             &self.transformers,
             Some(self.writer.as_mut()),
-            scrutiny,
+            level,
             problems,
         )
         .await;
@@ -113,7 +113,7 @@ impl JobContainer {
             }
         }
         let is_keyless = |task: &&mut Task| task.reader.recovery != Recovery::FromPosition;
-        for task in plan.tasks.iter_mut().filter(is_keyless).filter(|_| self.safeguards.resume) {
+        for task in plan.tasks.iter_mut().filter(is_keyless).filter(|_| self.run_options.resume) {
             task.sharing =
                 Sharing::refused("--resume writes a task without a key in one transaction");
         }
@@ -142,7 +142,7 @@ impl JobContainer {
     }
 
     /// Takes the job's ledger over, if it keeps one, and returns the run to be continued.
-    pub async fn claim(&self, restart: bool) -> Result<Option<RecordedRun>> {
+    pub async fn take_over_ledger(&self, restart: bool) -> Result<Option<RecordedRun>> {
         let Some(ledger) = self.ledger() else { return Ok(None) };
         ledger.take_over(if restart { Intent::Abandon } else { Intent::Continue }).await?;
         if restart {
@@ -153,7 +153,7 @@ impl JobContainer {
             return Ok(None);
         }
         let Some(run) = ledger.read().await? else { return Ok(None) };
-        run.admit(ledger.as_ref(), self.reader.as_ref(), &self.safeguards).await?;
+        run.admit(ledger.as_ref(), self.reader.as_ref(), &self.run_options).await?;
         Ok(Some(run))
     }
 
@@ -165,7 +165,7 @@ impl JobContainer {
             None => self.start_anew().await?,
         };
         self.log_plan(&start.plan);
-        if start.standings.iter().any(|task| !task.is_complete) {
+        if start.progress_by_task.iter().any(|task| !task.is_complete) {
             self.take_snapshot(&start.plan).await?;
         }
         if let Some(ledger) = self.ledger().filter(|_| is_new) {
@@ -176,18 +176,20 @@ impl JobContainer {
 
     /// Under `--snapshot`, fixes the instant that the plan's tasks read.
     pub async fn take_snapshot(&mut self, plan: &Plan) -> Result<()> {
-        if !self.safeguards.snapshot {
+        if !self.run_options.snapshot {
             return Ok(());
         }
-        let slices: Vec<_> = plan.tasks.iter().map(|task| &task.reader).collect();
-        self.reader.take_snapshot(&slices, plan.channels().min(plan.concurrent_channels())).await
+        let task_configs: Vec<_> = plan.tasks.iter().map(|task| &task.reader).collect();
+        self.reader
+            .take_snapshot(&task_configs, plan.channels().min(plan.concurrent_channels()))
+            .await
     }
 
     /// Fails as in doubt unless the ledger, if any, has every commit that the run counted.
-    pub async fn confirm(&self, standings: &[Standing]) -> Result<()> {
+    pub async fn confirm(&self, progress_by_task: &[TaskProgress]) -> Result<()> {
         let Some(ledger) = self.ledger() else { return Ok(()) };
         match ledger.read().await? {
-            Some(recorded) if recorded.standings == standings => Ok(()),
+            Some(recorded) if recorded.progress_by_task == progress_by_task => Ok(()),
             _ => Err(Error::in_doubt("the target has lost commits that it had confirmed")),
         }
     }
@@ -211,14 +213,14 @@ impl JobContainer {
             ledger.erase().await?;
         }
         self.writer.prepare().await?;
-        let mut backoff = Backoff::new(self.safeguards.retry_window);
+        let mut backoff = Backoff::new(self.run_options.retry_window);
         loop {
             match self.plan().await {
                 Ok(plan) => {
-                    let standings = vec![Standing::default(); plan.tasks.len()];
-                    return Ok(Start { job_channels: plan.channels(), plan, standings });
+                    let progress_by_task = vec![TaskProgress::default(); plan.tasks.len()];
+                    return Ok(Start { job_channels: plan.channels(), plan, progress_by_task });
                 }
-                Err(error) => backoff.outlast(error, "Splitting again").await?,
+                Err(error) => backoff.retry(error, "Splitting again").await?,
             }
         }
     }
@@ -227,14 +229,14 @@ impl JobContainer {
         let wanted_channels = self.settings.channels;
         if let Some(Share { group, job_channels }) = run.share {
             let plan = Plan { wanted_channels, tasks: run.tasks, groups: vec![group] };
-            return Start { plan, standings: run.standings, job_channels };
+            return Start { plan, progress_by_task: run.progress_by_task, job_channels };
         }
         // The job's settings may have changed since.
         if run.tasks.iter().map(|task| 1 + task.extra_writers).sum::<usize>() > wanted_channels {
             run.tasks.iter_mut().for_each(|task| task.extra_writers = 0);
         }
         let plan = Plan::new(run.tasks, wanted_channels, self.settings.channels_per_group);
-        Start { job_channels: plan.channels(), plan, standings: run.standings }
+        Start { job_channels: plan.channels(), plan, progress_by_task: run.progress_by_task }
     }
 
     fn log_plan(&self, plan: &Plan) {
@@ -261,7 +263,7 @@ impl JobContainer {
         Arc::new(Run::new(
             start,
             &self.settings,
-            &self.safeguards,
+            &self.run_options,
             &self.transformers,
             (self.reader.as_ref(), self.writer.as_ref()),
             events,
@@ -287,9 +289,9 @@ impl JobContainer {
 
     /// Tells the run's reporter about how many rows each task has.
     pub async fn estimate(&self, run: &Run) {
-        let slices: Vec<_> =
+        let task_configs: Vec<_> =
             run.plan().assigned_tasks().iter().map(|(task, _)| &task.reader).collect();
-        run.report(Event::Estimated { rows: self.reader.estimate(&slices).await });
+        run.report(Event::Estimated { rows: self.reader.estimate(&task_configs).await });
     }
 
     pub fn writers_advice(&self) -> Option<&'static str> {
@@ -297,7 +299,7 @@ impl JobContainer {
     }
 
     /// Applies errorLimit to the job's totals, then runs postSql.
-    pub async fn finish(&mut self, totals: &Tallies) -> Result<()> {
+    pub async fn finish(&mut self, totals: &Counters) -> Result<()> {
         // An open snapshot would block a postSql that alters the source.
         self.reader.release_snapshot().await;
         error_limit::check_at_end(self.settings.error_limit, totals)?;

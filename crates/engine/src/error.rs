@@ -11,7 +11,7 @@ pub enum ErrorKind {
     /// The job must stop.
     Fatal,
     /// Nothing was kept, and the same operation may succeed if tried again.
-    Passing,
+    Transient,
     /// This process must stop, but a later one may succeed.
     GivenUp,
     /// The target may hold other rows than were counted. Only a ledger can tell.
@@ -32,8 +32,8 @@ impl Error {
         Self { kind: ErrorKind::Fatal, message: message.to_string() }
     }
 
-    pub fn passing(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Passing, message: message.to_string() }
+    pub fn transient(message: impl Display) -> Self {
+        Self { kind: ErrorKind::Transient, message: message.to_string() }
     }
 
     pub fn given_up(message: impl Display) -> Self {
@@ -49,21 +49,21 @@ impl Error {
     }
 
     /// Whether running the same command again, with a ledger, may succeed.
-    pub fn may_pass(&self) -> bool {
-        matches!(self.kind, ErrorKind::Passing | ErrorKind::GivenUp | ErrorKind::InDoubt)
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.kind, ErrorKind::Transient | ErrorKind::GivenUp | ErrorKind::InDoubt)
     }
 
     /// For an operation that has been tried for long enough.
     pub fn without_retry(self) -> Self {
-        if self.kind == ErrorKind::Passing { Self::given_up(self) } else { self }
+        if self.kind == ErrorKind::Transient { Self::given_up(self) } else { self }
     }
 
     /// Lists an error that a check has met.
     pub fn add_to(&self, problems: &Diagnostics) {
-        if self.may_pass() {
+        if self.is_retryable() {
             problems.note_outage();
         }
-        if self.kind == ErrorKind::Passing {
+        if self.kind == ErrorKind::Transient {
             problems.note_cut(&self.message);
         }
         problems.error("", self);

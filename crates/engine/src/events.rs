@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use crate::Error;
-use crate::data::{DirtyRecord, Tallies};
+use crate::data::{Counters, DirtyRecord};
 
 /// What can keep a channel waiting, apart from its reader and writer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hold {
+pub enum WaitReason {
     RateLimit,
-    Brake,
+    PauseSignal,
 }
 
 pub enum Event {
@@ -18,7 +18,7 @@ pub enum Event {
         rows: Vec<Option<u64>>,
     },
     Held {
-        by: Hold,
+        by: WaitReason,
         time: Duration,
     },
     GroupStarted {
@@ -36,9 +36,9 @@ pub enum Event {
     /// A batch is in the target. `own` covers the task so far, and `totals` the whole job.
     Committed {
         task: usize,
-        own: Tallies,
+        own: Counters,
         dirty: Vec<DirtyRecord>,
-        totals: Tallies,
+        totals: Counters,
     },
     /// These dirty records have exceeded errorLimit, so their transaction will not commit.
     Refused {
@@ -50,8 +50,8 @@ pub enum Event {
         group: usize,
         task: usize,
         error: Error,
-        own: Tallies,
-        totals: Tallies,
+        own: Counters,
+        totals: Counters,
     },
     TaskFinished {
         group: usize,

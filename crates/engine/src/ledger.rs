@@ -6,10 +6,10 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use crate::data::{Standing, Tallies};
+use crate::data::{Counters, TaskProgress};
 use crate::plan::{Plan, Task, TaskGroup};
 use crate::plugin::Reader;
-use crate::{Error, Result, Safeguards, retrying};
+use crate::{Error, Result, RunOptions, retrying};
 
 /// An earlier run of the job that has not ended.
 pub struct RecordedRun {
@@ -21,7 +21,7 @@ pub struct RecordedRun {
     pub is_finished: bool,
     pub tasks: Vec<Task>,
     /// By task. A worker sees the other groups' tasks as untouched.
-    pub standings: Vec<Standing>,
+    pub progress_by_task: Vec<TaskProgress>,
     pub share: Option<Share>,
 }
 
@@ -70,16 +70,16 @@ pub trait Ledger: Send + Sync {
 const RESTART: &str = "add --restart to abandon it and start over";
 
 impl RecordedRun {
-    pub fn totals(&self) -> Tallies {
-        Standing::totals(&self.standings)
+    pub fn totals(&self) -> Counters {
+        TaskProgress::totals(&self.progress_by_task)
     }
 
     /// The tasks that this process is to run.
-    pub fn own_tasks(&self) -> Vec<(&Task, &Standing)> {
-        let with_standing = |task: usize| (&self.tasks[task], &self.standings[task]);
+    pub fn own_tasks(&self) -> Vec<(&Task, &TaskProgress)> {
+        let with_progress = |task: usize| (&self.tasks[task], &self.progress_by_task[task]);
         match &self.share {
-            Some(share) => share.group.tasks.iter().copied().map(with_standing).collect(),
-            None => (0..self.tasks.len()).map(with_standing).collect(),
+            Some(share) => share.group.tasks.iter().copied().map(with_progress).collect(),
+            None => (0..self.tasks.len()).map(with_progress).collect(),
         }
     }
 
@@ -97,27 +97,28 @@ impl RecordedRun {
         &self,
         ledger: &dyn Ledger,
         reader: &dyn Reader,
-        safeguards: &Safeguards,
+        run_options: &RunOptions,
     ) -> Result<()> {
-        let checking = self.check_both_sides(ledger, reader, safeguards);
+        let checking = self.check_both_sides(ledger, reader, run_options);
         if self.share.is_some() {
             return self.admit_worker(checking.await);
         }
         let run = format!("the unfinished run of this job that began at {}", self.began);
         let refusal = |cause: &str| Error::fatal(format_args!("--resume: {run} {cause}"));
-        if self.age > safeguards.resume_max_age {
+        if self.age > run_options.resume_max_age {
             return Err(refusal(&format!(
                 "is {} s old, more than the {} s of --resume-max-age; raise that to continue it, or {RESTART}",
                 self.age.as_secs(),
-                safeguards.resume_max_age.as_secs()
+                run_options.resume_max_age.as_secs()
             )));
         }
         let changed = |error| refusal(&format!("cannot continue: {error}; {RESTART}"));
         checking.await.map_err(changed)?;
-        let complete = self.standings.iter().filter(|standing| standing.is_complete).count();
+        let complete =
+            self.progress_by_task.iter().filter(|task_progress| task_progress.is_complete).count();
         let has_rows = self.totals().read > 0;
         let stays_one_instant = self.had_snapshot && complete == self.tasks.len();
-        if has_rows && !stays_one_instant && safeguards.snapshot {
+        if has_rows && !stays_one_instant && run_options.snapshot {
             return Err(refusal(&format!(
                 "read its rows at an instant that no new snapshot can return to; leave out --snapshot \
                  to copy the rest as it is now, or {RESTART}"
@@ -138,27 +139,27 @@ impl RecordedRun {
         &self,
         ledger: &dyn Ledger,
         reader: &dyn Reader,
-        safeguards: &Safeguards,
+        run_options: &RunOptions,
     ) -> Result<()> {
         ledger.check_targets(self).await?;
         let tasks = self.own_tasks();
-        if tasks.iter().all(|(_, standing)| standing.is_complete) {
+        if tasks.iter().all(|(_, task_progress)| task_progress.is_complete) {
             // postSql may have changed the source since.
             return Ok(());
         }
-        let slices: Vec<_> = tasks.iter().map(|(task, _)| &task.reader).collect();
-        retrying(safeguards.retry_window, || reader.check_recorded(&slices)).await
+        let task_configs: Vec<_> = tasks.iter().map(|(task, _)| &task.reader).collect();
+        retrying(run_options.retry_window, || reader.check_recorded(&task_configs)).await
     }
 
     /// The run was asked for by its id, so its age does not matter.
     fn admit_worker(&self, checked: Result<()>) -> Result<()> {
-        checked.map_err(|error| match error.may_pass() {
+        checked.map_err(|error| match error.is_retryable() {
             true => error,
             false => Error::fatal(format_args!(
                 "the run cannot continue: {error}; prepare a new one, under another --run-id"
             )),
         })?;
-        if self.standings.iter().any(|standing| standing.commits > 0) {
+        if self.progress_by_task.iter().any(|task_progress| task_progress.commits > 0) {
             info!(target: "JobContainer", "Continuing the task group, which has read {} records.", self.totals().read);
         }
         Ok(())

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 /// One reader cannot keep more busy.
-pub const MOST_EXTRA_WRITERS: usize = 15;
+pub const MAX_EXTRA_WRITERS: usize = 15;
 
 /// More channels than this are more connections than a server takes.
 const MAX_CONCURRENT_CHANNELS: usize = 1000;
@@ -19,8 +19,8 @@ const CHANNELS_OF_OVERSIZED_JOB: usize = 64;
 
 /// One plugin's half of a task. It holds no password and runs without being split again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Slice {
-    /// DataX's `loadBalanceResourceMark`: slices with the same mark load the same machine.
+pub struct TaskConfig {
+    /// DataX's `loadBalanceResourceMark`: task configs with the same mark load the same machine.
     pub mark: Option<String>,
     /// For people: the SQL, table or file.
     pub summary: String,
@@ -49,7 +49,7 @@ impl From<JsonText> for serde_json::Value {
     }
 }
 
-/// How a reader can go on with a slice after an interruption. `why` says why it has no position.
+/// How a reader can go on with a task config after an interruption. `why` says why it has no position.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Recovery {
     /// Each batch but the last has a position.
@@ -63,7 +63,7 @@ pub enum Recovery {
     },
 }
 
-impl Slice {
+impl TaskConfig {
     pub fn new(summary: impl Into<String>, config: &impl Serialize) -> Result<Self> {
         let config = JsonText(serde_json::to_string(config).map_err(Error::fatal)?.into());
         Ok(Self {
@@ -84,8 +84,8 @@ impl Slice {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Task {
     pub id: usize,
-    pub reader: Slice,
-    pub writer: Slice,
+    pub reader: TaskConfig,
+    pub writer: TaskConfig,
     /// Writers beyond the first, on channels that no task has.
     pub extra_writers: usize,
     pub sharing: Sharing,
@@ -123,7 +123,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(tasks: Vec<Task>, wanted_channels: usize, channels_per_group: usize) -> Self {
-        let marks = |side: fn(&Task) -> &Slice| -> Vec<_> {
+        let marks = |side: fn(&Task) -> &TaskConfig| -> Vec<_> {
             tasks.iter().map(|task| side(task).mark.as_deref()).collect()
         };
         let (readers, writers) = (marks(|task| &task.reader), marks(|task| &task.writer));
@@ -169,7 +169,7 @@ impl Plan {
             self.tasks.iter_mut().filter(|task| task.sharing.obstacle.is_none()).collect();
         let count = takers.len();
         for (index, task) in takers.into_iter().enumerate() {
-            task.extra_writers = share(idle, count, index).min(MOST_EXTRA_WRITERS);
+            task.extra_writers = share(idle, count, index).min(MAX_EXTRA_WRITERS);
         }
     }
 }

@@ -8,12 +8,12 @@ use async_trait::async_trait;
 use datax_job::Diagnostics;
 use jiff::tz::TimeZone;
 
-use crate::data::{Batch, Position, Schema, Standing};
-use crate::plan::{Sharing, Slice, Task};
+use crate::data::{Batch, Position, Schema, TaskProgress};
+use crate::plan::{Sharing, Task, TaskConfig};
 use crate::{Ledger, RecordSender, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scrutiny {
+pub enum CheckLevel {
     /// What would stop the job, or alter its data.
     BeforeRun,
     /// Also what would only slow it, and the statements that a run would simply try.
@@ -79,26 +79,26 @@ pub trait Reader: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// Finds what it can without reading a row, and describes what would be read.
-    async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics) -> Vec<Source>;
+    async fn check(&mut self, level: CheckLevel, problems: &Diagnostics) -> Vec<Source>;
 
     /// The size of its largest row, where the job's text tells it.
     fn row_bytes(&self) -> usize {
         0
     }
 
-    /// Makes one slice for each task; `channels` is a hint.
-    async fn split(&mut self, channels: usize) -> Result<Vec<Slice>>;
+    /// Makes one task config for each task; `channels` is a hint.
+    async fn split(&mut self, channels: usize) -> Result<Vec<TaskConfig>>;
 
-    /// Fails if the source has changed so that these slices of an earlier run no longer fit it.
-    async fn check_recorded(&self, _slices: &[&Slice]) -> Result<()> {
+    /// Fails if the source has changed so that these task configs of an earlier run no longer fit it.
+    async fn check_recorded(&self, _task_configs: &[&TaskConfig]) -> Result<()> {
         Ok(())
     }
 
-    /// About how many rows each slice has, where that is cheap to tell.
-    async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>>;
+    /// About how many rows each task config has, where that is cheap to tell.
+    async fn estimate(&self, task_configs: &[&TaskConfig]) -> Vec<Option<u64>>;
 
-    /// From now on, up to `channels` sessions at a time read these slices as of one instant.
-    async fn take_snapshot(&mut self, slices: &[&Slice], channels: usize) -> Result<()>;
+    /// From now on, up to `channels` sessions at a time read these task configs as of one instant.
+    async fn take_snapshot(&mut self, task_configs: &[&TaskConfig], channels: usize) -> Result<()>;
 
     async fn release_snapshot(&mut self);
 
@@ -108,17 +108,17 @@ pub trait Reader: Send + Sync {
 
 #[async_trait]
 pub trait ReaderSession: Send {
-    /// Sends the slice's rows, from its start or after a position that it gave with a batch.
-    /// After a passing error it is called again.
+    /// Sends the task config's rows, from its start or after a position that it gave with a batch.
+    /// After a transient error it is called again.
     async fn read(
         &mut self,
-        slice: &Slice,
+        task_config: &TaskConfig,
         after: Option<&Position>,
         sender: &mut RecordSender,
     ) -> Result<()>;
 
     /// Whether a second reading is known to give each row the same values, and so the same key.
-    async fn keeps_values(&mut self, slice: &Slice) -> Result<bool>;
+    async fn keeps_values(&mut self, task_config: &TaskConfig) -> Result<bool>;
 
     /// Stops whatever an interrupted `read` left running, and disconnects.
     async fn close(&mut self);
@@ -137,7 +137,7 @@ pub trait Writer: Send + Sync {
     fn ledger(&self) -> Option<Arc<dyn Ledger>>;
 
     /// Finds what it can without changing the target.
-    async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics);
+    async fn check(&mut self, level: CheckLevel, problems: &Diagnostics);
 
     /// Whether what `check` has found can take the rows of these sources.
     fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics);
@@ -145,11 +145,11 @@ pub trait Writer: Send + Sync {
     /// Runs once before any task.
     async fn prepare(&mut self) -> Result<()>;
 
-    /// Makes a slice for each of the reader's, without changing the target.
-    async fn split(&mut self, readers: &[Slice]) -> Result<Vec<Slice>>;
+    /// Makes a task config for each of the reader's, without changing the target.
+    async fn split(&mut self, readers: &[TaskConfig]) -> Result<Vec<TaskConfig>>;
 
-    /// For each slice, whether several sessions may write it at once if they commit in order.
-    async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>>;
+    /// For each task config, whether several sessions may write it at once if they commit in order.
+    async fn sharing(&mut self, task_configs: &[TaskConfig]) -> Result<Vec<Sharing>>;
 
     /// A session connects when it first needs to.
     fn session(&self) -> Box<dyn WriterSession>;
@@ -161,7 +161,7 @@ pub trait Writer: Send + Sync {
     async fn finish(&mut self) -> Result<()>;
 }
 
-/// The channel holds each batch until it is committed, and after a passing error rolls back and
+/// The channel holds each batch until it is committed, and after a transient error rolls back and
 /// writes it again.
 #[async_trait]
 pub trait WriterSession: Send {
@@ -170,8 +170,8 @@ pub trait WriterSession: Send {
     /// Adds the batch to an open transaction, all but the rows that it returns.
     async fn write(&mut self, batch: &Arc<Batch>) -> Result<Vec<Rejection>>;
 
-    /// `standing` is the task's once this has succeeded.
-    async fn commit(&mut self, standing: &Standing) -> Result<()>;
+    /// `task_progress` is the task's once this has succeeded.
+    async fn commit(&mut self, task_progress: &TaskProgress) -> Result<()>;
 
     async fn rollback(&mut self);
 

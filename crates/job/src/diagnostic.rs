@@ -32,7 +32,7 @@ impl fmt::Display for Diagnostic {
 }
 
 /// One fault repeated over thousands of tables must not bury the others.
-const MOST_PER_SEVERITY: usize = 100;
+const MAX_PER_SEVERITY: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Diagnostics {
@@ -62,7 +62,7 @@ impl Diagnostics {
 
     /// Whether further problems of this severity are dropped.
     pub fn is_full(&self, severity: Severity) -> bool {
-        self.counts[severity as usize].load(Ordering::Relaxed) >= MOST_PER_SEVERITY
+        self.counts[severity as usize].load(Ordering::Relaxed) >= MAX_PER_SEVERITY
     }
 
     /// Notes that an error was no fault of the job's: a server could not be reached.

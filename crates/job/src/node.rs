@@ -177,16 +177,16 @@ impl<'a> Node<'a> {
         let text = self.trimmed()?;
         let wanted = match (*allowed.start(), *allowed.end()) {
             (i64::MIN, i64::MAX) => String::new(),
-            (least, i64::MAX) => format!(" of at least {least}"),
-            (i64::MIN, most) => format!(" of at most {most}"),
-            (least, most) => format!(" from {least} to {most}"),
+            (min, i64::MAX) => format!(" of at least {min}"),
+            (i64::MIN, max) => format!(" of at most {max}"),
+            (min, max) => format!(" from {min} to {max}"),
         };
         let number = text.parse().ok().filter(|number| allowed.contains(number));
         self.accept(number.ok_or_else(|| format!("is \"{text}\"; give a whole number{wanted}")))
     }
 
-    pub fn at_least(&self, least: u32) -> Option<u64> {
-        self.integer(least.into()..=i64::MAX).map(i64::unsigned_abs)
+    pub fn at_least(&self, min: u32) -> Option<u64> {
+        self.integer(min.into()..=i64::MAX).map(i64::unsigned_abs)
     }
 
     pub fn boolean(&self) -> Option<bool> {

@@ -60,7 +60,7 @@ impl Settings {
     }
 
     /// A job that splits into few tasks has fewer.
-    pub fn most_groups(&self) -> usize {
+    pub fn max_groups(&self) -> usize {
         self.channels.div_ceil(self.channels_per_group)
     }
 
@@ -91,7 +91,7 @@ impl Settings {
         let (channels, channel_source) = count_channels(&speed, asked, channel_rate);
         let milliseconds =
             |node: Node<'_>| Duration::from_millis(node.at_least(0).unwrap_or(10_000));
-        let most_dirty = collector.key("maxDirtyNumber").integer(i64::MIN..=i64::MAX).unwrap_or(10);
+        let max_dirty = collector.key("maxDirtyNumber").integer(i64::MIN..=i64::MAX).unwrap_or(10);
         Self {
             channels,
             channel_source,
@@ -114,7 +114,7 @@ impl Settings {
                 .clamp(Duration::from_millis(100), Duration::from_secs(86_400)),
             queue_bytes: channel.key("byteCapacity").at_least(1).unwrap_or(64 << 20),
             // DataX logs one fewer than the key says.
-            logged_dirty_records: u64::try_from(most_dirty).ok().map(|most| most.saturating_sub(1)),
+            logged_dirty_records: u64::try_from(max_dirty).ok().map(|max| max.saturating_sub(1)),
         }
     }
 }

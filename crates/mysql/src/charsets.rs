@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use datax_engine::data::{Charset, Decoding};
 
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 use crate::sql::is_plain_word;
 
 const DECODABLE: [(&str, &str); 24] = [
@@ -47,7 +47,7 @@ pub fn by_name(name: &str) -> Charset {
         None if matches!(name, "utf32" | "swe7") => Decoding::None,
         None => Decoding::AsciiOnly,
     };
-    Charset { name: name.to_owned().into(), decoding, is_claimed: false }
+    Charset { name: name.to_owned().into(), decoding, is_declared: false }
 }
 
 pub struct Collation {
@@ -60,8 +60,8 @@ pub struct Collation {
 pub struct Collations(HashMap<u16, Collation>);
 
 impl Collations {
-    pub async fn fetch(link: &mut Link) -> DbResult<Self> {
-        let widths = link.rows::<(String, u32)>(
+    pub async fn fetch(conn: &mut Connection) -> DbResult<Self> {
+        let widths = conn.rows::<(String, u32)>(
             "SELECT CHARACTER_SET_NAME, MAXLEN FROM information_schema.CHARACTER_SETS",
         );
         let widths: HashMap<_, _> = widths.await?.into_iter().collect();
@@ -70,7 +70,7 @@ impl Collations {
              WHERE ID IS NOT NULL /*M!101000 UNION SELECT ID, FULL_COLLATION_NAME, CHARACTER_SET_NAME \
              FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY */";
         let mut by_id = HashMap::new();
-        for (id, name, charset) in link.rows::<(u16, String, String)>(query).await? {
+        for (id, name, charset) in conn.rows::<(u16, String, String)>(query).await? {
             if is_plain_word(&name) && is_plain_word(&charset) {
                 let bytes_per_character = widths.get(&charset).map_or(1, |&width| width.max(1));
                 by_id.insert(id, Collation { name, charset, bytes_per_character });

@@ -3,9 +3,9 @@
 use datax_engine::data::{Formats, same_clock};
 use jiff::tz::{Offset, TimeZone};
 
+use crate::connection::Connection;
 use crate::endpoint::{Endpoint, Shift};
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 
 #[derive(Clone)]
 pub struct Clock {
@@ -16,10 +16,14 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub async fn fetch(link: &mut Link, endpoint: &Endpoint, formats: &Formats) -> DbResult<Self> {
+    pub async fn fetch(
+        conn: &mut Connection,
+        endpoint: &Endpoint,
+        formats: &Formats,
+    ) -> DbResult<Self> {
         let query = "SELECT TIMESTAMPDIFF(SECOND, '2024-01-15', FROM_UNIXTIME(1705276800)), \
                             TIMESTAMPDIFF(SECOND, '2024-07-15', FROM_UNIXTIME(1721001600))";
-        let (january, july): (i32, i32) = link.row(query).await?;
+        let (january, july): (i32, i32) = conn.row(query).await?;
         let offset = |seconds| {
             Offset::from_seconds(seconds).map_err(|error| DbError::Other(error.to_string()))
         };

@@ -30,7 +30,7 @@ pub enum DbError {
     Connection(String),
     Tls(String),
     /// Another process may have the job's ledger by now.
-    ClaimLost,
+    JobLockLost,
     Other(String),
 }
 
@@ -68,7 +68,7 @@ impl DbError {
         match self {
             Self::Server { code, state, .. } => classify(*code, state),
             Self::Connection(_) => Fault::Connection,
-            Self::Tls(_) | Self::ClaimLost | Self::Other(_) => Fault::Job,
+            Self::Tls(_) | Self::JobLockLost | Self::Other(_) => Fault::Job,
         }
     }
 
@@ -95,7 +95,7 @@ impl DbError {
             }
             Self::Server { code: 3159, .. } => "add requireSSL=true to the URL",
             Self::Connection(_) => "check that the server is up and can be reached",
-            Self::ClaimLost => "run the same command again",
+            Self::JobLockLost => "run the same command again",
             Self::Tls(cause) if cause.contains("UnsupportedCertVersion") => {
                 "an X.509 version 1 certificate cannot be checked; issue it as version 3, with a \
                  subjectAltName, or use sslMode=REQUIRED to encrypt without checking"
@@ -164,7 +164,7 @@ impl fmt::Display for DbError {
             Self::Server { code, message, .. } => write!(f, "{message} (MySQL error {code})")?,
             Self::Connection(cause) => write!(f, "the connection failed ({cause})")?,
             Self::Tls(cause) => write!(f, "TLS failed ({cause})")?,
-            Self::ClaimLost => {
+            Self::JobLockLost => {
                 f.write_str("the job's lock on the target was lost, so another run may have begun")?
             }
             Self::Other(cause) => f.write_str(cause)?,
@@ -176,8 +176,8 @@ impl fmt::Display for DbError {
 impl From<DbError> for datax_engine::Error {
     fn from(error: DbError) -> Self {
         match error.fault() {
-            _ if matches!(error, DbError::ClaimLost) => Self::given_up(error),
-            Fault::Contention | Fault::Connection | Fault::ReadOnly => Self::passing(error),
+            _ if matches!(error, DbError::JobLockLost) => Self::given_up(error),
+            Fault::Contention | Fault::Connection | Fault::ReadOnly => Self::transient(error),
             Fault::Row | Fault::Job => Self::fatal(error),
         }
     }

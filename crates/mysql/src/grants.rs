@@ -1,15 +1,15 @@
 //! What the login may do. Without the right privilege the catalog lists no triggers, routines or
 //! events, and gives no error.
 
-use crate::link::Link;
+use crate::connection::Connection;
 
 /// The lines of `SHOW GRANTS`, which include active roles. Every answer errs toward false: grants
 /// by wildcard, and any partial revoke, do not count.
 pub struct Grants(Vec<String>);
 
 impl Grants {
-    pub async fn fetch(link: &mut Link) -> Self {
-        Self(link.rows("SHOW GRANTS").await.unwrap_or_default())
+    pub async fn fetch(conn: &mut Connection) -> Self {
+        Self(conn.rows("SHOW GRANTS").await.unwrap_or_default())
     }
 
     pub fn has_globally(&self, privilege: &str) -> bool {

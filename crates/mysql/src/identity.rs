@@ -1,7 +1,7 @@
 //! Which server a connection has reached, and in which of its lives.
 
+use crate::connection::Connection;
 use crate::error::{DbResult, Fault};
-use crate::link::Link;
 
 #[derive(Clone)]
 pub struct Identity {
@@ -14,13 +14,13 @@ pub struct Identity {
 
 impl Identity {
     /// `None` for a server that only resembles MySQL, and does not say.
-    pub async fn fetch(link: &mut Link) -> DbResult<Option<Self>> {
+    pub async fn fetch(conn: &mut Connection) -> DbResult<Option<Self>> {
         // MariaDB has no server_uuid. UUID_SHORT holds the start time, which Uptime only brackets.
         let query = "SELECT CONCAT_WS(' ', '' /*!50700 , @@server_uuid */ \
              /*M! , @@hostname, @@port, @@server_id, @@datadir */), \
              (UUID_SHORT() >> 24) & 4294967295, \
              @@innodb_flush_log_at_trx_commit = 1 AND (@@sync_binlog = 1 OR NOT @@log_bin)";
-        match link.row(query).await {
+        match conn.row(query).await {
             Ok((name, started, is_durable)) => Ok(Some(Self { name, started, is_durable })),
             Err(error) if error.fault() == Fault::Job => Ok(None),
             Err(error) => Err(error),

@@ -2,8 +2,8 @@
 
 use mysql_async::Row;
 
+use crate::connection::{Connection, field};
 use crate::error::{DbResult, Fault};
-use crate::link::{Link, field};
 
 /// From this many, it pays to ask once for what tables share.
 pub const MANY_TABLES: usize = 10;
@@ -38,8 +38,8 @@ impl Index {
 }
 
 /// The primary key comes first. A view, a join or a table that the login may not see has none.
-pub async fn list(link: &mut Link, table: &str) -> DbResult<Vec<Index>> {
-    let rows: Vec<Row> = match link.rows(&format!("SHOW INDEX FROM {table}")).await {
+pub async fn list(conn: &mut Connection, table: &str) -> DbResult<Vec<Index>> {
+    let rows: Vec<Row> = match conn.rows(&format!("SHOW INDEX FROM {table}")).await {
         Err(error) if error.fault() == Fault::Job => Vec::new(),
         result => result?,
     };
@@ -71,8 +71,8 @@ pub async fn list(link: &mut Link, table: &str) -> DbResult<Vec<Index>> {
 }
 
 /// What follows the name in CREATE TABLE; `None` for a view, or if the login may not see it.
-pub async fn definition(link: &mut Link, table: &str) -> DbResult<Option<String>> {
-    let rows: Vec<Row> = match link.rows(&format!("SHOW CREATE TABLE {table}")).await {
+pub async fn definition(conn: &mut Connection, table: &str) -> DbResult<Option<String>> {
+    let rows: Vec<Row> = match conn.rows(&format!("SHOW CREATE TABLE {table}")).await {
         Err(error) if error.fault() == Fault::Job => return Ok(None),
         result => result?,
     };

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::sql::{TableName, utf8_literal};
 
-const NAMES_A_QUERY: usize = 500;
+const NAMES_PER_QUERY: usize = 500;
 
 /// The server's rule for `İ` or `ẞ` is not Unicode's, so it is asked for each name.
 pub struct NameCase {
@@ -15,15 +15,15 @@ pub struct NameCase {
 }
 
 impl NameCase {
-    pub async fn fetch(link: &mut Link) -> DbResult<Self> {
-        let is_ignored = link.row("SELECT @@lower_case_table_names > 0").await?;
+    pub async fn fetch(conn: &mut Connection) -> DbResult<Self> {
+        let is_ignored = conn.row("SELECT @@lower_case_table_names > 0").await?;
         Ok(Self { is_ignored, folded: HashMap::new() })
     }
 
     /// Asks about the names that [`Self::fold`] will be given.
     pub async fn learn(
         &mut self,
-        link: &mut Link,
+        conn: &mut Connection,
         names: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> DbResult<()> {
         if !self.is_ignored {
@@ -36,9 +36,9 @@ impl NameCase {
         let lower = |name: &String| {
             format!("LOWER(CONVERT({} USING utf8) COLLATE utf8_general_ci)", utf8_literal(name))
         };
-        for names in new.chunks(NAMES_A_QUERY) {
+        for names in new.chunks(NAMES_PER_QUERY) {
             let lowered: Vec<_> = names.iter().map(lower).collect();
-            let row: mysql_async::Row = link.row(&format!("SELECT {}", lowered.join(","))).await?;
+            let row: mysql_async::Row = conn.row(&format!("SELECT {}", lowered.join(","))).await?;
             for (at, name) in names.iter().enumerate() {
                 let folded = row.get_opt(at).and_then(Result::ok);
                 self.folded.extend(folded.map(|folded| (name.clone(), folded)));
@@ -54,11 +54,11 @@ impl NameCase {
 
     pub async fn fold_tables(
         &mut self,
-        link: &mut Link,
+        conn: &mut Connection,
         tables: &[TableName],
     ) -> DbResult<Vec<TableName>> {
         let names: Vec<_> = tables.iter().flat_map(|name| [&name.database, &name.table]).collect();
-        self.learn(link, names).await?;
+        self.learn(conn, names).await?;
         let fold =
             |name: &TableName| TableName::new(self.fold(&name.database), self.fold(&name.table));
         Ok(tables.iter().map(fold).collect())

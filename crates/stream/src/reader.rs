@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datax_engine::data::{Formats, Position, Schema};
-use datax_engine::plan::Slice;
-use datax_engine::plugin::{Reader, ReaderSession, Scrutiny, Source, check_row_bytes};
+use datax_engine::plan::TaskConfig;
+use datax_engine::plugin::{CheckLevel, Reader, ReaderSession, Source, check_row_bytes};
 use datax_engine::{Error, RecordSender, Result};
 use datax_job::{Diagnostics, Node};
 
@@ -43,7 +43,7 @@ impl Reader for StreamReader {
         "streamreader"
     }
 
-    async fn check(&mut self, _: Scrutiny, _: &Diagnostics) -> Vec<Source> {
+    async fn check(&mut self, _: CheckLevel, _: &Diagnostics) -> Vec<Source> {
         let schema = Arc::clone(&self.schema);
         vec![Source {
             name: self.name().to_owned(),
@@ -57,18 +57,21 @@ impl Reader for StreamReader {
         self.generators.iter().map(Generator::bytes).sum()
     }
 
-    async fn split(&mut self, channels: usize) -> Result<Vec<Slice>> {
+    async fn split(&mut self, channels: usize) -> Result<Vec<TaskConfig>> {
         Ok(vec![
-            Slice::new(format!("{} generated rows", self.rows_per_task), &self.rows_per_task)?;
+            TaskConfig::new(
+                format!("{} generated rows", self.rows_per_task),
+                &self.rows_per_task
+            )?;
             channels
         ])
     }
 
-    async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>> {
-        slices.iter().map(|slice| slice.config().ok()).collect()
+    async fn estimate(&self, task_configs: &[&TaskConfig]) -> Vec<Option<u64>> {
+        task_configs.iter().map(|task_config| task_config.config().ok()).collect()
     }
 
-    async fn take_snapshot(&mut self, _: &[&Slice], _: usize) -> Result<()> {
+    async fn take_snapshot(&mut self, _: &[&TaskConfig], _: usize) -> Result<()> {
         Err(Error::fatal("streamreader has no snapshots"))
     }
 
@@ -84,14 +87,14 @@ impl Reader for StreamReader {
 impl ReaderSession for StreamReader {
     async fn read(
         &mut self,
-        slice: &Slice,
+        task_config: &TaskConfig,
         after: Option<&Position>,
         sender: &mut RecordSender,
     ) -> Result<()> {
         let done: u64 = after.map_or(Ok(0), |position| position.0.parse()).map_err(Error::fatal)?;
         let (mut rng, mut scratch) = (fastrand::Rng::new(), Vec::new());
         sender.begin(Arc::clone(&self.schema));
-        for number in done + 1..=slice.config()? {
+        for number in done + 1..=task_config.config()? {
             for generator in self.generators.iter() {
                 generator.push(sender.rows(), &mut rng, &mut scratch, &self.formats);
             }
@@ -102,7 +105,7 @@ impl ReaderSession for StreamReader {
         Ok(())
     }
 
-    async fn keeps_values(&mut self, _: &Slice) -> Result<bool> {
+    async fn keeps_values(&mut self, _: &TaskConfig) -> Result<bool> {
         Ok(!self.generators.iter().any(Generator::is_random))
     }
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use datax_engine::data::{Batch, Formats, Row, Standing};
-use datax_engine::plan::{Sharing, Slice, Task};
+use datax_engine::data::{Batch, Formats, Row, TaskProgress};
+use datax_engine::plan::{Sharing, Task, TaskConfig};
 use datax_engine::plugin::{
-    BatchLimits, Rejection, Repetition, Scrutiny, Source, Writer, WriterSession,
+    BatchLimits, CheckLevel, Rejection, Repetition, Source, Writer, WriterSession,
 };
 use datax_engine::{Error, Ledger, Result};
 use datax_job::{Diagnostics, Node};
@@ -145,7 +145,7 @@ impl Writer for StreamWriter {
         None
     }
 
-    async fn check(&mut self, _: Scrutiny, _: &Diagnostics) {}
+    async fn check(&mut self, _: CheckLevel, _: &Diagnostics) {}
 
     fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics) {
         let has_dates =
@@ -166,12 +166,12 @@ impl Writer for StreamWriter {
         created.map_err(|error| self.0.failure(&error))
     }
 
-    async fn split(&mut self, readers: &[Slice]) -> Result<Vec<Slice>> {
-        Ok(vec![Slice::new(self.0.destination(), &())?; readers.len()])
+    async fn split(&mut self, readers: &[TaskConfig]) -> Result<Vec<TaskConfig>> {
+        Ok(vec![TaskConfig::new(self.0.destination(), &())?; readers.len()])
     }
 
-    async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>> {
-        Ok(vec![Sharing::refused("streamwriter has one output"); slices.len()])
+    async fn sharing(&mut self, task_configs: &[TaskConfig]) -> Result<Vec<Sharing>> {
+        Ok(vec![Sharing::refused("streamwriter has one output"); task_configs.len()])
     }
 
     fn session(&self) -> Box<dyn WriterSession> {
@@ -223,7 +223,7 @@ impl WriterSession for Session {
         Ok(rejections)
     }
 
-    async fn commit(&mut self, _: &Standing) -> Result<()> {
+    async fn commit(&mut self, _: &TaskProgress) -> Result<()> {
         let (config, text) = (Arc::clone(&self.config), std::mem::take(&mut self.pending));
         if text.is_empty() {
             return Ok(());

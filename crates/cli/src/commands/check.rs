@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use datax_engine::plugin::Scrutiny;
+use datax_engine::plugin::CheckLevel;
 use datax_engine::{Error, Result, check_plugins};
 use datax_job::{Diagnostics, Severity};
 
@@ -45,11 +45,11 @@ async fn examine(path: &Path, offline: bool, args: &Args, problems: &Diagnostics
     let Some(job) = Job::load(path, args, problems).await.filter(|_| !offline) else { return };
     for mut entry in job.entries {
         let (reader, writer) = (entry.reader.as_deref_mut(), entry.writer.as_deref_mut());
-        check_plugins(reader, &entry.transformers, writer, Scrutiny::Thorough, problems).await;
+        check_plugins(reader, &entry.transformers, writer, CheckLevel::Thorough, problems).await;
         let Some(mut entry) = entry.into_runnable().filter(|_| !problems.has_errors()) else {
             continue;
         };
-        if let Err(error) = entry.aides.guard_sources().await {
+        if let Err(error) = entry.services.guard_sources().await {
             problems.error("", error);
         }
         match entry.container.plan().await {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use datax_engine::plugin::Scrutiny;
-use datax_engine::{Error, JobContainer, Result, Safeguards, Transformers, unless_cancelled};
+use datax_engine::plugin::CheckLevel;
+use datax_engine::{Error, JobContainer, Result, RunOptions, Transformers, unless_cancelled};
 use datax_job::Settings;
 use datax_mysql::{DatabaseCopy, MysqlReader, MysqlWriter, Request, Verifier};
 use tokio_util::sync::CancellationToken;
@@ -27,11 +27,11 @@ struct Job {
 pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
     log::use_zone(&jiff::tz::TimeZone::UTC);
     let copying = async |transfer: &mut Transfer<'_>| {
-        let (request, safeguards) = resolve(copy_args, args)?;
+        let (request, run_options) = resolve(copy_args, args)?;
         info!(target: "Engine", "datax-rs {} copies {}.", env!("CARGO_PKG_VERSION"), request.title());
         transfer.journal.lock().begin_copy(request.title());
-        let _watch = transfer.watch(&request.servers(), &safeguards.brake).await?;
-        let (copy, job) = unless_cancelled(stop, survey(&request, &safeguards)).await?;
+        let _watch = transfer.watch(&request.servers(), &run_options.pause_signal).await?;
+        let (copy, job) = unless_cancelled(stop, survey(&request, &run_options)).await?;
         let outcome = run(&copy, job, transfer).await;
         transfer.journal.lock().notes = copy.notes();
         outcome.map(|()| true).map_err(|error| copy.with_advice(error))
@@ -41,10 +41,10 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
 
 /// `--dry-run` and `--emit-job`.
 pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
-    let (request, safeguards) = resolve(copy_args, args)?;
+    let (request, run_options) = resolve(copy_args, args)?;
     let channels = request.channels;
-    let copy = DatabaseCopy::survey(request, &safeguards).await?;
-    let job = copy.plugins(&Arc::default()).map(|plugins| Job::new(plugins, channels, safeguards));
+    let copy = DatabaseCopy::survey(request, &run_options).await?;
+    let job = copy.plugins(&Arc::default()).map(|plugins| Job::new(plugins, channels, run_options));
     if copy_args.emit_job {
         job.ok_or_else(|| Error::fatal("--emit-job: no table is chosen, so there is no job"))?;
         let file = copy.job_file()?;
@@ -67,22 +67,22 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<Request>, Safeguards)> {
-    let request = copy_args.request(args.safety.restart)?;
-    let safeguards = args.safety.safeguards(job_id::of_entry(&request.identity(), 0));
-    Ok((Arc::new(request), safeguards))
+fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<Request>, RunOptions)> {
+    let request = copy_args.request(args.reliability.restart)?;
+    let run_options = args.reliability.run_options(job_id::of_entry(&request.identity(), 0));
+    Ok((Arc::new(request), run_options))
 }
 
 /// Under `--snapshot`, repeats the survey until its definitions are those of the snapshot's instant.
 async fn survey(
     request: &Arc<Request>,
-    safeguards: &Safeguards,
+    run_options: &RunOptions,
 ) -> Result<(DatabaseCopy, Option<Job>)> {
     for _ in 0..MAX_SURVEYS {
-        let copy = DatabaseCopy::survey(Arc::clone(request), safeguards).await?;
+        let copy = DatabaseCopy::survey(Arc::clone(request), run_options).await?;
         let Some(plugins) = copy.plugins(&Arc::default()) else { return Ok((copy, None)) };
         if copy.take_snapshot(&plugins.0).await? {
-            return Ok((copy, Some(Job::new(plugins, request.channels, safeguards.clone()))));
+            return Ok((copy, Some(Job::new(plugins, request.channels, run_options.clone()))));
         }
         warn!(target: "Copy", "--snapshot: the source's definitions changed as the copy began, so they are read again.");
     }
@@ -98,24 +98,26 @@ async fn run(copy: &DatabaseCopy, job: Option<Job>, transfer: &mut Transfer<'_>)
         warn!(target: "Copy", "There is no table to copy.");
         return finish_schema(copy, transfer).await;
     };
-    let earlier = unless_cancelled(stop, container.claim(transfer.args.safety.restart)).await?;
+    let earlier =
+        unless_cancelled(stop, container.take_over_ledger(transfer.args.reliability.restart))
+            .await?;
     copy.admit(earlier.as_ref())?;
-    unless_cancelled(stop, check_container(&mut container, Scrutiny::BeforeRun)).await?;
+    unless_cancelled(stop, check_container(&mut container, CheckLevel::BeforeRun)).await?;
     transfer.open_dirty_file(earlier.is_some())?;
-    unless_cancelled(stop, copy.make_room()).await?;
+    unless_cancelled(stop, copy.empty_tables()).await?;
     let start = unless_cancelled(stop, container.prepare(earlier)).await?;
-    let proof = verifier.map(|verifier| (verifier, start.plan.clone()));
+    let verification = verifier.map(|verifier| (verifier, start.plan.clone()));
     let running = async {
         let moved = transfer.move_rows(&container, start).await.map_err(without_error_limit)?;
         unless_cancelled(stop, copy.finish_upserts()).await?;
-        let proved = match (unless_cancelled(stop, copy.check_source()).await, proof) {
-            (Ok(()), Some((verifier, plan))) => transfer.prove(verifier, &plan).await.map(drop),
+        let verified = match (unless_cancelled(stop, copy.check_source()).await, verification) {
+            (Ok(()), Some((verifier, plan))) => transfer.verify(verifier, &plan).await.map(drop),
             (checked, _) => checked,
         };
-        // A source that is in use fails the proof, and its copy still needs a whole schema.
+        // A source that is in use fails the verification, and its copy still needs a whole schema.
         unless_cancelled(stop, container.finish(&moved)).await?;
         finish_schema(copy, transfer).await?;
-        proved?;
+        verified?;
         unless_cancelled(stop, copy.advance_watermarks()).await
     };
     running.await.map_err(|error| with_resume_advice(error, &container))?;
@@ -143,15 +145,15 @@ impl Job {
     fn new(
         (reader, writer): (MysqlReader, MysqlWriter),
         channels: usize,
-        safeguards: Safeguards,
+        run_options: RunOptions,
     ) -> Self {
         let verifier =
-            safeguards.verify.then(|| Verifier::new(&reader, &writer, safeguards.retry_window));
+            run_options.verify.then(|| Verifier::new(&reader, &writer, run_options.retry_window));
         let (settings, transformers) =
             (Settings::exact(channels), Transformers::read(&[], Arc::default()));
         let container = JobContainer::new(
             settings,
-            safeguards,
+            run_options,
             Box::new(reader),
             transformers,
             Box::new(writer),

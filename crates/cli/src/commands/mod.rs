@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use clap::CommandFactory;
 use datax_engine::data::Formats;
-use datax_engine::plugin::Scrutiny;
+use datax_engine::plugin::CheckLevel;
 use datax_engine::{Backoff, Error, JobContainer, Result, unless_cancelled};
 use datax_job::{Diagnostics, Severity};
 use tokio_util::sync::CancellationToken;
@@ -75,13 +75,13 @@ fn runnable(
     Ok((job.formats, job.entries.into_iter().filter_map(Entry::into_runnable).collect()))
 }
 
-async fn check_container(container: &mut JobContainer, scrutiny: Scrutiny) -> Result<()> {
-    let mut backoff = Backoff::new(container.safeguards().retry_window);
+async fn check_container(container: &mut JobContainer, level: CheckLevel) -> Result<()> {
+    let mut backoff = Backoff::new(container.run_options().retry_window);
     loop {
         let problems = Diagnostics::default();
-        container.check(scrutiny, &problems).await;
+        container.check(level, &problems).await;
         let Some(cut) = problems.cut() else { return settle(&problems) };
-        backoff.outlast(Error::passing(cut), "Checking again").await?;
+        backoff.retry(Error::transient(cut), "Checking again").await?;
     }
 }
 

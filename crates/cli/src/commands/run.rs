@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use datax_engine::plugin::Scrutiny;
+use datax_engine::plugin::CheckLevel;
 use datax_engine::{RecordedRun, Result, unless_cancelled};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -26,16 +26,17 @@ async fn run_job(path: &Path, transfer: &mut Transfer<'_>) -> Result<bool> {
         return unless_cancelled(stop, dry_run(&mut entries)).await.map(|()| false);
     }
     transfer.formats = formats;
-    if args.safety.snapshot && entries.len() > 1 {
+    if args.reliability.snapshot && entries.len() > 1 {
         warn!(target: "Engine", "--snapshot: each entry of job.content is read at an instant of its own; for one instant, use one entry, or `datax-rs copy`.");
     }
     let ledgers: Vec<_> = entries.iter().map(|entry| entry.container.ledger()).collect();
     for (index, entry) in entries.iter_mut().enumerate() {
         let mut earlier =
-            unless_cancelled(stop, entry.container.claim(args.safety.restart)).await?;
+            unless_cancelled(stop, entry.container.take_over_ledger(args.reliability.restart))
+                .await?;
         transfer.journal.lock().begin_entry(index);
         if let Some(finished) = earlier.take_if(|run| run.is_finished) {
-            if args.safety.verify {
+            if args.reliability.verify {
                 warn!(target: "Engine", "job.content[{index}] is finished, so --verify leaves it out; `datax-rs verify` checks it.");
             }
             transfer.open_dirty_file(true)?;
@@ -58,26 +59,26 @@ async fn run_job(path: &Path, transfer: &mut Transfer<'_>) -> Result<bool> {
 }
 
 async fn run_entry(
-    Runnable { container, aides }: &mut Runnable,
+    Runnable { container, services }: &mut Runnable,
     earlier: Option<RecordedRun>,
     transfer: &mut Transfer<'_>,
 ) -> Result<()> {
     let stop = transfer.stop;
-    unless_cancelled(stop, check_container(container, Scrutiny::BeforeRun)).await?;
+    unless_cancelled(stop, check_container(container, CheckLevel::BeforeRun)).await?;
     if earlier.is_none() {
-        unless_cancelled(stop, aides.guard_sources()).await?;
+        unless_cancelled(stop, services.guard_sources()).await?;
     }
     transfer.open_dirty_file(earlier.is_some())?;
-    let _watch = transfer.watch(&aides.servers, &container.safeguards().brake).await?;
-    if let Some(maker) = aides.table_maker.as_ref().filter(|_| earlier.is_none()) {
+    let _watch = transfer.watch(&services.servers, &container.run_options().pause_signal).await?;
+    if let Some(maker) = services.table_creator.as_ref().filter(|_| earlier.is_none()) {
         unless_cancelled(stop, maker.create_missing()).await?;
     }
     let start = unless_cancelled(stop, container.prepare(earlier)).await?;
-    let proof = aides.verifier.take().map(|verifier| (verifier, start.plan.clone()));
+    let verification = services.verifier.take().map(|verifier| (verifier, start.plan.clone()));
     let running = async {
         let moved = transfer.move_rows(container, start).await?;
-        if let Some((verifier, plan)) = proof {
-            transfer.prove_before_post_sql(verifier, &plan, moved.dirty).await?;
+        if let Some((verifier, plan)) = verification {
+            transfer.verify_before_post_sql(verifier, &plan, moved.dirty).await?;
         }
         unless_cancelled(stop, container.finish(&moved)).await
     };
@@ -85,9 +86,9 @@ async fn run_entry(
 }
 
 async fn dry_run(entries: &mut [Runnable]) -> Result<()> {
-    for Runnable { container, aides } in entries {
-        check_container(container, Scrutiny::Thorough).await?;
-        aides.guard_sources().await?;
+    for Runnable { container, services } in entries {
+        check_container(container, CheckLevel::Thorough).await?;
+        services.guard_sources().await?;
         container.plan().await?;
     }
     info!(target: "JobContainer", "PreCheck通过");

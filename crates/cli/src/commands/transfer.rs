@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use datax_engine::data::{Formats, Standing, Tallies};
+use datax_engine::data::{Counters, Formats, TaskProgress};
 use datax_engine::plan::Plan;
 use datax_engine::{
-    Backoff, Brake, Error, ErrorKind, JobContainer, Ledger, Result, Start, unless_cancelled,
+    Backoff, Error, ErrorKind, JobContainer, Ledger, PauseSignal, Result, Start, unless_cancelled,
     with_grace,
 };
-use datax_mysql::{BusynessWatch, OtherRows, Servers, Verifier};
+use datax_mysql::{LoadWatch, OtherRows, Servers, Verifier};
 use tokio_util::sync::CancellationToken;
 
 use crate::args::Args;
@@ -33,28 +33,32 @@ impl<'a> Transfer<'a> {
 
     /// A run that `continues` another adds to its file.
     pub fn open_dirty_file(&mut self, continues: bool) -> Result<()> {
-        if let (Some(path), None) = (&self.args.safety.dirty_file, &self.dirty_file) {
+        if let (Some(path), None) = (&self.args.reliability.dirty_file, &self.dirty_file) {
             self.dirty_file = Some(Arc::new(DirtyFile::open(path, continues)?));
         }
         Ok(())
     }
 
     /// Under `--max-threads-running`, waits until the servers are quiet, and goes on watching.
-    pub async fn watch(&self, servers: &Servers, brake: &Brake) -> Result<Option<BusynessWatch>> {
-        let Some(most) = self.args.safety.max_threads_running else { return Ok(None) };
+    pub async fn watch(
+        &self,
+        servers: &Servers,
+        pause_signal: &PauseSignal,
+    ) -> Result<Option<LoadWatch>> {
+        let Some(max) = self.args.reliability.max_threads_running else { return Ok(None) };
         let watching = async {
-            let watch = servers.watch(most, brake).await?;
-            let pause = brake.released().await;
-            self.journal.lock().held_by_brake += pause.unwrap_or_default();
+            let watch = servers.watch(max, pause_signal).await?;
+            let pause = pause_signal.released().await;
+            self.journal.lock().held_by_load += pause.unwrap_or_default();
             Ok(Some(watch))
         };
         unless_cancelled(self.stop, watching).await
     }
 
     /// Whenever the target may have lost commits, goes back to what its ledger says.
-    pub async fn move_rows(&self, container: &JobContainer, mut start: Start) -> Result<Tallies> {
-        let (mut backoff, mut most_commits) =
-            (Backoff::new(container.safeguards().retry_window), 0);
+    pub async fn move_rows(&self, container: &JobContainer, mut start: Start) -> Result<Counters> {
+        let (mut backoff, mut max_commits) =
+            (Backoff::new(container.run_options().retry_window), 0);
         loop {
             let doubt = match self.run(container, start).await {
                 Err(error) if error.kind == ErrorKind::InDoubt && container.ledger().is_some() => {
@@ -66,30 +70,31 @@ impl<'a> Transfer<'a> {
                 return Err(doubt);
             }
             start = unless_cancelled(self.stop, container.rewind(doubt)).await?;
-            let commits = start.standings.iter().map(|standing| standing.commits).sum();
-            if commits > most_commits {
-                most_commits = commits;
+            let commits =
+                start.progress_by_task.iter().map(|task_progress| task_progress.commits).sum();
+            if commits > max_commits {
+                max_commits = commits;
                 backoff.renew();
             }
         }
     }
 
-    pub async fn prove(&self, verifier: Verifier, plan: &Plan) -> Result<String> {
-        let proof =
+    pub async fn verify(&self, verifier: Verifier, plan: &Plan) -> Result<String> {
+        let verification =
             unless_cancelled(self.stop, verifier.verify(plan, OtherRows::ExtraIfTargetBeganEmpty))
                 .await;
-        self.journal.lock().verifications.push(proof.clone().map_err(|error| error.message));
-        proof.map_err(|error| error.at("--verify"))
+        self.journal.lock().verifications.push(verification.clone().map_err(|error| error.message));
+        verification.map_err(|error| error.at("--verify"))
     }
 
-    /// `prove` for a job file, which had `dirty` records.
-    pub async fn prove_before_post_sql(
+    /// `verify` for a job file, which had `dirty` records.
+    pub async fn verify_before_post_sql(
         &self,
         verifier: Verifier,
         plan: &Plan,
         dirty: u64,
     ) -> Result<()> {
-        self.prove(verifier, plan).await.map(drop).map_err(|mut error| {
+        self.verify(verifier, plan).await.map(drop).map_err(|mut error| {
             error.message += "\nThe rows stay in the target, and postSql has not run.";
             if dirty > 0 {
                 error.message += &format!(" The {dirty} dirty records count as missing.");
@@ -117,9 +122,9 @@ impl<'a> Transfer<'a> {
         Ok(())
     }
 
-    async fn run(&self, container: &JobContainer, start: Start) -> Result<Tallies> {
+    async fn run(&self, container: &JobContainer, start: Start) -> Result<Counters> {
         let (events, received) = crossbeam_channel::unbounded();
-        let (carried_over, began) = (Standing::totals(&start.standings), Instant::now());
+        let (carried_over, began) = (TaskProgress::totals(&start.progress_by_task), Instant::now());
         self.journal.lock().begin_run(&start);
         // streamwriter's rows share the terminal.
         let has_bars = Bars::are_possible() && container.writer_name() != "streamwriter";
@@ -150,7 +155,7 @@ impl<'a> Transfer<'a> {
             () = container.run_all_groups(&run) => {}
             () = estimating => {}
         }
-        let (outcome, standings) = (run.outcome(), run.standings());
+        let (outcome, progress_by_task) = (run.outcome(), run.progress_by_task());
         drop(run);
         let reported = tokio::task::spawn_blocking(move || reporter.join()).await;
         self.journal.lock().end_run(began.elapsed(), container.writers_advice());
@@ -159,8 +164,8 @@ impl<'a> Transfer<'a> {
             .and_then(Result::ok)
             .unwrap_or_else(|| Err(Error::fatal("internal error in the reporter")))?;
         outcome?;
-        unless_cancelled(self.stop, container.confirm(&standings)).await?;
-        Ok(Standing::totals(&standings))
+        unless_cancelled(self.stop, container.confirm(&progress_by_task)).await?;
+        Ok(TaskProgress::totals(&progress_by_task))
     }
 }
 

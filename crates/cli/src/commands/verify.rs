@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use datax_engine::plugin::Scrutiny;
+use datax_engine::plugin::CheckLevel;
 use datax_engine::{Error, Result};
 use datax_mysql::OtherRows;
 
@@ -14,7 +14,7 @@ use crate::wiring::Runnable;
 pub async fn verify(path: &Path, allow_extra: bool, args: &Args) -> Result<()> {
     let (mut planned, mut entries_by_table) = (Vec::new(), HashMap::<_, usize>::new());
     for mut entry in super::load(path, args).await?.1 {
-        super::check_container(&mut entry.container, Scrutiny::BeforeRun).await?;
+        super::check_container(&mut entry.container, CheckLevel::BeforeRun).await?;
         let plan = entry.container.plan().await?;
         let tables: HashSet<_> =
             plan.tasks.iter().map(|task| task.writer.summary.clone()).collect();
@@ -22,19 +22,19 @@ pub async fn verify(path: &Path, allow_extra: bool, args: &Args) -> Result<()> {
         planned.push((entry, plan));
     }
     let mut failures = Vec::new();
-    for (Runnable { mut container, aides }, plan) in planned {
+    for (Runnable { mut container, services }, plan) in planned {
         // Another entry's rows are not extra.
         let is_shared = plan.tasks.iter().any(|task| entries_by_table[&task.writer.summary] > 1);
         let other_rows =
             if allow_extra || is_shared { OtherRows::Allowed } else { OtherRows::Extra };
         container.take_snapshot(&plan).await?;
-        match aides
+        match services
             .verifier
             .ok_or_else(|| Error::fatal("no proof is possible"))?
             .verify(&plan, other_rows)
             .await
         {
-            Ok(proof) => log::print(proof),
+            Ok(verification) => log::print(verification),
             Err(error) => failures.push(error.message),
         }
     }

@@ -53,7 +53,7 @@ impl Bars {
             let prefix = group.map_or("job".to_owned(), |id| format!("group {id}"));
             let bar =
                 all.add(ProgressBar::new(STEPS).with_style(style.clone()).with_prefix(prefix));
-            (group, of_group(tasks, group).map(|task| task.tallies.read).sum(), bar)
+            (group, of_group(tasks, group).map(|task| task.counters.read).sum(), bar)
         };
         let shown = if groups.len() <= MAX_GROUP_BARS { groups.len() } else { 0 };
         let bars = std::iter::once(None).chain(groups.into_iter().take(shown)).map(bar).collect();
@@ -64,19 +64,19 @@ impl Bars {
     pub fn draw(&self, tasks: &[TaskRecord]) {
         // A task without an estimate is taken to be like those that have finished.
         let finished: Vec<_> =
-            tasks.iter().filter(|task| task.is_complete).map(|task| task.tallies.read).collect();
+            tasks.iter().filter(|task| task.is_complete).map(|task| task.counters.read).collect();
         let usual = finished.iter().sum::<u64>().checked_div(finished.len() as u64);
         let remaining = |task: &TaskRecord| match task.is_complete {
             true => Some(0),
             false => Some(
                 task.estimate
                     .or(usual)?
-                    .saturating_sub(task.tallies.read)
-                    .max(task.tallies.read / 50 + 1),
+                    .saturating_sub(task.counters.read)
+                    .max(task.counters.read / 50 + 1),
             ),
         };
         for (group, carried_over, bar) in &self.bars {
-            let rows: u64 = of_group(tasks, *group).map(|task| task.tallies.read).sum();
+            let rows: u64 = of_group(tasks, *group).map(|task| task.counters.read).sum();
             let left: Option<u64> = of_group(tasks, *group).map(remaining).sum();
             let rate =
                 rows.saturating_sub(*carried_over) as f64 / self.started.elapsed().as_secs_f64();

@@ -72,15 +72,15 @@ pub fn verdict(journal: &Journal) -> Option<Verdict> {
         return None;
     }
     let share = |time: std::time::Duration| (time.as_secs_f64() / busy).min(1.0);
-    let (rate, brake) = (share(journal.held_by_rate), share(journal.held_by_brake));
+    let (rate, pause_signal) = (share(journal.held_by_rate), share(journal.held_by_load));
     // A writer also waits while a limit holds its reader.
-    let source = (share(journal.own.waited_for_reader) - rate - brake).max(0.0);
-    let target = (1.0 - source - rate - brake).max(0.0);
-    let (cause, subject, part, advice) = if brake >= TELLING_SHARE && brake >= rate {
+    let source = (share(journal.own.waited_for_reader) - rate - pause_signal).max(0.0);
+    let target = (1.0 - source - rate - pause_signal).max(0.0);
+    let (cause, subject, part, advice) = if pause_signal >= TELLING_SHARE && pause_signal >= rate {
         (
             "busyServer",
             "A busy server",
-            brake,
+            pause_signal,
             "copy at a quieter time, or raise --max-threads-running",
         )
     } else if rate >= TELLING_SHARE {

@@ -36,7 +36,7 @@ pub fn html(journal: &Journal) -> String {
                 @if journal.verifications.is_empty() { p.faint { "None was run; --verify asks for one." } }
                 @for outcome in &journal.verifications {
                     @match outcome {
-                        Ok(proof) => p.succeeded { (proof) },
+                        Ok(verification) => p.succeeded { (verification) },
                         Err(differences) => pre.failed { (differences) },
                     }
                 }
@@ -70,15 +70,15 @@ fn summary(journal: &Journal) -> Markup {
 
 fn throughput(journal: &Journal) -> Markup {
     let (axis, width) = (TimeAxis::of(journal), journal.throughput.width().as_secs_f64());
-    let most = journal.throughput.buckets().map(|(_, rows)| rows).max().unwrap_or(0).max(1) as f64;
+    let max = journal.throughput.buckets().map(|(_, rows)| rows).max().unwrap_or(0).max(1) as f64;
     let plot = html! {
         @for share in [0.0, 0.5, 1.0] {
             @let y = MARGIN + CHART_HEIGHT * (1.0 - share);
             line x1=(LEFT) x2=(LEFT + PLOT_WIDTH) y1=(y) y2=(y) {}
-            text x=(LEFT - 8.0) y=(y + 4.0) text-anchor="end" { (HumanCount((most * share / width) as u64)) " rows/s" }
+            text x=(LEFT - 8.0) y=(y + 4.0) text-anchor="end" { (HumanCount((max * share / width) as u64)) " rows/s" }
         }
         @for (start, rows) in journal.throughput.buckets() {
-            @let height = (CHART_HEIGHT * rows as f64 / most).round();
+            @let height = (CHART_HEIGHT * rows as f64 / max).round();
             rect x=(axis.x(start)) width=(axis.width(start, start + width)) y=(MARGIN + CHART_HEIGHT - height) height=(height) {
                 title { (start) " s: " (HumanCount((rows as f64 / width) as u64)) " rows/s" }
             }
@@ -109,7 +109,7 @@ fn timeline(journal: &Journal) -> Markup {
             @let (start, end) = (attempt.start.as_secs_f64(), attempt.end.unwrap_or(journal.elapsed()).as_secs_f64());
             @let is_last = task.attempts.last().is_some_and(|last| std::ptr::eq(last, attempt));
             rect.unfinished[!(task.is_complete && is_last)] x=(axis.x(start)) width=(axis.width(start, end)) y=(top((task.group, attempt.channel))) height=(LANE_HEIGHT - 4.0) {
-                title { "Task " (task.id) ": " (HumanCount(task.tallies.written())) " rows to " (task.writes) (format!(" in {:.2} s", end - start)) }
+                title { "Task " (task.id) ": " (HumanCount(task.counters.written())) " rows to " (task.writes) (format!(" in {:.2} s", end - start)) }
             }
         }
     };

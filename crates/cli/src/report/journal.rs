@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use datax_engine::data::{DirtyRecord, Tallies};
-use datax_engine::{Error, Event, Hold, Start};
+use datax_engine::data::{Counters, DirtyRecord};
+use datax_engine::{Error, Event, Start, WaitReason};
 use jiff::Timestamp;
 
 use super::throughput::Throughput;
@@ -27,13 +27,13 @@ pub struct Journal {
     /// The present entry, and where its tasks start.
     entry: (usize, usize),
     /// What this process has committed, without the rows of a run that it continues.
-    pub own: Tallies,
+    pub own: Counters,
     pub throughput: Throughput,
     pub held_by_rate: Duration,
-    pub held_by_brake: Duration,
+    pub held_by_load: Duration,
     pub dirty_samples: Vec<serde_json::Value>,
     pub writers_advice: Option<&'static str>,
-    /// A proof, or the differences, for each entry.
+    /// A verification, or the differences, for each entry.
     pub verifications: Vec<Result<String, String>>,
     /// What a copy has created, and what it has left out or changed.
     pub created: Option<String>,
@@ -51,7 +51,7 @@ pub struct TaskRecord {
     pub group: usize,
     pub reads: String,
     pub writes: String,
-    pub tallies: Tallies,
+    pub counters: Counters,
     pub estimate: Option<u64>,
     pub is_complete: bool,
     pub attempts: Vec<Attempt>,
@@ -73,10 +73,10 @@ impl SharedJournal {
             transfer: Duration::ZERO,
             tasks: Vec::new(),
             entry: (0, 0),
-            own: Tallies::default(),
+            own: Counters::default(),
             throughput: Throughput::default(),
             held_by_rate: Duration::ZERO,
-            held_by_brake: Duration::ZERO,
+            held_by_load: Duration::ZERO,
             dirty_samples: Vec::new(),
             writers_advice: None,
             verifications: Vec::new(),
@@ -107,21 +107,21 @@ impl Journal {
     }
 
     /// After a rewind, the entry's tasks keep their earlier attempts.
-    pub fn begin_run(&mut self, Start { plan, standings, .. }: &Start) {
+    pub fn begin_run(&mut self, Start { plan, progress_by_task, .. }: &Start) {
         let (entry, first) = self.entry;
         self.channels = plan.wanted_channels;
         let mut earlier = self.tasks.split_off(first).into_iter();
         for (task, group) in plan.assigned_tasks() {
-            let standing = &standings[task.id];
+            let task_progress = &progress_by_task[task.id];
             self.tasks.push(TaskRecord {
                 entry,
                 id: task.id,
                 group: group.id,
                 reads: task.reader.summary.clone(),
                 writes: task.writer.summary.clone(),
-                tallies: standing.tallies,
+                counters: task_progress.counters,
                 estimate: None,
-                is_complete: standing.is_complete,
+                is_complete: task_progress.is_complete,
                 attempts: earlier.next().map(|task| task.attempts).unwrap_or_default(),
             });
         }
@@ -143,19 +143,19 @@ impl Journal {
                 let tasks = self.tasks[self.entry.1..].iter_mut();
                 tasks.zip(rows).for_each(|(task, rows)| task.estimate = *rows)
             }
-            Event::Held { by: Hold::RateLimit, time } => self.held_by_rate += time,
-            Event::Held { by: Hold::Brake, time } => self.held_by_brake += time,
+            Event::Held { by: WaitReason::RateLimit, time } => self.held_by_rate += time,
+            Event::Held { by: WaitReason::PauseSignal, time } => self.held_by_load += time,
             Event::TaskStarted { task, channel, .. } => {
                 self.task(task).attempts.push(Attempt { channel, start: now, end: None })
             }
             Event::Committed { task, mut own, ref dirty, .. } => {
-                own -= std::mem::replace(&mut self.task(task).tallies, own);
+                own -= std::mem::replace(&mut self.task(task).counters, own);
                 self.own += own;
                 self.throughput.add(now, own.written());
                 self.sample(task, dirty);
             }
             Event::Refused { task, ref dirty } => self.sample(task, dirty),
-            Event::TaskRequeued { task, own, .. } => self.task(task).tallies = own,
+            Event::TaskRequeued { task, own, .. } => self.task(task).counters = own,
             Event::TaskFinished { task, .. } => self.task(task).is_complete = true,
             Event::GroupStarted { .. } | Event::GroupFinished { .. } => {}
         }
@@ -170,9 +170,9 @@ impl Journal {
         &self.tasks[self.entry.1..]
     }
 
-    pub fn totals(&self) -> Tallies {
-        let mut totals = Tallies::default();
-        self.tasks.iter().for_each(|task| totals += task.tallies);
+    pub fn totals(&self) -> Counters {
+        let mut totals = Counters::default();
+        self.tasks.iter().for_each(|task| totals += task.counters);
         totals
     }
 
@@ -180,7 +180,7 @@ impl Journal {
     pub fn targets(&self) -> BTreeMap<&str, u64> {
         let mut targets = BTreeMap::new();
         for task in &self.tasks {
-            *targets.entry(task.writes.as_str()).or_default() += task.tallies.written();
+            *targets.entry(task.writes.as_str()).or_default() += task.counters.written();
         }
         targets
     }

@@ -56,8 +56,8 @@ fn task(task: &TaskRecord) -> Value {
         "group": task.group,
         "read": task.reads,
         "write": task.writes,
-        "written": task.tallies.written(),
-        "dirty": task.tallies.dirty,
+        "written": task.counters.written(),
+        "dirty": task.counters.dirty,
         "complete": task.is_complete,
         "attempts": task.attempts.iter().map(attempt).collect::<Value>(),
     })

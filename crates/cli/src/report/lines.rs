@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use datax_engine::data::Tallies;
+use datax_engine::data::Counters;
 use jiff::Timestamp;
 
 /// Speeds cover the `seconds` since `earlier`; `done` is the share of tasks finished.
 pub fn progress(
-    now: &Tallies,
-    earlier: &Tallies,
+    now: &Counters,
+    earlier: &Counters,
     seconds: f64,
     done: f64,
     has_transformers: bool,
@@ -39,7 +39,7 @@ pub fn progress(
 }
 
 pub fn summary(
-    totals: &Tallies,
+    totals: &Counters,
     started: Timestamp,
     ended: Timestamp,
     transfer: Duration,

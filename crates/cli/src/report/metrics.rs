@@ -43,7 +43,7 @@ pub fn metrics(journal: &Journal) -> String {
         (
             "busy_server_wait_seconds_total",
             "Time that channels paused for a busy server.",
-            journal.held_by_brake.as_secs_f64(),
+            journal.held_by_load.as_secs_f64(),
         ),
     ];
     // Prometheus keeps the label `job` for itself.

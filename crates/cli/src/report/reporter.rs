@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use datax_engine::data::{DirtyRecord, Formats, Side, Tallies};
+use datax_engine::data::{Counters, DirtyRecord, Formats, Side};
 use datax_engine::{Event, Result};
 use datax_job::Settings;
 use tracing::{error, info, warn};
@@ -28,7 +28,7 @@ pub struct Reporter {
 impl Reporter {
     /// Reports events until the run drops its sender, and then its last progress. `totals` are
     /// those that it carries over from an earlier run.
-    pub fn run(self, events: &Receiver<Event>, mut totals: Tallies) -> Result<()> {
+    pub fn run(self, events: &Receiver<Event>, mut totals: Counters) -> Result<()> {
         let (started, carried_over, mut dirty_seen) = (Instant::now(), totals, HashMap::new());
         let (mut reported_at, mut reported, mut drawn_at) = (started, totals, started);
         let bars = self.has_bars.then(|| Bars::show(self.journal.lock().present_tasks()));
@@ -70,7 +70,7 @@ impl Reporter {
         Ok(())
     }
 
-    fn log_progress(&self, totals: &Tallies, earlier: &Tallies, seconds: f64) {
+    fn log_progress(&self, totals: &Counters, earlier: &Counters, seconds: f64) {
         let journal = self.journal.lock();
         let tasks = journal.present_tasks();
         let done =
@@ -119,7 +119,7 @@ impl Reporter {
         for record in records {
             let seen = seen.entry((task, record.side)).or_default();
             *seen += 1;
-            if self.settings.logged_dirty_records.is_none_or(|most| *seen <= most) {
+            if self.settings.logged_dirty_records.is_none_or(|max| *seen <= max) {
                 error!(target: "StdoutPluginCollector", task, "脏数据: \n{}", dirty::to_json(record, &self.formats));
             }
         }

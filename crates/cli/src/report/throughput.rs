@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 const FIRST_WIDTH: Duration = Duration::from_millis(250);
-const MOST_BUCKETS: usize = 240;
+const MAX_BUCKETS: usize = 240;
 
 #[derive(Default)]
 pub struct Throughput {
@@ -13,7 +13,7 @@ pub struct Throughput {
 
 impl Throughput {
     pub fn add(&mut self, at: Duration, rows: u64) {
-        while self.bucket(at) >= MOST_BUCKETS {
+        while self.bucket(at) >= MAX_BUCKETS {
             self.rows = self.rows.chunks(2).map(|pair| pair.iter().sum()).collect();
             self.doublings += 1;
         }

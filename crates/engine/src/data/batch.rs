@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Rows, Tallies};
+use super::{Counters, Rows};
 
 /// Where a reader stands in its task. Only that reader can interpret it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,36 +16,37 @@ pub struct Checkpoint {
     /// After the batch's last source row, if the reader can continue from there.
     pub position: Option<Position>,
     pub ends_task: bool,
-    pub tallies: Tallies,
+    pub counters: Counters,
 }
 
 /// What a task has committed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct TaskProgress {
     pub commits: u64,
     pub position: Option<Position>,
     pub is_complete: bool,
-    pub tallies: Tallies,
+    #[serde(rename = "tallies")]
+    pub counters: Counters,
 }
 
-impl Standing {
-    /// The standing once a transaction that ends at `checkpoint` has committed.
+impl TaskProgress {
+    /// The progress once a transaction that ends at `checkpoint` has committed.
     pub(crate) fn after(mut self, checkpoint: &Checkpoint) -> Self {
         self.commits += 1;
         self.position.clone_from(&checkpoint.position);
         self.is_complete = checkpoint.ends_task;
-        self.tallies += checkpoint.tallies;
+        self.counters += checkpoint.counters;
         self
     }
 
-    pub fn totals(standings: &[Self]) -> Tallies {
-        let mut totals = Tallies::default();
-        standings.iter().for_each(|standing| totals += standing.tallies);
+    pub fn totals(progress_by_task: &[Self]) -> Counters {
+        let mut totals = Counters::default();
+        progress_by_task.iter().for_each(|task_progress| totals += task_progress.counters);
         totals
     }
 }
 
-/// It travels even when every row was filtered, so that its position and tallies arrive.
+/// It travels even when every row was filtered, so that its position and counters arrive.
 pub struct Batch {
     pub checkpoint: Checkpoint,
     pub rows: Rows,

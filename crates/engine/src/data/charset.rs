@@ -10,7 +10,7 @@ pub struct Charset {
     pub name: Cow<'static, str>,
     pub decoding: Decoding,
     /// The job says so, not the source, so the bytes may be invalid in it.
-    pub is_claimed: bool,
+    pub is_declared: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,10 +26,10 @@ pub enum Decoding {
 
 impl Charset {
     pub const UTF8: Self =
-        Self { name: Cow::Borrowed("utf8mb4"), decoding: Decoding::Utf8, is_claimed: false };
+        Self { name: Cow::Borrowed("utf8mb4"), decoding: Decoding::Utf8, is_declared: false };
 
     /// The charset that a job names in Java's way, such as `UTF-8` or `ISO-8859-1`.
-    pub fn claimed(name: &str) -> Result<Self, String> {
+    pub fn declared(name: &str) -> Result<Self, String> {
         let decoding = match name.to_lowercase().replace(['-', '_'], "").as_str() {
             "utf8" => Decoding::Utf8,
             "iso88591" | "latin1" => Decoding::Latin1,
@@ -42,7 +42,7 @@ impl Charset {
                 })?,
             ),
         };
-        Ok(Self { name: name.to_owned().into(), decoding, is_claimed: true })
+        Ok(Self { name: name.to_owned().into(), decoding, is_declared: true })
     }
 
     pub fn encode<'a>(&self, text: Cow<'a, str>) -> Result<Cow<'a, [u8]>, String> {
@@ -107,7 +107,7 @@ mod tests {
 
     #[test]
     fn javas_latin1_is_not_windows_1252() {
-        let latin1 = Charset::claimed("ISO-8859-1").unwrap();
+        let latin1 = Charset::declared("ISO-8859-1").unwrap();
         assert_eq!(latin1.decode(b"\x80\xe9").unwrap(), "\u{80}é");
         assert_eq!(*latin1.encode("\u{80}é".into()).unwrap(), *b"\x80\xe9");
         assert!(latin1.encode("€".into()).is_err());

@@ -201,8 +201,8 @@ pub(super) fn fraction_micros(digits: &str) -> Option<u32> {
     (kept.len() <= 6).then(|| format!("{kept:0<6}").parse().ok())?
 }
 
-pub(super) fn take_digits<'a>(rest: &mut &'a str, most: usize) -> Option<&'a str> {
-    let count = rest.bytes().take(most).take_while(u8::is_ascii_digit).count();
+pub(super) fn take_digits<'a>(rest: &mut &'a str, max: usize) -> Option<&'a str> {
+    let count = rest.bytes().take(max).take_while(u8::is_ascii_digit).count();
     let digits;
     (digits, *rest) = rest.split_at(count);
     (count > 0).then_some(digits)

@@ -68,7 +68,7 @@ impl Formats {
                 .unwrap_or(Self::DEFAULT_ZONE),
             encoding: encoding
                 .trimmed()
-                .and_then(|name| encoding.accept(Charset::claimed(name)))
+                .and_then(|name| encoding.accept(Charset::declared(name)))
                 .unwrap_or(Charset::UTF8),
         }
     }

@@ -30,10 +30,10 @@ impl Rows {
         Self { schema, data: Vec::new(), ends: vec![0], next_column: 0, len: 0, counted_bytes: 0 }
     }
 
-    /// Takes the rows out, leaving room for as many again, up to `most_room` bytes.
-    pub(crate) fn take(&mut self, most_room: usize) -> Self {
+    /// Takes the rows out, leaving room for as many again, up to `max_room` bytes.
+    pub(crate) fn take(&mut self, max_room: usize) -> Self {
         let mut fresh = Self::new(Arc::clone(&self.schema));
-        let roomy = |used: usize| (used + used / 16).min(most_room);
+        let roomy = |used: usize| (used + used / 16).min(max_room);
         fresh.data.reserve_exact(roomy(self.data.len()));
         fresh.ends.reserve_exact(roomy(self.ends.len()));
         std::mem::replace(self, fresh)

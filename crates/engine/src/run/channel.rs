@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::delivery::Delivery;
 use super::reading::read_to_end;
-use super::{RecordSender, Run, Throttle, crew, queue, unless_cancelled};
+use super::{RecordSender, Run, Throttle, parallel_writers, queue, unless_cancelled};
 use crate::plan::{Recovery, Task};
 use crate::plugin::{ReaderSession, Repetition, WriterSession};
 use crate::{Error, ErrorKind, Result, retrying};
@@ -54,14 +54,14 @@ impl Channel {
         let run = Arc::clone(&self.run);
         let task = &run.plan.tasks[task];
         self.has_sent_rows = false;
-        if run.standing(task.id).is_complete {
+        if run.task_progress(task.id).is_complete {
             return Ok(());
         }
-        unless_cancelled(&run.cancel, run.await_brake()).await?;
+        unless_cancelled(&run.cancel, run.wait_while_paused()).await?;
         unless_cancelled(&run.cancel, self.writer.start_task(task)).await?;
         let (mut backoff, mut furthest) = (run.backoff(), 0);
         while let (batches, Err(error)) = self.copy(task).await {
-            if error.kind != ErrorKind::Passing {
+            if error.kind != ErrorKind::Transient {
                 return Err(error);
             }
             if batches > furthest {
@@ -70,13 +70,13 @@ impl Channel {
             }
             let restarting = async {
                 self.prepare_restart(task, &error).await?;
-                backoff.outlast(error.clone(), &format!("taskId[{}] was cut short", task.id)).await
+                backoff.retry(error.clone(), &format!("taskId[{}] was cut short", task.id)).await
             };
             unless_cancelled(&run.cancel, restarting).await?;
             run.restart_task(group, task.id, error);
         }
         unless_cancelled(&run.cancel, self.writer.finish_task()).await?;
-        if run.heavy_rows.are_present() {
+        if run.huge_rows.are_present() {
             // An idle driver keeps buffers as large as its largest row.
             self.close().await;
         }
@@ -85,7 +85,7 @@ impl Channel {
 
     /// Whether `task.failOver` can run the task that has just failed again, doubling no row.
     pub async fn can_fail_over(&mut self, task: usize) -> bool {
-        if self.run.safeguards.resume || !self.has_sent_rows {
+        if self.run.run_options.resume || !self.has_sent_rows {
             return true;
         }
         let run = Arc::clone(&self.run);
@@ -100,7 +100,7 @@ impl Channel {
     async fn reader_keeps_values(&mut self, task: &Task) -> Result<bool> {
         let reader = &self.reader;
         let asking = || async { reader.lock().await.keeps_values(&task.reader).await };
-        retrying(self.run.safeguards.retry_window, asking).await
+        retrying(self.run.run_options.retry_window, asking).await
     }
 
     pub async fn close(&mut self) {
@@ -124,11 +124,11 @@ impl Channel {
         let written = match &mut self.extra_writers[..task.extra_writers] {
             _ if run.is_one_transaction(task) => delivery.drain_at_once(writer, queue_out).await,
             [] => delivery.drain(writer, queue_out).await,
-            extra => crew::drain(delivery, task, writer, extra, queue_out).await,
+            extra => parallel_writers::drain(delivery, task, writer, extra, queue_out).await,
         };
-        // After a passing error in a snapshot, the reader has been left to end.
+        // After a transient error in a snapshot, the reader has been left to end.
         let spares_reader =
-            |error: &Error| run.safeguards.snapshot && error.kind == ErrorKind::Passing;
+            |error: &Error| run.run_options.snapshot && error.kind == ErrorKind::Transient;
         if written.as_ref().is_err_and(|error| !spares_reader(error)) {
             cancel.cancel();
         }
@@ -178,9 +178,9 @@ async fn read(
 ) -> (RecordSender, Result<()>) {
     // A reader that fails or panics must not leave the writer waiting.
     let on_failure = cancel.drop_guard_ref();
-    let slice = &run.plan.tasks[sender.task()].reader;
+    let task_config = &run.plan.tasks[sender.task()].reader;
     let reading = async {
-        read_to_end(reader.lock().await.as_mut(), slice, &mut sender, run.backoff()).await
+        read_to_end(reader.lock().await.as_mut(), task_config, &mut sender, run.backoff()).await
     };
     let outcome = unless_cancelled(&cancel, reading).await;
     if outcome.is_ok() {

@@ -25,15 +25,15 @@ impl Written {
         let (mut checkpoint, mut dirty) = (batch.checkpoint.clone(), batch.dirty.clone());
         for Rejection { row, reason } in rejections {
             let record = batch.rows.copy_of_row(row);
-            checkpoint.tallies.dirty += 1;
-            checkpoint.tallies.dirty_bytes += record.counted_bytes();
+            checkpoint.counters.dirty += 1;
+            checkpoint.counters.dirty_bytes += record.counted_bytes();
             dirty.push(DirtyRecord { side: Side::Writer, reason, record });
         }
         Self { checkpoint, dirty }
     }
 
     fn followed_by(mut self, mut later: Self) -> Self {
-        later.checkpoint.tallies += self.checkpoint.tallies;
+        later.checkpoint.counters += self.checkpoint.counters;
         self.dirty.append(&mut later.dirty);
         Self { checkpoint: later.checkpoint, dirty: self.dirty }
     }
@@ -61,7 +61,7 @@ impl Delivery<'_> {
         }
     }
 
-    /// Writes the whole task as one transaction. After a passing error it must be read again.
+    /// Writes the whole task as one transaction. After a transient error it must be read again.
     pub async fn drain_at_once(
         self,
         writer: &mut dyn WriterSession,
@@ -70,7 +70,7 @@ impl Delivery<'_> {
         let mut written = self.write_next(writer, &mut queue).await?;
         while !written.checkpoint.ends_task {
             let mut totals = self.run.totals();
-            totals += written.checkpoint.tallies;
+            totals += written.checkpoint.counters;
             if let Err(error) = error_limit::check_so_far(self.run.settings.error_limit, &totals) {
                 let task = written.checkpoint.task;
                 self.run.report(Event::Refused { task, dirty: written.dirty });
@@ -84,11 +84,11 @@ impl Delivery<'_> {
     pub async fn next_batch(self, queue: &mut queue::Receiver) -> Result<Arc<Batch>> {
         let started = Instant::now();
         let mut batch = unless_cancelled(self.cancel, queue.receive()).await?;
-        batch.checkpoint.tallies.waited_for_reader = started.elapsed();
+        batch.checkpoint.counters.waited_for_reader = started.elapsed();
         Ok(Arc::new(batch))
     }
 
-    /// Writes and commits one batch, trying again after passing errors.
+    /// Writes and commits one batch, trying again after transient errors.
     pub async fn deliver(self, writer: &mut dyn WriterSession, batch: &Arc<Batch>) -> Result<()> {
         let mut backoff = self.run.backoff();
         loop {
@@ -97,13 +97,13 @@ impl Delivery<'_> {
                 self.commit(writer, written).await
             };
             let error = match attempt.await {
-                Err(error) if error.kind == ErrorKind::Passing => error,
+                Err(error) if error.kind == ErrorKind::Transient => error,
                 done => return done,
             };
             let recovery = async {
                 writer.rollback().await;
                 let next_step = format!("taskId[{}] writes its batch again", batch.checkpoint.task);
-                backoff.outlast(error, &next_step).await
+                backoff.retry(error, &next_step).await
             };
             unless_cancelled(self.cancel, recovery).await?;
         }
@@ -111,15 +111,15 @@ impl Delivery<'_> {
 
     pub async fn commit(self, writer: &mut dyn WriterSession, written: Written) -> Result<()> {
         let Written { checkpoint, dirty } = written;
-        let standing = self.run.standing(checkpoint.task).after(&checkpoint);
-        let committed = with_grace(self.cancel, COMMIT_GRACE, writer.commit(&standing)).await;
+        let task_progress = self.run.task_progress(checkpoint.task).after(&checkpoint);
+        let committed = with_grace(self.cancel, COMMIT_GRACE, writer.commit(&task_progress)).await;
         committed.ok_or_else(|| {
             Error::in_doubt(format_args!(
                 "stopped during a commit; {} rows may or may not be in the target",
-                checkpoint.tallies.written()
+                checkpoint.counters.written()
             ))
         })??;
-        self.run.count_commit(checkpoint.task, standing, dirty);
+        self.run.count_commit(checkpoint.task, task_progress, dirty);
         Ok(())
     }
 
@@ -131,8 +131,8 @@ impl Delivery<'_> {
         let mut batch = self.next_batch(queue).await?;
         let written = self.write(writer, &batch).await;
         // A reader that is stopped midway loses its connection, and with it the snapshot.
-        if self.run.safeguards.snapshot
-            && written.as_ref().is_err_and(|error| error.kind == ErrorKind::Passing)
+        if self.run.run_options.snapshot
+            && written.as_ref().is_err_and(|error| error.kind == ErrorKind::Transient)
         {
             while !batch.checkpoint.ends_task {
                 batch = self.next_batch(queue).await?;

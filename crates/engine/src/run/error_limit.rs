@@ -2,27 +2,27 @@
 
 use datax_job::ErrorLimit;
 
-use crate::data::Tallies;
+use crate::data::Counters;
 use crate::{Error, Result};
 
 const REMEDY: &str = "mend the records that the log shows, or raise the limit";
 
-pub fn check_so_far(limit: ErrorLimit, totals: &Tallies) -> Result<()> {
+pub fn check_so_far(limit: ErrorLimit, totals: &Counters) -> Result<()> {
     match limit {
-        ErrorLimit::Records(most) if totals.dirty > most => Err(Error::fatal(format_args!(
-            "job.setting.errorLimit.record: {} dirty records are more than the limit of {most}; {REMEDY}",
+        ErrorLimit::Records(max) if totals.dirty > max => Err(Error::fatal(format_args!(
+            "job.setting.errorLimit.record: {} dirty records are more than the limit of {max}; {REMEDY}",
             totals.dirty
         ))),
         _ => Ok(()),
     }
 }
 
-pub fn check_at_end(limit: ErrorLimit, totals: &Tallies) -> Result<()> {
+pub fn check_at_end(limit: ErrorLimit, totals: &Counters) -> Result<()> {
     match limit {
-        ErrorLimit::Fraction(most) if totals.dirty as f64 / totals.read.max(1) as f64 > most => {
+        ErrorLimit::Fraction(max) if totals.dirty as f64 / totals.read.max(1) as f64 > max => {
             Err(Error::fatal(format_args!(
                 "job.setting.errorLimit.percentage: {} of {} records are dirty, \
-                 more than the fraction {most}; {REMEDY}",
+                 more than the fraction {max}; {REMEDY}",
                 totals.dirty, totals.read
             )))
         }

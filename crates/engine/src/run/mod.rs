@@ -2,11 +2,11 @@
 
 mod channel;
 mod concurrency;
-mod crew;
 mod delivery;
 pub(crate) mod error_limit;
 mod group;
-mod heavy_rows;
+mod huge_rows;
+mod parallel_writers;
 mod queue;
 mod reading;
 mod sender;
@@ -21,25 +21,27 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use channel::Channel;
 use concurrency::{Admission, Concurrency};
 pub(crate) use group::run_group;
-use heavy_rows::HeavyRows;
+use huge_rows::HugeRows;
 pub use sender::RecordSender;
 use throttle::Throttle;
 
 use crate::cancel::{unless_cancelled, with_grace};
-use crate::data::{DirtyRecord, Standing, Tallies};
+use crate::data::{Counters, DirtyRecord, TaskProgress};
 use crate::plan::{Plan, Recovery, Task, TaskGroup};
 use crate::plugin::{BatchLimits, Reader, Writer};
-use crate::{Backoff, Error, ErrorKind, Event, Hold, Result, Safeguards, Start, Transformers};
+use crate::{
+    Backoff, Error, ErrorKind, Event, Result, RunOptions, Start, Transformers, WaitReason,
+};
 
 pub struct Run {
     plan: Plan,
     settings: Settings,
-    safeguards: Safeguards,
+    run_options: RunOptions,
     transformers: Arc<Transformers>,
     batch_limits: BatchLimits,
     concurrency: Concurrency,
     supports_fail_over: bool,
-    heavy_rows: HeavyRows,
+    huge_rows: HugeRows,
     job_throttle: Throttle,
     events: Sender<Event>,
     cancel: CancellationToken,
@@ -47,22 +49,22 @@ pub struct Run {
 }
 
 struct Progress {
-    totals: Tallies,
-    standings: Vec<Standing>,
+    totals: Counters,
+    progress_by_task: Vec<TaskProgress>,
     first_failure: Option<Error>,
 }
 
 impl Run {
     pub(crate) fn new(
-        Start { plan, standings, job_channels }: Start,
+        Start { plan, progress_by_task, job_channels }: Start,
         settings: &Settings,
-        safeguards: &Safeguards,
+        run_options: &RunOptions,
         transformers: &Arc<Transformers>,
         (reader, writer): (&dyn Reader, &dyn Writer),
         events: Sender<Event>,
         stop: &CancellationToken,
     ) -> Self {
-        let totals = Standing::totals(&standings);
+        let totals = TaskProgress::totals(&progress_by_task);
         let job_rate = settings.job_rate.share(plan.channels(), job_channels);
         let added_bytes = transformers.added_bytes();
         let concurrency = Concurrency::new(&plan, reader.row_bytes() + added_bytes);
@@ -72,16 +74,16 @@ impl Run {
         let run = Self {
             plan,
             settings: settings.clone(),
-            safeguards: safeguards.clone(),
+            run_options: run_options.clone(),
             transformers: Arc::clone(transformers),
             batch_limits: concurrency.fit(writer.batch_limits(), added_bytes),
             concurrency,
             supports_fail_over: writer.supports_fail_over(),
-            heavy_rows: HeavyRows::new(),
+            huge_rows: HugeRows::new(),
             job_throttle: Throttle::new(job_rate),
             events,
             cancel: stop.child_token(),
-            progress: Mutex::new(Progress { totals, standings, first_failure: None }),
+            progress: Mutex::new(Progress { totals, progress_by_task, first_failure: None }),
         };
         if let Err(error) = error_limit::check_so_far(settings.error_limit, &totals) {
             run.fail(error.at("the run being continued"));
@@ -99,12 +101,12 @@ impl Run {
     }
 
     /// The totals of what was committed, whether or not the run has failed.
-    fn totals(&self) -> Tallies {
+    fn totals(&self) -> Counters {
         self.progress().totals
     }
 
-    pub fn standings(&self) -> Vec<Standing> {
-        self.progress().standings.clone()
+    pub fn progress_by_task(&self) -> Vec<TaskProgress> {
+        self.progress().progress_by_task.clone()
     }
 
     /// The failure that stopped the run, if any.
@@ -116,22 +118,22 @@ impl Run {
         }
     }
 
-    fn standing(&self, task: usize) -> Standing {
-        self.progress().standings[task].clone()
+    fn task_progress(&self, task: usize) -> TaskProgress {
+        self.progress().progress_by_task[task].clone()
     }
 
     fn backoff(&self) -> Backoff {
-        Backoff::new(self.safeguards.retry_window)
+        Backoff::new(self.run_options.retry_window)
     }
 
     /// A ledger can record a task without positions only as untouched or complete.
     fn is_one_transaction(&self, task: &Task) -> bool {
-        self.safeguards.resume && task.reader.recovery != Recovery::FromPosition
+        self.run_options.resume && task.reader.recovery != Recovery::FromPosition
     }
 
-    async fn await_brake(&self) -> Result<()> {
-        if let Some(time) = self.safeguards.brake.released().await {
-            self.report(Event::Held { by: Hold::Brake, time });
+    async fn wait_while_paused(&self) -> Result<()> {
+        if let Some(time) = self.run_options.pause_signal.released().await {
+            self.report(Event::Held { by: WaitReason::PauseSignal, time });
         }
         Ok(())
     }
@@ -148,12 +150,12 @@ impl Run {
         self.cancel.cancel();
     }
 
-    fn count_commit(&self, task: usize, standing: Standing, dirty: Vec<DirtyRecord>) {
+    fn count_commit(&self, task: usize, task_progress: TaskProgress, dirty: Vec<DirtyRecord>) {
         let mut progress = self.progress();
-        let own = standing.tallies;
+        let own = task_progress.counters;
         progress.totals += own;
-        let earlier = std::mem::replace(&mut progress.standings[task], standing);
-        progress.totals -= earlier.tallies;
+        let earlier = std::mem::replace(&mut progress.progress_by_task[task], task_progress);
+        progress.totals -= earlier.counters;
         let totals = progress.totals;
         // Sent under the lock, so that the reporter never sees totals go back.
         self.report(Event::Committed { task, own, dirty, totals });
@@ -166,11 +168,11 @@ impl Run {
     /// With a ledger the task goes on from its last commit, and otherwise from its first row.
     fn restart_task(&self, group: usize, task: usize, error: Error) {
         let mut progress = self.progress();
-        if !self.safeguards.resume {
-            let counted = std::mem::take(&mut progress.standings[task]);
-            progress.totals -= counted.tallies;
+        if !self.run_options.resume {
+            let counted = std::mem::take(&mut progress.progress_by_task[task]);
+            progress.totals -= counted.counters;
         }
-        let own = progress.standings[task].tallies;
+        let own = progress.progress_by_task[task].counters;
         self.report(Event::TaskRequeued { group, task, error, own, totals: progress.totals });
     }
 

@@ -8,7 +8,7 @@ use crate::data::Batch;
 use crate::{Error, Result};
 
 /// Keeps a stream of empty batches from piling up.
-const LEAST_WEIGHT: usize = 4096;
+const MIN_WEIGHT: usize = 4096;
 
 pub struct Sender {
     batches: mpsc::UnboundedSender<(Batch, OwnedSemaphorePermit)>,
@@ -31,7 +31,7 @@ impl Sender {
     }
 
     pub async fn room_for(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
-        let weight = bytes.max(LEAST_WEIGHT).min(self.bound as usize) as u32;
+        let weight = bytes.max(MIN_WEIGHT).min(self.bound as usize) as u32;
         Arc::clone(&self.room).acquire_many_owned(weight).await.map_err(|_| Error::cancelled())
     }
 }
@@ -48,14 +48,14 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::data::{Checkpoint, Column, ColumnType, Rows, Tallies, Value};
+    use crate::data::{Checkpoint, Column, ColumnType, Counters, Rows, Value};
 
     fn batch_of(bytes: usize) -> Batch {
         let mut rows = Rows::new([Column::new("v", ColumnType::Bytes)].into());
         rows.push(Value::Bytes(&vec![0; bytes]));
-        let tallies = Tallies::default();
+        let counters = Counters::default();
         let checkpoint =
-            Checkpoint { task: 0, sequence: 0, position: None, ends_task: false, tallies };
+            Checkpoint { task: 0, sequence: 0, position: None, ends_task: false, counters };
         Batch { checkpoint, rows, dirty: Vec::new() }
     }
 

@@ -1,20 +1,20 @@
 //! Drives a reader through its task, across lost connections where its position allows.
 
 use super::RecordSender;
-use crate::plan::Slice;
+use crate::plan::TaskConfig;
 use crate::plugin::ReaderSession;
 use crate::{Backoff, Result};
 
-/// A passing error means that the task could only start again from its first row.
+/// A transient error means that the task could only start again from its first row.
 pub async fn read_to_end(
     reader: &mut dyn ReaderSession,
-    slice: &Slice,
+    task_config: &TaskConfig,
     sender: &mut RecordSender,
     mut backoff: Backoff,
 ) -> Result<()> {
     loop {
         let (after, sent_before) = (sender.position().cloned(), sender.batches_sent());
-        let Err(error) = reader.read(slice, after.as_ref(), sender).await else {
+        let Err(error) = reader.read(task_config, after.as_ref(), sender).await else {
             return sender.finish().await;
         };
         if sender.position().is_none() && sender.batches_sent() > 0 {
@@ -25,6 +25,6 @@ pub async fn read_to_end(
         }
         sender.discard_open_batch();
         let next_step = format!("taskId[{}] continues after its last row", sender.task());
-        backoff.outlast(error, &next_step).await?;
+        backoff.retry(error, &next_step).await?;
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::heavy_rows::Reservation;
+use super::huge_rows::Reservation;
 use super::{Run, Throttle, queue};
 use crate::data::{Batch, Checkpoint, Position, Rows, Schema};
-use crate::{Error, Event, Hold, Result};
+use crate::{Error, Event, Result, WaitReason};
 
 pub struct RecordSender {
     run: Arc<Run>,
@@ -21,8 +21,8 @@ pub struct RecordSender {
     /// After the last row handed on.
     position: Option<Position>,
     reservation: Reservation,
-    most_rows: u64,
-    most_counted_bytes: u64,
+    max_rows: u64,
+    max_counted_bytes: u64,
     waited_for_writer: Duration,
 }
 
@@ -41,10 +41,10 @@ impl RecordSender {
             queue,
             rows: Rows::new(Arc::new([])),
             sequence: 0,
-            position: run.standing(task).position,
+            position: run.task_progress(task).position,
             reservation: Reservation::default(),
-            most_rows: run.batch_limits.rows.min(own.0).min(shared.0),
-            most_counted_bytes: own.1.min(shared.1),
+            max_rows: run.batch_limits.rows.min(own.0).min(shared.0),
+            max_counted_bytes: own.1.min(shared.1),
             waited_for_writer: Duration::ZERO,
         }
     }
@@ -53,7 +53,7 @@ impl RecordSender {
     pub async fn expect_huge_rows(&mut self) {
         if self.sequence == 0 {
             self.reservation = Reservation::default();
-            self.reservation = self.run.heavy_rows.admit().await;
+            self.reservation = self.run.huge_rows.admit().await;
         }
     }
 
@@ -73,8 +73,8 @@ impl RecordSender {
     pub fn is_full(&self) -> bool {
         let limits = &self.run.batch_limits;
         let (rows, counted) = (self.rows.len() as u64, self.rows.counted_bytes());
-        rows >= self.most_rows
-            || counted >= self.most_counted_bytes
+        rows >= self.max_rows
+            || counted >= self.max_counted_bytes
             || self.rows.held_bytes() >= limits.held_bytes
             || rows * (80 + 24 * self.rows.schema().len() as u64) + counted >= limits.datax_memory
     }
@@ -113,23 +113,25 @@ impl RecordSender {
         ends_task: bool,
     ) -> Result<()> {
         if !rows.is_empty() {
-            self.run.heavy_rows.adjust(&mut self.reservation, rows.last_row_bytes()).await;
+            self.run.huge_rows.adjust(&mut self.reservation, rows.last_row_bytes()).await;
         }
-        let (rows, dirty, mut tallies) = self.run.transformers.apply(rows).map_err(Error::fatal)?;
-        tallies.read = rows.len() as u64 + tallies.dirty;
-        tallies.read_bytes = rows.counted_bytes() + tallies.dirty_bytes;
-        tallies.waited_for_writer = self.waited_for_writer;
+        let (rows, dirty, mut counters) =
+            self.run.transformers.apply(rows).map_err(Error::fatal)?;
+        counters.read = rows.len() as u64 + counters.dirty;
+        counters.read_bytes = rows.counted_bytes() + counters.dirty_bytes;
+        counters.waited_for_writer = self.waited_for_writer;
 
-        let book = |throttle: &Throttle| throttle.book(rows.len() as u64, rows.counted_bytes());
-        if let Some(due) = book(&self.throttle).max(book(&self.run.job_throttle)) {
+        let reserve =
+            |throttle: &Throttle| throttle.reserve(rows.len() as u64, rows.counted_bytes());
+        if let Some(due) = reserve(&self.throttle).max(reserve(&self.run.job_throttle)) {
             let time = due.saturating_duration_since(Instant::now());
             tokio::time::sleep_until(due).await;
-            self.run.report(Event::Held { by: Hold::RateLimit, time });
+            self.run.report(Event::Held { by: WaitReason::RateLimit, time });
         }
-        self.run.await_brake().await?;
+        self.run.wait_while_paused().await?;
         self.position.clone_from(&position);
         let checkpoint =
-            Checkpoint { task: self.task, sequence: self.sequence, position, ends_task, tallies };
+            Checkpoint { task: self.task, sequence: self.sequence, position, ends_task, counters };
         self.sequence += 1;
         let started = Instant::now();
         let bytes = rows.held_bytes();

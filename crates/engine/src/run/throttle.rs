@@ -9,7 +9,7 @@ use tokio::time::Instant;
 /// A limited batch holds this share of a second's allowance, so that rows flow evenly.
 const BATCHES_PER_SECOND: u64 = 10;
 /// Time spent reading counts toward the wait, but a long pause earns no burst.
-const MOST_CREDIT: Duration = Duration::from_millis(100);
+const MAX_CREDIT: Duration = Duration::from_millis(100);
 
 pub struct Throttle {
     rate: Rate,
@@ -29,13 +29,13 @@ impl Throttle {
     }
 
     /// Books a hand-over and returns when it may happen, or `None` if there is no limit.
-    pub fn book(&self, records: u64, bytes: u64) -> Option<Instant> {
+    pub fn reserve(&self, records: u64, bytes: u64) -> Option<Instant> {
         let cost = |amount: u64, limit: Option<u64>| {
             limit.map(|limit| Duration::from_secs_f64(amount as f64 / limit as f64))
         };
         let cost = cost(records, self.rate.records).max(cost(bytes, self.rate.bytes))?;
         let mut paid_until = self.paid_until.lock().unwrap_or_else(PoisonError::into_inner);
-        let earliest = Instant::now().checked_sub(MOST_CREDIT).unwrap_or(*paid_until);
+        let earliest = Instant::now().checked_sub(MAX_CREDIT).unwrap_or(*paid_until);
         *paid_until = earliest.max(*paid_until) + cost;
         Some(*paid_until)
     }
@@ -49,10 +49,10 @@ mod tests {
     async fn the_stricter_limit_holds_and_idling_earns_little() {
         let start = Instant::now();
         let throttle = Throttle::new(Rate { records: Some(100), bytes: Some(1000) });
-        assert_eq!(throttle.book(200, 1000), Some(start + Duration::from_secs(2)));
-        assert_eq!(throttle.book(100, 3000), Some(start + Duration::from_secs(5)));
+        assert_eq!(throttle.reserve(200, 1000), Some(start + Duration::from_secs(2)));
+        assert_eq!(throttle.reserve(100, 3000), Some(start + Duration::from_secs(5)));
         tokio::time::advance(Duration::from_secs(60)).await;
-        assert_eq!(throttle.book(100, 0), Some(start + Duration::from_millis(60_900)));
-        assert_eq!(Throttle::new(Rate::default()).book(1, 1), None);
+        assert_eq!(throttle.reserve(100, 0), Some(start + Duration::from_millis(60_900)));
+        assert_eq!(Throttle::new(Rate::default()).reserve(1, 1), None);
     }
 }

@@ -10,7 +10,7 @@ use std::time::Instant;
 use datax_job::{Diagnostics, PluginSpec};
 
 use crate::data::{
-    Charset, Column, ColumnType, DirtyRecord, Formats, Row, Rows, Schema, Side, Tallies, Value,
+    Charset, Column, ColumnType, Counters, DirtyRecord, Formats, Row, Rows, Schema, Side, Value,
 };
 use crate::plugin::{Source, check_row_bytes};
 use filter::Filter;
@@ -84,10 +84,10 @@ impl Transformers {
     }
 
     /// Returns the rows that go on, the refused ones, and the counts of both and of the filtered.
-    pub(crate) fn apply(&self, input: Rows) -> Result<(Rows, Vec<DirtyRecord>, Tallies), String> {
-        let (mut dirty, mut tallies) = (Vec::new(), Tallies::default());
+    pub(crate) fn apply(&self, input: Rows) -> Result<(Rows, Vec<DirtyRecord>, Counters), String> {
+        let (mut dirty, mut counters) = (Vec::new(), Counters::default());
         if self.is_empty() || input.is_empty() {
-            return Ok((input, dirty, tallies));
+            return Ok((input, dirty, counters));
         }
         let started = Instant::now();
         let schema = input.schema();
@@ -99,19 +99,19 @@ impl Transformers {
             match self.transform(schema, row, &mut rewritten) {
                 Ok(true) => (0..schema.len())
                     .for_each(|at| output.push(self.cell(schema, row, &rewritten, at).1)),
-                Ok(false) => tallies.filtered += 1,
+                Ok(false) => counters.filtered += 1,
                 Err(reason) => {
                     let record = input.copy_of_row(index);
-                    tallies.dirty_bytes += record.counted_bytes();
+                    counters.dirty_bytes += record.counted_bytes();
                     dirty.push(DirtyRecord { side: Side::Reader, reason, record });
                 }
             }
         }
-        tallies.dirty = dirty.len() as u64;
-        tallies.transformer_failed = tallies.dirty;
-        tallies.transformed = input.len() as u64 - tallies.dirty;
-        tallies.transformer_time = started.elapsed();
-        Ok((output, dirty, tallies))
+        counters.dirty = dirty.len() as u64;
+        counters.transformer_failed = counters.dirty;
+        counters.transformed = input.len() as u64 - counters.dirty;
+        counters.transformer_time = started.elapsed();
+        Ok((output, dirty, counters))
     }
 
     /// Returns whether the record is kept.

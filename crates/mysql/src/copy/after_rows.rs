@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering;
 use datax_engine::{Error, Result, retrying};
 use tracing::info;
 
-use super::decide::{Opening, TableCopy};
+use super::decide::{TableAction, TableCopy};
 use super::listing::Listing;
-use super::pending::{self, Owed};
+use super::pending::{self, PendingDdl};
 use super::{DatabaseCopy, dropped_triggers, objects, orphans, watermarks};
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::schema::{Item, ItemKind, ObjectKind, TableDefinition, add_parts};
 use crate::sql::identifier;
 
@@ -21,9 +21,9 @@ impl DatabaseCopy {
             let pool = self.target_pool();
             let upserts =
                 self.tables.iter().filter_map(|table| Some((table, table.keyed_upsert.as_ref()?)));
-            let finishing = pool.each(upserts, async |link, (table, upsert)| {
-                self.check_locks(link, &[&table.name]).await?;
-                let removed = upsert.finish(link, &identifier(&table.name), &table.columns).await;
+            let finishing = pool.each(upserts, async |conn, (table, upsert)| {
+                self.check_locks(conn, &[&table.name]).await?;
+                let removed = upsert.finish(conn, &identifier(&table.name), &table.columns).await;
                 match removed.map_err(|error| Error::from(error).at(&table.name))? {
                     0 => {}
                     rows => self.notes.add(&table.name, format!("rows that the source lacks were deleted, as other rows now have their unique values: {rows}")),
@@ -34,14 +34,17 @@ impl DatabaseCopy {
             pool.close().await;
             Ok(())
         };
-        retrying(self.safeguards.retry_window, finishing).await
+        retrying(self.run_options.retry_window, finishing).await
     }
 
     /// Adds the keys and objects that waited for the rows, and says what the copy has created.
     pub async fn finish_schema(&self) -> Result<Option<String>> {
-        let kinds = retrying(self.safeguards.retry_window, || self.add_what_is_missing()).await?;
-        let tables =
-            self.tables.iter().filter(|table| matches!(table.opening, Opening::Create(_))).count();
+        let kinds = retrying(self.run_options.retry_window, || self.add_what_is_missing()).await?;
+        let tables = self
+            .tables
+            .iter()
+            .filter(|table| matches!(table.action, TableAction::Create(_)))
+            .count();
         let of_kind = |kind: ObjectKind| {
             (kinds.iter().filter(|created| **created == kind).count(), kind.keyword())
         };
@@ -59,18 +62,18 @@ impl DatabaseCopy {
         let tables: Vec<_> = self.tables.iter().map(|table| table.name.as_str()).collect();
         let advancing = || async {
             let pool = self.target_pool();
-            pool.with(async |link| {
-                self.check_locks(link, &[]).await?;
+            pool.with(async |conn| {
+                self.check_locks(conn, &[]).await?;
                 // An attempt that loses only its answer has moved them.
                 self.locks.iter().for_each(|locks| locks.expect_marks(None));
-                Ok(watermarks::advance(link, &self.safeguards.job_id, &tables).await?)
+                Ok(watermarks::advance(conn, &self.run_options.job_id, &tables).await?)
             })
             .await?;
             pool.close().await;
             Ok(())
         };
         match self.request.incremental {
-            Some(_) => retrying(self.safeguards.retry_window, advancing).await,
+            Some(_) => retrying(self.run_options.retry_window, advancing).await,
             None => Ok(()),
         }
     }
@@ -78,32 +81,34 @@ impl DatabaseCopy {
     /// Safe to repeat.
     async fn add_what_is_missing(&self) -> Result<Vec<ObjectKind>> {
         let pool = self.target_pool();
-        let unfinished =
-            self.tables.iter().filter(|table| table.owed == Some(Owed::KeysAndTriggers));
-        let adding = pool.each(unfinished, async |link, table| {
-            self.check_locks(link, &[&table.name]).await?;
-            self.add_keys(link, table).await.map_err(|error| {
+        let unfinished = self
+            .tables
+            .iter()
+            .filter(|table| table.pending_ddl == Some(PendingDdl::KeysAndTriggers));
+        let adding = pool.each(unfinished, async |conn, table| {
+            self.check_locks(conn, &[&table.name]).await?;
+            self.add_keys(conn, table).await.map_err(|error| {
                 Error::from(error).at(format_args!("adding the keys of {}", table.name))
             })
         });
         adding.await?;
-        let creating = pool.with(async |link| {
-            let with_triggers = self.tables.iter().filter(|table| table.is_owed_triggers);
+        let creating = pool.with(async |conn| {
+            let with_triggers = self.tables.iter().filter(|table| table.gets_triggers_later);
             self.check_locks(
-                link,
+                conn,
                 &with_triggers.map(|table| table.name.as_str()).collect::<Vec<_>>(),
             )
             .await?;
-            let created = objects::create_missing(link, &self.objects, &self.notes).await?;
-            self.settle_records(link).await?;
+            let created = objects::create_missing(conn, &self.objects, &self.notes).await?;
+            self.settle_records(conn).await?;
             Ok(created)
         });
         let created = creating.await?;
         let foreign_keys = self.tables.iter().flat_map(|table| {
             table.definition.of_kind(ItemKind::ForeignKey).map(move |key| (table, key))
         });
-        pool.each(foreign_keys, async |link, (table, key)| {
-            orphans::report(link, table, key, &self.notes).await
+        pool.each(foreign_keys, async |conn, (table, key)| {
+            orphans::report(conn, table, key, &self.notes).await
         })
         .await?;
         pool.close().await;
@@ -111,10 +116,10 @@ impl DatabaseCopy {
     }
 
     /// Takes the tables that are whole off the record, and fails if a dropped trigger is still missing.
-    async fn settle_records(&self, link: &mut Link) -> Result<()> {
+    async fn settle_records(&self, conn: &mut Connection) -> Result<()> {
         let mut missing = Vec::new();
         if self.tables.iter().any(|table| !table.to_restore.is_empty()) {
-            let held = Listing::fetch(link, false).await?;
+            let held = Listing::fetch(conn, false).await?;
             for table in &self.tables {
                 let lacking =
                     table.to_restore.iter().filter(|trigger| !objects::is_held(trigger, &held));
@@ -133,12 +138,14 @@ impl DatabaseCopy {
         };
         let target = &self.target;
         let restored = settled(&|table| {
-            !table.lifted.is_empty() || target.dropped_triggers.contains_key(&table.name)
+            !table.triggers_to_drop.is_empty() || target.dropped_triggers.contains_key(&table.name)
         });
-        dropped_triggers::settle(link, &restored).await?;
+        dropped_triggers::settle(conn, &restored).await?;
         pending::settle(
-            link,
-            &settled(&|table| table.owed.is_some() || target.pending.contains_key(&table.name)),
+            conn,
+            &settled(&|table| {
+                table.pending_ddl.is_some() || target.pending.contains_key(&table.name)
+            }),
         )
         .await?;
         self.lacks_triggers.store(!missing.is_empty(), Ordering::Relaxed);
@@ -150,9 +157,9 @@ impl DatabaseCopy {
         }
     }
 
-    async fn add_keys(&self, link: &mut Link, table: &TableCopy) -> DbResult<()> {
+    async fn add_keys(&self, conn: &mut Connection, table: &TableCopy) -> DbResult<()> {
         let name = identifier(&table.name);
-        let held = TableDefinition::fetch(link, &name).await?;
+        let held = TableDefinition::fetch(conn, &name).await?;
         let parts: Vec<_> = missing_keys(&table.definition, &held)
             .map(|key| (key.label(), key.addition()))
             .collect();
@@ -160,7 +167,7 @@ impl DatabaseCopy {
             return Ok(());
         }
         info!(target: "Copy", "Adding {} indexes and foreign keys to {}.", parts.len(), table.name);
-        add_parts(link, &name, &table.name, &parts, &self.notes).await
+        add_parts(conn, &name, &table.name, &parts, &self.notes).await
     }
 }
 

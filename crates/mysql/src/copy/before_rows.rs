@@ -4,11 +4,11 @@ use std::sync::atomic::Ordering;
 
 use datax_engine::{Error, Ledger, Result};
 
-use super::decide::{Opening, TableCopy};
-use super::pending::{self, Owed};
+use super::decide::{TableAction, TableCopy};
+use super::pending::{self, PendingDdl};
 use super::{DatabaseCopy, dropped_triggers, watermarks};
+use crate::connection::Connection;
 use crate::error::Fault;
-use crate::link::Link;
 use crate::schema::{Object, create_table};
 use crate::sql::identifier;
 
@@ -19,24 +19,24 @@ impl DatabaseCopy {
             return Ok(());
         }
         let endpoint = &self.request.target.endpoint;
-        let mut link = Link::connect(&endpoint.without_database()).await?;
-        self.check_locks(&mut link, &[]).await?;
+        let mut conn = Connection::connect(&endpoint.without_database()).await?;
+        self.check_locks(&mut conn, &[]).await?;
         if self.has_earlier_run {
             self.ledger().abandon().await?;
         }
         if let Some(statement) = self.database_statement() {
-            link.run(&statement)
+            conn.run(&statement)
                 .await
                 .map_err(|error| Error::from(error).at(format_args!("creating {endpoint}")))?;
         }
-        link.close().await;
+        conn.close().await;
         let pool = self.target_pool();
-        pool.with(async |link| Ok(pending::add(link, &self.debts()).await?)).await?;
-        let creating = pool.each(&self.tables, async |link, TableCopy { name, opening, .. }| {
-            let Opening::Create(definition) = opening else { return Ok(()) };
-            self.check_locks(link, &[name]).await?;
+        pool.with(async |conn| Ok(pending::add(conn, &self.pending_tables()).await?)).await?;
+        let creating = pool.each(&self.tables, async |conn, TableCopy { name, action, .. }| {
+            let TableAction::Create(definition) = action else { return Ok(()) };
+            self.check_locks(conn, &[name]).await?;
             let created =
-                create_table(link, &identifier(name), name, definition, &self.notes).await;
+                create_table(conn, &identifier(name), name, definition, &self.notes).await;
             created.map_err(|error| {
                 Error::from(error)
                     .at(format_args!("creating {name}, which --exclude can leave out"))
@@ -44,26 +44,27 @@ impl DatabaseCopy {
         });
         creating.await?;
         pool.close().await;
-        self.share_tables(|table| matches!(table.opening, Opening::Create(_))).await;
+        self.share_tables(|table| matches!(table.action, TableAction::Create(_))).await;
         Ok(())
     }
 
     /// Stages the watermarks, empties the tables that are to start empty, and drops their triggers.
-    pub async fn make_room(&self) -> Result<()> {
+    pub async fn empty_tables(&self) -> Result<()> {
         let pool = self.target_pool();
         if !self.continues {
             self.stage_marks(&pool).await?;
             let emptied =
-                self.tables.iter().filter(|table| matches!(table.opening, Opening::Truncate));
-            pool.each(emptied, async |link, table| self.empty(link, table).await).await?;
+                self.tables.iter().filter(|table| matches!(table.action, TableAction::Truncate));
+            pool.each(emptied, async |conn, table| self.empty(conn, table).await).await?;
             // Last, so that a table which cannot be emptied costs no trigger.
-            let with_triggers = self.tables.iter().filter(|table| !table.lifted.is_empty());
-            pool.each(with_triggers, async |link, table| self.drop_triggers(link, table).await)
+            let with_triggers =
+                self.tables.iter().filter(|table| !table.triggers_to_drop.is_empty());
+            pool.each(with_triggers, async |conn, table| self.drop_triggers(conn, table).await)
                 .await?;
         }
         if let Some(locks) = self.locks.as_ref().filter(|_| self.request.incremental.is_some()) {
             let staged = pool
-                .with(async |link| Ok(watermarks::staged(link, &self.safeguards.job_id).await?));
+                .with(async |conn| Ok(watermarks::staged(conn, &self.run_options.job_id).await?));
             locks.expect_marks(Some(staged.await?));
         }
         pool.close().await;
@@ -83,26 +84,26 @@ impl DatabaseCopy {
         }
         let emptied = self.tables.iter().filter(|table| table.starts_empty());
         let emptied: Vec<_> = emptied.map(|table| table.name.as_str()).collect();
-        let staging = pool.with(async |link| {
-            self.check_locks(link, &[]).await?;
+        let staging = pool.with(async |conn| {
+            self.check_locks(conn, &[]).await?;
             if !self.target.watermarks.is_empty() {
-                watermarks::forget(link, &emptied).await?;
+                watermarks::forget(conn, &emptied).await?;
             }
             if !self.marks.is_empty() {
-                watermarks::stage(link, &self.safeguards.job_id, &self.marks).await?;
+                watermarks::stage(conn, &self.run_options.job_id, &self.marks).await?;
             }
             Ok(())
         });
         staging.await
     }
 
-    async fn empty(&self, link: &mut Link, table: &TableCopy) -> Result<()> {
+    async fn empty(&self, conn: &mut Connection, table: &TableCopy) -> Result<()> {
         let [Some(truncate), counter] = emptying_statements(table) else { return Ok(()) };
-        self.check_locks(link, &[&table.name]).await?;
-        link.run_ddl(&truncate).await.map_err(|error| Error::from(error).at(truncate))?;
+        self.check_locks(conn, &[&table.name]).await?;
+        conn.run_ddl(&truncate).await.map_err(|error| Error::from(error).at(truncate))?;
         self.expect_only_own_rows(table, 0);
         let Some(counter) = counter else { return Ok(()) };
-        match link.run_ddl(&counter).await {
+        match conn.run_ddl(&counter).await {
             // The table is empty by now, and needs its rows more than its counter.
             Err(error) if error.fault() == Fault::Job => {
                 self.notes.add(&table.name, format!("its AUTO_INCREMENT counter follows its last row, and not the source's counter: {error}"));
@@ -112,18 +113,21 @@ impl DatabaseCopy {
         }
     }
 
-    async fn drop_triggers(&self, link: &mut Link, table: &TableCopy) -> Result<()> {
-        self.check_locks(link, &[&table.name]).await?;
-        dropped_triggers::add(link, &table.name, &table.to_restore).await?;
+    async fn drop_triggers(&self, conn: &mut Connection, table: &TableCopy) -> Result<()> {
+        self.check_locks(conn, &[&table.name]).await?;
+        dropped_triggers::add(conn, &table.name, &table.to_restore).await?;
         self.lacks_triggers.store(true, Ordering::Relaxed);
-        for statement in table.lifted.iter().map(drop_statement) {
-            link.run_ddl(&statement).await.map_err(|error| Error::from(error).at(statement))?;
+        for statement in table.triggers_to_drop.iter().map(drop_statement) {
+            conn.run_ddl(&statement).await.map_err(|error| Error::from(error).at(statement))?;
         }
         Ok(())
     }
 
-    fn debts(&self) -> Vec<(&str, Owed)> {
-        self.tables.iter().filter_map(|table| Some((table.name.as_str(), table.owed?))).collect()
+    fn pending_tables(&self) -> Vec<(&str, PendingDdl)> {
+        self.tables
+            .iter()
+            .filter_map(|table| Some((table.name.as_str(), table.pending_ddl?)))
+            .collect()
     }
 }
 
@@ -135,7 +139,7 @@ pub fn emptying_statements(table: &TableCopy) -> [Option<String>; 2] {
         .counter()
         .map(|counter| format!("ALTER TABLE {name} AUTO_INCREMENT = {counter}"));
     [Some(format!("TRUNCATE TABLE {name}")), counter]
-        .map(|statement| statement.filter(|_| matches!(table.opening, Opening::Truncate)))
+        .map(|statement| statement.filter(|_| matches!(table.action, TableAction::Truncate)))
 }
 
 pub fn drop_statement(trigger: &Object) -> String {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::pending::Owed;
+use super::pending::PendingDdl;
 use super::request::{IfExists, Request};
 use super::source::{Source, SourceTable};
 use super::target::{Target, TargetTable};
@@ -20,23 +20,23 @@ pub struct TableCopy {
     /// The source's, as the target would have it.
     pub definition: TableDefinition,
     pub columns: Vec<String>,
-    pub opening: Opening,
+    pub action: TableAction,
     pub upserts: bool,
     /// The column that has the watermark, and the rows that have changed by it.
     pub tracked: Option<String>,
     pub filter: Option<String>,
-    pub owed: Option<Owed>,
+    pub pending_ddl: Option<PendingDdl>,
     /// Whether triggers are created on it after the rows.
-    pub is_owed_triggers: bool,
+    pub gets_triggers_later: bool,
     /// The target's triggers that are the source's too, to be dropped until the rows are in.
-    pub lifted: Vec<Object>,
+    pub triggers_to_drop: Vec<Object>,
     /// Those, and any that an earlier copy has dropped. The copy fails unless it creates them all.
     pub to_restore: Vec<Object>,
     /// Present if it upserts, and a row can meet another in a second unique key.
     pub keyed_upsert: Option<Arc<KeyedUpsert>>,
 }
 
-pub enum Opening {
+pub enum TableAction {
     /// Without the keys that are added after the rows.
     Create(TableDefinition),
     Truncate,
@@ -56,7 +56,7 @@ pub struct Decider<'a> {
 
 impl TableCopy {
     pub fn starts_empty(&self) -> bool {
-        !matches!(self.opening, Opening::KeepRows)
+        !matches!(self.action, TableAction::KeepRows)
     }
 
     /// Whether another copy may add rows to it meanwhile, as the two cannot spoil each other's work.
@@ -64,8 +64,8 @@ impl TableCopy {
         let has_key = self.upserts || self.definition.identifying_key().is_some();
         !request.needs_tables_alone()
             && (request.if_exists == IfExists::Append || has_key)
-            && !matches!(self.opening, Opening::Truncate)
-            && !self.is_owed_triggers
+            && !matches!(self.action, TableAction::Truncate)
+            && !self.gets_triggers_later
     }
 }
 
@@ -106,12 +106,12 @@ impl Decider<'_> {
 
     fn table(&self, source: &SourceTable, refuse: &dyn Fn(&str)) -> TableCopy {
         let (name, existing) = (&source.name, self.target.tables.get(&source.name));
-        let earlier_debt = self.target.pending.get(name).copied().filter(|_| existing.is_some());
+        let earlier_pending = self.target.pending.get(name).copied().filter(|_| existing.is_some());
         let is_ours = existing.is_none()
-            || earlier_debt == Some(Owed::KeysAndTriggers)
+            || earlier_pending == Some(PendingDdl::KeysAndTriggers)
             || self.continued.is_some();
-        let unheard = Notes::default();
-        let notes = if is_ours { self.notes } else { &unheard };
+        let discarded = Notes::default();
+        let notes = if is_ours { self.notes } else { &discarded };
         let definition = Translator { from: &self.source.dialect, to: &self.target.dialect, notes }
             .table(name, &source.definition);
         let held = existing.map_or(&definition, |table| &table.definition);
@@ -130,13 +130,13 @@ impl Decider<'_> {
             name: name.clone(),
             bytes: source.bytes,
             columns: definition.stored_columns(),
-            opening: Opening::KeepRows,
+            action: TableAction::KeepRows,
             upserts: false,
             tracked: self.tracked_column(name, &definition, has_key),
             filter: None,
-            owed: earlier_debt,
-            is_owed_triggers: false,
-            lifted: Vec::new(),
+            pending_ddl: earlier_pending,
+            gets_triggers_later: false,
+            triggers_to_drop: Vec::new(),
             to_restore: Vec::new(),
             keyed_upsert: None,
             definition,
@@ -151,8 +151,8 @@ impl Decider<'_> {
         }
         let gets_triggers =
             self.source_triggers(name).next().is_some() && self.request.incremental.is_none();
-        table.is_owed_triggers =
-            table.owed.is_some() && gets_triggers || !table.to_restore.is_empty();
+        table.gets_triggers_later =
+            table.pending_ddl.is_some() && gets_triggers || !table.to_restore.is_empty();
         table
     }
 
@@ -163,9 +163,9 @@ impl Decider<'_> {
         }
         let has_triggers = self.source_triggers(&table.name).next().is_some()
             && self.request.incremental.is_none();
-        table.owed = (has_triggers || first.items.len() < table.definition.items.len())
-            .then_some(Owed::KeysAndTriggers);
-        table.opening = Opening::Create(first);
+        table.pending_ddl = (has_triggers || first.items.len() < table.definition.items.len())
+            .then_some(PendingDdl::KeysAndTriggers);
+        table.action = TableAction::Create(first);
     }
 
     /// Unique keys stay, so that a collision stops the copy at its row.
@@ -237,8 +237,8 @@ impl Decider<'_> {
             _ if self.continued.is_some() => {
                 table.upserts = self.recorded(table).is_some_and(|run| run.upserts)
             }
-            _ if !existing.has_rows => table.opening = Opening::FoundEmpty,
-            IfExists::Truncate => table.opening = Opening::Truncate,
+            _ if !existing.has_rows => table.action = TableAction::FoundEmpty,
+            IfExists::Truncate => table.action = TableAction::Truncate,
             IfExists::Append => {}
             IfExists::Refuse if own.is_empty() && request.incremental.is_some() => {
                 refuse(
@@ -249,7 +249,7 @@ impl Decider<'_> {
                 refuse("already has rows in the target; add --if-exists append, upsert or truncate")
             }
             _ if key.is_some() => table.upserts = true,
-            _ if !own.is_empty() && others.is_empty() => table.opening = Opening::Truncate,
+            _ if !own.is_empty() && others.is_empty() => table.action = TableAction::Truncate,
             _ => refuse(
                 "has no primary key or NOT NULL unique key in the target, so an upsert would double its rows; add a key, use --if-exists truncate, or leave it out with --exclude",
             ),
@@ -320,7 +320,7 @@ impl Decider<'_> {
             && self.request.incremental.is_none()
             && existing.triggers.iter().all(is_sources)
         {
-            table.lifted.clone_from(&existing.triggers);
+            table.triggers_to_drop.clone_from(&existing.triggers);
         } else {
             refuse(
                 "has triggers in the target, which could change or double the copied rows; drop them, or add --fire-triggers",
@@ -329,7 +329,7 @@ impl Decider<'_> {
         table.to_restore = match self.target.dropped_triggers.get(&table.name) {
             Some(recorded) => recorded.clone(),
             // A copy that kept no record of them dropped the source's.
-            None if table.owed == Some(Owed::Triggers) => {
+            None if table.pending_ddl == Some(PendingDdl::Triggers) => {
                 self.source_triggers(&table.name).cloned().collect()
             }
             None => Vec::new(),
@@ -337,9 +337,9 @@ impl Decider<'_> {
         table
             .to_restore
             .retain(|dropped| existing.triggers.iter().all(|held| held.name != dropped.name));
-        table.to_restore.extend(table.lifted.iter().cloned());
+        table.to_restore.extend(table.triggers_to_drop.iter().cloned());
         if !table.to_restore.is_empty() {
-            table.owed.get_or_insert(Owed::Triggers);
+            table.pending_ddl.get_or_insert(PendingDdl::Triggers);
         }
     }
 

@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 
 use super::pending;
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 use crate::schema::{Object, ObjectKind};
 use crate::sql::utf8_literal;
 
@@ -14,9 +14,9 @@ pub const TABLE: &str = "_datax_rs_dropped_triggers";
 const FORMAT: u32 = 1;
 
 /// By table, in their order of firing.
-pub async fn read(link: &mut Link) -> DbResult<HashMap<String, Vec<Object>>> {
+pub async fn read(conn: &mut Connection) -> DbResult<HashMap<String, Vec<Object>>> {
     let formats: Vec<u32> =
-        link.rows(&format!("SELECT format FROM {TABLE} WHERE format <> {FORMAT} LIMIT 1")).await?;
+        conn.rows(&format!("SELECT format FROM {TABLE} WHERE format <> {FORMAT} LIMIT 1")).await?;
     if let Some(format) = formats.first() {
         return Err(DbError::Other(format!(
             "{TABLE} is in format {format}, and this release reads format {FORMAT}; finish the copy with the release that began it"
@@ -27,7 +27,7 @@ pub async fn read(link: &mut Link) -> DbResult<HashMap<String, Vec<Object>>> {
     );
     let mut triggers: HashMap<_, Vec<_>> = HashMap::new();
     for (table, name, statement, sql_mode, collation) in
-        link.rows::<(String, String, Vec<u8>, String, String)>(&query).await?
+        conn.rows::<(String, String, Vec<u8>, String, String)>(&query).await?
     {
         triggers.entry(table).or_default().push(Object::parse(
             ObjectKind::Trigger,
@@ -40,8 +40,8 @@ pub async fn read(link: &mut Link) -> DbResult<HashMap<String, Vec<Object>>> {
     Ok(triggers)
 }
 
-pub async fn add(link: &mut Link, table: &str, triggers: &[Object]) -> DbResult<()> {
-    link.run(&format!(
+pub async fn add(conn: &mut Connection, table: &str, triggers: &[Object]) -> DbResult<()> {
+    conn.run(&format!(
         "CREATE TABLE IF NOT EXISTS {TABLE} (table_name VARBINARY(256) NOT NULL, trigger_name VARBINARY(256) NOT NULL, \
          format INT NOT NULL, position INT NOT NULL, statement LONGBLOB NOT NULL, sql_mode BLOB NOT NULL, \
          collation_name VARBINARY(64) NOT NULL, PRIMARY KEY (table_name, trigger_name)) ENGINE=InnoDB \
@@ -52,7 +52,7 @@ pub async fn add(link: &mut Link, table: &str, triggers: &[Object]) -> DbResult<
         let [table, name, statement, sql_mode, collation] =
             [table, &trigger.name, &trigger.statement(), &trigger.sql_mode, &trigger.collation]
                 .map(utf8_literal);
-        link.run(&format!(
+        conn.run(&format!(
             "REPLACE INTO {TABLE} (table_name, trigger_name, format, position, statement, sql_mode, collation_name) \
              VALUES ({table}, {name}, {FORMAT}, {position}, {statement}, {sql_mode}, {collation})"
         ))
@@ -61,6 +61,6 @@ pub async fn add(link: &mut Link, table: &str, triggers: &[Object]) -> DbResult<
     Ok(())
 }
 
-pub async fn settle(link: &mut Link, tables: &[&str]) -> DbResult<()> {
-    pending::remove_rows(link, TABLE, tables).await
+pub async fn settle(conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
+    pending::remove_rows(conn, TABLE, tables).await
 }

@@ -5,19 +5,19 @@ use datax_engine::{Error, Result};
 use super::request::Request;
 use super::source::Source;
 use super::target::Target;
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::same_data::ServerPair;
 use crate::sql::TableName;
 
 pub async fn refuse_writes_to_source(
-    [source_link, target_link]: [&mut Link; 2],
+    [source_conn, target_conn]: [&mut Connection; 2],
     request: &Request,
     source: &Source,
     target: &Target,
 ) -> Result<()> {
     let (from, to) = (&request.source, &request.target);
     let Some(mut servers) =
-        ServerPair::connected(source_link, from.endpoint.port(), target_link).await?
+        ServerPair::connected(source_conn, from.endpoint.port(), target_conn).await?
     else {
         return Ok(());
     };

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::decide::{Opening, TableCopy};
+use super::decide::{TableAction, TableCopy};
 use super::{Location, Request};
 use crate::reader::{self, OwnSplit, TableQuery};
 use crate::sql::identifier;
-use crate::writer::{self, Fence, Form, WriteMode};
+use crate::writer::{self, Fence, TableOptions, WriteMode};
 
-const LEAST_RANGE_BYTES: u64 = 4 << 20;
+const MIN_RANGE_BYTES: u64 = 4 << 20;
 /// As DataX's `splitFactor`: smaller tasks let the channels end together.
 const RANGES_PER_CHANNEL: usize = 5;
 const ORDERED_TYPES: [&str; 13] = [
@@ -50,14 +50,14 @@ pub fn writer_config(
 ) -> Arc<writer::Config> {
     let form = |table: &TableCopy| {
         let mode = if table.upserts { WriteMode::Update } else { WriteMode::Insert };
-        (identifier(&table.name), Form { columns: Some(table.columns.clone()), mode })
+        (identifier(&table.name), TableOptions { columns: Some(table.columns.clone()), mode })
     };
     let keyed_upsert =
         |table: &TableCopy| Some((identifier(&table.name), table.keyed_upsert.clone()?));
     Arc::new(writer::Config {
         keyed_upserts: tables.iter().filter_map(keyed_upsert).collect(),
         fence,
-        alters_after_check: tables.iter().any(|table| !table.lifted.is_empty()),
+        alters_after_check: tables.iter().any(|table| !table.triggers_to_drop.is_empty()),
         ..writer::Config::of_tables(
             request.target.endpoint.clone(),
             tables.iter().map(form).collect(),
@@ -89,7 +89,7 @@ pub fn to_file(request: &Request, tables: &[TableCopy]) -> Value {
         }
         writer["writeMode"] = if table.upserts { "update" } else { "insert" }.into();
         writer["emptyAsNull"] = false.into();
-        if matches!(table.opening, Opening::Truncate)
+        if matches!(table.action, TableAction::Truncate)
             || request.if_exists == super::IfExists::Truncate
         {
             writer["preSql"] = json!(["set foreign_key_checks=0", "truncate table @table"]);
@@ -109,7 +109,7 @@ fn quoted_columns(table: &TableCopy) -> Vec<String> {
 /// On the first column of the key that the rows are stored by. A table without one is read in one
 /// scan, and spare channels help to write it.
 fn split(table: &TableCopy, channels: usize) -> Option<OwnSplit> {
-    let ranges = ((table.bytes / LEAST_RANGE_BYTES) as usize).min(channels * RANGES_PER_CHANNEL);
+    let ranges = ((table.bytes / MIN_RANGE_BYTES) as usize).min(channels * RANGES_PER_CHANNEL);
     let first = *table.definition.identifying_key()?.first()?;
     let is_worthwhile = ranges > 1 && channels > 1 && table.filter.is_none();
     (is_worthwhile && ORDERED_TYPES.contains(&first.type_name().as_str()))

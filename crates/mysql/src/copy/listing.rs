@@ -1,7 +1,7 @@
 //! The names in a database, as far as the login can see them.
 
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::schema::ObjectKind;
 
 #[derive(Default)]
@@ -30,8 +30,8 @@ pub struct ListedObject {
 }
 
 impl Listing {
-    /// Of the link's current database. Only `with_sizes` does the server open each table.
-    pub async fn fetch(link: &mut Link, with_sizes: bool) -> DbResult<Self> {
+    /// Of the connection's current database. Only `with_sizes` does the server open each table.
+    pub async fn fetch(conn: &mut Connection, with_sizes: bool) -> DbResult<Self> {
         let mut listing = Self::default();
         let details =
             if with_sizes { "LOWER(IFNULL(ENGINE, '')), IFNULL(DATA_LENGTH, 0)" } else { "'', 0" };
@@ -39,7 +39,7 @@ impl Listing {
             "SELECT TABLE_NAME, TABLE_TYPE, {details} FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() ORDER BY 1"
         );
         for (name, kind, engine, bytes) in
-            link.rows::<(String, String, String, u64)>(&tables).await?
+            conn.rows::<(String, String, String, u64)>(&tables).await?
         {
             match kind.as_str() {
                 "BASE TABLE" | "SYSTEM VERSIONED" => listing.tables.push(ListedTable {
@@ -56,7 +56,7 @@ impl Listing {
              WHERE EVENT_OBJECT_SCHEMA = DATABASE() ORDER BY 3, ACTION_ORDER; \
              SELECT 'EVENT', EVENT_NAME, NULL FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() ORDER BY 2";
         for (kind, name, table) in
-            link.rows_among::<(String, String, Option<String>)>(objects).await?
+            conn.rows_among::<(String, String, Option<String>)>(objects).await?
         {
             listing.add(&kind, name, table);
         }

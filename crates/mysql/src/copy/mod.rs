@@ -31,9 +31,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datax_engine::data::Formats;
-use datax_engine::{Error, RecordedRun, Result, Safeguards};
+use datax_engine::{Error, RecordedRun, Result, RunOptions};
 
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::schema::{Notes, Object};
 use crate::writer::{Fence, MysqlLedger};
 use crate::{MysqlReader, MysqlWriter, Servers};
@@ -47,7 +47,7 @@ use watermarks::Watermark;
 
 pub struct DatabaseCopy {
     request: Arc<Request>,
-    safeguards: Safeguards,
+    run_options: RunOptions,
     target: Target,
     /// The source database's default, as the target names it.
     collation: String,
@@ -77,20 +77,20 @@ impl Request {
 impl DatabaseCopy {
     /// `None` if there is no table.
     pub fn plugins(&self, formats: &Arc<Formats>) -> Option<(MysqlReader, MysqlWriter)> {
-        let Self { request, tables, safeguards, .. } = self;
+        let Self { request, tables, run_options, .. } = self;
         let fence = self.locks.clone().map(|locks| locks as Arc<dyn Fence>);
         let (reading, writing) =
             (job::reader_config(request, tables), job::writer_config(request, tables, fence));
         (!tables.is_empty()).then(|| {
             (
-                MysqlReader::of(reading, Arc::clone(formats), request.channels, safeguards),
-                MysqlWriter::of(writing, Arc::clone(formats), request.channels, safeguards),
+                MysqlReader::of(reading, Arc::clone(formats), request.channels, run_options),
+                MysqlWriter::of(writing, Arc::clone(formats), request.channels, run_options),
             )
         })
     }
 
     pub fn job_file(&self) -> Result<serde_json::Value> {
-        match self.tables.iter().find(|table| !table.lifted.is_empty()) {
+        match self.tables.iter().find(|table| !table.triggers_to_drop.is_empty()) {
             None => Ok(job::to_file(&self.request, &self.tables)),
             Some(table) => Err(Error::fatal(format_args!(
                 "--emit-job: {} has triggers in the target, which a job would fire; drop them, or add --fire-triggers",
@@ -125,10 +125,10 @@ impl DatabaseCopy {
         self.notes.lines()
     }
 
-    /// Fails unless the target's tables are still this copy's. `link` is about to change those named.
-    async fn check_locks(&self, link: &mut Link, tables: &[&str]) -> Result<()> {
+    /// Fails unless the target's tables are still this copy's. `conn` is about to change those named.
+    async fn check_locks(&self, conn: &mut Connection, tables: &[&str]) -> Result<()> {
         let Some(locks) = &self.locks else { return Ok(()) };
-        Ok(locks.check(link, tables).await?)
+        Ok(locks.check(conn, tables).await?)
     }
 
     async fn share_tables(&self, is_due: impl Fn(&TableCopy) -> bool) {
@@ -150,14 +150,22 @@ impl DatabaseCopy {
     }
 
     fn ledger(&self) -> MysqlLedger {
-        survey::ledger(&self.request, &self.safeguards)
+        survey::ledger(&self.request, &self.run_options)
     }
 
     fn source_pool(&self) -> Pool {
-        Pool::new(&self.request.source.endpoint, self.request.channels, &self.safeguards.brake)
+        Pool::new(
+            &self.request.source.endpoint,
+            self.request.channels,
+            &self.run_options.pause_signal,
+        )
     }
 
     fn target_pool(&self) -> Pool {
-        Pool::new(&self.request.target.endpoint, self.request.channels, &self.safeguards.brake)
+        Pool::new(
+            &self.request.target.endpoint,
+            self.request.channels,
+            &self.run_options.pause_signal,
+        )
     }
 }

@@ -7,8 +7,8 @@ use super::listing::Listing;
 use super::request::Request;
 use super::source::{Source, SourceObject};
 use super::target::Target;
+use crate::connection::Connection;
 use crate::error::Fault;
-use crate::link::Link;
 use crate::schema::{
     Notes, Object, ObjectKind, Relocation, Translator, create_object, in_dependency_order,
     prepare_to_define,
@@ -50,9 +50,10 @@ pub fn choose(
             chosen.push(own);
             continue;
         }
-        let is_owed =
-            |name: String| tables.iter().any(|table| table.name == name && table.owed.is_some());
-        match table.map(is_owed) {
+        let has_pending_ddl = |name: String| {
+            tables.iter().any(|table| table.name == name && table.pending_ddl.is_some())
+        };
+        match table.map(has_pending_ddl) {
             None => chosen.push(object),
             _ if is_held(&object, held) => {}
             Some(_) if request.incremental.is_some() => {
@@ -75,7 +76,7 @@ pub fn choose(
 
 /// Creates those that the target lacks, and gives their kinds.
 pub async fn create_missing(
-    link: &mut Link,
+    conn: &mut Connection,
     objects: &[Object],
     notes: &Notes,
 ) -> Result<Vec<ObjectKind>> {
@@ -83,11 +84,11 @@ pub async fn create_missing(
     if objects.is_empty() {
         return Ok(created);
     }
-    let held = Listing::fetch(link, false).await?;
+    let held = Listing::fetch(conn, false).await?;
     let (existing, missing): (Vec<_>, Vec<_>) =
         objects.iter().partition(|object| is_held(object, &held));
     for object in existing {
-        match Object::fetch(link, object.kind, &object.name).await {
+        match Object::fetch(conn, object.kind, &object.name).await {
             Ok(theirs) if theirs.is_like(object) => {}
             Err(error) if error.fault() != Fault::Job => return Err(error.into()),
             _ => notes.add(
@@ -97,10 +98,10 @@ pub async fn create_missing(
         }
     }
     for object in missing {
-        created.extend(create_object(link, object, notes).await?.then_some(object.kind));
+        created.extend(create_object(conn, object, notes).await?.then_some(object.kind));
     }
-    link.run("SET NAMES utf8mb4").await?;
-    prepare_to_define(link).await?;
+    conn.run("SET NAMES utf8mb4").await?;
+    prepare_to_define(conn).await?;
     Ok(created)
 }
 

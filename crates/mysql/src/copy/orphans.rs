@@ -3,12 +3,17 @@
 use datax_engine::Result;
 
 use super::decide::TableCopy;
+use crate::connection::Connection;
 use crate::error::{Fault, NO_SUCH_TABLE};
-use crate::link::Link;
 use crate::schema::{Item, Notes};
 use crate::sql::identifier;
 
-pub async fn report(link: &mut Link, table: &TableCopy, key: &Item, notes: &Notes) -> Result<()> {
+pub async fn report(
+    conn: &mut Connection,
+    table: &TableCopy,
+    key: &Item,
+    notes: &Notes,
+) -> Result<()> {
     let Some((columns, parent)) = key.columns().zip(key.reference()) else { return Ok(()) };
     let (subject, mut parent_table) =
         (format!("{} ({})", table.name, key.label()), identifier(&parent.table));
@@ -27,7 +32,7 @@ pub async fn report(link: &mut Link, table: &TableCopy, key: &Item, notes: &Note
         conditions.join(" AND "),
         joins.join(" AND ")
     );
-    let remark = match link.row::<u64>(&query).await {
+    let remark = match conn.row::<u64>(&query).await {
         Ok(0) => return Ok(()),
         Ok(1) => format!("1 orphan row has no parent in {}", parent.table),
         Ok(count) => format!("{count} orphan rows have no parent in {}", parent.table),

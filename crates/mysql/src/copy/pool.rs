@@ -2,11 +2,11 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use datax_engine::{Brake, Error, Result};
+use datax_engine::{Error, PauseSignal, Result};
 use futures_util::{StreamExt, TryStreamExt};
 
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
-use crate::link::Link;
 use crate::schema::prepare_to_define;
 
 /// Otherwise MySQL 8 may answer with sizes and counters that are a day old.
@@ -16,25 +16,30 @@ const FRESH_FIGURES: &str =
 pub struct Pool {
     endpoint: Endpoint,
     size: usize,
-    brake: Brake,
-    idle: Mutex<Vec<Link>>,
+    pause_signal: PauseSignal,
+    idle: Mutex<Vec<Connection>>,
 }
 
 impl Pool {
-    pub fn new(endpoint: &Endpoint, size: usize, brake: &Brake) -> Self {
-        Self { endpoint: endpoint.clone(), size, brake: brake.clone(), idle: Mutex::default() }
+    pub fn new(endpoint: &Endpoint, size: usize, pause_signal: &PauseSignal) -> Self {
+        Self {
+            endpoint: endpoint.clone(),
+            size,
+            pause_signal: pause_signal.clone(),
+            idle: Mutex::default(),
+        }
     }
 
-    pub async fn with<R>(&self, work: impl AsyncFnOnce(&mut Link) -> Result<R>) -> Result<R> {
-        self.brake.released().await;
+    pub async fn with<R>(&self, work: impl AsyncFnOnce(&mut Connection) -> Result<R>) -> Result<R> {
+        self.pause_signal.released().await;
         let idle = self.idle().pop();
-        let mut link = match idle {
-            Some(link) => link,
+        let mut conn = match idle {
+            Some(conn) => conn,
             None => self.connect().await?,
         };
         let answer =
-            work(&mut link).await.map_err(|error: Error| error.at(self.endpoint.place()))?;
-        self.idle().push(link);
+            work(&mut conn).await.map_err(|error: Error| error.at(self.endpoint.place()))?;
+        self.idle().push(conn);
         Ok(answer)
     }
 
@@ -42,11 +47,11 @@ impl Pool {
     pub async fn each<T, R>(
         &self,
         items: impl IntoIterator<Item = T>,
-        work: impl AsyncFn(&mut Link, T) -> Result<R>,
+        work: impl AsyncFn(&mut Connection, T) -> Result<R>,
     ) -> Result<Vec<R>> {
         let work = &work;
         let one = |(index, item)| async move {
-            Ok::<_, Error>((index, self.with(async |link| work(link, item).await).await?))
+            Ok::<_, Error>((index, self.with(async |conn| work(conn, item).await).await?))
         };
         let working = futures_util::stream::iter(items.into_iter().enumerate().map(one));
         let mut answers: Vec<(usize, R)> =
@@ -56,18 +61,18 @@ impl Pool {
     }
 
     pub async fn close(&self) {
-        let links = std::mem::take(&mut *self.idle());
-        futures_util::future::join_all(links.into_iter().map(Link::close)).await;
+        let conns = std::mem::take(&mut *self.idle());
+        futures_util::future::join_all(conns.into_iter().map(Connection::close)).await;
     }
 
-    async fn connect(&self) -> Result<Link> {
-        let mut link = Link::connect(&self.endpoint).await?;
-        prepare_to_define(&mut link).await?;
-        link.run(FRESH_FIGURES).await?;
-        Ok(link)
+    async fn connect(&self) -> Result<Connection> {
+        let mut conn = Connection::connect(&self.endpoint).await?;
+        prepare_to_define(&mut conn).await?;
+        conn.run(FRESH_FIGURES).await?;
+        Ok(conn)
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Link>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,8 +2,8 @@
 
 use super::after_rows::missing_keys;
 use super::before_rows::{drop_statement, emptying_statements};
-use super::decide::Opening;
-use super::pending::Owed;
+use super::decide::TableAction;
+use super::pending::PendingDdl;
 use super::{DatabaseCopy, objects};
 use crate::schema::ObjectKind;
 use crate::sql::identifier;
@@ -17,16 +17,16 @@ impl DatabaseCopy {
         ]);
         for table in &self.tables {
             let name = identifier(&table.name);
-            let held = match &table.opening {
-                Opening::Create(first) => {
+            let held = match &table.action {
+                TableAction::Create(first) => {
                     before.push(first.statement(&name));
                     Some(first)
                 }
                 _ => self.target.tables.get(&table.name).map(|held| &held.definition),
             };
             before.extend(emptying_statements(table).into_iter().flatten());
-            before.extend(table.lifted.iter().map(drop_statement));
-            let held = held.filter(|_| table.owed == Some(Owed::KeysAndTriggers));
+            before.extend(table.triggers_to_drop.iter().map(drop_statement));
+            let held = held.filter(|_| table.pending_ddl == Some(PendingDdl::KeysAndTriggers));
             let keys: Vec<_> = held
                 .into_iter()
                 .flat_map(|held| missing_keys(&table.definition, held))

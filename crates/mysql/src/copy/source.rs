@@ -48,14 +48,14 @@ pub struct SourceObject {
 impl Source {
     pub async fn survey(pool: &Pool, request: &Request, notes: &Notes) -> Result<Self> {
         let (dialect, collation, (server, database), grants, mut listing) = pool
-            .with(async |link| {
-                let collation: String = link.row("SELECT @@collation_database").await?;
+            .with(async |conn| {
+                let collation: String = conn.row("SELECT @@collation_database").await?;
                 Ok((
-                    Dialect::fetch(link).await?,
+                    Dialect::fetch(conn).await?,
                     collation,
-                    (Identity::fetch(link).await?, link.database().await?),
-                    Grants::fetch(link).await,
-                    Listing::fetch(link, true).await?,
+                    (Identity::fetch(conn).await?, conn.database().await?),
+                    Grants::fetch(conn).await,
+                    Listing::fetch(conn, true).await?,
                 ))
             })
             .await?;
@@ -75,8 +75,8 @@ impl Source {
         }
         listing.tables.retain(|table| is_taken(table, request, notes));
         listing.tables.sort_by_key(|table| Reverse(table.bytes));
-        let reading = pool.each(&listing.tables, async |link, ListedTable { name, bytes, .. }| {
-            let definition = TableDefinition::fetch(link, &identifier(name)).await;
+        let reading = pool.each(&listing.tables, async |conn, ListedTable { name, bytes, .. }| {
+            let definition = TableDefinition::fetch(conn, &identifier(name)).await;
             let failed = |error| {
                 Error::from(error).at(format_args!("table {name}, which --exclude can leave out"))
             };
@@ -88,10 +88,10 @@ impl Source {
         });
         let tables = reading.await?;
         let objects = read_objects(pool, listing.objects, &tables, request, notes).await?;
-        let learning = pool.with(async |link| {
-            let mut case = NameCase::fetch(link).await?;
-            case.learn(link, table_names.iter().chain([&request.source.database])).await?;
-            case.learn(link, objects.iter().flat_map(|found| found.object.names())).await?;
+        let learning = pool.with(async |conn| {
+            let mut case = NameCase::fetch(conn).await?;
+            case.learn(conn, table_names.iter().chain([&request.source.database])).await?;
+            case.learn(conn, objects.iter().flat_map(|found| found.object.names())).await?;
             Ok(case)
         });
         let case = learning.await?;
@@ -187,8 +187,8 @@ async fn read_objects(
     };
     let reading = pool.each(
         listed.into_iter().filter(is_of_copied_table),
-        async |link, ListedObject { kind, name, table }| {
-            match Object::fetch(link, kind, &name).await {
+        async |conn, ListedObject { kind, name, table }| {
+            match Object::fetch(conn, kind, &name).await {
                 Ok(object) => return Ok(Some(SourceObject { object, table })),
                 Err(error) if error.fault() != Fault::Job => return Err(error.into()),
                 Err(error) if is_chosen(&name, &table) => {

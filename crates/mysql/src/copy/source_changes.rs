@@ -13,7 +13,7 @@ impl DatabaseCopy {
     /// Under `--snapshot`, takes it before anything is written. False if a definition has changed
     /// since the survey, which must then be made again.
     pub async fn take_snapshot(&self, reader: &MysqlReader) -> Result<bool> {
-        if !self.safeguards.snapshot {
+        if !self.run_options.snapshot {
             return Ok(true);
         }
         reader.take_snapshot_early().await?;
@@ -26,7 +26,7 @@ impl DatabaseCopy {
     /// After the rows, fails if a table has gained a column, and notes each new table. A snapshot
     /// is of an instant at which neither was there.
     pub async fn check_source(&self) -> Result<()> {
-        if self.safeguards.snapshot {
+        if self.run_options.snapshot {
             return Ok(());
         }
         let (pool, query) = (
@@ -34,7 +34,7 @@ impl DatabaseCopy {
             "SELECT TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE()",
         );
         let columns: Vec<(String, String)> =
-            match pool.with(async |link| Ok(link.rows(query).await?)).await {
+            match pool.with(async |conn| Ok(conn.rows(query).await?)).await {
                 Ok(columns) => columns,
                 Err(error) => {
                     self.notes.add(

@@ -3,49 +3,49 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datax_engine::{Error, Result, Safeguards};
+use datax_engine::{Error, Result, RunOptions};
 
-use super::decide::{Decider, Opening, TableCopy};
+use super::decide::{Decider, TableAction, TableCopy};
 use super::locks::{LockNames, TableLocks};
 use super::pool::Pool;
 use super::source::Source;
 use super::target::Target;
 use super::watermarks::{self, Watermark};
 use super::{DatabaseCopy, Request, earlier_run, fit, guard, job, objects};
+use crate::connection::Connection;
 use crate::error::Fault;
-use crate::link::Link;
-use crate::schema::{Notes, ObjectKind, Translator, rehearse_trigger};
+use crate::schema::{Notes, ObjectKind, Translator, test_create_trigger};
 use crate::sql::identifier;
 use crate::writer::MysqlLedger;
 
 impl DatabaseCopy {
-    pub async fn survey(request: Arc<Request>, safeguards: &Safeguards) -> Result<Self> {
+    pub async fn survey(request: Arc<Request>, run_options: &RunOptions) -> Result<Self> {
         let (notes, refusals) = (Notes::default(), Notes::default());
         let [from, to] = [&request.source, &request.target]
-            .map(|side| Pool::new(&side.endpoint, request.channels, &safeguards.brake));
+            .map(|side| Pool::new(&side.endpoint, request.channels, &run_options.pause_signal));
         let server = request.target.endpoint.without_database();
-        let (mut source_link, mut link) = futures_util::try_join!(
-            Link::connect(&request.source.endpoint),
-            Link::connect(&server)
+        let (mut source_conn, mut conn) = futures_util::try_join!(
+            Connection::connect(&request.source.endpoint),
+            Connection::connect(&server)
         )?;
         let mut source = Source::survey(&from, &request, &notes).await?;
-        let mut target = Target::of_server(&mut link, &source, &request).await?;
+        let mut target = Target::of_server(&mut conn, &source, &request).await?;
         let locks = match request.will_write {
-            true => Some(Arc::new(lock_tables(&request, safeguards, &source, &target).await?)),
+            true => Some(Arc::new(lock_tables(&request, run_options, &source, &target).await?)),
             false => None,
         };
-        target.survey(&mut link, &to, &source, &request, &notes).await?;
-        guard::refuse_writes_to_source([&mut source_link, &mut link], &request, &source, &target)
+        target.survey(&mut conn, &to, &source, &request, &notes).await?;
+        guard::refuse_writes_to_source([&mut source_conn, &mut conn], &request, &source, &target)
             .await?;
-        measure_clock_changes(&mut source_link, &request, &mut target.watermarks).await?;
+        measure_clock_changes(&mut source_conn, &request, &mut target.watermarks).await?;
         let earlier = match target.collation {
-            Some(_) => ledger(&request, safeguards).recorded_tables(&mut link).await?,
+            Some(_) => ledger(&request, run_options).recorded_tables(&mut conn).await?,
             None => None,
         };
-        futures_util::join!(link.close(), source_link.close());
+        futures_util::join!(conn.close(), source_conn.close());
         let has_earlier_run = earlier.is_some();
         let continued =
-            match earlier.filter(|_| safeguards.resume && !request.restart).transpose()? {
+            match earlier.filter(|_| run_options.resume && !request.restart).transpose()? {
                 Some(run) if earlier_run::suits(&request, &run)? => Some(run),
                 _ => None,
             };
@@ -58,15 +58,15 @@ impl DatabaseCopy {
             source: &source,
             target: &target,
             notes: &notes,
-            needs_innodb: safeguards.resume,
+            needs_innodb: run_options.resume,
             continued: continued.as_ref(),
         };
         let tables = decider.decide(&refusals);
         if refusals.lines().is_empty() {
-            rehearse_triggers(&request, &tables, &refusals).await?;
+            test_create_triggers(&request, &tables, &refusals).await?;
             let is_at_stake = |table: &TableCopy| {
-                !matches!(table.opening, Opening::Create(_) | Opening::FoundEmpty)
-                    || !table.lifted.is_empty()
+                !matches!(table.action, TableAction::Create(_) | TableAction::FoundEmpty)
+                    || !table.triggers_to_drop.is_empty()
             };
             let tries_rows = continued.is_none() && tables.iter().any(is_at_stake);
             fit::check([&from, &to], &tables, &target, &notes, tries_rows.then_some(&refusals))
@@ -77,7 +77,7 @@ impl DatabaseCopy {
             earlier_run::check_tables(run, &tables)?;
         }
         if let lines @ [_, ..] = &refusals.lines()[..] {
-            let advice = match has_earlier_run && !safeguards.resume {
+            let advice = match has_earlier_run && !run_options.resume {
                 true => "\nAn unfinished run of this copy wrote there, and --resume continues it.",
                 false => "",
             };
@@ -97,10 +97,10 @@ impl DatabaseCopy {
             objects: objects::choose(source.objects, &tables, &target.listing, &request, &notes),
             lacks_triggers: tables
                 .iter()
-                .any(|table| table.to_restore.len() > table.lifted.len())
+                .any(|table| table.to_restore.len() > table.triggers_to_drop.len())
                 .into(),
             request,
-            safeguards: safeguards.clone(),
+            run_options: run_options.clone(),
             target,
             collation,
             tables,
@@ -115,7 +115,11 @@ impl DatabaseCopy {
         for table in &copy.tables {
             match continued.as_ref().and_then(|run| run.get(&identifier(&table.name))) {
                 Some(run) if run.began_empty => copy.expect_only_own_rows(table, run.written),
-                None if matches!(table.opening, Opening::Create(_) | Opening::FoundEmpty) => {
+                None if matches!(
+                    table.action,
+                    TableAction::Create(_) | TableAction::FoundEmpty
+                ) =>
+                {
                     copy.expect_only_own_rows(table, 0)
                 }
                 _ => {}
@@ -128,25 +132,25 @@ impl DatabaseCopy {
                 .await?;
         }
         // A table that is still to be created stays locked until it is.
-        copy.share_tables(|table| !matches!(table.opening, Opening::Create(_))).await;
+        copy.share_tables(|table| !matches!(table.action, TableAction::Create(_))).await;
         Ok(copy)
     }
 }
 
-pub fn ledger(request: &Request, safeguards: &Safeguards) -> MysqlLedger {
-    MysqlLedger::new(&job::writer_config(request, &[], None), safeguards, request.channels)
+pub fn ledger(request: &Request, run_options: &RunOptions) -> MysqlLedger {
+    MysqlLedger::new(&job::writer_config(request, &[], None), run_options, request.channels)
 }
 
 async fn lock_tables(
     request: &Request,
-    safeguards: &Safeguards,
+    run_options: &RunOptions,
     source: &Source,
     target: &Target,
 ) -> Result<TableLocks> {
     let tables: Vec<_> = source.tables.iter().map(|table| table.name.as_str()).collect();
     let folded = tables.iter().map(|table| target.fold(table));
     let names = LockNames::new(target.fold(&request.target.database), folded, &source.identity);
-    let ledger = safeguards.resume.then(|| ledger(request, safeguards));
+    let ledger = run_options.resume.then(|| ledger(request, run_options));
     TableLocks::acquire(
         &request.target.endpoint,
         names,
@@ -158,7 +162,7 @@ async fn lock_tables(
 }
 
 async fn measure_clock_changes(
-    source: &mut Link,
+    source: &mut Connection,
     request: &Request,
     marks: &mut [Watermark],
 ) -> Result<()> {
@@ -172,18 +176,18 @@ async fn measure_clock_changes(
     Ok(())
 }
 
-async fn rehearse_triggers(
+async fn test_create_triggers(
     request: &Request,
     tables: &[TableCopy],
     refusals: &Notes,
 ) -> Result<()> {
-    let triggers: Vec<_> = tables.iter().flat_map(|table| &table.lifted).collect();
+    let triggers: Vec<_> = tables.iter().flat_map(|table| &table.triggers_to_drop).collect();
     if triggers.is_empty() {
         return Ok(());
     }
-    let mut link = Link::connect(&request.target.endpoint).await?;
+    let mut conn = Connection::connect(&request.target.endpoint).await?;
     for trigger in triggers {
-        match rehearse_trigger(&mut link, trigger).await {
+        match test_create_trigger(&mut conn, trigger).await {
             Err(error) if error.fault() == Fault::Job => refusals.add(trigger.label(), format!(
                 "must be dropped until the rows are in, and the login could not create it again: {error}. Use a login \
                  that may create triggers, or set log_bin_trust_function_creators in the target, or add --fire-triggers"
@@ -191,7 +195,7 @@ async fn rehearse_triggers(
             outcome => outcome?,
         }
     }
-    link.close().await;
+    conn.close().await;
     Ok(())
 }
 
@@ -202,12 +206,12 @@ async fn take_marks(
     tables: &[TableCopy],
 ) -> Result<Vec<Watermark>> {
     let Some(incremental) = &request.incremental else { return Ok(Vec::new()) };
-    let (utc, earlier) = pool.with(async |link| Ok(watermarks::clocks(link).await?)).await?;
-    let taking = pool.each(tables, async |link, table| {
+    let (utc, earlier) = pool.with(async |conn| Ok(watermarks::clocks(conn).await?)).await?;
+    let taking = pool.each(tables, async |conn, table| {
         let mark = match table.tracked.as_ref().and_then(|name| table.definition.column(name)) {
             Some(column) => {
                 let clock = if column.type_name() == "timestamp" { &utc } else { &earlier };
-                watermarks::take(link, &table.name, &column.name, clock).await?
+                watermarks::take(conn, &table.name, &column.name, clock).await?
             }
             None => None,
         };
@@ -223,8 +227,8 @@ async fn take_marks(
 }
 
 fn default_collation(source: &Source, target: &Target, notes: &Notes) -> String {
-    let unheard = Notes::default();
-    let heard = if target.collation.is_none() { notes } else { &unheard };
+    let discarded = Notes::default();
+    let heard = if target.collation.is_none() { notes } else { &discarded };
     let collation = Translator { from: &source.dialect, to: &target.dialect, notes: heard }
         .collation(&source.collation, "the database");
     let has_routines = source

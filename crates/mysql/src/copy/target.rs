@@ -6,14 +6,14 @@ use datax_engine::{Error, Result};
 
 use super::dropped_triggers;
 use super::listing::Listing;
-use super::pending::{self, Owed};
+use super::pending::{self, PendingDdl};
 use super::pool::Pool;
 use super::request::Request;
 use super::source::Source;
 use super::watermarks::{self, Watermark};
+use crate::connection::Connection;
 use crate::error::{DbResult, UNKNOWN_DATABASE};
 use crate::grants::Grants;
-use crate::link::Link;
 use crate::name_case::NameCase;
 use crate::schema::{Dialect, Notes, Object, ObjectKind, TableDefinition, prepare_to_define};
 use crate::sql::identifier;
@@ -26,7 +26,7 @@ pub struct Target {
     pub listing: Listing,
     /// By the source's name, those of its tables that the target has too.
     pub tables: HashMap<String, TargetTable>,
-    pub pending: HashMap<String, Owed>,
+    pub pending: HashMap<String, PendingDdl>,
     /// By table, those that an earlier copy has on record.
     pub dropped_triggers: HashMap<String, Vec<Object>>,
     pub watermarks: Vec<Watermark>,
@@ -40,12 +40,16 @@ pub struct TargetTable {
 
 impl Target {
     /// Needs no database.
-    pub async fn of_server(link: &mut Link, source: &Source, request: &Request) -> DbResult<Self> {
-        prepare_to_define(link).await?;
-        let mut case = NameCase::fetch(link).await?;
-        case.learn(link, source.table_names.iter().chain([&request.target.database])).await?;
+    pub async fn of_server(
+        conn: &mut Connection,
+        source: &Source,
+        request: &Request,
+    ) -> DbResult<Self> {
+        prepare_to_define(conn).await?;
+        let mut case = NameCase::fetch(conn).await?;
+        case.learn(conn, source.table_names.iter().chain([&request.target.database])).await?;
         Ok(Self {
-            dialect: Dialect::fetch(link).await?,
+            dialect: Dialect::fetch(conn).await?,
             case,
             collation: None,
             listing: Listing::default(),
@@ -61,34 +65,34 @@ impl Target {
         self.case.fold(name)
     }
 
-    /// Enters the database on `link`, if it exists.
+    /// Enters the database on `conn`, if it exists.
     pub async fn survey(
         &mut self,
-        link: &mut Link,
+        conn: &mut Connection,
         pool: &Pool,
         source: &Source,
         request: &Request,
         notes: &Notes,
     ) -> Result<()> {
         let database = &request.target.database;
-        match link.run(&format!("USE {}", identifier(database))).await {
+        match conn.run(&format!("USE {}", identifier(database))).await {
             Err(error) if error.code() == Some(UNKNOWN_DATABASE) => return Ok(()),
             outcome => {
                 outcome.map_err(|error| Error::from(error).at(request.target.endpoint.place()))?
             }
         }
-        self.collation = Some(link.row("SELECT @@collation_database").await?);
-        self.listing = Listing::fetch(link, false).await?;
-        self.case.learn(link, self.listing.names()).await?;
+        self.collation = Some(conn.row("SELECT @@collation_database").await?);
+        self.listing = Listing::fetch(conn, false).await?;
+        self.case.learn(conn, self.listing.names()).await?;
         let has = |name| self.listing.tables.iter().any(|table| table.name == name);
         if has(pending::TABLE) {
-            self.pending = pending::read(link).await?;
+            self.pending = pending::read(conn).await?;
         }
         if has(dropped_triggers::TABLE) {
-            self.dropped_triggers = dropped_triggers::read(link).await?;
+            self.dropped_triggers = dropped_triggers::read(conn).await?;
         }
         if has(watermarks::TABLE) {
-            self.watermarks = watermarks::read(link).await?;
+            self.watermarks = watermarks::read(conn).await?;
         }
         let names: std::collections::HashSet<_> =
             self.listing.tables.iter().map(|table| self.fold(&table.name)).collect();
@@ -97,8 +101,8 @@ impl Target {
             .iter()
             .map(|table| &table.name)
             .filter(|name| names.contains(self.fold(name)));
-        let reading = pool.each(shared, async |link, name| {
-            let table = self.read_table(link, name).await;
+        let reading = pool.each(shared, async |conn, name| {
+            let table = self.read_table(conn, name).await;
             Ok((
                 name.clone(),
                 table.map_err(|error| Error::from(error).at(format_args!("table {name}")))?,
@@ -106,7 +110,7 @@ impl Target {
         });
         self.tables = reading.await?.into_iter().collect();
         if !self.tables.is_empty()
-            && !Grants::fetch(link).await.has_on_database("TRIGGER", self.fold(database))
+            && !Grants::fetch(conn).await.has_on_database("TRIGGER", self.fold(database))
         {
             notes.add(
                 "triggers",
@@ -116,17 +120,17 @@ impl Target {
         Ok(())
     }
 
-    async fn read_table(&self, link: &mut Link, name: &str) -> DbResult<TargetTable> {
+    async fn read_table(&self, conn: &mut Connection, name: &str) -> DbResult<TargetTable> {
         let mut triggers = Vec::new();
         for listed in &self.listing.objects {
             if listed.table.as_ref().is_some_and(|table| self.fold(table) == self.fold(name)) {
-                triggers.push(Object::fetch(link, ObjectKind::Trigger, &listed.name).await?);
+                triggers.push(Object::fetch(conn, ObjectKind::Trigger, &listed.name).await?);
             }
         }
         let table = identifier(name);
-        let has_rows = link.row(&format!("SELECT EXISTS (SELECT 1 FROM {table})")).await?;
+        let has_rows = conn.row(&format!("SELECT EXISTS (SELECT 1 FROM {table})")).await?;
         Ok(TargetTable {
-            definition: TableDefinition::fetch(link, &table).await?,
+            definition: TableDefinition::fetch(conn, &table).await?,
             has_rows,
             triggers,
         })

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 use crate::schema::Item;
 use crate::sql::{identifier, utf8_literal};
 
 pub const TABLE: &str = "_datax_rs_watermarks";
 /// `tests/fixtures` holds a table of each format.
 const FORMAT: u32 = 1;
-const ROWS_A_STATEMENT: usize = 200;
+const ROWS_PER_STATEMENT: usize = 200;
 
 pub struct Watermark {
     pub source: String,
@@ -35,16 +35,16 @@ pub struct StagedMarks {
     marks: Vec<(String, Option<String>)>,
 }
 
-pub async fn read(link: &mut Link) -> DbResult<Vec<Watermark>> {
+pub async fn read(conn: &mut Connection) -> DbResult<Vec<Watermark>> {
     let formats: Vec<u32> =
-        link.rows(&format!("SELECT format FROM {TABLE} WHERE format <> {FORMAT} LIMIT 1")).await?;
+        conn.rows(&format!("SELECT format FROM {TABLE} WHERE format <> {FORMAT} LIMIT 1")).await?;
     if let Some(format) = formats.first() {
         return Err(DbError::Other(format!(
             "{TABLE} is in format {format}, and this release reads format {FORMAT}; use the release that wrote it, or drop that table"
         )));
     }
     let rows =
-        link.rows(&format!("SELECT source, table_name, column_name, mark FROM {TABLE}")).await?;
+        conn.rows(&format!("SELECT source, table_name, column_name, mark FROM {TABLE}")).await?;
     Ok(rows
         .into_iter()
         .map(|(source, table, column, mark)| Watermark {
@@ -58,20 +58,20 @@ pub async fn read(link: &mut Link) -> DbResult<Vec<Watermark>> {
 }
 
 /// The source's clock. A DATETIME may hold UTC or the server's own time, so it gets the earlier.
-pub async fn clocks(link: &mut Link) -> DbResult<(String, String)> {
-    link.row("SELECT UTC_TIMESTAMP(6), LEAST(UTC_TIMESTAMP(6), CONVERT_TZ(UTC_TIMESTAMP(6), '+00:00', @@global.time_zone))").await
+pub async fn clocks(conn: &mut Connection) -> DbResult<(String, String)> {
+    conn.row("SELECT UTC_TIMESTAMP(6), LEAST(UTC_TIMESTAMP(6), CONVERT_TZ(UTC_TIMESTAMP(6), '+00:00', @@global.time_zone))").await
 }
 
 /// The latest value that is not in the future. On a replica that lags, the clock itself would
 /// pass over rows that are still to come.
 pub async fn take(
-    link: &mut Link,
+    conn: &mut Connection,
     table: &str,
     column: &str,
     clock: &str,
 ) -> DbResult<Option<String>> {
     let (table, column, clock) = (identifier(table), identifier(column), utf8_literal(clock));
-    link.row(&format!(
+    conn.row(&format!(
         "SELECT MAX({column}) FROM {table} WHERE {column} <= CAST({clock} AS DATETIME(6))"
     ))
     .await
@@ -79,7 +79,11 @@ pub async fn take(
 
 /// Asks the source how far its zone's offset moves within a day of the mark and of its overlap. A
 /// DATETIME from that clock repeats an hour in autumn, and skips one in spring.
-pub async fn clock_change(link: &mut Link, mark: &str, overlap: Duration) -> DbResult<Duration> {
+pub async fn clock_change(
+    conn: &mut Connection,
+    mark: &str,
+    overlap: Duration,
+) -> DbResult<Duration> {
     const DAY: i64 = 86_400;
     let (mark, overlap) = (utf8_literal(mark), i64::try_from(overlap.as_secs()).unwrap_or(0));
     let offset = |seconds: i64| {
@@ -88,7 +92,7 @@ pub async fn clock_change(link: &mut Link, mark: &str, overlap: Duration) -> DbR
     };
     let offsets = [-overlap - DAY, -overlap + DAY, -DAY, DAY].map(offset).join(",");
     let change: Option<u64> =
-        link.row(&format!("SELECT GREATEST({offsets}) - LEAST({offsets})")).await?;
+        conn.row(&format!("SELECT GREATEST({offsets}) - LEAST({offsets})")).await?;
     Ok(Duration::from_secs(change.unwrap_or(0)))
 }
 
@@ -107,17 +111,17 @@ impl Watermark {
 }
 
 /// No mark says anything of a table that starts empty.
-pub async fn forget(link: &mut Link, tables: &[&str]) -> DbResult<()> {
-    for tables in tables.chunks(ROWS_A_STATEMENT) {
+pub async fn forget(conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
+    for tables in tables.chunks(ROWS_PER_STATEMENT) {
         let names: Vec<_> = tables.iter().map(|table| utf8_literal(table)).collect();
-        link.run(&format!("DELETE FROM {TABLE} WHERE table_name IN ({})", names.join(","))).await?;
+        conn.run(&format!("DELETE FROM {TABLE} WHERE table_name IN ({})", names.join(","))).await?;
     }
     Ok(())
 }
 
-pub async fn stage(link: &mut Link, job_id: &str, marks: &[Watermark]) -> DbResult<()> {
-    if link.describe(&format!("SELECT 1 FROM {TABLE}")).await.is_err() {
-        link.run(&format!(
+pub async fn stage(conn: &mut Connection, job_id: &str, marks: &[Watermark]) -> DbResult<()> {
+    if conn.describe(&format!("SELECT 1 FROM {TABLE}")).await.is_err() {
+        conn.run(&format!(
             "CREATE TABLE IF NOT EXISTS {TABLE} (source VARBINARY(500) NOT NULL, table_name VARBINARY(256) NOT NULL, \
              format INT NOT NULL, column_name VARBINARY(256) NOT NULL, mark VARCHAR(26), next_mark VARCHAR(26), \
              next_job CHAR(64), PRIMARY KEY (source, table_name)) ENGINE=InnoDB DEFAULT CHARSET=ascii \
@@ -130,8 +134,8 @@ pub async fn stage(link: &mut Link, job_id: &str, marks: &[Watermark]) -> DbResu
         let mark = mark.as_deref().map_or("NULL".to_owned(), utf8_literal);
         format!("({source}, {table}, {FORMAT}, {column}, {mark}, '{job_id}')")
     };
-    for marks in marks.chunks(ROWS_A_STATEMENT) {
-        link.run(&format!(
+    for marks in marks.chunks(ROWS_PER_STATEMENT) {
+        conn.run(&format!(
             "INSERT INTO {TABLE} (source, table_name, format, column_name, next_mark, next_job) VALUES {} \
              ON DUPLICATE KEY UPDATE mark = IF(column_name = VALUES(column_name), mark, NULL), \
              column_name = VALUES(column_name), next_mark = VALUES(next_mark), next_job = VALUES(next_job)",
@@ -142,17 +146,17 @@ pub async fn stage(link: &mut Link, job_id: &str, marks: &[Watermark]) -> DbResu
     Ok(())
 }
 
-pub async fn staged(link: &mut Link, job_id: &str) -> DbResult<StagedMarks> {
+pub async fn staged(conn: &mut Connection, job_id: &str) -> DbResult<StagedMarks> {
     let query = format!(
         "SELECT table_name, next_mark FROM {TABLE} WHERE next_job = '{job_id}' ORDER BY source, table_name"
     );
-    Ok(StagedMarks { job_id: job_id.to_owned(), marks: link.rows(&query).await? })
+    Ok(StagedMarks { job_id: job_id.to_owned(), marks: conn.rows(&query).await? })
 }
 
-pub async fn advance(link: &mut Link, job_id: &str, tables: &[&str]) -> DbResult<()> {
-    for tables in tables.chunks(ROWS_A_STATEMENT) {
+pub async fn advance(conn: &mut Connection, job_id: &str, tables: &[&str]) -> DbResult<()> {
+    for tables in tables.chunks(ROWS_PER_STATEMENT) {
         let names: Vec<_> = tables.iter().map(|table| utf8_literal(table)).collect();
-        link.run(&format!(
+        conn.run(&format!(
             "UPDATE {TABLE} SET mark = next_mark, next_mark = NULL, next_job = NULL WHERE next_job = '{job_id}' AND table_name IN ({})",
             names.join(",")
         ))

@@ -11,7 +11,7 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 
 use super::tls::Mode;
 use super::tunnel::{KEEPALIVE, Server, Tunnel};
-use super::{Endpoint, KEPT_STATEMENTS, SERVER_PATIENCE_SECONDS, login_panic};
+use super::{Endpoint, KEPT_STATEMENTS, SERVER_TIMEOUT_SECONDS, login_panic};
 use crate::error::{DbError, DbResult, TLS_NOT_OFFERED, UNKNOWN_DATABASE};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl Endpoint {
                 .stmt_cache_size(0)
                 // Given here, these two spare a round trip; the writer keeps under the real limit.
                 .max_allowed_packet(Some(1 << 30))
-                .wait_timeout(Some(SERVER_PATIENCE_SECONDS as usize));
+                .wait_timeout(Some(SERVER_TIMEOUT_SECONDS as usize));
             self.negotiate(move |route| {
                 let options = options.clone();
                 mysql_async::Conn::new(match route {

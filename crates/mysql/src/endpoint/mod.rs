@@ -22,7 +22,7 @@ pub use url::JdbcUrl;
 
 const DEFAULT_PORT: u16 = 3306;
 /// A writer that stalls, or a slow query, must not make the other server drop its connection.
-const SERVER_PATIENCE_SECONDS: u32 = 48 * 3600;
+const SERVER_TIMEOUT_SECONDS: u32 = 48 * 3600;
 
 /// sqlx leaves Nagle's algorithm on, so closing a statement delays the next by 40 ms. They are
 /// closed this many at a time.
@@ -136,10 +136,10 @@ impl Endpoint {
         let options = self.options();
         // A buffered result passes through a temporary table, which zeroes a date like 2024-00-15.
         let mut statement = format!(
-            "SET NAMES utf8mb4, sql_buffer_result = 0, sql_select_limit = {}, wait_timeout = {patience}, \
-             net_read_timeout = {patience}, net_write_timeout = {patience}",
+            "SET NAMES utf8mb4, sql_buffer_result = 0, sql_select_limit = {}, wait_timeout = {timeout}, \
+             net_read_timeout = {timeout}, net_write_timeout = {timeout}",
             u64::MAX,
-            patience = SERVER_PATIENCE_SECONDS,
+            timeout = SERVER_TIMEOUT_SECONDS,
         );
         if let Some(collation) = &options.collation {
             statement += &format!(", collation_connection = {collation}");

@@ -87,7 +87,7 @@ pub struct Options {
     pub socket_timeout: Duration,
     pub session_variables: Option<String>,
     pub collation: Option<String>,
-    pub most_rows: Option<u64>,
+    pub max_rows: Option<u64>,
     /// Connector/J makes its sessions strict, so that a value too long is refused, not cut.
     pub strict: bool,
     pub allow_load_data: bool,
@@ -140,7 +140,7 @@ impl Options {
             socket_timeout: milliseconds("socketTimeout", Duration::from_secs(48 * 3600))?,
             session_variables: parameters.text("sessionVariables").map(commas_for_semicolons),
             collation: collation.map(str::to_owned),
-            most_rows: parameters.positive("maxRows")?,
+            max_rows: parameters.positive("maxRows")?,
             strict: parameters.flag("jdbcCompliantTruncation")?.unwrap_or(true),
             allow_load_data: parameters.flag("allowLoadLocalInfile")?.unwrap_or(true),
             create_database: parameters.flag("createDatabaseIfNotExist")?.unwrap_or(false),

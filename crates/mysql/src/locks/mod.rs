@@ -1,5 +1,5 @@
 //! Named locks on a server: one that says that a run is alive, and those by which its connections
 //! are found.
 
-pub mod claim;
-pub mod seat;
+pub mod job_lock;
+pub mod writer_lock;

@@ -2,20 +2,20 @@
 
 mod effects;
 mod reads;
-mod rehearsal;
+mod simulation;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use datax_engine::{Error, Result, retrying};
 
-use crate::link::{Link, Purpose};
+use crate::connection::{Connection, Purpose};
 use crate::reader::SourceQueries;
 use crate::same_data::ServerPair;
 use crate::writer::{Config, Hook};
 use crate::{MysqlReader, MysqlWriter};
 use reads::SourceServer;
-use rehearsal::Rehearsal;
+use simulation::Simulation;
 
 pub struct PreSqlGuard {
     sources: SourceQueries,
@@ -38,7 +38,7 @@ impl PreSqlGuard {
             for endpoint in 0..self.targets.endpoints.len() {
                 self.check_endpoint(endpoint, &mut servers).await?;
             }
-            futures_util::future::join_all(servers.into_iter().map(|server| server.link.close()))
+            futures_util::future::join_all(servers.into_iter().map(|server| server.conn.close()))
                 .await;
             Ok(())
         };
@@ -47,17 +47,17 @@ impl PreSqlGuard {
 
     async fn check_endpoint(&self, index: usize, sources: &mut [SourceServer]) -> Result<()> {
         let (config, endpoint) = (&self.targets, self.targets.endpoint(index)?);
-        let mut link = Link::connect(endpoint).await?;
-        Hook::PreSql.set_up(&mut link, config, endpoint, Purpose::Inspecting).await?;
-        for SourceServer { link: source, port, reads, .. } in sources {
-            let Some(mut servers) = ServerPair::connected(source, *port, &mut link).await? else {
+        let mut conn = Connection::connect(endpoint).await?;
+        Hook::PreSql.set_up(&mut conn, config, endpoint, Purpose::Inspecting).await?;
+        for SourceServer { conn: source, port, reads, .. } in sources {
+            let Some(mut servers) = ServerPair::connected(source, *port, &mut conn).await? else {
                 continue;
             };
             let rows = servers.source_rows(&Vec::from_iter(reads.keys().cloned())).await?;
-            let mut rehearsal = Rehearsal { servers: &mut servers, rows: &rows, reads };
+            let mut simulation = Simulation { servers: &mut servers, rows: &rows, reads };
             for (_, table) in config.tables.iter().filter(|(at, _)| *at == index) {
                 let statements = Hook::PreSql.statements(config, table);
-                if let Some((place, overlap)) = rehearsal.run(table, &statements).await? {
+                if let Some((place, overlap)) = simulation.run(table, &statements).await? {
                     return Err(Error::fatal(format_args!(
                         "{}[{place}]: would remove the rows that the job is to read: {overlap}; \
                          remove the statement, or {}",
@@ -67,7 +67,7 @@ impl PreSqlGuard {
                 }
             }
         }
-        link.close().await;
+        conn.close().await;
         Ok(())
     }
 }

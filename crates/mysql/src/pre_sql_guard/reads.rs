@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use datax_engine::Result;
 
+use crate::connection::Connection;
 use crate::identity::Identity;
-use crate::link::Link;
 use crate::reader::{Query, SourceQueries};
 use crate::sql::{Sql, TableName};
 
 pub struct SourceServer {
-    pub link: Link,
+    pub conn: Connection,
     pub port: u16,
     identity: Option<String>,
     /// For each table, the conditions under which its rows are read; `None` is all of them.
@@ -20,17 +20,17 @@ pub struct SourceServer {
 pub async fn survey(sources: &SourceQueries) -> Result<Vec<SourceServer>> {
     let mut servers: Vec<SourceServer> = Vec::new();
     for connection in 0..sources.connection_count() {
-        let (endpoint, queries, mut link) = sources.open_connection(connection).await?;
-        let database = link.database().await?;
-        let has_escapes = link.reads_backslash_escapes().await?;
-        let identity = Identity::fetch(&mut link).await?.map(|identity| identity.name);
+        let (endpoint, queries, mut conn) = sources.open_connection(connection).await?;
+        let database = conn.database().await?;
+        let has_escapes = conn.reads_backslash_escapes().await?;
+        let identity = Identity::fetch(&mut conn).await?.map(|identity| identity.name);
         let known =
             servers.iter().position(|server| identity.is_some() && server.identity == identity);
         let at = known.unwrap_or(servers.len());
         match known {
-            Some(_) => link.close().await,
+            Some(_) => conn.close().await,
             None => servers.push(SourceServer {
-                link,
+                conn,
                 port: endpoint.port(),
                 identity,
                 reads: HashMap::new(),

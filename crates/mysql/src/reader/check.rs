@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datax_engine::Result;
 use datax_engine::data::{Column, ColumnType};
-use datax_engine::plugin::{Scrutiny, Source};
+use datax_engine::plugin::{CheckLevel, Source};
 use datax_job::Diagnostics;
 
 use super::MysqlReader;
@@ -14,9 +14,9 @@ use super::snapshot::{self, Locker};
 use super::task::ColumnFacts;
 use crate::charsets::Collations;
 use crate::clock::Clock;
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult, NO_SUCH_TABLE};
 use crate::indexes::{self, MANY_TABLES};
-use crate::link::Link;
 use crate::sql::{column_name, excerpt, is_call, utf8_literal};
 
 const LARGE_COLUMN_BYTES: u32 = 1 << 20;
@@ -25,14 +25,14 @@ impl MysqlReader {
     pub(super) async fn check_connection(
         &mut self,
         connection: usize,
-        scrutiny: Scrutiny,
+        level: CheckLevel,
         problems: &Diagnostics,
     ) -> Result<Vec<Source>> {
         let shared = Arc::clone(&self.shared);
         let entry = &shared.config.connections[connection];
-        let (endpoint, mut link) = self.link(connection).await?;
+        let (endpoint, mut conn) = self.connect(connection).await?;
         let collations = shared.collations(connection, &endpoint).await?;
-        let clock = Clock::fetch(&mut link, &endpoint, &self.formats).await;
+        let clock = Clock::fetch(&mut conn, &endpoint, &self.formats).await;
         let clock = clock.map_err(|error| datax_engine::Error::from(error).at(endpoint.place()))?;
         let key_path = format!("{}.splitPk", shared.config.path);
 
@@ -44,7 +44,7 @@ impl MysqlReader {
                     (format!("{}.table ({})", entry.path, query.table), query.table.clone())
                 }
             };
-            let schema = self.describe(&mut link, collations, query).await;
+            let schema = self.describe(&mut conn, collations, query).await;
             // The check calls no procedure of the session's, which could be what creates the table.
             let may_appear = shared.config.session.iter().any(|statement| is_call(statement));
             let schema = schema.inspect_err(|error| match error.code() {
@@ -54,7 +54,7 @@ impl MysqlReader {
             if let (Query::Table(query), Some(key), Ok(_)) =
                 (query, self.key_in_use(self.channels), &schema)
             {
-                match check_key(&mut link, query, &key, scrutiny).await {
+                match check_key(&mut conn, query, &key, level).await {
                     Ok(None) => {}
                     Ok(Some(advice)) => problems.advise(&key_path, advice),
                     Err(error) => problems.error(&key_path, error),
@@ -63,7 +63,7 @@ impl MysqlReader {
             if let (Query::Table(query), Ok(_)) = (query, &schema)
                 && query.is_whole_table()
                 && entry.queries.len() >= MANY_TABLES
-                && let Some(definition) = indexes::definition(&mut link, &query.table).await?
+                && let Some(definition) = indexes::definition(&mut conn, &query.table).await?
             {
                 self.definitions.insert((connection, index), definition);
             }
@@ -88,12 +88,12 @@ impl MysqlReader {
                 timestamp_offsets: Some(clock.offsets.clone()),
             });
         }
-        link.check_unbroken(&endpoint)?;
+        conn.check_unbroken(&endpoint)?;
         if self.wants_snapshot && !shared.snapshot.is_taken() && !problems.has_errors() {
-            snapshot::check_engines(&mut link, &entry.queries).await?;
-            snapshot::rehearse(Locker::new(&endpoint, link, &entry.queries)).await?;
+            snapshot::check_engines(&mut conn, &entry.queries).await?;
+            snapshot::test_lock(Locker::new(&endpoint, conn, &entry.queries)).await?;
         } else {
-            link.close().await;
+            conn.close().await;
         }
         Ok(sources)
     }
@@ -101,14 +101,14 @@ impl MysqlReader {
     /// The query's columns, and their fingerprint.
     async fn describe(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         collations: &Collations,
         query: &Query,
     ) -> DbResult<(Vec<Column>, Option<String>)> {
         let sql = query.sql();
-        let statement = link.prepare(&sql).await?;
+        let statement = conn.prepare(&sql).await?;
         let (columns, placeholders) = (statement.columns(), statement.num_params());
-        link.release(statement).await?;
+        conn.release(statement).await?;
         if placeholders > 0 {
             return Err(DbError::Other(
                 "the query has a ? placeholder; write a value or a ${variable}".to_owned(),
@@ -128,19 +128,19 @@ impl MysqlReader {
 
 /// Fails if the key does not exist; returns advice if it will split badly.
 async fn check_key(
-    link: &mut Link,
+    conn: &mut Connection,
     query: &TableQuery,
     key: &str,
-    scrutiny: Scrutiny,
+    level: CheckLevel,
 ) -> DbResult<Option<String>> {
-    let columns = link.describe(&query.select(key, None)).await?;
+    let columns = conn.describe(&query.select(key, None)).await?;
     let [column] = &columns[..] else {
         return Err(DbError::Other("names several columns; give one".to_owned()));
     };
-    if scrutiny == Scrutiny::BeforeRun {
+    if level == CheckLevel::BeforeRun {
         return Ok(None);
     }
-    if !super::split::is_usable(link, query, key, column).await? {
+    if !super::split::is_usable(conn, query, key, column).await? {
         return Ok(Some(super::split::unordered_key(query, key)));
     }
     let leading = format!(
@@ -149,7 +149,7 @@ async fn check_key(
         utf8_literal(&column_name(key))
     );
     let unindexed =
-        link.rows::<mysql_async::Row>(&leading).await.is_ok_and(|indexes| indexes.is_empty());
+        conn.rows::<mysql_async::Row>(&leading).await.is_ok_and(|indexes| indexes.is_empty());
     Ok(unindexed.then(|| {
         format!("no index of {} starts with {key}, so each task scans the whole table; index it, or split on the primary key", query.table)
     }))

@@ -28,7 +28,7 @@ const KEYS: [&str; 13] = [
 
 pub struct Config {
     pub path: String,
-    pub connections: Vec<Connection>,
+    pub connections: Vec<ConnectionEntry>,
     pub split_key: Option<String>,
     pub split_factor: usize,
     /// By query of the one connection, for a job whose tables each split in their own way.
@@ -46,7 +46,7 @@ pub struct OwnSplit {
     pub ranges: usize,
 }
 
-pub struct Connection {
+pub struct ConnectionEntry {
     pub path: String,
     pub alternatives: Vec<Endpoint>,
     pub queries: Vec<Query>,
@@ -107,7 +107,7 @@ impl Config {
         let queries = queries.into_iter().map(Query::Table).collect();
         Self {
             path: "source".to_owned(),
-            connections: vec![Connection {
+            connections: vec![ConnectionEntry {
                 path: "source".to_owned(),
                 alternatives: vec![endpoint],
                 queries,
@@ -134,7 +134,7 @@ impl Config {
             parameter.key("connection").missing("a list of {\"jdbcUrl\": ..., \"table\": [...]}");
         }
         let mut room = MAX_TABLES;
-        let mut connections: Vec<Connection> = Vec::new();
+        let mut connections: Vec<ConnectionEntry> = Vec::new();
         let mut reads_tables = None;
         let mut template = None;
         for entry in entries {
@@ -159,7 +159,7 @@ impl Config {
             let alternatives = Endpoint::read_all(&entry.key("jdbcUrl"), login.as_ref());
             let queries = entry.accept(queries).unwrap_or_default();
             if !alternatives.is_empty() || !queries.is_empty() {
-                connections.push(Connection {
+                connections.push(ConnectionEntry {
                     path: entry.path().to_owned(),
                     alternatives,
                     queries,
@@ -188,7 +188,7 @@ impl Config {
             session: statements(&parameter.key("session")),
             mandatory_encoding: encoding
                 .trimmed()
-                .and_then(|name| encoding.accept(Charset::claimed(name))),
+                .and_then(|name| encoding.accept(Charset::declared(name))),
             probes: parameter.key("preSql").texts(),
             check_replica: parameter.key("checkSlave").boolean().unwrap_or(false),
         }
@@ -196,7 +196,7 @@ impl Config {
 
     /// Why a second query of a table might not go on where the first one stopped.
     pub fn order_obstacle(&self, endpoint: &Endpoint) -> Option<&'static str> {
-        if endpoint.options().most_rows.is_some() {
+        if endpoint.options().max_rows.is_some() {
             return Some("jdbcUrl sets maxRows");
         }
         let creates_table = |statement: &String| Sql::scan(statement).has_keyword(&["TEMPORARY"]);

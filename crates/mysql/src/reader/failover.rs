@@ -4,46 +4,50 @@ use datax_engine::{Backoff, Error, Result};
 use mysql_async::Row;
 use tracing::warn;
 
-use super::config::{Config, Connection};
+use super::config::{Config, ConnectionEntry};
+use crate::connection::{CONNECT_WINDOW, Connection};
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault, SYNTAX_ERROR};
-use crate::link::{CONNECT_WINDOW, Link};
 use crate::sql::Sql;
 
-/// Returns the chosen alternative's index and an open link to it.
-pub async fn choose(config: &Config, connection: &Connection) -> Result<(usize, Link)> {
+/// Returns the chosen alternative's index and an open connection to it.
+pub async fn choose(config: &Config, connection: &ConnectionEntry) -> Result<(usize, Connection)> {
     let mut backoff = Backoff::new(CONNECT_WINDOW);
     loop {
         let mut failures = Vec::new();
-        let mut may_pass = false;
+        let mut is_retryable = false;
         for (index, endpoint) in connection.alternatives.iter().enumerate() {
             match probe(config, endpoint).await {
-                Ok(link) => {
+                Ok(conn) => {
                     failures
                         .iter()
                         .for_each(|failure| warn!(target: "MysqlReader", "Skipped {failure}"));
-                    return Ok((index, link));
+                    return Ok((index, conn));
                 }
                 Err(error) => {
-                    may_pass |= error.fault() == Fault::Connection;
+                    is_retryable |= error.fault() == Fault::Connection;
                     failures.push(format!("{}: {error}", endpoint.place()));
                 }
             }
         }
-        if !may_pass || !backoff.pause().await {
+        if !is_retryable || !backoff.pause().await {
             let failures = failures.join("\n");
-            return Err(if may_pass { Error::given_up(failures) } else { Error::fatal(failures) });
+            return Err(if is_retryable {
+                Error::given_up(failures)
+            } else {
+                Error::fatal(failures)
+            });
         }
     }
 }
 
-async fn probe(config: &Config, endpoint: &Endpoint) -> DbResult<Link> {
-    let mut link = Link::connect_once(endpoint).await?;
+async fn probe(config: &Config, endpoint: &Endpoint) -> DbResult<Connection> {
+    let mut conn = Connection::connect_once(endpoint).await?;
     for (index, probe) in config.probes.iter().enumerate() {
         // A statement that was meant for the writer must never run on the source.
-        let is_query = !link.describe(probe).await?.is_empty()
+        let is_query = !conn.describe(probe).await?.is_empty()
             && !Sql::scan(probe).has_keyword(&["RETURNING"]);
-        let rows: Vec<Row> = if is_query { link.rows(probe).await? } else { Vec::new() };
+        let rows: Vec<Row> = if is_query { conn.rows(probe).await? } else { Vec::new() };
         if !matches!(&rows[..], [row] if row.get_opt(0) == Some(Ok(0i64))) {
             return Err(DbError::Other(format!(
                 "{}.preSql[{index}] is no query that answers one row holding 0; a reader's preSql only tests a server, so move any other to the writer",
@@ -51,22 +55,22 @@ async fn probe(config: &Config, endpoint: &Endpoint) -> DbResult<Link> {
             )));
         }
     }
-    if config.probes.is_empty() && config.check_replica && is_stale_replica(&mut link).await? {
+    if config.probes.is_empty() && config.check_replica && is_stale_replica(&mut conn).await? {
         return Err(DbError::Other(
             "checkSlave: the replica is stopped, or has not reached today".to_owned(),
         ));
     }
-    Ok(link)
+    Ok(conn)
 }
 
-async fn is_stale_replica(link: &mut Link) -> DbResult<bool> {
+async fn is_stale_replica(conn: &mut Connection) -> DbResult<bool> {
     let query = "SELECT @@read_only + 0, TIMESTAMPDIFF(SECOND, CURDATE(), NOW())";
-    let (read_only, seconds_today): (i64, i64) = link.row(query).await?;
+    let (read_only, seconds_today): (i64, i64) = conn.row(query).await?;
     if read_only == 0 {
         return Ok(false);
     }
-    let sources: Vec<Row> = match link.rows("SHOW REPLICA STATUS").await {
-        Err(error) if error.code() == Some(SYNTAX_ERROR) => link.rows("SHOW SLAVE STATUS").await?,
+    let sources: Vec<Row> = match conn.rows("SHOW REPLICA STATUS").await {
+        Err(error) if error.code() == Some(SYNTAX_ERROR) => conn.rows("SHOW SLAVE STATUS").await?,
         result => result?,
     };
     // The delay is NULL while replication is stopped.

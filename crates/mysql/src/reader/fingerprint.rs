@@ -11,7 +11,7 @@ use super::Shared;
 use super::config::Query;
 use super::order::key_fingerprint;
 use super::task::ReadTask;
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::sql::excerpt;
 
 /// Changes with the columns' names, order, kinds and collations, but not when one is widened.
@@ -34,7 +34,7 @@ pub fn of_columns(columns: &[Column]) -> String {
 }
 
 pub async fn check(shared: &Shared, tasks: &[ReadTask]) -> Result<()> {
-    let (mut links, mut seen) = (HashMap::new(), HashSet::new());
+    let (mut conns, mut seen) = (HashMap::new(), HashSet::new());
     for task in tasks {
         let server = (task.connection, task.alternative);
         let name = match &task.query {
@@ -44,11 +44,11 @@ pub async fn check(shared: &Shared, tasks: &[ReadTask]) -> Result<()> {
         if !seen.insert((server, name, task.order.as_ref().map(|order| &order.index))) {
             continue;
         }
-        let link = match links.remove(&server) {
-            Some(link) => link,
-            None => shared.link(server.0, server.1).await?,
+        let conn = match conns.remove(&server) {
+            Some(conn) => conn,
+            None => shared.connect(server.0, server.1).await?,
         };
-        let holds = holds(shared, links.entry(server).or_insert(link), task).await;
+        let holds = holds(shared, conns.entry(server).or_insert(conn), task).await;
         if !holds.map_err(|error| error.at(excerpt(name)))? {
             return Err(Error::fatal(format_args!(
                 "the columns or the key of {} have changed in the source since it began",
@@ -56,20 +56,20 @@ pub async fn check(shared: &Shared, tasks: &[ReadTask]) -> Result<()> {
             )));
         }
     }
-    futures_util::future::join_all(links.into_values().map(Link::close)).await;
+    futures_util::future::join_all(conns.into_values().map(Connection::close)).await;
     Ok(())
 }
 
 /// A task without fingerprints comes from a ledger that has none, and is taken on trust.
-async fn holds(shared: &Shared, link: &mut Link, task: &ReadTask) -> Result<bool> {
+async fn holds(shared: &Shared, conn: &mut Connection, task: &ReadTask) -> Result<bool> {
     if let Some(planned) = &task.columns.fingerprint
-        && *planned != of_columns(&link.describe(&task.query.sql()).await?)
+        && *planned != of_columns(&conn.describe(&task.query.sql()).await?)
     {
         return Ok(false);
     }
     let (Query::Table(query), Some(order)) = (&task.query, &task.order) else { return Ok(true) };
     let endpoint = shared.endpoint(task.connection, task.alternative)?;
     let collations = shared.collations(task.connection, endpoint).await?;
-    let now = key_fingerprint(link, collations, query, &order.parts).await?;
+    let now = key_fingerprint(conn, collations, query, &order.parts).await?;
     Ok(now.is_some_and(|now| order.fingerprint.as_ref().is_none_or(|planned| *planned == now)))
 }

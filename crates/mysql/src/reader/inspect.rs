@@ -1,10 +1,10 @@
-//! The source as a proof sees it: each task's rows, as something to select from.
+//! The source as a verification sees it: each task's rows, as something to select from.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datax_engine::data::Column;
-use datax_engine::plan::Slice;
+use datax_engine::plan::TaskConfig;
 use datax_engine::plugin::ReaderSession;
 use datax_engine::{Error, Result};
 use tokio::sync::Semaphore;
@@ -15,8 +15,8 @@ use super::session::Session;
 use super::task::ReadTask;
 use super::{MysqlReader, Shared, split};
 use crate::charsets::Collations;
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::sql::{excerpt, identifier};
 
 const LONGEST_NAME: usize = 64;
@@ -59,22 +59,23 @@ impl SourceInspector {
         self.channels.add_permits(channels);
     }
 
-    pub async fn select(&self, slices: &[&Slice]) -> Result<Vec<Selection>> {
-        let (mut links, mut selections) = (HashMap::new(), Vec::new());
-        for slice in slices {
-            let task: ReadTask = slice.config()?;
+    pub async fn select(&self, task_configs: &[&TaskConfig]) -> Result<Vec<Selection>> {
+        let (mut conns, mut selections) = (HashMap::new(), Vec::new());
+        for task_config in task_configs {
+            let task: ReadTask = task_config.config()?;
             let server = (task.connection, task.alternative);
-            let link = match links.remove(&server) {
-                Some(link) => link,
-                None => self.shared.link(server.0, server.1).await?,
+            let conn = match conns.remove(&server) {
+                Some(conn) => conn,
+                None => self.shared.connect(server.0, server.1).await?,
             };
-            let selection = self.describe(links.entry(server).or_insert(link), task).await;
+            let selection = self.describe(conns.entry(server).or_insert(conn), task).await;
             selections.push(
-                selection
-                    .map_err(|error| error.at(format_args!("[{}]", excerpt(&slice.summary))))?,
+                selection.map_err(|error| {
+                    error.at(format_args!("[{}]", excerpt(&task_config.summary)))
+                })?,
             );
         }
-        futures_util::future::join_all(links.into_values().map(Link::close)).await;
+        futures_util::future::join_all(conns.into_values().map(Connection::close)).await;
         Ok(selections)
     }
 
@@ -102,14 +103,14 @@ impl SourceInspector {
         }
     }
 
-    async fn describe(&self, link: &mut Link, task: ReadTask) -> Result<Selection> {
+    async fn describe(&self, conn: &mut Connection, task: ReadTask) -> Result<Selection> {
         let endpoint = self.shared.endpoint(task.connection, task.alternative)?;
         let collations = self.shared.collations(task.connection, endpoint).await?;
         let (sql, relabel) = (task.query.sql(), self.shared.config.mandatory_encoding.as_ref());
         let column = |sent| Definition::from(sent).to_column(collations, relabel);
-        let described = link.describe(&sql).await?;
+        let described = conn.describe(&sql).await?;
         let columns: Vec<_> = described.iter().map(column).collect::<DbResult<_>>()?;
-        if endpoint.options().most_rows.is_some() {
+        if endpoint.options().max_rows.is_some() {
             return Err(Error::fatal(
                 "no proof is possible, as maxRows in jdbcUrl leaves it to chance which rows are read",
             ));
@@ -124,7 +125,7 @@ impl SourceInspector {
             body = format!("SELECT {} FROM DUAL WHERE FALSE UNION ALL ({body})", heading.join(","));
         }
         let from = format!("({body}) datax_rs_rows");
-        link.describe(&format!("SELECT 1 FROM {from}")).await.map_err(|error| {
+        conn.describe(&format!("SELECT 1 FROM {from}")).await.map_err(|error| {
             Error::from(error)
                 .at("no proof is possible, as the source cannot checksum what is no plain SELECT")
         })?;
@@ -150,14 +151,14 @@ fn are_usable_names(columns: &[Column]) -> bool {
 
 /// Conditions that share a table's rows evenly among about `wanted` queries.
 pub async fn key_ranges(
-    link: &mut Link,
+    conn: &mut Connection,
     table: &str,
     key: &str,
     wanted: usize,
 ) -> DbResult<Vec<Option<String>>> {
     let query =
         TableQuery { columns: "1".into(), table: table.to_owned(), filter: None, range: None };
-    let collations = Collations::fetch(link).await?;
-    let parts = split::by_key(link, &collations, &query, key, wanted).await?;
+    let collations = Collations::fetch(conn).await?;
+    let parts = split::by_key(conn, &collations, &query, key, wanted).await?;
     Ok(parts.into_iter().map(|part| part.range).collect())
 }

@@ -5,7 +5,6 @@ mod check;
 mod columns;
 mod comparable;
 mod config;
-mod cursor;
 mod estimate;
 mod failover;
 mod fingerprint;
@@ -17,6 +16,7 @@ mod queries;
 mod session;
 mod snapshot;
 mod split;
+mod streaming;
 mod task;
 mod volatility;
 
@@ -25,15 +25,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datax_engine::data::Formats;
-use datax_engine::plan::Slice;
-use datax_engine::plugin::{Reader, ReaderSession, Scrutiny, Source};
-use datax_engine::{Error, Result, Safeguards};
+use datax_engine::plan::TaskConfig;
+use datax_engine::plugin::{CheckLevel, Reader, ReaderSession, Source};
+use datax_engine::{Error, Result, RunOptions};
 use datax_job::{Diagnostics, MAX_SQL_BYTES, Node};
 use tokio::sync::OnceCell;
 
 use crate::charsets::Collations;
+use crate::connection::{Connection, Purpose};
 use crate::endpoint::Endpoint;
-use crate::link::{Link, Purpose};
 pub(crate) use columns::Definition;
 pub(crate) use config::{Config, OwnSplit, Query, TableQuery};
 pub(crate) use inspect::{Selection, SourceInspector, key_ranges};
@@ -43,7 +43,7 @@ use snapshot::Snapshot;
 use task::{ColumnFacts, ReadTask};
 
 /// DataX multiplies the ranges by splitFactor again at each connection, without bound.
-const MOST_RANGES: usize = 10_000;
+const MAX_RANGES: usize = 10_000;
 
 pub struct MysqlReader {
     shared: Arc<Shared>,
@@ -73,7 +73,7 @@ fn result_settings(endpoint: &Endpoint, purpose: Purpose) -> String {
     if endpoint.options().collation.is_none() {
         statement += &format!(", {}", crate::sql::KEEP_LITERALS);
     }
-    if let (Some(rows), Purpose::Working) = (endpoint.options().most_rows, purpose) {
+    if let (Some(rows), Purpose::Working) = (endpoint.options().max_rows, purpose) {
         statement += &format!(", sql_select_limit = {rows}");
     }
     statement
@@ -84,7 +84,7 @@ impl MysqlReader {
         parameter: &Node<'_>,
         formats: Arc<Formats>,
         channels: usize,
-        safeguards: &Safeguards,
+        run_options: &RunOptions,
     ) -> Self {
         let config = Config::read(parameter);
         if config.split_key.is_none() && (1..channels).contains(&config.query_count()) {
@@ -93,14 +93,14 @@ impl MysqlReader {
                 config.query_count()
             ));
         }
-        Self::of(config, formats, channels, safeguards)
+        Self::of(config, formats, channels, run_options)
     }
 
     pub(crate) fn of(
         config: Config,
         formats: Arc<Formats>,
         channels: usize,
-        safeguards: &Safeguards,
+        run_options: &RunOptions,
     ) -> Self {
         let collations = config.connections.iter().map(|_| OnceCell::new()).collect();
         let shared = Arc::new(Shared { config, collations, snapshot: Snapshot::default() });
@@ -111,7 +111,7 @@ impl MysqlReader {
             chosen: HashMap::new(),
             facts: HashMap::new(),
             definitions: HashMap::new(),
-            wants_snapshot: safeguards.snapshot,
+            wants_snapshot: run_options.snapshot,
         }
     }
 
@@ -120,18 +120,18 @@ impl MysqlReader {
         snapshot::take(&self.shared, [((0, 0), self.channels)].into()).await
     }
 
-    /// A link to the connection's server that sees what a task's session will.
-    async fn link(&mut self, connection: usize) -> Result<(Endpoint, Link)> {
+    /// A connection to the connection's server that sees what a task's session will.
+    async fn connect(&mut self, connection: usize) -> Result<(Endpoint, Connection)> {
         let config = &self.shared.config;
-        let (alternative, link) = match self.chosen.get(&connection) {
+        let (alternative, conn) = match self.chosen.get(&connection) {
             Some(&chosen) => {
-                (chosen, Link::connect(self.shared.endpoint(connection, chosen)?).await?)
+                (chosen, Connection::connect(self.shared.endpoint(connection, chosen)?).await?)
             }
             None => failover::choose(config, &config.connections[connection]).await?,
         };
         self.chosen.insert(connection, alternative);
-        let link = self.shared.set_up(link, connection, alternative).await?;
-        Ok((self.shared.endpoint(connection, alternative)?.clone(), link))
+        let conn = self.shared.set_up(conn, connection, alternative).await?;
+        Ok((self.shared.endpoint(connection, alternative)?.clone(), conn))
     }
 
     /// The split key, if the channels outnumber the tables.
@@ -156,7 +156,7 @@ impl MysqlReader {
         {
             return Ok(queries.iter().enumerate().map(verbatim).collect());
         }
-        let (endpoint, mut link) = self.link(connection).await?;
+        let (endpoint, mut conn) = self.connect(connection).await?;
         let collations = shared.collations(connection, &endpoint).await?;
         let (mut tasks, mut orders) = (Vec::new(), OrderFinder::new(collations));
         for (index, query) in queries.iter().enumerate() {
@@ -166,13 +166,13 @@ impl MysqlReader {
             };
             let parts = match (shared.config.own_splits.get(&index), key) {
                 (Some(OwnSplit { key, ranges }), _) => {
-                    split::by_key_without_nulls(&mut link, collations, table, key, *ranges)
+                    split::by_key_without_nulls(&mut conn, collations, table, key, *ranges)
                         .await
                         .map_err(|error| {
                             Error::from(error).at(format_args!("splitting {}", table.table))
                         })?
                 }
-                (None, Some(key)) => split::by_key(&mut link, collations, table, key, ranges)
+                (None, Some(key)) => split::by_key(&mut conn, collations, table, key, ranges)
                     .await
                     .map_err(|error| {
                         Error::from(error).at(format_args!(
@@ -186,7 +186,7 @@ impl MysqlReader {
                 Some(why) => vec![Err(why.to_owned()); parts.len()],
                 None => {
                     let definition = self.definitions.remove(&(connection, index));
-                    orders.find_each(&mut link, &parts, definition.as_deref()).await?
+                    orders.find_each(&mut conn, &parts, definition.as_deref()).await?
                 }
             };
             tasks.extend(
@@ -196,7 +196,7 @@ impl MysqlReader {
                     .map(|(part, order)| (index, Query::Table(part), order)),
             );
         }
-        link.close().await;
+        conn.close().await;
         Ok(tasks)
     }
 }
@@ -211,23 +211,29 @@ impl Shared {
         found.ok_or_else(|| Error::fatal("the task names a connection that the job lacks"))
     }
 
-    /// A link to a server that has been chosen, which sees what a task's session will.
-    async fn link(&self, connection: usize, alternative: usize) -> Result<Link> {
-        let link = Link::connect(self.endpoint(connection, alternative)?).await?;
-        self.set_up(link, connection, alternative).await
+    /// A connection to a server that has been chosen, which sees what a task's session will.
+    async fn connect(&self, connection: usize, alternative: usize) -> Result<Connection> {
+        let conn = Connection::connect(self.endpoint(connection, alternative)?).await?;
+        self.set_up(conn, connection, alternative).await
     }
 
-    async fn set_up(&self, mut link: Link, connection: usize, alternative: usize) -> Result<Link> {
+    async fn set_up(
+        &self,
+        mut conn: Connection,
+        connection: usize,
+        alternative: usize,
+    ) -> Result<Connection> {
         let (config, endpoint) = (&self.config, self.endpoint(connection, alternative)?);
-        self.collations[connection].get_or_try_init(|| Collations::fetch(&mut link)).await?;
-        link.run_session(&format!("{}.session", config.path), &config.session, Purpose::Inspecting)
+        self.collations[connection].get_or_try_init(|| Collations::fetch(&mut conn)).await?;
+        conn.run_session(&format!("{}.session", config.path), &config.session, Purpose::Inspecting)
             .await?;
-        link.run(&result_settings(endpoint, Purpose::Inspecting)).await?;
-        Ok(link)
+        conn.run(&result_settings(endpoint, Purpose::Inspecting)).await?;
+        Ok(conn)
     }
 
     async fn collations(&self, connection: usize, endpoint: &Endpoint) -> Result<&Collations> {
-        let fetch = async || Ok(Collations::fetch(&mut Link::connect(endpoint).await?).await?);
+        let fetch =
+            async || Ok(Collations::fetch(&mut Connection::connect(endpoint).await?).await?);
         self.collations[connection].get_or_try_init(fetch).await
     }
 }
@@ -238,7 +244,7 @@ impl Reader for MysqlReader {
         "mysqlreader"
     }
 
-    async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics) -> Vec<Source> {
+    async fn check(&mut self, level: CheckLevel, problems: &Diagnostics) -> Vec<Source> {
         let mut sources = Vec::new();
         let shared = Arc::clone(&self.shared);
         // A connection without a URL was reported when the job was read.
@@ -249,7 +255,7 @@ impl Reader for MysqlReader {
             .enumerate()
             .filter(|(_, entry)| !entry.alternatives.is_empty());
         for (connection, _) in usable {
-            match self.check_connection(connection, scrutiny, problems).await {
+            match self.check_connection(connection, level, problems).await {
                 Ok(found) => sources.extend(found),
                 Err(error) => error.add_to(problems),
             }
@@ -257,49 +263,56 @@ impl Reader for MysqlReader {
         sources
     }
 
-    async fn split(&mut self, channels: usize) -> Result<Vec<Slice>> {
+    async fn split(&mut self, channels: usize) -> Result<Vec<TaskConfig>> {
         let shared = Arc::clone(&self.shared);
         let key = self.key_in_use(channels);
         let mut ranges = channels.div_ceil(shared.config.query_count().max(1));
         // Each range repeats its table's query.
-        let most_ranges =
-            (MAX_SQL_BYTES / shared.config.repeated_bytes().max(1)).clamp(1, MOST_RANGES);
-        let (mut slices, mut earlier_sources) = (Vec::new(), 0);
+        let max_ranges =
+            (MAX_SQL_BYTES / shared.config.repeated_bytes().max(1)).clamp(1, MAX_RANGES);
+        let (mut task_configs, mut earlier_sources) = (Vec::new(), 0);
         for (connection, entry) in shared.config.connections.iter().enumerate() {
             if entry.queries.len() == 1 {
                 ranges = ranges.saturating_mul(shared.config.split_factor);
             }
             for (index, query, order) in
-                self.split_connection(connection, key.as_deref(), ranges.min(most_ranges)).await?
+                self.split_connection(connection, key.as_deref(), ranges.min(max_ranges)).await?
             {
                 let alternative = self.chosen[&connection];
                 let columns = self.facts.get(&(connection, index)).cloned().unwrap_or_default();
-                let mut slice = ReadTask { connection, alternative, query, order: None, columns }
-                    .into_slice(order)?;
-                slice.mark = shared.endpoint(connection, alternative)?.mark();
-                slice.source = earlier_sources + index;
-                slices.push(slice);
+                let mut task_config =
+                    ReadTask { connection, alternative, query, order: None, columns }
+                        .into_task_config(order)?;
+                task_config.mark = shared.endpoint(connection, alternative)?.mark();
+                task_config.source = earlier_sources + index;
+                task_configs.push(task_config);
             }
             earlier_sources += entry.queries.len();
         }
-        Ok(slices)
+        Ok(task_configs)
     }
 
-    async fn check_recorded(&self, slices: &[&Slice]) -> Result<()> {
-        let tasks = slices.iter().map(|slice| slice.config()).collect::<Result<Vec<_>>>()?;
+    async fn check_recorded(&self, task_configs: &[&TaskConfig]) -> Result<()> {
+        let tasks = task_configs
+            .iter()
+            .map(|task_config| task_config.config())
+            .collect::<Result<Vec<_>>>()?;
         fingerprint::check(&self.shared, &tasks).await
     }
 
-    async fn estimate(&self, slices: &[&Slice]) -> Vec<Option<u64>> {
-        estimate::rows(&self.shared, slices).await
+    async fn estimate(&self, task_configs: &[&TaskConfig]) -> Vec<Option<u64>> {
+        estimate::rows(&self.shared, task_configs).await
     }
 
-    async fn take_snapshot(&mut self, slices: &[&Slice], channels: usize) -> Result<()> {
+    async fn take_snapshot(&mut self, task_configs: &[&TaskConfig], channels: usize) -> Result<()> {
         if self.shared.snapshot.is_taken() {
             return Ok(());
         }
-        let tasks = slices.iter().map(|slice| slice.config()).collect::<Result<Vec<_>>>()?;
-        snapshot::take(&self.shared, snapshot::cursors_for(&tasks, channels)).await
+        let tasks = task_configs
+            .iter()
+            .map(|task_config| task_config.config())
+            .collect::<Result<Vec<_>>>()?;
+        snapshot::take(&self.shared, snapshot::connections_for(&tasks, channels)).await
     }
 
     async fn release_snapshot(&mut self) {

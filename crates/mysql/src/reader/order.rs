@@ -11,9 +11,9 @@ use super::comparable::compares_as_it_sorts;
 use super::config::TableQuery;
 use super::position::{KeyOrder, KeyPart};
 use crate::charsets::Collations;
+use crate::connection::{Connection, field};
 use crate::error::{DbError, DbResult, Fault};
 use crate::indexes::{self, Index, Part};
-use crate::link::{Link, field};
 use crate::sql::{Sql, identifier};
 
 /// With one of these, a row's values depend on the other rows.
@@ -66,7 +66,7 @@ impl<'a> OrderFinder<'a> {
     /// For the tasks of one table. Its key ranges are alike, but for the last, which takes NULL.
     pub async fn find_each(
         &mut self,
-        link: &mut Link,
+        conn: &mut Connection,
         parts: &[TableQuery],
         definition: Option<&str>,
     ) -> DbResult<Vec<Found>> {
@@ -74,7 +74,7 @@ impl<'a> OrderFinder<'a> {
         for (index, part) in parts.iter().enumerate() {
             found.push(match found.last() {
                 Some(Ok(order)) if index + 1 < parts.len() => Ok(order.clone()),
-                _ => self.find(link, part, definition).await?,
+                _ => self.find(conn, part, definition).await?,
             });
         }
         Ok(found)
@@ -82,7 +82,7 @@ impl<'a> OrderFinder<'a> {
 
     async fn find(
         &mut self,
-        link: &mut Link,
+        conn: &mut Connection,
         query: &TableQuery,
         definition: Option<&str>,
     ) -> DbResult<Found> {
@@ -92,13 +92,13 @@ impl<'a> OrderFinder<'a> {
         let shape = match definition {
             _ if !query.is_whole_table() => None,
             Some(known) => Some(known.to_owned()),
-            None => indexes::definition(link, &query.table).await?,
+            None => indexes::definition(conn, &query.table).await?,
         };
         let shape = shape.as_deref().map(indexes::without_counter);
         if let Some(found) = shape.as_ref().and_then(|shape| self.by_definition.get(shape)) {
             return Ok(found.clone());
         }
-        let found = match self.search(link, query).await {
+        let found = match self.search(conn, query).await {
             Err(error) if error.fault() == Fault::Job => {
                 Err(format!("its table cannot be read in key order ({error})"))
             }
@@ -108,14 +108,14 @@ impl<'a> OrderFinder<'a> {
         Ok(found)
     }
 
-    async fn search(&self, link: &mut Link, query: &TableQuery) -> DbResult<Found> {
-        let indexes = indexes::list(link, &query.table).await?;
+    async fn search(&self, conn: &mut Connection, query: &TableQuery) -> DbResult<Found> {
+        let indexes = indexes::list(conn, &query.table).await?;
         let keys: Vec<_> = indexes.iter().filter(|index| index.identifies_rows()).collect();
         let Some(stored_by) = keys.first() else {
             return Ok(Err("its table has no unique key of NOT NULL columns".to_owned()));
         };
         let unordered =
-            explain(link, &query.select(&query.columns, query.range.as_deref())).await?;
+            explain(conn, &query.select(&query.columns, query.range.as_deref())).await?;
         let used = indexes.iter().find(|index| Some(&index.name) == unordered.index.as_ref());
 
         // An index's entries are sorted by its own columns, then by the key that stores the rows.
@@ -136,7 +136,7 @@ impl<'a> OrderFinder<'a> {
 
         let mut why = "its query would have to sort its rows to give them in key order";
         for (index, parts) in candidates {
-            let Some(order) = self.usable_order(link, query, index, &parts).await? else {
+            let Some(order) = self.usable_order(conn, query, index, &parts).await? else {
                 why = "its key is a prefix or an expression, or has an ENUM, SET, BIT or floating-point \
                        column, a TIMESTAMP in a time zone whose clock may change, or a padded CHAR \
                        with a NO PAD collation";
@@ -144,7 +144,7 @@ impl<'a> OrderFinder<'a> {
             };
             // Forcing an index that the server would not choose could be slower than sorting.
             let is_chosen = unordered.index.as_ref() == Some(&index.name);
-            let ordered = explain(link, &order.select(query, None, is_chosen)).await?;
+            let ordered = explain(conn, &order.select(query, None, is_chosen)).await?;
             let drives = |step: &Step| {
                 step.table.is_empty() || step.table.eq_ignore_ascii_case(&index.table)
             };
@@ -159,7 +159,7 @@ impl<'a> OrderFinder<'a> {
     /// `None` unless a value of each part, read back as a literal, marks one place in the order.
     async fn usable_order(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         query: &TableQuery,
         index: &Index,
         parts: &[Part],
@@ -172,7 +172,7 @@ impl<'a> OrderFinder<'a> {
         let Some(parts) = parts.iter().map(whole).collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
-        let fingerprint = key_fingerprint(link, self.collations, query, &parts).await?;
+        let fingerprint = key_fingerprint(conn, self.collations, query, &parts).await?;
         Ok(fingerprint.is_some().then(|| KeyOrder {
             index: index.name.clone(),
             parts,
@@ -183,18 +183,18 @@ impl<'a> OrderFinder<'a> {
 
 /// `None` if a task cannot continue from a value of these columns.
 pub async fn key_fingerprint(
-    link: &mut Link,
+    conn: &mut Connection,
     collations: &Collations,
     query: &TableQuery,
     parts: &[KeyPart],
 ) -> DbResult<Option<String>> {
     let names: Vec<_> = parts.iter().map(|part| identifier(&part.column)).collect();
-    let columns = link.describe(&query.select(&names.join(","), None)).await?;
+    let columns = conn.describe(&query.select(&names.join(","), None)).await?;
     for (name, column) in names.iter().zip(&columns) {
         let is_usable = match Definition::from(column).to_column(collations, None)?.kind {
             ColumnType::Float | ColumnType::Double => false,
-            ColumnType::Timestamp => has_steady_clock(link).await?,
-            _ => compares_as_it_sorts(link, query, name, column).await?,
+            ColumnType::Timestamp => has_steady_clock(conn).await?,
+            _ => compares_as_it_sorts(conn, query, name, column).await?,
         };
         if !is_usable {
             return Ok(None);
@@ -218,8 +218,8 @@ fn obstacle(query: &TableQuery) -> Option<&'static str> {
 }
 
 /// The step that drives the outermost query.
-async fn explain(link: &mut Link, query: &str) -> DbResult<Step> {
-    let rows: Vec<Row> = link.rows(&format!("EXPLAIN FORMAT=TRADITIONAL {query}")).await?;
+async fn explain(conn: &mut Connection, query: &str) -> DbResult<Step> {
+    let rows: Vec<Row> = conn.rows(&format!("EXPLAIN FORMAT=TRADITIONAL {query}")).await?;
     let first = rows.first().ok_or(DbError::Other("EXPLAIN gave no plan".to_owned()))?;
     let extra = field(first, "Extra").unwrap_or_default();
     Ok(Step {
@@ -232,7 +232,7 @@ async fn explain(link: &mut Link, query: &str) -> DbResult<Step> {
 }
 
 /// Whether each wall-clock reading of the session names one instant.
-async fn has_steady_clock(link: &mut Link) -> DbResult<bool> {
-    let zone: String = link.row("SELECT IF(@@time_zone = 'SYSTEM', IF(@@system_time_zone = 'UTC', 'UTC', ''), @@time_zone)").await?;
+async fn has_steady_clock(conn: &mut Connection) -> DbResult<bool> {
+    let zone: String = conn.row("SELECT IF(@@time_zone = 'SYSTEM', IF(@@system_time_zone = 'UTC', 'UTC', ''), @@time_zone)").await?;
     Ok(zone == "UTC" || zone.starts_with(['+', '-']))
 }

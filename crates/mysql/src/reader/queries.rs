@@ -6,8 +6,8 @@ use datax_engine::{Error, Result};
 
 use super::config::Query;
 use super::{MysqlReader, Shared, failover};
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
-use crate::link::Link;
 
 pub struct SourceQueries(Arc<Shared>);
 
@@ -22,8 +22,8 @@ impl SourceQueries {
         self.0.config.query_count()
     }
 
-    /// The query at `position`, and a link on which it can run.
-    pub async fn open(&self, position: usize) -> Result<(&Query, Link)> {
+    /// The query at `position`, and a connection on which it can run.
+    pub async fn open(&self, position: usize) -> Result<(&Query, Connection)> {
         let config = &self.0.config;
         let connections = config.connections.iter().enumerate();
         let mut all = connections
@@ -41,20 +41,23 @@ impl SourceQueries {
         &self.0.config.session
     }
 
-    /// The server that serves a connection, its queries, and a link on which they can run.
-    pub async fn open_connection(&self, connection: usize) -> Result<(&Endpoint, &[Query], Link)> {
+    /// The server that serves a connection, its queries, and a connection on which they can run.
+    pub async fn open_connection(
+        &self,
+        connection: usize,
+    ) -> Result<(&Endpoint, &[Query], Connection)> {
         let (config, entry) = (&self.0.config, &self.0.config.connections[connection]);
-        let (alternative, link) = failover::choose(config, entry).await?;
-        let link = self.0.set_up(link, connection, alternative).await?;
-        Ok((self.0.endpoint(connection, alternative)?, &entry.queries, link))
+        let (alternative, conn) = failover::choose(config, entry).await?;
+        let conn = self.0.set_up(conn, connection, alternative).await?;
+        Ok((self.0.endpoint(connection, alternative)?, &entry.queries, conn))
     }
 
     /// For each connection, the server that serves it.
     pub async fn servers(&self) -> Result<Vec<Endpoint>> {
         let (config, mut servers) = (&self.0.config, Vec::new());
         for connection in &config.connections {
-            let (alternative, link) = failover::choose(config, connection).await?;
-            link.close().await;
+            let (alternative, conn) = failover::choose(config, connection).await?;
+            conn.close().await;
             servers.extend(connection.alternatives.get(alternative).cloned());
         }
         Ok(servers)

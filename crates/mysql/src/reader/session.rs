@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datax_engine::data::Position;
-use datax_engine::plan::Slice;
+use datax_engine::plan::TaskConfig;
 use datax_engine::plugin::ReaderSession;
 use datax_engine::{Error, ErrorKind, RecordSender, Result};
 use futures_util::{FutureExt, StreamExt};
 use sqlx::{AssertSqlSafe, Connection, Either, Executor};
 
 use super::Shared;
-use super::cursor::Cursor;
 use super::layout::Layout;
+use super::streaming::StreamingConnection;
 use super::task::ReadTask;
 use super::volatility;
 use crate::endpoint::KEPT_STATEMENTS;
@@ -22,7 +22,7 @@ use crate::sql::{excerpt, is_call};
 pub struct Session {
     shared: Arc<Shared>,
     /// Left by the last task, for the next one with the same connection and alternative.
-    idle: Option<((usize, usize), Cursor)>,
+    idle: Option<((usize, usize), StreamingConnection)>,
 }
 
 impl Session {
@@ -37,39 +37,42 @@ impl Session {
         query: &str,
         take: impl FnMut(Vec<Option<String>>) + Send,
     ) -> Result<()> {
-        let mut cursor = self.borrow(task).await?;
-        let outcome = cursor.each_row(query, take).await;
+        let mut streaming = self.borrow(task).await?;
+        let outcome = streaming.each_row(query, take).await;
         outcome.map_err(|error| self.shared.snapshot.explain(error.into()))?;
-        self.give_back(task, cursor).await;
+        self.give_back(task, streaming).await;
         Ok(())
     }
 
-    async fn borrow(&mut self, task: &ReadTask) -> Result<Cursor> {
-        if let Some(cursor) = self.shared.snapshot.borrow(task.connection)? {
-            return Ok(cursor);
+    async fn borrow(&mut self, task: &ReadTask) -> Result<StreamingConnection> {
+        if let Some(streaming) = self.shared.snapshot.borrow(task.connection)? {
+            return Ok(streaming);
         }
         let server = (task.connection, task.alternative);
-        if let Some((_, cursor)) = self.idle.take_if(|(at, _)| *at == server) {
-            return Ok(cursor);
+        if let Some((_, streaming)) = self.idle.take_if(|(at, _)| *at == server) {
+            return Ok(streaming);
         }
         self.close().await;
-        Cursor::open(&self.shared.config, self.shared.endpoint(server.0, server.1)?).await
+        StreamingConnection::open(&self.shared.config, self.shared.endpoint(server.0, server.1)?)
+            .await
     }
 
-    async fn give_back(&mut self, task: &ReadTask, mut cursor: Cursor) {
-        cursor.conn.shrink_buffers();
-        let Some(cursor) = self.shared.snapshot.give_back(task.connection, cursor) else { return };
+    async fn give_back(&mut self, task: &ReadTask, mut streaming: StreamingConnection) {
+        streaming.conn.shrink_buffers();
+        let Some(streaming) = self.shared.snapshot.give_back(task.connection, streaming) else {
+            return;
+        };
         // Java gives each task a new connection; that shows wherever a session holds state.
         if self.shared.config.session.is_empty() && !task.query.sql().contains('@') {
-            self.idle = Some(((task.connection, task.alternative), cursor));
+            self.idle = Some(((task.connection, task.alternative), streaming));
         } else {
-            cursor.close().await;
+            streaming.close().await;
         }
     }
 
     async fn stream(
         &self,
-        cursor: &mut Cursor,
+        streaming: &mut StreamingConnection,
         task: &ReadTask,
         after: Option<&Position>,
         sender: &mut RecordSender,
@@ -81,21 +84,27 @@ impl Session {
             let query = excerpt(&task.query.sql());
             Error::from(error).at(format_args!("reading [{query}] from {endpoint}"))
         };
-        if cursor.conn.cached_statements_size() >= KEPT_STATEMENTS {
-            cursor.leash.watch(cursor.conn.clear_cached_statements()).await.map_err(failed)?;
+        if streaming.conn.cached_statements_size() >= KEPT_STATEMENTS {
+            streaming
+                .kill_on_drop
+                .watch(streaming.conn.clear_cached_statements())
+                .await
+                .map_err(failed)?;
         }
         if task.columns.may_be_huge {
             sender.expect_huge_rows().await;
         }
-        cursor.leash.busy = true;
+        streaming.kill_on_drop.busy = true;
         // A query with arguments, though it has none, takes the binary protocol.
-        let mut results = cursor.conn.fetch_many(sqlx::query(AssertSqlSafe(task.sql(after))));
+        let mut results = streaming.conn.fetch_many(sqlx::query(AssertSqlSafe(task.sql(after))));
         let (mut layout, mut in_first_result) = (None, true);
         loop {
             // Only a real wait for the server pays for a timer.
             let next = match results.next().now_or_never() {
                 Some(next) => next,
-                None => cursor.leash.within_timeout(results.next()).await.map_err(failed)?,
+                None => {
+                    streaming.kill_on_drop.within_timeout(results.next()).await.map_err(failed)?
+                }
             };
             let row = match next.transpose().map_err(|error| failed(error.into()))? {
                 Some(Either::Right(row)) if in_first_result => row,
@@ -121,7 +130,7 @@ impl Session {
                 sender.flush(position.transpose().map_err(failed)?).await?;
             }
         }
-        cursor.leash.busy = false;
+        streaming.kill_on_drop.busy = false;
         Ok(())
     }
 }
@@ -130,34 +139,34 @@ impl Session {
 impl ReaderSession for Session {
     async fn read(
         &mut self,
-        slice: &Slice,
+        task_config: &TaskConfig,
         after: Option<&Position>,
         sender: &mut RecordSender,
     ) -> Result<()> {
-        let task: ReadTask = slice.config()?;
-        let mut cursor = self.borrow(&task).await?;
-        let Err(error) = self.stream(&mut cursor, &task, after, sender).await else {
-            self.give_back(&task, cursor).await;
+        let task: ReadTask = task_config.config()?;
+        let mut streaming = self.borrow(&task).await?;
+        let Err(error) = self.stream(&mut streaming, &task, after, sender).await else {
+            self.give_back(&task, streaming).await;
             return Ok(());
         };
-        if error.kind == ErrorKind::Passing && is_call(&slice.summary) {
+        if error.kind == ErrorKind::Transient && is_call(&task_config.summary) {
             let why = "A procedure is not called again, as its first call may have had effects";
             return Err(Error::fatal(format_args!("{error}. {why}")));
         }
         Err(self.shared.snapshot.explain(error))
     }
 
-    async fn keeps_values(&mut self, slice: &Slice) -> Result<bool> {
-        let task: ReadTask = slice.config()?;
-        let mut link = self.shared.link(task.connection, task.alternative).await?;
-        let may_change = volatility::may_change_values(&mut link, &task.query.sql()).await?;
-        link.close().await;
+    async fn keeps_values(&mut self, task_config: &TaskConfig) -> Result<bool> {
+        let task: ReadTask = task_config.config()?;
+        let mut conn = self.shared.connect(task.connection, task.alternative).await?;
+        let may_change = volatility::may_change_values(&mut conn, &task.query.sql()).await?;
+        conn.close().await;
         Ok(!may_change)
     }
 
     async fn close(&mut self) {
-        if let Some((_, cursor)) = self.idle.take() {
-            cursor.close().await;
+        if let Some((_, streaming)) = self.idle.take() {
+            streaming.close().await;
         }
     }
 }

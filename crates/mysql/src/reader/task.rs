@@ -2,7 +2,7 @@
 
 use datax_engine::Result;
 use datax_engine::data::Position;
-use datax_engine::plan::{Recovery, Slice};
+use datax_engine::plan::{Recovery, TaskConfig};
 use serde::{Deserialize, Serialize};
 
 use super::config::Query;
@@ -32,7 +32,7 @@ pub struct ColumnFacts {
 }
 
 impl ReadTask {
-    pub fn into_slice(mut self, order: Found) -> Result<Slice> {
+    pub fn into_task_config(mut self, order: Found) -> Result<TaskConfig> {
         let sql = self.query.sql();
         let recovery = match order {
             Ok(order) => {
@@ -44,9 +44,9 @@ impl ReadTask {
             }
             Err(why) => Recovery::FromStart { why },
         };
-        let mut slice = Slice::new(sql, &self)?;
-        slice.recovery = recovery;
-        Ok(slice)
+        let mut task_config = TaskConfig::new(sql, &self)?;
+        task_config.recovery = recovery;
+        Ok(task_config)
     }
 
     pub fn is_volatile(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::sql::{Sql, utf8_literal};
 
 const VOLATILE_FUNCTIONS: [&str; 22] = [
@@ -63,8 +63,8 @@ pub fn changes_values(sql: &Sql) -> bool {
 }
 
 /// As `changes_values`, but takes every name for a view or a stored function, and looks into it.
-pub async fn may_change_values(link: &mut Link, query: &str) -> DbResult<bool> {
-    let has_escapes = link.reads_backslash_escapes().await?;
+pub async fn may_change_values(conn: &mut Connection, query: &str) -> DbResult<bool> {
+    let has_escapes = conn.reads_backslash_escapes().await?;
     let (mut unread, mut seen) = (vec![(query.to_owned(), has_escapes)], BTreeSet::new());
     while let Some((text, has_escapes)) = unread.pop() {
         // Without SHOW VIEW, a view's body is empty.
@@ -83,14 +83,14 @@ pub async fn may_change_values(link: &mut Link, query: &str) -> DbResult<bool> {
              WHERE {} AND ROUTINE_TYPE = 'FUNCTION' AND IS_DETERMINISTIC = 'NO'",
             is_named("ROUTINE")
         );
-        if link.row(&functions).await? {
+        if conn.row(&functions).await? {
             return Ok(true);
         }
         let views = format!(
             "SELECT IFNULL(VIEW_DEFINITION, '') FROM information_schema.VIEWS WHERE {}",
             is_named("TABLE")
         );
-        let bodies = link.rows::<Vec<u8>>(&views).await?;
+        let bodies = conn.rows::<Vec<u8>>(&views).await?;
         let bodies = bodies.iter().map(|body| String::from_utf8_lossy(body).into_owned());
         unread.extend(bodies.filter(|body| seen.insert(body.clone())).map(|body| (body, true)));
     }

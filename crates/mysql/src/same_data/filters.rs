@@ -3,7 +3,7 @@
 use mysql_async::Row;
 use wildmatch::WildMatchPattern;
 
-use crate::link::field;
+use crate::connection::field;
 use crate::sql::TableName;
 
 #[derive(Default)]

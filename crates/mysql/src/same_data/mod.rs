@@ -10,16 +10,16 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Once;
 
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::sql::TableName;
 use route::Route;
 use storage::{Storage, Stored};
 
 /// One source server and one target server.
 pub struct ServerPair<'a> {
-    pub source: &'a mut Link,
-    pub target: &'a mut Link,
+    pub source: &'a mut Connection,
+    pub target: &'a mut Connection,
     source_storage: Storage,
     target_storage: Storage,
     route: Route,
@@ -42,9 +42,9 @@ pub struct Overlap {
 impl<'a> ServerPair<'a> {
     /// `None` if nothing that the target takes can reach the source, as far as can be seen.
     pub async fn connected(
-        source: &'a mut Link,
+        source: &'a mut Connection,
         source_port: u16,
-        target: &'a mut Link,
+        target: &'a mut Connection,
     ) -> DbResult<Option<Self>> {
         let route = Route::find(source, target).await?;
         if matches!(route, Route::None) && !storage::has_remote_tables(target).await? {

@@ -7,8 +7,8 @@ use mysql_async::Row;
 
 use super::filters::Filters;
 use super::route::ServerFacts;
+use crate::connection::{Connection, field};
 use crate::error::{DbResult, unless_refused};
-use crate::link::{Link, field};
 use crate::sql::utf8_literal;
 
 /// How long a replica may take to apply what its source has written.
@@ -21,18 +21,18 @@ pub enum Verdict {
 }
 
 struct Inspection<'a> {
-    source: &'a mut Link,
+    source: &'a mut Connection,
     from: &'a ServerFacts,
-    target: &'a mut Link,
+    target: &'a mut Connection,
     to: &'a ServerFacts,
     /// The replicas that are connected to the target, if its login may list them.
     replicas: Option<Vec<Row>>,
 }
 
 pub async fn inspect(
-    source: &mut Link,
+    source: &mut Connection,
     from: &ServerFacts,
-    target: &mut Link,
+    target: &mut Connection,
     to: &ServerFacts,
 ) -> DbResult<Verdict> {
     // A replica skips the changes that bear its own id.
@@ -211,9 +211,9 @@ impl MariadbGtid {
     }
 }
 
-async fn mariadb_gtids(link: &mut Link, variable: &str) -> DbResult<Vec<MariadbGtid>> {
+async fn mariadb_gtids(conn: &mut Connection, variable: &str) -> DbResult<Vec<MariadbGtid>> {
     let list: Option<Option<String>> =
-        unless_refused(link.row(&format!("SELECT {variable}")).await)?;
+        unless_refused(conn.row(&format!("SELECT {variable}")).await)?;
     let parse = |text: &str| {
         let mut parts = text.trim().split('-').map(str::to_owned);
         Some(MariadbGtid {
@@ -239,9 +239,9 @@ fn cell(row: &Row, names: &[&str]) -> String {
 }
 
 /// Versions spell the same statement differently.
-async fn first_answer(link: &mut Link, spellings: &[&str]) -> DbResult<Option<Vec<Row>>> {
+async fn first_answer(conn: &mut Connection, spellings: &[&str]) -> DbResult<Option<Vec<Row>>> {
     for statement in spellings {
-        if let Some(rows) = unless_refused(link.rows(statement).await)? {
+        if let Some(rows) = unless_refused(conn.rows(statement).await)? {
             return Ok(Some(rows));
         }
     }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::filters::Filters;
 use super::replication::{self, Verdict};
+use crate::connection::Connection;
 use crate::error::{DbResult, unless_refused};
 use crate::identity::Identity;
-use crate::link::Link;
 use crate::sql::{TableName, utf8_literal};
 
 pub const OTHER_TARGET: &str = "name another target";
@@ -26,7 +26,7 @@ pub enum Route {
 pub struct ServerFacts(HashMap<String, String>);
 
 impl Route {
-    pub async fn find(source: &mut Link, target: &mut Link) -> DbResult<Self> {
+    pub async fn find(source: &mut Connection, target: &mut Connection) -> DbResult<Self> {
         if is_same_server(source, target).await? {
             return Ok(Self::SameServer);
         }
@@ -50,7 +50,7 @@ impl Route {
     }
 
     /// Whether what this session of the target writes now takes the route.
-    pub async fn is_followed_by(&self, target: &mut Link) -> DbResult<bool> {
+    pub async fn is_followed_by(&self, target: &mut Connection) -> DbResult<bool> {
         match self {
             Self::Replica(_) => target.row("SELECT @@sql_log_bin").await,
             _ => Ok(true),
@@ -82,12 +82,12 @@ impl Route {
 }
 
 impl ServerFacts {
-    async fn fetch(link: &mut Link) -> DbResult<Self> {
+    async fn fetch(conn: &mut Connection) -> DbResult<Self> {
         let query = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_id', 'server_uuid', 'port', 'log_bin', \
              'log_bin_basename', 'read_only', 'innodb_read_only', 'wsrep_on', 'group_replication_group_name'); \
              SHOW GLOBAL STATUS WHERE Variable_name IN ('wsrep_cluster_state_uuid', 'Slaves_running', 'Slaves_connected')";
         let rows: Vec<(String, Option<String>)> =
-            unless_refused(link.rows_among(query).await)?.unwrap_or_default();
+            unless_refused(conn.rows_among(query).await)?.unwrap_or_default();
         Ok(Self(
             rows.into_iter()
                 .map(|(name, value)| (name.to_lowercase(), value.unwrap_or_default()))
@@ -106,7 +106,7 @@ impl ServerFacts {
 }
 
 /// However the URLs are spelt, a lock taken through one shows through the other.
-async fn is_same_server(source: &mut Link, target: &mut Link) -> DbResult<bool> {
+async fn is_same_server(source: &mut Connection, target: &mut Connection) -> DbResult<bool> {
     let lock = format!("'datax-rs:{:032x}'", fastrand::u128(..));
     if unless_refused(source.row(&format!("SELECT GET_LOCK({lock}, 0)")).await)? == Some(Some(true))
         && let Some(is_seen) =
@@ -119,7 +119,7 @@ async fn is_same_server(source: &mut Link, target: &mut Link) -> DbResult<bool> 
 }
 
 /// A server that has left its group keeps the group's name. Without the right to look, the name counts.
-async fn is_in_group(source: &mut Link, target_uuid: &str) -> DbResult<bool> {
+async fn is_in_group(source: &mut Connection, target_uuid: &str) -> DbResult<bool> {
     let query = format!(
         "SELECT COUNT(*) > 0 FROM performance_schema.replication_group_members WHERE MEMBER_ID = CONVERT({} USING ascii)",
         utf8_literal(target_uuid)

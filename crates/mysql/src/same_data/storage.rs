@@ -6,8 +6,8 @@ use std::collections::{HashMap, HashSet};
 use mysql_async::Row;
 use percent_encoding::percent_decode_str;
 
+use crate::connection::{Connection, field};
 use crate::error::{DbResult, unless_refused};
-use crate::link::{Link, field};
 use crate::name_case::NameCase;
 use crate::sql::{Sql, TableName, utf8_literal};
 
@@ -30,24 +30,28 @@ pub struct Stored {
 }
 
 impl Storage {
-    pub async fn open(link: &mut Link) -> DbResult<Self> {
-        Ok(Self { case: NameCase::fetch(link).await?, indirect: HashMap::new() })
+    pub async fn open(conn: &mut Connection) -> DbResult<Self> {
+        Ok(Self { case: NameCase::fetch(conn).await?, indirect: HashMap::new() })
     }
 
     /// Each of the `tables`, and all that lie behind it. A table need not exist.
-    pub async fn locate(&mut self, link: &mut Link, tables: &[TableName]) -> DbResult<Vec<Stored>> {
-        let folded = self.case.fold_tables(link, tables).await?;
+    pub async fn locate(
+        &mut self,
+        conn: &mut Connection,
+        tables: &[TableName],
+    ) -> DbResult<Vec<Stored>> {
+        let folded = self.case.fold_tables(conn, tables).await?;
         let mut waiting: Vec<_> = folded.into_iter().enumerate().rev().collect();
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         while let Some((origin, table)) = waiting.pop() {
             if !seen.insert((origin, table.clone())) {
                 continue;
             }
-            if self.is_indirect(link, &table).await? {
-                let definition = definition(link, &table).await?;
+            if self.is_indirect(conn, &table).await? {
+                let definition = definition(conn, &table).await?;
                 let behind = self
                     .case
-                    .fold_tables(link, &tables_behind(&definition, &table.database))
+                    .fold_tables(conn, &tables_behind(&definition, &table.database))
                     .await?;
                 waiting.extend(behind.into_iter().map(|table| (origin, table)));
                 found.extend(remote_table(&definition).map(|(port, table)| Stored {
@@ -61,15 +65,15 @@ impl Storage {
         Ok(found)
     }
 
-    async fn is_indirect(&mut self, link: &mut Link, table: &TableName) -> DbResult<bool> {
+    async fn is_indirect(&mut self, conn: &mut Connection, table: &TableName) -> DbResult<bool> {
         if !self.indirect.contains_key(&table.database) {
             let query = format!(
                 "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = {} \
                  AND (ENGINE IS NULL OR ENGINE IN ('MRG_MYISAM', 'FEDERATED'))",
                 utf8_literal(&table.database)
             );
-            let names: Vec<String> = unless_refused(link.rows(&query).await)?.unwrap_or_default();
-            self.case.learn(link, &names).await?;
+            let names: Vec<String> = unless_refused(conn.rows(&query).await)?.unwrap_or_default();
+            self.case.learn(conn, &names).await?;
             let folded = names.iter().map(|name| self.case.fold(name).to_owned());
             self.indirect.insert(table.database.clone(), folded.collect());
         }
@@ -77,20 +81,20 @@ impl Storage {
     }
 }
 
-pub async fn has_remote_tables(link: &mut Link) -> DbResult<bool> {
+pub async fn has_remote_tables(conn: &mut Connection) -> DbResult<bool> {
     let query = "SELECT COUNT(*) > 0 FROM information_schema.ENGINES WHERE ENGINE = 'FEDERATED' AND SUPPORT = 'YES'";
-    Ok(unless_refused(link.row(query).await)?.unwrap_or(false))
+    Ok(unless_refused(conn.row(query).await)?.unwrap_or(false))
 }
 
 /// Empty if the login may not read it. The statement serves for a view too.
-async fn definition(link: &mut Link, table: &TableName) -> DbResult<Sql> {
+async fn definition(conn: &mut Connection, table: &TableName) -> DbResult<Sql> {
     // Some modes leave a table's options out.
     let query = format!(
         "SET @datax_rs_mode = @@sql_mode, sql_mode = 0; SHOW CREATE TABLE {}",
         table.quoted()
     );
-    let rows: Option<Vec<Row>> = unless_refused(link.rows_among(&query).await)?;
-    link.run("SET sql_mode = @datax_rs_mode").await?;
+    let rows: Option<Vec<Row>> = unless_refused(conn.rows_among(&query).await)?;
+    conn.run("SET sql_mode = @datax_rs_mode").await?;
     let text = rows
         .iter()
         .flatten()

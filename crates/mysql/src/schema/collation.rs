@@ -11,18 +11,18 @@ const ALIKE: [(&str, &str); 4] = [
 ];
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct StandIn {
+pub struct Substitute {
     pub name: String,
     /// How it differs, unless only in name.
     pub difference: Option<&'static str>,
 }
 
-pub fn stand_in(name: &str, available: &HashSet<String>) -> Option<StandIn> {
+pub fn substitute(name: &str, available: &HashSet<String>) -> Option<Substitute> {
     let pick = |name: &str, difference| {
         let spellings =
             [name.to_owned(), name.replace("utf8mb3_", "utf8_"), name.replace("utf8_", "utf8mb3_")];
         let name = spellings.into_iter().find(|name| available.contains(name))?;
-        Some(StandIn { name, difference })
+        Some(Substitute { name, difference })
     };
     let unpadded = name.replace("uca1400_a", "uca1400_nopad_a");
     let alike = ALIKE.iter().find_map(|&(mysql, mariadb)| match () {
@@ -50,7 +50,7 @@ mod tests {
     fn each_server_gets_its_nearest() {
         let on = |server: &[&str], name| {
             let available = server.iter().map(|&name| name.to_owned()).collect();
-            stand_in(name, &available).map(|found| found.name)
+            substitute(name, &available).map(|found| found.name)
         };
         let old = ["utf8mb4_bin", "utf8mb4_general_ci", "utf8_general_ci"];
         let new = ["utf8mb4_bin", "utf8mb4_0900_bin", "utf8mb4_0900_ai_ci", "utf8mb3_general_ci"];

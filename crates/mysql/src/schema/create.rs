@@ -1,8 +1,8 @@
 //! Creates tables and other objects, without the parts that the target will not take.
 
 use super::{Notes, Object, TableDefinition};
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult, Fault};
-use crate::link::Link;
 use crate::sql::{identifier, utf8_literal};
 
 const TABLE_EXISTS: u16 = 1050;
@@ -15,40 +15,40 @@ const IDLE_MODE: &str = "NO_AUTO_CREATE_USER";
 
 /// `table` is quoted, and `subject` is its name in the notes.
 pub async fn create_table(
-    link: &mut Link,
+    conn: &mut Connection,
     table: &str,
     subject: &str,
     definition: &TableDefinition,
     notes: &Notes,
 ) -> DbResult<()> {
-    match link.run_ddl(&definition.statement(table)).await {
+    match conn.run_ddl(&definition.statement(table)).await {
         Err(error) if is_refusal(&error) && error.code() != Some(TABLE_EXISTS) => {}
-        outcome => return notes.add_warnings(outcome.map(|()| link)?, subject).await,
+        outcome => return notes.add_warnings(outcome.map(|()| conn)?, subject).await,
     }
     let mut bare = definition.clone();
     let parts = bare.strip();
-    link.run_ddl(&bare.statement(table)).await?;
-    notes.add_warnings(link, subject).await?;
-    add_each(link, table, subject, &parts, notes).await
+    conn.run_ddl(&bare.statement(table)).await?;
+    notes.add_warnings(conn, subject).await?;
+    add_each(conn, table, subject, &parts, notes).await
 }
 
 /// `parts` holds each one's name, and its clause of ALTER TABLE.
 pub async fn add_parts(
-    link: &mut Link,
+    conn: &mut Connection,
     table: &str,
     subject: &str,
     parts: &[(String, String)],
     notes: &Notes,
 ) -> DbResult<()> {
     let clauses: Vec<_> = parts.iter().map(|(_, clause)| clause.as_str()).collect();
-    match link.run_ddl(&format!("ALTER TABLE {table} {}", clauses.join(", "))).await {
-        Err(error) if is_refusal(&error) => add_each(link, table, subject, parts, notes).await,
-        outcome => notes.add_warnings(outcome.map(|()| link)?, subject).await,
+    match conn.run_ddl(&format!("ALTER TABLE {table} {}", clauses.join(", "))).await {
+        Err(error) if is_refusal(&error) => add_each(conn, table, subject, parts, notes).await,
+        outcome => notes.add_warnings(outcome.map(|()| conn)?, subject).await,
     }
 }
 
 async fn add_each(
-    link: &mut Link,
+    conn: &mut Connection,
     table: &str,
     subject: &str,
     parts: &[(String, String)],
@@ -56,19 +56,23 @@ async fn add_each(
 ) -> DbResult<()> {
     for (name, clause) in parts {
         let subject = format!("{subject} ({name})");
-        match link.run_ddl(&format!("ALTER TABLE {table} {clause}")).await {
+        match conn.run_ddl(&format!("ALTER TABLE {table} {clause}")).await {
             Err(error) if is_refusal(&error) => {
                 notes.add(subject, format!("left out, as the target refuses it: {error}"))
             }
-            outcome => notes.add_warnings(outcome.map(|()| &mut *link)?, &subject).await?,
+            outcome => notes.add_warnings(outcome.map(|()| &mut *conn)?, &subject).await?,
         }
     }
     Ok(())
 }
 
 /// Says whether the target took it. Leaves the session under the object's own settings.
-pub async fn create_object(link: &mut Link, object: &Object, notes: &Notes) -> DbResult<bool> {
-    match define(link, object, notes).await {
+pub async fn create_object(
+    conn: &mut Connection,
+    object: &Object,
+    notes: &Notes,
+) -> DbResult<bool> {
+    match define(conn, object, notes).await {
         Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
             notes.add(object.label(), format!("left out, as the target refuses it: {error}"));
             Ok(false)
@@ -80,10 +84,10 @@ pub async fn create_object(link: &mut Link, object: &Object, notes: &Notes) -> D
 /// Fails if the login could not create again a `trigger` that the target has. The server looks at
 /// the statement and the privileges before it finds the name taken, and so nothing is changed.
 /// Leaves the session under the trigger's own settings.
-pub async fn rehearse_trigger(link: &mut Link, trigger: &Object) -> DbResult<()> {
-    adopt_settings(link, trigger, &Notes::default()).await?;
-    link.run("SET lock_wait_timeout = 1").await?;
-    match link.run(&trigger.statement_without_definer()).await {
+pub async fn test_create_trigger(conn: &mut Connection, trigger: &Object) -> DbResult<()> {
+    adopt_settings(conn, trigger, &Notes::default()).await?;
+    conn.run("SET lock_wait_timeout = 1").await?;
+    match conn.run(&trigger.statement_without_definer()).await {
         // The table's lock is the last thing that it waits for.
         Err(error)
             if error.code() == Some(TRIGGER_EXISTS) || error.fault() == Fault::Contention =>
@@ -94,22 +98,22 @@ pub async fn rehearse_trigger(link: &mut Link, trigger: &Object) -> DbResult<()>
     }
 }
 
-async fn define(link: &mut Link, object: &Object, notes: &Notes) -> DbResult<()> {
+async fn define(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<()> {
     let (label, definer) = (object.label(), object.definer().unwrap_or_default());
-    adopt_settings(link, object, notes).await?;
-    let cause = match link.run_ddl(&object.statement()).await {
+    adopt_settings(conn, object, notes).await?;
+    let cause = match conn.run_ddl(&object.statement()).await {
         Err(error) if error.code().is_some_and(|code| MAY_NOT_NAME_DEFINER.contains(&code)) => {
             format!("the target lacks {definer}, or the login may not name it")
         }
         Err(error) => return Err(error),
         Ok(()) => {
-            let warnings = link.warning_list().await?;
+            let warnings = conn.warning_list().await?;
             if warnings.iter().all(|(code, _)| *code != NO_SUCH_DEFINER) {
                 notes.add_all(&label, warnings);
                 return Ok(());
             }
             // It would fail each time that it is used.
-            link.run_ddl(&format!(
+            conn.run_ddl(&format!(
                 "DROP {} IF EXISTS {}",
                 object.kind.keyword(),
                 identifier(&object.name)
@@ -118,17 +122,17 @@ async fn define(link: &mut Link, object: &Object, notes: &Notes) -> DbResult<()>
             format!("the target lacks {definer}")
         }
     };
-    link.run_ddl(&object.statement_without_definer()).await?;
+    conn.run_ddl(&object.statement_without_definer()).await?;
     notes.add(&label, format!("the definer is the copy's login, as {cause}"));
-    notes.add_warnings(link, &label).await
+    notes.add_warnings(conn, &label).await
 }
 
-async fn adopt_settings(link: &mut Link, object: &Object, notes: &Notes) -> DbResult<()> {
+async fn adopt_settings(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<()> {
     let set_modes = |modes: &str| format!("SET sql_mode = {}", utf8_literal(modes));
-    if link.run(&set_modes(&object.sql_mode)).await.is_err() {
+    if conn.run(&set_modes(&object.sql_mode)).await.is_err() {
         let mut known = Vec::new();
         for mode in object.sql_mode.split(',') {
-            match link.run(&set_modes(mode)).await {
+            match conn.run(&set_modes(mode)).await {
                 Ok(()) => known.push(mode),
                 Err(error) if error.fault() != Fault::Job => return Err(error),
                 Err(_) if mode == IDLE_MODE => {}
@@ -138,10 +142,10 @@ async fn adopt_settings(link: &mut Link, object: &Object, notes: &Notes) -> DbRe
                 ),
             }
         }
-        link.run(&set_modes(&known.join(","))).await?;
+        conn.run(&set_modes(&known.join(","))).await?;
     }
     let zone = utf8_literal(object.time_zone.as_deref().unwrap_or("+00:00"));
-    link.run(&format!(
+    conn.run(&format!(
         "SET collation_connection = {}, time_zone = {zone}",
         utf8_literal(&object.collation)
     ))

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::charsets::Collations;
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 
 pub struct Dialect {
     pub is_mariadb: bool,
@@ -20,24 +20,24 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// For a target, `link` must be under [`super::prepare_to_define`].
-    pub async fn fetch(link: &mut Link) -> DbResult<Self> {
-        let version: String = link.row("SELECT VERSION()").await?;
+    /// For a target, `conn` must be under [`super::prepare_to_define`].
+    pub async fn fetch(conn: &mut Connection) -> DbResult<Self> {
+        let version: String = conn.row("SELECT VERSION()").await?;
         let mut numbers = version.split(['.', '-']).map(|part| part.parse().unwrap_or(0));
         let mut number = || numbers.next().unwrap_or(0);
         let defaults = "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME FROM information_schema.CHARACTER_SETS";
         let engines = "SELECT LOWER(ENGINE) FROM information_schema.ENGINES WHERE SUPPORT IN ('YES', 'DEFAULT')";
         let settings = "SHOW VARIABLES WHERE Variable_name IN ('explicit_defaults_for_timestamp', 'sql_generate_invisible_primary_key')";
-        let settings: HashMap<String, String> = link.rows(settings).await?.into_iter().collect();
+        let settings: HashMap<String, String> = conn.rows(settings).await?.into_iter().collect();
         let is = |name, value| settings.get(name).is_some_and(|found| found == value);
         Ok(Self {
             implies_timestamp_defaults: is("explicit_defaults_for_timestamp", "OFF"),
             generates_primary_keys: is("sql_generate_invisible_primary_key", "ON"),
             is_mariadb: version.contains("MariaDB"),
             version: (number(), number(), number()),
-            collations: Collations::fetch(link).await?.into_names().collect(),
-            default_collations: link.rows(defaults).await?.into_iter().collect(),
-            engines: link.rows(engines).await?.into_iter().collect(),
+            collations: Collations::fetch(conn).await?.into_names().collect(),
+            default_collations: conn.rows(defaults).await?.into_iter().collect(),
+            engines: conn.rows(engines).await?.into_iter().collect(),
         })
     }
 

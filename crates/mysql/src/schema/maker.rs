@@ -10,18 +10,18 @@ use super::table::{ItemKind, TableDefinition};
 use super::{Dialect, Notes, PLAIN_SYNTAX, Translator, prepare_to_define, result_table};
 use crate::MysqlReader;
 use crate::charsets::Collations;
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult, NO_SUCH_TABLE};
-use crate::link::Link;
 use crate::reader::{Query, SourceQueries};
 use crate::sql::{self, column_name};
 use crate::writer::{Config, MysqlWriter};
 
-pub struct TableMaker {
+pub struct TableCreator {
     sources: SourceQueries,
     targets: std::sync::Arc<Config>,
 }
 
-impl TableMaker {
+impl TableCreator {
     pub fn new(reader: &MysqlReader, writer: &MysqlWriter) -> Self {
         Self { sources: reader.queries(), targets: writer.config() }
     }
@@ -29,24 +29,24 @@ impl TableMaker {
     pub async fn create_missing(&self) -> Result<()> {
         let (notes, mut seen) = (Notes::default(), HashSet::new());
         for (index, endpoint) in self.targets.endpoints.iter().enumerate() {
-            let mut link = Link::connect(endpoint).await?;
-            prepare_to_define(&mut link).await?;
-            let to = Dialect::fetch(&mut link).await?;
+            let mut conn = Connection::connect(endpoint).await?;
+            prepare_to_define(&mut conn).await?;
+            let to = Dialect::fetch(&mut conn).await?;
             for (position, (_, table)) in
                 self.targets.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
             {
-                let probe = link.describe(&format!("SELECT 1 FROM {table}")).await;
+                let probe = conn.describe(&format!("SELECT 1 FROM {table}")).await;
                 if seen.insert((index, table))
                     && probe.is_err_and(|error| error.code() == Some(NO_SUCH_TABLE))
                 {
-                    let creating = self.create(&mut link, &to, position, table, &notes).await;
+                    let creating = self.create(&mut conn, &to, position, table, &notes).await;
                     creating.map_err(|error| {
                         error.at(format_args!("--create-table: {table} on {endpoint}"))
                     })?;
                     info!(target: "MysqlWriter", "Created {table} on {endpoint}.");
                 }
             }
-            link.close().await;
+            conn.close().await;
         }
         notes
             .lines()
@@ -57,7 +57,7 @@ impl TableMaker {
 
     async fn create(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         to: &Dialect,
         position: usize,
         table: &str,
@@ -70,12 +70,12 @@ impl TableMaker {
         let from = Dialect::fetch(&mut source).await?;
         source.close().await;
         let definition = Translator { from: &from, to, notes }.table(table, &definition);
-        Ok(super::create_table(link, table, table, &definition, notes).await?)
+        Ok(super::create_table(conn, table, table, &definition, notes).await?)
     }
 
     async fn define(
         &self,
-        source: &mut Link,
+        source: &mut Connection,
         query: &Query,
         subject: &str,
         notes: &Notes,

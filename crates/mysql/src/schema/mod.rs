@@ -13,17 +13,17 @@ mod result_table;
 mod table;
 mod translate;
 
-pub use create::{add_parts, create_object, create_table, rehearse_trigger};
+pub use create::{add_parts, create_object, create_table, test_create_trigger};
 pub use dialect::Dialect;
-pub use maker::TableMaker;
+pub use maker::TableCreator;
 pub use notes::Notes;
 pub use object::{Object, ObjectKind, in_dependency_order};
 pub use relocation::Relocation;
 pub use table::{Item, ItemKind, TableDefinition};
 pub use translate::Translator;
 
+use crate::connection::Connection;
 use crate::error::{DbResult, Fault};
-use crate::link::Link;
 
 /// Under these, every server prints and reads a definition in one way.
 pub const PLAIN_SYNTAX: &str = "SET sql_mode = 0, sql_quote_show_create = 1, time_zone = '+00:00' \
@@ -33,8 +33,8 @@ pub const EXACT_MODE: &str =
     "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION";
 
 /// Sets a session up to create tables just as they are written.
-pub async fn prepare_to_define(link: &mut Link) -> DbResult<()> {
-    link.run(&format!("{PLAIN_SYNTAX}, sql_mode = '{EXACT_MODE}', foreign_key_checks = 0")).await?;
+pub async fn prepare_to_define(conn: &mut Connection) -> DbResult<()> {
+    conn.run(&format!("{PLAIN_SYNTAX}, sql_mode = '{EXACT_MODE}', foreign_key_checks = 0")).await?;
     // Not every server has these, or lets every login set them. `Dialect` sees what is left.
     for setting in [
         "explicit_defaults_for_timestamp = ON",
@@ -43,7 +43,7 @@ pub async fn prepare_to_define(link: &mut Link) -> DbResult<()> {
         // Indexes build about a quarter faster than with the default of 1 MB.
         "innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 64 << 20)",
     ] {
-        if let Err(error) = link.run(&format!("SET {setting}")).await
+        if let Err(error) = conn.run(&format!("SET {setting}")).await
             && error.fault() != Fault::Job
         {
             return Err(error);

@@ -2,8 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 
 /// Deprecated syntax and charsets, duplicate indexes, and "exists already" change nothing.
 const HARMLESS: [u16; 10] = [1007, 1050, 1287, 1681, 1831, 3719, 3778, 3720, 6124, 4095];
@@ -31,8 +31,8 @@ impl Notes {
     }
 
     /// Notes what the server said of the last statement.
-    pub(crate) async fn add_warnings(&self, link: &mut Link, subject: &str) -> DbResult<()> {
-        self.add_all(subject, link.warning_list().await?);
+    pub(crate) async fn add_warnings(&self, conn: &mut Connection, subject: &str) -> DbResult<()> {
+        self.add_all(subject, conn.warning_list().await?);
         Ok(())
     }
 

@@ -6,8 +6,8 @@ use mysql_async::Row;
 
 use super::relocation::Relocation;
 use super::translate::Translator;
+use crate::connection::{Connection, field};
 use crate::error::{DbError, DbResult};
-use crate::link::{Link, field};
 use crate::sql::tokens::{ANY, Kind, Sql, Token};
 use crate::sql::{TableName, identifier};
 
@@ -52,10 +52,10 @@ impl ObjectKind {
 }
 
 impl Object {
-    /// From the link's current database.
-    pub async fn fetch(link: &mut Link, kind: ObjectKind, name: &str) -> DbResult<Self> {
+    /// From the connection's current database.
+    pub async fn fetch(conn: &mut Connection, kind: ObjectKind, name: &str) -> DbResult<Self> {
         let row: Row =
-            link.row(&format!("SHOW CREATE {} {}", kind.keyword(), identifier(name))).await?;
+            conn.row(&format!("SHOW CREATE {} {}", kind.keyword(), identifier(name))).await?;
         let heading = match kind {
             ObjectKind::Function => "Create Function",
             ObjectKind::Procedure => "Create Procedure",

@@ -20,10 +20,10 @@ impl Relocation<'_> {
     /// Counts the names that it has changed, and those that it has left in doubt.
     pub(super) fn apply(&self, sql: &mut Sql) -> (usize, usize) {
         let from = self.case.fold(self.from);
-        let is_namesake =
+        let has_same_name =
             |&at: &usize| sql.0[at].may_be_name() && self.case.fold(&sql.0[at].name()) == from;
         let (qualifiers, others): (Vec<_>, Vec<_>) =
-            (0..sql.0.len()).filter(is_namesake).partition(|&at| is_qualifier(sql, at));
+            (0..sql.0.len()).filter(has_same_name).partition(|&at| is_qualifier(sql, at));
         // If a table or alias is named as the database is, `name.x` may be its column.
         let is_ambiguous = others.iter().any(|&at| sql.0[at].kind != Kind::Text)
             || ["new", "old"].contains(&from.to_lowercase().as_str());

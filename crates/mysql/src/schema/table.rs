@@ -1,7 +1,7 @@
 //! A table as `SHOW CREATE TABLE` prints it: columns, keys and constraints, then options.
 
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 use crate::sql::identifier;
 use crate::sql::tokens::{Kind, Sql, Token};
 
@@ -40,13 +40,13 @@ pub struct Reference {
 }
 
 impl TableDefinition {
-    /// `table` is quoted. The link must be under [`super::PLAIN_SYNTAX`].
-    pub async fn fetch(link: &mut Link, table: &str) -> DbResult<Self> {
+    /// `table` is quoted. The connection must be under [`super::PLAIN_SYNTAX`].
+    pub async fn fetch(conn: &mut Connection, table: &str) -> DbResult<Self> {
         // Converted to text, the bytes of a binary default would be lost.
         let query = format!(
             "SET character_set_results = binary; SHOW CREATE TABLE {table}; SET character_set_results = utf8mb4"
         );
-        let rows = link.rows_among::<mysql_async::Row>(&query).await?;
+        let rows = conn.rows_among::<mysql_async::Row>(&query).await?;
         let text = rows.first().and_then(|row| row.get_opt::<Vec<u8>, _>("Create Table")?.ok());
         let unreadable = || DbError::Other("it is no base table that can be described".to_owned());
         text.and_then(|text| Self::parse(&text)).ok_or_else(unreadable)

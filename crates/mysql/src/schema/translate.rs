@@ -1,6 +1,6 @@
 //! Rewrites a definition for the target, and notes each change that a user could feel.
 
-use super::collation::stand_in;
+use super::collation::substitute;
 use super::dialect::Dialect;
 use super::notes::Notes;
 use super::table::{Item, ItemKind, TableDefinition};
@@ -42,7 +42,7 @@ impl Translator<'_> {
 
     /// The target's name for a collation; the same name if it has no such charset.
     pub fn collation(&self, name: &str, subject: &str) -> String {
-        let Some(found) = stand_in(name, &self.to.collations) else { return name.to_owned() };
+        let Some(found) = substitute(name, &self.to.collations) else { return name.to_owned() };
         if let Some(difference) = found.difference {
             self.notes.add(subject, format!("{name} becomes {}, {difference}", found.name));
         }

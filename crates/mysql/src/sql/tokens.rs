@@ -132,9 +132,9 @@ impl Sql {
     pub fn list(&self, parentheses: Range<usize>) -> Vec<Self> {
         let depth = self.0[parentheses.start].depth + 1;
         let inside = &self.0[parentheses.start + 1..parentheses.end - 1];
-        let lifted = |token: &Token| Token { depth: token.depth - depth, ..token.clone() };
+        let unnested = |token: &Token| Token { depth: token.depth - depth, ..token.clone() };
         let parts = inside.split(|token| token.is(",") && token.depth == depth);
-        parts.map(|part| Self(part.iter().map(lifted).collect())).collect()
+        parts.map(|part| Self(part.iter().map(unnested).collect())).collect()
     }
 
     pub fn part(&self, range: Range<usize>) -> Self {

@@ -1,4 +1,4 @@
-//! The proof for one target table: digests first, then the rows of the buckets that differ.
+//! The verification for one target table: digests first, then the rows of the buckets that differ.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -6,14 +6,14 @@ use std::time::Duration;
 use datax_engine::{Error, Result, retrying};
 use futures_util::future::{try_join, try_join_all};
 
-use super::difference::{Difference, Differences, Print};
+use super::difference::{Difference, Differences, Fingerprint};
 use super::relation::{BUCKETS, Relation};
 use super::report::{self, Detail};
 use crate::reader::{Selection, SourceInspector};
 use crate::writer::{Target, TargetInspector};
 
 /// Rows of both sides that are held at once, at 16 bytes each.
-const ROWS_A_PASS: u64 = 2_000_000;
+const ROWS_PER_PASS: u64 = 2_000_000;
 
 pub struct Comparison<'a> {
     pub source: &'a SourceInspector,
@@ -25,7 +25,7 @@ pub struct Comparison<'a> {
 }
 
 pub enum Verdict {
-    Proved { rows: u64 },
+    Verified { rows: u64 },
     Differs(String),
 }
 
@@ -48,7 +48,7 @@ impl Comparison<'_> {
             let mut held = 0;
             let fitting = suspects.iter().take_while(|&&bucket| {
                 held += source[bucket].rows + target[bucket].rows;
-                held <= ROWS_A_PASS
+                held <= ROWS_PER_PASS
             });
             let count = fitting.count().max(1);
             let found = self.narrow(&suspects.drain(..count).collect::<Vec<_>>()).await?;
@@ -67,7 +67,7 @@ impl Comparison<'_> {
                 ));
             }
         }
-        Ok(Verdict::Proved { rows: source.iter().map(|digest| digest.rows).sum() })
+        Ok(Verdict::Verified { rows: source.iter().map(|digest| digest.rows).sum() })
     }
 
     async fn digests(&self) -> Result<[Vec<Digest>; 2]> {
@@ -93,7 +93,7 @@ impl Comparison<'_> {
     }
 
     async fn details(&self, found: &Differences) -> Result<[Vec<Detail>; 2]> {
-        let id = |difference: &Difference| -> Print {
+        let id = |difference: &Difference| -> Fingerprint {
             let (Difference::Missing(print)
             | Difference::Extra(print)
             | Difference::Doubled(print)

@@ -1,19 +1,19 @@
 //! Compares the two sides' rows, each reduced to an id and a hash, as multisets.
 
-const MOST_EXAMPLES: usize = 20;
+const MAX_EXAMPLES: usize = 20;
 
 /// A row's id and its hash.
-pub type Print = (u32, u64);
+pub type Fingerprint = (u32, u64);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Difference {
-    Missing(Print),
-    Extra(Print),
+    Missing(Fingerprint),
+    Extra(Fingerprint),
     /// A copy too many of a row that the source has.
-    Doubled(Print),
+    Doubled(Fingerprint),
     Changed {
-        source: Print,
-        target: Print,
+        source: Fingerprint,
+        target: Fingerprint,
     },
 }
 
@@ -28,8 +28,8 @@ pub struct Differences {
 impl Differences {
     /// Where `has_key`, two rows with one id are one row that has changed.
     pub fn between(
-        mut source: Vec<Print>,
-        mut target: Vec<Print>,
+        mut source: Vec<Fingerprint>,
+        mut target: Vec<Fingerprint>,
         has_key: bool,
         counts_extra: bool,
     ) -> Self {
@@ -68,16 +68,16 @@ impl Differences {
             Difference::Changed { .. } => &mut self.changed,
         };
         *count += 1;
-        if *count <= MOST_EXAMPLES as u64 && self.examples.last() != Some(&difference) {
+        if *count <= MAX_EXAMPLES as u64 && self.examples.last() != Some(&difference) {
             self.examples.push(difference);
         }
     }
 }
 
 /// The multiset difference of two sorted lists.
-fn without(these: &[Print], those: &[Print]) -> Vec<Print> {
+fn without(these: &[Fingerprint], those: &[Fingerprint]) -> Vec<Fingerprint> {
     let mut those = those.iter().peekable();
-    let is_unmatched = |print: &&Print| {
+    let is_unmatched = |print: &&Fingerprint| {
         while those.next_if(|other| other < print).is_some() {}
         those.next_if_eq(print).is_none()
     };

@@ -93,7 +93,7 @@ pub fn is_conversion(from: &Column, kind: &Kind) -> bool {
             Kind::DateTime { scale } | Kind::Timestamp { scale },
         )
         | (From::Time, Kind::Time { scale }) => keeps(scale),
-        (From::Text(charset), Kind::Text { .. } | Kind::Parsed) => !charset.is_claimed,
+        (From::Text(charset), Kind::Text { .. } | Kind::Parsed) => !charset.is_declared,
         (From::Bytes, Kind::Bytes { .. }) => true,
         _ => false,
     }

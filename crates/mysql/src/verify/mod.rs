@@ -10,7 +10,7 @@ mod report;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use datax_engine::plan::{Plan, Slice};
+use datax_engine::plan::{Plan, TaskConfig};
 use datax_engine::{Error, Result, retrying};
 use futures_util::{StreamExt, TryStreamExt};
 
@@ -46,11 +46,11 @@ impl Verifier {
         self.source.close().await;
         self.target.close().await;
 
-        let (mut proved, mut differences, mut ignored_others) = (0, Vec::new(), false);
+        let (mut verified, mut differences, mut ignored_others) = (0, Vec::new(), false);
         for (verdict, counted_extra) in verdicts? {
             ignored_others |= !counted_extra;
             match verdict {
-                Verdict::Proved { rows } => proved += rows,
+                Verdict::Verified { rows } => verified += rows,
                 Verdict::Differs(report) => differences.push(report),
             }
         }
@@ -60,7 +60,7 @@ impl Verifier {
         let others =
             if ignored_others { "Its other rows were not looked at" } else { "It holds no others" };
         Ok(format!(
-            "Verified: the target holds all {proved} rows that the job would copy. {others}."
+            "Verified: the target holds all {verified} rows that the job would copy. {others}."
         ))
     }
 
@@ -72,7 +72,7 @@ impl Verifier {
     ) -> Result<Vec<(Verdict, bool)>> {
         let readers: Vec<_> = plan.tasks.iter().map(|task| &task.reader).collect();
         let selections = retrying(self.retry_window, || self.source.select(&readers)).await?;
-        let mut tables: BTreeMap<_, (&Slice, Vec<&Selection>)> = BTreeMap::new();
+        let mut tables: BTreeMap<_, (&TaskConfig, Vec<&Selection>)> = BTreeMap::new();
         for (task, selection) in plan.tasks.iter().zip(&selections) {
             tables
                 .entry(&task.writer.summary)
@@ -81,9 +81,9 @@ impl Verifier {
                 .push(selection);
         }
         let ranges = plan.concurrent_channels() / tables.len().max(1);
-        let comparing = tables
-            .values()
-            .map(|(slice, selections)| self.compare(slice, selections, ranges, other_rows));
+        let comparing = tables.values().map(|(task_config, selections)| {
+            self.compare(task_config, selections, ranges, other_rows)
+        });
         futures_util::stream::iter(comparing)
             .buffered(plan.concurrent_channels())
             .try_collect()
@@ -92,14 +92,14 @@ impl Verifier {
 
     async fn compare(
         &self,
-        slice: &Slice,
+        task_config: &TaskConfig,
         selections: &[&Selection],
         ranges: usize,
         other_rows: OtherRows,
     ) -> Result<(Verdict, bool)> {
         let (source, target, retry_window) = (&self.source, &self.target, self.retry_window);
         let comparing = async {
-            let table = &retrying(retry_window, || target.describe(slice, ranges)).await?;
+            let table = &retrying(retry_window, || target.describe(task_config, ranges)).await?;
             let counts_extra = match other_rows {
                 OtherRows::ExtraIfTargetBeganEmpty => table.began_empty,
                 chosen => chosen == OtherRows::Extra,
@@ -110,6 +110,6 @@ impl Verifier {
         };
         comparing
             .await
-            .map_err(|error: Error| error.at(format_args!("verifying {}", slice.summary)))
+            .map_err(|error: Error| error.at(format_args!("verifying {}", task_config.summary)))
     }
 }

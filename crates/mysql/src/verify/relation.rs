@@ -1,4 +1,4 @@
-//! The queries that a proof asks of one chunk of rows, on either side.
+//! The queries that a verification asks of one chunk of rows, on either side.
 //!
 //! A row has an id, which is a hash of its key or, without a key, of the whole row; the id puts it
 //! in a bucket. So the two sides need no common order, collation or split.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::comparison::Comparison;
-use super::difference::{Difference, Differences, Print};
+use super::difference::{Difference, Differences, Fingerprint};
 use super::forms;
 use super::relation::naming_columns;
 use crate::writer::Target;
@@ -76,7 +76,7 @@ pub fn differences(
     lines.join("\n")
 }
 
-fn find(details: &[Detail], (_, hash): Print) -> Option<&Detail> {
+fn find(details: &[Detail], (_, hash): Fingerprint) -> Option<&Detail> {
     details.iter().find(|detail| detail.hash == hash)
 }
 

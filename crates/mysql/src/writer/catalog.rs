@@ -7,10 +7,10 @@ use mysql_async::Row;
 
 use super::column::TargetColumn;
 use super::table::{Table, Triggers};
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult};
 use crate::grants::Grants;
 use crate::indexes;
-use crate::link::Link;
 use crate::sql::{identifier, utf8_literal};
 
 pub struct Catalog {
@@ -22,17 +22,17 @@ pub struct Catalog {
 
 impl Catalog {
     /// `in_bulk` suits many tables that nothing changes meanwhile.
-    pub async fn open(link: &mut Link, in_bulk: bool) -> Self {
+    pub async fn open(conn: &mut Connection, in_bulk: bool) -> Self {
         Self {
-            grants: Grants::fetch(link).await,
+            grants: Grants::fetch(conn).await,
             columns_by_definition: HashMap::new(),
             tables_with_triggers: in_bulk.then(HashMap::new),
         }
     }
 
-    pub async fn describe(&mut self, link: &mut Link, name: &str) -> DbResult<Table> {
-        let definition = indexes::definition(link, name).await?;
-        let columns = self.columns(link, name, definition.as_deref()).await?;
+    pub async fn describe(&mut self, conn: &mut Connection, name: &str) -> DbResult<Table> {
+        let definition = indexes::definition(conn, name).await?;
+        let columns = self.columns(conn, name, definition.as_deref()).await?;
         // The server resolves the name, however the job quoted or qualified it.
         let no_columns = || {
             DbError::Other(
@@ -41,7 +41,7 @@ impl Catalog {
             )
         };
         let first = identifier(&columns.first().ok_or_else(no_columns)?.name);
-        let described = link.describe(&format!("SELECT {first} FROM {name}")).await?;
+        let described = conn.describe(&format!("SELECT {first} FROM {name}")).await?;
         let origin = described.first().ok_or_else(no_columns)?;
         let (database, table) =
             (origin.schema_str().into_owned(), origin.org_table_str().into_owned());
@@ -52,10 +52,10 @@ impl Catalog {
             Some(engine) => Some(engine.to_owned()),
             None => {
                 let (database, table) = (utf8_literal(&database), utf8_literal(&table));
-                link.row(&format!("SELECT MAX(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}")).await?
+                conn.row(&format!("SELECT MAX(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}")).await?
             }
         };
-        let triggers = match self.has_triggers(link, &database, &table).await? {
+        let triggers = match self.has_triggers(conn, &database, &table).await? {
             true => Triggers::Some,
             false if self.grants.can_see_triggers(&database, &table) => Triggers::None,
             false => Triggers::Unknown,
@@ -73,7 +73,7 @@ impl Catalog {
 
     async fn columns(
         &mut self,
-        link: &mut Link,
+        conn: &mut Connection,
         name: &str,
         definition: Option<&str>,
     ) -> DbResult<Vec<TargetColumn>> {
@@ -81,7 +81,7 @@ impl Catalog {
         if let Some(known) = key.as_ref().and_then(|key| self.columns_by_definition.get(key)) {
             return Ok(known.clone());
         }
-        let columns = TargetColumn::list(link, name).await?;
+        let columns = TargetColumn::list(conn, name).await?;
         // A definition without its options does not show the columns' default charset.
         self.columns_by_definition.extend(
             key.filter(|key| key.contains("\n) ENGINE=")).map(|key| (key, columns.clone())),
@@ -91,7 +91,7 @@ impl Catalog {
 
     async fn has_triggers(
         &mut self,
-        link: &mut Link,
+        conn: &mut Connection,
         database: &str,
         table: &str,
     ) -> DbResult<bool> {
@@ -102,10 +102,10 @@ impl Catalog {
         );
         let Some(by_database) = &mut self.tables_with_triggers else {
             let own = format!("{query} AND EVENT_OBJECT_TABLE = {}", utf8_literal(table));
-            return Ok(!link.rows::<Row>(&own).await?.is_empty());
+            return Ok(!conn.rows::<Row>(&own).await?.is_empty());
         };
         if !by_database.contains_key(database) {
-            let names = link.rows::<String>(&query).await?;
+            let names = conn.rows::<String>(&query).await?;
             by_database.insert(
                 database.to_owned(),
                 names.iter().map(|name| name.to_lowercase()).collect(),

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use datax_engine::data::{ColumnType, same_clock};
-use datax_engine::plugin::{Scrutiny, Source};
+use datax_engine::plugin::{CheckLevel, Source};
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Severity};
 
 use super::column::Kind;
-use super::config::Form;
-use super::connection::Connection;
+use super::config::TableOptions;
+use super::connection::TargetConnection;
 use super::hook::Hook;
 use super::table::{Placement, Table, check_width};
 use super::{MysqlWriter, insert, narrowing};
 use crate::clock::Clock;
+use crate::connection::{Connection, Purpose};
 use crate::error::NO_SUCH_TABLE;
-use crate::link::{Link, Purpose};
 use crate::sql::Sql;
 
 /// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
@@ -30,7 +30,7 @@ impl MysqlWriter {
     /// `may_be_created` excuses a missing table, as a preSql or `--create-table` is still to run.
     pub(super) async fn check_tables(
         &mut self,
-        scrutiny: Scrutiny,
+        level: CheckLevel,
         may_be_created: bool,
         problems: &Diagnostics,
     ) {
@@ -38,10 +38,10 @@ impl MysqlWriter {
         let config = &shared.config;
         for (index, endpoint) in config.endpoints.iter().enumerate() {
             let opening = async {
-                let link = Link::connect(endpoint).await.map_err(Error::without_retry)?;
+                let conn = Connection::connect(endpoint).await.map_err(Error::without_retry)?;
                 let mut connection =
-                    Connection::on(link, config, endpoint, Purpose::Inspecting).await?;
-                let clock = Clock::fetch(&mut connection.link, endpoint, &shared.formats).await;
+                    TargetConnection::on(conn, config, endpoint, Purpose::Inspecting).await?;
+                let clock = Clock::fetch(&mut connection.conn, endpoint, &shared.formats).await;
                 Ok::<_, Error>((
                     connection,
                     clock.map_err(|error| Error::from(error).at(endpoint.place()))?,
@@ -53,7 +53,7 @@ impl MysqlWriter {
                 continue;
             };
             if index == 0 && shared.ledger.is_none() {
-                self.has_stale_ledger = self.unkept_ledger().has_run(&mut connection.link).await;
+                self.has_stale_ledger = self.unkept_ledger().has_run(&mut connection.conn).await;
             }
             for (position, (_, name)) in
                 config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
@@ -72,7 +72,7 @@ impl MysqlWriter {
                         }
                     }
                     Err(error) if may_be_created && error.code() == Some(NO_SUCH_TABLE) => {
-                        let maker = if shared.safeguards.create_table {
+                        let maker = if shared.run_options.create_table {
                             "--create-table will"
                         } else {
                             "preSql must"
@@ -85,15 +85,15 @@ impl MysqlWriter {
                     }
                     Err(error) => problems.error(place, error),
                 }
-                if scrutiny == Scrutiny::Thorough {
+                if level == CheckLevel::Thorough {
                     self.check_hooks(&mut connection, name, problems).await;
                 }
             }
-            if let Err(cut) = connection.link.check_unbroken(endpoint) {
+            if let Err(cut) = connection.conn.check_unbroken(endpoint) {
                 shared.settled_tables().clear();
                 cut.add_to(problems);
             }
-            connection.link.close().await;
+            connection.conn.close().await;
         }
     }
 
@@ -142,7 +142,7 @@ impl MysqlWriter {
             return Ok(());
         }
         let problems = Diagnostics::default();
-        self.check_tables(Scrutiny::BeforeRun, false, &problems).await;
+        self.check_tables(CheckLevel::BeforeRun, false, &problems).await;
         self.check_sources(&sources, &problems);
         for problem in problems.take() {
             match problem.severity {
@@ -156,7 +156,7 @@ impl MysqlWriter {
 
     async fn check_table(
         &self,
-        connection: &mut Connection,
+        connection: &mut TargetConnection,
         position: usize,
         table: &Table,
         place: &str,
@@ -166,7 +166,7 @@ impl MysqlWriter {
         if let Some(refusal) = super::cannot_resume(&self.shared, table) {
             problems.error(place, refusal);
         }
-        let Form { columns, mode } = self.form(position);
+        let TableOptions { columns, mode } = self.form(position);
         let names = columns.unwrap_or_else(|| table.visible_columns());
         let placement = table.place(&names, config.writes_star());
         let placement =
@@ -177,7 +177,7 @@ impl MysqlWriter {
             placement.iter().flatten().map(|column| &column.name),
         );
         let placeholders = vec!["?"; placement.iter().flatten().count()].join(",");
-        if let Err(error) = connection.link.describe(&format!("{head}({placeholders}){tail}")).await
+        if let Err(error) = connection.conn.describe(&format!("{head}({placeholders}){tail}")).await
         {
             problems.error(place, error);
         }
@@ -242,14 +242,19 @@ impl MysqlWriter {
         }
     }
 
-    async fn check_hooks(&self, connection: &mut Connection, table: &str, problems: &Diagnostics) {
+    async fn check_hooks(
+        &self,
+        connection: &mut TargetConnection,
+        table: &str,
+        problems: &Diagnostics,
+    ) {
         let config = &self.shared.config;
         for hook in [Hook::PreSql, Hook::PostSql] {
             for (index, statement) in hook.statements(config, table).iter().enumerate() {
                 // Several statements in one entry run, but cannot be prepared.
                 let is_single = Sql::scan(statement).statements().count() == 1;
                 if is_single
-                    && let Err(error) = connection.link.describe(statement).await
+                    && let Err(error) = connection.conn.describe(statement).await
                     && error.code().is_some_and(|code| SYNTAX_AND_PRIVILEGES.contains(&code))
                 {
                     problems.error(format!("{}[{index}]", config.key(hook.key())), error);

@@ -3,8 +3,8 @@
 use mysql_async::Row;
 
 use crate::charsets;
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 use crate::sql::is_plain_word;
 
 #[derive(Debug, Clone)]
@@ -121,8 +121,8 @@ impl Kind {
 
 impl TargetColumn {
     /// `table` is as a statement names it.
-    pub async fn list(link: &mut Link, table: &str) -> DbResult<Vec<Self>> {
-        let rows: Vec<Row> = link.rows(&format!("SHOW FULL COLUMNS FROM {table}")).await?;
+    pub async fn list(conn: &mut Connection, table: &str) -> DbResult<Vec<Self>> {
+        let rows: Vec<Row> = conn.rows(&format!("SHOW FULL COLUMNS FROM {table}")).await?;
         rows.iter().map(Self::from_row).collect()
     }
 
@@ -132,7 +132,7 @@ impl TargetColumn {
     }
 
     fn from_row(row: &Row) -> DbResult<Self> {
-        let field = |name| crate::link::field(row, name);
+        let field = |name| crate::connection::field(row, name);
         let required = |name| {
             field(name).ok_or_else(|| DbError::Other(format!("SHOW FULL COLUMNS gave no {name}")))
         };

@@ -38,7 +38,7 @@ pub struct Config {
     pub columns: Option<Vec<String>>,
     pub mode: WriteMode,
     /// For a job with a table for each source: each one's own, in place of `columns` and `mode`.
-    pub own_forms: Vec<Form>,
+    pub table_options: Vec<TableOptions>,
     /// By table.
     pub keyed_upserts: HashMap<String, Arc<KeyedUpsert>>,
     pub fence: Option<Arc<dyn Fence>>,
@@ -53,7 +53,7 @@ pub struct Config {
 
 /// How one table is written.
 #[derive(Clone)]
-pub struct Form {
+pub struct TableOptions {
     /// `None` is the table's own visible columns.
     pub columns: Option<Vec<String>>,
     pub mode: WriteMode,
@@ -70,15 +70,15 @@ pub enum WriteMode {
 
 impl Config {
     /// For a job that has no file.
-    pub fn of_tables(endpoint: Endpoint, tables: Vec<(String, Form)>) -> Self {
-        let (names, own_forms): (Vec<_>, _) = tables.into_iter().unzip();
+    pub fn of_tables(endpoint: Endpoint, tables: Vec<(String, TableOptions)>) -> Self {
+        let (names, table_options): (Vec<_>, _) = tables.into_iter().unzip();
         Self {
             path: "target".to_owned(),
             endpoints: vec![endpoint],
             tables: names.into_iter().map(|name| (0, name)).collect(),
             columns: None,
             mode: WriteMode::Insert,
-            own_forms,
+            table_options,
             keyed_upserts: HashMap::new(),
             fence: None,
             alters_after_check: false,
@@ -92,7 +92,7 @@ impl Config {
 
     /// A copy pairs each source with a table of its own, and allows no dirty row.
     pub fn is_of_copy(&self) -> bool {
-        !self.own_forms.is_empty()
+        !self.table_options.is_empty()
     }
 
     pub fn read(parameter: &Node<'_>) -> Self {
@@ -130,7 +130,7 @@ impl Config {
             mode: mode
                 .accept(WriteMode::parse(mode.trimmed().unwrap_or("insert")))
                 .unwrap_or(WriteMode::Insert),
-            own_forms: Vec::new(),
+            table_options: Vec::new(),
             keyed_upserts: HashMap::new(),
             fence: None,
             alters_after_check: false,
@@ -147,7 +147,7 @@ impl Config {
     }
 
     pub fn writes_star(&self) -> bool {
-        self.columns.is_none() && self.own_forms.is_empty()
+        self.columns.is_none() && self.table_options.is_empty()
     }
 
     pub fn endpoint(&self, index: usize) -> datax_engine::Result<&Endpoint> {

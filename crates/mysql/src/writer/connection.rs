@@ -4,9 +4,9 @@ use datax_engine::Result;
 
 use super::catalog::Catalog;
 use super::config::Config;
+use crate::connection::{Connection, Purpose};
 use crate::endpoint::Endpoint;
 use crate::indexes::MANY_TABLES;
-use crate::link::{Link, Purpose};
 use crate::sql::{KEEP_LITERALS, utf8_literal};
 
 /// A server may hide a key that it generates, and generated ids decide the write path.
@@ -16,8 +16,8 @@ const SHOW_GENERATED_KEYS: &str =
 /// Under this mode of MariaDB's, no statement can store `''`.
 const EMPTY_IS_NULL: &str = "EMPTY_STRING_IS_NULL";
 
-pub struct Connection {
-    pub link: Link,
+pub struct TargetConnection {
+    pub conn: Connection,
     pub rules: SessionRules,
     pub catalog: Catalog,
 }
@@ -33,25 +33,25 @@ pub struct SessionRules {
     pub load_obstacle: Option<&'static str>,
 }
 
-impl Connection {
+impl TargetConnection {
     pub async fn open(config: &Config, endpoint: &Endpoint, purpose: Purpose) -> Result<Self> {
-        Self::on(Link::connect(endpoint).await?, config, endpoint, purpose).await
+        Self::on(Connection::connect(endpoint).await?, config, endpoint, purpose).await
     }
 
     pub async fn on(
-        mut link: Link,
+        mut conn: Connection,
         config: &Config,
         endpoint: &Endpoint,
         purpose: Purpose,
     ) -> Result<Self> {
-        prepare_as_jdbc(&mut link, endpoint).await?;
-        link.run_session(&config.key("session"), &config.session, purpose).await?;
-        link.run(&format!(
+        prepare_as_jdbc(&mut conn, endpoint).await?;
+        conn.run_session(&config.key("session"), &config.session, purpose).await?;
+        conn.run(&format!(
             "SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, \
              {KEEP_LITERALS} {SHOW_GENERATED_KEYS}"
         ))
         .await?;
-        let (max_packet, sql_mode, local_infile, log_format, lock_mode): (usize, String, bool, String, u8) = link
+        let (max_packet, sql_mode, local_infile, log_format, lock_mode): (usize, String, bool, String, u8) = conn
             .row(
                 "SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
                  IF(@@log_bin AND @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode",
@@ -63,13 +63,13 @@ impl Connection {
             && matches!(log_format.as_str(), "ROW" | "NONE")
             && !own_settings.any(|text| text.to_lowercase().contains("isolation"))
         {
-            link.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+            conn.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
         }
         let has_mode = |wanted: &str| sql_mode.split(',').any(|mode| mode == wanted);
         if has_mode(EMPTY_IS_NULL) {
             let others: Vec<_> =
                 sql_mode.split(',').filter(|&mode| mode != EMPTY_IS_NULL).collect();
-            link.run(&format!("SET sql_mode = {}", utf8_literal(&others.join(",")))).await?;
+            conn.run(&format!("SET sql_mode = {}", utf8_literal(&others.join(",")))).await?;
         }
         let obstacles = [
             (!local_infile, "local_infile is off on the target"),
@@ -87,18 +87,18 @@ impl Connection {
                 .find_map(|(applies, reason)| applies.then_some(reason)),
         };
         let catalog = Catalog::open(
-            &mut link,
+            &mut conn,
             purpose == Purpose::Inspecting && config.tables.len() >= MANY_TABLES,
         )
         .await;
-        Ok(Self { link, rules, catalog })
+        Ok(Self { conn, rules, catalog })
     }
 }
 
 /// Turns strict mode on, as Connector/J does unless the URL says otherwise.
-pub async fn prepare_as_jdbc(link: &mut Link, endpoint: &Endpoint) -> Result<()> {
+pub async fn prepare_as_jdbc(conn: &mut Connection, endpoint: &Endpoint) -> Result<()> {
     if endpoint.options().strict {
-        link.run("SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')")
+        conn.run("SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')")
             .await?;
     }
     Ok(())

@@ -57,7 +57,7 @@ impl Binding {
             | (From::Decimal, Kind::Decimal { .. })
             | (From::Float, Kind::Float)
             | (From::Double, Kind::Float | Kind::Double)
-            | (From::Text(Charset { is_claimed: false, .. }), Kind::Text { .. })
+            | (From::Text(Charset { is_declared: false, .. }), Kind::Text { .. })
             | (From::Bytes, Kind::Bytes { .. })
             | (From::Time, Kind::Time { .. }) => Route::Unchanged,
             // Other text is decoded here, as the server would turn what it cannot map into `?`.

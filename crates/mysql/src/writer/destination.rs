@@ -6,7 +6,7 @@ use datax_engine::data::{Batch, Schema};
 use datax_engine::plugin::Rejection;
 use tracing::info;
 
-use super::connection::Connection;
+use super::connection::TargetConnection;
 use super::convert::Binding;
 use super::insert::Inserter;
 use super::load::{self, Loader, Outcome};
@@ -46,7 +46,7 @@ struct Paths {
 impl Destination {
     pub async fn open(
         shared: &Shared,
-        connection: &mut Connection,
+        connection: &mut TargetConnection,
         task: WriteTask,
     ) -> DbResult<Self> {
         let table = shared.describe(connection, task.endpoint, &task.table).await?;
@@ -70,7 +70,7 @@ impl Destination {
     pub async fn write(
         &mut self,
         shared: &Shared,
-        connection: &mut Connection,
+        connection: &mut TargetConnection,
         batch: &Arc<Batch>,
         follows_rows: bool,
     ) -> DbResult<Vec<Rejection>> {
@@ -79,14 +79,14 @@ impl Destination {
             .paths
             .take_if(|paths| !Arc::ptr_eq(&paths.schema, schema) && paths.schema != *schema)
         {
-            stale.inserter.release(&mut connection.link).await?;
+            stale.inserter.release(&mut connection.conn).await?;
         }
         let paths = match self.paths.take() {
             Some(paths) => paths,
             None => self.choose_paths(shared, connection, schema)?,
         };
         let paths = self.paths.insert(paths);
-        let link = &mut connection.link;
+        let conn = &mut connection.conn;
         let mut screened = paths.mapping.screen(&batch.rows);
         self.has_generated_ids |= screened.generates_ids;
 
@@ -96,9 +96,9 @@ impl Destination {
             paths.loader.as_ref().filter(|_| !screened.needs_insert && !screened.rows.is_empty())
         {
             if follows_rows {
-                link.run("SAVEPOINT datax_rs_batch").await?;
+                conn.run("SAVEPOINT datax_rs_batch").await?;
             }
-            match loader.load(link, batch, &screened.rows).await? {
+            match loader.load(conn, batch, &screened.rows).await? {
                 Outcome::Clean => {
                     self.doubtful_loads = 0;
                     shared.notices.report_changes(&screened, &paths.mapping);
@@ -120,16 +120,16 @@ impl Destination {
                     );
                 }
             }
-            link.run(if follows_rows { "ROLLBACK TO datax_rs_batch" } else { "ROLLBACK" }).await?;
+            conn.run(if follows_rows { "ROLLBACK TO datax_rs_batch" } else { "ROLLBACK" }).await?;
         }
         if self.simple_quoting.is_none() && batch.rows.held_bytes() >= LARGE_BATCH_BYTES {
             self.simple_quoting = Some(quoting::simplify(connection, &self.table).await?);
         }
-        let link = &mut connection.link;
+        let conn = &mut connection.conn;
         screened.rejections.extend(
             paths
                 .inserter
-                .insert(link, &self.table, &batch.rows, &screened.rows, &shared.notices)
+                .insert(conn, &self.table, &batch.rows, &screened.rows, &shared.notices)
                 .await?,
         );
         screened.rejections.sort_by_key(|rejection| rejection.row);
@@ -142,12 +142,12 @@ impl Destination {
         self.paths.as_ref().map_or(&[], |paths| &paths.mapping.bindings)
     }
 
-    pub async fn release(self, connection: &mut Connection) -> DbResult<()> {
+    pub async fn release(self, connection: &mut TargetConnection) -> DbResult<()> {
         if self.simple_quoting == Some(true) {
             quoting::restore(connection).await?;
         }
         match self.paths {
-            Some(paths) => paths.inserter.release(&mut connection.link).await,
+            Some(paths) => paths.inserter.release(&mut connection.conn).await,
             None => Ok(()),
         }
     }
@@ -155,7 +155,7 @@ impl Destination {
     fn choose_paths(
         &self,
         shared: &Shared,
-        connection: &Connection,
+        connection: &TargetConnection,
         schema: &Arc<Schema>,
     ) -> DbResult<Paths> {
         let (table, rules) = (&self.table, &connection.rules);
@@ -187,7 +187,7 @@ impl Destination {
                 &self.task.mode,
                 table,
                 Arc::clone(&mapping),
-                connection.link.round_trip,
+                connection.conn.round_trip,
                 shared.config.is_of_copy(),
                 shared.config.keyed_upserts.get(&self.task.table).cloned(),
             ),

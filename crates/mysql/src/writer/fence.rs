@@ -2,14 +2,14 @@
 
 use async_trait::async_trait;
 
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 
 /// `table` is as the tasks name it.
 #[async_trait]
 pub trait Fence: Send + Sync {
-    /// Fails unless `link` may now make that many rows of the table permanent.
-    async fn admit(&self, link: &mut Link, table: &str, rows: u64) -> DbResult<()>;
+    /// Fails unless `conn` may now make that many rows of the table permanent.
+    async fn admit(&self, conn: &mut Connection, table: &str, rows: u64) -> DbResult<()>;
 
     /// Says that rows which were admitted are permanent.
     fn confirm(&self, table: &str, rows: u64);

@@ -5,8 +5,8 @@ use datax_engine::{Error, ErrorKind, Result, retrying};
 use super::Shared;
 use super::config::Config;
 use super::connection::prepare_as_jdbc;
+use crate::connection::{Connection, Purpose};
 use crate::endpoint::Endpoint;
-use crate::link::{Link, Purpose};
 use crate::sql::KEEP_LITERALS;
 
 #[derive(Clone, Copy)]
@@ -36,45 +36,45 @@ impl Hook {
         }
         let server = shared.endpoint(endpoint)?;
         tracing::info!(target: "MysqlWriter", "Running {} for {table} on {server}.", self.key());
-        let window = shared.safeguards.retry_window;
-        let mut link = retrying(window, || self.connect(shared, endpoint)).await?;
-        match link.run_all(&shared.config.key(self.key()), &statements).await {
-            Err(error) if error.kind == ErrorKind::Passing && link.is_broken() => {
+        let window = shared.run_options.retry_window;
+        let mut conn = retrying(window, || self.connect(shared, endpoint)).await?;
+        match conn.run_all(&shared.config.key(self.key()), &statements).await {
+            Err(error) if error.kind == ErrorKind::Transient && conn.is_broken() => {
                 // A run that takes the job over ends this connection.
-                shared.ledger.as_ref().map_or(Ok(()), |ledger| ledger.check_claim())?;
+                shared.ledger.as_ref().map_or(Ok(()), |ledger| ledger.check_job_lock())?;
                 return Err(Error::fatal(format_args!(
                     "{error}. The statement may or may not have taken effect"
                 )));
             }
             outcome => outcome.map_err(Error::fatal)?,
         }
-        link.close().await;
+        conn.close().await;
         Ok(())
     }
 
-    async fn connect(self, shared: &Shared, endpoint: usize) -> Result<Link> {
+    async fn connect(self, shared: &Shared, endpoint: usize) -> Result<Connection> {
         let config = &shared.config;
-        let mut link = shared.connect(endpoint).await?;
+        let mut conn = shared.connect(endpoint).await?;
         if let Some(ledger) = &shared.ledger {
-            ledger.seat_hook(&mut link).await?;
+            ledger.lock_hook_connection(&mut conn).await?;
         }
-        self.set_up(&mut link, config, shared.endpoint(endpoint)?, Purpose::Working).await?;
-        Ok(link)
+        self.set_up(&mut conn, config, shared.endpoint(endpoint)?, Purpose::Working).await?;
+        Ok(conn)
     }
 
-    /// Gives a new link the session in which the statements run.
+    /// Gives a new connection the session in which the statements run.
     pub async fn set_up(
         self,
-        link: &mut Link,
+        conn: &mut Connection,
         config: &Config,
         endpoint: &Endpoint,
         purpose: Purpose,
     ) -> Result<()> {
-        prepare_as_jdbc(link, endpoint).await?;
+        prepare_as_jdbc(conn, endpoint).await?;
         // Java applies `session` to this one kind of hook.
         if matches!(self, Self::PreSql) && !config.has_one_table() {
-            link.run_session(&config.key("session"), &config.session, purpose).await?;
-            link.run(&format!(
+            conn.run_session(&config.key("session"), &config.session, purpose).await?;
+            conn.run(&format!(
                 "SET character_set_client = utf8mb4, autocommit = 1, {KEEP_LITERALS}"
             ))
             .await?;

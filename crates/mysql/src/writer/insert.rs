@@ -18,19 +18,19 @@ use super::keyed_upsert::{HOLDER, KeyedUpsert};
 use super::mapping::Mapping;
 use super::notices::Notices;
 use super::table::Table;
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult, Fault};
-use crate::link::Link;
 use crate::sql::identifier;
 
 /// On a quick link, both smaller and larger statements measure slower.
 const BEST_PARAMETERS: usize = 2048;
 const QUICK_ROUND_TRIP: Duration = Duration::from_micros(250);
 
-const MOST_STRETCH: u128 = 16;
-const MOST_PARAMETERS: usize = u16::MAX as usize;
+const MAX_STRETCH: u128 = 16;
+const MAX_PARAMETERS: usize = u16::MAX as usize;
 /// A statement has costs of its own for each column, so a wide table needs this many rows.
-const LEAST_ROWS: usize = 32;
-const MOST_BYTES: usize = 512 << 10;
+const MIN_ROWS: usize = 32;
+const MAX_BYTES: usize = 512 << 10;
 const MAX_SIGNED: u64 = i64::MAX as u64;
 const ON_DUPLICATE: &str = " ON DUPLICATE KEY UPDATE ";
 
@@ -43,7 +43,7 @@ pub struct Inserter {
     ignores: bool,
     can_undo: bool,
     prepared: HashMap<usize, Statement>,
-    most_rows: usize,
+    max_rows: usize,
     /// Rows written since the last dirty one, and the usual such distance.
     clean_run: usize,
     usual_run: usize,
@@ -94,12 +94,12 @@ impl Inserter {
         let placeholders: Vec<_> = mapping.bindings.iter().map(placeholder).collect();
         // On a slow link, larger statements keep the wait for each a small part of its time.
         let stretch =
-            (round_trip.as_micros() / QUICK_ROUND_TRIP.as_micros()).clamp(1, MOST_STRETCH) as usize;
+            (round_trip.as_micros() / QUICK_ROUND_TRIP.as_micros()).clamp(1, MAX_STRETCH) as usize;
         let columns = placeholders.len().max(1);
         let best_rows =
-            ((BEST_PARAMETERS / columns).max(LEAST_ROWS) * stretch).min(MOST_PARAMETERS / columns);
+            ((BEST_PARAMETERS / columns).max(MIN_ROWS) * stretch).min(MAX_PARAMETERS / columns);
         // Where a refused statement keeps its first rows, a bad row is found only if it goes alone.
-        let most_rows = if table.can_roll_back() || stops_at_bad_row { best_rows } else { 1 };
+        let max_rows = if table.can_roll_back() || stops_at_bad_row { best_rows } else { 1 };
         Self {
             head,
             tuple: format!("({})", placeholders.join(",")),
@@ -110,15 +110,15 @@ impl Inserter {
             can_undo: table.can_roll_back() || keyed_upsert.is_some(),
             keyed_upsert,
             prepared: HashMap::new(),
-            most_rows: most_rows.max(1),
+            max_rows: max_rows.max(1),
             clean_run: 0,
-            usual_run: most_rows * 4,
+            usual_run: max_rows * 4,
         }
     }
 
     pub async fn insert(
         &mut self,
-        link: &mut Link,
+        conn: &mut Connection,
         table: &Table,
         rows: &Rows,
         indexes: &[usize],
@@ -131,21 +131,20 @@ impl Inserter {
         while let Some(&first) = rest.first() {
             let wanted =
                 if suspects > 0 { suspects / 2 } else { self.clean_run.max(self.usual_run) / 4 };
-            let count =
-                self.fitting(rows, &rest[..wanted.clamp(1, self.most_rows).min(rest.len())]);
+            let count = self.fitting(rows, &rest[..wanted.clamp(1, self.max_rows).min(rest.len())]);
             // A small table, or a small batchSize, needs just one statement of its own size.
             let has_own_size = count == indexes.len()
                 && (self.prepared.is_empty() || self.prepared.contains_key(&count));
             let count = if has_own_size { count } else { 1 << count.ilog2() };
-            match self.execute(link, rows, &rest[..count]).await {
+            match self.execute(conn, rows, &rest[..count]).await {
                 Ok(()) => {
                     let ignored = if self.ignores {
-                        (count as u64).saturating_sub(link.affected_rows())
+                        (count as u64).saturating_sub(conn.affected_rows())
                     } else {
                         0
                     };
-                    if u64::from(link.warnings()) > ignored {
-                        notices.report_server_warnings(link).await?;
+                    if u64::from(conn.warnings()) > ignored {
+                        notices.report_server_warnings(conn).await?;
                     }
                     self.clean_run += count;
                     suspects = suspects.saturating_sub(count);
@@ -159,14 +158,14 @@ impl Inserter {
                 Err(error) => {
                     let outcome = match &self.keyed_upsert {
                         Some(upsert) if KeyedUpsert::is_conflict(&error) => {
-                            self.insert_in_place_of_others(link, table, upsert, rows, first).await?
+                            self.insert_in_place_of_others(conn, table, upsert, rows, first).await?
                         }
                         _ => Err(error.to_string()),
                     };
                     rejections.extend(outcome.err().map(|reason| Rejection { row: first, reason }));
                     // Small statements waste less work while bad rows are frequent.
                     self.usual_run = (self.usual_run * 3
-                        + std::mem::take(&mut self.clean_run).min(self.most_rows * 8))
+                        + std::mem::take(&mut self.clean_run).min(self.max_rows * 8))
                         / 4;
                     suspects = 0;
                 }
@@ -176,16 +175,16 @@ impl Inserter {
         Ok(rejections)
     }
 
-    pub async fn release(self, link: &mut Link) -> DbResult<()> {
+    pub async fn release(self, conn: &mut Connection) -> DbResult<()> {
         for statement in self.prepared.into_values() {
-            link.release(statement).await?;
+            conn.release(statement).await?;
         }
         Ok(())
     }
 
     /// How many of these rows one packet holds, and at least one.
     fn fitting(&self, rows: &Rows, indexes: &[usize]) -> usize {
-        let mut room = self.mapping.packet_room().min(MOST_BYTES);
+        let mut room = self.mapping.packet_room().min(MAX_BYTES);
         let fits = |&&index: &&usize| {
             room.checked_sub(self.mapping.wire_bytes(rows.row(index)))
                 .map(|left| room = left)
@@ -194,49 +193,54 @@ impl Inserter {
         indexes.iter().take_while(fits).count().max(1)
     }
 
-    async fn execute(&mut self, link: &mut Link, rows: &Rows, indexes: &[usize]) -> DbResult<()> {
+    async fn execute(
+        &mut self,
+        conn: &mut Connection,
+        rows: &Rows,
+        indexes: &[usize],
+    ) -> DbResult<()> {
         let count = indexes.len();
         if !self.prepared.contains_key(&count) {
             let sql =
                 format!("{}{}{}", self.head, vec![self.tuple.as_str(); count].join(","), self.tail);
             // Whatever refuses a statement without its values is no row's fault.
-            let statement = link.prepare(&sql).await.map_err(DbError::never_the_rows)?;
+            let statement = conn.prepare(&sql).await.map_err(DbError::never_the_rows)?;
             self.prepared.insert(count, statement);
         }
-        link.execute(&self.prepared[&count], self.parameters(rows, indexes)?).await
+        conn.execute(&self.prepared[&count], self.parameters(rows, indexes)?).await
     }
 
     /// Deletes the row's earlier version and the rows that hold its unique values, and inserts it.
     /// The inner error says why the row is dirty.
     async fn insert_in_place_of_others(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         table: &Table,
         upsert: &KeyedUpsert,
         rows: &Rows,
         index: usize,
     ) -> DbResult<Result<(), String>> {
         let probe = format!("{}{}{ON_DUPLICATE}{}", self.head, self.tuple, upsert.probe(table));
-        let probe = link.prepare(&probe).await.map_err(DbError::never_the_rows)?;
-        link.run("SAVEPOINT datax_rs_row").await?;
+        let probe = conn.prepare(&probe).await.map_err(DbError::never_the_rows)?;
+        conn.run("SAVEPOINT datax_rs_row").await?;
         let outcome = loop {
-            link.run(&format!("SET {HOLDER} = NULL")).await?;
-            match link.execute(&probe, self.parameters(rows, &[index])?).await {
+            conn.run(&format!("SET {HOLDER} = NULL")).await?;
+            match conn.execute(&probe, self.parameters(rows, &[index])?).await {
                 Err(error) if error.fault() == Fault::Row => break Err(error.to_string()),
                 outcome => outcome?,
             }
-            let Some(holder) = link.row::<Option<String>>(&format!("SELECT {HOLDER}")).await?
+            let Some(holder) = conn.row::<Option<String>>(&format!("SELECT {HOLDER}")).await?
             else {
                 break Ok(());
             };
-            if let Err(reason) = upsert.make_way(link, table, &holder).await? {
+            if let Err(reason) = upsert.make_way(conn, table, &holder).await? {
                 break Err(reason);
             }
         };
         if outcome.is_err() && table.can_roll_back() {
-            link.run("ROLLBACK TO datax_rs_row").await?;
+            conn.run("ROLLBACK TO datax_rs_row").await?;
         }
-        link.release(probe).await.map(|()| outcome)
+        conn.release(probe).await.map(|()| outcome)
     }
 
     #[inline]

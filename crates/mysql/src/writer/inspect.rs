@@ -1,24 +1,24 @@
-//! The target as a proof sees it.
+//! The target as a verification sees it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datax_engine::plan::Slice;
+use datax_engine::plan::TaskConfig;
 use datax_engine::{Error, Result};
 use tokio::sync::Semaphore;
 
 use super::column::{Kind, TargetColumn};
-use super::connection::Connection;
+use super::connection::TargetConnection;
 use super::destination::Destination;
 use super::{MysqlWriter, Shared, WriteTask};
+use crate::connection::Purpose;
 use crate::indexes;
-use crate::link::Purpose;
 use crate::reader::key_ranges;
 use crate::sql::identifier;
 
 pub struct TargetInspector {
     shared: Arc<Shared>,
     /// Each with its endpoint.
-    idle: Mutex<Vec<(usize, Connection)>>,
+    idle: Mutex<Vec<(usize, TargetConnection)>>,
     channels: Semaphore,
 }
 
@@ -52,8 +52,8 @@ impl TargetInspector {
         self.channels.add_permits(channels);
     }
 
-    pub async fn describe(&self, slice: &Slice, wanted_ranges: usize) -> Result<Target> {
-        let task: WriteTask = slice.config()?;
+    pub async fn describe(&self, task_config: &TaskConfig, wanted_ranges: usize) -> Result<Target> {
+        let task: WriteTask = task_config.config()?;
         let _channel = self.channels.acquire().await.map_err(Error::fatal)?;
         let mut connection = self.borrow(task.endpoint).await?;
         let Destination { task, placement, .. } =
@@ -65,14 +65,14 @@ impl TargetInspector {
             .filter_map(|(at, column)| Some((at, column?)))
             .collect();
         let place = |name: &str| columns.iter().position(|(_, column)| column.name == name);
-        let indexes = indexes::list(&mut connection.link, &task.table).await?;
+        let indexes = indexes::list(&mut connection.conn, &task.table).await?;
         let mut keys = indexes.iter().filter(|index| index.identifies_rows());
         let key: Vec<_> =
             keys.find_map(|index| index.columns().map(place).collect()).unwrap_or_default();
         let ranges = match key.first().map(|&first| &columns[first].1) {
             Some(first) if wanted_ranges > 1 && splits_well(first) => {
                 key_ranges(
-                    &mut connection.link,
+                    &mut connection.conn,
                     &task.table,
                     &identifier(&first.name),
                     wanted_ranges,
@@ -103,7 +103,7 @@ impl TargetInspector {
         let _channel = self.channels.acquire().await.map_err(Error::fatal)?;
         let mut connection = self.borrow(target.endpoint).await?;
         connection
-            .link
+            .conn
             .each_row(query, take)
             .await
             .map_err(|error| Error::from(error).at("the target"))?;
@@ -113,29 +113,33 @@ impl TargetInspector {
     pub async fn close(&self) {
         let connections = std::mem::take(&mut *self.idle());
         for (_, connection) in connections {
-            connection.link.close().await;
+            connection.conn.close().await;
         }
     }
 
-    async fn borrow(&self, endpoint: usize) -> Result<Connection> {
+    async fn borrow(&self, endpoint: usize) -> Result<TargetConnection> {
         let idle = self.idle().pop();
         match idle {
             Some((at, connection)) if at == endpoint => return Ok(connection),
-            Some((_, connection)) => connection.link.close().await,
+            Some((_, connection)) => connection.conn.close().await,
             None => {}
         }
-        Connection::open(&self.shared.config, self.shared.endpoint(endpoint)?, Purpose::Inspecting)
-            .await
+        TargetConnection::open(
+            &self.shared.config,
+            self.shared.endpoint(endpoint)?,
+            Purpose::Inspecting,
+        )
+        .await
     }
 
-    async fn give_back(&self, endpoint: usize, mut connection: Connection) -> Result<()> {
+    async fn give_back(&self, endpoint: usize, mut connection: TargetConnection) -> Result<()> {
         // Each query must see the table as it is then, and leave no lock for postSql to meet.
-        connection.link.run("ROLLBACK").await?;
+        connection.conn.run("ROLLBACK").await?;
         self.idle().push((endpoint, connection));
         Ok(())
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<(usize, Connection)>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<(usize, TargetConnection)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -10,9 +10,9 @@ use mysql_async::{Row, Value};
 
 use super::column::{Kind, TargetColumn};
 use super::table::Table;
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 use crate::sql::{identifier, text_literal};
 
 const DUPLICATE_KEY: [u16; 2] = [1062, 1586];
@@ -36,7 +36,7 @@ pub struct KeyedUpsert {
 
 #[derive(Default)]
 pub struct UpsertState {
-    source: tokio::sync::Mutex<Option<Link>>,
+    source: tokio::sync::Mutex<Option<Connection>>,
     /// By the condition on its key, each deleted row, with its own columns if it is to come back.
     deleted: Mutex<HashMap<String, Option<Vec<Value>>>>,
 }
@@ -63,14 +63,14 @@ impl KeyedUpsert {
     /// Deletes the row that a probe has found, or says why it must stay.
     pub async fn make_way(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         table: &Table,
         holder: &str,
     ) -> DbResult<Result<(), String>> {
         let (is_own, key) = holder.split_at_checked(1).unwrap_or_default();
         let comes_back = match is_own {
             "1" => true,
-            _ => match self.ask_source(link, table, key).await? {
+            _ => match self.ask_source(conn, table, key).await? {
                 Ok(comes_back) => comes_back,
                 Err(cause) => {
                     return Ok(Err(format!(
@@ -83,7 +83,7 @@ impl KeyedUpsert {
             self.own_columns.iter().map(|name| identifier(name)).chain(["0".to_owned()]).collect();
         let reading =
             format!("SELECT {} FROM {} WHERE {key} FOR UPDATE", columns.join(","), table.name);
-        let Some(row) = link.exact_rows::<Row>(&reading).await?.pop() else {
+        let Some(row) = conn.exact_rows::<Row>(&reading).await?.pop() else {
             return Ok(Err(format!(
                 "another row holds one of its unique values, and cannot be found as {key}"
             )));
@@ -92,7 +92,7 @@ impl KeyedUpsert {
         // A row that is deleted twice had its own values only the first time.
         self.deleted().entry(key.to_owned()).or_insert(comes_back.then(|| values.collect()));
         // The rows that refer to it must stay.
-        link.run(&format!(
+        conn.run(&format!(
             "SET @datax_rs_checks = @@foreign_key_checks, foreign_key_checks = 0; \
              DELETE FROM {} WHERE {key}; SET foreign_key_checks = @datax_rs_checks",
             table.name
@@ -105,7 +105,7 @@ impl KeyedUpsert {
     /// one has not. Counts the rows that are gone for good. Safe to repeat.
     pub async fn finish(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         table: &str,
         written: &[String],
     ) -> DbResult<usize> {
@@ -116,15 +116,15 @@ impl KeyedUpsert {
         let assignments = own.chain(kept).collect::<Vec<_>>().join(",");
         for (key, values) in deleted.iter().filter_map(|(key, values)| Some((key, values.clone()?)))
         {
-            if !link.row::<bool>(&format!("SELECT COUNT(*) > 0 FROM {table} WHERE {key}")).await? {
+            if !conn.row::<bool>(&format!("SELECT COUNT(*) > 0 FROM {table} WHERE {key}")).await? {
                 return Err(DbError::Other(format!(
                     "the row {key} gave a unique value up to another and was not read again, as the source changed during the copy; run the copy again"
                 )));
             } else if !values.is_empty() {
                 let statement =
-                    link.prepare(&format!("UPDATE {table} SET {assignments} WHERE {key}")).await?;
-                link.execute(&statement, values).await?;
-                link.release(statement).await?;
+                    conn.prepare(&format!("UPDATE {table} SET {assignments} WHERE {key}")).await?;
+                conn.execute(&statement, values).await?;
+                conn.release(statement).await?;
             }
         }
         Ok(deleted.values().filter(|values| values.is_none()).count())
@@ -133,13 +133,13 @@ impl KeyedUpsert {
     /// Whether the run will write the row with this `key` again; an error if it must not be deleted.
     async fn ask_source(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         table: &Table,
         key: &str,
     ) -> DbResult<Result<bool, &'static str>> {
         let values = describe(table, &self.unique_columns, comparable);
         let is_unchanged: String =
-            link.row(&format!("SELECT MAX({values}) FROM {} WHERE {key}", table.name)).await?;
+            conn.row(&format!("SELECT MAX({values}) FROM {} WHERE {key}", table.name)).await?;
         let filter = self.filter.as_deref().unwrap_or("TRUE");
         let query = format!(
             "SELECT ({is_unchanged}) IS TRUE, ({filter}) IS TRUE FROM {} WHERE {key}",
@@ -148,7 +148,7 @@ impl KeyedUpsert {
         let mut kept = self.state.source.lock().await;
         let mut source = match kept.take() {
             Some(source) => source,
-            None => Link::connect_once(&self.source).await?,
+            None => Connection::connect_once(&self.source).await?,
         };
         let found: Option<(bool, bool)> = source.rows(&query).await?.pop();
         *kept = Some(source);

@@ -14,8 +14,8 @@ use super::connection::SessionRules;
 use super::convert::Cell;
 use super::mapping::Mapping;
 use super::table::{Placement, Table, Triggers};
+use crate::connection::Connection;
 use crate::error::{DbResult, Fault, SYNTAX_ERROR};
-use crate::link::Link;
 use crate::sql::identifier;
 
 /// The server parses one chunk while the next is encoded.
@@ -93,7 +93,7 @@ impl Loader {
 
     pub async fn load(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         batch: &Arc<Batch>,
         rows: &[usize],
     ) -> DbResult<Outcome> {
@@ -103,8 +103,8 @@ impl Loader {
             rows: Vec::from(rows).into_iter(),
             encoded: Bytes::new(),
         };
-        match link.load(&self.statement, chunks).await {
-            Ok(()) if link.affected_rows() == rows.len() as u64 && link.warnings() == 0 => {
+        match conn.load(&self.statement, chunks).await {
+            Ok(()) if conn.affected_rows() == rows.len() as u64 && conn.warnings() == 0 => {
                 Ok(Outcome::Clean)
             }
             Ok(()) => Ok(Outcome::Doubtful),

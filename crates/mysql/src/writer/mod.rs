@@ -7,6 +7,7 @@ mod column;
 mod config;
 mod connection;
 mod convert;
+mod deadlock_gate;
 mod destination;
 mod fence;
 mod hook;
@@ -21,31 +22,30 @@ mod notices;
 mod origin;
 mod quoting;
 mod repetition;
+mod restart_detector;
 mod sample;
 mod session;
 mod shared;
 mod sharing;
 mod table;
-mod turn;
-mod witness;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datax_engine::data::Formats;
-use datax_engine::plan::{Sharing, Slice};
-use datax_engine::plugin::{BatchLimits, Scrutiny, Source, Writer, WriterSession};
-use datax_engine::{Error, Ledger, Result, Safeguards, retrying};
+use datax_engine::plan::{Sharing, TaskConfig};
+use datax_engine::plugin::{BatchLimits, CheckLevel, Source, Writer, WriterSession};
+use datax_engine::{Error, Ledger, Result, RunOptions, retrying};
 use datax_job::{Diagnostics, Node};
 use serde::{Deserialize, Serialize};
 
+use crate::connection::Purpose;
 use crate::error::NO_SUCH_TABLE;
-use crate::link::Purpose;
 use check::Finding;
 pub(crate) use column::{Kind, TargetColumn};
-pub(crate) use config::{Config, Form, WriteMode};
-use connection::Connection;
+pub(crate) use config::{Config, TableOptions, WriteMode};
+use connection::TargetConnection;
 use destination::Destination;
 pub(crate) use fence::Fence;
 pub(crate) use hook::Hook;
@@ -54,7 +54,7 @@ pub(crate) use keyed_upsert::KeyedUpsert;
 pub use ledger::{ClusterRun, GroupProgress, Phase, Progress};
 pub(crate) use ledger::{MysqlLedger, RecordedTable, RecordedTables};
 pub(crate) use narrowing::loss;
-use origin::Origin;
+use origin::InitialState;
 use shared::Shared;
 use table::Table;
 
@@ -68,7 +68,7 @@ pub struct MysqlWriter {
     /// Kept to check a table that only preSql creates.
     unchecked_sources: Vec<Source>,
     /// By table, under `--resume` or `--verify`.
-    origins: Vec<Origin>,
+    origins: Vec<InitialState>,
     /// The check has found an unfinished run of this job, which this run will not continue.
     has_stale_ledger: bool,
 }
@@ -81,7 +81,7 @@ struct WriteTask {
     /// `None` is the table's own visible columns.
     columns: Option<Vec<String>>,
     mode: WriteMode,
-    origin: Option<Origin>,
+    origin: Option<InitialState>,
 }
 
 impl MysqlWriter {
@@ -89,20 +89,20 @@ impl MysqlWriter {
         parameter: &Node<'_>,
         formats: Arc<Formats>,
         channels: usize,
-        safeguards: &Safeguards,
+        run_options: &RunOptions,
     ) -> Self {
-        Self::of(Arc::new(Config::read(parameter)), formats, channels, safeguards)
+        Self::of(Arc::new(Config::read(parameter)), formats, channels, run_options)
     }
 
     pub(crate) fn of(
         config: Arc<Config>,
         formats: Arc<Formats>,
         channels: usize,
-        safeguards: &Safeguards,
+        run_options: &RunOptions,
     ) -> Self {
         Self {
             columns: config.columns.clone(),
-            shared: Arc::new(Shared::new(config, formats, safeguards, channels)),
+            shared: Arc::new(Shared::new(config, formats, run_options, channels)),
             channels,
             findings: HashMap::new(),
             unchecked_sources: Vec::new(),
@@ -120,10 +120,10 @@ impl MysqlWriter {
         ClusterRun::of(self.shared.ledger.as_ref()?)
     }
 
-    fn form(&self, position: usize) -> Form {
+    fn form(&self, position: usize) -> TableOptions {
         let config = &self.shared.config;
-        let common = || Form { columns: self.columns.clone(), mode: config.mode.clone() };
-        config.own_forms.get(position).cloned().unwrap_or_else(common)
+        let common = || TableOptions { columns: self.columns.clone(), mode: config.mode.clone() };
+        config.table_options.get(position).cloned().unwrap_or_else(common)
     }
 
     async fn run_job_hook(&self, hook: Hook) -> Result<()> {
@@ -137,24 +137,27 @@ impl MysqlWriter {
 
     /// The ledger that this job would keep under `--resume`.
     fn unkept_ledger(&self) -> MysqlLedger {
-        MysqlLedger::new(&self.shared.config, &self.shared.safeguards, self.channels)
+        MysqlLedger::new(&self.shared.config, &self.shared.run_options, self.channels)
     }
 
-    async fn fetch_origins(&self) -> Result<Vec<Origin>> {
+    async fn fetch_origins(&self) -> Result<Vec<InitialState>> {
         let (shared, mut origins) = (&self.shared, Vec::new());
         for tables in shared.config.tables.chunk_by(|one, other| one.0 == other.0) {
             let endpoint = tables[0].0;
-            let mut connection =
-                Connection::open(&shared.config, shared.endpoint(endpoint)?, Purpose::Inspecting)
-                    .await?;
+            let mut connection = TargetConnection::open(
+                &shared.config,
+                shared.endpoint(endpoint)?,
+                Purpose::Inspecting,
+            )
+            .await?;
             for (_, name) in tables {
                 let table = shared.describe(&mut connection, endpoint, name).await?;
                 if let Some(refusal) = cannot_resume(shared, &table) {
                     return Err(Error::fatal(refusal).at(name));
                 }
-                origins.push(Origin::fetch(&mut connection.link, &table).await?);
+                origins.push(InitialState::fetch(&mut connection.conn, &table).await?);
             }
-            connection.link.close().await;
+            connection.conn.close().await;
         }
         Ok(origins)
     }
@@ -185,10 +188,10 @@ impl Writer for MysqlWriter {
         Some(self.shared.ledger.clone()?)
     }
 
-    async fn check(&mut self, scrutiny: Scrutiny, problems: &Diagnostics) {
+    async fn check(&mut self, level: CheckLevel, problems: &Diagnostics) {
         let may_be_created =
-            self.shared.safeguards.create_table || !self.shared.config.pre_sql.is_empty();
-        self.check_tables(scrutiny, may_be_created, problems).await;
+            self.shared.run_options.create_table || !self.shared.config.pre_sql.is_empty();
+        self.check_tables(level, may_be_created, problems).await;
     }
 
     fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics) {
@@ -205,14 +208,14 @@ impl Writer for MysqlWriter {
             self.shared.settled_tables().clear();
         }
         self.check_created_table().await?;
-        let safeguards = &self.shared.safeguards;
-        if safeguards.resume || safeguards.verify {
-            self.origins = retrying(safeguards.retry_window, || self.fetch_origins()).await?;
+        let run_options = &self.shared.run_options;
+        if run_options.resume || run_options.verify {
+            self.origins = retrying(run_options.retry_window, || self.fetch_origins()).await?;
         }
         Ok(())
     }
 
-    async fn split(&mut self, readers: &[Slice]) -> Result<Vec<Slice>> {
+    async fn split(&mut self, readers: &[TaskConfig]) -> Result<Vec<TaskConfig>> {
         let (config, tasks) = (&self.shared.config, readers.len());
         let pairs_by_source = config.is_of_copy();
         if !pairs_by_source && !config.has_one_table() && config.tables.len() != tasks {
@@ -222,8 +225,8 @@ impl Writer for MysqlWriter {
                 config.tables.len()
             )));
         }
-        let slice = |index: usize| {
-            let ((endpoint, table), Form { columns, mode }) =
+        let task_config = |index: usize| {
+            let ((endpoint, table), TableOptions { columns, mode }) =
                 (&config.tables[index], self.form(index));
             let task = WriteTask {
                 endpoint: *endpoint,
@@ -232,42 +235,45 @@ impl Writer for MysqlWriter {
                 mode,
                 origin: self.origins.get(index).copied(),
             };
-            Slice::new(format!("{table} on {}", self.shared.endpoint(*endpoint)?), &task)
+            TaskConfig::new(format!("{table} on {}", self.shared.endpoint(*endpoint)?), &task)
         };
-        // The tasks of one table share its slice, whose list of columns may be long.
-        let slices = (0..config.tables.len()).map(slice).collect::<Result<Vec<_>>>()?;
-        let of_task = |(task, reader): (usize, &Slice)| {
-            slices[if pairs_by_source { reader.source } else { task } % slices.len()].clone()
+        // The tasks of one table share its task config, whose list of columns may be long.
+        let task_configs = (0..config.tables.len()).map(task_config).collect::<Result<Vec<_>>>()?;
+        let of_task = |(task, reader): (usize, &TaskConfig)| {
+            task_configs[if pairs_by_source { reader.source } else { task } % task_configs.len()]
+                .clone()
         };
         Ok(readers.iter().enumerate().map(of_task).collect())
     }
 
-    async fn sharing(&mut self, slices: &[Slice]) -> Result<Vec<Sharing>> {
+    async fn sharing(&mut self, task_configs: &[TaskConfig]) -> Result<Vec<Sharing>> {
         let shared = &self.shared;
         if let Some(reason) = sharing::job_obstacle(shared) {
-            return Ok(vec![Sharing::refused(reason); slices.len()]);
+            return Ok(vec![Sharing::refused(reason); task_configs.len()]);
         }
         let mut verdicts = Vec::new();
-        for slice in
-            if shared.config.has_one_table() { &slices[..slices.len().min(1)] } else { slices }
-        {
-            let task: WriteTask = slice.config()?;
-            let mut connection = Connection::open(
+        for task_config in if shared.config.has_one_table() {
+            &task_configs[..task_configs.len().min(1)]
+        } else {
+            task_configs
+        } {
+            let task: WriteTask = task_config.config()?;
+            let mut connection = TargetConnection::open(
                 &shared.config,
                 shared.endpoint(task.endpoint)?,
                 Purpose::Inspecting,
             )
             .await?;
             verdicts.push(match Destination::open(shared, &mut connection, task).await {
-                Ok(target) => sharing::assess(&mut connection.link, &target).await?,
+                Ok(target) => sharing::assess(&mut connection.conn, &target).await?,
                 Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
                     Sharing::refused("the table does not exist yet")
                 }
-                Err(error) => return Err(Error::from(error).at(&slice.summary)),
+                Err(error) => return Err(Error::from(error).at(&task_config.summary)),
             });
-            connection.link.close().await;
+            connection.conn.close().await;
         }
-        Ok(verdicts.into_iter().cycle().take(slices.len()).collect())
+        Ok(verdicts.into_iter().cycle().take(task_configs.len()).collect())
     }
 
     fn session(&self) -> Box<dyn WriterSession> {
@@ -285,8 +291,8 @@ impl Writer for MysqlWriter {
         }
         // A restart after a channel's last commit has met no writer.
         for endpoint in 0..shared.config.endpoints.len() {
-            if shared.witness(endpoint)?.is_needed() {
-                retrying(shared.safeguards.retry_window, || shared.connect(endpoint))
+            if shared.restart_detector(endpoint)?.is_needed() {
+                retrying(shared.run_options.retry_window, || shared.connect(endpoint))
                     .await?
                     .close()
                     .await;

@@ -7,11 +7,11 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use tracing::warn;
 
 use super::mapping::{Change, Mapping, Screened};
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 
 /// Each look costs a round trip, and a job that warns tends to warn on every statement.
-const MOST_LOOKS: usize = 64;
+const MAX_LOOKS: usize = 64;
 /// Duplicates skipped by `insert ignore`; deprecated syntax.
 const HARMLESS: [u16; 3] = [1062, 1287, 1681];
 
@@ -79,11 +79,11 @@ impl Notices {
     }
 
     /// Logs what the server changed in rows that it accepted, as a lenient sql_mode lets it.
-    pub async fn report_server_warnings(&self, link: &mut Link) -> DbResult<()> {
-        if self.looks.fetch_add(1, Ordering::Relaxed) >= MOST_LOOKS {
+    pub async fn report_server_warnings(&self, conn: &mut Connection) -> DbResult<()> {
+        if self.looks.fetch_add(1, Ordering::Relaxed) >= MAX_LOOKS {
             return Ok(());
         }
-        for (code, message) in link.warning_list().await? {
+        for (code, message) in conn.warning_list().await? {
             let column =
                 message.split_once("column ").and_then(|(_, rest)| rest.split(" at row").next());
             if !HARMLESS.contains(&code) && self.is_new(&format!("{code} {column:?}")) {

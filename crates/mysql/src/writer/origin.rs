@@ -3,35 +3,35 @@
 use serde::{Deserialize, Serialize};
 
 use super::table::Table;
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::sql::utf8_literal;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Origin {
+pub struct InitialState {
     pub was_empty: bool,
     /// In seconds since 1970, where the server says.
     created: Option<i64>,
 }
 
-impl Origin {
-    pub async fn fetch(link: &mut Link, table: &Table) -> DbResult<Self> {
-        let was_empty = count_up_to(link, table, 1).await? == 0;
-        Ok(Self { was_empty, created: created(link, table).await? })
+impl InitialState {
+    pub async fn fetch(conn: &mut Connection, table: &Table) -> DbResult<Self> {
+        let was_empty = count_up_to(conn, table, 1).await? == 0;
+        Ok(Self { was_empty, created: created(conn, table).await? })
     }
 
-    pub async fn is_replaced(self, link: &mut Link, table: &Table) -> DbResult<bool> {
-        Ok(created(link, table).await? != self.created)
+    pub async fn is_replaced(self, conn: &mut Connection, table: &Table) -> DbResult<bool> {
+        Ok(created(conn, table).await? != self.created)
     }
 }
 
-pub async fn count_up_to(link: &mut Link, table: &Table, most: u64) -> DbResult<u64> {
-    link.row(&format!("SELECT COUNT(*) FROM (SELECT 1 FROM {} LIMIT {most}) counted", table.name))
+pub async fn count_up_to(conn: &mut Connection, table: &Table, max: u64) -> DbResult<u64> {
+    conn.row(&format!("SELECT COUNT(*) FROM (SELECT 1 FROM {} LIMIT {max}) counted", table.name))
         .await
 }
 
-async fn created(link: &mut Link, table: &Table) -> DbResult<Option<i64>> {
-    link.row(&format!(
+async fn created(conn: &mut Connection, table: &Table) -> DbResult<Option<i64>> {
+    conn.row(&format!(
         "SELECT CAST(MAX(UNIX_TIMESTAMP(CREATE_TIME)) AS SIGNED) FROM information_schema.TABLES \
          WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",
         utf8_literal(&table.resolved.0),

@@ -2,27 +2,27 @@
 //! Escaping their backslashes is a tenth of an INSERT's work, and NO_BACKSLASH_ESCAPES spares it.
 //! Our own statements read the same in either mode.
 
-use super::connection::Connection;
+use super::connection::TargetConnection;
 use super::table::Table;
 use crate::error::DbResult;
 
 /// Sets the mode unless the table has an expression whose meaning could depend on it, and says
 /// whether it did. Triggers run in a mode of their own.
-pub async fn simplify(connection: &mut Connection, table: &Table) -> DbResult<bool> {
-    let link = &mut connection.link;
+pub async fn simplify(connection: &mut TargetConnection, table: &Table) -> DbResult<bool> {
+    let conn = &mut connection.conn;
     let is_affected = |definition: &String| {
         definition.contains('\\') || definition.to_lowercase().contains(" like ")
     };
-    if !link.is_mysql_8_or_9()
+    if !conn.is_mysql_8_or_9()
         || !table.is_innodb()
         || table.definition.as_ref().is_none_or(is_affected)
     {
         return Ok(false);
     }
-    link.run("SET @datax_rs_mode = @@sql_mode, sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'NO_BACKSLASH_ESCAPES')").await?;
+    conn.run("SET @datax_rs_mode = @@sql_mode, sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'NO_BACKSLASH_ESCAPES')").await?;
     Ok(true)
 }
 
-pub async fn restore(connection: &mut Connection) -> DbResult<()> {
-    connection.link.run("SET sql_mode = @datax_rs_mode").await
+pub async fn restore(connection: &mut TargetConnection) -> DbResult<()> {
+    connection.conn.run("SET sql_mode = @datax_rs_mode").await
 }

@@ -5,9 +5,9 @@ use datax_engine::plugin::Repetition;
 use super::config::WriteMode;
 use super::destination::Destination;
 use super::table::Triggers;
+use crate::connection::Connection;
 use crate::error::DbResult;
 use crate::indexes::{self, Index};
-use crate::link::Link;
 
 /// Whether the mode lets a row meet its own earlier copy.
 pub fn meets_duplicates(mode: &WriteMode) -> bool {
@@ -21,11 +21,11 @@ pub fn meets_duplicates(mode: &WriteMode) -> bool {
 /// For a mode that [`meets_duplicates`]. `has_generated_ids` says that some row left its
 /// AUTO_INCREMENT column to the server.
 pub async fn assess(
-    link: &mut Link,
+    conn: &mut Connection,
     destination: &Destination,
     has_generated_ids: bool,
 ) -> DbResult<Repetition> {
-    let mut unique = indexes::list(link, &destination.table.name).await?;
+    let mut unique = indexes::list(conn, &destination.table.name).await?;
     unique.retain(|index| index.is_unique);
     let is_given = |name: &str| {
         let mut written = destination.placement.iter().flatten();

@@ -6,14 +6,14 @@ use datax_engine::data::{Formats, Rows};
 use super::column::Kind;
 use super::convert::{Binding, Cell};
 use super::destination::Destination;
+use crate::connection::Connection;
 use crate::error::{DbResult, Fault};
 use crate::indexes;
-use crate::link::Link;
 use crate::sql::{identifier, text_literal};
 
 /// For a `record` of the open transaction. `None` if no index finds it.
 pub async fn take(
-    link: &mut Link,
+    conn: &mut Connection,
     destination: &Destination,
     record: &Rows,
     formats: &Formats,
@@ -24,19 +24,19 @@ pub async fn take(
         let cell = binding.cell(record.row(0).value(binding.index), formats).ok()?;
         Some(format!("{} = {}", identifier(name), literal(binding, cell)?))
     };
-    for index in indexes::list(link, table).await?.iter().filter(|index| index.is_ordered) {
+    for index in indexes::list(conn, table).await?.iter().filter(|index| index.is_ordered) {
         let parts = index.parts.iter().map_while(|part| equality(part.column.as_deref()?));
         let condition = parts.collect::<Vec<_>>().join(" AND ");
         // The target may have rounded the value, or a trigger changed it.
-        if !condition.is_empty() && is_found(link, table, &condition).await? {
+        if !condition.is_empty() && is_found(conn, table, &condition).await? {
             return Ok(Some(condition));
         }
     }
     Ok(None)
 }
 
-pub async fn is_found(link: &mut Link, table: &str, condition: &str) -> DbResult<bool> {
-    match link.exact_rows::<u8>(&format!("SELECT 1 FROM {table} WHERE {condition} LIMIT 1")).await {
+pub async fn is_found(conn: &mut Connection, table: &str, condition: &str) -> DbResult<bool> {
+    match conn.exact_rows::<u8>(&format!("SELECT 1 FROM {table} WHERE {condition} LIMIT 1")).await {
         Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => Ok(false),
         rows => Ok(!rows?.is_empty()),
     }

@@ -4,29 +4,29 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datax_engine::data::Formats;
-use datax_engine::{Error, ErrorKind, Result, Safeguards};
+use datax_engine::{Error, ErrorKind, Result, RunOptions};
 use tokio::sync::RwLock;
 
 use super::config::Config;
-use super::connection::Connection;
+use super::connection::TargetConnection;
 use super::ledger::MysqlLedger;
 use super::notices::Notices;
+use super::restart_detector::RestartDetector;
 use super::table::Table;
-use super::witness::Witness;
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
 use crate::error::DbResult;
-use crate::link::Link;
 
 pub struct Shared {
     pub config: Arc<Config>,
     pub formats: Arc<Formats>,
-    pub safeguards: Safeguards,
+    pub run_options: RunOptions,
     pub notices: Notices,
     /// Kept under `--resume`.
     pub ledger: Option<Arc<MysqlLedger>>,
-    pub turns: Arc<RwLock<()>>,
+    pub deadlock_lock: Arc<RwLock<()>>,
     /// By endpoint.
-    witnesses: Vec<Witness>,
+    restart_detectors: Vec<RestartDetector>,
     /// By endpoint and name, the tables that no preSql can still change.
     settled_tables: Mutex<HashMap<(usize, String), Table>>,
 }
@@ -35,19 +35,23 @@ impl Shared {
     pub fn new(
         config: Arc<Config>,
         formats: Arc<Formats>,
-        safeguards: &Safeguards,
+        run_options: &RunOptions,
         channels: usize,
     ) -> Self {
         Self {
-            ledger: safeguards
+            ledger: run_options
                 .resume
-                .then(|| Arc::new(MysqlLedger::new(&config, safeguards, channels))),
-            witnesses: config.endpoints.iter().map(|_| Witness::default()).collect(),
+                .then(|| Arc::new(MysqlLedger::new(&config, run_options, channels))),
+            restart_detectors: config
+                .endpoints
+                .iter()
+                .map(|_| RestartDetector::default())
+                .collect(),
             config,
             formats,
-            safeguards: safeguards.clone(),
+            run_options: run_options.clone(),
             notices: Notices::default(),
-            turns: Arc::default(),
+            deadlock_lock: Arc::default(),
             settled_tables: Mutex::default(),
         }
     }
@@ -56,37 +60,38 @@ impl Shared {
         self.config.endpoint(index)
     }
 
-    pub fn witness(&self, endpoint: usize) -> Result<&Witness> {
-        self.endpoint(endpoint).map(|_| &self.witnesses[endpoint])
+    pub fn restart_detector(&self, endpoint: usize) -> Result<&RestartDetector> {
+        self.endpoint(endpoint).map(|_| &self.restart_detectors[endpoint])
     }
 
-    /// With several tables Java runs preSql and postSql around each task. A ledger and a proof
+    /// With several tables Java runs preSql and postSql around each task. A ledger and a verification
     /// both need all preSql before the first row, and all postSql after the last.
     pub fn has_hooks_around_each_task(&self) -> bool {
-        !(self.config.has_one_table() || self.safeguards.resume || self.safeguards.verify)
+        !(self.config.has_one_table() || self.run_options.resume || self.run_options.verify)
     }
 
     /// One attempt at a connection for writing, to a server that still has the run's rows.
-    pub async fn connect(&self, endpoint: usize) -> Result<Link> {
-        let (server, witness) = (self.endpoint(endpoint)?, self.witness(endpoint)?);
+    pub async fn connect(&self, endpoint: usize) -> Result<Connection> {
+        let (server, restart_detector) =
+            (self.endpoint(endpoint)?, self.restart_detector(endpoint)?);
         let connecting = async {
-            let link = Link::connect_once(server).await;
-            let mut link = link.map_err(|error| Error::from(error).at(server.place()))?;
+            let conn = Connection::connect_once(server).await;
+            let mut conn = conn.map_err(|error| Error::from(error).at(server.place()))?;
             if self.ledger.is_none() {
-                witness.observe(&mut link, server).await?;
+                restart_detector.observe(&mut conn, server).await?;
             }
-            Ok(link)
+            Ok(conn)
         };
         connecting.await.inspect_err(|error: &Error| {
-            if error.kind == ErrorKind::Passing {
-                witness.note_lost_connection();
+            if error.kind == ErrorKind::Transient {
+                restart_detector.note_lost_connection();
             }
         })
     }
 
     pub async fn describe(
         &self,
-        connection: &mut Connection,
+        connection: &mut TargetConnection,
         endpoint: usize,
         name: &str,
     ) -> DbResult<Table> {
@@ -95,7 +100,7 @@ impl Shared {
         if let Some(table) = settled {
             return Ok(table);
         }
-        let table = connection.catalog.describe(&mut connection.link, name).await?;
+        let table = connection.catalog.describe(&mut connection.conn, name).await?;
         if self.config.pre_sql.is_empty() || !self.has_hooks_around_each_task() {
             self.settled_tables().insert(key, table.clone());
         }

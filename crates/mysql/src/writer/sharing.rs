@@ -6,8 +6,8 @@ use super::Shared;
 use super::config::WriteMode;
 use super::destination::Destination;
 use super::table::Triggers;
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::sql::Sql;
 
 const NOT_INSERT: &str = "writeMode is not plain insert";
@@ -26,7 +26,7 @@ pub fn job_obstacle(shared: &Shared) -> Option<&'static str> {
     }
 }
 
-pub async fn assess(link: &mut Link, destination: &Destination) -> DbResult<Sharing> {
+pub async fn assess(conn: &mut Connection, destination: &Destination) -> DbResult<Sharing> {
     let Destination { task, table, placement, .. } = destination;
     let obstacle = if task.mode != WriteMode::Insert {
         NOT_INSERT
@@ -39,7 +39,7 @@ pub async fn assess(link: &mut Link, destination: &Destination) -> DbResult<Shar
         .any(|column| column.auto_increment || column.has_computed_default)
     {
         "the server generates values"
-    } else if table.references_itself(link).await? {
+    } else if table.references_itself(conn).await? {
         "the table has a foreign key to itself"
     } else {
         let generated_key = placement

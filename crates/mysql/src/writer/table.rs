@@ -2,8 +2,8 @@
 
 use super::column::TargetColumn;
 
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::sql::utf8_literal;
 
 const TRANSACTIONAL_ENGINES: [&str; 5] = ["innodb", "rocksdb", "tokudb", "ndbcluster", "xengine"];
@@ -33,12 +33,12 @@ pub enum Triggers {
 pub type Placement = Vec<Option<TargetColumn>>;
 
 impl Table {
-    pub async fn references_itself(&self, link: &mut Link) -> DbResult<bool> {
+    pub async fn references_itself(&self, conn: &mut Connection) -> DbResult<bool> {
         if self.definition.as_ref().is_some_and(|text| !text.contains("FOREIGN KEY")) {
             return Ok(false);
         }
         let (database, name) = (utf8_literal(&self.resolved.0), utf8_literal(&self.resolved.1));
-        link.row(&format!(
+        conn.row(&format!(
             "SELECT COUNT(*) > 0 FROM information_schema.KEY_COLUMN_USAGE \
              WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name} AND REFERENCED_TABLE_NAME = {name}"
         ))

@@ -28,7 +28,7 @@ pub fn svg(scenarios: &[Scenario]) -> String {
             .filter_map(|entry| Some((entry, entry.seconds()?, entry.spread()?)))
             .collect();
         timed.sort_by(|one, other| one.1.total_cmp(&other.1));
-        for (entry, seconds, (least, most)) in timed {
+        for (entry, seconds, (min, max)) in timed {
             y += LINE;
             let colour = match entry.contender {
                 Contender::Floor => "#c9ccd1",
@@ -44,10 +44,10 @@ pub fn svg(scenarios: &[Scenario]) -> String {
                 entry.contender.label(),
                 y - 13.0,
                 (x(seconds) - LABEL_WIDTH).max(1.0),
-                x(least),
+                x(min),
                 y - 4.5,
-                x(most),
-                x(most) + 6.0,
+                x(max),
+                x(max) + 6.0,
                 seconds_text(seconds),
                 if entry.is_exact() { "" } else { ", not exact" }
             );

@@ -73,7 +73,7 @@ pub enum Settings {
 }
 
 /// One shape's rows on both servers: in the source to be copied, and in the target for the floor.
-struct Arena<'a> {
+struct Databases<'a> {
     servers: [&'a Server; 2],
     source: Database,
     seeded: Database,
@@ -124,7 +124,7 @@ pub fn run(options: &Options) -> Result<()> {
         {
             let rows = shape.rows(asked);
             eprintln!("Seeding {} with {rows} rows ...", shape.name());
-            let arena = Arena::seed([&source, &target], shape, rows)?;
+            let arena = Databases::seed([&source, &target], shape, rows)?;
             for (&delay_ms, &channels) in options
                 .delay_ms
                 .iter()
@@ -158,7 +158,7 @@ fn stop_on_signals() -> Result<Arc<AtomicBool>> {
     Ok(is_stopped)
 }
 
-impl<'a> Arena<'a> {
+impl<'a> Databases<'a> {
     fn seed(servers: [&'a Server; 2], shape: Shape, rows: u64) -> Result<Self> {
         let (source, seeded, target) =
             (servers[0].database()?, servers[1].database()?, servers[1].database()?);

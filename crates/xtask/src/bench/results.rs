@@ -98,7 +98,7 @@ impl Scenario {
         let mut notes = String::new();
         for entry in &self.entries {
             let label = entry.contender.label();
-            let (Some(seconds), Some((least, most))) = (entry.seconds(), entry.spread()) else {
+            let (Some(seconds), Some((min, max))) = (entry.seconds(), entry.spread()) else {
                 notes +=
                     &format!("{label}: n/a, {}\n", entry.absent.as_deref().unwrap_or_default());
                 continue;
@@ -109,7 +109,7 @@ impl Scenario {
             rows.push([
                 label.replace('|', "\\|"),
                 seconds_text(seconds),
-                format!("{}-{}", seconds_text(least), seconds_text(most)),
+                format!("{}-{}", seconds_text(min), seconds_text(max)),
                 show(floor.map(|floor| seconds / floor), 2),
                 show(ours.map(|ours| seconds / ours), 2),
                 show(Some(self.rows as f64 / seconds), 0),

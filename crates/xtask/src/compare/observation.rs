@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::snapshot::{Table, Tables};
 
-const MOST_DIFFERENCES: usize = 12;
+const MAX_DIFFERENCES: usize = 12;
 
 pub struct Observation {
     /// Labelled facts that should agree.
@@ -93,11 +93,11 @@ pub fn print_side_by_side(java: &Observation, ours: &Observation) -> bool {
             ours.tables.get(name).unwrap_or(&empty),
         ));
     }
-    for [label, left, right] in cells.iter().take(MOST_DIFFERENCES) {
+    for [label, left, right] in cells.iter().take(MAX_DIFFERENCES) {
         line(label, left, right, true);
     }
-    if cells.len() > MOST_DIFFERENCES {
-        println!(" ! and {} more", cells.len() - MOST_DIFFERENCES);
+    if cells.len() > MAX_DIFFERENCES {
+        println!(" ! and {} more", cells.len() - MAX_DIFFERENCES);
     }
     for (engine, cause) in [("Java DataX", &java.cause), ("datax-rs", &ours.cause)] {
         cause.iter().for_each(|cause| println!("   {engine} said: {cause:.240}"));

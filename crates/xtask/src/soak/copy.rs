@@ -15,7 +15,7 @@ use crate::workspace;
 
 const ROWS: usize = 1 << 16;
 /// A job that fails this often without a new fault is stuck.
-const MOST_FAILURES: usize = 20;
+const MAX_FAILURES: usize = 20;
 
 pub struct Copy {
     pub description: String,
@@ -144,9 +144,9 @@ impl Copy {
     }
 
     pub fn finish_and_compare(&mut self) -> Result<()> {
-        let most_starts = self.starts + MOST_FAILURES;
+        let max_starts = self.starts + MAX_FAILURES;
         while self.keep_running()? {
-            ensure!(self.starts <= most_starts, "the job keeps failing");
+            ensure!(self.starts <= max_starts, "the job keeps failing");
             std::thread::sleep(Duration::from_millis(50));
         }
         let copied = sorted_rows(&self.target, "t")?;

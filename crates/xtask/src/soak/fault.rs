@@ -9,7 +9,7 @@ use super::Servers;
 use super::copy::Copy;
 
 /// How long a proxy waits for the bytes that set a fault off.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Fault {
     kind: Kind,
@@ -66,7 +66,7 @@ impl Fault {
         copy.proxy(reads).inject(wire, direction, self.bytes);
         let armed = Instant::now();
         while !copy.proxy(reads).has_injected()
-            && armed.elapsed() < PATIENCE
+            && armed.elapsed() < TIMEOUT
             && copy.keep_running()?
         {
             std::thread::sleep(Duration::from_millis(5));

@@ -53,7 +53,7 @@ pub fn run(options: &Options) -> Result<()> {
         copies += 1;
         let mut copy = Copy::start(&binary, &source, &servers, &mut rng)?;
         let faults: Vec<_> = (0..rng.usize(5..=15)).map(|_| Fault::draw(&mut rng)).collect();
-        let mut drill = || {
+        let mut proxied = || {
             for fault in &faults {
                 if fault.inflict(&mut copy, &mut servers)? {
                     *landed.entry(fault.name()).or_default() += 1;
@@ -61,7 +61,7 @@ pub fn run(options: &Options) -> Result<()> {
             }
             copy.finish_and_compare()
         };
-        drill().with_context(|| {
+        proxied().with_context(|| {
             format!(
                 "copy {copies} of seed {} ({}):\n{}",
                 options.seed,

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use datax_engine::plugin::Scrutiny;
+use datax_engine::plugin::CheckLevel;
 use datax_engine::{Error, Result, unless_cancelled};
 use datax_mysql::{Phase, Progress};
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use super::Member;
+use super::ClusterProcess;
 use crate::cluster_args::ClusterArgs;
 use crate::commands::check_container;
 use crate::commands::transfer::Transfer;
@@ -17,19 +17,19 @@ use crate::{log, report};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-impl Member<'_> {
+impl ClusterProcess<'_> {
     pub(super) async fn finish(
         &mut self,
         cluster: &ClusterArgs,
         transfer: &Transfer<'_>,
     ) -> Result<()> {
         let stop = transfer.stop;
-        if let Some(patience) = cluster.wait {
-            unless_cancelled(stop, self.await_groups(patience)).await?;
+        if let Some(timeout) = cluster.wait {
+            unless_cancelled(stop, self.await_groups(timeout)).await?;
         }
         let is_due =
             |phase: &Phase| matches!(phase, Phase::Open(progress) if progress.is_complete());
-        let progress = match unless_cancelled(stop, self.await_turn(is_due)).await? {
+        let progress = match unless_cancelled(stop, self.wait_for_lock(is_due)).await? {
             Phase::Unprepared { .. } => return Err(self.unprepared()),
             Phase::Open(progress) if !progress.is_complete() => {
                 return Err(self.incomplete(&progress));
@@ -42,7 +42,7 @@ impl Member<'_> {
             }
             Phase::Finished(progress) => {
                 info!(target: "JobContainer", "Run {:?} has already finished.", self.run_id);
-                if self.aides.verifier.is_some() {
+                if self.services.verifier.is_some() {
                     warn!(target: "JobContainer", "--verify: nothing is verified now, as postSql has run; `datax-rs verify` can do it at any time.");
                 }
                 progress
@@ -58,7 +58,7 @@ impl Member<'_> {
         Ok(())
     }
 
-    /// A look at the target, the proof, errorLimit and postSql.
+    /// A look at the target, the verification, errorLimit and postSql.
     async fn conclude(
         &mut self,
         progress: &Progress,
@@ -76,16 +76,16 @@ impl Member<'_> {
             })?;
         }
         let totals = run.totals();
-        if let Some(verifier) = self.aides.verifier.take() {
-            check_container(&mut self.container, Scrutiny::BeforeRun).await?;
+        if let Some(verifier) = self.services.verifier.take() {
+            check_container(&mut self.container, CheckLevel::BeforeRun).await?;
             let plan = self.container.start_from(run).plan;
-            transfer.prove_before_post_sql(verifier, &plan, totals.dirty).await?;
+            transfer.verify_before_post_sql(verifier, &plan, totals.dirty).await?;
         }
         self.container.finish(&totals).await
     }
 
-    /// Ends when the groups are complete, or nobody has worked on the run for `patience`.
-    async fn await_groups(&self, patience: Duration) -> Result<()> {
+    /// Ends when the groups are complete, or nobody has worked on the run for `timeout`.
+    async fn await_groups(&self, timeout: Duration) -> Result<()> {
         let (started, mut last_sign, mut last_totals) = (Instant::now(), Instant::now(), None);
         info!(target: "JobContainer", "Waiting for the task groups of run {:?}.", self.run_id);
         loop {
@@ -99,7 +99,7 @@ impl Member<'_> {
             };
             if is_alive {
                 last_sign = Instant::now();
-            } else if last_sign.elapsed() >= patience {
+            } else if last_sign.elapsed() >= timeout {
                 return Ok(());
             }
             tokio::time::sleep((started.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;

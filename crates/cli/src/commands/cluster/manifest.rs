@@ -14,7 +14,7 @@ use crate::cluster_args::ClusterArgs;
 use crate::commands::runnable;
 use crate::{job_file, job_id, log};
 
-const MOST_CONFIG_MAP_BYTES: usize = 1 << 20;
+const MAX_CONFIG_MAP_BYTES: usize = 1 << 20;
 /// EX_TEMPFAIL. Status 1 and 2 are not retried.
 const PASSING_STATUS: u8 = 75;
 const USUAL_WAIT: Duration = Duration::from_secs(3600);
@@ -32,7 +32,7 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
         .map(|original| job_id::content_hash(&original))
         .filter(|hash| *hash != job_id::content_hash(&public));
     let job_text = printable(&serde_json::to_string_pretty(&public).map_err(Error::fatal)?);
-    if job_text.len() >= MOST_CONFIG_MAP_BYTES {
+    if job_text.len() >= MAX_CONFIG_MAP_BYTES {
         return Err(Error::fatal(
             "the job is larger than the 1 MiB that a ConfigMap holds; use table ranges, or split it",
         ));
@@ -43,7 +43,7 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
     let wait = format!("--wait={}s", cluster.wait.unwrap_or(USUAL_WAIT).as_secs());
     let finish_flags = [
         Some(&wait[..]),
-        args.safety.verify.then_some("--verify"),
+        args.reliability.verify.then_some("--verify"),
         cluster.allow_missing.then_some("--allow-missing"),
     ];
     let finish_flags: Vec<_> = finish_flags.into_iter().flatten().collect();
@@ -52,9 +52,11 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
         name = pods.name,
         metadata = indented(&pods.metadata(), 2),
         job = indented(&job_text, 4),
-        groups = entry.container.settings().most_groups(),
-        retries =
-            indented(&format!(include_str!("manifest/retries.yaml"), passing = PASSING_STATUS), 2),
+        groups = entry.container.settings().max_groups(),
+        retries = indented(
+            &format!(include_str!("manifest/retries.yaml"), transient = PASSING_STATUS),
+            2
+        ),
         pod = indented(&pods.template(), 2),
         prepare = pods.container(
             "prepare",
@@ -95,7 +97,7 @@ impl Pods<'_> {
         let flags = [
             format!("--run-id={}", cluster.run_id),
             format!("--passing-status={PASSING_STATUS}"),
-            format!("--retry-window={}s", args.safety.retry_window.as_secs()),
+            format!("--retry-window={}s", args.reliability.retry_window.as_secs()),
             format!("--loglevel={}", args.loglevel),
             format!("--log-format={}", if log::is_json() { "json" } else { "text" }),
         ];

@@ -7,7 +7,7 @@ mod status;
 use std::sync::Arc;
 
 use datax_engine::data::Formats;
-use datax_engine::plugin::Scrutiny;
+use datax_engine::plugin::CheckLevel;
 use datax_engine::{Error, JobContainer, Result, unless_cancelled};
 use datax_mysql::{ClusterRun, Phase};
 use tokio_util::sync::CancellationToken;
@@ -18,27 +18,27 @@ use super::transfer::Transfer;
 use super::{check_container, load};
 use crate::args::Args;
 use crate::cluster_args::{ClusterArgs, Verb};
-use crate::wiring::{Aides, Runnable};
+use crate::wiring::{JobServices, Runnable};
 pub use manifest::manifest;
 pub use status::status;
 
 /// One process's view of a run.
-struct Member<'a> {
+struct ClusterProcess<'a> {
     run_id: &'a str,
     run: ClusterRun,
     container: JobContainer,
-    aides: Aides,
+    services: JobServices,
     formats: Arc<Formats>,
 }
 
 /// Prepares, works or finishes.
 pub async fn take_part(cluster: &ClusterArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
     let taking_part = async |transfer: &mut Transfer<'_>| {
-        let mut member = unless_cancelled(stop, Member::join(cluster, args)).await?;
+        let mut process = unless_cancelled(stop, ClusterProcess::join(cluster, args)).await?;
         match (cluster.verb, cluster.group()) {
-            (_, Some(group)) => member.work(group, transfer).await,
-            (Verb::Finish, _) => member.finish(cluster, transfer).await,
-            _ => unless_cancelled(stop, member.prepare()).await,
+            (_, Some(group)) => process.work(group, transfer).await,
+            (Verb::Finish, _) => process.finish(cluster, transfer).await,
+            _ => unless_cancelled(stop, process.prepare()).await,
         }
     };
     // DataX's summary is the whole job's, so `finish` prints it from the ledger.
@@ -48,34 +48,34 @@ pub async fn take_part(cluster: &ClusterArgs, args: &Args, stop: &CancellationTo
     .await
 }
 
-impl<'a> Member<'a> {
+impl<'a> ClusterProcess<'a> {
     async fn join(cluster: &'a ClusterArgs, args: &Args) -> Result<Self> {
         let (formats, entries) = load(&cluster.job, args).await?;
-        let Runnable { container, mut aides } = only_entry(entries)?;
-        let run = aides.cluster.take().ok_or_else(|| Error::fatal("the writer keeps no ledger"))?;
+        let Runnable { container, mut services } = only_entry(entries)?;
+        let run =
+            services.cluster.take().ok_or_else(|| Error::fatal("the writer keeps no ledger"))?;
         run.reach().await?;
-        Ok(Self { run_id: &cluster.run_id, run, container, aides, formats })
+        Ok(Self { run_id: &cluster.run_id, run, container, services, formats })
     }
 
     async fn prepare(&mut self) -> Result<()> {
         let (run_id, is_due) =
             (self.run_id, |phase: &Phase| matches!(phase, Phase::Unprepared { .. }));
-        let (state, groups) = match self.await_turn(is_due).await? {
+        let (state, groups) = match self.wait_for_lock(is_due).await? {
             Phase::Open(progress) => {
-                let (groups, most) =
-                    (progress.groups.len(), self.container.settings().most_groups());
-                if most < groups {
-                    warn!(target: "JobContainer", "The job's settings now give {most} task groups, but the run keeps its {groups}, and each needs a worker.");
+                let (groups, max) = (progress.groups.len(), self.container.settings().max_groups());
+                if max < groups {
+                    warn!(target: "JobContainer", "The job's settings now give {max} task groups, but the run keeps its {groups}, and each needs a worker.");
                 }
                 ("is already prepared", groups)
             }
             Phase::Finished(progress) => ("has already finished", progress.groups.len()),
             Phase::Unprepared { .. } => {
                 self.run.refuse_edited_job(run_id).await?;
-                check_container(&mut self.container, Scrutiny::BeforeRun).await?;
-                self.aides.guard_sources().await?;
-                self.container.claim(true).await?;
-                if let Some(maker) = &self.aides.table_maker {
+                check_container(&mut self.container, CheckLevel::BeforeRun).await?;
+                self.services.guard_sources().await?;
+                self.container.take_over_ledger(true).await?;
+                if let Some(maker) = &self.services.table_creator {
                     maker.create_missing().await?;
                 }
                 ("is prepared", self.container.prepare(None).await?.plan.groups.len())
@@ -103,7 +103,7 @@ impl<'a> Member<'a> {
                 transfer.formats = Arc::clone(&self.formats);
                 // An earlier worker's lines must stay.
                 transfer.open_dirty_file(true)?;
-                let share = unless_cancelled(stop, self.container.claim(false)).await?;
+                let share = unless_cancelled(stop, self.container.take_over_ledger(false)).await?;
                 let share = share.ok_or_else(|| self.unprepared())?;
                 let start = unless_cancelled(stop, self.container.prepare(Some(share))).await?;
                 transfer.move_rows(&self.container, start).await?;
@@ -112,16 +112,16 @@ impl<'a> Member<'a> {
         Ok(())
     }
 
-    /// Returns a phase that `is_due` only with the job's claim held, so that it stays so.
-    async fn await_turn(&self, is_due: impl Fn(&Phase) -> bool) -> Result<Phase> {
-        let (mut has_claim, mut has_waited) = (false, false);
+    /// Returns a phase that `is_due` only with the job lock held, so that it stays so.
+    async fn wait_for_lock(&self, is_due: impl Fn(&Phase) -> bool) -> Result<Phase> {
+        let (mut has_job_lock, mut has_waited) = (false, false);
         loop {
             let phase = self.run.look().await?;
-            if has_claim || !is_due(&phase) {
+            if has_job_lock || !is_due(&phase) {
                 return Ok(phase);
             }
-            has_claim = self.run.try_claim().await?;
-            if !has_claim && !std::mem::replace(&mut has_waited, true) {
+            has_job_lock = self.run.try_job_lock().await?;
+            if !has_job_lock && !std::mem::replace(&mut has_waited, true) {
                 info!(target: "JobContainer", "Waiting for another process that prepares, runs or finishes this job.");
             }
         }

@@ -1,20 +1,20 @@
 //! `datax-rs cluster status`.
 
 use datax_engine::Result;
-use datax_engine::data::Tallies;
+use datax_engine::data::Counters;
 use datax_mysql::{GroupProgress, Phase, Progress};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Member;
+use super::ClusterProcess;
 use crate::args::Args;
 use crate::cluster_args::ClusterArgs;
 use crate::log;
 
 pub async fn status(cluster: &ClusterArgs, args: &Args) -> Result<()> {
-    let member = Member::join(cluster, args).await?;
-    let (state, progress) = match member.run.look().await? {
-        Phase::Unprepared { is_busy: false } => return Err(member.unprepared()),
+    let process = ClusterProcess::join(cluster, args).await?;
+    let (state, progress) = match process.run.look().await? {
+        Phase::Unprepared { is_busy: false } => return Err(process.unprepared()),
         Phase::Unprepared { is_busy: true } => ("preparing", None),
         Phase::Open(progress) if progress.is_complete() => ("complete", Some(progress)),
         Phase::Open(progress) => ("running", Some(progress)),
@@ -45,23 +45,27 @@ fn table(progress: &Progress) -> String {
     let line = |[group, state, channels, tasks, read, dirty]: [String; 6]| {
         format!("\n{group:>5}  {state:<8}  {channels:>8}  {tasks:>13}  {read:>13}  {dirty:>9}")
     };
-    let row = |name: String, state: &str, groups: &[GroupProgress], tallies: Tallies| {
+    let row = |name: String, state: &str, groups: &[GroupProgress], counters: Counters| {
         let sum = |count: fn(&GroupProgress) -> usize| groups.iter().map(count).sum::<usize>();
         line([
             name,
             state.to_owned(),
             sum(|group| group.channels).to_string(),
             format!("{} of {}", sum(|group| group.complete_tasks), sum(|group| group.tasks)),
-            tallies.read.to_string(),
-            tallies.dirty.to_string(),
+            counters.read.to_string(),
+            counters.dirty.to_string(),
         ])
     };
     let mut text = line(
         ["Group", "State", "Channels", "Tasks done", "Records read", "Dirty"].map(String::from),
     );
     for (index, group) in progress.groups.iter().enumerate() {
-        text +=
-            &row(index.to_string(), group_state(group), std::slice::from_ref(group), group.tallies);
+        text += &row(
+            index.to_string(),
+            group_state(group),
+            std::slice::from_ref(group),
+            group.counters,
+        );
     }
     text + &row("All".to_owned(), "", &progress.groups, progress.totals())
 }
@@ -72,7 +76,7 @@ fn to_json(run_id: &str, state: &str, progress: Option<&Progress>) -> Value {
         json!({
             "index": index, "state": group_state(group), "channels": group.channels,
             "tasks": group.tasks, "completeTasks": group.complete_tasks,
-            "read": group.tallies.read, "written": group.tallies.written(), "dirty": group.tallies.dirty,
+            "read": group.counters.read, "written": group.counters.written(), "dirty": group.counters.dirty,
         })
     };
     let totals = progress.map(Progress::totals).unwrap_or_default();

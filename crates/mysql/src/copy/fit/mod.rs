@@ -11,8 +11,8 @@ use super::decide::TableCopy;
 use super::pool::Pool;
 use super::target::Target;
 use crate::charsets::Collations;
+use crate::connection::Connection;
 use crate::error::{DbResult, unless_refused};
-use crate::link::Link;
 use crate::reader::Definition;
 use crate::schema::{Notes, TableDefinition};
 use crate::sql::{identifier, is_plain_word};
@@ -44,21 +44,21 @@ pub async fn check(
         let held = &target.tables.get(&table.name)?.definition;
         (!held.is_like(&table.definition) && !table.columns.is_empty()).then_some((table, held))
     });
-    let described = to.each(differing, async |link, (table, held)| {
-        Ok((table, held, TargetColumn::list(link, &identifier(&table.name)).await?))
+    let described = to.each(differing, async |conn, (table, held)| {
+        Ok((table, held, TargetColumn::list(conn, &identifier(&table.name)).await?))
     });
     let described = described.await?;
     if described.is_empty() {
         return Ok(());
     }
-    let collations = from.with(async |link| Ok(Collations::fetch(link).await?)).await?;
-    let checking = from.each(described, async |link, (table, held, held_columns)| {
-        let own_columns = TargetColumn::list(link, &identifier(&table.name)).await?;
+    let collations = from.with(async |conn| Ok(Collations::fetch(conn).await?)).await?;
+    let checking = from.each(described, async |conn, (table, held, held_columns)| {
+        let own_columns = TargetColumn::list(conn, &identifier(&table.name)).await?;
         let fit = Fit { table, held, own_columns, held_columns };
-        fit.note_rounding(link, &collations, notes).await?;
+        fit.note_rounding(conn, &collations, notes).await?;
         if let Some(refusals) = refusals {
-            fit.try_rows(link, fit.tests(target), refusals).await?;
-            fit.try_keys(link, refusals).await?;
+            fit.try_rows(conn, fit.tests(target), refusals).await?;
+            fit.try_keys(conn, refusals).await?;
         }
         Ok(())
     });
@@ -68,12 +68,12 @@ pub async fn check(
 impl Fit<'_> {
     async fn note_rounding(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         collations: &Collations,
         notes: &Notes,
     ) -> DbResult<()> {
         let names: Vec<_> = self.table.columns.iter().map(|name| identifier(name)).collect();
-        for sent in link.describe(&self.select(&names.join(","), "TRUE")).await? {
+        for sent in conn.describe(&self.select(&names.join(","), "TRUE")).await? {
             let from = Definition::from(&sent).to_column(collations, None)?;
             if let Some(to) = named(&self.held_columns, &from.name)
                 && let Some((Severity::Warning, loss)) =
@@ -133,7 +133,12 @@ impl Fit<'_> {
     }
 
     /// One scan tries them all. If the source cannot evaluate some, each other is tried alone.
-    async fn try_rows(&self, link: &mut Link, tests: Vec<Test>, refusals: &Notes) -> DbResult<()> {
+    async fn try_rows(
+        &self,
+        conn: &mut Connection,
+        tests: Vec<Test>,
+        refusals: &Notes,
+    ) -> DbResult<()> {
         let mut groups = vec![&tests[..]];
         while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
             let cases = group
@@ -143,7 +148,7 @@ impl Fit<'_> {
             let failed = format!("CASE {} END", cases.collect::<Vec<_>>().join(" "));
             let query =
                 format!("{} LIMIT 1", self.select(&failed, &format!("{failed} IS NOT NULL")));
-            match unless_refused(link.rows::<usize>(&query).await)? {
+            match unless_refused(conn.rows::<usize>(&query).await)? {
                 Some(found) => found
                     .iter()
                     .filter_map(|&at| group.get(at))
@@ -155,7 +160,7 @@ impl Fit<'_> {
         Ok(())
     }
 
-    async fn try_keys(&self, link: &mut Link, refusals: &Notes) -> DbResult<()> {
+    async fn try_keys(&self, conn: &mut Connection, refusals: &Notes) -> DbResult<()> {
         let value = |(name, prefix): &(String, Option<String>)| {
             let mut value = identifier(&named(&self.own_columns, name)?.name);
             let collation = named(&self.held_columns, name)?
@@ -183,7 +188,7 @@ impl Fit<'_> {
                 self.select("1", &are_given),
                 values.join(",")
             );
-            if unless_refused(link.rows::<u8>(&query).await)?.is_some_and(|found| !found.is_empty())
+            if unless_refused(conn.rows::<u8>(&query).await)?.is_some_and(|found| !found.is_empty())
             {
                 let names: Vec<_> = key.iter().map(|(name, _)| name.as_str()).collect();
                 refusals.add(&self.table.name, format!(

@@ -28,7 +28,7 @@ pub fn misfits(
     match &to.kind {
         Kind::Text { .. } if ["enum", "set"].contains(&to.type_name()) => {
             found.extend(
-                strangers(&text, to, held)
+                non_members(&text, to, held)
                     .filter(|_| is_text)
                     .map(|test| (test, "a value that is no member")),
             );
@@ -106,7 +106,7 @@ fn too_long(cell: &str, from: &TargetColumn, to: &TargetColumn) -> Option<String
     })
 }
 
-fn strangers(text: &str, to: &TargetColumn, held: &Item) -> Option<String> {
+fn non_members(text: &str, to: &TargetColumn, held: &Item) -> Option<String> {
     let members = held.members();
     // The server prints an emoji as `?`.
     if members.iter().any(|member| member.contains('?')) {
@@ -140,9 +140,7 @@ fn out_of_range(number: &str, from: &TargetColumn, to: &TargetColumn) -> Option<
         if to.declared.contains("unsigned") { format!(" OR {number} < 0") } else { String::new() };
     match (span(&from.kind), span(&to.kind), &to.kind) {
         (Some(own), Some(room), _) if room.0 <= own.0 && own.1 <= room.1 => None,
-        (_, Some((least, most)), _) => {
-            Some(format!("{number} <= {least} - 1 OR {number} >= {most} + 1"))
-        }
+        (_, Some((min, max)), _) => Some(format!("{number} <= {min} - 1 OR {number} >= {max} + 1")),
         (_, _, Kind::Decimal { whole_digits, scale }) => Some(format!(
             "ABS(ROUND({number}, {scale})) >= 1{}{negative}",
             "0".repeat(*whole_digits as usize)

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::names::{LOCKS_A_QUERY, LockNames, SlotKind};
+use super::names::{LOCKS_PER_QUERY, LockNames, SlotKind};
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
 use crate::error::{DbResult, unless_refused};
-use crate::link::Link;
-use crate::locks::claim::{self, CONTEST, HEARTBEAT, LEASE};
-use crate::locks::seat;
+use crate::locks::job_lock::{self, HEARTBEAT, LEASE, LOCK_WAIT};
+use crate::locks::writer_lock;
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -23,7 +23,7 @@ pub struct Lease {
     pub token: String,
     /// The tables that other copies were adding to when it was taken.
     pub in_use: HashSet<usize>,
-    link: Arc<Mutex<Link>>,
+    conn: Arc<Mutex<Connection>>,
     /// How many TRUNCATE statements the server had run when the locks were last known to be held.
     truncations: Arc<AtomicU64>,
     _heartbeat: AbortOnDropHandle<()>,
@@ -40,43 +40,43 @@ impl Lease {
         names: &LockNames,
         needed_alone: &[bool],
     ) -> DbResult<Result<Self, Busy>> {
-        let mut link = Link::connect_once(server).await?;
-        claim::lease(&mut link).await?;
-        for locks in names.in_locking_order().chunks(LOCKS_A_QUERY) {
-            let wait = CONTEST.as_secs();
+        let mut conn = Connection::connect_once(server).await?;
+        job_lock::lease(&mut conn).await?;
+        for locks in names.in_locking_order().chunks(LOCKS_PER_QUERY) {
+            let wait = LOCK_WAIT.as_secs();
             let step = |(table, name): &(usize, String)| {
                 format!("WHEN GET_LOCK('{name}', {wait}) IS NOT TRUE THEN {table}")
             };
             let steps: Vec<_> = locks.iter().map(step).collect();
-            if let Some(table) = link.row(&format!("SELECT CASE {} END", steps.join(" "))).await? {
+            if let Some(table) = conn.row(&format!("SELECT CASE {} END", steps.join(" "))).await? {
                 return Ok(Err(Busy(table)));
             }
         }
         let began = Instant::now();
         let in_use = loop {
-            let sharers = names.holders(&mut link, SlotKind::Sharer).await?;
+            let sharers = names.holders(&mut conn, SlotKind::Sharer).await?;
             let in_use: HashSet<_> = sharers.iter().map(|holder| holder.table).collect();
             match in_use.iter().find(|&&table| needed_alone[table]) {
                 None => break in_use,
-                Some(&table) if began.elapsed() >= CONTEST => return Ok(Err(Busy(table))),
+                Some(&table) if began.elapsed() >= LOCK_WAIT => return Ok(Err(Busy(table))),
                 Some(_) => tokio::time::sleep(POLL).await,
             }
         };
         // These serve a copy that has lost its locks, and could still commit.
-        for writer in names.holders(&mut link, SlotKind::Writer).await? {
+        for writer in names.holders(&mut conn, SlotKind::Writer).await? {
             if !in_use.contains(&writer.table) {
-                seat::vacate(&mut link, &writer.lock, || Ok(())).await?;
+                writer_lock::kill_holder(&mut conn, &writer.lock, || Ok(())).await?;
             }
         }
         let token = format!("datax-rs:{:032x}", fastrand::u128(..));
-        link.run(&format!("DO GET_LOCK('{token}', 0)")).await?;
-        let truncations = Arc::new(AtomicU64::new(count_truncations(&mut link).await?));
-        let link = Arc::new(Mutex::new(link));
-        let heartbeat = tokio::spawn(beat(Arc::clone(&link), Arc::clone(&truncations)));
+        conn.run(&format!("DO GET_LOCK('{token}', 0)")).await?;
+        let truncations = Arc::new(AtomicU64::new(count_truncations(&mut conn).await?));
+        let conn = Arc::new(Mutex::new(conn));
+        let heartbeat = tokio::spawn(beat(Arc::clone(&conn), Arc::clone(&truncations)));
         Ok(Ok(Self {
             token,
             in_use,
-            link,
+            conn,
             truncations,
             _heartbeat: AbortOnDropHandle::new(heartbeat),
         }))
@@ -84,21 +84,21 @@ impl Lease {
 
     /// Lets other copies add to these tables too.
     pub async fn share(&self, names: &LockNames, tables: &[usize]) -> DbResult<()> {
-        let mut link = self.link.lock().await;
-        for tables in tables.chunks(LOCKS_A_QUERY) {
-            names.take_slot(&mut link, SlotKind::Sharer, tables, &self.token).await?;
+        let mut conn = self.conn.lock().await;
+        for tables in tables.chunks(LOCKS_PER_QUERY) {
+            names.take_slot(&mut conn, SlotKind::Sharer, tables, &self.token).await?;
             let releases: Vec<_> = tables
                 .iter()
                 .map(|&at| format!("RELEASE_LOCK('{}')", names.exclusive(at)))
                 .collect();
-            link.run(&format!("DO {}", releases.join(","))).await?;
+            conn.run(&format!("DO {}", releases.join(","))).await?;
         }
         Ok(())
     }
 
     pub async fn is_held(&self) -> bool {
         let query = format!("SELECT IS_USED_LOCK('{}') IS NOT NULL", self.token);
-        let asking = async { self.link.lock().await.row(&query).await };
+        let asking = async { self.conn.lock().await.row(&query).await };
         matches!(tokio::time::timeout(LEASE, asking).await, Ok(Ok(true)))
     }
 
@@ -110,16 +110,16 @@ impl Lease {
     }
 }
 
-async fn beat(link: Arc<Mutex<Link>>, truncations: Arc<AtomicU64>) {
+async fn beat(conn: Arc<Mutex<Connection>>, truncations: Arc<AtomicU64>) {
     loop {
         tokio::time::sleep(HEARTBEAT).await;
-        let Ok(count) = count_truncations(&mut *link.lock().await).await else { return };
+        let Ok(count) = count_truncations(&mut *conn.lock().await).await else { return };
         truncations.store(count, Ordering::Relaxed);
     }
 }
 
-async fn count_truncations(link: &mut Link) -> DbResult<u64> {
+async fn count_truncations(conn: &mut Connection) -> DbResult<u64> {
     let status =
-        unless_refused(link.row::<(String, u64)>("SHOW GLOBAL STATUS LIKE 'Com_truncate'").await)?;
+        unless_refused(conn.row::<(String, u64)>("SHOW GLOBAL STATUS LIKE 'Com_truncate'").await)?;
     Ok(status.map_or(0, |(_, count)| count))
 }

@@ -4,9 +4,9 @@
 //! Each connection checks the locks before it commits, truncates or defines anything. It also holds
 //! a lock of its own, by which the next copy finds and ends it should this process freeze just then.
 
-mod evidence;
 mod lease;
 mod names;
+mod tracker;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -16,15 +16,15 @@ use datax_engine::{Error, Result};
 use tracing::warn;
 
 use super::watermarks::StagedMarks;
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 use crate::sql::identifier;
 use crate::writer::{Fence, MysqlLedger};
-use evidence::Evidence;
 use lease::{Busy, Lease};
 pub use names::LockNames;
 use names::SlotKind;
+use tracker::TableTracker;
 
 pub struct TableLocks {
     target: Endpoint,
@@ -35,7 +35,7 @@ pub struct TableLocks {
     lease: tokio::sync::Mutex<Option<Lease>>,
     /// Of the lease under which the tables are known to be this copy's.
     token: Mutex<String>,
-    evidence: Evidence,
+    tracker: TableTracker,
 }
 
 impl TableLocks {
@@ -62,7 +62,7 @@ impl TableLocks {
             places: quoted.iter().cloned().zip(0..).collect(),
             token: Mutex::new(lease.token.clone()),
             lease: Some(lease).into(),
-            evidence: Evidence::new(target, ledger, quoted),
+            tracker: TableTracker::new(target, ledger, quoted),
         })
     }
 
@@ -81,7 +81,7 @@ impl TableLocks {
     /// Lets other copies add to these tables.
     pub async fn share(&self, tables: &[&str]) {
         let places: Vec<_> = tables.iter().filter_map(|table| self.place(table)).collect();
-        places.iter().for_each(|&at| self.evidence.tables()[at].is_shared = true);
+        places.iter().for_each(|&at| self.tracker.tables()[at].is_shared = true);
         if let Some(lease) = &*self.lease.lock().await {
             // If the connection is lost, the next check takes the locks again.
             let _ = lease.share(&self.names, &places).await;
@@ -91,33 +91,33 @@ impl TableLocks {
     /// From now on the table holds only what this copy writes, beyond the `rows` that it has.
     pub fn expect_only_own_rows(&self, table: &str, rows: u64) {
         if let Some(at) = self.place(table) {
-            let state = &mut self.evidence.tables()[at];
+            let state = &mut self.tracker.tables()[at];
             (state.began_empty, state.committed) = (true, rows);
         }
     }
 
     pub fn expect_marks(&self, marks: Option<StagedMarks>) {
-        *self.evidence.marks() = marks;
+        *self.tracker.marks() = marks;
     }
 
-    /// Fails unless the tables are still this copy's. `link` is about to change those named.
-    pub async fn check(&self, link: &mut Link, tables: &[&str]) -> DbResult<()> {
+    /// Fails unless the tables are still this copy's. `conn` is about to change those named.
+    pub async fn check(&self, conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
         let places: Vec<_> = tables.iter().filter_map(|table| self.place(table)).collect();
-        self.check_places(link, &places).await
+        self.check_places(conn, &places).await
     }
 
-    async fn check_places(&self, link: &mut Link, places: &[usize]) -> DbResult<()> {
+    async fn check_places(&self, conn: &mut Connection, places: &[usize]) -> DbResult<()> {
         loop {
             let token = self.token.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            if self.names.take_slot(link, SlotKind::Writer, places, &token).await? {
+            if self.names.take_slot(conn, SlotKind::Writer, places, &token).await? {
                 return Ok(());
             }
             let mut lease = self.lease.lock().await;
-            let held = lease.as_ref().ok_or(DbError::ClaimLost)?;
+            let held = lease.as_ref().ok_or(DbError::JobLockLost)?;
             if held.token != token {
                 continue;
             } else if held.is_held().await {
-                // A load balancer has led `link` to another server.
+                // A load balancer has led `conn` to another server.
                 return Ok(());
             }
             *lease = self.regain(held).await?;
@@ -133,7 +133,7 @@ impl TableLocks {
     /// `None` if another copy has the tables, or has had them.
     async fn regain(&self, lost: &Lease) -> DbResult<Option<Lease>> {
         let needed_alone: Vec<_> =
-            self.evidence.tables().iter().map(|table| !table.is_shared).collect();
+            self.tracker.tables().iter().map(|table| !table.is_shared).collect();
         let Ok(lease) =
             Lease::acquire(&self.target.without_database(), &self.names, &needed_alone).await?
         else {
@@ -141,7 +141,7 @@ impl TableLocks {
         };
         let shared: Vec<_> = (0..needed_alone.len()).filter(|&at| !needed_alone[at]).collect();
         lease.share(&self.names, &shared).await?;
-        let is_intact = self.evidence.shows_no_other_copy(lease.follows_truncation(lost)).await?;
+        let is_intact = self.tracker.shows_no_other_copy(lease.follows_truncation(lost)).await?;
         Ok(is_intact.then_some(lease))
     }
 
@@ -152,16 +152,16 @@ impl TableLocks {
 
 #[async_trait]
 impl Fence for TableLocks {
-    async fn admit(&self, link: &mut Link, table: &str, rows: u64) -> DbResult<()> {
+    async fn admit(&self, conn: &mut Connection, table: &str, rows: u64) -> DbResult<()> {
         let place = self.places.get(table).copied();
-        self.check_places(link, place.as_slice()).await?;
-        place.inspect(|&at| self.evidence.tables()[at].unconfirmed += rows);
+        self.check_places(conn, place.as_slice()).await?;
+        place.inspect(|&at| self.tracker.tables()[at].unconfirmed += rows);
         Ok(())
     }
 
     fn confirm(&self, table: &str, rows: u64) {
         if let Some(&at) = self.places.get(table) {
-            let state = &mut self.evidence.tables()[at];
+            let state = &mut self.tracker.tables()[at];
             state.unconfirmed -= rows;
             state.committed += rows;
         }

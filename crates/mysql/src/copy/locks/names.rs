@@ -6,12 +6,12 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 
 /// Three hexadecimal digits.
 const SLOTS: u32 = 4096;
-pub const LOCKS_A_QUERY: usize = 500;
+pub const LOCKS_PER_QUERY: usize = 500;
 
 pub struct LockNames {
     database: String,
@@ -63,20 +63,20 @@ impl LockNames {
     /// Also answers whether some connection holds the lock `token`.
     pub async fn take_slot(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         kind: SlotKind,
         tables: &[usize],
         token: &str,
     ) -> DbResult<bool> {
         for attempt in 0..SLOTS {
-            let slot = link.id().wrapping_add(attempt) % SLOTS;
+            let slot = conn.id().wrapping_add(attempt) % SLOTS;
             let names =
                 std::iter::once(&self.database).chain(tables.iter().map(|&at| &self.tables[at]));
             let taking: Vec<_> =
                 names.map(|name| format!("GET_LOCK('{}{slot}', 0)", kind.prefix(name))).collect();
             let query =
                 format!("SELECT {}, IS_USED_LOCK('{token}') IS NOT NULL", taking.join(" AND "));
-            if let (Some(true), is_held) = link.row(&query).await? {
+            if let (Some(true), is_held) = conn.row(&query).await? {
                 return Ok(is_held);
             }
         }
@@ -86,7 +86,7 @@ impl LockNames {
     }
 
     /// The slots of the tables that other processes hold.
-    pub async fn holders(&self, link: &mut Link, kind: SlotKind) -> DbResult<Vec<Holder>> {
+    pub async fn holders(&self, conn: &mut Connection, kind: SlotKind) -> DbResult<Vec<Holder>> {
         let digits = (0..16)
             .map(|digit| format!("SELECT {digit} d"))
             .collect::<Vec<_>>()
@@ -96,10 +96,10 @@ impl LockNames {
         let query = format!(
             "SELECT {slot} FROM ({digits}) a, ({digits}) b, ({digits}) c \
              WHERE IF({holder} IS NULL, FALSE, IS_USED_LOCK({}) IS NULL)",
-            crate::leash::badge(&holder)
+            crate::kill_on_drop::process_lock_name(&holder)
         );
         let mut candidates = Vec::new();
-        for slot in link.rows::<u32>(&query).await? {
+        for slot in conn.rows::<u32>(&query).await? {
             let holder = |(table, name): (usize, &String)| Holder {
                 table,
                 lock: format!("{}{slot}", kind.prefix(name)),
@@ -107,7 +107,7 @@ impl LockNames {
             candidates.extend(self.tables.iter().enumerate().map(holder));
         }
         let locks: Vec<_> = candidates.iter().map(|holder| holder.lock.clone()).collect();
-        let held = crate::locks::seat::are_held(link, &locks).await?;
+        let held = crate::locks::writer_lock::are_held(conn, &locks).await?;
         Ok(candidates
             .into_iter()
             .zip(held)

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use datax_engine::{Error, Result};
 
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::reader::config::Query;
 use crate::sql::{self, Sql, utf8_literal};
 
 /// Takes every name in the queries for a table, and looks into views.
-pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
+pub async fn check_engines(conn: &mut Connection, queries: &[Query]) -> Result<()> {
     let refusal =
         |cause: &str| Error::fatal(format_args!("--snapshot: {cause}, or leave the flag out"));
     let mut names = BTreeSet::new();
@@ -33,7 +33,7 @@ pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
     let mut seen_views = BTreeSet::new();
     while !names.is_empty() {
         let list = names.iter().map(|name| utf8_literal(name)).collect::<Vec<_>>().join(",");
-        let tables: Vec<(String, String, Option<String>)> = link
+        let tables: Vec<(String, String, Option<String>)> = conn
             .rows(&format!(
                 "SELECT TABLE_SCHEMA, TABLE_NAME, ENGINE FROM information_schema.TABLES \
                  WHERE (TABLE_SCHEMA = DATABASE() OR TABLE_SCHEMA IN ({list})) AND TABLE_NAME IN ({list}) \
@@ -49,7 +49,7 @@ pub async fn check_engines(link: &mut Link, queries: &[Query]) -> Result<()> {
             } else if !seen_views.insert((database.clone(), table.clone())) {
                 continue;
             }
-            let body: Option<String> = link
+            let body: Option<String> = conn
                 .row(&format!(
                     "SELECT MAX(VIEW_DEFINITION) FROM information_schema.VIEWS WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",
                     utf8_literal(&database),

@@ -9,9 +9,9 @@ use std::time::Duration;
 use datax_engine::{Backoff, Error, Result};
 use mysql_async::Row;
 
+use crate::connection::{Connection, field};
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault, SYNTAX_ERROR};
-use crate::link::{Link, field};
 use crate::reader::config::Query;
 
 /// Writers queue behind a lock that is waited for, so each wait is short. `wait_timeout` frees
@@ -23,13 +23,13 @@ const GLOBAL_LOCK: &str = "FLUSH TABLES WITH READ LOCK";
 
 pub struct Locker {
     pub endpoint: Endpoint,
-    link: Link,
+    conn: Connection,
     /// `None` if the queries may read tables that the job does not name.
     table_lock: Option<String>,
 }
 
 impl Locker {
-    pub fn new(endpoint: &Endpoint, link: Link, queries: &[Query]) -> Self {
+    pub fn new(endpoint: &Endpoint, conn: Connection, queries: &[Query]) -> Self {
         let own_table = |query: &Query| match query {
             Query::Table(query) if !query.has_subquery() && crate::sql::is_name(&query.table) => {
                 Some(format!("{} READ", query.table))
@@ -39,14 +39,14 @@ impl Locker {
         let tables: Option<BTreeSet<_>> = queries.iter().map(own_table).collect();
         let table_lock =
             tables.map(|tables| format!("LOCK TABLES {}", Vec::from_iter(tables).join(", ")));
-        Self { endpoint: endpoint.clone(), link, table_lock }
+        Self { endpoint: endpoint.clone(), conn, table_lock }
     }
 
     /// Where replication would take over.
     pub async fn log_position(&mut self) -> DbResult<String> {
-        let status = match self.link.rows::<Row>("SHOW BINARY LOG STATUS").await {
+        let status = match self.conn.rows::<Row>("SHOW BINARY LOG STATUS").await {
             Err(error) if error.code() == Some(SYNTAX_ERROR) => {
-                self.link.rows("SHOW MASTER STATUS").await
+                self.conn.rows("SHOW MASTER STATUS").await
             }
             status => status,
         };
@@ -63,17 +63,17 @@ impl Locker {
             Err(error) => return Err(error.clone()),
         };
         let query = "SELECT CONCAT_WS('', '' /*!50700 , @@global.gtid_executed */ /*M! , @@gtid_binlog_pos */)";
-        let gtids = self.link.row::<String>(query).await?.replace('\n', "");
+        let gtids = self.conn.row::<String>(query).await?.replace('\n', "");
         Ok(if gtids.is_empty() { file } else { format!("{file}, GTID set {gtids}") })
     }
 
     pub async fn close(self) {
-        self.link.close().await;
+        self.conn.close().await;
     }
 
     async fn lock(&mut self, is_global: bool) -> DbResult<()> {
-        self.link.run(BOUNDED_WAITS).await?;
-        self.link
+        self.conn.run(BOUNDED_WAITS).await?;
+        self.conn
             .run(self.table_lock.as_deref().filter(|_| !is_global).unwrap_or(GLOBAL_LOCK))
             .await
     }
@@ -121,7 +121,7 @@ async fn lock_each(lockers: &mut [Locker], is_global: bool) -> Result<(), (Strin
 
 pub async fn unlock_all(lockers: &mut [Locker]) -> DbResult<()> {
     for locker in lockers {
-        locker.link.run("UNLOCK TABLES").await?;
+        locker.conn.run("UNLOCK TABLES").await?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use futures_util::future::{join_all, try_join_all};
 use tracing::info;
 
 use super::Shared;
-use super::cursor::Cursor;
+use super::streaming::StreamingConnection;
 use super::task::ReadTask;
 use crate::identity::Identity;
 use crate::sql::Sql;
@@ -21,48 +21,58 @@ pub use lock::Locker;
 
 const LOST: &str = "the snapshot is lost, and a new one would show another instant; run the job again from its start";
 
-/// By connection, the cursors that are not lent. `None` while there is no snapshot.
-type Cursors = Option<HashMap<usize, VecDeque<Cursor>>>;
+/// By connection, the connections that are not lent. `None` while there is no snapshot.
+type IdleConnections = Option<HashMap<usize, VecDeque<StreamingConnection>>>;
 
 #[derive(Default)]
-pub struct Snapshot(Mutex<Cursors>);
+pub struct Snapshot(Mutex<IdleConnections>);
 
 impl Snapshot {
     pub fn is_taken(&self) -> bool {
-        self.cursors().is_some()
+        self.connections().is_some()
     }
 
-    pub fn borrow(&self, connection: usize) -> Result<Option<Cursor>> {
-        let mut cursors = self.cursors();
-        let Some(cursors) = cursors.as_mut() else { return Ok(None) };
-        let cursor = cursors.get_mut(&connection).and_then(VecDeque::pop_front);
-        cursor.map(Some).ok_or_else(|| Error::fatal(LOST))
+    pub fn borrow(&self, connection: usize) -> Result<Option<StreamingConnection>> {
+        let mut connections = self.connections();
+        let Some(connections) = connections.as_mut() else { return Ok(None) };
+        let streaming = connections.get_mut(&connection).and_then(VecDeque::pop_front);
+        streaming.map(Some).ok_or_else(|| Error::fatal(LOST))
     }
 
-    /// Returns the cursor if it is no snapshot's.
-    pub fn give_back(&self, connection: usize, cursor: Cursor) -> Option<Cursor> {
-        match self.cursors().as_mut() {
-            Some(cursors) => cursors.entry(connection).or_default().push_back(cursor),
-            None => return Some(cursor),
+    /// Returns the connection if it is no snapshot's.
+    pub fn give_back(
+        &self,
+        connection: usize,
+        streaming: StreamingConnection,
+    ) -> Option<StreamingConnection> {
+        match self.connections().as_mut() {
+            Some(connections) => connections.entry(connection).or_default().push_back(streaming),
+            None => return Some(streaming),
         }
         None
     }
 
     /// An error that has cost a snapshot's connection does not pass.
     pub fn explain(&self, error: Error) -> Error {
-        if error.kind == ErrorKind::Passing && self.cursors().is_some() {
+        if error.kind == ErrorKind::Transient && self.connections().is_some() {
             return Error::fatal(format_args!("{error}. So {LOST}"));
         }
         error
     }
 
     pub async fn release(&self) {
-        let cursors = self.cursors().take();
-        join_all(cursors.into_iter().flat_map(HashMap::into_values).flatten().map(Cursor::close))
-            .await;
+        let connections = self.connections().take();
+        join_all(
+            connections
+                .into_iter()
+                .flat_map(HashMap::into_values)
+                .flatten()
+                .map(StreamingConnection::close),
+        )
+        .await;
     }
 
-    fn cursors(&self) -> MutexGuard<'_, Cursors> {
+    fn connections(&self) -> MutexGuard<'_, IdleConnections> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -71,13 +81,13 @@ impl Snapshot {
 #[derive(Default)]
 struct Server {
     lockers: Vec<Locker>,
-    cursors: Vec<(usize, Cursor)>,
+    connections: Vec<(usize, StreamingConnection)>,
 }
 
-/// By connection and alternative, how many cursors to open.
-type CursorCounts = BTreeMap<(usize, usize), usize>;
+/// By connection and alternative, how many connections to open.
+type ConnectionCounts = BTreeMap<(usize, usize), usize>;
 
-pub(super) fn cursors_for(tasks: &[ReadTask], channels: usize) -> CursorCounts {
+pub(super) fn connections_for(tasks: &[ReadTask], channels: usize) -> ConnectionCounts {
     let mut by_connection: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for task in tasks {
         by_connection.entry((task.connection, task.alternative)).or_default().push(task);
@@ -91,32 +101,32 @@ pub(super) fn cursors_for(tasks: &[ReadTask], channels: usize) -> CursorCounts {
     by_connection.into_iter().map(count).collect()
 }
 
-pub(super) async fn take(shared: &Shared, counts: CursorCounts) -> Result<()> {
+pub(super) async fn take(shared: &Shared, counts: ConnectionCounts) -> Result<()> {
     let mut servers: BTreeMap<_, Server> = BTreeMap::new();
     for ((connection, alternative), count) in counts {
         let endpoint = shared.endpoint(connection, alternative)?;
         let queries = &shared.config.connections[connection].queries;
-        let mut link = shared.link(connection, alternative).await?;
-        check_engines(&mut link, queries).await.map_err(|error| error.at(endpoint.place()))?;
-        let identity = Identity::fetch(&mut link).await?.map(|identity| identity.name);
+        let mut conn = shared.connect(connection, alternative).await?;
+        check_engines(&mut conn, queries).await.map_err(|error| error.at(endpoint.place()))?;
+        let identity = Identity::fetch(&mut conn).await?.map(|identity| identity.name);
         let server = servers.entry(identity).or_default();
-        server.lockers.push(Locker::new(endpoint, link, queries));
+        server.lockers.push(Locker::new(endpoint, conn, queries));
         for _ in 0..count {
-            let mut cursor = Cursor::open(&shared.config, endpoint).await?;
-            cursor
+            let mut streaming = StreamingConnection::open(&shared.config, endpoint).await?;
+            streaming
                 .run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ".to_owned())
                 .await?;
-            server.cursors.push((connection, cursor));
+            server.connections.push((connection, streaming));
         }
     }
     let mut ready: HashMap<_, VecDeque<_>> = HashMap::new();
     for mut server in servers.into_values() {
         server.begin().await?;
-        for (connection, cursor) in server.cursors {
-            ready.entry(connection).or_default().push_back(cursor);
+        for (connection, streaming) in server.connections {
+            ready.entry(connection).or_default().push_back(streaming);
         }
     }
-    *shared.snapshot.cursors() = Some(ready);
+    *shared.snapshot.connections() = Some(ready);
     Ok(())
 }
 
@@ -125,8 +135,10 @@ impl Server {
         lock::lock_all(&mut self.lockers).await?;
         let locked_at = std::time::Instant::now();
         let start = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
-        try_join_all(self.cursors.iter_mut().map(|(_, cursor)| cursor.run(start.to_owned())))
-            .await?;
+        try_join_all(
+            self.connections.iter_mut().map(|(_, streaming)| streaming.run(start.to_owned())),
+        )
+        .await?;
         let Some(first) = self.lockers.first_mut() else { return Ok(()) };
         let (place, position) = (first.endpoint.to_string(), first.log_position().await?);
         // That it succeeds proves that the lock has held until now.
@@ -139,7 +151,7 @@ impl Server {
 }
 
 /// Takes and frees the lock, so that a refusal comes before preSql has emptied a target.
-pub async fn rehearse(locker: Locker) -> Result<()> {
+pub async fn test_lock(locker: Locker) -> Result<()> {
     let mut lockers = [locker];
     lock::lock_all(&mut lockers).await?;
     lock::unlock_all(&mut lockers).await?;

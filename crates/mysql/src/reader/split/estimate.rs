@@ -7,18 +7,18 @@
 use mysql_async::Row;
 
 use super::Key;
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::sql::{Sql, column_name};
 
 /// A piece may hold this fraction of a range's rows.
 const PIECES_PER_RANGE: u64 = 2;
-const LEAST_CUTS: i128 = 8;
+const MIN_CUTS: i128 = 8;
 /// Enough to narrow 64 bits down to one value.
-const MOST_ROUNDS: usize = 24;
-const MOST_PIECES: usize = 50_000;
+const MAX_ROUNDS: usize = 24;
+const MAX_PIECES: usize = 50_000;
 const PIECES_PER_QUERY: usize = 100;
 /// Below this a sample is as cheap, and more even.
-const LEAST_ROWS: u64 = 20_000;
+const MIN_ROWS: u64 = 20_000;
 
 /// The keys from `start` up to, but not including, `end`.
 #[derive(Clone, Copy)]
@@ -41,17 +41,17 @@ pub fn suits(key: &Key<'_>) -> bool {
 
 /// `None` if no index serves the key, or the server gives no estimates.
 pub async fn bounds(
-    link: &mut Link,
+    conn: &mut Connection,
     key: &Key<'_>,
-    (least, most): (i128, i128),
+    (min, max): (i128, i128),
     ranges: usize,
 ) -> Option<Vec<String>> {
-    let whole = Piece { start: least, end: most + 1, rows: 0 };
+    let whole = Piece { start: min, end: max + 1, rows: 0 };
     let mut pieces =
-        estimate(link, key, cut(whole, (ranges as i128 * 3).max(LEAST_CUTS)).collect()).await?;
-    for _ in 0..MOST_ROUNDS {
+        estimate(conn, key, cut(whole, (ranges as i128 * 3).max(MIN_CUTS)).collect()).await?;
+    for _ in 0..MAX_ROUNDS {
         let total: u64 = pieces.iter().map(|piece| piece.rows).sum();
-        if total < LEAST_ROWS || pieces.len() > MOST_PIECES {
+        if total < MIN_ROWS || pieces.len() > MAX_PIECES {
             return None;
         }
         let limit = total / ranges as u64 / PIECES_PER_RANGE;
@@ -61,8 +61,8 @@ pub async fn bounds(
         if heavy.is_empty() {
             break;
         }
-        let finer = heavy.into_iter().flat_map(|piece| cut(piece, LEAST_CUTS));
-        pieces.extend(estimate(link, key, finer.collect()).await?);
+        let finer = heavy.into_iter().flat_map(|piece| cut(piece, MIN_CUTS));
+        pieces.extend(estimate(conn, key, finer.collect()).await?);
     }
     pieces.sort_by_key(|piece| piece.start);
     Some(quantiles(&pieces, ranges).iter().map(i128::to_string).collect())
@@ -74,7 +74,11 @@ fn cut(piece: Piece, parts: i128) -> impl Iterator<Item = Piece> {
     (0..parts).map(move |index| Piece { start: edge(index), end: edge(index + 1), rows: 0 })
 }
 
-async fn estimate(link: &mut Link, key: &Key<'_>, mut pieces: Vec<Piece>) -> Option<Vec<Piece>> {
+async fn estimate(
+    conn: &mut Connection,
+    key: &Key<'_>,
+    mut pieces: Vec<Piece>,
+) -> Option<Vec<Piece>> {
     for chunk in pieces.chunks_mut(PIECES_PER_QUERY) {
         // The job's `where` is left out, as it could lead the optimiser to another index.
         let select = |piece: &Piece| {
@@ -88,7 +92,7 @@ async fn estimate(link: &mut Link, key: &Key<'_>, mut pieces: Vec<Piece>) -> Opt
         };
         let union = chunk.iter().map(select).collect::<Vec<_>>().join(" UNION ALL ");
         let plan: Vec<Row> =
-            link.rows(&format!("EXPLAIN FORMAT=TRADITIONAL {union}")).await.ok()?;
+            conn.rows(&format!("EXPLAIN FORMAT=TRADITIONAL {union}")).await.ok()?;
         if plan.len() != chunk.len() {
             return None;
         }

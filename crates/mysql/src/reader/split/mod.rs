@@ -13,17 +13,17 @@ use super::columns::Definition;
 use super::comparable::{compares_as_it_sorts, ranges_cover_rows};
 use super::config::TableQuery;
 use crate::charsets::Collations;
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult};
-use crate::link::Link;
 
 /// An expression might give a row another value in each task.
 pub async fn is_usable(
-    link: &mut Link,
+    conn: &mut Connection,
     query: &TableQuery,
     key: &str,
     column: &mysql_async::Column,
 ) -> DbResult<bool> {
-    Ok(crate::sql::is_name(key) && compares_as_it_sorts(link, query, key, column).await?)
+    Ok(crate::sql::is_name(key) && compares_as_it_sorts(conn, query, key, column).await?)
 }
 
 pub fn unordered_key(query: &TableQuery, key: &str) -> String {
@@ -35,16 +35,16 @@ pub fn unordered_key(query: &TableQuery, key: &str) -> String {
 
 /// Gives `wanted` ranges and the NULL task, as DataX does, or fewer if the keys span less.
 pub async fn by_key(
-    link: &mut Link,
+    conn: &mut Connection,
     collations: &Collations,
     query: &TableQuery,
     key: &str,
     wanted: usize,
 ) -> DbResult<Vec<TableQuery>> {
-    let described = link.describe(&query.select(key, None)).await?;
+    let described = conn.describe(&query.select(key, None)).await?;
     let column = described.first().ok_or(DbError::Other("names no column".to_owned()))?;
     let (definition, unsplit) = (Definition::from(column), vec![query.clone()]);
-    if !is_usable(link, query, key, column).await? {
+    if !is_usable(conn, query, key, column).await? {
         warn!(target: "MysqlReader", "splitPk: {}", unordered_key(query, key));
         return Ok(unsplit);
     }
@@ -55,32 +55,31 @@ pub async fn by_key(
         collation: collations.get(definition.collation)?,
     };
     let extremes = query.select(&format!("MIN({0}), MAX({0})", key.sql), None);
-    let (Some(least), Some(most)) =
-        link.row::<(Option<Vec<u8>>, Option<Vec<u8>>)>(&extremes).await?
+    let (Some(min), Some(max)) = conn.row::<(Option<Vec<u8>>, Option<Vec<u8>>)>(&extremes).await?
     else {
         return Ok(unsplit);
     };
     let is_integer = matches!(key.column.kind, ColumnType::Long | ColumnType::UnsignedLong);
     let integer =
         |text: &[u8]| std::str::from_utf8(text).ok()?.parse::<i128>().ok().filter(|_| is_integer);
-    let span = integer(&least).zip(integer(&most));
+    let span = integer(&min).zip(integer(&max));
     let ranges = match span {
-        _ if least == most => 1,
-        Some((least, most)) => wanted.min(usize::try_from(most - least).unwrap_or(usize::MAX)),
+        _ if min == max => 1,
+        Some((min, max)) => wanted.min(usize::try_from(max - min).unwrap_or(usize::MAX)),
         None => wanted,
     };
     let estimated = match span {
         _ if ranges < 2 => Some(Vec::new()),
-        Some(span) if estimate::suits(&key) => estimate::bounds(link, &key, span, ranges).await,
+        Some(span) if estimate::suits(&key) => estimate::bounds(conn, &key, span, ranges).await,
         _ => None,
     };
     let bounds = match estimated {
         Some(bounds) => bounds,
-        None => sample::bounds(link, &key, ranges).await?,
+        None => sample::bounds(conn, &key, ranges).await?,
     };
     let ranges = conditions(&key.sql, &bounds);
     let is_cut_text = matches!(key.column.kind, ColumnType::Text(_)) && !bounds.is_empty();
-    if is_cut_text && !ranges_cover_rows(link, query, &key.sql, &ranges).await? {
+    if is_cut_text && !ranges_cover_rows(conn, query, &key.sql, &ranges).await? {
         warn!(target: "MysqlReader", "splitPk: {}", unordered_key(query, &key.sql));
         return Ok(unsplit);
     }
@@ -90,13 +89,13 @@ pub async fn by_key(
 
 /// For a NOT NULL key, which needs no NULL task.
 pub async fn by_key_without_nulls(
-    link: &mut Link,
+    conn: &mut Connection,
     collations: &Collations,
     query: &TableQuery,
     key: &str,
     wanted: usize,
 ) -> DbResult<Vec<TableQuery>> {
-    let mut parts = by_key(link, collations, query, key, wanted).await?;
+    let mut parts = by_key(conn, collations, query, key, wanted).await?;
     parts.truncate(parts.len().saturating_sub(1).max(1));
     Ok(parts)
 }

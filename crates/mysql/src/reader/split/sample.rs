@@ -6,41 +6,41 @@ use mysql_async::{Row, Value};
 use tracing::warn;
 
 use super::Key;
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::sql::{decimal_literal, text_literal};
 
 const SAMPLES_PER_RANGE: usize = 200;
-const MOST_SAMPLES: usize = 50_000;
+const MAX_SAMPLES: usize = 50_000;
 /// Longer keys are sampled by their start, which bounds a range just as well.
 const LONGEST_BOUND: u32 = 255;
 
 /// The `ranges - 1` bounds as literals, or none if the table has no usable value.
-pub async fn bounds(link: &mut Link, key: &Key<'_>, ranges: usize) -> DbResult<Vec<String>> {
-    let wanted = (ranges * SAMPLES_PER_RANGE).min(MOST_SAMPLES);
+pub async fn bounds(conn: &mut Connection, key: &Key<'_>, ranges: usize) -> DbResult<Vec<String>> {
+    let wanted = (ranges * SAMPLES_PER_RANGE).min(MAX_SAMPLES);
     let mut values = Vec::new();
-    let estimate = estimated_rows(link, key).await;
+    let estimate = estimated_rows(conn, key).await;
     if let Some(rows) = estimate {
-        values = sample(link, key, wanted, rows).await?;
+        values = sample(conn, key, wanted, rows).await?;
     }
     // The optimiser's estimate overlooks a `where` that no index serves.
     if estimate.is_none_or(|rows| rows > wanted as u64 && values.len() < wanted / 8) {
-        let rows = link.row(&key.query.select("COUNT(*)", None)).await?;
-        values = sample(link, key, wanted, rows).await?;
+        let rows = conn.row(&key.query.select("COUNT(*)", None)).await?;
+        values = sample(conn, key, wanted, rows).await?;
     }
     let quantile = |index: usize| {
         values.get(index * values.len() / ranges).and_then(|value| literal(key, value))
     };
     let bounds: Vec<_> = (1..ranges).filter_map(quantile).collect();
-    if matches!(key.column.kind, ColumnType::Text(_)) && !ascend(link, key, &bounds).await? {
+    if matches!(key.column.kind, ColumnType::Text(_)) && !ascend(conn, key, &bounds).await? {
         warn!(target: "MysqlReader", "splitPk: {}", super::unordered_key(key.query, &key.sql));
         return Ok(Vec::new());
     }
     Ok(bounds)
 }
 
-async fn estimated_rows(link: &mut Link, key: &Key<'_>) -> Option<u64> {
-    let plan: Vec<Row> = link
+async fn estimated_rows(conn: &mut Connection, key: &Key<'_>) -> Option<u64> {
+    let plan: Vec<Row> = conn
         .rows(&format!("EXPLAIN FORMAT=TRADITIONAL {}", key.query.select(&key.sql, None)))
         .await
         .ok()?;
@@ -48,7 +48,12 @@ async fn estimated_rows(link: &mut Link, key: &Key<'_>) -> Option<u64> {
     step.get_opt("rows")?.ok()
 }
 
-async fn sample(link: &mut Link, key: &Key<'_>, wanted: usize, rows: u64) -> DbResult<Vec<Value>> {
+async fn sample(
+    conn: &mut Connection,
+    key: &Key<'_>,
+    wanted: usize,
+    rows: u64,
+) -> DbResult<Vec<Value>> {
     let name = &key.sql;
     let is_long = matches!(key.column.kind, ColumnType::Text(_) | ColumnType::Bytes)
         && key.column.size > Some(LONGEST_BOUND);
@@ -63,7 +68,7 @@ async fn sample(link: &mut Link, key: &Key<'_>, wanted: usize, rows: u64) -> DbR
         );
     }
     let sorted = format!("{} ORDER BY 1", key.query.select(&selected, Some(&condition)));
-    let mut values: Vec<Value> = link.exact_rows(&sorted).await?;
+    let mut values: Vec<Value> = conn.exact_rows(&sorted).await?;
     values.retain(|value| literal(key, value).is_some());
     Ok(values)
 }
@@ -91,11 +96,11 @@ fn literal(key: &Key<'_>, value: &Value) -> Option<String> {
 }
 
 /// A sort looks only at the start of each text, so the server compares the bounds again in full.
-async fn ascend(link: &mut Link, key: &Key<'_>, bounds: &[String]) -> DbResult<bool> {
+async fn ascend(conn: &mut Connection, key: &Key<'_>, bounds: &[String]) -> DbResult<bool> {
     let compare =
         |pair: &[String]| format!("{} COLLATE {} <= {}", pair[0], key.collation.name, pair[1]);
     for comparisons in bounds.windows(2).map(compare).collect::<Vec<_>>().chunks(200) {
-        if link.row::<Option<bool>>(&format!("SELECT {}", comparisons.join(" AND "))).await?
+        if conn.row::<Option<bool>>(&format!("SELECT {}", comparisons.join(" AND "))).await?
             != Some(true)
         {
             return Ok(false);

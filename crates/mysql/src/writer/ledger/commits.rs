@@ -1,83 +1,90 @@
 //! The ledger as the connections that write see it.
 
-use datax_engine::data::Standing;
+use datax_engine::data::TaskProgress;
 use datax_engine::{Error, Result};
 
 use super::MysqlLedger;
-use super::book::RUN;
+use super::ledger_table::RUN;
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
-use crate::locks::seat;
+use crate::locks::writer_lock;
 
-const HOOK_SEAT: usize = 0;
+const HOOK_LOCK: usize = 0;
 
-pub fn overtaken() -> Error {
+pub fn ownership_lost() -> Error {
     Error::in_doubt(
         "the ledger is not as this run left it, as the target has lost commits or another run has taken the job over",
     )
 }
 
 impl MysqlLedger {
-    /// Lets a new connection write for `task`. A session keeps its `seat`, and so ends its own
+    /// Lets a new connection write for `task`. A session keeps its `writer_lock`, and so ends its own
     /// lost connection.
-    pub async fn seat_writer(
+    pub async fn lock_writer_connection(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         endpoint: usize,
         task: usize,
-        seat: &mut Option<usize>,
+        writer_lock: &mut Option<usize>,
     ) -> Result<()> {
-        if !self.book(endpoint)?.is_owned(link, self.epoch(), task as i64).await? {
-            return Err(overtaken());
+        if !self.ledger_table(endpoint)?.is_owned(conn, self.epoch(), task as i64).await? {
+            return Err(ownership_lost());
         }
-        let seat = *seat.get_or_insert_with(|| {
-            let mut tenure = self.tenure();
-            tenure.seats_given += 1;
-            tenure.seats_given
+        let writer_lock = *writer_lock.get_or_insert_with(|| {
+            let mut ownership = self.ownership();
+            ownership.last_writer_lock += 1;
+            ownership.last_writer_lock
         });
-        Ok(seat::seize(link, &seat::name(&self.safeguards.job_id, seat), || Ok(())).await?)
+        Ok(writer_lock::kill_holder_and_lock(
+            conn,
+            &writer_lock::name(&self.run_options.job_id, writer_lock),
+            || Ok(()),
+        )
+        .await?)
     }
 
     /// Lets a new connection run preSql or postSql.
-    pub async fn seat_hook(&self, link: &mut Link) -> DbResult<()> {
-        let name = seat::name(&self.safeguards.job_id, HOOK_SEAT);
-        seat::seize(link, &name, || self.check_claim()).await?;
-        // A run that took over just before the seat was taken has not seen this connection.
-        self.check_claim()
+    pub async fn lock_hook_connection(&self, conn: &mut Connection) -> DbResult<()> {
+        let name = writer_lock::name(&self.run_options.job_id, HOOK_LOCK);
+        writer_lock::kill_holder_and_lock(conn, &name, || self.check_job_lock()).await?;
+        // A run that took over just before the writer lock was taken has not seen this connection.
+        self.check_job_lock()
     }
 
     /// Fails if another run has taken a recorded run over.
     pub async fn check_owner(&self) -> Result<()> {
-        let asking = self.at(0, |book, mut link| async move {
-            Ok((book.is_owned(&mut link, self.epoch(), RUN).await?, link))
+        let asking = self.at(0, |ledger_table, mut conn| async move {
+            Ok((ledger_table.is_owned(&mut conn, self.epoch(), RUN).await?, conn))
         });
-        if asking.await? { Ok(()) } else { Err(overtaken()) }
+        if asking.await? { Ok(()) } else { Err(ownership_lost()) }
     }
 
-    /// Adds the task's new standing to the open transaction. False if that must not commit.
+    /// Adds the task's new progress to the open transaction. False if that must not commit.
     pub async fn advance(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         endpoint: usize,
         task: usize,
-        standing: &Standing,
+        task_progress: &TaskProgress,
         sample: Option<&str>,
     ) -> DbResult<bool> {
-        self.book(endpoint)?.advance(link, self.epoch(), task as i64, standing, sample).await
+        self.ledger_table(endpoint)?
+            .advance(conn, self.epoch(), task as i64, task_progress, sample)
+            .await
     }
 
-    /// Whether the transaction that advanced the task to `standing` has committed.
+    /// Whether the transaction that advanced the task to `task_progress` has committed.
     pub async fn has_committed(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         endpoint: usize,
         task: usize,
-        standing: &Standing,
+        task_progress: &TaskProgress,
     ) -> Result<bool> {
-        match self.book(endpoint)?.commits(link, self.epoch(), task as i64).await? {
-            Some(commits) if commits == standing.commits => Ok(true),
-            Some(commits) if commits + 1 == standing.commits => Ok(false),
-            _ => Err(overtaken()),
+        match self.ledger_table(endpoint)?.commits(conn, self.epoch(), task as i64).await? {
+            Some(commits) if commits == task_progress.commits => Ok(true),
+            Some(commits) if commits + 1 == task_progress.commits => Ok(false),
+            _ => Err(ownership_lost()),
         }
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use datax_engine::data::Standing;
+use datax_engine::data::TaskProgress;
 use datax_engine::{Error, RecordedRun, Result};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::book::{Entry, FORMAT, RUN, TABLE};
 use super::cluster::Layout;
+use super::ledger_table::{Entry, FORMAT, RUN, TABLE};
 
 const REMEDY: &str = "start over, with --restart or under another --run-id";
 
@@ -28,8 +28,8 @@ pub struct Header {
 
 impl Header {
     /// Jobs may share a table, so another's run is no error. But it may be this job before an edit.
-    pub fn warn_of_namesakes(&self, others: &[Self], most_age: Duration) {
-        let is_recent = |other: &Self| self.began.abs_diff(other.began) <= most_age.as_secs();
+    pub fn warn_of_other_runs(&self, others: &[Self], max_age: Duration) {
+        let is_recent = |other: &Self| self.began.abs_diff(other.began) <= max_age.as_secs();
         if others.iter().any(is_recent) {
             tracing::warn!(
                 target: "MysqlWriter",
@@ -44,7 +44,7 @@ impl Header {
 pub fn assemble(mut entries: BTreeMap<i64, Entry>, now: i64) -> Result<Option<RecordedRun>> {
     let Some(own) = entries.remove(&RUN) else { return Ok(None) };
     let header: Header = definition(&own)?;
-    let standings = standings(&entries, header.tasks)?;
+    let progress_by_task = progress_by_task(&entries, header.tasks)?;
     let tasks: Vec<datax_engine::plan::Task> =
         entries.values().map(|entry| parse(&entry.definition)).collect::<Result<_>>()?;
     if !tasks.iter().map(|task| task.id).eq(0..header.tasks) {
@@ -54,19 +54,19 @@ pub fn assemble(mut entries: BTreeMap<i64, Entry>, now: i64) -> Result<Option<Re
         began: Timestamp::from_second(header.began).map_err(damaged)?,
         age: Duration::from_secs(now.saturating_sub(header.began).max(0).unsigned_abs()),
         had_snapshot: header.has_snapshot,
-        is_finished: parse::<Standing>(&own.standing)?.is_complete,
+        is_finished: parse::<TaskProgress>(&own.task_progress)?.is_complete,
         tasks,
-        standings,
+        progress_by_task,
         share: None,
     }))
 }
 
 /// Fails unless these are the rows of exactly that many tasks.
-pub fn standings(entries: &BTreeMap<i64, Entry>, tasks: usize) -> Result<Vec<Standing>> {
+pub fn progress_by_task(entries: &BTreeMap<i64, Entry>, tasks: usize) -> Result<Vec<TaskProgress>> {
     if !entries.keys().copied().eq(0..tasks as i64) {
         return Err(damaged(format_args!("it has {} of {tasks} tasks", entries.len())));
     }
-    entries.values().map(|entry| parse(&entry.standing)).collect()
+    entries.values().map(|entry| parse(&entry.task_progress)).collect()
 }
 
 pub fn definition<T: DeserializeOwned>(entry: &Entry) -> Result<T> {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use datax_engine::{RecordedRun, Result};
 
 use super::{MysqlLedger, record};
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
 use crate::writer::{WriteMode, WriteTask};
 
 /// By the name that the tasks give each.
@@ -21,16 +21,16 @@ pub struct RecordedTable {
 }
 
 impl MysqlLedger {
-    /// `None` if the first endpoint, which `link` leads to, records no run. The inner error is of a
+    /// `None` if the first endpoint, which `conn` leads to, records no run. The inner error is of a
     /// run that cannot be read.
     pub async fn recorded_tables(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
     ) -> DbResult<Option<Result<RecordedTables>>> {
-        if !self.has_run(link).await {
+        if !self.has_run(conn).await {
             return Ok(None);
         }
-        let entries = self.book(0)?.entries(link, i64::MIN..=i64::MAX).await?;
+        let entries = self.ledger_table(0)?.entries(conn, i64::MIN..=i64::MAX).await?;
         let run =
             record::assemble(entries.into_iter().map(|entry| (entry.task, entry)).collect(), 0);
         Ok(run.transpose().map(|run| by_table(&run?)))
@@ -39,7 +39,7 @@ impl MysqlLedger {
 
 fn by_table(run: &RecordedRun) -> Result<RecordedTables> {
     let mut tables = RecordedTables::new();
-    for (task, standing) in run.own_tasks() {
+    for (task, task_progress) in run.own_tasks() {
         let WriteTask { table, columns, mode, origin, .. } = task.writer.config()?;
         let table = tables.entry(table).or_insert(RecordedTable {
             columns: columns.unwrap_or_default(),
@@ -48,8 +48,8 @@ fn by_table(run: &RecordedRun) -> Result<RecordedTables> {
             written: 0,
             is_complete: true,
         });
-        table.written += standing.tallies.written();
-        table.is_complete &= standing.is_complete;
+        table.written += task_progress.counters.written();
+        table.is_complete &= task_progress.is_complete;
     }
     Ok(tables)
 }

@@ -5,31 +5,31 @@ mod recovery;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datax_engine::data::{Batch, Rows, Standing};
+use datax_engine::data::{Batch, Rows, TaskProgress};
 use datax_engine::plan::Task;
 use datax_engine::plugin::{Rejection, Repetition, WriterSession};
 use datax_engine::{Error, ErrorKind, Result};
 
-use super::connection::Connection;
+use super::connection::TargetConnection;
+use super::deadlock_gate::DeadlockGate;
 use super::destination::Destination;
 use super::hook::Hook;
-use super::turn::Turn;
 use super::{Shared, WriteTask, sample};
+use crate::connection::Purpose;
 use crate::error::{DbResult, Fault};
-use crate::link::Purpose;
 
 pub struct Session {
     shared: Arc<Shared>,
     task: Option<(usize, WriteTask)>,
     open: Option<Open>,
     /// Under `--resume`, the number of the named lock that its connection holds.
-    seat: Option<usize>,
-    turn: Turn,
+    writer_lock: Option<usize>,
+    deadlock_gate: DeadlockGate,
     has_generated_ids: bool,
 }
 
 struct Open {
-    connection: Connection,
+    connection: TargetConnection,
     destination: Destination,
     uncommitted_rows: usize,
     /// Under `--resume`, a small row of the open transaction that the target took.
@@ -40,7 +40,7 @@ impl Open {
     /// Fails unless the connection may make that many rows permanent.
     async fn pass_fence(&mut self, shared: &Shared, rows: usize) -> DbResult<()> {
         let Some(fence) = &shared.config.fence else { return Ok(()) };
-        fence.admit(&mut self.connection.link, &self.destination.task.table, rows as u64).await
+        fence.admit(&mut self.connection.conn, &self.destination.task.table, rows as u64).await
     }
 
     async fn write(&mut self, shared: &Shared, batch: &Arc<Batch>) -> DbResult<Vec<Rejection>> {
@@ -60,8 +60,8 @@ impl Session {
             shared,
             task: None,
             open: None,
-            seat: None,
-            turn: Turn::default(),
+            writer_lock: None,
+            deadlock_gate: DeadlockGate::default(),
             has_generated_ids: false,
         }
     }
@@ -79,7 +79,7 @@ impl Session {
         let is_reusable =
             |open: &Open| open.destination.task.endpoint == endpoint && config.session.is_empty();
         match self.open.take() {
-            Some(open) if !is_reusable(&open) => open.connection.link.close().await,
+            Some(open) if !is_reusable(&open) => open.connection.conn.close().await,
             Some(open) if config.has_one_table() => self.open = Some(open),
             Some(Open { mut connection, destination, .. }) => {
                 destination.release(&mut connection).await?;
@@ -96,13 +96,15 @@ impl Session {
             None => {
                 let (shared, (id, task)) = (Arc::clone(&self.shared), self.task()?);
                 let endpoint = task.endpoint;
-                let mut link = shared.connect(endpoint).await?;
+                let mut conn = shared.connect(endpoint).await?;
                 if let Some(ledger) = &shared.ledger {
-                    ledger.seat_writer(&mut link, endpoint, id, &mut self.seat).await?;
+                    ledger
+                        .lock_writer_connection(&mut conn, endpoint, id, &mut self.writer_lock)
+                        .await?;
                 }
                 let server = shared.endpoint(endpoint)?;
                 self.open_table(
-                    Connection::on(link, &shared.config, server, Purpose::Working).await?,
+                    TargetConnection::on(conn, &shared.config, server, Purpose::Working).await?,
                 )
                 .await?
             }
@@ -110,13 +112,13 @@ impl Session {
         Ok(self.open.insert(open))
     }
 
-    async fn open_table(&self, mut connection: Connection) -> Result<Open> {
+    async fn open_table(&self, mut connection: TargetConnection) -> Result<Open> {
         let task = self.task()?.1;
         let place = format!("{} on {}", task.table, self.shared.endpoint(task.endpoint)?);
         let destination = Destination::open(&self.shared, &mut connection, task.clone()).await;
         let destination = destination.map_err(|error| Error::from(error).at(place))?;
         if !destination.table.can_roll_back() {
-            self.shared.witness(task.endpoint)?.note_fragile_table();
+            self.shared.restart_detector(task.endpoint)?.note_non_transactional_table();
         }
         let mut open = Open { connection, destination, uncommitted_rows: 0, sample: None };
         open.pass_fence(&self.shared, 0).await?;
@@ -139,7 +141,7 @@ impl WriterSession for Session {
         self.run_hook(Hook::PreSql).await?;
         match self.move_to_task().await {
             // The first batch connects again.
-            Err(error) if error.kind == ErrorKind::Passing => self.disconnect_after_fault(),
+            Err(error) if error.kind == ErrorKind::Transient => self.disconnect_after_fault(),
             outcome => outcome?,
         }
         Ok(())
@@ -150,7 +152,7 @@ impl WriterSession for Session {
             return Ok(Vec::new());
         }
         let shared = Arc::clone(&self.shared);
-        self.turn.take(&shared.turns).await;
+        self.deadlock_gate.take(&shared.deadlock_lock).await;
         let open = self.connected().await?;
         let written = open.write(&shared, batch).await;
         if let (Some(_), Ok(rejections)) = (&shared.ledger, &written) {
@@ -175,7 +177,7 @@ impl WriterSession for Session {
         }
     }
 
-    async fn commit(&mut self, standing: &Standing) -> Result<()> {
+    async fn commit(&mut self, task_progress: &TaskProgress) -> Result<()> {
         let rows = self.open.as_ref().map_or(0, |open| open.uncommitted_rows);
         let (ledger, id) = (self.shared.ledger.clone(), self.task()?.0);
         if rows == 0 && ledger.is_none() {
@@ -188,35 +190,35 @@ impl WriterSession for Session {
         {
             return Err(self.failure(error).await);
         }
-        let (link, task) = (&mut open.connection.link, &open.destination.task);
+        let (conn, task) = (&mut open.connection.conn, &open.destination.task);
         if let Some(ledger) = ledger {
             let advancing = async {
-                let sample = match open.sample.take().filter(|_| standing.commits == 1) {
+                let sample = match open.sample.take().filter(|_| task_progress.commits == 1) {
                     Some(record) => {
-                        sample::take(link, &open.destination, &record, &shared.formats).await?
+                        sample::take(conn, &open.destination, &record, &shared.formats).await?
                     }
                     None => None,
                 };
-                ledger.advance(link, task.endpoint, id, standing, sample.as_deref()).await
+                ledger.advance(conn, task.endpoint, id, task_progress, sample.as_deref()).await
             };
             match advancing.await {
                 Ok(true) => {}
-                Ok(false) => return Err(super::ledger::overtaken()),
+                Ok(false) => return Err(super::ledger::ownership_lost()),
                 Err(error) => return Err(self.failure(error).await),
             }
         }
-        match link.run("COMMIT").await {
+        match conn.run("COMMIT").await {
             Ok(()) => open.uncommitted_rows = 0,
             Err(error) if error.fault() == Fault::Connection => {
                 let error = Error::from(error).at(format_args!("writing to {}", task.table));
-                self.settle(error, standing, rows).await?;
+                self.settle(error, task_progress, rows).await?;
             }
             Err(error) => return Err(self.failure(error).await),
         }
         if let Some(fence) = &shared.config.fence {
             fence.confirm(&self.task()?.1.table, rows as u64);
         }
-        self.turn.end();
+        self.deadlock_gate.end();
         Ok(())
     }
 
@@ -224,11 +226,11 @@ impl WriterSession for Session {
         if let Some(open) = &mut self.open {
             (open.uncommitted_rows, open.sample) = (0, None);
             // A transaction that cannot be rolled back must never be added to.
-            if open.connection.link.run("ROLLBACK").await.is_err() {
+            if open.connection.conn.run("ROLLBACK").await.is_err() {
                 self.open = None;
             }
         }
-        self.turn.end();
+        self.deadlock_gate.end();
     }
 
     async fn repetition(&mut self) -> Result<Repetition> {
@@ -240,9 +242,9 @@ impl WriterSession for Session {
     }
 
     async fn close(&mut self) {
-        self.turn.end();
+        self.deadlock_gate.end();
         if let Some(open) = self.open.take() {
-            open.connection.link.close().await;
+            open.connection.conn.close().await;
         }
     }
 }

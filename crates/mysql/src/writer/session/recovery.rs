@@ -1,6 +1,6 @@
 //! What a fault means for a session's batch: write it again, stop, or say that it is in doubt.
 
-use datax_engine::data::Standing;
+use datax_engine::data::TaskProgress;
 use datax_engine::plugin::Repetition;
 use datax_engine::{Backoff, Error, Result};
 
@@ -11,9 +11,11 @@ use crate::writer::repetition;
 impl Session {
     pub(super) fn disconnect_after_fault(&mut self) {
         self.open = None;
-        self.turn.end();
-        if let Ok(witness) = self.task().and_then(|(_, task)| self.shared.witness(task.endpoint)) {
-            witness.note_lost_connection();
+        self.deadlock_gate.end();
+        if let Ok(restart_detector) =
+            self.task().and_then(|(_, task)| self.shared.restart_detector(task.endpoint))
+        {
+            restart_detector.note_lost_connection();
         }
     }
 
@@ -26,7 +28,7 @@ impl Session {
         let (rows, rolls_back) = (*rows, destination.table.can_roll_back());
         let error = Error::from(error).at(format_args!("writing to {}", destination.table.name));
         match fault {
-            Fault::Contention => self.turn.note_loss(),
+            Fault::Contention => self.deadlock_gate.note_loss(),
             // After a failover, a new connection may reach the server that takes writes.
             Fault::Connection | Fault::ReadOnly => self.disconnect_after_fault(),
             Fault::Row | Fault::Job => return error,
@@ -54,7 +56,7 @@ impl Session {
     pub(super) async fn settle(
         &mut self,
         error: Error,
-        standing: &Standing,
+        task_progress: &TaskProgress,
         rows: usize,
     ) -> Result<()> {
         self.disconnect_after_fault();
@@ -65,15 +67,15 @@ impl Session {
             return Err(self.repeat_if_harmless(error, &doubt).await);
         };
         let (id, endpoint) = self.task().map(|(id, task)| (id, task.endpoint))?;
-        let mut backoff = Backoff::new(self.shared.safeguards.retry_window);
+        let mut backoff = Backoff::new(self.shared.run_options.retry_window);
         loop {
             let asking = async {
                 ledger
                     .has_committed(
-                        &mut self.connected().await?.connection.link,
+                        &mut self.connected().await?.connection.conn,
                         endpoint,
                         id,
-                        standing,
+                        task_progress,
                     )
                     .await
             };
@@ -82,7 +84,7 @@ impl Session {
                 Ok(false) => return Err(error),
                 Err(error) => {
                     self.disconnect_after_fault();
-                    backoff.outlast(error, "Asking the ledger again about a commit").await?;
+                    backoff.retry(error, "Asking the ledger again about a commit").await?;
                 }
             }
         }
@@ -94,16 +96,16 @@ impl Session {
         }
         let has_generated_ids = self.has_generated_ids
             || self.open.as_ref().is_some_and(|open| open.destination.has_generated_ids);
-        let mut backoff = Backoff::new(self.shared.safeguards.retry_window);
+        let mut backoff = Backoff::new(self.shared.run_options.retry_window);
         loop {
             let asking = async {
                 let Open { connection, destination, .. } = self.connected().await?;
-                Ok(repetition::assess(&mut connection.link, destination, has_generated_ids).await?)
+                Ok(repetition::assess(&mut connection.conn, destination, has_generated_ids).await?)
             };
             match asking.await {
                 Err(error) => {
                     self.disconnect_after_fault();
-                    backoff.outlast(error, "Connecting again").await?;
+                    backoff.retry(error, "Connecting again").await?;
                 }
                 known => return known,
             }

@@ -5,7 +5,7 @@ podFailurePolicy:
       onPodConditions:
         - type: DisruptionTarget
           status: "True"
-    # These cannot pass. Status {passing}, a signal and a crash are retried.
+    # These cannot pass. Status {transient}, a signal and a crash are retried.
     - action: FailJob
       onExitCodes:
         operator: In

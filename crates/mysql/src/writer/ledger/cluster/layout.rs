@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use datax_engine::plan::{MOST_EXTRA_WRITERS, Plan, TaskGroup};
+use datax_engine::plan::{MAX_EXTRA_WRITERS, Plan, TaskGroup};
 use datax_engine::{ClusterRole, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::locks::seat;
-use crate::writer::ledger::book::Epochs;
+use crate::locks::writer_lock;
+use crate::writer::ledger::ledger_table::Epochs;
 use crate::writer::ledger::record;
 
 /// One for each microsecond of two years.
@@ -44,19 +44,19 @@ impl Layout {
         self.first_epoch..=self.first_epoch.saturating_add(EPOCHS)
     }
 
-    /// Seat 0 is for preSql and postSql.
-    pub fn seats_of(&self, group: usize) -> Range<usize> {
-        let most_channels = self.groups.iter().map(|group| group.channels).max().unwrap_or(0);
-        let each = most_channels * (1 + MOST_EXTRA_WRITERS);
+    /// Writer lock 0 is for preSql and postSql.
+    pub fn writer_locks_of(&self, group: usize) -> Range<usize> {
+        let max_channels = self.groups.iter().map(|group| group.channels).max().unwrap_or(0);
+        let each = max_channels * (1 + MAX_EXTRA_WRITERS);
         1 + group * each..1 + (group + 1) * each
     }
 
-    pub fn seats(&self) -> usize {
-        self.seats_of(self.groups.len()).start
+    pub fn writer_locks(&self) -> usize {
+        self.writer_locks_of(self.groups.len()).start
     }
 }
 
 /// The named lock that says that a worker of the group is alive.
 pub fn presence_name(job_id: &str, group: usize) -> String {
-    format!("{}:g{group}", seat::claim_name(job_id))
+    format!("{}:g{group}", writer_lock::job_lock_name(job_id))
 }

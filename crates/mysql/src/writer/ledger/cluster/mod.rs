@@ -1,6 +1,6 @@
 //! A run whose task groups are worked by separate processes, which share only the ledger.
 //!
-//! Whoever prepares or finishes it holds the job's claim. A worker stamps only its group's rows.
+//! Whoever prepares or finishes it holds the job lock. A worker stamps only its group's rows.
 
 mod layout;
 mod receipt;
@@ -13,23 +13,23 @@ use std::time::{Duration, Instant};
 use datax_engine::{Error, Intent, Result, retrying};
 
 use super::MysqlLedger;
-use super::book::{Entry, RUN};
+use super::ledger_table::{Entry, RUN};
 use super::record::{self, Header};
-use crate::link::Link;
-use crate::locks::claim::{CONTEST, Claim};
-use crate::locks::seat;
+use crate::connection::Connection;
+use crate::locks::job_lock::{JobLock, LOCK_WAIT};
+use crate::locks::writer_lock;
 pub use layout::Layout;
 use layout::presence_name;
 use receipt::Receipt;
 pub use receipt::{GroupProgress, Progress};
 
-const TURN: Duration = Duration::from_secs(1);
-const GLANCE: Duration = Duration::from_millis(100);
+const CLUSTER_LOCK_WAIT: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct ClusterRun(Arc<MysqlLedger>);
 
 pub enum Phase {
-    /// `is_busy` while some process holds the job's claim.
+    /// `is_busy` while some process holds the job lock.
     Unprepared {
         is_busy: bool,
     },
@@ -38,7 +38,7 @@ pub enum Phase {
 }
 
 /// What the run's own row and its receipt say.
-enum Front {
+enum RunState {
     Unprepared,
     Open { began: i64, tasks: usize, layout: Layout },
     Finished(Progress),
@@ -46,56 +46,57 @@ enum Front {
 
 impl ClusterRun {
     pub(crate) fn of(ledger: &Arc<MysqlLedger>) -> Option<Self> {
-        ledger.safeguards.cluster.as_ref().map(|_| Self(Arc::clone(ledger)))
+        ledger.run_options.cluster.as_ref().map(|_| Self(Arc::clone(ledger)))
     }
 
     /// Fails soon if the first target is not there, where the other steps would outlast that.
     pub async fn reach(&self) -> Result<()> {
-        Link::connect(self.0.first_endpoint()?).await?.close().await;
+        Connection::connect(self.0.first_endpoint()?).await?.close().await;
         Ok(())
     }
 
     /// Changes nothing, and waits for nobody. Fails if the run has been abandoned.
     pub async fn look(&self) -> Result<Phase> {
-        let (ledger, mut front) = (&self.0, self.0.front().await?);
+        let (ledger, mut run_state) = (&self.0, self.0.run_state().await?);
         let mut entries = BTreeMap::new();
-        if let Front::Open { layout, .. } = &front {
-            entries = ledger.standings(layout).await?;
+        if let RunState::Open { layout, .. } = &run_state {
+            entries = ledger.progress_by_task(layout).await?;
             // The run may have ended meanwhile, and taken these rows with it.
-            front = ledger.front().await?;
+            run_state = ledger.run_state().await?;
         }
-        Ok(match front {
-            Front::Unprepared => {
-                let claim = [seat::claim_name(&ledger.safeguards.job_id)];
-                Phase::Unprepared { is_busy: ledger.are_held(&claim).await? == [true] }
+        Ok(match run_state {
+            RunState::Unprepared => {
+                let job_lock = [writer_lock::job_lock_name(&ledger.run_options.job_id)];
+                Phase::Unprepared { is_busy: ledger.are_held(&job_lock).await? == [true] }
             }
-            Front::Open { began, tasks, layout } => {
-                let standings = record::standings(&entries, tasks)?;
+            RunState::Open { began, tasks, layout } => {
+                let progress_by_task = record::progress_by_task(&entries, tasks)?;
                 let groups = layout.groups.iter().zip(ledger.live_groups(&layout).await?);
-                let groups =
-                    groups.map(|(group, is_live)| GroupProgress::new(group, &standings, is_live));
+                let groups = groups
+                    .map(|(group, is_live)| GroupProgress::new(group, &progress_by_task, is_live));
                 Phase::Open(Progress { began, ended: None, groups: groups.collect() })
             }
-            Front::Finished(progress) => Phase::Finished(progress),
+            RunState::Finished(progress) => Phase::Finished(progress),
         })
     }
 
-    /// Takes the job's claim, unless another process still holds it after a moment.
-    pub async fn try_claim(&self) -> Result<bool> {
+    /// Takes the job lock, unless another process still holds it after a moment.
+    pub async fn try_job_lock(&self) -> Result<bool> {
         let ledger = &self.0;
-        let (first, name) = (ledger.first_endpoint()?, seat::claim_name(&ledger.safeguards.job_id));
-        let contest = || Claim::contest(first, &name, TURN);
-        let claim = retrying(ledger.safeguards.retry_window, contest).await?;
-        let mut tenure = ledger.tenure();
-        tenure.claim = claim;
-        Ok(tenure.claim.is_some())
+        let (first, name) =
+            (ledger.first_endpoint()?, writer_lock::job_lock_name(&ledger.run_options.job_id));
+        let try_acquire = || JobLock::try_acquire(first, &name, CLUSTER_LOCK_WAIT);
+        let job_lock = retrying(ledger.run_options.retry_window, try_acquire).await?;
+        let mut ownership = ledger.ownership();
+        ownership.job_lock = job_lock;
+        Ok(ownership.job_lock.is_some())
     }
 
     /// Fails if this may be an unfinished run's job after an edit, as all its rows would be copied again.
     pub async fn refuse_edited_job(&self, run_id: &str) -> Result<()> {
         let has_same_id =
             |other: &Header| other.cluster.as_ref().is_some_and(|run| run.run_id == run_id);
-        match self.0.namesakes().await?.into_iter().find(has_same_id) {
+        match self.0.other_runs_into_table().await?.into_iter().find(has_same_id) {
             None => Ok(()),
             Some(Header { first_table, .. }) => Err(Error::fatal(format_args!(
                 "an unfinished run {run_id:?} writes to {first_table} for a job with other content; if that \
@@ -104,34 +105,34 @@ impl ClusterRun {
         }
     }
 
-    /// With the claim, takes a run whose `progress` is complete, to finish it.
+    /// With the job lock, takes a run whose `progress` is complete, to finish it.
     pub async fn adopt(&self, progress: Progress) -> Result<()> {
         let ledger = &self.0;
-        let Front::Open { layout, .. } = ledger.front().await? else {
-            return Err(super::overtaken());
+        let RunState::Open { layout, .. } = ledger.run_state().await? else {
+            return Err(super::ownership_lost());
         };
         // A worker reads the ledger once more after its last commit.
-        ledger.outwait_workers(&layout).await?;
-        let seats = layout.seats();
-        for endpoint in 0..ledger.books.len() {
+        ledger.wait_for_workers_to_end(&layout).await?;
+        let writer_locks = layout.writer_locks();
+        for endpoint in 0..ledger.ledger_tables.len() {
             // A frozen worker's open transaction would hold postSql up.
-            let clearing = ledger.fenced(endpoint, |_, mut link| async move {
-                Ok((ledger.clear_seats(&mut link, 0..seats).await?, link))
+            let clearing = ledger.fenced(endpoint, |_, mut conn| async move {
+                Ok((ledger.kill_writers(&mut conn, 0..writer_locks).await?, conn))
             });
             clearing.await?;
         }
-        let mut tenure = ledger.tenure();
-        tenure.epoch = layout.first_epoch;
-        (tenure.layout, tenure.ending) = (Some(layout), Some(progress));
+        let mut ownership = ledger.ownership();
+        ownership.epoch = layout.first_epoch;
+        (ownership.layout, ownership.ending) = (Some(layout), Some(progress));
         Ok(())
     }
 }
 
 impl MysqlLedger {
     /// Fails unless a cluster run of the job, if there is one, may be taken over whole. Returns how
-    /// many seats it has.
+    /// many writer locks it has.
     pub(super) async fn displace_cluster_run(&self, intent: Intent) -> Result<usize> {
-        let [own, _] = self.front_entries().await?;
+        let [own, _] = self.state_entries().await?;
         // A run that cannot be read can still be abandoned.
         let layout = own.and_then(|own| {
             let header: Header = record::definition(&own).ok()?;
@@ -144,27 +145,27 @@ impl MysqlLedger {
                 "{run} is unfinished; continue it with `datax-rs cluster work`, or add --restart to abandon it"
             )));
         }
-        match self.outwait_workers(&layout).await? {
-            true => Ok(layout.seats()),
+        match self.wait_for_workers_to_end(&layout).await? {
+            true => Ok(layout.writer_locks()),
             false => Err(Error::given_up(format_args!(
                 "{run} has workers that are writing; wait until it has finished, or stop them"
             ))),
         }
     }
 
-    async fn front(&self) -> Result<Front> {
-        let [own, receipt] = self.front_entries().await?;
-        let Some(receipt) = receipt else { return Ok(Front::Unprepared) };
+    async fn run_state(&self) -> Result<RunState> {
+        let [own, receipt] = self.state_entries().await?;
+        let Some(receipt) = receipt else { return Ok(RunState::Unprepared) };
         let Receipt { run_id, ending } = record::definition(&receipt)?;
         if let Some(progress) = ending {
-            return Ok(Front::Finished(progress));
+            return Ok(RunState::Finished(progress));
         }
         match own.as_ref().map(record::definition).transpose()? {
             Some(Header { began, tasks, cluster: Some(layout), .. })
                 if layout.run_id == run_id
                     && own.is_some_and(|own| own.epoch == layout.first_epoch) =>
             {
-                layout.check(tasks).map(|()| Front::Open { began, tasks, layout })
+                layout.check(tasks).map(|()| RunState::Open { began, tasks, layout })
             }
             _ => Err(Error::fatal(format_args!(
                 "run {run_id:?} was abandoned when a later run of this job began; follow that one, or \
@@ -173,19 +174,18 @@ impl MysqlLedger {
         }
     }
 
-    async fn front_entries(&self) -> Result<[Option<Entry>; 2]> {
-        let receipt_id = self.safeguards.cluster.as_ref().map_or("", |role| &role.receipt_id);
-        self.at(
-            0,
-            |book, mut link| async move { Ok((book.front(&mut link, receipt_id).await?, link)) },
-        )
+    async fn state_entries(&self) -> Result<[Option<Entry>; 2]> {
+        let receipt_id = self.run_options.cluster.as_ref().map_or("", |role| &role.receipt_id);
+        self.at(0, |ledger_table, mut conn| async move {
+            Ok((ledger_table.run_state(&mut conn, receipt_id).await?, conn))
+        })
         .await
     }
 
     /// By task.
-    async fn standings(&self, layout: &Layout) -> Result<BTreeMap<i64, Entry>> {
-        let reading = self.gather(|book, mut link| async move {
-            Ok((book.standings(&mut link, layout.epochs()).await?, link))
+    async fn progress_by_task(&self, layout: &Layout) -> Result<BTreeMap<i64, Entry>> {
+        let reading = self.gather(|ledger_table, mut conn| async move {
+            Ok((ledger_table.progress_by_task(&mut conn, layout.epochs()).await?, conn))
         });
         let mut entries = reading.await?;
         entries.remove(&RUN);
@@ -193,24 +193,26 @@ impl MysqlLedger {
     }
 
     /// False if a worker is still alive when a frozen or dead one's lock would have lapsed.
-    async fn outwait_workers(&self, layout: &Layout) -> Result<bool> {
+    async fn wait_for_workers_to_end(&self, layout: &Layout) -> Result<bool> {
         let started = Instant::now();
         while self.live_groups(layout).await?.contains(&true) {
-            if started.elapsed() >= CONTEST {
+            if started.elapsed() >= LOCK_WAIT {
                 return Ok(false);
             }
-            tokio::time::sleep(GLANCE).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         Ok(true)
     }
 
     async fn live_groups(&self, layout: &Layout) -> Result<Vec<bool>> {
-        let name = |group| presence_name(&self.safeguards.job_id, group);
+        let name = |group| presence_name(&self.run_options.job_id, group);
         self.are_held(&(0..layout.groups.len()).map(name).collect::<Vec<_>>()).await
     }
 
     async fn are_held(&self, names: &[String]) -> Result<Vec<bool>> {
-        self.at(0, |_, mut link| async move { Ok((seat::are_held(&mut link, names).await?, link)) })
-            .await
+        self.at(0, |_, mut conn| async move {
+            Ok((writer_lock::are_held(&mut conn, names).await?, conn))
+        })
+        .await
     }
 }

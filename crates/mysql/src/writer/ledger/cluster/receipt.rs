@@ -1,16 +1,16 @@
 //! The row that outlives a cluster run, so that repeating one of its commands does nothing twice.
 //! It is written together with the run's own row, and completed when that is removed.
 
-use datax_engine::data::{Standing, Tallies};
+use datax_engine::data::{Counters, TaskProgress};
 use datax_engine::plan::TaskGroup;
 use datax_engine::{ClusterRole, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::connection::Connection;
 use crate::error::DbResult;
-use crate::link::Link;
-use crate::locks::claim;
+use crate::locks::job_lock;
 use crate::writer::ledger::MysqlLedger;
-use crate::writer::ledger::book::{Book, RECEIPT, to_json};
+use crate::writer::ledger::ledger_table::{LedgerTable, RECEIPT, to_json};
 
 #[derive(Serialize, Deserialize)]
 pub struct Receipt {
@@ -32,15 +32,16 @@ pub struct GroupProgress {
     pub channels: usize,
     pub tasks: usize,
     pub complete_tasks: usize,
-    pub tallies: Tallies,
+    #[serde(rename = "tallies")]
+    pub counters: Counters,
     #[serde(skip)]
     pub has_worker: bool,
 }
 
 impl Progress {
-    pub fn totals(&self) -> Tallies {
-        let mut totals = Tallies::default();
-        self.groups.iter().for_each(|group| totals += group.tallies);
+    pub fn totals(&self) -> Counters {
+        let mut totals = Counters::default();
+        self.groups.iter().for_each(|group| totals += group.counters);
         totals
     }
 
@@ -50,13 +51,17 @@ impl Progress {
 }
 
 impl GroupProgress {
-    pub(super) fn new(group: &TaskGroup, standings: &[Standing], has_worker: bool) -> Self {
-        let own: Vec<_> = group.tasks.iter().map(|&task| standings[task].clone()).collect();
+    pub(super) fn new(
+        group: &TaskGroup,
+        progress_by_task: &[TaskProgress],
+        has_worker: bool,
+    ) -> Self {
+        let own: Vec<_> = group.tasks.iter().map(|&task| progress_by_task[task].clone()).collect();
         Self {
             channels: group.channels,
             tasks: own.len(),
             complete_tasks: own.iter().filter(|task| task.is_complete).count(),
-            tallies: Standing::totals(&own),
+            counters: TaskProgress::totals(&own),
             has_worker,
         }
     }
@@ -73,11 +78,11 @@ impl MysqlLedger {
         header: &[(i64, String)],
     ) -> Result<()> {
         let receipt = &Receipt { run_id: role.run_id.clone(), ending: None };
-        self.fenced(0, |book, mut link| async move {
-            let receipts = open_transaction(book, &mut link, role).await?;
-            book.add(&mut link, self.epoch(), header).await?;
-            receipts.add(&mut link, 0, &[(RECEIPT, to_json(receipt)?)]).await?;
-            Ok((link.run("COMMIT").await?, link))
+        self.fenced(0, |ledger_table, mut conn| async move {
+            let receipts = open_transaction(ledger_table, &mut conn, role).await?;
+            ledger_table.add(&mut conn, self.epoch(), header).await?;
+            receipts.add(&mut conn, 0, &[(RECEIPT, to_json(receipt)?)]).await?;
+            Ok((conn.run("COMMIT").await?, conn))
         })
         .await
     }
@@ -87,24 +92,28 @@ impl MysqlLedger {
         role: &ClusterRole,
     ) -> Result<()> {
         let ended = Some(self.now().await?);
-        let ending = self.tenure().ending.clone().map(|progress| Progress { ended, ..progress });
+        let ending = self.ownership().ending.clone().map(|progress| Progress { ended, ..progress });
         let receipt = &Receipt { run_id: role.run_id.clone(), ending };
-        self.at(0, |book, mut link| async move {
-            let receipts = open_transaction(book, &mut link, role).await?;
-            book.erase(&mut link, self.epochs()).await?;
-            receipts.erase(&mut link, 0..=0).await?;
-            receipts.add(&mut link, 0, &[(RECEIPT, to_json(receipt)?)]).await?;
-            Ok((link.run("COMMIT").await?, link))
+        self.at(0, |ledger_table, mut conn| async move {
+            let receipts = open_transaction(ledger_table, &mut conn, role).await?;
+            ledger_table.erase(&mut conn, self.epochs()).await?;
+            receipts.erase(&mut conn, 0..=0).await?;
+            receipts.add(&mut conn, 0, &[(RECEIPT, to_json(receipt)?)]).await?;
+            Ok((conn.run("COMMIT").await?, conn))
         })
         .await
     }
 }
 
-/// Returns the book of the run's receipt.
-async fn open_transaction(book: &Book, link: &mut Link, role: &ClusterRole) -> DbResult<Book> {
+/// Returns the ledger table of the run's receipt.
+async fn open_transaction(
+    ledger_table: &LedgerTable,
+    conn: &mut Connection,
+    role: &ClusterRole,
+) -> DbResult<LedgerTable> {
     // A preSql or postSql may have dropped it.
-    book.create(link).await?;
-    claim::lease(link).await?;
-    link.run("START TRANSACTION").await?;
-    Ok(Book { table: book.table.clone(), job_id: role.receipt_id.clone() })
+    ledger_table.create(conn).await?;
+    job_lock::lease(conn).await?;
+    conn.run("START TRANSACTION").await?;
+    Ok(LedgerTable { table: ledger_table.table.clone(), job_id: role.receipt_id.clone() })
 }

@@ -4,66 +4,67 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use datax_engine::data::Standing;
+use datax_engine::data::TaskProgress;
 use datax_engine::{Error, RecordedRun, Result, Share, retrying};
 
 use super::layout::presence_name;
-use super::{Front, Layout};
-use crate::locks::claim::Claim;
-use crate::writer::ledger::book::Entry;
-use crate::writer::ledger::{MICROSECONDS, MysqlLedger, overtaken, record};
+use super::{Layout, RunState};
+use crate::locks::job_lock::JobLock;
+use crate::writer::ledger::ledger_table::Entry;
+use crate::writer::ledger::{MICROSECONDS, MysqlLedger, ownership_lost, record};
 
 /// After this long, whoever holds a row is looked for again.
-const IMPATIENCE: &str = "SET innodb_lock_wait_timeout = 2";
+const SHORT_LOCK_WAIT: &str = "SET innodb_lock_wait_timeout = 2";
 
 impl MysqlLedger {
     pub(in crate::writer::ledger) fn own_group(&self) -> Option<usize> {
-        self.safeguards.cluster.as_ref()?.group
+        self.run_options.cluster.as_ref()?.group
     }
 
     /// A rewind keeps the worker's epoch, and so never takes the group back from a newer one.
     pub(in crate::writer::ledger) async fn take_group_over(&self, group: usize) -> Result<()> {
-        let (began, layout) = match self.front().await? {
-            Front::Open { began, layout, .. } if group < layout.groups.len() => (began, layout),
-            Front::Finished(_) => return Err(replaced(group)),
+        let (began, layout) = match self.run_state().await? {
+            RunState::Open { began, layout, .. } if group < layout.groups.len() => (began, layout),
+            RunState::Finished(_) => return Err(replaced(group)),
             _ => return Err(record::damaged("it is gone")),
         };
-        let (tasks, seats) = (&layout.groups[group].tasks, &layout.seats_of(group));
-        let entries = self.standings(&layout).await?;
+        let (tasks, writer_locks) = (&layout.groups[group].tasks, &layout.writer_locks_of(group));
+        let entries = self.progress_by_task(&layout).await?;
         let stamps = tasks.iter().filter_map(|&task| entries.get(&(task as i64)));
         let latest = stamps.map(|entry| entry.epoch).max().unwrap_or(layout.first_epoch);
-        if self.tenure().layout.is_none() {
-            self.enrol(&layout, group, began, latest).await?;
+        if self.ownership().layout.is_none() {
+            self.register(&layout, group, began, latest).await?;
         }
         if latest > self.epoch() {
             return Err(replaced(group));
         }
-        self.tenure().seats_given = seats.start - 1;
+        self.ownership().last_writer_lock = writer_locks.start - 1;
         let first_epoch = layout.first_epoch;
-        for endpoint in 0..self.books.len() {
-            self.at(endpoint, |book, mut link| async move {
-                link.run(IMPATIENCE).await?;
+        for endpoint in 0..self.ledger_tables.len() {
+            self.at(endpoint, |ledger_table, mut conn| async move {
+                conn.run(SHORT_LOCK_WAIT).await?;
                 // First for the older worker's locks on the ledger, then for those on the rows
                 // that it has written since.
-                self.clear_seats(&mut link, seats.clone()).await?;
-                book.stamp_tasks(&mut link, tasks, first_epoch..=self.epoch()).await?;
-                Ok((self.clear_seats(&mut link, seats.clone()).await?, link))
+                self.kill_writers(&mut conn, writer_locks.clone()).await?;
+                ledger_table.stamp_tasks(&mut conn, tasks, first_epoch..=self.epoch()).await?;
+                Ok((self.kill_writers(&mut conn, writer_locks.clone()).await?, conn))
             })
             .await?;
         }
         Ok(())
     }
 
-    async fn enrol(&self, layout: &Layout, group: usize, began: i64, latest: i64) -> Result<()> {
+    async fn register(&self, layout: &Layout, group: usize, began: i64, latest: i64) -> Result<()> {
         let age = self.microseconds().await?.saturating_sub(began.saturating_mul(MICROSECONDS));
         // The clock may have gone back.
         let after_latest = latest.saturating_add(fastrand::i64(1..1000));
-        let (first, name) = (self.first_endpoint()?, presence_name(&self.safeguards.job_id, group));
+        let (first, name) =
+            (self.first_endpoint()?, presence_name(&self.run_options.job_id, group));
         let presence =
-            retrying(self.safeguards.retry_window, || Claim::when_free(first, &name)).await?;
-        let mut tenure = self.tenure();
-        tenure.epoch = layout.first_epoch.saturating_add(age).max(after_latest);
-        (tenure.claim, tenure.layout) = (Some(presence), Some(layout.clone()));
+            retrying(self.run_options.retry_window, || JobLock::when_free(first, &name)).await?;
+        let mut ownership = self.ownership();
+        ownership.epoch = layout.first_epoch.saturating_add(age).max(after_latest);
+        (ownership.job_lock, ownership.layout) = (Some(presence), Some(layout.clone()));
         Ok(())
     }
 
@@ -74,18 +75,22 @@ impl MysqlLedger {
         entries: BTreeMap<i64, Entry>,
         now: i64,
     ) -> Result<RecordedRun> {
-        let groups = self.tenure().layout.clone().map(|layout| layout.groups).unwrap_or_default();
-        let own = groups.get(group).ok_or_else(overtaken)?;
+        let groups =
+            self.ownership().layout.clone().map(|layout| layout.groups).unwrap_or_default();
+        let own = groups.get(group).ok_or_else(ownership_lost)?;
         for &task in &own.tasks {
             match entries.get(&(task as i64)).map(|entry| entry.epoch.cmp(&self.epoch())) {
                 Some(Ordering::Equal) => {}
                 Some(Ordering::Greater) => return Err(replaced(group)),
-                Some(Ordering::Less) | None => return Err(overtaken()),
+                Some(Ordering::Less) | None => return Err(ownership_lost()),
             }
         }
-        let mut run = record::assemble(entries, now)?.ok_or_else(overtaken)?;
+        let mut run = record::assemble(entries, now)?.ok_or_else(ownership_lost)?;
         for other in groups.iter().filter(|other| other.id != group) {
-            other.tasks.iter().for_each(|&task| run.standings[task] = Standing::default());
+            other
+                .tasks
+                .iter()
+                .for_each(|&task| run.progress_by_task[task] = TaskProgress::default());
         }
         let job_channels = groups.iter().map(|group| group.channels).sum();
         Ok(RecordedRun { share: Some(Share { group: own.clone(), job_channels }), ..run })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use datax_testdb::{Direction, Fault, Proxy};
 use serde_json::json;
 
-use super::{Job, Scene, eventually};
+use super::{DatabasePair, Job, eventually};
 
 pub const ROWS: usize = 5000;
 pub const KEYED: &str = "id INT PRIMARY KEY, v VARCHAR(200)";
@@ -14,33 +14,33 @@ pub const KEYLESS: &str = "id INT, v VARCHAR(200)";
 /// About two fifths of the rows, in either direction.
 const MIDWAY_BYTES: u64 = 400_000;
 
-pub struct Drill {
-    pub scene: Scene,
+pub struct ProxiedJob {
+    pub pair: DatabasePair,
     pub source: Proxy,
     pub target: Proxy,
     pub job: Job,
 }
 
-impl Drill {
+impl ProxiedJob {
     /// One for each write path.
     pub fn both(source_columns: &str, target_columns: &str) -> [Self; 2] {
-        Scene::both().map(|scene| Self::new(scene, source_columns, target_columns))
+        DatabasePair::both().map(|pair| Self::new(pair, source_columns, target_columns))
     }
 
-    pub fn new(scene: Scene, source_columns: &str, target_columns: &str) -> Self {
-        scene.create_unlike(source_columns, target_columns);
-        scene.fill(ROWS, "n, RPAD(n, 190, '.')");
-        Self::over(scene)
+    pub fn new(pair: DatabasePair, source_columns: &str, target_columns: &str) -> Self {
+        pair.create_unlike(source_columns, target_columns);
+        pair.fill(ROWS, "n, RPAD(n, 190, '.')");
+        Self::over(pair)
     }
 
-    /// For a scene whose tables are ready.
-    pub fn over(scene: Scene) -> Self {
-        let [source, target] = [&scene.source, &scene.target]
+    /// For a pair whose tables are ready.
+    pub fn over(pair: DatabasePair) -> Self {
+        let [source, target] = [&pair.source, &pair.target]
             .map(|database| Proxy::start(&database.address, Duration::ZERO).unwrap());
-        let job = (scene.job().writer(json!({"batchSize": 250})))
-            .reading(json!({"jdbcUrl": scene.source.jdbc_url_at(&source.address)}))
-            .writing(json!({"jdbcUrl": scene.target.jdbc_url_at(&target.address)}));
-        Self { scene, source, target, job }
+        let job = (pair.job().writer(json!({"batchSize": 250})))
+            .reading(json!({"jdbcUrl": pair.source.jdbc_url_at(&source.address)}))
+            .writing(json!({"jdbcUrl": pair.target.jdbc_url_at(&target.address)}));
+        Self { pair, source, target, job }
     }
 
     pub fn with(self, change: impl FnOnce(Job) -> Job) -> Self {
@@ -72,14 +72,14 @@ impl Drill {
     }
 
     pub fn target_rows(&self) -> usize {
-        self.scene.at_target("SELECT COUNT(*) FROM t").parse().unwrap()
+        self.pair.at_target("SELECT COUNT(*) FROM t").parse().unwrap()
     }
 
     /// The faults have happened, and the target holds each row once.
     #[track_caller]
     pub fn assert_exact(&self) {
         assert!(self.source.has_injected() && self.target.has_injected(), "a fault never came");
-        self.scene.assert_same("*");
+        self.pair.assert_same("*");
     }
 }
 

@@ -10,16 +10,16 @@ use mysql_async::{Column, Conn, Row, Statement, Value};
 
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault};
-use crate::leash::Leash;
+use crate::kill_on_drop::KillOnDrop;
 
 /// How long a server that cannot be reached at the start is waited for.
 pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);
 
 const DEADLOCK_WINDOW: Duration = Duration::from_secs(60);
 
-pub struct Link {
+pub struct Connection {
     conn: Conn,
-    leash: Leash,
+    kill_on_drop: KillOnDrop,
     /// The quickest answer so far.
     pub round_trip: Duration,
 }
@@ -31,7 +31,7 @@ pub enum Purpose {
     Working,
 }
 
-impl Link {
+impl Connection {
     /// Tries again while the server cannot be reached; a refused login fails at once.
     pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
         let mut backoff = Backoff::new(CONNECT_WINDOW);
@@ -44,22 +44,22 @@ impl Link {
     }
 
     pub async fn connect_once(endpoint: &Endpoint) -> DbResult<Self> {
-        let mut link = Self {
+        let mut conn = Self {
             conn: endpoint.connect_mysql_async().await?,
-            leash: Leash::new(endpoint),
+            kill_on_drop: KillOnDrop::new(endpoint),
             round_trip: Duration::MAX,
         };
-        link.run(&endpoint.own_settings()).await?;
-        match link.run(&link.leash.fastening_statement()).await {
+        conn.run(&endpoint.own_settings()).await?;
+        match conn.run(&conn.kill_on_drop.lock_statement()).await {
             Err(error) if error.fault() == Fault::Connection => Err(error),
             // Some clusters forbid named locks; their statements just cannot be killed.
-            _ => Ok(link),
+            _ => Ok(conn),
         }
     }
 
     pub async fn run(&mut self, statement: &str) -> DbResult<()> {
         let started = Instant::now();
-        self.leash.watch(self.conn.query_drop(statement)).await?;
+        self.kill_on_drop.watch(self.conn.query_drop(statement)).await?;
         self.round_trip = self.round_trip.min(started.elapsed());
         Ok(())
     }
@@ -101,7 +101,7 @@ impl Link {
     }
 
     pub async fn rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
-        typed(self.leash.watch(self.conn.query::<Row, _>(query)).await?)
+        typed(self.kill_on_drop.watch(self.conn.query::<Row, _>(query)).await?)
     }
 
     /// The rows of several statements, sent at once.
@@ -114,7 +114,7 @@ impl Link {
             }
             Ok::<_, mysql_async::Error>(rows)
         };
-        typed(self.leash.watch(reading).await?)
+        typed(self.kill_on_drop.watch(reading).await?)
     }
 
     pub async fn row<T: FromRow>(&mut self, query: &str) -> DbResult<T> {
@@ -134,7 +134,7 @@ impl Link {
         let cells =
             |row: Row| take(row.unwrap_raw().into_iter().map(|cell| cell.and_then(text)).collect());
         let conn = &mut self.conn;
-        self.leash
+        self.kill_on_drop
             .watch(async { conn.query_iter(query).await?.for_each_and_drop(cells).await })
             .await
     }
@@ -142,17 +142,17 @@ impl Link {
     /// Through the binary protocol, which does not round FLOAT.
     pub async fn exact_rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
         let statement = self.prepare(query).await?;
-        let rows = self.leash.watch(self.conn.exec::<Row, _, _>(&statement, ())).await;
+        let rows = self.kill_on_drop.watch(self.conn.exec::<Row, _, _>(&statement, ())).await;
         let released = self.release(statement).await;
         typed(rows?).and_then(|rows| released.map(|()| rows))
     }
 
     pub async fn prepare(&mut self, statement: &str) -> DbResult<Statement> {
-        self.leash.watch(self.conn.prep(statement)).await
+        self.kill_on_drop.watch(self.conn.prep(statement)).await
     }
 
     pub async fn release(&mut self, statement: Statement) -> DbResult<()> {
-        self.leash.watch(self.conn.close(statement)).await
+        self.kill_on_drop.watch(self.conn.close(statement)).await
     }
 
     /// Has the server check a statement and describe its result, without running it.
@@ -164,7 +164,7 @@ impl Link {
     }
 
     pub async fn execute(&mut self, statement: &Statement, parameters: Vec<Value>) -> DbResult<()> {
-        self.leash.watch(self.conn.exec_drop(statement, parameters)).await
+        self.kill_on_drop.watch(self.conn.exec_drop(statement, parameters)).await
     }
 
     /// Runs a `LOAD DATA LOCAL`. The server gets `chunks`, whatever path it asks for.
@@ -202,7 +202,7 @@ impl Link {
 
     /// Whether a statement was left without an answer.
     pub fn is_broken(&self) -> bool {
-        self.leash.busy
+        self.kill_on_drop.busy
     }
 
     /// For the end of steps that list or ignore their errors.
@@ -232,7 +232,7 @@ impl Link {
 
     /// Disconnects, which rolls back an open transaction.
     pub async fn close(self) {
-        if !self.leash.busy {
+        if !self.kill_on_drop.busy {
             let _ = self.conn.disconnect().await;
         }
     }

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::delivery::{Delivery, Written};
-use super::heavy_rows::HUGE_BYTES;
+use super::huge_rows::HUGE_BYTES;
 use super::{queue, unless_cancelled};
 use crate::data::{Batch, Value};
 use crate::plan::Task;
@@ -24,16 +24,16 @@ use crate::plugin::WriterSession;
 use crate::{Error, ErrorKind, Result};
 
 /// A writer waits this long for the batch before its own, plus a multiple of its own write's time.
-const LEAST_PATIENCE: Duration = Duration::from_secs(2);
-const PATIENCE_FACTOR: u32 = 10;
+const MIN_TIMEOUT: Duration = Duration::from_secs(2);
+const TIMEOUT_FACTOR: u32 = 10;
 
-struct Crew<'a> {
+struct ParallelWriters<'a> {
     delivery: Delivery<'a>,
     task: &'a Task,
     feed: Mutex<Feed>,
     /// The sequence number that may commit next.
-    turn: watch::Sender<u64>,
-    disbanded: CancellationToken,
+    next_commit: watch::Sender<u64>,
+    fallback: CancellationToken,
 }
 
 struct Feed {
@@ -50,16 +50,16 @@ pub async fn drain(
     queue: queue::Receiver,
 ) -> Result<()> {
     let feed = Mutex::new(Feed { queue, has_ended: false });
-    let crew = Crew {
+    let parallel_writers = ParallelWriters {
         delivery,
         task,
         feed,
-        turn: watch::Sender::new(0),
-        disbanded: CancellationToken::new(),
+        next_commit: watch::Sender::new(0),
+        fallback: CancellationToken::new(),
     };
-    let mut workers = vec![crew.work(first, true)];
+    let mut workers = vec![parallel_writers.work(first, true)];
     for writer in extra {
-        workers.push(crew.work(writer.as_mut(), false));
+        workers.push(parallel_writers.work(writer.as_mut(), false));
     }
     let stop_all = |_: &Error| delivery.cancel.cancel();
     let mut outcomes = join_all(workers.into_iter().map(|work| work.inspect_err(stop_all))).await;
@@ -73,11 +73,11 @@ pub async fn drain(
     for batch in given_up {
         delivery.deliver(first, &batch).await?;
     }
-    let Feed { queue, has_ended } = crew.feed.into_inner();
+    let Feed { queue, has_ended } = parallel_writers.feed.into_inner();
     if has_ended { Ok(()) } else { delivery.drain(first, queue).await }
 }
 
-impl Crew<'_> {
+impl ParallelWriters<'_> {
     /// Works until the batches end or the crew disbands. Returns the batch that it gave up.
     async fn work(
         &self,
@@ -86,7 +86,7 @@ impl Crew<'_> {
     ) -> Result<Option<Arc<Batch>>> {
         let (cancel, mut has_started) = (self.delivery.cancel, is_first);
         while let Some(batch) = self.next_batch().await? {
-            if self.disbanded.is_cancelled() {
+            if self.fallback.is_cancelled() {
                 return Ok(Some(batch));
             }
             let started = Instant::now();
@@ -97,27 +97,27 @@ impl Crew<'_> {
                 writer.write(&batch).await
             };
             match unless_cancelled(cancel, writing).await {
-                Ok(rejections) if self.await_turn(&batch, started.elapsed()).await => {
+                Ok(rejections) if self.wait_to_commit(&batch, started.elapsed()).await => {
                     match self.delivery.commit(writer, Written::new(&batch, rejections)).await {
                         Ok(()) => {
-                            self.turn.send_replace(batch.checkpoint.sequence + 1);
+                            self.next_commit.send_replace(batch.checkpoint.sequence + 1);
                             continue;
                         }
-                        Err(error) if error.kind == ErrorKind::Passing => {
-                            self.disband(&error.message)
+                        Err(error) if error.kind == ErrorKind::Transient => {
+                            self.fall_back_to_one(&error.message)
                         }
                         Err(error) => return Err(error),
                     }
                 }
-                Ok(_) => self.disband("an earlier batch has stalled"),
+                Ok(_) => self.fall_back_to_one("an earlier batch has stalled"),
                 Err(error)
                     if matches!(error.kind, ErrorKind::Cancelled | ErrorKind::InDoubt)
-                        || is_first && error.kind != ErrorKind::Passing =>
+                        || is_first && error.kind != ErrorKind::Transient =>
                 {
                     return Err(error);
                 }
                 // If the fault is the job's, the first writer will meet it too.
-                Err(error) => self.disband(&error.message),
+                Err(error) => self.fall_back_to_one(&error.message),
             }
             unless_cancelled(cancel, async {
                 if is_first {
@@ -139,7 +139,7 @@ impl Crew<'_> {
             return Ok(None);
         }
         let batch =
-            self.disbanded.run_until_cancelled(self.delivery.next_batch(&mut feed.queue)).await;
+            self.fallback.run_until_cancelled(self.delivery.next_batch(&mut feed.queue)).await;
         let Some(batch) = batch.transpose()? else { return Ok(None) };
         feed.has_ended = batch.checkpoint.ends_task;
         // Decided before any later batch is written, as its ids would move the target's counter.
@@ -148,34 +148,34 @@ impl Crew<'_> {
             self.task.sharing.generated_key.filter(|&key| key < batch.rows.schema().len())
             && !batch.rows.iter().all(|row| is_given(row.value(key)))
         {
-            self.disband("the target generates some of the ids");
+            self.fall_back_to_one("the target generates some of the ids");
         }
         if batch.rows.last_row_bytes() >= HUGE_BYTES {
-            self.disband("its rows are too large to hold several");
+            self.fall_back_to_one("its rows are too large to hold several");
         }
         Ok(Some(batch))
     }
 
     /// Whether the batch may commit. Each commit before it renews the patience.
-    async fn await_turn(&self, batch: &Batch, own_time: Duration) -> bool {
-        let mut turn = self.turn.subscribe();
-        while *turn.borrow_and_update() != batch.checkpoint.sequence {
+    async fn wait_to_commit(&self, batch: &Batch, own_time: Duration) -> bool {
+        let mut next_commit = self.next_commit.subscribe();
+        while *next_commit.borrow_and_update() != batch.checkpoint.sequence {
             tokio::select! {
                 biased;
-                _ = turn.changed() => {}
-                () = self.disbanded.cancelled() => return false,
+                _ = next_commit.changed() => {}
+                () = self.fallback.cancelled() => return false,
                 () = self.delivery.cancel.cancelled() => return false,
-                () = tokio::time::sleep(LEAST_PATIENCE + own_time * PATIENCE_FACTOR) => return false,
+                () = tokio::time::sleep(MIN_TIMEOUT + own_time * TIMEOUT_FACTOR) => return false,
             }
         }
         // The commit before may have been the one that exceeded errorLimit.
         !self.delivery.cancel.is_cancelled()
     }
 
-    fn disband(&self, reason: &str) {
-        if !self.disbanded.is_cancelled() && !self.delivery.cancel.is_cancelled() {
+    fn fall_back_to_one(&self, reason: &str) {
+        if !self.fallback.is_cancelled() && !self.delivery.cancel.is_cancelled() {
             info!(target: "Channel", "taskId[{}] finishes on one writer: {reason}.", self.task.id);
         }
-        self.disbanded.cancel();
+        self.fallback.cancel();
     }
 }

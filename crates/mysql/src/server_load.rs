@@ -1,16 +1,16 @@
-//! `--max-threads-running`: puts the brake on while other clients keep a server busy.
+//! `--max-threads-running`: puts the pause signal on while other clients keep a server busy.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use datax_engine::{Brake, Error, Result};
+use datax_engine::{Error, PauseSignal, Result};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
 use crate::error::DbResult;
 use crate::identity::Identity;
-use crate::link::Link;
 use crate::reader::SourceQueries;
 use crate::{MysqlReader, MysqlWriter};
 
@@ -28,21 +28,21 @@ pub struct Servers {
 }
 
 /// Watches until it is dropped.
-pub struct BusynessWatch {
+pub struct LoadWatch {
     _watcher: AbortOnDropHandle<()>,
 }
 
 /// One login's view of a server. It may see no threads but that login's.
-struct Gauge {
+struct ThreadCounter {
     endpoint: Endpoint,
-    link: Option<Link>,
+    conn: Option<Connection>,
 }
 
 struct Watcher {
     /// By server.
-    gauges: Vec<Vec<Gauge>>,
-    most: u64,
-    brake: Brake,
+    counters: Vec<Vec<ThreadCounter>>,
+    max: u64,
+    pause_signal: PauseSignal,
     /// When the pause began, and when it was last mentioned.
     pause: Option<(Instant, Instant)>,
 }
@@ -57,32 +57,32 @@ impl Servers {
         Self { sources: None, known }
     }
 
-    /// Has set the brake by the time that it returns.
-    pub async fn watch(&self, most: u64, brake: &Brake) -> Result<BusynessWatch> {
+    /// Has set the pause signal by the time that it returns.
+    pub async fn watch(&self, max: u64, pause_signal: &PauseSignal) -> Result<LoadWatch> {
         let mut endpoints = self.known.clone();
         if let Some(sources) = &self.sources {
             endpoints.extend(sources.servers().await?);
         }
-        let mut by_server: HashMap<_, Vec<Gauge>> = HashMap::new();
+        let mut by_server: HashMap<_, Vec<ThreadCounter>> = HashMap::new();
         for endpoint in endpoints.iter().map(Endpoint::without_database) {
-            let mut link = Link::connect(&endpoint).await?;
+            let mut conn = Connection::connect(&endpoint).await?;
             let failed =
                 |error| Error::from(error).at(format_args!("--max-threads-running: {endpoint}"));
-            own_threads(&mut link).await.and(all_threads(&mut link).await).map_err(failed)?;
-            let server = Identity::fetch(&mut link)
+            own_threads(&mut conn).await.and(all_threads(&mut conn).await).map_err(failed)?;
+            let server = Identity::fetch(&mut conn)
                 .await?
                 .map_or(endpoint.to_string(), |identity| identity.name);
-            let gauges = by_server.entry(server).or_default();
-            if gauges.iter().any(|gauge| gauge.endpoint.username() == endpoint.username()) {
-                link.close().await;
+            let counters = by_server.entry(server).or_default();
+            if counters.iter().any(|counter| counter.endpoint.username() == endpoint.username()) {
+                conn.close().await;
             } else {
-                gauges.push(Gauge { endpoint, link: Some(link) });
+                counters.push(ThreadCounter { endpoint, conn: Some(conn) });
             }
         }
         let mut watcher = Watcher {
-            gauges: by_server.into_values().collect(),
-            most,
-            brake: brake.clone(),
+            counters: by_server.into_values().collect(),
+            max,
+            pause_signal: pause_signal.clone(),
             pause: None,
         };
         // A thread of ours that is just ending its statement hides one of another client's.
@@ -94,27 +94,27 @@ impl Servers {
                 watcher.look().await;
             }
         });
-        let watch = BusynessWatch { _watcher: AbortOnDropHandle::new(watching) };
+        let watch = LoadWatch { _watcher: AbortOnDropHandle::new(watching) };
         Ok(watch)
     }
 }
 
 impl Watcher {
     async fn look(&mut self) {
-        let (most, mut busy) = (self.most, None);
-        for gauges in &mut self.gauges {
-            match tokio::time::timeout(ANSWER_TIMEOUT, excess(gauges, most)).await {
+        let (max, mut busy) = (self.max, None);
+        for counters in &mut self.counters {
+            match tokio::time::timeout(ANSWER_TIMEOUT, excess(counters, max)).await {
                 Ok(Ok(None)) => {}
-                Ok(Ok(Some(count))) => busy = Some((gauges[0].endpoint.clone(), count)),
+                Ok(Ok(Some(count))) => busy = Some((counters[0].endpoint.clone(), count)),
                 // The tasks meet the same fault, and know how long to wait for it.
-                _ => gauges.iter_mut().for_each(|gauge| gauge.link = None),
+                _ => counters.iter_mut().for_each(|counter| counter.conn = None),
             }
         }
-        self.brake.set(busy.is_some());
+        self.pause_signal.set(busy.is_some());
         match (busy, self.pause) {
             (Some(_), Some((_, mentioned))) if mentioned.elapsed() < REMINDER => {}
             (Some((server, count)), pause) => {
-                warn!(target: "Throttle", "Paused: {} runs {count} threads besides ours, more than the {most} of --max-threads-running.", server.to_string().trim_end_matches('/'));
+                warn!(target: "Throttle", "Paused: {} runs {count} threads besides ours, more than the {max} of --max-threads-running.", server.to_string().trim_end_matches('/'));
                 self.pause =
                     Some((pause.map_or(Instant::now(), |(began, _)| began), Instant::now()));
             }
@@ -127,50 +127,50 @@ impl Watcher {
     }
 }
 
-/// How many threads of other clients a server runs, if they are more than `most`.
-async fn excess(gauges: &mut [Gauge], most: u64) -> DbResult<Option<u64>> {
-    let mut least = u64::MAX;
+/// How many threads of other clients a server runs, if they are more than `max`.
+async fn excess(counters: &mut [ThreadCounter], max: u64) -> DbResult<Option<u64>> {
+    let mut min = u64::MAX;
     for _ in 0..READINGS {
         let (mut own, mut all) = (HashSet::new(), 0);
-        for gauge in &mut *gauges {
-            own.extend(own_threads(gauge.link().await?).await?);
+        for counter in &mut *counters {
+            own.extend(own_threads(counter.connect().await?).await?);
         }
-        if let Some(first) = gauges.first_mut() {
-            all = all_threads(first.link().await?).await?;
+        if let Some(first) = counters.first_mut() {
+            all = all_threads(first.connect().await?).await?;
         }
-        for gauge in &mut *gauges {
-            own.extend(own_threads(gauge.link().await?).await?);
+        for counter in &mut *counters {
+            own.extend(own_threads(counter.connect().await?).await?);
         }
-        least = least.min(all.saturating_sub(own.len() as u64));
-        if least <= most {
+        min = min.min(all.saturating_sub(own.len() as u64));
+        if min <= max {
             return Ok(None);
         }
     }
-    Ok(Some(least))
+    Ok(Some(min))
 }
 
-impl Gauge {
-    async fn link(&mut self) -> DbResult<&mut Link> {
-        let link = match self.link.take() {
-            Some(link) => link,
-            None => Link::connect_once(&self.endpoint).await?,
+impl ThreadCounter {
+    async fn connect(&mut self) -> DbResult<&mut Connection> {
+        let conn = match self.conn.take() {
+            Some(conn) => conn,
+            None => Connection::connect_once(&self.endpoint).await?,
         };
-        Ok(self.link.insert(link))
+        Ok(self.conn.insert(conn))
     }
 }
 
-async fn own_threads(link: &mut Link) -> DbResult<Vec<u64>> {
-    link.rows(&format!(
+async fn own_threads(conn: &mut Connection) -> DbResult<Vec<u64>> {
+    conn.rows(&format!(
         "SELECT ID FROM information_schema.PROCESSLIST \
          WHERE COMMAND <> 'Sleep' AND ID <> CONNECTION_ID() AND IS_USED_LOCK({}) = ID",
-        crate::leash::badge("ID")
+        crate::kill_on_drop::process_lock_name("ID")
     ))
     .await
 }
 
 /// But for the one that asks, and MySQL's event scheduler, which counts even while it waits.
-async fn all_threads(link: &mut Link) -> DbResult<u64> {
-    let (_, running): (String, u64) = link.row("SHOW GLOBAL STATUS LIKE 'Threads_running'").await?;
-    let scheduler: u64 = link.row("SELECT 0 /*!80000 + (@@event_scheduler = 'ON') */").await?;
+async fn all_threads(conn: &mut Connection) -> DbResult<u64> {
+    let (_, running): (String, u64) = conn.row("SHOW GLOBAL STATUS LIKE 'Threads_running'").await?;
+    let scheduler: u64 = conn.row("SELECT 0 /*!80000 + (@@event_scheduler = 'ON') */").await?;
     Ok(running.saturating_sub(1 + scheduler))
 }

@@ -7,7 +7,7 @@ use crate::error::{DbResult, unless_refused};
 use crate::same_data::{Overlap, ServerPair, SourceRows};
 use crate::sql::{Sql, TableName, only_shapes_session, utf8_literal};
 
-pub struct Rehearsal<'a, 'b> {
+pub struct Simulation<'a, 'b> {
     pub servers: &'a mut ServerPair<'b>,
     pub rows: &'a SourceRows,
     pub reads: &'a HashMap<TableName, Vec<Option<String>>>,
@@ -16,12 +16,12 @@ pub struct Rehearsal<'a, 'b> {
 /// A statement of preSql, by its place, that leaves a source table without its rows.
 pub type Finding = (usize, Overlap);
 
-impl Rehearsal<'_, '_> {
+impl Simulation<'_, '_> {
     /// A job may empty and fill a table in order to read it, unless that is its own `target`.
     pub async fn run(&mut self, target: &str, statements: &[String]) -> DbResult<Option<Finding>> {
-        let (link, mut emptied) = (&mut *self.servers.target, Vec::<Finding>::new());
+        let (conn, mut emptied) = (&mut *self.servers.target, Vec::<Finding>::new());
         let (mut database, has_escapes) =
-            (link.database().await?, link.reads_backslash_escapes().await?);
+            (conn.database().await?, conn.reads_backslash_escapes().await?);
         let target = Sql::scan(target).reference_at(0).map(|table| table.in_database(&database));
         let own =
             self.servers.overlap(target.as_slice(), self.rows).await?.map(|overlap| overlap.read);
@@ -145,11 +145,11 @@ impl Rehearsal<'_, '_> {
         let count = |rows: String| format!("SELECT COUNT(*) FROM (SELECT 1 FROM {rows}) counted");
         let limit = limit.as_ref().map(|count| format!(" LIMIT {count}")).unwrap_or_default();
         let own = own.as_deref().unwrap_or("TRUE");
-        let link = &mut *self.servers.target;
+        let conn = &mut *self.servers.target;
         let removed: u64 =
-            link.row(&count(format!("{from} WHERE ({own}) AND ({condition}){limit}"))).await?;
+            conn.row(&count(format!("{from} WHERE ({own}) AND ({condition}){limit}"))).await?;
         let read = count(format!("{} WHERE {condition} LIMIT {}", table.quoted(), removed + 1));
-        Ok(removed > 0 && link.row::<u64>(&read).await? == removed)
+        Ok(removed > 0 && conn.row::<u64>(&read).await? == removed)
     }
 
     async fn tables_of(&mut self, database: &str) -> DbResult<Vec<TableName>> {

@@ -16,14 +16,14 @@ const BUDGET_MEGABYTES: usize = 200;
 /// The two drivers, the queue and the writer each hold a row, some of them twice.
 const COPIES: usize = 10;
 /// How long the others wait for the first task's first row.
-const SCOUTING: Duration = Duration::from_secs(2);
+const FIRST_ROW_WAIT: Duration = Duration::from_secs(2);
 /// A task under way may hold locks that the others need, so it does not wait for ever.
 const LONGEST_INTERRUPTION: Duration = Duration::from_secs(10);
 
-pub struct HeavyRows {
+pub struct HugeRows {
     megabytes: Arc<Semaphore>,
     /// Closed once a row has been seen.
-    scout: Arc<Semaphore>,
+    first_task: Arc<Semaphore>,
     latest_weight: AtomicUsize,
     has_seen_any: AtomicBool,
 }
@@ -33,14 +33,14 @@ pub struct HeavyRows {
 pub struct Reservation {
     weight: usize,
     megabytes: Option<OwnedSemaphorePermit>,
-    scouting: Option<OwnedSemaphorePermit>,
+    first_task_permit: Option<OwnedSemaphorePermit>,
 }
 
-impl HeavyRows {
+impl HugeRows {
     pub fn new() -> Self {
         Self {
             megabytes: Arc::new(Semaphore::new(BUDGET_MEGABYTES)),
-            scout: Arc::new(Semaphore::new(1)),
+            first_task: Arc::new(Semaphore::new(1)),
             latest_weight: AtomicUsize::new(0),
             has_seen_any: AtomicBool::new(false),
         }
@@ -52,10 +52,11 @@ impl HeavyRows {
 
     /// Waits until a task may ask for its rows.
     pub async fn admit(&self) -> Reservation {
-        let scouting = timeout(SCOUTING, Arc::clone(&self.scout).acquire_owned()).await;
+        let first_task_permit =
+            timeout(FIRST_ROW_WAIT, Arc::clone(&self.first_task).acquire_owned()).await;
         let weight = self.latest_weight.load(Ordering::Relaxed);
-        let scouting = scouting.ok().and_then(Result::ok);
-        Reservation { weight, megabytes: self.reserve(weight).await, scouting }
+        let first_task_permit = first_task_permit.ok().and_then(Result::ok);
+        Reservation { weight, megabytes: self.reserve(weight).await, first_task_permit }
     }
 
     /// Fits a task's share to its latest rows, the largest of which has `row_bytes`.
@@ -72,9 +73,9 @@ impl HeavyRows {
                 timeout(LONGEST_INTERRUPTION, self.reserve(weight)).await.ok().flatten();
             reservation.weight = weight;
         }
-        if reservation.scouting.is_some() {
-            self.scout.close();
-            reservation.scouting = None;
+        if reservation.first_task_permit.is_some() {
+            self.first_task.close();
+            reservation.first_task_permit = None;
         }
     }
 

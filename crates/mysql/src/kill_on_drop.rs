@@ -22,27 +22,31 @@ pub async fn wait_for_kills() {
 }
 
 /// The name of a second lock, by which the thread with this id is known to serve this process.
-pub fn badge(id: &str) -> String {
+pub fn process_lock_name(id: &str) -> String {
     static PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
     format!("CONCAT('datax-rs:{:016x}:', {id})", *PROCESS)
 }
 
-pub struct Leash {
+pub struct KillOnDrop {
     endpoint: Endpoint,
     lock_name: String,
     /// Whether the server may still be working for this connection.
     pub busy: bool,
 }
 
-impl Leash {
+impl KillOnDrop {
     pub fn new(endpoint: &Endpoint) -> Self {
         let lock_name = format!("datax-rs:{:032x}", fastrand::u128(..));
         Self { endpoint: endpoint.clone(), lock_name, busy: false }
     }
 
     /// Run on the connection to be held.
-    pub fn fastening_statement(&self) -> String {
-        format!("DO GET_LOCK('{}', 0), GET_LOCK({}, 0)", self.lock_name, badge("CONNECTION_ID()"))
+    pub fn lock_statement(&self) -> String {
+        format!(
+            "DO GET_LOCK('{}', 0), GET_LOCK({}, 0)",
+            self.lock_name,
+            process_lock_name("CONNECTION_ID()")
+        )
     }
 
     /// Awaits one exchange with the server, for no longer than `socketTimeout`.
@@ -67,13 +71,13 @@ impl Leash {
     }
 }
 
-impl Drop for Leash {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         if self.busy
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             KILLS.spawn_on(
-                kill_patiently(self.endpoint.clone(), std::mem::take(&mut self.lock_name)),
+                kill_with_retries(self.endpoint.clone(), std::mem::take(&mut self.lock_name)),
                 &runtime,
             );
         }
@@ -81,7 +85,7 @@ impl Drop for Leash {
 }
 
 /// A thread whose connection broke unseen keeps its locks, so this outlasts the fault.
-async fn kill_patiently(endpoint: Endpoint, lock_name: String) {
+async fn kill_with_retries(endpoint: Endpoint, lock_name: String) {
     let mut backoff = Backoff::new(std::time::Duration::MAX);
     while kill(&endpoint, &lock_name).await.is_err_and(|error| error.fault() == Fault::Connection) {
         backoff.pause().await;

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use datax_engine::{Brake, ClusterRole, Safeguards};
+use datax_engine::{ClusterRole, PauseSignal, RunOptions};
 use jiff::{Span, SpanRelativeTo};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reliability")]
-pub struct Safety {
+pub struct ReliabilityArgs {
     /// Keep a ledger in the target, and continue this job's unfinished run from it
     #[arg(long, global = true)]
     pub resume: bool,
@@ -46,14 +46,14 @@ pub struct Safety {
     pub cluster: Option<(String, Option<usize>)>,
 }
 
-impl Safety {
-    pub fn safeguards(&self, job_id: String) -> Safeguards {
+impl ReliabilityArgs {
+    pub fn run_options(&self, job_id: String) -> RunOptions {
         let cluster = self.cluster.clone().map(|(run_id, group)| ClusterRole {
             receipt_id: crate::job_id::of_run(&job_id, &run_id),
             run_id,
             group,
         });
-        Safeguards {
+        RunOptions {
             job_id,
             retry_window: self.retry_window,
             resume: self.resume || self.restart || cluster.is_some(),
@@ -61,7 +61,7 @@ impl Safety {
             snapshot: self.snapshot,
             verify: self.verify,
             create_table: false,
-            brake: Brake::default(),
+            pause_signal: PauseSignal::default(),
             cluster,
         }
     }

@@ -6,9 +6,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 #[derive(Debug, Clone, Default)]
-pub struct Brake(watch::Sender<bool>);
+pub struct PauseSignal(watch::Sender<bool>);
 
-impl Brake {
+impl PauseSignal {
     pub fn set(&self, is_on: bool) {
         self.0.send_replace(is_on);
     }

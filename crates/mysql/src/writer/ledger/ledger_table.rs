@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use datax_engine::data::Standing;
+use datax_engine::data::TaskProgress;
 use serde::Serialize;
 
+use crate::connection::Connection;
 use crate::error::{DbError, DbResult, NO_SUCH_TABLE, UNKNOWN_DATABASE};
-use crate::link::Link;
 use crate::sql::utf8_literal;
 
 pub const TABLE: &str = "_datax_rs_ledger";
@@ -18,13 +18,13 @@ pub const RUN: i64 = -1;
 /// The `task` of a cluster run's receipt, whose `job` is its own.
 pub const RECEIPT: i64 = -2;
 /// Few enough that every server looks each up by its key, and so locks no other row.
-const TASKS_A_STAMP: usize = 200;
+const TASKS_PER_STAMP: usize = 200;
 /// Stays under the smallest `max_allowed_packet` in use, though literals double in size.
 const STATEMENT_BYTES: usize = 512 << 10;
 
 pub type Epochs = RangeInclusive<i64>;
 
-pub struct Book {
+pub struct LedgerTable {
     /// Qualified, as the job's `session` may change the database.
     pub table: String,
     pub job_id: String,
@@ -35,18 +35,18 @@ pub struct Entry {
     pub format: u32,
     pub epoch: i64,
     pub definition: Vec<u8>,
-    pub standing: Vec<u8>,
+    pub task_progress: Vec<u8>,
 }
 
-impl Book {
+impl LedgerTable {
     /// Creates the table only if it is missing, so that one made by an administrator needs no CREATE.
-    pub async fn create(&self, link: &mut Link) -> DbResult<()> {
+    pub async fn create(&self, conn: &mut Connection) -> DbResult<()> {
         let probe = format!("INSERT INTO {} (job) VALUES (?)", self.table);
-        match link.describe(&probe).await {
+        match conn.describe(&probe).await {
             Err(error) if error.code() == Some(NO_SUCH_TABLE) => {}
             outcome => return outcome.map(drop),
         }
-        link.run(&format!(
+        conn.run(&format!(
             "CREATE TABLE IF NOT EXISTS {} (job CHAR(64) CHARACTER SET ascii NOT NULL, task INT NOT NULL, \
              format INT NOT NULL, epoch BIGINT NOT NULL, commits BIGINT NOT NULL, \
              definition LONGBLOB NOT NULL, standing MEDIUMBLOB NOT NULL, sample MEDIUMBLOB, \
@@ -57,19 +57,19 @@ impl Book {
     }
 
     /// Waits for commits under way, and makes later ones of another epoch fail.
-    pub async fn stamp(&self, link: &mut Link, epoch: i64) -> DbResult<()> {
-        link.run(&format!("UPDATE {} SET epoch = {epoch} WHERE {}", self.table, self.of_job()))
+    pub async fn stamp(&self, conn: &mut Connection, epoch: i64) -> DbResult<()> {
+        conn.run(&format!("UPDATE {} SET epoch = {epoch} WHERE {}", self.table, self.of_job()))
             .await
     }
 
     /// As `stamp`, with the last of `epochs`, for those of the `tasks` that have one of them.
     pub async fn stamp_tasks(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         tasks: &[usize],
         epochs: Epochs,
     ) -> DbResult<()> {
-        for tasks in tasks.chunks(TASKS_A_STAMP) {
+        for tasks in tasks.chunks(TASKS_PER_STAMP) {
             let tasks: Vec<_> = tasks.iter().map(ToString::to_string).collect();
             let statement = format!(
                 "UPDATE {} FORCE INDEX (PRIMARY) SET epoch = {} WHERE {} AND task IN ({})",
@@ -78,47 +78,56 @@ impl Book {
                 self.of_epochs(&epochs),
                 tasks.join(",")
             );
-            unless_dropped(link.run(&statement).await)?;
+            unless_dropped(conn.run(&statement).await)?;
         }
         Ok(())
     }
 
-    pub async fn entries(&self, link: &mut Link, epochs: Epochs) -> DbResult<Vec<Entry>> {
-        self.select(link, "definition", &self.of_epochs(&epochs)).await
+    pub async fn entries(&self, conn: &mut Connection, epochs: Epochs) -> DbResult<Vec<Entry>> {
+        self.select(conn, "definition", &self.of_epochs(&epochs)).await
     }
 
     /// As `entries`, without their definitions.
-    pub async fn standings(&self, link: &mut Link, epochs: Epochs) -> DbResult<Vec<Entry>> {
-        self.select(link, "X''", &self.of_epochs(&epochs)).await
+    pub async fn progress_by_task(
+        &self,
+        conn: &mut Connection,
+        epochs: Epochs,
+    ) -> DbResult<Vec<Entry>> {
+        self.select(conn, "X''", &self.of_epochs(&epochs)).await
     }
 
     /// The run's own row, and the receipt of `receipt_id`, as of one instant.
-    pub async fn front(&self, link: &mut Link, receipt_id: &str) -> DbResult<[Option<Entry>; 2]> {
+    pub async fn run_state(
+        &self,
+        conn: &mut Connection,
+        receipt_id: &str,
+    ) -> DbResult<[Option<Entry>; 2]> {
         let condition = format!(
             "{} AND task = {RUN} OR job = '{receipt_id}' AND task = {RECEIPT}",
             self.of_job()
         );
-        let mut entries = self.select(link, "definition", &condition).await?;
+        let mut entries = self.select(conn, "definition", &condition).await?;
         Ok([RUN, RECEIPT].map(|task| entries.extract_if(.., |entry| entry.task == task).next()))
     }
 
     /// Safe to repeat.
     pub async fn add(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         epoch: i64,
         definitions: &[(i64, String)],
     ) -> DbResult<()> {
-        let (standing, mut rows, mut bytes) = (json_literal(&Standing::default())?, Vec::new(), 0);
+        let (task_progress, mut rows, mut bytes) =
+            (json_literal(&TaskProgress::default())?, Vec::new(), 0);
         for (index, (task, definition)) in definitions.iter().enumerate() {
             let definition = utf8_literal(definition);
-            bytes += definition.len() + standing.len();
+            bytes += definition.len() + task_progress.len();
             rows.push(format!(
-                "('{}', {task}, {FORMAT}, {epoch}, 0, {definition}, {standing})",
+                "('{}', {task}, {FORMAT}, {epoch}, 0, {definition}, {task_progress})",
                 self.job_id
             ));
             if bytes >= STATEMENT_BYTES || index + 1 == definitions.len() {
-                link.run(&format!(
+                conn.run(&format!(
                     "INSERT INTO {} (job, task, format, epoch, commits, definition, standing) VALUES {} \
                      ON DUPLICATE KEY UPDATE task = task",
                     self.table,
@@ -131,67 +140,72 @@ impl Book {
         Ok(())
     }
 
-    /// False unless the row is of this epoch, and just before `standing`.
+    /// False unless the row is of this epoch, and just before `task_progress`.
     pub async fn advance(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         epoch: i64,
         task: i64,
-        standing: &Standing,
+        task_progress: &TaskProgress,
         sample: Option<&str>,
     ) -> DbResult<bool> {
         let sample =
             sample.map(|text| format!(", sample = {}", utf8_literal(text))).unwrap_or_default();
-        let (commits, text) = (standing.commits, json_literal(standing)?);
+        let (commits, text) = (task_progress.commits, json_literal(task_progress)?);
         let statement = format!(
             "UPDATE {} SET commits = {commits}, standing = {text}{sample} WHERE {} AND commits = {commits} - 1",
             self.table,
             self.of_task(epoch, task)
         );
-        unless_dropped(link.run(&statement).await.map(|()| link.affected_rows() == 1))
+        unless_dropped(conn.run(&statement).await.map(|()| conn.affected_rows() == 1))
     }
 
     /// `None` unless the row is of this epoch. Waits for a commit that is under way.
-    pub async fn commits(&self, link: &mut Link, epoch: i64, task: i64) -> DbResult<Option<u64>> {
+    pub async fn commits(
+        &self,
+        conn: &mut Connection,
+        epoch: i64,
+        task: i64,
+    ) -> DbResult<Option<u64>> {
         let query = format!(
             "SELECT commits FROM {} WHERE {} FOR UPDATE",
             self.table,
             self.of_task(epoch, task)
         );
-        let commits = unless_dropped(link.rows(&query).await)?.pop();
-        link.run("ROLLBACK").await?;
+        let commits = unless_dropped(conn.rows(&query).await)?.pop();
+        conn.run("ROLLBACK").await?;
         Ok(commits)
     }
 
     /// Whether the row is of this epoch, as far as a read that waits for nobody can tell.
-    pub async fn is_owned(&self, link: &mut Link, epoch: i64, task: i64) -> DbResult<bool> {
+    pub async fn is_owned(&self, conn: &mut Connection, epoch: i64, task: i64) -> DbResult<bool> {
         let query =
             format!("SELECT COUNT(*) > 0 FROM {} WHERE {}", self.table, self.of_task(epoch, task));
-        unless_dropped(link.row(&query).await)
+        unless_dropped(conn.row(&query).await)
     }
 
     /// By task.
-    pub async fn samples(&self, link: &mut Link) -> DbResult<HashMap<i64, String>> {
+    pub async fn samples(&self, conn: &mut Connection) -> DbResult<HashMap<i64, String>> {
         let query = format!(
             "SELECT task, sample FROM {} WHERE {} AND sample IS NOT NULL",
             self.table,
             self.of_job()
         );
-        Ok(link.rows(&query).await?.into_iter().collect())
+        Ok(conn.rows(&query).await?.into_iter().collect())
     }
 
     /// The definitions of the other jobs' runs.
-    pub async fn other_runs(&self, link: &mut Link) -> DbResult<Vec<Vec<u8>>> {
+    pub async fn other_runs(&self, conn: &mut Connection) -> DbResult<Vec<Vec<u8>>> {
         let query = format!(
             "SELECT definition FROM {} WHERE task = {RUN} AND NOT ({})",
             self.table,
             self.of_job()
         );
-        unless_dropped(link.rows(&query).await)
+        unless_dropped(conn.rows(&query).await)
     }
 
-    pub async fn has_run(&self, link: &mut Link) -> DbResult<bool> {
-        link.row(&format!(
+    pub async fn has_run(&self, conn: &mut Connection) -> DbResult<bool> {
+        conn.row(&format!(
             "SELECT COUNT(*) > 0 FROM {} WHERE {} AND task = {RUN}",
             self.table,
             self.of_job()
@@ -199,15 +213,15 @@ impl Book {
         .await
     }
 
-    pub async fn erase(&self, link: &mut Link, epochs: Epochs) -> DbResult<()> {
+    pub async fn erase(&self, conn: &mut Connection, epochs: Epochs) -> DbResult<()> {
         let statement = format!("DELETE FROM {} WHERE {}", self.table, self.of_epochs(&epochs));
-        unless_dropped(link.run(&statement).await)
+        unless_dropped(conn.run(&statement).await)
     }
 
     /// Waits for nobody. `definition` is the expression for that column.
     async fn select(
         &self,
-        link: &mut Link,
+        conn: &mut Connection,
         definition: &str,
         condition: &str,
     ) -> DbResult<Vec<Entry>> {
@@ -215,14 +229,14 @@ impl Book {
             "SELECT task, format, epoch, {definition}, standing FROM {} WHERE {condition}",
             self.table
         );
-        let entry = |(task, format, epoch, definition, standing)| Entry {
+        let entry = |(task, format, epoch, definition, task_progress)| Entry {
             task,
             format,
             epoch,
             definition,
-            standing,
+            task_progress,
         };
-        Ok(unless_dropped(link.exact_rows(&query).await)?.into_iter().map(entry).collect())
+        Ok(unless_dropped(conn.exact_rows(&query).await)?.into_iter().map(entry).collect())
     }
 
     fn of_epochs(&self, epochs: &Epochs) -> String {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::Brake;
+use crate::PauseSignal;
 
 #[derive(Debug, Clone)]
-pub struct Safeguards {
+pub struct RunOptions {
     /// Identifies the job by its content.
     pub job_id: String,
-    /// How long a passing fault is outlasted.
+    /// How long a transient fault is outlasted.
     pub retry_window: Duration,
     /// Keep a ledger, and continue the run that it records.
     pub resume: bool,
@@ -18,7 +18,7 @@ pub struct Safeguards {
     pub verify: bool,
     /// A missing target is no fault, as it will be made.
     pub create_table: bool,
-    pub brake: Brake,
+    pub pause_signal: PauseSignal,
     /// Implies `resume`.
     pub cluster: Option<ClusterRole>,
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tallies {
+pub struct Counters {
     /// Written and dirty records; filtered ones are not counted.
     pub read: u64,
     pub read_bytes: u64,
@@ -20,7 +20,7 @@ pub struct Tallies {
     pub waited_for_writer: Duration,
 }
 
-impl Tallies {
+impl Counters {
     pub fn written(&self) -> u64 {
         self.read.saturating_sub(self.dirty)
     }
@@ -28,7 +28,7 @@ impl Tallies {
 
 macro_rules! field_by_field {
     ($trait:ident, $method:ident) => {
-        impl std::ops::$trait for Tallies {
+        impl std::ops::$trait for Counters {
             fn $method(&mut self, other: Self) {
                 self.read.$method(other.read);
                 self.read_bytes.$method(other.read_bytes);

@@ -6,44 +6,44 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use datax_engine::{Error, Result};
 use tracing::warn;
 
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
 use crate::identity::Identity;
-use crate::link::Link;
 
 const REMEDY: &str = "so rows that it had confirmed may be gone; check the target with `datax-rs verify`, \
      and use --resume to have such a run repaired";
 
 /// One for each endpoint.
 #[derive(Default)]
-pub struct Witness(Mutex<Seen>);
+pub struct RestartDetector(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
     /// Several, behind a load balancer.
     servers: Vec<Identity>,
     has_lost_connection: bool,
-    has_fragile_table: bool,
+    has_non_transactional_table: bool,
 }
 
-impl Witness {
+impl RestartDetector {
     pub fn note_lost_connection(&self) {
         self.seen().has_lost_connection = true;
     }
 
     /// A table that cannot roll back does not recover from a crash either.
-    pub fn note_fragile_table(&self) {
-        self.seen().has_fragile_table = true;
+    pub fn note_non_transactional_table(&self) {
+        self.seen().has_non_transactional_table = true;
     }
 
     /// Whether a restart could have undone commits.
     pub fn is_needed(&self) -> bool {
         let seen = self.seen();
-        seen.has_fragile_table || seen.servers.iter().any(|server| !server.is_durable)
+        seen.has_non_transactional_table || seen.servers.iter().any(|server| !server.is_durable)
     }
 
     /// Compares a new connection's server with those before it.
-    pub async fn observe(&self, link: &mut Link, endpoint: &Endpoint) -> Result<()> {
-        let now = Identity::fetch(link).await?;
+    pub async fn observe(&self, conn: &mut Connection, endpoint: &Endpoint) -> Result<()> {
+        let now = Identity::fetch(conn).await?;
         let mut seen = self.seen();
         let (servers_before, doubt) = (seen.servers.len(), seen.compare(now));
         if (servers_before, seen.servers.len()) == (1, 2) {
@@ -73,7 +73,7 @@ impl Seen {
             }
             None => self.servers.push(now),
             Some(before) if before.started == now.started => before.is_durable &= now.is_durable,
-            Some(_) if self.has_fragile_table => {
+            Some(_) if self.has_non_transactional_table => {
                 return Some("was restarted, and a table is not transactional");
             }
             Some(before) if before.is_durable && now.is_durable => *before = now,

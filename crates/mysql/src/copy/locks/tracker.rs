@@ -3,13 +3,13 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::connection::Connection;
 use crate::copy::watermarks::{self, StagedMarks};
 use crate::endpoint::Endpoint;
 use crate::error::{DbResult, NO_SUCH_TABLE, UNKNOWN_DATABASE};
-use crate::link::Link;
 use crate::writer::MysqlLedger;
 
-pub struct Evidence {
+pub struct TableTracker {
     database: Endpoint,
     /// Under `--resume` it knows the rows better, as the target may have lost commits.
     ledger: Option<MysqlLedger>,
@@ -29,7 +29,7 @@ pub struct TableState {
     pub unconfirmed: u64,
 }
 
-impl Evidence {
+impl TableTracker {
     pub fn new(database: &Endpoint, ledger: Option<MysqlLedger>, names: Vec<String>) -> Self {
         let tables = names.into_iter().map(|name| TableState { name, ..TableState::default() });
         Self {
@@ -52,20 +52,20 @@ impl Evidence {
     /// table meanwhile.
     pub async fn shows_no_other_copy(&self, follows_truncation: bool) -> DbResult<bool> {
         let before = self.tables().clone();
-        let mut link = match Link::connect_once(&self.database).await {
+        let mut conn = match Connection::connect_once(&self.database).await {
             Err(error) if error.code() == Some(UNKNOWN_DATABASE) => {
                 return Ok(before.iter().all(|table| table.committed == 0));
             }
-            link => link?,
+            conn => conn?,
         };
-        link.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT").await?;
+        conn.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT").await?;
         let recorded = match &self.ledger {
-            Some(ledger) => ledger.recorded_tables(&mut link).await?.and_then(Result::ok),
+            Some(ledger) => ledger.recorded_tables(&mut conn).await?.and_then(Result::ok),
             None => None,
         };
         for (at, table) in before.iter().enumerate() {
             let rows = match table.began_empty {
-                true => Some(count(&mut link, &table.name).await?),
+                true => Some(count(&mut conn, &table.name).await?),
                 false => None,
             };
             let own = match recorded.as_ref().and_then(|tables| tables.get(&table.name)) {
@@ -86,16 +86,16 @@ impl Evidence {
         }
         let marks = self.marks().clone();
         let has_own_marks = match marks {
-            Some(own) => watermarks::staged(&mut link, &own.job_id).await? == own,
+            Some(own) => watermarks::staged(&mut conn, &own.job_id).await? == own,
             None => true,
         };
-        link.close().await;
+        conn.close().await;
         Ok(has_own_marks)
     }
 }
 
-async fn count(link: &mut Link, table: &str) -> DbResult<u64> {
-    match link.row(&format!("SELECT COUNT(*) FROM {table}")).await {
+async fn count(conn: &mut Connection, table: &str) -> DbResult<u64> {
+    match conn.row(&format!("SELECT COUNT(*) FROM {table}")).await {
         Err(error) if error.code() == Some(NO_SUCH_TABLE) => Ok(0),
         rows => rows,
     }

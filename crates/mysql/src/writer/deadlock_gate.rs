@@ -6,22 +6,22 @@ use std::sync::Arc;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
 #[derive(Default)]
-pub struct Turn {
+pub struct DeadlockGate {
     beside_others: Option<OwnedRwLockReadGuard<()>>,
     alone: Option<OwnedRwLockWriteGuard<()>>,
     has_lost: bool,
 }
 
-impl Turn {
+impl DeadlockGate {
     /// Waits until a transaction may begin, unless it has.
-    pub async fn take(&mut self, turns: &Arc<RwLock<()>>) {
+    pub async fn take(&mut self, deadlock_lock: &Arc<RwLock<()>>) {
         if self.beside_others.is_some() || self.alone.is_some() {
             return;
         }
         if std::mem::take(&mut self.has_lost) {
-            self.alone = Some(Arc::clone(turns).write_owned().await);
+            self.alone = Some(Arc::clone(deadlock_lock).write_owned().await);
         } else {
-            self.beside_others = Some(Arc::clone(turns).read_owned().await);
+            self.beside_others = Some(Arc::clone(deadlock_lock).read_owned().await);
         }
     }
 
