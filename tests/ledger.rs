@@ -36,7 +36,7 @@ fn a_live_run_keeps_a_second_out_and_a_frozen_one_is_fenced_off() {
 fn a_job_is_known_by_its_content_without_passwords() {
     let proxied = ProxiedJob::new(DatabasePair::loading(), KEYED, KEYLESS);
     let user = User::create(&proxied.pair.target, "SELECT, INSERT, UPDATE, DELETE, CREATE");
-    let job = proxied.job.clone().writer(user.login()).reader(json!({"where": "id >= ${min}"}));
+    let job = proxied.job.clone().writer(user.login()).reader(json!({"where": "id >= ${least}"}));
     let mut child = proxied
         .fault_writer(Fault::Silence)
         .clone()
