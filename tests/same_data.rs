@@ -190,7 +190,13 @@ fn a_job_does_not_empty_the_table_that_it_reads() {
     let pair = DatabasePair::loading();
     pair.create(KEYED);
     pair.fill(3, "n, n");
-    pair.at_source("CREATE PROCEDURE wipe() BEGIN DELETE FROM t; END");
+    pair.at_source(
+        "CREATE PROCEDURE wipe() BEGIN DELETE FROM t; END; \
+         CREATE PROCEDURE wipe_from(n INT) DELETE FROM t WHERE id >= n; \
+         CREATE TABLE ids SELECT id FROM t; \
+         CREATE TRIGGER gone AFTER DELETE ON ids FOR EACH ROW DELETE FROM t; \
+         ALTER TABLE t PARTITION BY LIST (id) (PARTITION p0 VALUES IN (0), PARTITION p1 VALUES IN (1, 2))",
+    );
     let (own, name) = (Job::between(&pair.source, &pair.source), &pair.source.name);
     for statement in [
         "truncate table @table",
@@ -200,6 +206,13 @@ fn a_job_does_not_empty_the_table_that_it_reads() {
         "drop table if exists other, t",
         "rename table t to old",
         "call wipe()",
+        "call wipe_from(0)",
+        "delete from ids",
+        "delete own from t as own join ids using (id)",
+        "delete from t using t, ids where t.id = ids.id",
+        "delete from t where id < 2; delete from t where id > 0",
+        "alter table t truncate partition p0; alter table t truncate partition p1",
+        "alter table t truncate partition p1; delete from t where id = 0",
         "prepare s from 'truncate t'; execute s",
     ] {
         let job = own.clone().writer(json!({"preSql": ["set @a = 1", statement]}));
@@ -218,7 +231,11 @@ fn a_job_onto_its_own_table_runs_if_its_rows_stay() {
     pair.at_source("INSERT INTO t VALUES (1, 1), (1, 2), (2, 9)");
     let job = Job::between(&pair.source, &pair.source)
         .reader(json!({"column": ["2", "v"], "where": "day = 1"}))
-        .writer(json!({"preSql": ["delete from @table where day = 2"]}));
+        .writer(json!({"preSql": [
+            "delete from @table where day = 2",
+            "delete from @table where day > 1",
+            "delete t from t join (select 2 day) days using (day)",
+        ]}));
     job.command(&["check"]).succeeds();
     job.run().counts(2, 0);
     assert_eq!(pair.at_source("SELECT * FROM t ORDER BY 1, 2"), "1|1\n1|2\n2|1\n2|2");
@@ -231,4 +248,27 @@ fn a_job_onto_its_own_table_runs_if_its_rows_stay() {
         .writer(json!({"preSql": ["truncate staged", "insert into staged select * from t"]}))
         .run()
         .counts(4, 0);
+}
+
+#[test]
+fn a_fired_trigger_does_not_reach_the_source_through_other_code() {
+    let pair = DatabasePair::new(&INSERTING, &INSERTING, INSERT);
+    let source = &pair.source.name;
+    pair.create(KEYED);
+    pair.fill(3, "n, n");
+    pair.at_target(&format!(
+        "CREATE PROCEDURE wipe() DELETE FROM {source}.t; \
+         CREATE FUNCTION wiped() RETURNS INT BEGIN CALL wipe; RETURN 1; END; \
+         CREATE TABLE relay (id INT); \
+         CREATE TRIGGER relayed AFTER INSERT ON relay FOR EACH ROW CALL wipe()"
+    ));
+    for body in ["CALL wipe()", "SET @a = wiped()", "INSERT INTO relay VALUES (1)"] {
+        pair.at_target(&format!(
+            "DROP TRIGGER IF EXISTS fired; CREATE TRIGGER fired AFTER INSERT ON t FOR EACH ROW {body}"
+        ));
+        pair.copy(&["--fire-triggers"])
+            .fails()
+            .says(&format!("would reach the source's {source}.t"));
+        assert_eq!(pair.at_source(COUNT), "3", "{body}");
+    }
 }

@@ -19,11 +19,14 @@ fn a_table_is_not_emptied_for_rows_that_will_not_fit() {
         ("ENUM('1','b')", "ENUM('1')", "'b'", "a value that is no member"),
         ("CHAR(5)", "CHAR(5) CHARSET latin1", "'中'", "a character that its charset lacks"),
         ("CHAR(5)", "INT", "'one'", "text that is no number"),
+        ("VARBINARY(9)", "VARCHAR(9)", "X'FF'", "bytes that are no text"),
+        ("ENUM('1')", "ENUM('1')", "'other'", "stands for an invalid member"),
+        ("DECIMAL(2,1)", "INT UNIQUE", "1.2", "two rows of the source are duplicates"),
         ("INT", "INT UNIQUE", "1", "two rows of the source are duplicates"),
     ] {
         let pair = DatabasePair::loading();
         pair.create_unlike(&format!("id INT, v {source}"), &format!("id INT, v {target}"));
-        pair.at_source(&format!("INSERT INTO t VALUES (1, '1'), (2, {misfit})"));
+        pair.at_source(&format!("SET sql_mode = ''; INSERT INTO t VALUES (1, '1'), (2, {misfit})"));
         pair.at_target("INSERT INTO t VALUES (9, '1')");
         pair.copy(TRUNCATE).fails().says(cause);
         pair.copy(&[TRUNCATE, &["--dry-run"]].concat()).fails().says(cause);
@@ -59,4 +62,33 @@ fn a_timestamp_gains_no_automatic_update_where_the_login_cannot_turn_that_off() 
     copy_between(&pair.source.url(), &user.url(&pair.target), &[]).succeeds();
     pair.at_target("UPDATE t SET v = 2");
     pair.assert_same("a, b");
+}
+
+#[test]
+fn a_table_is_not_emptied_for_shapes_that_will_not_fit() {
+    let pair = DatabasePair::loading();
+    pair.create_unlike("v GEOMETRY", "v POINT");
+    pair.at_source("INSERT INTO t VALUES (LineString(Point(0, 0), Point(1, 1)))");
+    pair.at_target("INSERT INTO t VALUES (Point(0, 0))");
+    pair.copy(TRUNCATE).fails().says("a shape of another type");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "1");
+}
+
+#[test]
+fn an_upsert_does_not_merge_rows_that_the_targets_key_takes_for_one() {
+    for (source, target, keys) in [
+        ("CHAR(1) COLLATE utf8mb4_bin", "CHAR(1) COLLATE utf8mb4_general_ci", ["a", "A", "z"]),
+        (
+            "DATETIME(1)",
+            "DATETIME",
+            ["2020-01-01 00:00:00.1", "2020-01-01 00:00:00.2", "2021-01-01"],
+        ),
+    ] {
+        let (pair, [one, other, own]) = (DatabasePair::loading(), keys);
+        pair.create_unlike(&format!("k {source} PRIMARY KEY"), &format!("k {target} PRIMARY KEY"));
+        pair.at_source(&format!("INSERT INTO t VALUES ('{one}'), ('{other}')"));
+        pair.at_target(&format!("INSERT INTO t VALUES ('{own}')"));
+        pair.copy(&["--if-exists", "upsert"]).fails().says("two rows of the source are duplicates");
+        assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "1");
+    }
 }

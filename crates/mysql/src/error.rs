@@ -100,6 +100,9 @@ impl DbError {
                 "an X.509 version 1 certificate cannot be checked; issue it as version 3, with a \
                  subjectAltName, or use sslMode=REQUIRED to encrypt without checking"
             }
+            Self::Tls(cause) if cause.contains("InvalidContentType") => {
+                "the server may offer no TLS from version 1.2 on; upgrade it, or add useSSL=false"
+            }
             Self::Tls(_) => "check the TLS parameters of the URL and the server's certificate",
             _ => return None,
         })

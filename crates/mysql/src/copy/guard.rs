@@ -6,7 +6,7 @@ use super::request::Request;
 use super::source::Source;
 use super::target::Target;
 use crate::connection::Connection;
-use crate::same_data::ServerPair;
+use crate::same_data::{ServerPair, stored_code};
 use crate::sql::TableName;
 
 pub async fn refuse_writes_to_source(
@@ -33,9 +33,12 @@ pub async fn refuse_writes_to_source(
     let rows = servers.source_rows(&read).await?;
     let mut written: Vec<_> =
         source.tables.iter().map(|table| TableName::new(&to.database, &table.name)).collect();
-    let fired =
-        target.tables.values().flat_map(|table| &table.triggers).filter(|_| request.fire_triggers);
-    written.extend(fired.flat_map(|trigger| trigger.written_tables(&to.database)));
+    let has_triggers = |name: &&TableName| {
+        target.tables.get(&name.table).is_some_and(|table| !table.triggers.is_empty())
+    };
+    let firing: Vec<_> =
+        written.iter().filter(has_triggers).filter(|_| request.fire_triggers).cloned().collect();
+    written.extend(stored_code::tables_written_by_triggers(servers.target, &firing).await?);
     match servers.overlap(&written, &rows).await? {
         Some(overlap) => Err(Error::fatal(format_args!(
             "Nothing was copied to {}: {overlap}; {}",

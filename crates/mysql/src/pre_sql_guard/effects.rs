@@ -1,6 +1,6 @@
 //! What a statement of preSql does to the rows of tables.
 
-use crate::sql::{Sql, TableReference};
+use crate::sql::{Sql, TableReference, identifier};
 
 const VERBS: [&str; 14] = [
     "TRUNCATE", "DROP", "DELETE", "RENAME", "ALTER", "CREATE", "INSERT", "REPLACE", "LOAD", "CALL",
@@ -15,13 +15,17 @@ pub enum Effect {
     Removes(TableReference, Selection),
     DropsDatabase(String),
     Fills(TableReference),
-    Calls(TableReference),
+    /// With its arguments.
+    Calls(TableReference, Vec<Sql>),
     /// Runs the statement that this expression gives.
     Executes(String),
 }
 
 /// The rows that a statement removes from one table, as clauses of a SELECT.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Selection {
+    /// The select list that gives one result row for each removed row.
+    pub rows: String,
     pub from: String,
     pub condition: Option<String>,
     pub limit: Option<String>,
@@ -63,7 +67,8 @@ pub fn of(statement: &Sql) -> Vec<Effect> {
     } else if starts(&["INSERT"]) || starts(&["REPLACE"]) || starts(&["LOAD"]) {
         effects.extend(tables.next().map(Effect::Fills));
     } else if starts(&["CALL"]) {
-        effects.extend(sql.reference_at(1).map(Effect::Calls));
+        let arguments = sql.parentheses(0).map(|list| sql.list(list)).unwrap_or_default();
+        effects.extend(sql.reference_at(1).map(|procedure| Effect::Calls(procedure, arguments)));
     } else if starts(&["PREPARE"]) {
         effects.push(Effect::Executes(rest(3)));
     } else if starts(&["EXECUTE", "IMMEDIATE"]) {
@@ -85,26 +90,36 @@ fn of_delete(sql: &Sql) -> Vec<Effect> {
         (start_of(&[&["FROM"]]), start_of(&[&["ORDER", "BY"], &["LIMIT"], &["RETURNING"]]));
     let condition = start_of(&[&["WHERE"]]).min(end);
     let heading = sql.part(0..condition);
-    let mut tables = heading.table_references();
-    tables.dedup_by(|one, other| one.table == other.table && one.database == other.database);
-    let selection = Selection {
-        from: sql
-            .part(
-                sql.find(&["USING"]).filter(|_| tables.len() == 1).map_or(from, |found| found.start)
-                    + 1..condition,
-            )
-            .to_string(),
+    let using = heading.find(&["USING"]).filter(|found| !sql.matches_at(found.end, &["("]));
+    let joined = sql.part(using.as_ref().map_or(from, |found| found.start)..condition);
+    let selection = |rows: String| Selection {
+        rows,
+        from: joined.part(1..joined.0.len()).to_string(),
         condition: (condition < end).then(|| sql.part(condition + 1..end).to_string()),
         limit: sql.after(&["LIMIT"]).map(|count| count.text.clone()),
     };
-    let is_whole =
-        selection.condition.is_none() && selection.limit.is_none() && !heading.has(&["PARTITION"]);
-    match tables.pop() {
-        // What a join removes cannot be counted by table.
-        Some(_) if !tables.is_empty() => Vec::new(),
-        Some(table) if is_whole => vec![Effect::Deletes(table)],
-        table => Vec::from_iter(table.map(|table| Effect::Removes(table, selection))),
+    let mut joined_tables = Sql::scan(&format!("FROM {}", joined.part(1..joined.0.len())));
+    let mut tables = joined_tables.table_references();
+    let is_join = [",", "JOIN", "STRAIGHT_JOIN"].iter().any(|word| joined_tables.has(&[word]));
+    if tables.len() == 1 && !is_join {
+        let (table, selection) = (tables.remove(0), selection("1".to_owned()));
+        let is_whole = selection.condition.is_none()
+            && selection.limit.is_none()
+            && !heading.has(&["PARTITION"]);
+        return vec![if is_whole {
+            Effect::Deletes(table)
+        } else {
+            Effect::Removes(table, selection)
+        }];
     }
+    let deleted = using.map_or(sql.part(1..from), |found| sql.part(from + 1..found.start)).names();
+    joined_tables.0.retain(|token| !token.is("AS"));
+    let effect = |table: TableReference| {
+        let names = joined_tables.part(table.at..table.at + 2).names();
+        let name = names.iter().rfind(|name| deleted.contains(name))?;
+        Some(Effect::Removes(table, selection(format!("DISTINCT {}.*", identifier(name)))))
+    };
+    joined_tables.table_references().into_iter().filter_map(effect).collect()
 }
 
 fn of_alter(sql: &Sql) -> Vec<Effect> {
@@ -113,11 +128,15 @@ fn of_alter(sql: &Sql) -> Vec<Effect> {
     if let Some(found) = partitions {
         let first = sql.find(&["EXISTS"]).map_or(found.end, |exists| exists.end.max(found.end));
         let name = sql.part(table.at - 2 * usize::from(table.database.is_some())..table.at + 1);
-        let from = format!("{name} PARTITION ({})", sql.part(first..sql.0.len()));
-        return vec![match sql.matches_at(first, &["ALL"]) {
-            true => Effect::Empties(table),
-            false => Effect::Removes(table, Selection { from, condition: None, limit: None }),
-        }];
+        if sql.matches_at(first, &["ALL"]) {
+            return vec![Effect::Empties(table)];
+        }
+        let effect = |partition: &String| {
+            let from = format!("{name} PARTITION ({})", identifier(partition));
+            let selection = Selection { rows: "1".to_owned(), from, condition: None, limit: None };
+            Effect::Removes(table.clone(), selection)
+        };
+        return sql.part(first..sql.0.len()).names().iter().map(effect).collect();
     }
     let Some(at) = sql.find(&["RENAME"]).map(|found| found.end) else { return Vec::new() };
     if sql.is_keyword_at(at, &["COLUMN", "INDEX", "KEY"]) {

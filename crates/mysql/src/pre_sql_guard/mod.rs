@@ -1,9 +1,11 @@
 //! Refuses a job whose preSql would empty a table that the job reads.
 
 mod effects;
+mod expansion;
 mod reads;
 mod simulation;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,7 +56,8 @@ impl PreSqlGuard {
                 continue;
             };
             let rows = servers.source_rows(&Vec::from_iter(reads.keys().cloned())).await?;
-            let mut simulation = Simulation { servers: &mut servers, rows: &rows, reads };
+            let mut simulation =
+                Simulation { servers: &mut servers, rows: &rows, reads, removals: HashMap::new() };
             for (_, table) in config.tables.iter().filter(|(at, _)| *at == index) {
                 let statements = Hook::PreSql.statements(config, table);
                 if let Some((place, overlap)) = simulation.run(table, &statements).await? {

@@ -1,16 +1,19 @@
 //! Follows one table's preSql without running it, and finds a statement that empties a source.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::effects::{self, Effect, Selection};
+use super::effects::{Effect, Selection};
+use super::expansion::effects_of;
 use crate::error::{DbResult, unless_refused};
-use crate::same_data::{Overlap, ServerPair, SourceRows};
+use crate::same_data::{Overlap, ServerPair, SourceRows, stored_code};
 use crate::sql::{Sql, TableName, only_shapes_session, utf8_literal};
 
 pub struct Simulation<'a, 'b> {
     pub servers: &'a mut ServerPair<'b>,
     pub rows: &'a SourceRows,
     pub reads: &'a HashMap<TableName, Vec<Option<String>>>,
+    /// By table, what the statements so far remove. Together they may leave no row.
+    pub removals: HashMap<TableName, Vec<Selection>>,
 }
 
 /// A statement of preSql, by its place, that leaves a source table without its rows.
@@ -34,8 +37,11 @@ impl Simulation<'_, '_> {
                     database = self.servers.target.database().await?;
                     continue;
                 }
-                for (effect, database) in self.effects_of(&statement, &database).await? {
+                for (effect, database) in
+                    effects_of(self.servers.target, &statement, &database).await?
+                {
                     if let Effect::Fills(table) = &effect {
+                        self.removals.remove(&table.in_database(&database));
                         let filled = self
                             .servers
                             .overlap(&[table.in_database(&database)], self.rows)
@@ -52,52 +58,6 @@ impl Simulation<'_, '_> {
             }
         }
         Ok(emptied.into_iter().next())
-    }
-
-    /// In order, those of the procedures and prepared statements that it runs included. Each comes
-    /// with the database that its names stand in.
-    async fn effects_of(
-        &mut self,
-        statement: &Sql,
-        database: &str,
-    ) -> DbResult<Vec<(Effect, String)>> {
-        let in_reverse = |sql: &Sql, database: &str| {
-            let effects: Vec<_> =
-                sql.statements().flat_map(|statement| effects::of(&statement)).collect();
-            effects
-                .into_iter()
-                .rev()
-                .map(|effect| (effect, database.to_owned()))
-                .collect::<Vec<_>>()
-        };
-        let (mut waiting, mut found, mut seen) =
-            (in_reverse(statement, database), Vec::new(), HashSet::new());
-        while let Some((effect, database)) = waiting.pop() {
-            let (query, database) = match &effect {
-                Effect::Calls(procedure) => {
-                    let TableName { database, table: name } = procedure.in_database(&database);
-                    let query = format!(
-                        "SELECT MAX(ROUTINE_DEFINITION) FROM information_schema.ROUTINES \
-                         WHERE ROUTINE_TYPE = 'PROCEDURE' AND ROUTINE_SCHEMA = {} AND ROUTINE_NAME = CONVERT({} USING utf8)",
-                        utf8_literal(&database),
-                        utf8_literal(&name)
-                    );
-                    (query, database)
-                }
-                Effect::Executes(expression) => (format!("SELECT {expression}"), database),
-                _ => {
-                    found.push((effect, database));
-                    continue;
-                }
-            };
-            if seen.insert(query.clone()) {
-                let text: Option<Option<Vec<u8>>> =
-                    unless_refused(self.servers.target.row(&query).await)?;
-                let text = text.flatten().unwrap_or_default();
-                waiting.extend(in_reverse(&Sql::scan(&String::from_utf8_lossy(&text)), &database));
-            }
-        }
-        Ok(found)
     }
 
     async fn emptied_by(&mut self, effect: &Effect, database: &str) -> DbResult<Option<Overlap>> {
@@ -123,40 +83,56 @@ impl Simulation<'_, '_> {
         };
         let read = conditions.into_iter().collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
         let read = read.map(|conditions| format!("({})", conditions.join(") OR (")));
-        for condition in read.as_deref().into_iter().chain(["TRUE"]) {
-            // The reader's condition may use an alias or a variable that only its own query has.
-            if let Some(removes_all) =
-                unless_refused(self.removes_all(&tables[0], selection, condition).await)?
-            {
-                return Ok(removes_all.then_some(overlap));
+        let removals = self.removals.entry(tables[0].clone()).or_default();
+        if !removals.contains(selection) {
+            removals.push(selection.clone());
+        }
+        let all = removals.clone();
+        for selections in [&all[..], std::slice::from_ref(selection)] {
+            for condition in read.as_deref().into_iter().chain(["TRUE"]) {
+                // A condition may use an alias or a variable that only its own statement has.
+                let counting = self.remove_all(&tables[0], selections, condition).await;
+                if let Some(removes_all) = unless_refused(counting)? {
+                    return Ok(removes_all.then_some(overlap));
+                }
             }
         }
         Ok(None)
     }
 
     /// Whether some rows of `table` meet the reader's `condition`, and all of those would go.
-    async fn removes_all(
+    async fn remove_all(
         &mut self,
         table: &TableName,
-        selection: &Selection,
+        selections: &[Selection],
         condition: &str,
     ) -> DbResult<bool> {
-        let Selection { from, condition: own, limit } = selection;
-        let count = |rows: String| format!("SELECT COUNT(*) FROM (SELECT 1 FROM {rows}) counted");
-        let limit = limit.as_ref().map(|count| format!(" LIMIT {count}")).unwrap_or_default();
-        let own = own.as_deref().unwrap_or("TRUE");
-        let conn = &mut *self.servers.target;
-        let removed: u64 =
-            conn.row(&count(format!("{from} WHERE ({own}) AND ({condition}){limit}"))).await?;
-        let read = count(format!("{} WHERE {condition} LIMIT {}", table.quoted(), removed + 1));
-        Ok(removed > 0 && conn.row::<u64>(&read).await? == removed)
+        let count = |query: String| format!("SELECT COUNT(*) FROM (SELECT {query}) counted");
+        let (conn, mut removed, mut uncounted) =
+            (&mut *self.servers.target, 0, format!("({condition})"));
+        // A condition tells later selections which rows are counted; a partition or a limit cannot.
+        let mut selections: Vec<_> = selections.iter().collect();
+        selections
+            .sort_by_key(|selection| selection.condition.is_none() || selection.limit.is_some());
+        for Selection { rows, from, condition: own, limit } in selections {
+            let clause = limit.as_ref().map(|count| format!(" LIMIT {count}")).unwrap_or_default();
+            let selected = own.as_deref().unwrap_or("TRUE");
+            let query =
+                count(format!("{rows} FROM {from} WHERE ({selected}) AND {uncounted}{clause}"));
+            removed += conn.row::<u64>(&query).await?;
+            if own.is_some() && limit.is_none() {
+                uncounted += &format!(" AND ({selected}) IS NOT TRUE");
+            }
+        }
+        let read =
+            count(format!("1 FROM {} WHERE {condition} LIMIT {}", table.quoted(), removed + 1));
+        Ok((1..=removed).contains(&conn.row(&read).await?))
     }
 
     async fn tables_of(&mut self, database: &str) -> DbResult<Vec<TableName>> {
         let query = format!(
-            "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE <> 'VIEW' AND TABLE_SCHEMA = \
-             IF(@@lower_case_table_names = 1, LOWER(CONVERT({0} USING utf8)), {0})",
-            utf8_literal(database)
+            "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE <> 'VIEW' AND TABLE_SCHEMA = {}",
+            stored_code::stored_name(database)
         );
         let names: Vec<String> = self.servers.target.rows(&query).await?;
         Ok(names.iter().map(|name| TableName::new(database, name)).collect())

@@ -5,6 +5,7 @@ mod filters;
 mod replication;
 mod route;
 mod storage;
+pub mod stored_code;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;

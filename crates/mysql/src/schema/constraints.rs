@@ -40,12 +40,16 @@ impl TableDefinition {
     }
 
     /// Its unique keys under which two rows of `source` could collide. Each column has the length of
-    /// its prefix, if it has one.
-    pub fn stricter_keys(&self, source: &Self) -> Vec<Vec<(String, Option<String>)>> {
+    /// its prefix, if it has one. `is_rounded` tells the columns whose type makes one value of several.
+    pub fn stricter_keys(
+        &self,
+        source: &Self,
+        is_rounded: impl Fn(&str) -> bool,
+    ) -> Vec<Vec<(String, Option<String>)>> {
         let compares_alike = |name: &String| {
             let collation =
                 |table: &Self| table.column(name).and_then(|column| table.collation_of(column));
-            collation(self) == collation(source)
+            collation(self) == collation(source) && !is_rounded(name)
         };
         let is_stricter = |key: &&Item| {
             !source.unique_keys().any(|own| {
@@ -80,6 +84,11 @@ impl TableDefinition {
 }
 
 impl Item {
+    /// The one that a spatial column is held to.
+    pub fn srid(&self) -> Option<u32> {
+        self.sql.after(&["SRID"])?.text.parse().ok()
+    }
+
     /// The literals of an ENUM's or a SET's members.
     pub fn members(&self) -> Vec<String> {
         let list = self.sql.parentheses(0).filter(|_| self.kind == ItemKind::Column);

@@ -8,8 +8,8 @@ use super::relocation::Relocation;
 use super::translate::Translator;
 use crate::connection::{Connection, field};
 use crate::error::{DbError, DbResult};
+use crate::sql::identifier;
 use crate::sql::tokens::{ANY, Kind, Sql, Token};
-use crate::sql::{TableName, identifier};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ObjectKind {
@@ -88,30 +88,6 @@ impl Object {
     /// Every word and quoted name in it.
     pub fn names(&self) -> Vec<String> {
         self.sql.names()
-    }
-
-    /// The tables that its statements insert into, update or delete from, and those that they join.
-    pub fn written_tables(&self, database: &str) -> Vec<TableName> {
-        let body = self.sql.find(&["FOR", "EACH", "ROW"]).map_or(0, |found| found.end);
-        let mut tables = Vec::new();
-        for statement in self.sql.part(body..self.sql.0.len()).statements() {
-            let is_verb = |&at: &usize| {
-                statement.is_keyword_at(at, &["INSERT", "REPLACE", "UPDATE", "DELETE"])
-                    && !statement.matches_at(at + 1, &["("])
-            };
-            let Some(verb) = (0..statement.0.len()).find(is_verb) else { continue };
-            let is_end =
-                |&at: &usize| statement.is_keyword_at(at, &["SET", "SELECT", "VALUES", "WHERE"]);
-            let end = (verb..statement.0.len()).find(is_end).unwrap_or(statement.0.len());
-            tables.extend(
-                statement
-                    .part(verb..end)
-                    .table_references()
-                    .iter()
-                    .map(|name| name.in_database(database)),
-            );
-        }
-        tables
     }
 
     pub fn label(&self) -> String {

@@ -47,6 +47,7 @@ pub struct TableName {
     pub table: String,
 }
 
+#[derive(Clone)]
 pub struct TableReference {
     /// The place of the table's own name among the tokens.
     pub at: usize,
@@ -112,6 +113,33 @@ impl Sql {
             }
         }
         found
+    }
+
+    /// The tables that its statements insert into, update or delete from, and those that they join.
+    pub fn written_tables(&self) -> Vec<TableReference> {
+        let mut tables = Vec::new();
+        for statement in self.statements() {
+            let is_verb = |&at: &usize| {
+                statement.is_keyword_at(at, &["INSERT", "REPLACE", "UPDATE", "DELETE"])
+                    && !statement.matches_at(at + 1, &["("])
+            };
+            let Some(verb) = (0..statement.0.len()).find(is_verb) else { continue };
+            let is_end =
+                |&at: &usize| statement.is_keyword_at(at, &["SET", "SELECT", "VALUES", "WHERE"]);
+            let end = (verb..statement.0.len()).find(is_end).unwrap_or(statement.0.len());
+            tables.extend(statement.part(verb..end).table_references());
+        }
+        tables
+    }
+
+    /// Every name that may be that of a stored procedure or function which it calls.
+    pub fn called_routines(&self) -> Vec<TableReference> {
+        let is_called = |(start, name): &(usize, TableReference)| {
+            let follows = |word| *start > 0 && self.0[start - 1].is(word);
+            follows("CALL") || !follows(".") && self.matches_at(name.at + 1, &["("])
+        };
+        let names = (0..self.0.len()).filter_map(|at| Some((at, self.reference_at(at)?)));
+        names.filter(is_called).map(|(_, name)| name).collect()
     }
 
     /// The name, perhaps qualified, that starts there.

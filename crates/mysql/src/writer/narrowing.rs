@@ -35,6 +35,9 @@ pub fn loss(
         (From::Long | From::UnsignedLong | From::Year, kind) if kind.is_temporal() => silent(
             "the integers are taken as milliseconds since 1970; use FROM_UNIXTIME or DATE in the reader if they are not",
         ),
+        (From::Long | From::UnsignedLong, Kind::Year) => {
+            silent("the numbers 1 to 99 become years such as 2005; make it SMALLINT to keep them")
+        }
         (From::DateTime | From::Timestamp, Kind::Time { .. }) => {
             silent("the date is dropped; make it DATETIME to keep it")
         }

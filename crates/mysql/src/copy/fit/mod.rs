@@ -7,14 +7,14 @@ use datax_engine::Result;
 use datax_engine::data::Formats;
 use datax_job::Severity;
 
-use super::decide::TableCopy;
+use super::decide::{TableAction, TableCopy};
 use super::pool::Pool;
 use super::target::Target;
 use crate::charsets::Collations;
 use crate::connection::Connection;
 use crate::error::{DbResult, unless_refused};
 use crate::reader::Definition;
-use crate::schema::{Notes, TableDefinition};
+use crate::schema::{ItemKind, Notes, TableDefinition};
 use crate::sql::{identifier, is_plain_word};
 use crate::writer::{self, TargetColumn};
 
@@ -42,7 +42,11 @@ pub async fn check(
 ) -> Result<()> {
     let differing = tables.iter().filter_map(|table| {
         let held = &target.tables.get(&table.name)?.definition;
-        (!held.is_like(&table.definition) && !table.columns.is_empty()).then_some((table, held))
+        // Even the same ENUM refuses the error value that a lenient source may hold.
+        let has_enum = held.of_kind(ItemKind::Column).any(|column| column.type_name() == "enum");
+        let is_doubtful = !held.is_like(&table.definition)
+            || has_enum && refusals.is_some() && matches!(table.action, TableAction::Truncate);
+        (is_doubtful && !table.columns.is_empty()).then_some((table, held))
     });
     let described = to.each(differing, async |conn, (table, held)| {
         Ok((table, held, TargetColumn::list(conn, &identifier(&table.name)).await?))
@@ -161,8 +165,12 @@ impl Fit<'_> {
     }
 
     async fn try_keys(&self, conn: &mut Connection, refusals: &Notes) -> DbResult<()> {
+        let rounded = |name: &str| {
+            values::rounded(named(&self.own_columns, name)?, named(&self.held_columns, name)?)
+        };
         let value = |(name, prefix): &(String, Option<String>)| {
-            let mut value = identifier(&named(&self.own_columns, name)?.name);
+            let own = identifier(&named(&self.own_columns, name)?.name);
+            let mut value = rounded(name).unwrap_or(own);
             let collation = named(&self.held_columns, name)?
                 .collation
                 .as_deref()
@@ -174,8 +182,7 @@ impl Fit<'_> {
             }
             Some(prefix.as_ref().map_or(value.clone(), |length| format!("LEFT({value}, {length})")))
         };
-        for key in
-            self.held.stricter_keys(&self.table.definition).iter().filter(|_| !self.table.upserts)
+        for key in &self.held.stricter_keys(&self.table.definition, |name| rounded(name).is_some())
         {
             let Some(values) = key.iter().map(value).collect::<Option<Vec<_>>>() else { continue };
             let are_given = values

@@ -6,6 +6,8 @@ use crate::writer::{Kind, TargetColumn};
 
 const NUMBER: &str =
     "^[[:space:]]*[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?[[:space:]]*$";
+const SHAPES: [&str; 6] =
+    ["point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon"];
 const HOLD_ALL_CHARACTERS: [&str; 5] = ["utf8mb4", "utf16", "utf16le", "utf32", "gb18030"];
 
 /// Each with the kind of value that it finds. `held` is the definition of `to`.
@@ -20,6 +22,16 @@ pub fn misfits(
     if from.nullable && !to.nullable {
         found.push((format!("{cell} <=> NULL"), "a NULL"));
     }
+    if from.type_name() == "enum"
+        && to.type_name() == "enum"
+        && !held.members().contains(&"''".to_owned())
+    {
+        found
+            .push((format!("{cell} + 0 = 0"), "the empty value that stands for an invalid member"));
+    }
+    if let Some(srid) = held.srid() {
+        found.push((format!("ST_SRID({cell}) <> {srid}"), "a shape with another SRID"));
+    }
     if from.declared == to.declared && charset(from) == charset(to) {
         return found;
     }
@@ -33,7 +45,15 @@ pub fn misfits(
                     .map(|test| (test, "a value that is no member")),
             );
         }
+        Kind::Bytes { .. } if SHAPES.contains(&to.type_name()) => {
+            let test = format!("ST_GeometryType({cell}) <> '{}'", to.type_name().to_uppercase());
+            found.push((test, "a shape of another type"));
+        }
         Kind::Text { .. } | Kind::Bytes { .. } => {
+            if let (Kind::Bytes { .. }, Some(wanted)) = (&from.kind, charset(to)) {
+                let test = format!("NOT CAST(CONVERT({cell} USING {wanted}) AS BINARY) <=> {cell}");
+                found.push((test, "bytes that are no text in its charset"));
+            }
             found.extend(too_long(&cell, from, to).map(|test| (test, "a value that is too long")));
             if let Some(wanted) = charset(to).filter(|wanted| {
                 is_text && charset(from) != Some(wanted) && !HOLD_ALL_CHARACTERS.contains(wanted)
@@ -70,6 +90,27 @@ pub fn misfits(
         found.extend(out_of_range(&number, from, to).map(|test| (test, "a number out of range")));
     }
     found
+}
+
+/// The value that `to` stores, if that can be the same for two values of `from`.
+pub fn rounded(from: &TargetColumn, to: &TargetColumn) -> Option<String> {
+    let digits = |kind: &Kind| match *kind {
+        Kind::Integer { .. } | Kind::Year | Kind::Bit { .. } => Some(0),
+        Kind::Date => None,
+        Kind::Decimal { scale, .. }
+        | Kind::DateTime { scale }
+        | Kind::Timestamp { scale }
+        | Kind::Time { scale } => Some(scale),
+        _ => Some(u8::MAX),
+    };
+    let (cell, kept) = (identifier(&from.name), digits(&to.kind));
+    Some(match (&to.kind, kept) {
+        _ if digits(&from.kind) <= kept => return None,
+        (_, None) => format!("DATE({cell})"),
+        (Kind::Time { .. }, Some(scale)) => format!("CAST({cell} AS TIME({scale}))"),
+        (kind, Some(scale)) if kind.is_temporal() => format!("CAST({cell} AS DATETIME({scale}))"),
+        (_, Some(scale)) => format!("CAST({cell} AS DECIMAL(65, {scale}))"),
+    })
 }
 
 fn charset(column: &TargetColumn) -> Option<&str> {
