@@ -18,6 +18,7 @@ fn a_renumbered_id_is_warned_of() {
 }
 
 #[test]
+#[ignore = "needs MariaDB"]
 fn an_empty_string_stays_where_mariadb_would_make_it_null() {
     let server = Server::local(Flavour::MariaDb, &["--sql-mode=EMPTY_STRING_IS_NULL"]).unwrap();
     for local_infile in [0, 1] {

@@ -118,3 +118,19 @@ fn checking_runs_no_statement_that_writes() {
     }
     assert_eq!(pair.at_source("SELECT COUNT(*) FROM t") + &pair.at_target("SELECT * FROM t"), "39");
 }
+
+#[test]
+fn an_offline_check_counts_the_tables_of_both_sides() {
+    let pair = DatabasePair::loading();
+    let job = pair.job().reading(json!({"table": ["t[0-2]"]}));
+    let check = |job: &crate::support::Job, tables: &str| {
+        job.clone().writing(json!({"table": [tables]})).command(&["check", "--offline"])
+    };
+    check(&job, "u[0-1]").fails().says("names 2 tables, but the reader splits into 3 tasks");
+    check(&job, "u[0-3]").fails().says("names 4 tables");
+    check(&job, "u[0-2]").succeeds();
+    check(&job, "u").succeeds();
+    let split = job.reader(json!({"splitPk": "id"})).channels(8);
+    check(&split, "u[0-1]").fails().says("at least 3 tasks");
+    check(&split, "u[0-11]").succeeds();
+}

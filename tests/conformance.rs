@@ -41,7 +41,9 @@ struct Check {
 fn run_file(text: &str) {
     let cases = toml::from_str::<HashMap<String, Vec<Case>>>(text).unwrap().remove("case").unwrap();
     for case in &cases {
-        for server in [&*LOADING, &*INSERTING] {
+        // Only mysqlwriter has two write paths.
+        let paths = if case.job.contains("mysqlwriter") { 2 } else { 1 };
+        for server in [&LOADING, &INSERTING].into_iter().take(paths) {
             println!(
                 "{} on port {}: {} (Java: {})",
                 case.name, server.address.port, case.about, case.java

@@ -70,7 +70,7 @@ fn a_bad_job_names_its_key_and_leaves_the_target_alone() {
             "twice",
         ),
         (
-            job.clone().writer(json!({"batchSize": "2.0"})),
+            job.clone().writer(json!({"batchSize": "2.5"})),
             format!("{writer}.batchSize"),
             "whole number of at least 1",
         ),

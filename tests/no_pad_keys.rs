@@ -10,6 +10,7 @@ const KEYS: &str =
     "CONCAT(LPAD(n DIV 2, 5, '0'), IF(n % 2, CONCAT(CHAR(9), 'a'), '')), RPAD(n, 600, '.')";
 
 #[test]
+#[ignore = "needs MariaDB"]
 fn every_row_is_read_once_when_split_and_when_cut() {
     let server = Server::local(Flavour::MariaDb, &[]).unwrap();
     for collation in ["utf8mb4_nopad_bin", "utf8mb4_uca1400_nopad_ai_ci"] {

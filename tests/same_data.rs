@@ -56,36 +56,44 @@ fn truncating(source: &Database, target: &Database) -> Job {
 
 #[test]
 fn a_replica_is_not_copied_onto_its_primary() {
-    for flavour in [Flavour::Mysql84, Flavour::Mysql57, Flavour::MariaDb] {
-        let servers = chain::<3>(flavour, &[]);
-        let primary = servers[0].database().unwrap();
-        primary.run(THREE_ROWS).unwrap();
-        let replicas = [1, 2].map(|at| replicated(&primary, &servers[at]));
-        for replica in &replicas {
-            copy(replica, &primary, TRUNCATE).fails().says("the source is a replica of the target");
-            let job = truncating(replica, &primary);
-            job.run().fails().says("would remove the rows that the job is to read");
-            job.command(&["check"]).fails().says("the source is a replica of the target");
-        }
+    refuses_replicas(Flavour::Mysql84);
+}
 
-        let staging = servers[0].database().unwrap();
-        copy(&replicas[0], &staging, &[]).succeeds();
-        copy(&replicas[0], &staging, TRUNCATE).succeeds();
-        assert_eq!(staging.value(COUNT).unwrap(), "3");
+#[test]
+#[ignore = "needs MariaDB and MySQL 5.7"]
+fn a_replica_is_not_copied_onto_its_primary_on_other_servers() {
+    [Flavour::Mysql57, Flavour::MariaDb].into_iter().for_each(refuses_replicas);
+}
 
-        // It would apply the TRUNCATE when it is started again.
-        let stop = if flavour == Flavour::Mysql84 { "STOP REPLICA" } else { "STOP SLAVE" };
-        replicas[0].run(stop).unwrap();
-        copy(&replicas[0], &primary, TRUNCATE).fails().says("detach the replica first");
-        assert_eq!(primary.value(COUNT).unwrap(), "3");
+fn refuses_replicas(flavour: Flavour) {
+    let servers = chain::<3>(flavour, &[]);
+    let primary = servers[0].database().unwrap();
+    primary.run(THREE_ROWS).unwrap();
+    let replicas = [1, 2].map(|at| replicated(&primary, &servers[at]));
+    for replica in &replicas {
+        copy(replica, &primary, TRUNCATE).fails().says("the source is a replica of the target");
+        let job = truncating(replica, &primary);
+        job.run().fails().says("would remove the rows that the job is to read");
+        job.command(&["check"]).fails().says("the source is a replica of the target");
+    }
 
-        replicas[0].run(&format!("{} ALL", stop.replace("STOP", "RESET"))).unwrap();
-        copy(&replicas[0], &primary, TRUNCATE).succeeds();
-        // The other way round, nothing flows back.
-        copy(&primary, &replicas[0], TRUNCATE).succeeds();
-        for database in [&primary, &replicas[0]] {
-            assert_eq!(database.value(COUNT).unwrap(), "3");
-        }
+    let staging = servers[0].database().unwrap();
+    copy(&replicas[0], &staging, &[]).succeeds();
+    copy(&replicas[0], &staging, TRUNCATE).succeeds();
+    assert_eq!(staging.value(COUNT).unwrap(), "3");
+
+    // It would apply the TRUNCATE when it is started again.
+    let stop = if flavour == Flavour::Mysql84 { "STOP REPLICA" } else { "STOP SLAVE" };
+    replicas[0].run(stop).unwrap();
+    copy(&replicas[0], &primary, TRUNCATE).fails().says("detach the replica first");
+    assert_eq!(primary.value(COUNT).unwrap(), "3");
+
+    replicas[0].run(&format!("{} ALL", stop.replace("STOP", "RESET"))).unwrap();
+    copy(&replicas[0], &primary, TRUNCATE).succeeds();
+    // The other way round, nothing flows back.
+    copy(&primary, &replicas[0], TRUNCATE).succeeds();
+    for database in [&primary, &replicas[0]] {
+        assert_eq!(database.value(COUNT).unwrap(), "3");
     }
 }
 
@@ -104,6 +112,7 @@ fn replication_that_a_login_cannot_see_is_asked_of_the_other_side_or_warned_of()
 }
 
 #[test]
+#[ignore = "needs MariaDB"]
 fn a_replicas_filters_decide_which_writes_reach_it() {
     let options =
         ["--replicate-rewrite-db=upstream->renamed", "--replicate-wild-ignore-table=kept.%"];
@@ -127,7 +136,7 @@ fn members_of_a_replication_group_hold_the_same_data() {
     let ports = [(); 2].map(|()| datax_testdb::unused_port().unwrap());
     let servers = [0, 1].map(|at| {
         let options = format!(
-            "--server-id={} --gtid-mode=ON --enforce-gtid-consistency --report-host=127.0.0.1 \
+            "--server-id={} --performance-schema=ON --gtid-mode=ON --enforce-gtid-consistency --report-host=127.0.0.1 \
              --plugin-load-add=group_replication.so --group-replication-start-on-boot=OFF \
              --group-replication-group-name=5b0e8f2c-6f57-4c43-9a55-0d3c1a7e4b19 \
              --group-replication-local-address=127.0.0.1:{} --group-replication-group-seeds=127.0.0.1:{} \
@@ -153,19 +162,26 @@ fn members_of_a_replication_group_hold_the_same_data() {
 
 #[test]
 fn names_are_compared_as_the_server_folds_them() {
-    for flavour in [Flavour::Mysql84, Flavour::MariaDb] {
-        let server = Server::local(flavour, &["--lower-case-table-names=1"]).unwrap();
-        let named =
-            |name: &str| Database { address: server.address.clone(), name: name.to_owned() };
-        server.connect().unwrap().run("CREATE DATABASE istanbul").unwrap();
-        let [source, dotted, upper] = ["istanbul", "İSTANBUL", "ISTANBUL"].map(named);
-        source.run(THREE_ROWS).unwrap();
-        copy(&source, &dotted, TRUNCATE).fails().says("onto itself");
-        truncating(&source, &dotted).run().fails().never_says("SQL syntax");
-        let job = truncating(&source, &upper).writing(json!({"table": ["T"]}));
-        job.run().fails().says("would remove the rows");
-        assert_eq!(source.value(COUNT).unwrap(), "3");
-    }
+    folds_names(Flavour::Mysql84);
+}
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn names_are_compared_as_the_server_folds_them_on_other_servers() {
+    folds_names(Flavour::MariaDb);
+}
+
+fn folds_names(flavour: Flavour) {
+    let server = Server::local(flavour, &["--lower-case-table-names=1"]).unwrap();
+    let named = |name: &str| Database { address: server.address.clone(), name: name.to_owned() };
+    server.connect().unwrap().run("CREATE DATABASE istanbul").unwrap();
+    let [source, dotted, upper] = ["istanbul", "İSTANBUL", "ISTANBUL"].map(named);
+    source.run(THREE_ROWS).unwrap();
+    copy(&source, &dotted, TRUNCATE).fails().says("onto itself");
+    truncating(&source, &dotted).run().fails().never_says("SQL syntax");
+    let job = truncating(&source, &upper).writing(json!({"table": ["T"]}));
+    job.run().fails().says("would remove the rows");
+    assert_eq!(source.value(COUNT).unwrap(), "3");
 }
 
 #[test]

@@ -18,6 +18,7 @@ fn unpack(directory: &Path) {
     {
         dist.env_remove(name);
     }
+    dist.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
     dist.args(["xtask", "dist", "--binary", env!("CARGO_BIN_EXE_datax-rs"), "--out"])
         .arg(directory);
     let archive = Outcome::from(dist.output().unwrap()).succeeds().stdout;
@@ -36,6 +37,7 @@ fn datax_web_field<'a>(stdout: &'a str, label: &str) -> &'a str {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn the_archive_serves_as_a_datax_home() {
     let directory = tempfile::tempdir().unwrap();
     unpack(directory.path());

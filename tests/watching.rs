@@ -98,6 +98,7 @@ fn metrics_and_json_logs_carry_the_counts() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_terminal_gets_bars_and_a_pipe_plain_lines() {
     let pair = DatabasePair::loading();
     pair.create(KEYED);
@@ -147,4 +148,46 @@ fn help_has_examples_and_shells_get_completions() {
     for shell in ["bash", "zsh", "fish"] {
         answer(&["completions", shell]).says("if-exists");
     }
+}
+
+#[test]
+fn a_commands_help_shows_only_its_own_flags_and_the_others_are_still_accepted() {
+    let answer = |arguments: &[&str]| Outcome::from(datax().args(arguments).output().unwrap());
+    let mut help = answer(&["copy", "--help"]).succeeds().says("--resume").says("--report");
+    for flag in ["--params", "--jvm", "--reader", "--all-content", "--create-table"] {
+        help = help.never_says(flag);
+    }
+    answer(&["plan", "--help"]).says("--params").never_says("--dirty-file");
+    let pair = pair();
+    pair.copy(&["--dry-run", "-p", "-Da=1", "--jvm=-Xmx1G", "--all-c", "--jobid", "3"])
+        .never_says("Usage");
+    answer(&["plan", "x.json", "-r", "streamreader", "-w", "streamwriter"])
+        .succeeds()
+        .says("print");
+}
+
+#[test]
+fn log_lines_follow_the_host_and_the_summary_the_job() {
+    let pair = DatabasePair::loading();
+    pair.create(KEYED);
+    let outcome = Outcome::from(pair.job().start_with(datax().env("TZ", "UTC"))).succeeds();
+    let hour = |pattern: &str| -> u32 {
+        let found = regex::Regex::new(pattern).unwrap().captures(&outcome.stdout).unwrap();
+        found[1].parse::<u32>().unwrap() * 60 + found[2].parse::<u32>().unwrap()
+    };
+    let (line, summary) = (hour(r"^\S+ (\d\d):(\d\d)"), hour(r"任务启动时刻.* (\d\d):(\d\d):"));
+    // A minute may end between the two.
+    assert!((479..=480).contains(&((summary + 1440 - line) % 1440)), "{}", outcome.stdout);
+}
+
+#[test]
+fn a_piped_log_counts_the_rows_of_unfinished_tasks() {
+    let pair = DatabasePair::loading();
+    pair.create(KEYED);
+    pair.fill(300, "n, n");
+    pair.at_source("ANALYZE TABLE t");
+    let job = pair.job().with("/job/setting/speed", json!({"record": 100}));
+    let job = job.with("", json!({"core": {"container": {"job": {"reportInterval": 1000}}}}));
+    let log = job.run().counts(300, 0).says("Percentage 100.00%").stdout;
+    assert!(regex::Regex::new(r"Percentage [1-9]\d\.").unwrap().is_match(&log), "{log}");
 }

@@ -1,7 +1,7 @@
 //! Java date patterns, and time zone names.
 #![no_main]
 
-use datax_engine::data::{DatePattern, DateTime, Formats, parse_zone};
+use datax_record::{DatePattern, DateTime, Formats, parse_zone};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (pattern, text) = input.split_once('|').unwrap_or(("yyyy-MM-dd HH:mm:ss.SX", input));

@@ -50,6 +50,7 @@ fn a_double_that_becomes_a_float_is_warned_of() {
 }
 
 #[test]
+#[ignore = "needs MySQL 5.7"]
 fn a_timestamp_gains_no_automatic_update_where_the_login_cannot_turn_that_off() {
     let old = Server::local(Flavour::Mysql57, &["--explicit-defaults-for-timestamp=0"]).unwrap();
     let pair = DatabasePair::new(&LOADING, &old, INSERT);

@@ -101,6 +101,7 @@ fn watermarks_of_format_1_are_continued() {
 }
 
 #[test]
+#[ignore = "needs MariaDB"]
 fn a_row_from_the_hour_that_a_clock_repeats_is_copied() {
     let server = Server::local(Flavour::MariaDb, &[]).unwrap();
     // New York's offsets around 3 November 2024, 06:00 UTC.

@@ -60,6 +60,7 @@ fn assert_works(database: &Database) {
 }
 
 #[test]
+#[ignore = "needs MariaDB and MySQL 5.7"]
 fn a_whole_schema_goes_through_three_servers_and_back() {
     let servers = std::thread::scope(|scope| {
         [(Flavour::Mysql57, "+08:00"), (Flavour::Mysql84, "-05:00"), (Flavour::MariaDb, "+01:00")]

@@ -6,7 +6,8 @@ use std::time::Duration;
 use datax_testdb::{Direction, Fault, Proxy};
 use serde_json::json;
 
-use super::{DatabasePair, Job, eventually};
+use super::databases::{DatabasePair, eventually};
+use super::job::Job;
 
 pub const ROWS: usize = 5000;
 pub const KEYED: &str = "id INT PRIMARY KEY, v VARCHAR(200)";
@@ -78,7 +79,7 @@ impl ProxiedJob {
     /// The faults have happened, and the target holds each row once.
     #[track_caller]
     pub fn assert_exact(&self) {
-        assert!(self.source.has_injected() && self.target.has_injected(), "a fault never came");
+        assert!(!self.source.is_armed() && !self.target.is_armed(), "a fault never came");
         self.pair.assert_same("*");
     }
 }

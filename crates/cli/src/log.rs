@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::io::{self, Write};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use datax_engine::data::Formats;
+use datax_record::Formats;
+use indicatif::MultiProgress;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracing::field::Field;
@@ -17,12 +18,12 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::report::above_bars;
-
 /// The logger of what a run says at its end, at any level.
 const ENDING: &str = "Ending";
 
-static JOB_ZONE: OnceLock<TimeZone> = OnceLock::new();
+static LINE_ZONE: OnceLock<TimeZone> = OnceLock::new();
+static SUMMARY_ZONE: OnceLock<TimeZone> = OnceLock::new();
+static BARS: Mutex<Option<MultiProgress>> = Mutex::new(None);
 static FORMAT: OnceLock<Format> = OnceLock::new();
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -53,13 +54,19 @@ pub fn is_json() -> bool {
     FORMAT.get() == Some(&Format::Json)
 }
 
-/// As in Java, times are shown in the job's `common.column.timeZone`.
-pub fn use_zone(zone: &TimeZone) {
-    JOB_ZONE.get_or_init(|| zone.clone());
+/// As in Java, the summary is in the job's `common.column.timeZone`, and log lines in the host's zone.
+pub fn use_summary_zone(zone: &TimeZone) {
+    SUMMARY_ZONE.get_or_init(|| zone.clone());
 }
 
-pub fn wall_clock(at: Timestamp) -> jiff::civil::DateTime {
-    JOB_ZONE.get().unwrap_or(&Formats::DEFAULT_ZONE).to_datetime(at)
+/// For the lines and the summary.
+pub fn use_utc() {
+    LINE_ZONE.get_or_init(|| TimeZone::UTC);
+    use_summary_zone(&TimeZone::UTC);
+}
+
+pub fn summary_clock(at: Timestamp) -> jiff::civil::DateTime {
+    SUMMARY_ZONE.get().unwrap_or(&Formats::DEFAULT_ZONE).to_datetime(at)
 }
 
 /// Prints without a prefix. A reader that has closed the pipe is no reason to fail a job.
@@ -118,7 +125,7 @@ where
         mut line: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
-        let now = wall_clock(Timestamp::now());
+        let now = LINE_ZONE.get_or_init(TimeZone::system).to_datetime(Timestamp::now());
         let thread = std::thread::current();
         let thread = thread
             .name()
@@ -132,4 +139,18 @@ where
         context.format_fields(line.by_ref(), event)?;
         writeln!(line)
     }
+}
+
+/// Prints without tearing the bars.
+fn above_bars<T>(print: impl FnOnce() -> T) -> T {
+    let shown = BARS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    match shown {
+        Some(bars) => bars.suspend(print),
+        None => print(),
+    }
+}
+
+/// From now on, log lines go above these bars.
+pub fn set_bars(bars: Option<MultiProgress>) {
+    *BARS.lock().unwrap_or_else(PoisonError::into_inner) = bars;
 }

@@ -1,18 +1,14 @@
 //! The `datax-rs` command.
 
 mod args;
-mod cluster_args;
 mod commands;
-mod copy_args;
+mod job;
 mod job_file;
 mod job_id;
 mod log;
 mod memory;
-mod outputs;
-mod params;
-mod reliability;
+mod registry;
 mod report;
-mod wiring;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -48,7 +44,9 @@ fn main() -> ExitCode {
             tracing::warn!(target: "Engine", "A signal will end the process abruptly: {error}");
         }
         let outcome = commands::execute(&args, &command, &stop).await;
-        let _ = tokio::time::timeout(KILL_TIMEOUT, datax_mysql::wait_for_kills()).await;
+        let _ =
+            tokio::time::timeout(KILL_TIMEOUT, datax_mysql_client::kill_on_drop::wait_for_kills())
+                .await;
         match (outcome, &command) {
             (Ok(()), _) => ExitCode::SUCCESS,
             _ if stop.is_cancelled() => ExitCode::from(STOPPED_BY_SIGNAL),

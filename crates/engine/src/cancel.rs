@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Drops `work` as soon as `cancel` fires.
 pub async fn unless_cancelled<T>(

@@ -4,34 +4,35 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 use datax_job::{ChannelSource, Diagnostics, Settings};
+use datax_record::Formats;
 use futures_util::future::{OptionFuture, join, join_all};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::data::{Counters, TaskProgress};
-use crate::plan::{Plan, Recovery, Sharing, Task, TaskGroup};
-use crate::plugin::{CheckLevel, Reader, Writer};
-use crate::run::{Channel, error_limit, run_group};
-use crate::{
-    Backoff, Error, Event, Intent, Ledger, RecordedRun, Result, Run, RunOptions, Share,
-    Transformers,
+use crate::api::{
+    CheckLevel, Counters, Descriptor, Intent, JobServices, Ledger, Plan, Reader, RecordedRun,
+    Recovery, RunOptions, Share, Sharing, Task, TaskGroup, TaskProgress, Writer,
 };
-
-/// What a run starts from.
-pub struct Start {
-    pub plan: Plan,
-    /// By task.
-    pub progress_by_task: Vec<TaskProgress>,
-    /// More than the plan's, where other workers have some.
-    pub job_channels: usize,
-}
+use crate::backoff::Backoff;
+use crate::error::{Error, Result};
+use crate::events::Event;
+use crate::run::{Channel, Run, Start, error_limit, run_group};
+use crate::transformer::Transformers;
 
 pub struct JobContainer {
-    settings: Settings,
-    run_options: RunOptions,
-    reader: Box<dyn Reader>,
-    transformers: Arc<Transformers>,
-    writer: Box<dyn Writer>,
+    pub settings: Settings,
+    pub run_options: RunOptions,
+    pub formats: Arc<Formats>,
+    pub reader: Named<dyn Reader>,
+    pub transformers: Arc<Transformers>,
+    pub writer: Named<dyn Writer>,
+    pub services: JobServices,
+}
+
+/// A reader or a writer, with what its plugin says of it.
+pub struct Named<T: ?Sized + 'static> {
+    pub descriptor: &'static Descriptor<T>,
+    pub plugin: Box<T>,
 }
 
 /// Checks whichever sides a job has, so that a fault in one does not hide those of the other.
@@ -57,50 +58,41 @@ pub async fn check_plugins(
 }
 
 impl JobContainer {
-    pub fn new(
-        settings: Settings,
-        run_options: RunOptions,
-        reader: Box<dyn Reader>,
-        transformers: Transformers,
-        writer: Box<dyn Writer>,
-    ) -> Self {
-        Self { settings, run_options, reader, transformers: Arc::new(transformers), writer }
-    }
-
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    pub fn run_options(&self) -> &RunOptions {
-        &self.run_options
-    }
-
     pub fn ledger(&self) -> Option<Arc<dyn Ledger>> {
-        self.writer.ledger()
+        self.writer.plugin.ledger()
     }
 
-    pub fn reader_name(&self) -> &'static str {
-        self.reader.name()
+    /// Checks both sides, changing nothing. Logs the warnings, and fails with the errors.
+    pub async fn check(&mut self, level: CheckLevel) -> Result<()> {
+        let mut backoff = Backoff::new(self.run_options.retry_window);
+        loop {
+            let problems = Diagnostics::default();
+            let (reader, writer) = (self.reader.plugin.as_mut(), self.writer.plugin.as_mut());
+            check_plugins(Some(reader), &self.transformers, Some(writer), level, &problems).await;
+            let Some(cut) = problems.cut() else { return Error::of_problems(&problems) };
+            backoff.retry(Error::transient(cut), "Checking again").await?;
+        }
     }
 
-    pub fn writer_name(&self) -> &'static str {
-        self.writer.name()
+    /// Fails if preSql would empty a source.
+    pub async fn guard_sources(&self) -> Result<()> {
+        OptionFuture::from(self.services.source_guard.as_ref().map(|guard| guard.check()))
+            .await
+            .unwrap_or(Ok(()))
     }
 
-    pub fn has_transformers(&self) -> bool {
-        !self.transformers.is_empty()
+    /// Under `--create-table`, makes the targets that are missing.
+    pub async fn create_tables(&self) -> Result<()> {
+        let creator = self.services.table_creator.as_ref();
+        OptionFuture::from(creator.map(|creator| creator.create_missing())).await.unwrap_or(Ok(()))
     }
 
-    /// Checks both sides, changing nothing.
-    pub async fn check(&mut self, level: CheckLevel, problems: &Diagnostics) {
-        check_plugins(
-            Some(self.reader.as_mut()),
-            &self.transformers,
-            Some(self.writer.as_mut()),
-            level,
-            problems,
-        )
-        .await;
+    /// For an error after a run has been recorded in its ledger.
+    pub fn with_resume_advice(&self, mut error: Error) -> Error {
+        if self.ledger().is_some() {
+            error.message += "\n--resume continues this run without copying its rows again, and --restart starts over.";
+        }
+        error
     }
 
     /// Splits the job and assigns its tasks, changing nothing.
@@ -108,7 +100,9 @@ impl JobContainer {
         let mut plan = self.plan_without_extra_writers().await?;
         if plan.idle_channels() > 0 {
             let writers: Vec<_> = plan.tasks.iter().map(|task| task.writer.clone()).collect();
-            for (task, sharing) in plan.tasks.iter_mut().zip(self.writer.sharing(&writers).await?) {
+            for (task, sharing) in
+                plan.tasks.iter_mut().zip(self.writer.plugin.sharing(&writers).await?)
+            {
                 task.sharing = sharing;
             }
         }
@@ -123,8 +117,8 @@ impl JobContainer {
 
     /// Asks the target nothing, so it need not exist yet.
     pub async fn plan_without_extra_writers(&mut self) -> Result<Plan> {
-        let readers = self.reader.split(self.settings.channels).await?;
-        let writers = self.writer.split(&readers).await?;
+        let readers = self.reader.plugin.split(self.settings.channels).await?;
+        let writers = self.writer.plugin.split(&readers).await?;
         if writers.len() != readers.len() {
             return Err(Error::fatal(
                 "the reader and the writer split into different numbers of tasks",
@@ -153,7 +147,7 @@ impl JobContainer {
             return Ok(None);
         }
         let Some(run) = ledger.read().await? else { return Ok(None) };
-        run.admit(ledger.as_ref(), self.reader.as_ref(), &self.run_options).await?;
+        run.admit(ledger.as_ref(), self.reader.plugin.as_ref(), &self.run_options).await?;
         Ok(Some(run))
     }
 
@@ -181,12 +175,13 @@ impl JobContainer {
         }
         let task_configs: Vec<_> = plan.tasks.iter().map(|task| &task.reader).collect();
         self.reader
+            .plugin
             .take_snapshot(&task_configs, plan.channels().min(plan.concurrent_channels()))
             .await
     }
 
     /// Fails as in doubt unless the ledger, if any, has every commit that the run counted.
-    pub async fn confirm(&self, progress_by_task: &[TaskProgress]) -> Result<()> {
+    pub(crate) async fn confirm(&self, progress_by_task: &[TaskProgress]) -> Result<()> {
         let Some(ledger) = self.ledger() else { return Ok(()) };
         match ledger.read().await? {
             Some(recorded) if recorded.progress_by_task == progress_by_task => Ok(()),
@@ -195,7 +190,7 @@ impl JobContainer {
     }
 
     /// After a `doubt`, what the target really holds. Without a ledger nobody can say.
-    pub async fn rewind(&self, doubt: Error) -> Result<Start> {
+    pub(crate) async fn rewind(&self, doubt: Error) -> Result<Start> {
         let Some(ledger) = self.ledger() else { return Err(doubt) };
         warn!(target: "JobContainer", "Rewinding to the ledger: {doubt}");
         ledger.take_over(Intent::Continue).await?;
@@ -212,7 +207,7 @@ impl JobContainer {
         if let Some(ledger) = self.ledger() {
             ledger.erase().await?;
         }
-        self.writer.prepare().await?;
+        self.writer.plugin.prepare().await?;
         let mut backoff = Backoff::new(self.run_options.retry_window);
         loop {
             match self.plan().await {
@@ -242,8 +237,8 @@ impl JobContainer {
     fn log_plan(&self, plan: &Plan) {
         self.log_channel_source();
         let tasks = plan.tasks.len();
-        info!(target: "JobContainer", "DataX Reader.Job [{}] splits to [{tasks}] tasks.", self.reader.name());
-        info!(target: "JobContainer", "DataX Writer.Job [{}] splits to [{tasks}] tasks.", self.writer.name());
+        info!(target: "JobContainer", "DataX Reader.Job [{}] splits to [{tasks}] tasks.", self.reader.descriptor.name);
+        info!(target: "JobContainer", "DataX Writer.Job [{}] splits to [{tasks}] tasks.", self.writer.descriptor.name);
         info!(target: "JobContainer", "Scheduler starts [{}] taskGroups.", plan.groups.len());
         match plan.assigned_tasks().iter().map(|(task, _)| task.extra_writers).sum() {
             0usize => {}
@@ -254,7 +249,7 @@ impl JobContainer {
     }
 
     /// The state that the groups of one run share. Cancelling `stop` ends the run.
-    pub fn new_run(
+    pub(crate) fn new_run(
         &self,
         start: Start,
         events: Sender<Event>,
@@ -265,45 +260,47 @@ impl JobContainer {
             &self.settings,
             &self.run_options,
             &self.transformers,
-            (self.reader.as_ref(), self.writer.as_ref()),
+            (self.reader.plugin.as_ref(), self.writer.plugin.as_ref()),
             events,
             stop,
         ))
     }
 
     /// Runs one group to its end. A failure is kept in `run`, and cancels the other groups.
-    pub async fn run_group(&self, run: &Arc<Run>, group: &TaskGroup) {
+    pub(crate) async fn run_group(&self, run: &Arc<Run>, group: &TaskGroup) {
         let extra_writers =
             group.tasks.iter().map(|&task| run.plan().tasks[task].extra_writers).max().unwrap_or(0);
         let Some(admission) = run.admit(group, extra_writers).await else { return };
-        let extra = || (0..extra_writers).map(|_| self.writer.session()).collect();
+        let extra = || (0..extra_writers).map(|_| self.writer.plugin.session()).collect();
         let channel = |number| {
-            Channel::new(run, number, self.reader.session(), self.writer.session(), extra())
+            Channel::new(
+                run,
+                number,
+                self.reader.plugin.session(),
+                self.writer.plugin.session(),
+                extra(),
+            )
         };
         run_group(run, group, (0..admission.channels).map(channel).collect()).await;
     }
 
-    pub async fn run_all_groups(&self, run: &Arc<Run>) {
+    pub(crate) async fn run_all_groups(&self, run: &Arc<Run>) {
         join_all(run.plan().groups.iter().map(|group| self.run_group(run, group))).await;
     }
 
     /// Tells the run's reporter about how many rows each task has.
-    pub async fn estimate(&self, run: &Run) {
+    pub(crate) async fn estimate(&self, run: &Run) {
         let task_configs: Vec<_> =
             run.plan().assigned_tasks().iter().map(|(task, _)| &task.reader).collect();
-        run.report(Event::Estimated { rows: self.reader.estimate(&task_configs).await });
-    }
-
-    pub fn writers_advice(&self) -> Option<&'static str> {
-        self.writer.advice()
+        run.report(Event::Estimated { rows: self.reader.plugin.estimate(&task_configs).await });
     }
 
     /// Applies errorLimit to the job's totals, then runs postSql.
     pub async fn finish(&mut self, totals: &Counters) -> Result<()> {
         // An open snapshot would block a postSql that alters the source.
-        self.reader.release_snapshot().await;
+        self.reader.plugin.release_snapshot().await;
         error_limit::check_at_end(self.settings.error_limit, totals)?;
-        self.writer.finish().await
+        self.writer.plugin.finish().await
     }
 
     fn log_channel_source(&self) {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use datax_job::Diagnostics;
+use datax_job::{Diagnostics, Severity};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -67,6 +67,23 @@ impl Error {
             problems.note_cut(&self.message);
         }
         problems.error("", self);
+    }
+
+    /// Logs the warnings among the `problems`, and fails with the errors.
+    pub fn of_problems(problems: &Diagnostics) -> Result<()> {
+        let mut errors = Vec::new();
+        for problem in problems.take() {
+            match problem.severity {
+                Severity::Error => errors.push(problem.to_string()),
+                Severity::Warning => tracing::warn!(target: "Engine", "{problem}"),
+                Severity::Advice => tracing::debug!(target: "Engine", "{problem}"),
+            }
+        }
+        match errors.join("\n") {
+            errors if errors.is_empty() => Ok(()),
+            errors if problems.has_outage() => Err(Error::given_up(errors)),
+            errors => Err(Error::fatal(errors)),
+        }
     }
 
     /// Puts the place or the step before the cause.

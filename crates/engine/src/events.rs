@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::Error;
-use crate::data::{Counters, DirtyRecord};
+use crate::api::{Counters, DirtyRecord};
+use crate::error::Error;
 
 /// What can keep a channel waiting, apart from its reader and writer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,27 +1,28 @@
-//! The DataX engine: a job container splits a job into tasks, deals them to task groups, and
-//! each group runs its tasks on its channels. Readers and writers plug in through [`plugin`].
+//! The DataX engine. It knows no database.
+//!
+//! An [`Entry`] builds the reader and the writer that a job names, from plugins that implement
+//! [`api`]. Its [`JobContainer`] splits the job into tasks and deals them to task groups, and each
+//! group runs its tasks on its channels. [`run_job`] and [`ClusterProcess`] call the container's
+//! steps in order, and tell an [`Observer`] how it goes.
 
+pub mod api;
 mod backoff;
 mod cancel;
 mod container;
-pub mod data;
 mod error;
 mod events;
-mod ledger;
+mod lifecycle;
 mod pause_signal;
-pub mod plan;
-pub mod plugin;
+mod resume;
 mod run;
-mod run_options;
 mod transformer;
 
 pub use backoff::{Backoff, retrying};
 pub use cancel::{unless_cancelled, with_grace};
-pub use container::{JobContainer, Start, check_plugins};
+pub use container::{JobContainer, Named};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Event, WaitReason};
-pub use ledger::{Intent, Ledger, RecordedRun, Share};
+pub use lifecycle::{ClusterProcess, Entry, Observer, Reporting, Transfer, dry_run, run_job};
 pub use pause_signal::PauseSignal;
-pub use run::{RecordSender, Run};
-pub use run_options::{ClusterRole, RunOptions};
+pub use run::Start;
 pub use transformer::Transformers;

@@ -1,23 +1,11 @@
 //! The lenient JSON of job files. Messages give a line and column but never quote the file,
 //! which holds passwords.
 
-use compact_str::CompactString;
-use serde::{Serialize, Serializer};
-
+use crate::diagnostic::Diagnostics;
+use crate::json::Json;
 use crate::parser::{self, SyntaxError};
-use crate::{Diagnostics, Variables};
-
-pub const MAX_FILE_BYTES: usize = 16 << 20;
-
-/// DataX reads every scalar through its text, so `"2"` and `2` are the same.
-#[derive(Clone, PartialEq, Eq)]
-#[cfg_attr(test, derive(Debug))]
-pub enum Json {
-    Null,
-    Scalar(CompactString),
-    List(Box<[Json]>),
-    Object(Box<[(CompactString, Json)]>),
-}
+use crate::quota::{MAX_FILE_BYTES, too_large};
+use crate::variables::Variables;
 
 impl Json {
     /// Decodes a job file, substitutes its variables and parses it.
@@ -43,38 +31,6 @@ impl Json {
         }
         None
     }
-
-    /// Null if this is no object, or lacks the key.
-    pub fn member(&self, name: &str) -> &Self {
-        self.members().iter().find(|(key, _)| key == name).map_or(&Self::Null, |(_, value)| value)
-    }
-
-    pub(crate) fn members(&self) -> &[(CompactString, Self)] {
-        match self {
-            Self::Object(members) => members,
-            _ => &[],
-        }
-    }
-}
-
-impl Serialize for Json {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Null => serializer.serialize_unit(),
-            Self::Scalar(text) => serializer.serialize_str(text),
-            Self::List(items) => serializer.collect_seq(items),
-            Self::Object(members) => {
-                serializer.collect_map(members.iter().map(|(key, value)| (key.as_str(), value)))
-            }
-        }
-    }
-}
-
-pub(crate) fn too_large() -> String {
-    format!(
-        "the job is larger than the limit of {} MiB; use table ranges, or split it",
-        MAX_FILE_BYTES >> 20
-    )
 }
 
 fn line_and_column(text: &str, offset: usize) -> String {
@@ -86,7 +42,7 @@ fn line_and_column(text: &str, offset: usize) -> String {
 /// Characters that Java DataX lets a backslash precede, to no effect.
 const NEEDLESS_ESCAPES: &str = "'\"#&()*,.@[]_~";
 
-/// Rewrites what `jsonc_parser` lacks: `#` comments and needless escapes. Lines stay in place.
+/// Rewrites what `jsonc_parser` lacks: `#` comments, and needless and numeric escapes. Lines stay in place.
 fn to_jsonc(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     let mut rest = text;
@@ -119,7 +75,12 @@ fn copy_string<'a>(text: &'a str, result: &mut String) -> &'a str {
     let quote = chars.next();
     result.extend(quote);
     while let Some(c) = chars.next() {
-        if c == '\\' {
+        if c == '\\'
+            && let Some((code, rest)) = numeric_escape(chars.as_str())
+        {
+            result.push_str(&format!("\\u{code:04x}"));
+            chars = rest.chars();
+        } else if c == '\\' {
             let escaped = chars.next();
             if escaped == quote || !escaped.is_some_and(|c| NEEDLESS_ESCAPES.contains(c)) {
                 result.push('\\');
@@ -133,6 +94,17 @@ fn copy_string<'a>(text: &'a str, result: &mut String) -> &'a str {
         }
     }
     chars.as_str()
+}
+
+/// The character that `\x01` or `\001` stands for, and what follows it. `text` lacks the backslash.
+fn numeric_escape(text: &str) -> Option<(u32, &str)> {
+    let (radix, lengths, digits) = match text.strip_prefix('x') {
+        Some(digits) => (16, 2..=2, digits),
+        None => (8, 1..=3, text),
+    };
+    let length = digits.chars().take(*lengths.end()).take_while(|c| c.is_digit(radix)).count();
+    let code = u32::from_str_radix(&digits[..length], radix).ok()?;
+    lengths.contains(&length).then(|| (code, &digits[length..]))
 }
 
 #[cfg(test)]
@@ -155,6 +127,13 @@ mod tests {
         ] {
             assert_eq!(parse(text), Ok(clean.clone()), "{text}");
         }
+    }
+
+    #[test]
+    fn numeric_escapes_give_their_character() {
+        let expected = parse(r#"["\u0001", "\u0001", "\u00018", "\\001", "|a"]"#);
+        assert_eq!(parse(r#"["\x01", "\001", "\18", "\\001", "\x7ca"]"#), expected);
+        assert!(expected.is_ok() && parse(r#"["\x1"]"#).is_err());
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 mod diagnostic;
 mod document;
+mod json;
 mod login;
 mod node;
 mod parser;
@@ -17,10 +18,10 @@ mod tables;
 mod variables;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
-pub use document::{Json, MAX_FILE_BYTES};
+pub use json::Json;
 pub use login::Login;
 pub use node::{Node, nearest};
-pub use quota::{MAX_SQL_BYTES, Resource};
+pub use quota::{MAX_FILE_BYTES, MAX_SQL_BYTES, Resource};
 pub use settings::{ChannelSource, ErrorLimit, Rate, Settings, TaskRetry};
 pub use spec::{Content, JobSpec, PluginSpec};
 pub use tables::{MAX_TABLES, expand_tables, read_tables, split_at_commas};

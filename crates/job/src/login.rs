@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 
-use crate::Node;
+use crate::node::Node;
 
 /// Its clones share their text, as each host of a job has one.
 #[derive(Clone, Debug)]

@@ -5,10 +5,11 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use crate::diagnostic::{Diagnostics, Severity};
+use crate::json::Json;
 use crate::quota::{Quota, Resource};
 use crate::read_keys::ReadKeys;
 use crate::secrets::mask_after;
-use crate::{Diagnostics, Json, Severity};
 
 #[derive(Clone)]
 pub struct Node<'a> {
@@ -181,7 +182,14 @@ impl<'a> Node<'a> {
             (i64::MIN, max) => format!(" of at most {max}"),
             (min, max) => format!(" from {min} to {max}"),
         };
-        let number = text.parse().ok().filter(|number| allowed.contains(number));
+        // Some generators write every number with a fraction.
+        let whole =
+            text.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'));
+        let number = whole
+            .map_or(text, |(whole, _)| whole)
+            .parse()
+            .ok()
+            .filter(|number| allowed.contains(number));
         self.accept(number.ok_or_else(|| format!("is \"{text}\"; give a whole number{wanted}")))
     }
 

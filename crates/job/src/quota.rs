@@ -40,3 +40,12 @@ impl Quota {
         }
     }
 }
+
+pub const MAX_FILE_BYTES: usize = 16 << 20;
+
+pub(crate) fn too_large() -> String {
+    format!(
+        "the job is larger than the limit of {} MiB; use table ranges, or split it",
+        MAX_FILE_BYTES >> 20
+    )
+}

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 
-use crate::Json;
+use crate::json::Json;
 
 /// The addresses of their values.
 #[derive(Default)]

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Diagnostics, Json, Node};
+use crate::diagnostic::Diagnostics;
+use crate::json::Json;
+use crate::node::Node;
 
 const MAX_CHANNELS: u64 = 100_000;
 

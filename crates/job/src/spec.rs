@@ -1,6 +1,7 @@
 //! The outline of a job. Each plugin reads its own `parameter`.
 
-use crate::{Node, Settings};
+use crate::node::Node;
+use crate::settings::Settings;
 
 const MAX_ENTRIES: usize = 100_000;
 

@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Node, Resource};
+use crate::node::Node;
+use crate::quota::Resource;
 
 /// Of one reader or writer.
 pub const MAX_TABLES: usize = 100_000;

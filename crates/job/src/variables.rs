@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use crate::diagnostic::Diagnostics;
+use crate::quota::MAX_FILE_BYTES;
 use crate::secrets::ends_in_password_name;
-use crate::{Diagnostics, MAX_FILE_BYTES};
 
 #[derive(Default, Clone)]
 pub struct Variables(HashMap<String, String>);
@@ -44,7 +45,7 @@ impl Variables {
                 }
             }
             if result.len() + after.len() > MAX_FILE_BYTES {
-                problems.error(format!("line {line}"), crate::document::too_large());
+                problems.error(format!("line {line}"), crate::quota::too_large());
                 return None;
             }
             rest = after;

@@ -1,33 +1,19 @@
-//! mysqlreader and mysqlwriter, and the copy of a whole database. sqlx streams the source's rows;
-//! mysql_async writes, and asks the questions whose answers sqlx does not expose.
+//! mysqlreader and mysqlwriter.
+//!
+//! [`reader`] checks and splits a job's queries, and streams their rows through sqlx. [`writer`]
+//! sends them by LOAD DATA or INSERT to the tables that [`target`] describes, and commits each batch
+//! together with its row in the [`ledger`]. [`PLUGIN`] presents both to the engine.
 
-mod charsets;
-mod clock;
-mod connection;
-mod copy;
-mod endpoint;
-mod error;
-mod grants;
-mod identity;
-mod indexes;
-mod kill_on_drop;
-mod locks;
-mod name_case;
+mod create_table;
+pub mod ledger;
+mod plugin;
 mod pre_sql_guard;
-mod reader;
-mod same_data;
-mod schema;
+pub mod reader;
 mod server_load;
-mod sql;
-mod verify;
-mod writer;
+pub mod target;
+pub mod writer;
 
-pub use copy::{DatabaseCopy, IfExists, Incremental, Location, Request};
-pub use endpoint::JdbcUrl;
-pub use kill_on_drop::wait_for_kills;
-pub use pre_sql_guard::PreSqlGuard;
+pub use plugin::{PLUGIN, mysql_sides};
 pub use reader::MysqlReader;
-pub use schema::TableCreator;
-pub use server_load::{LoadWatch, Servers};
-pub use verify::{OtherRows, Verifier};
-pub use writer::{ClusterRun, GroupProgress, MysqlWriter, Phase, Progress};
+pub use server_load::Servers;
+pub use writer::MysqlWriter;

@@ -3,16 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
+use datax_engine::api::{LoadMonitor, LoadWatch};
 use datax_engine::{Error, PauseSignal, Result};
+use datax_mysql_client::kill_on_drop::process_lock_name;
+use datax_mysql_client::{Connection, DbResult, Endpoint, Identity};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use crate::connection::Connection;
-use crate::endpoint::Endpoint;
-use crate::error::DbResult;
-use crate::identity::Identity;
-use crate::reader::SourceQueries;
-use crate::{MysqlReader, MysqlWriter};
+use crate::reader::{MysqlReader, SourceQueries};
+use crate::writer::MysqlWriter;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// One of our own short statements can slip between two questions, so the least of these counts.
@@ -25,11 +25,6 @@ const REMINDER: Duration = Duration::from_secs(60);
 pub struct Servers {
     sources: Option<SourceQueries>,
     known: Vec<Endpoint>,
-}
-
-/// Watches until it is dropped.
-pub struct LoadWatch {
-    _watcher: AbortOnDropHandle<()>,
 }
 
 /// One login's view of a server. It may see no threads but that login's.
@@ -53,12 +48,14 @@ impl Servers {
         Self { sources: reader.map(MysqlReader::queries), known }
     }
 
-    pub(crate) fn of(known: Vec<Endpoint>) -> Self {
+    pub fn of(known: Vec<Endpoint>) -> Self {
         Self { sources: None, known }
     }
+}
 
-    /// Has set the pause signal by the time that it returns.
-    pub async fn watch(&self, max: u64, pause_signal: &PauseSignal) -> Result<LoadWatch> {
+#[async_trait(?Send)]
+impl LoadMonitor for Servers {
+    async fn watch(&self, max: u64, pause_signal: &PauseSignal) -> Result<LoadWatch> {
         let mut endpoints = self.known.clone();
         if let Some(sources) = &self.sources {
             endpoints.extend(sources.servers().await?);
@@ -94,8 +91,7 @@ impl Servers {
                 watcher.look().await;
             }
         });
-        let watch = LoadWatch { _watcher: AbortOnDropHandle::new(watching) };
-        Ok(watch)
+        Ok(Box::new(AbortOnDropHandle::new(watching)))
     }
 }
 
@@ -163,7 +159,7 @@ async fn own_threads(conn: &mut Connection) -> DbResult<Vec<u64>> {
     conn.rows(&format!(
         "SELECT ID FROM information_schema.PROCESSLIST \
          WHERE COMMAND <> 'Sleep' AND ID <> CONNECTION_ID() AND IS_USED_LOCK({}) = ID",
-        crate::kill_on_drop::process_lock_name("ID")
+        process_lock_name("ID")
     ))
     .await
 }

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use datax_engine::data::{Charset, Column, ColumnType, DatePattern, Formats, Rows, Value};
 use datax_job::Node;
+use datax_record::{Charset, Column, ColumnType, DatePattern, Formats, Rows, Value, WrongType};
 use fastrand::Rng;
 
 /// Keeps a mistyped length from exhausting memory.
@@ -38,7 +38,7 @@ impl Generator {
         node.expect_keys(&["type", "value", "random", "dateFormat"]);
         let type_node = node.key("type");
         let kind = match type_node.trimmed().unwrap_or("string").to_lowercase().as_str() {
-            "string" => ColumnType::Text(Charset::UTF8),
+            "string" => ColumnType::Text(Charset::Utf8),
             "long" => ColumnType::Long,
             "double" => ColumnType::Double,
             "bool" => ColumnType::Bool,
@@ -68,7 +68,13 @@ impl Generator {
         Some((column, generator))
     }
 
-    pub fn push(&self, rows: &mut Rows, rng: &mut Rng, scratch: &mut Vec<u8>, formats: &Formats) {
+    pub fn push(
+        &self,
+        rows: &mut Rows,
+        rng: &mut Rng,
+        scratch: &mut Vec<u8>,
+        formats: &Formats,
+    ) -> Result<(), WrongType> {
         rows.push(match self {
             Self::Constant(value) => *value,
             Self::ConstantBytes(bytes) => Value::Bytes(bytes),
@@ -85,7 +91,7 @@ impl Generator {
             Self::EpochMillis(range) => {
                 formats.at_epoch_millis(rng.i64(range.clone())).map_or(Value::Null, Value::DateTime)
             }
-        });
+        })
     }
 }
 

@@ -1,13 +1,15 @@
 //! streamreader: one task for each channel, each of `sliceRecordCount` generated rows.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datax_engine::data::{Formats, Position, Schema};
-use datax_engine::plan::TaskConfig;
-use datax_engine::plugin::{CheckLevel, Reader, ReaderSession, Source, check_row_bytes};
-use datax_engine::{Error, RecordSender, Result};
+use datax_engine::api::{
+    CheckLevel, Position, Reader, ReaderSession, RecordSender, Source, TaskConfig, check_row_bytes,
+};
+use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Node};
+use datax_record::{Formats, Schema};
 
 use crate::generator::Generator;
 
@@ -39,18 +41,12 @@ impl StreamReader {
 
 #[async_trait]
 impl Reader for StreamReader {
-    fn name(&self) -> &'static str {
-        "streamreader"
+    async fn check(&mut self, _: CheckLevel, _: &Diagnostics) -> Vec<Source> {
+        vec![Source::new("streamreader", Arc::clone(&self.schema))]
     }
 
-    async fn check(&mut self, _: CheckLevel, _: &Diagnostics) -> Vec<Source> {
-        let schema = Arc::clone(&self.schema);
-        vec![Source {
-            name: self.name().to_owned(),
-            schema,
-            shifted_zone: None,
-            timestamp_offsets: None,
-        }]
+    fn task_count(&self, channels: usize) -> RangeInclusive<usize> {
+        channels..=channels
     }
 
     fn row_bytes(&self) -> usize {
@@ -71,12 +67,6 @@ impl Reader for StreamReader {
         task_configs.iter().map(|task_config| task_config.config().ok()).collect()
     }
 
-    async fn take_snapshot(&mut self, _: &[&TaskConfig], _: usize) -> Result<()> {
-        Err(Error::fatal("streamreader has no snapshots"))
-    }
-
-    async fn release_snapshot(&mut self) {}
-
     fn session(&self) -> Box<dyn ReaderSession> {
         Box::new(self.clone())
     }
@@ -96,7 +86,9 @@ impl ReaderSession for StreamReader {
         sender.begin(Arc::clone(&self.schema));
         for number in done + 1..=task_config.config()? {
             for generator in self.generators.iter() {
-                generator.push(sender.rows(), &mut rng, &mut scratch, &self.formats);
+                generator
+                    .push(sender.rows(), &mut rng, &mut scratch, &self.formats)
+                    .map_err(Error::fatal)?;
             }
             if sender.is_full() {
                 sender.flush(Some(Position(number.to_string()))).await?;
@@ -108,6 +100,4 @@ impl ReaderSession for StreamReader {
     async fn keeps_values(&mut self, _: &TaskConfig) -> Result<bool> {
         Ok(!self.generators.iter().any(Generator::is_random))
     }
-
-    async fn close(&mut self) {}
 }

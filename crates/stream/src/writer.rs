@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use datax_engine::data::{Batch, Formats, Row, TaskProgress};
-use datax_engine::plan::{Sharing, Task, TaskConfig};
-use datax_engine::plugin::{
-    BatchLimits, CheckLevel, Rejection, Repetition, Source, Writer, WriterSession,
+use datax_engine::api::{
+    Batch, BatchLimits, Rejection, Repetition, Sharing, Source, Task, TaskConfig, TaskProgress,
+    Writer, WriterSession,
 };
-use datax_engine::{Error, Ledger, Result};
+use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Node};
+use datax_record::{Formats, Row};
 use tokio::sync::Mutex;
 
 /// It is repeated for each cell of a batch.
@@ -123,10 +123,6 @@ impl Config {
 
 #[async_trait]
 impl Writer for StreamWriter {
-    fn name(&self) -> &'static str {
-        "streamwriter"
-    }
-
     fn batch_limits(&self) -> BatchLimits {
         let unlimited = BatchLimits::default();
         BatchLimits {
@@ -137,15 +133,9 @@ impl Writer for StreamWriter {
         }
     }
 
-    fn supports_fail_over(&self) -> bool {
-        false
+    fn uses_stdout(&self) -> bool {
+        true
     }
-
-    fn ledger(&self) -> Option<Arc<dyn Ledger>> {
-        None
-    }
-
-    async fn check(&mut self, _: CheckLevel, _: &Diagnostics) {}
 
     fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics) {
         let has_dates =
@@ -180,10 +170,6 @@ impl Writer for StreamWriter {
 
     fn advice(&self) -> Option<&'static str> {
         Some("print less, or write to a faster disk")
-    }
-
-    async fn finish(&mut self) -> Result<()> {
-        Ok(())
     }
 }
 
@@ -240,13 +226,5 @@ impl WriterSession for Session {
     async fn repetition(&mut self) -> Result<Repetition> {
         let is_discarded = matches!(self.config.output, Output::Discard);
         Ok(if is_discarded { Repetition::Harmless } else { Repetition::Doubles })
-    }
-
-    async fn finish_task(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    async fn close(&mut self) {
-        self.pending.clear();
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::Database;
+use crate::client::Database;
 
 pub fn example_job(text: &str, source: &Database, target: &Database) -> Result<String> {
     let mut job: Value = serde_json::from_str(text)?;

@@ -1,5 +1,6 @@
 //! Throwaway MySQL servers and a proxy that injects faults, for tests and xtask.
 
+mod address;
 mod client;
 mod data_directory;
 mod examples;
@@ -9,9 +10,10 @@ mod provider;
 mod proxy;
 mod server;
 
+pub use address::Address;
 pub use client::{Client, Database};
 pub use examples::example_job;
 pub use flavour::Flavour;
 pub use provider::conda_programs;
 pub use proxy::{Direction, Fault, Proxy};
-pub use server::{Address, Server, Wanted, unused_port};
+pub use server::{Server, Wanted, unused_port};

@@ -7,8 +7,10 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::address::Address;
+use crate::data_directory;
+use crate::flavour::Flavour;
 use crate::provider::run;
-use crate::{Address, Flavour, data_directory};
 
 /// Runs its script when this process closes the pipe, which the system does even after a kill.
 pub struct Watchdog(Child);

@@ -1,4 +1,4 @@
-//! Finds a way to run a server: a local binary, Docker, or a download by micromamba.
+//! Finds a way to run a server: a local binary, Docker, or a download from conda-forge.
 
 use std::borrow::Borrow;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::Flavour;
+use crate::flavour::Flavour;
 
 pub enum Provider {
     Binary(PathBuf),
@@ -37,16 +37,6 @@ pub fn find(flavour: Flavour, needs_binary: bool) -> Result<Provider> {
             "no way to run {flavour}: install it (apt install mariadb-server-core mariadb-client-core, or brew install mariadb@10.11), or start Docker"
         );
     }
-    if which::which("micromamba").is_err() {
-        bail!(
-            "no way to run {flavour}: put micromamba (mamba.readthedocs.io) or that version's mysqld on PATH{}",
-            if needs_binary {
-                ""
-            } else {
-                ", start Docker, or give server URLs in DATAX_TEST_SOURCE and DATAX_TEST_TARGET"
-            }
-        );
-    }
     // Before version 8, conda-forge has the server and its clients in one package.
     let packages: &[&str] =
         if flavour == Flavour::Mysql57 { &["mysql"] } else { &["mysql-server", "mysql-client"] };
@@ -66,9 +56,24 @@ pub fn conda_programs(name: &str, packages: &[&str]) -> Result<PathBuf> {
 fn fetch(prefix: &Path, packages: &[impl Borrow<str>]) -> Result<()> {
     eprintln!("Fetching {} from conda-forge into {} ...", packages.join(" "), prefix.display());
     let mut command = Command::new("micromamba");
-    command
-        .args("create --yes --quiet --override-channels --channel conda-forge --prefix".split(' '));
-    run(command.arg(prefix).args(packages.iter().map(Borrow::borrow))).map(drop)
+    if which::which("micromamba").is_ok() {
+        command.args(
+            "create --yes --quiet --override-channels --channel conda-forge --prefix".split(' '),
+        );
+    } else {
+        // Outside the workspace, so that only those who need it build it.
+        eprintln!(
+            "Building the tool that fetches it, which takes a few minutes the first time ..."
+        );
+        command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        command.args(["run", "--quiet", "--locked", "--manifest-path"]);
+        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/fetch/Cargo.toml")).arg("--");
+    }
+    let fetched = run(command.arg(prefix).args(packages.iter().map(Borrow::borrow)));
+    // Half a download would pass for a server the next time.
+    fetched.map(drop).inspect_err(|_| _ = std::fs::remove_dir_all(prefix)).context(
+        "cannot fetch it; put that version's mysqld on PATH, or give server URLs in DATAX_TEST_SOURCE and DATAX_TEST_TARGET",
+    )
 }
 
 pub fn cache_directory() -> Result<PathBuf> {

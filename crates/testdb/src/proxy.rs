@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::Address;
+use crate::address::Address;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -57,6 +57,7 @@ struct State {
     bytes: [u64; 2],
     connections: usize,
     armed: Option<(Direction, u64, Fault)>,
+    has_injected: bool,
     gate: Gate,
     stopped: bool,
 }
@@ -80,6 +81,7 @@ impl Proxy {
             bytes: [0; 2],
             connections: 0,
             armed: None,
+            has_injected: false,
             gate: Gate::Open,
             stopped: false,
         }));
@@ -99,10 +101,17 @@ impl Proxy {
     pub fn inject(&self, fault: Fault, direction: Direction, bytes: u64) {
         let mut state = lock(&self.state);
         state.armed = Some((direction, state.bytes[direction as usize] + bytes, fault));
+        state.has_injected = false;
     }
 
+    /// Whether the fault that was armed last has happened.
     pub fn has_injected(&self) -> bool {
-        lock(&self.state).armed.is_none()
+        lock(&self.state).has_injected
+    }
+
+    /// Whether a fault is still to come.
+    pub fn is_armed(&self) -> bool {
+        lock(&self.state).armed.is_some()
     }
 
     /// Says whether a fault was still to come.
@@ -233,6 +242,7 @@ impl State {
                 && *at < before + chunk.len() as u64
                 && (!awaits_commit || chunk.ends_with(COMMIT))
         });
+        self.has_injected |= due.is_some();
         let length = match due {
             None | Some((.., Fault::Stall(_) | Fault::LoseCommitReply)) => chunk.len(),
             Some((.., Fault::LoseCommit | Fault::HoldCommit)) => 0,
@@ -243,5 +253,27 @@ impl State {
         }
         self.bytes[direction as usize] += length as u64;
         (length, due.map(|(.., fault)| fault))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_counts_as_injected_only_once_it_has_happened() {
+        let address = Address {
+            host: "127.0.0.1".to_owned(),
+            port: 0,
+            user: String::new(),
+            password: String::new(),
+        };
+        let proxy = Proxy::start(&address, Duration::ZERO).unwrap();
+        assert!(!proxy.has_injected());
+        proxy.inject(Fault::Cut, Direction::ToServer, 1);
+        assert!(proxy.disarm() && !proxy.has_injected());
+        proxy.inject(Fault::Cut, Direction::ToServer, 1);
+        lock(&proxy.state).pass(Direction::ToServer, b"ab");
+        assert!(proxy.has_injected() && !proxy.is_armed());
     }
 }

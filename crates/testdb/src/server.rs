@@ -8,19 +8,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
+use crate::address::Address;
+use crate::client::{Client, Database};
+use crate::flavour::Flavour;
 use crate::process::{Process, Watchdog};
 use crate::provider::{self, Provider};
-use crate::{Client, Database, Flavour};
 
+/// These save time, and change nothing that a client or a killed server process could show.
+const QUICK: [&str; 4] = [
+    "--performance-schema=OFF",
+    "--innodb-flush-method=nosync",
+    "--innodb-doublewrite=0",
+    "--loose-innodb-log-writer-threads=OFF",
+];
 const START_TIMEOUT: Duration = Duration::from_secs(180);
-
-#[derive(Clone)]
-pub struct Address {
-    pub host: String,
-    pub port: u16,
-    pub user: String,
-    pub password: String,
-}
 
 #[derive(Clone)]
 pub enum Wanted {
@@ -75,9 +76,14 @@ impl Server {
         }
     }
 
-    /// A throwaway server that is a process on this machine, so that it can be measured or killed.
+    /// As `obtain`, for work whose speed is not measured.
+    pub fn for_tests(wanted: &Wanted, options: &[&str]) -> Result<Self> {
+        Self::obtain(wanted, &[&QUICK, options].concat())
+    }
+
+    /// A throwaway server that is a process on this machine, so that it can be killed.
     pub fn local(flavour: Flavour, options: &[&str]) -> Result<Self> {
-        Self::start(flavour, true, options)
+        Self::start(flavour, true, &[&QUICK, options].concat())
     }
 
     fn start(flavour: Flavour, needs_binary: bool, options: &[&str]) -> Result<Self> {

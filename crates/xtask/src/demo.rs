@@ -6,13 +6,15 @@ use anyhow::{Result, ensure};
 use datax_testdb::{Database, Server, example_job};
 
 use crate::bench::checksum;
-use crate::{Servers, workspace};
+use crate::servers::Servers;
+use crate::workspace;
 
 pub fn run(servers: &Servers) -> Result<()> {
-    let binary = workspace::release_binary()?;
+    // An optimised build would take four times as long as all the rest.
+    let binary = workspace::binary("dev")?;
     let [source, target] = servers.wanted()?;
     let (source, target) =
-        (Server::obtain(&source, &[])?, Server::obtain(&target, &["--local-infile=1"])?);
+        (Server::for_tests(&source, &[])?, Server::for_tests(&target, &["--local-infile=1"])?);
     let (from, to) = (source.database()?, target.database()?);
     from.run(&(workspace::read("seed/source.sql")? + &workspace::read("seed/orders.sql")?))?;
     to.run(&workspace::read("seed/target.sql")?)?;
@@ -29,6 +31,9 @@ pub fn run(servers: &Servers) -> Result<()> {
         ensure!(sum(&from)? == copied, "the copy of {table} differs from its source");
         println!("\nBoth servers hold the same {} rows of {table}.", copied.rows);
     }
+    println!(
+        "\nThis was a debug build, which is slow. `cargo build --release` makes the one to use."
+    );
     println!("Removing the demo's databases and servers.");
     Ok(())
 }

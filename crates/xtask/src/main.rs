@@ -6,12 +6,15 @@ mod demo;
 mod dist;
 mod explore;
 mod kubernetes;
+mod servers;
 mod soak;
+mod test;
 mod workspace;
 
 use anyhow::Result;
 use clap::Parser;
-use datax_testdb::Wanted;
+
+use servers::Servers;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -19,12 +22,7 @@ enum Task {
     /// Run two example jobs between throwaway servers
     Demo(Servers),
     /// Run the tests against throwaway servers
-    Test {
-        #[command(flatten)]
-        servers: Servers,
-        /// Run only the tests whose names contain one of these
-        filters: Vec<String>,
-    },
+    Test(test::Options),
     /// Measure copies beside the floor and other tools
     Bench(bench::Options),
     /// Run the same jobs through Java DataX and datax-rs
@@ -39,35 +37,10 @@ enum Task {
     Dist(dist::Options),
 }
 
-#[derive(clap::Args)]
-struct Servers {
-    /// 5.7, 8.4, 9, mariadb, or mysql://user:password@host:port
-    #[arg(long, env = Wanted::SOURCE, hide_env_values = true, default_value = "8.4")]
-    source: String,
-    /// The same, for the server that has local_infile on
-    #[arg(long, env = Wanted::TARGET, hide_env_values = true, default_value = "8.4")]
-    target: String,
-}
-
-impl Servers {
-    /// Parsed here rather than by clap, whose error would repeat the password.
-    fn wanted(&self) -> Result<[Wanted; 2]> {
-        let parse = |text: &str| text.parse().map_err(anyhow::Error::msg);
-        Ok([parse(&self.source)?, parse(&self.target)?])
-    }
-}
-
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo(servers) => demo::run(&servers),
-        Task::Test { servers, filters } => {
-            servers.wanted()?;
-            let mut cargo = workspace::cargo();
-            cargo.args(["test", "--workspace", "--no-fail-fast", "--"]).args(filters);
-            workspace::run(
-                cargo.env(Wanted::SOURCE, servers.source).env(Wanted::TARGET, servers.target),
-            )
-        }
+        Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),
         Task::Soak(options) => soak::run(&options),

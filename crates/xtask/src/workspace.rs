@@ -39,8 +39,8 @@ pub fn release_binary() -> Result<PathBuf> {
 
 pub fn binary(profile: &str) -> Result<PathBuf> {
     let arguments: &[&str] = match profile {
-        // The tests' own build, as another choice of packages would compile the drivers again.
-        "dev" => &["test", "--workspace", "--no-run"],
+        // As for the tests, since another choice of packages would compile the drivers again.
+        "dev" => &["build", "--bin", "datax-rs"],
         _ => &["build", "--profile", profile, "--package", "datax-rs"],
     };
     let mut command = cargo();

@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use datax_engine::plugin::CheckLevel;
-use datax_engine::{Error, Result, check_plugins};
+use datax_engine::api::CheckLevel;
+use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Severity};
 
 use crate::args::Args;
+use crate::job::Job;
 use crate::job_file::display_name;
 use crate::log;
-use crate::wiring::Job;
 
 pub async fn check(paths: &[PathBuf], offline: bool, args: &Args) -> Result<()> {
     let mut ready = 0;
@@ -42,17 +42,19 @@ pub async fn check(paths: &[PathBuf], offline: bool, args: &Args) -> Result<()> 
 }
 
 async fn examine(path: &Path, offline: bool, args: &Args, problems: &Diagnostics) {
-    let Some(job) = Job::load(path, args, problems).await.filter(|_| !offline) else { return };
+    let Some(job) = Job::read(path, args, problems).await else { return };
+    if offline {
+        return job.entries.iter().for_each(|entry| entry.check_offline(problems));
+    }
     for mut entry in job.entries {
-        let (reader, writer) = (entry.reader.as_deref_mut(), entry.writer.as_deref_mut());
-        check_plugins(reader, &entry.transformers, writer, CheckLevel::Thorough, problems).await;
-        let Some(mut entry) = entry.into_runnable().filter(|_| !problems.has_errors()) else {
+        entry.check(CheckLevel::Thorough, problems).await;
+        let Some(mut entry) = entry.into_container().filter(|_| !problems.has_errors()) else {
             continue;
         };
-        if let Err(error) = entry.services.guard_sources().await {
+        if let Err(error) = entry.guard_sources().await {
             problems.error("", error);
         }
-        match entry.container.plan().await {
+        match entry.plan().await {
             Ok(plan) if plan.idle_channels() > 0 => problems.advise(
                 "job.setting.speed.channel",
                 format_args!(

@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use datax_engine::Result;
-use datax_engine::plan::{Plan, Recovery, TaskGroup};
+use datax_engine::api::{Plan, Recovery, TaskGroup};
 use serde_json::json;
 
 use crate::args::Args;
+use crate::job::load;
 use crate::log;
 
 pub async fn plan(path: &Path, as_json: bool, args: &Args) -> Result<()> {
-    for mut entry in super::load(path, args).await?.1 {
-        let plan = entry.container.plan().await?;
+    for mut entry in load(path, args).await? {
+        let plan = entry.plan().await?;
         log::print(if as_json { format!("{:#}", to_json(&plan)) } else { to_text(&plan) });
     }
     Ok(())

@@ -2,27 +2,30 @@
 
 use std::path::Path;
 
-use datax_engine::{ErrorKind, Result};
+use datax_engine::{ErrorKind, Result, Transfer};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::transfer::Transfer;
 use crate::args::Args;
 use crate::log;
-use crate::report::{self, Bars, SharedJournal};
+use crate::report::{self, Bars, Recorder, SharedJournal};
 
 /// `work` answers whether DataX's summary is due.
 pub async fn recorded(
     job: Option<&Path>,
     args: &Args,
     stop: &CancellationToken,
-    work: impl AsyncFnOnce(&mut Transfer<'_>) -> Result<bool>,
+    work: impl AsyncFnOnce(Transfer<'_>, &SharedJournal) -> Result<bool>,
 ) -> Result<()> {
     let journal = SharedJournal::new(job.map_or("copy".to_owned(), crate::job_file::display_name));
     let opened = args.outputs.check_paths(job, args.reliability.dirty_file.as_deref());
     let opened = opened.and_then(|()| args.outputs.write_all(&journal.lock()));
     let outcome = match &opened {
-        Ok(()) => work(&mut Transfer::new(args, &journal, stop)).await,
+        Ok(()) => {
+            let recorder =
+                Recorder::new(&journal, &args.outputs, args.reliability.dirty_file.as_deref());
+            work(Transfer { observer: &recorder, stop }, &journal).await
+        }
         Err(error) => Err(error.clone()),
     };
     let mut journal = journal.lock();

@@ -1,42 +1,28 @@
 //! `-r READER -w WRITER`: a job to start from.
 
+use datax_engine::api::Descriptor;
 use datax_engine::{Error, Result};
 use serde_json::json;
 
-use crate::wiring::{READERS, WRITERS};
+use crate::registry::PLUGINS;
 
 pub fn print(reader: &str, writer: &str) -> Result<()> {
-    let entry = json!({"reader": plugin(reader, &READERS)?, "writer": plugin(writer, &WRITERS)?});
+    let reader = template(reader, PLUGINS.iter().flat_map(|plugin| plugin.readers).collect())?;
+    let writer = template(writer, PLUGINS.iter().flat_map(|plugin| plugin.writers).collect())?;
     let setting = json!({"speed": {"channel": 1}, "errorLimit": {"record": 0}});
-    crate::log::print(format_args!(
-        "{:#}",
-        json!({"job": {"setting": setting, "content": [entry]}})
-    ));
+    let job =
+        json!({"job": {"setting": setting, "content": [{"reader": reader, "writer": writer}]}});
+    crate::log::print(format_args!("{job:#}"));
     Ok(())
 }
 
-fn plugin(name: &str, supported: &[&str]) -> Result<serde_json::Value> {
-    let url = "jdbc:mysql://127.0.0.1:3306/database";
-    let parameter = match name {
-        _ if !supported.contains(&name) => {
-            return Err(Error::fatal(format_args!(
-                "{name} is not supported; use one of {}",
-                supported.join(", ")
-            )));
-        }
-        "mysqlreader" => json!({
-            "username": "", "password": "", "column": ["*"], "where": "", "splitPk": "",
-            "connection": [{"jdbcUrl": [url], "table": [""]}],
-        }),
-        "mysqlwriter" => json!({
-            "username": "", "password": "", "column": ["*"], "writeMode": "insert",
-            "session": [], "preSql": [], "postSql": [],
-            "connection": [{"jdbcUrl": url, "table": [""]}],
-        }),
-        "streamreader" => {
-            json!({"sliceRecordCount": 10, "column": [{"type": "long", "random": "0,100"}]})
-        }
-        _ => json!({"print": true}),
+fn template<T: ?Sized>(name: &str, known: Vec<&Descriptor<T>>) -> Result<serde_json::Value> {
+    let Some(descriptor) = known.iter().find(|descriptor| descriptor.name == name) else {
+        let names: Vec<_> = known.iter().map(|descriptor| descriptor.name).collect();
+        return Err(Error::fatal(format_args!(
+            "{name} is not supported; use one of {}",
+            names.join(", ")
+        )));
     };
-    Ok(json!({"name": name, "parameter": parameter}))
+    Ok(json!({"name": name, "parameter": (descriptor.template)()}))
 }

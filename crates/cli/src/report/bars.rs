@@ -1,7 +1,6 @@
 //! Progress bars for the job and each task group, on a terminal.
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{
@@ -16,21 +15,10 @@ const MAX_GROUP_BARS: usize = 40;
 const STEPS: u64 = 1000;
 const TEMPLATE: &str = "{prefix:8} {bar:18.green/dim} {percent:>3}% {wide_msg}";
 
-static SHOWN: Mutex<Option<MultiProgress>> = Mutex::new(None);
-
 pub struct Bars {
     /// Each with its group, or none for the job, and the rows that it had at the start.
     bars: Vec<(Option<usize>, u64, ProgressBar)>,
     started: Instant,
-}
-
-/// Prints without tearing the bars.
-pub fn above_bars<T>(print: impl FnOnce() -> T) -> T {
-    let shown = SHOWN.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    match shown {
-        Some(bars) => bars.suspend(print),
-        None => print(),
-    }
 }
 
 impl Bars {
@@ -57,24 +45,12 @@ impl Bars {
         };
         let shown = if groups.len() <= MAX_GROUP_BARS { groups.len() } else { 0 };
         let bars = std::iter::once(None).chain(groups.into_iter().take(shown)).map(bar).collect();
-        *SHOWN.lock().unwrap_or_else(PoisonError::into_inner) = Some(all);
+        crate::log::set_bars(Some(all));
         Self { bars, started: Instant::now() }
     }
 
     pub fn draw(&self, tasks: &[TaskRecord]) {
-        // A task without an estimate is taken to be like those that have finished.
-        let finished: Vec<_> =
-            tasks.iter().filter(|task| task.is_complete).map(|task| task.counters.read).collect();
-        let usual = finished.iter().sum::<u64>().checked_div(finished.len() as u64);
-        let remaining = |task: &TaskRecord| match task.is_complete {
-            true => Some(0),
-            false => Some(
-                task.estimate
-                    .or(usual)?
-                    .saturating_sub(task.counters.read)
-                    .max(task.counters.read / 50 + 1),
-            ),
-        };
+        let remaining = super::progress::rows_left(tasks);
         for (group, carried_over, bar) in &self.bars {
             let rows: u64 = of_group(tasks, *group).map(|task| task.counters.read).sum();
             let left: Option<u64> = of_group(tasks, *group).map(remaining).sum();
@@ -107,7 +83,7 @@ impl Bars {
 impl Drop for Bars {
     fn drop(&mut self) {
         self.bars.iter().for_each(|(.., bar)| bar.abandon());
-        *SHOWN.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        crate::log::set_bars(None);
         crate::log::print("");
     }
 }

@@ -1,6 +1,7 @@
 //! A dirty record as the JSON line that DataX logs.
 
-use datax_engine::data::{Column, DirtyRecord, Formats, Side, Value};
+use datax_engine::api::{DirtyRecord, Side};
+use datax_record::{Column, Formats, Value};
 use serde_json::json;
 
 /// A log is no place for a whole BLOB.

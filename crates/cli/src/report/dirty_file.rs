@@ -4,8 +4,9 @@ use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use datax_engine::data::{Column, ColumnType, DirtyRecord, Side, Value};
+use datax_engine::api::{DirtyRecord, Side};
 use datax_engine::{Error, Result};
+use datax_record::{Column, ColumnType, Value};
 use serde_json::json;
 
 pub struct DirtyFile {
@@ -78,7 +79,7 @@ fn cell(column: &Column, value: Value<'_>) -> serde_json::Value {
         (Value::Bytes(bytes), ColumnType::Text(charset)) => {
             let text = charset.decode(bytes).ok();
             if text.as_ref().is_none_or(|text| text.as_bytes() != bytes) {
-                cell["charset"] = charset.name.as_ref().into();
+                cell["charset"] = charset.name().into();
                 cell["hex"] = hex::encode(bytes).into();
             }
             let Some(text) = text else { return cell };

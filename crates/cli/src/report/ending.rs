@@ -1,13 +1,18 @@
 //! The end of a run in English: what moved, what held it back, and what would help.
 
+use std::time::Duration;
+
 use indicatif::HumanCount;
 
 use super::journal::Journal;
-use super::json::status;
 use super::lines::size;
 
 /// A limit that takes this share of the channels' time is what holds a run back.
 const TELLING_SHARE: f64 = 0.3;
+
+/// A run that stays below both spends most of its time connecting, and no advice would show.
+const MIN_ADVISED_TIME: Duration = Duration::from_secs(1);
+const MIN_ADVISED_ROWS: u64 = 1000;
 
 pub struct Verdict {
     /// A key of the report.
@@ -22,7 +27,7 @@ pub fn text(journal: &Journal) -> String {
     lines.extend(journal.verifications.iter().flatten().cloned());
     // After a failure, its remedy is the only advice that counts.
     if let Some(Verdict { sentence, advice, .. }) =
-        verdict(journal).filter(|_| status(journal) != "failed")
+        verdict(journal).filter(|_| journal.status() != "failed" && !is_tiny(journal))
     {
         lines.extend([sentence, format!("Most likely to help: {advice}.")]);
     }
@@ -40,12 +45,13 @@ pub fn moved(journal: &Journal) -> Option<String> {
         1 => (*targets.keys().next()?).to_owned(),
         count => format!("{} tables", Some(count).filter(|&count| count > 0)?),
     };
+    let seconds = journal.elapsed().saturating_sub(journal.verifying).as_secs_f64();
     let mut line = format!(
         "Moved {} ({}) to {place} in {:.1} s, at {} rows/s.",
         rows(totals.written()),
         size(totals.read_bytes.saturating_sub(totals.dirty_bytes)),
-        journal.elapsed().as_secs_f64(),
-        HumanCount((journal.own.written() as f64 / journal.elapsed().as_secs_f64()) as u64)
+        seconds,
+        HumanCount((journal.own.written() as f64 / seconds) as u64)
     );
     for (count, fate) in [
         (
@@ -71,16 +77,16 @@ pub fn verdict(journal: &Journal) -> Option<Verdict> {
     if journal.own.read + journal.own.filtered == 0 || busy == 0.0 {
         return None;
     }
-    let share = |time: std::time::Duration| (time.as_secs_f64() / busy).min(1.0);
-    let (rate, pause_signal) = (share(journal.held_by_rate), share(journal.held_by_load));
+    let share = |time: Duration| (time.as_secs_f64() / busy).min(1.0);
+    let (rate, load) = (share(journal.held_by_rate), share(journal.held_by_load));
     // A writer also waits while a limit holds its reader.
-    let source = (share(journal.own.waited_for_reader) - rate - pause_signal).max(0.0);
-    let target = (1.0 - source - rate - pause_signal).max(0.0);
-    let (cause, subject, part, advice) = if pause_signal >= TELLING_SHARE && pause_signal >= rate {
+    let source = (share(journal.own.waited_for_reader) - rate - load).max(0.0);
+    let target = (1.0 - source - rate - load).max(0.0);
+    let (cause, subject, part, advice) = if load >= TELLING_SHARE && load >= rate {
         (
             "busyServer",
             "A busy server",
-            pause_signal,
+            load,
             "copy at a quieter time, or raise --max-threads-running",
         )
     } else if rate >= TELLING_SHARE {
@@ -104,7 +110,14 @@ pub fn verdict(journal: &Journal) -> Option<Verdict> {
         "{subject} held it back: the channels waited for it {:.0}% of their time.",
         part * 100.0
     );
+    let advice =
+        if is_tiny(journal) { "nothing, as the run was too small to judge" } else { advice };
     Some(Verdict { cause, sentence, advice })
+}
+
+fn is_tiny(journal: &Journal) -> bool {
+    let is_held = !(journal.held_by_rate + journal.held_by_load).is_zero();
+    journal.transfer < MIN_ADVISED_TIME && journal.own.read < MIN_ADVISED_ROWS && !is_held
 }
 
 fn advice_on_source(journal: &Journal) -> &'static str {

@@ -17,7 +17,7 @@ const LANE_HEIGHT: f64 = 20.0;
 const MARGIN: f64 = 10.0;
 
 pub fn html(journal: &Journal) -> String {
-    let status = super::json::status(journal);
+    let status = journal.status();
     let page = html! {
         (DOCTYPE)
         html lang="en" {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use datax_engine::data::{Counters, DirtyRecord};
-use datax_engine::{Error, Event, Start, WaitReason};
+use datax_engine::api::{Counters, DirtyRecord};
+use datax_engine::{Error, ErrorKind, Event, Start, WaitReason};
 use jiff::Timestamp;
 
 use super::throughput::Throughput;
@@ -22,6 +22,8 @@ pub struct Journal {
     started: Instant,
     /// How long rows have been moving, up to the last run that ended.
     pub transfer: Duration,
+    /// How long verifications have taken.
+    pub verifying: Duration,
     /// Of every entry of `job.content` so far.
     pub tasks: Vec<TaskRecord>,
     /// The present entry, and where its tasks start.
@@ -71,6 +73,7 @@ impl SharedJournal {
             started_at: Timestamp::now(),
             started: Instant::now(),
             transfer: Duration::ZERO,
+            verifying: Duration::ZERO,
             tasks: Vec::new(),
             entry: (0, 0),
             own: Counters::default(),
@@ -96,6 +99,15 @@ impl SharedJournal {
 impl Journal {
     pub fn elapsed(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    pub fn status(&self) -> &'static str {
+        match &self.outcome {
+            None => "running",
+            Some(Ok(())) => "succeeded",
+            Some(Err(error)) if error.kind == ErrorKind::Cancelled => "stopped",
+            Some(Err(_)) => "failed",
+        }
     }
 
     pub fn begin_copy(&mut self, title: String) {

@@ -2,22 +2,12 @@
 
 use std::time::Duration;
 
-use datax_engine::ErrorKind;
 use serde_json::{Value, json};
 
 use super::ending;
 use super::journal::{Attempt, Journal, TaskRecord};
 
 const VERSION: u32 = 1;
-
-pub fn status(journal: &Journal) -> &'static str {
-    match &journal.outcome {
-        None => "running",
-        Some(Ok(())) => "succeeded",
-        Some(Err(error)) if error.kind == ErrorKind::Cancelled => "stopped",
-        Some(Err(_)) => "failed",
-    }
-}
 
 pub fn json(journal: &Journal) -> Value {
     let totals = journal.totals();
@@ -27,7 +17,7 @@ pub fn json(journal: &Journal) -> Value {
     json!({
         "version": VERSION,
         "job": journal.title,
-        "status": status(journal),
+        "status": journal.status(),
         "error": journal.outcome.as_ref().and_then(|outcome| Some(&outcome.as_ref().err()?.message)),
         "startedAt": journal.started_at.to_string(),
         "seconds": seconds(journal.elapsed()),

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use datax_engine::data::Counters;
+use datax_engine::api::Counters;
 use jiff::Timestamp;
 
-/// Speeds cover the `seconds` since `earlier`; `done` is the share of tasks finished.
+/// Speeds cover the `seconds` since `earlier`; `done` is the share of the work finished.
 pub fn progress(
     now: &Counters,
     earlier: &Counters,
@@ -44,7 +44,7 @@ pub fn summary(
     ended: Timestamp,
     transfer: Duration,
 ) -> String {
-    let clock = |at| crate::log::wall_clock(at).strftime("%Y-%m-%d %H:%M:%S").to_string();
+    let clock = |at| crate::log::summary_clock(at).strftime("%Y-%m-%d %H:%M:%S").to_string();
     // Java divides by whole seconds, which would overstate the speed of a job this short.
     let rate = |amount: u64| (amount as f64 / transfer.as_secs_f64().max(1.0)) as u64;
     let mut rows = vec![

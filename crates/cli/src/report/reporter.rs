@@ -6,14 +6,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use datax_engine::data::{Counters, DirtyRecord, Formats, Side};
+use datax_engine::api::{Counters, DirtyRecord, Side};
 use datax_engine::{Event, Result};
 use datax_job::Settings;
+use datax_record::Formats;
 use tracing::{error, info, warn};
 
 use super::bars::{Bars, REDRAW};
-use super::{DirtyFile, SharedJournal, dirty, lines};
-use crate::outputs::Outputs;
+use super::dirty_file::DirtyFile;
+use super::journal::SharedJournal;
+use super::outputs::Outputs;
+use super::{dirty, lines};
 
 pub struct Reporter {
     pub settings: Settings,
@@ -71,11 +74,7 @@ impl Reporter {
     }
 
     fn log_progress(&self, totals: &Counters, earlier: &Counters, seconds: f64) {
-        let journal = self.journal.lock();
-        let tasks = journal.present_tasks();
-        let done =
-            tasks.iter().filter(|task| task.is_complete).count() as f64 / tasks.len().max(1) as f64;
-        drop(journal);
+        let done = super::progress::share_done(self.journal.lock().present_tasks());
         if !self.has_bars {
             let line = lines::progress(totals, earlier, seconds, done, self.has_transformers);
             info!(target: "StandAloneJobContainerCommunicator", read = totals.read, bytes = totals.read_bytes, dirty = totals.dirty, done, "{line}");

@@ -8,11 +8,15 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::delivery::Delivery;
+use super::handover::Handover;
 use super::reading::read_to_end;
-use super::{RecordSender, Run, Throttle, parallel_writers, queue, unless_cancelled};
-use crate::plan::{Recovery, Task};
-use crate::plugin::{ReaderSession, Repetition, WriterSession};
-use crate::{Error, ErrorKind, Result, retrying};
+use super::state::Run;
+use super::throttle::Throttle;
+use super::{parallel_writers, queue};
+use crate::api::{ReaderSession, RecordSender, Recovery, Repetition, Task, WriterSession};
+use crate::backoff::retrying;
+use crate::cancel::unless_cancelled;
+use crate::error::{Error, ErrorKind, Result};
 
 /// How long a server that does not answer may delay the end of a job.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -117,9 +121,14 @@ impl Channel {
         let cancel = run.cancel.child_token();
         let queue_bytes = run.settings.queue_bytes.min(run.batch_limits.held_bytes as u64);
         let (queue_in, queue_out) = queue::bounded(queue_bytes as u32);
-        let sender = RecordSender::new(&run, task.id, &self.throttle, queue_in);
-        let reading =
-            tokio::spawn(read(Arc::clone(&run), Arc::clone(&self.reader), sender, cancel.clone()));
+        let sender = Handover::sender(&run, task.id, &self.throttle, queue_in);
+        let reading = tokio::spawn(read(
+            Arc::clone(&run),
+            task.id,
+            Arc::clone(&self.reader),
+            sender,
+            cancel.clone(),
+        ));
         let (delivery, writer) = (Delivery { run: &run, cancel: &cancel }, self.writer.as_mut());
         let written = match &mut self.extra_writers[..task.extra_writers] {
             _ if run.is_one_transaction(task) => delivery.drain_at_once(writer, queue_out).await,
@@ -172,16 +181,16 @@ impl Channel {
 /// Gives the sender back, so that its share of memory is held until its rows are written.
 async fn read(
     run: Arc<Run>,
+    task: usize,
     reader: Arc<Mutex<Box<dyn ReaderSession>>>,
     mut sender: RecordSender,
     cancel: CancellationToken,
 ) -> (RecordSender, Result<()>) {
     // A reader that fails or panics must not leave the writer waiting.
     let on_failure = cancel.drop_guard_ref();
-    let task_config = &run.plan.tasks[sender.task()].reader;
-    let reading = async {
-        read_to_end(reader.lock().await.as_mut(), task_config, &mut sender, run.backoff()).await
-    };
+    let task = &run.plan.tasks[task];
+    let reading =
+        async { read_to_end(reader.lock().await.as_mut(), task, &mut sender, run.backoff()).await };
     let outcome = unless_cancelled(&cancel, reading).await;
     if outcome.is_ok() {
         on_failure.disarm();

@@ -3,8 +3,7 @@
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::plan::{Plan, TaskGroup};
-use crate::plugin::BatchLimits;
+use crate::api::{BatchLimits, Plan, TaskGroup};
 
 /// More channels than this share the memory that so many would have.
 const CHANNELS_WITH_FULL_BATCHES: usize = 100;

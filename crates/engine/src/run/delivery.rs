@@ -6,10 +6,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Run, error_limit, queue, unless_cancelled, with_grace};
-use crate::data::{Batch, Checkpoint, DirtyRecord, Side};
-use crate::plugin::{Rejection, WriterSession};
-use crate::{Error, ErrorKind, Event, Result};
+use super::state::Run;
+use super::{error_limit, queue};
+use crate::api::{Batch, Checkpoint, DirtyRecord, Rejection, Side, WriterSession};
+use crate::cancel::{unless_cancelled, with_grace};
+use crate::error::{Error, ErrorKind, Result};
+use crate::events::Event;
 
 /// How long a stopping job waits to learn the outcome of a commit.
 const COMMIT_GRACE: Duration = Duration::from_millis(1500);

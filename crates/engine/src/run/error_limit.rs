@@ -2,8 +2,8 @@
 
 use datax_job::ErrorLimit;
 
-use crate::data::Counters;
-use crate::{Error, Result};
+use crate::api::Counters;
+use crate::error::{Error, Result};
 
 const REMEDY: &str = "mend the records that the log shows, or raise the limit";
 

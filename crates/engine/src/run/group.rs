@@ -6,9 +6,11 @@ use futures_util::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::{Channel, Run};
-use crate::plan::TaskGroup;
-use crate::{Error, ErrorKind, Event};
+use super::channel::Channel;
+use super::state::Run;
+use crate::api::TaskGroup;
+use crate::error::{Error, ErrorKind};
+use crate::events::Event;
 
 #[derive(Clone, Copy)]
 struct Attempt {

@@ -8,6 +8,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use datax_record::Value;
 use futures_util::TryFutureExt;
 use futures_util::future::join_all;
 use tokio::sync::{Mutex, watch};
@@ -17,11 +18,10 @@ use tracing::info;
 
 use super::delivery::{Delivery, Written};
 use super::huge_rows::HUGE_BYTES;
-use super::{queue, unless_cancelled};
-use crate::data::{Batch, Value};
-use crate::plan::Task;
-use crate::plugin::WriterSession;
-use crate::{Error, ErrorKind, Result};
+use super::queue;
+use crate::api::{Batch, Task, WriterSession};
+use crate::cancel::unless_cancelled;
+use crate::error::{Error, ErrorKind, Result};
 
 /// A writer waits this long for the batch before its own, plus a multiple of its own write's time.
 const MIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -50,16 +50,16 @@ pub async fn drain(
     queue: queue::Receiver,
 ) -> Result<()> {
     let feed = Mutex::new(Feed { queue, has_ended: false });
-    let parallel_writers = ParallelWriters {
+    let writers = ParallelWriters {
         delivery,
         task,
         feed,
         next_commit: watch::Sender::new(0),
         fallback: CancellationToken::new(),
     };
-    let mut workers = vec![parallel_writers.work(first, true)];
+    let mut workers = vec![writers.work(first, true)];
     for writer in extra {
-        workers.push(parallel_writers.work(writer.as_mut(), false));
+        workers.push(writers.work(writer.as_mut(), false));
     }
     let stop_all = |_: &Error| delivery.cancel.cancel();
     let mut outcomes = join_all(workers.into_iter().map(|work| work.inspect_err(stop_all))).await;
@@ -73,12 +73,12 @@ pub async fn drain(
     for batch in given_up {
         delivery.deliver(first, &batch).await?;
     }
-    let Feed { queue, has_ended } = parallel_writers.feed.into_inner();
+    let Feed { queue, has_ended } = writers.feed.into_inner();
     if has_ended { Ok(()) } else { delivery.drain(first, queue).await }
 }
 
 impl ParallelWriters<'_> {
-    /// Works until the batches end or the crew disbands. Returns the batch that it gave up.
+    /// Works until the batches end or the task falls back to one writer. Returns the batch that it gave up.
     async fn work(
         &self,
         writer: &mut dyn WriterSession,
@@ -156,7 +156,7 @@ impl ParallelWriters<'_> {
         Ok(Some(batch))
     }
 
-    /// Whether the batch may commit. Each commit before it renews the patience.
+    /// Whether the batch may commit. Each commit before it restarts the timeout.
     async fn wait_to_commit(&self, batch: &Batch, own_time: Duration) -> bool {
         let mut next_commit = self.next_commit.subscribe();
         while *next_commit.borrow_and_update() != batch.checkpoint.sequence {

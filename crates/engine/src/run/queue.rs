@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::data::Batch;
-use crate::{Error, Result};
+use crate::api::Batch;
+use crate::error::{Error, Result};
 
 /// Keeps a stream of empty batches from piling up.
 const MIN_WEIGHT: usize = 4096;
@@ -48,11 +48,13 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::data::{Checkpoint, Column, ColumnType, Counters, Rows, Value};
+    use datax_record::{Column, ColumnType, Rows, Value};
+
+    use crate::api::{Checkpoint, Counters};
 
     fn batch_of(bytes: usize) -> Batch {
         let mut rows = Rows::new([Column::new("v", ColumnType::Bytes)].into());
-        rows.push(Value::Bytes(&vec![0; bytes]));
+        rows.push(Value::Bytes(&vec![0; bytes])).unwrap();
         let counters = Counters::default();
         let checkpoint =
             Checkpoint { task: 0, sequence: 0, position: None, ends_task: false, counters };

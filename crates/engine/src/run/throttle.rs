@@ -28,14 +28,14 @@ impl Throttle {
         (allowance(self.rate.records), allowance(self.rate.bytes))
     }
 
-    /// Books a hand-over and returns when it may happen, or `None` if there is no limit.
-    pub fn reserve(&self, records: u64, bytes: u64) -> Option<Instant> {
+    /// Counts a batch against the limits. Returns when it may be handed on, or `None` if there is no limit.
+    pub fn reserve(&self, now: Instant, records: u64, bytes: u64) -> Option<Instant> {
         let cost = |amount: u64, limit: Option<u64>| {
             limit.map(|limit| Duration::from_secs_f64(amount as f64 / limit as f64))
         };
         let cost = cost(records, self.rate.records).max(cost(bytes, self.rate.bytes))?;
         let mut paid_until = self.paid_until.lock().unwrap_or_else(PoisonError::into_inner);
-        let earliest = Instant::now().checked_sub(MAX_CREDIT).unwrap_or(*paid_until);
+        let earliest = now.checked_sub(MAX_CREDIT).unwrap_or(*paid_until);
         *paid_until = earliest.max(*paid_until) + cost;
         Some(*paid_until)
     }
@@ -45,14 +45,14 @@ impl Throttle {
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn the_stricter_limit_holds_and_idling_earns_little() {
-        let start = Instant::now();
+    #[test]
+    fn the_stricter_limit_holds_and_idling_earns_little() {
         let throttle = Throttle::new(Rate { records: Some(100), bytes: Some(1000) });
-        assert_eq!(throttle.reserve(200, 1000), Some(start + Duration::from_secs(2)));
-        assert_eq!(throttle.reserve(100, 3000), Some(start + Duration::from_secs(5)));
-        tokio::time::advance(Duration::from_secs(60)).await;
-        assert_eq!(throttle.reserve(100, 0), Some(start + Duration::from_millis(60_900)));
-        assert_eq!(Throttle::new(Rate::default()).reserve(1, 1), None);
+        let start = *throttle.paid_until.lock().unwrap();
+        let after = |millis| start + Duration::from_millis(millis);
+        assert_eq!(throttle.reserve(start, 200, 1000), Some(after(2000)));
+        assert_eq!(throttle.reserve(start, 100, 3000), Some(after(5000)));
+        assert_eq!(throttle.reserve(after(60_000), 100, 0), Some(after(60_900)));
+        assert_eq!(Throttle::new(Rate::default()).reserve(start, 1, 1), None);
     }
 }

@@ -2,9 +2,8 @@
 
 use std::cmp::Ordering;
 
+use datax_record::{Column, ColumnType, DateTime, Formats, Value};
 use fancy_regex::Regex;
-
-use crate::data::{Column, ColumnType, DateTime, Formats, Value};
 
 pub enum Filter {
     Like { pattern: Regex, negated: bool },

@@ -8,11 +8,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use datax_job::{Diagnostics, PluginSpec};
+use datax_record::{Charset, Column, ColumnType, Formats, Row, Rows, Schema, Value};
 
-use crate::data::{
-    Charset, Column, ColumnType, Counters, DirtyRecord, Formats, Row, Rows, Schema, Side, Value,
-};
-use crate::plugin::{Source, check_row_bytes};
+use crate::api::{Counters, DirtyRecord, Side, Source, check_row_bytes};
 use filter::Filter;
 use rewrite::Rewrite;
 
@@ -42,7 +40,7 @@ type Rewritten = [Option<Option<String>>];
 
 impl Transformers {
     pub fn read(specs: &[PluginSpec<'_>], formats: Arc<Formats>) -> Self {
-        let rewritten_column = Column::new("", ColumnType::Text(Charset::UTF8));
+        let rewritten_column = Column::new("", ColumnType::Text(Charset::Utf8));
         let steps = specs.iter().filter_map(Step::read).collect();
         let transformers = Self { steps, formats, rewritten_column };
         if let Some(last) = specs.last() {
@@ -83,7 +81,7 @@ impl Transformers {
         source.schema = self.output_schema(&source.schema);
     }
 
-    /// Returns the rows that go on, the refused ones, and the counts of both and of the filtered.
+    /// Returns the rows that go on, the refused ones, and the transformers' own counters.
     pub(crate) fn apply(&self, input: Rows) -> Result<(Rows, Vec<DirtyRecord>, Counters), String> {
         let (mut dirty, mut counters) = (Vec::new(), Counters::default());
         if self.is_empty() || input.is_empty() {
@@ -98,18 +96,17 @@ impl Transformers {
             rewritten.fill(None);
             match self.transform(schema, row, &mut rewritten) {
                 Ok(true) => (0..schema.len())
-                    .for_each(|at| output.push(self.cell(schema, row, &rewritten, at).1)),
+                    .try_for_each(|at| output.push(self.cell(schema, row, &rewritten, at).1))
+                    .map_err(|error| error.to_string())?,
                 Ok(false) => counters.filtered += 1,
                 Err(reason) => {
                     let record = input.copy_of_row(index);
-                    counters.dirty_bytes += record.counted_bytes();
                     dirty.push(DirtyRecord { side: Side::Reader, reason, record });
                 }
             }
         }
-        counters.dirty = dirty.len() as u64;
-        counters.transformer_failed = counters.dirty;
-        counters.transformed = input.len() as u64 - counters.dirty;
+        counters.transformer_failed = dirty.len() as u64;
+        counters.transformed = input.len() as u64 - counters.transformer_failed;
         counters.transformer_time = started.elapsed();
         Ok((output, dirty, counters))
     }

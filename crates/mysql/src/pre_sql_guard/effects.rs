@@ -1,6 +1,6 @@
 //! What a statement of preSql does to the rows of tables.
 
-use crate::sql::{Sql, TableReference, identifier};
+use datax_mysql_client::sql::{Sql, TableReference, identifier};
 
 const VERBS: [&str; 14] = [
     "TRUNCATE", "DROP", "DELETE", "RENAME", "ALTER", "CREATE", "INSERT", "REPLACE", "LOAD", "CALL",

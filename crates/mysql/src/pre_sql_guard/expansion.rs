@@ -1,11 +1,12 @@
 //! The effects of a statement, with those of the procedures, prepared statements and triggers that
 //! it runs.
 
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::same_data::stored_code;
+use datax_mysql_client::sql::{Sql, TableName};
+use datax_mysql_client::{Connection, DbResult};
+
 use super::effects::{self, Effect};
-use crate::connection::Connection;
-use crate::error::{DbResult, unless_refused};
-use crate::same_data::stored_code;
-use crate::sql::{Sql, TableName};
 
 /// A procedure may call itself.
 const MAX_EXPANSIONS: usize = 200;

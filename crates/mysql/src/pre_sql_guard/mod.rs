@@ -9,13 +9,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use datax_engine::api::SourceGuard;
 use datax_engine::{Error, Result, retrying};
+use datax_mysql_client::same_data::ServerPair;
+use datax_mysql_client::{Connection, Purpose};
 
-use crate::connection::{Connection, Purpose};
-use crate::reader::SourceQueries;
-use crate::same_data::ServerPair;
-use crate::writer::{Config, Hook};
-use crate::{MysqlReader, MysqlWriter};
+use crate::reader::{MysqlReader, SourceQueries};
+use crate::target::Config;
+use crate::writer::{Hook, MysqlWriter};
 use reads::SourceServer;
 use simulation::Simulation;
 
@@ -28,23 +30,6 @@ pub struct PreSqlGuard {
 impl PreSqlGuard {
     pub fn new(reader: &MysqlReader, writer: &MysqlWriter, retry_window: Duration) -> Self {
         Self { sources: reader.queries(), targets: writer.config(), retry_window }
-    }
-
-    /// Changes nothing.
-    pub async fn check(&self) -> Result<()> {
-        if self.targets.pre_sql.is_empty() {
-            return Ok(());
-        }
-        let checking = || async {
-            let mut servers = reads::survey(&self.sources).await?;
-            for endpoint in 0..self.targets.endpoints.len() {
-                self.check_endpoint(endpoint, &mut servers).await?;
-            }
-            futures_util::future::join_all(servers.into_iter().map(|server| server.conn.close()))
-                .await;
-            Ok(())
-        };
-        retrying(self.retry_window, checking).await
     }
 
     async fn check_endpoint(&self, index: usize, sources: &mut [SourceServer]) -> Result<()> {
@@ -72,5 +57,24 @@ impl PreSqlGuard {
         }
         conn.close().await;
         Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl SourceGuard for PreSqlGuard {
+    async fn check(&self) -> Result<()> {
+        if self.targets.pre_sql.is_empty() {
+            return Ok(());
+        }
+        let checking = || async {
+            let mut servers = reads::survey(&self.sources).await?;
+            for endpoint in 0..self.targets.endpoints.len() {
+                self.check_endpoint(endpoint, &mut servers).await?;
+            }
+            futures_util::future::join_all(servers.into_iter().map(|server| server.conn.close()))
+                .await;
+            Ok(())
+        };
+        retrying(self.retry_window, checking).await
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use datax_engine::Result;
+use datax_mysql_client::sql::{Sql, TableName};
+use datax_mysql_client::{Connection, Identity};
 
-use crate::connection::Connection;
-use crate::identity::Identity;
 use crate::reader::{Query, SourceQueries};
-use crate::sql::{Sql, TableName};
 
 pub struct SourceServer {
     pub conn: Connection,

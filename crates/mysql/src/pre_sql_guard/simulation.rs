@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use datax_mysql_client::DbResult;
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::same_data::{Overlap, ServerPair, SourceRows, stored_code};
+use datax_mysql_client::sql::{Sql, TableName, only_shapes_session, utf8_literal};
+
 use super::effects::{Effect, Selection};
 use super::expansion::effects_of;
-use crate::error::{DbResult, unless_refused};
-use crate::same_data::{Overlap, ServerPair, SourceRows, stored_code};
-use crate::sql::{Sql, TableName, only_shapes_session, utf8_literal};
 
 pub struct Simulation<'a, 'b> {
     pub servers: &'a mut ServerPair<'b>,

@@ -1,6 +1,6 @@
 //! Cells of the binary protocol, which is exact where the text protocol rounds FLOAT.
 
-use datax_engine::data::{Column, ColumnType, DateTime, Time, Value};
+use datax_record::{Column, ColumnType, DateTime, Time, Value};
 
 /// How to read one column's cells.
 #[derive(Clone, Copy)]

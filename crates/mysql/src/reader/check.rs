@@ -3,21 +3,19 @@
 use std::sync::Arc;
 
 use datax_engine::Result;
-use datax_engine::data::{Column, ColumnType};
-use datax_engine::plugin::{CheckLevel, Source};
+use datax_engine::api::{CheckLevel, Source};
 use datax_job::Diagnostics;
+use datax_mysql_client::charsets::Collations;
+use datax_mysql_client::error::NO_SUCH_TABLE;
+use datax_mysql_client::indexes::{self, MANY_TABLES};
+use datax_mysql_client::sql::{column_name, excerpt, is_call, utf8_literal};
+use datax_mysql_client::{Clock, Connection, DbError, DbResult, ResultColumn};
+use datax_record::{Column, ColumnType};
 
-use super::MysqlReader;
-use super::columns::Definition;
 use super::config::{Query, TableQuery};
+use super::job::MysqlReader;
 use super::snapshot::{self, Locker};
 use super::task::ColumnFacts;
-use crate::charsets::Collations;
-use crate::clock::Clock;
-use crate::connection::Connection;
-use crate::error::{DbError, DbResult, NO_SUCH_TABLE};
-use crate::indexes::{self, MANY_TABLES};
-use crate::sql::{column_name, excerpt, is_call, utf8_literal};
 
 const LARGE_COLUMN_BYTES: u32 = 1 << 20;
 
@@ -120,7 +118,7 @@ impl MysqlReader {
         }
         let relabel = self.shared.config.mandatory_encoding.as_ref();
         let schema =
-            columns.iter().map(|column| Definition::from(column).to_column(collations, relabel));
+            columns.iter().map(|column| ResultColumn::from(column).to_column(collations, relabel));
         let fingerprint = (!columns.is_empty()).then(|| super::fingerprint::of_columns(&columns));
         Ok((schema.collect::<DbResult<_>>()?, fingerprint))
     }

@@ -1,15 +1,13 @@
 //! Whether a condition on a key selects what the key's index holds in that stretch. Where the two
 //! disagree, the rows around each bound are in no range at all.
 
+use datax_mysql_client::result_column::BINARY_COLLATION;
+use datax_mysql_client::sql::{Sql, column_name};
+use datax_mysql_client::{Connection, DbResult, ResultColumn, indexes};
 use mysql_async::Column;
 use mysql_async::consts::ColumnType as Wire;
 
-use super::columns::{BINARY_COLLATION, Definition};
 use super::config::TableQuery;
-use crate::connection::Connection;
-use crate::error::DbResult;
-use crate::indexes;
-use crate::sql::{Sql, column_name};
 
 /// `key` is the SQL for the `column` that the server has described.
 pub async fn compares_as_it_sorts(
@@ -18,7 +16,7 @@ pub async fn compares_as_it_sorts(
     key: &str,
     column: &Column,
 ) -> DbResult<bool> {
-    if !Definition::from(column).has_ordered_type() {
+    if !ResultColumn::from(column).has_ordered_type() {
         return Ok(false);
     }
     let is_char = column.column_type() == Wire::MYSQL_TYPE_STRING

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datax_engine::data::Charset;
 use datax_job::{Login, MAX_TABLES, Node, Resource, read_tables};
+use datax_mysql_client::sql::{KEEP_LITERALS, Sql, statements};
+use datax_mysql_client::{Endpoint, Purpose};
+use datax_record::Charset;
 use serde::{Deserialize, Serialize};
-
-use crate::endpoint::Endpoint;
-use crate::sql::{Sql, statements};
 
 const KEYS: [&str; 13] = [
     "username",
@@ -256,4 +255,18 @@ fn query_template(parameter: &Node<'_>) -> Option<TableQuery> {
         filter,
         range: None,
     })
+}
+
+/// Runs after the job's `session`. Text arrives in each column's own charset, as a trip through
+/// utf8mb4 would change some bytes.
+pub fn result_settings(endpoint: &Endpoint, purpose: Purpose) -> String {
+    let mut statement =
+        "SET character_set_client = utf8mb4, character_set_results = NULL".to_owned();
+    if endpoint.options().collation.is_none() {
+        statement += &format!(", {}", KEEP_LITERALS);
+    }
+    if let (Some(rows), Purpose::Working) = (endpoint.options().max_rows, purpose) {
+        statement += &format!(", sql_select_limit = {rows}");
+    }
+    statement
 }

@@ -1,15 +1,16 @@
-//! About how many rows a task has, for progress bars.
+//! About how many rows a task has, to show progress.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use datax_engine::plan::TaskConfig;
+use datax_engine::api::TaskConfig;
+use datax_mysql_client::Connection;
+use datax_mysql_client::connection::field;
+use datax_mysql_client::sql::Sql;
 use mysql_async::Row;
 
-use super::Shared;
-use super::config::Query;
+use super::shared::Shared;
 use super::task::ReadTask;
-use crate::connection::{Connection, field};
 
 pub async fn rows(shared: &Shared, task_configs: &[&TaskConfig]) -> Vec<Option<u64>> {
     let (mut conns, mut estimates) = (HashMap::new(), Vec::new());
@@ -27,7 +28,12 @@ async fn explain(
 ) -> Option<u64> {
     let ReadTask { connection, alternative, query, .. } = task_config.config().ok()?;
     // To explain a subquery, a server may run it.
-    if !matches!(&query, Query::Table(table) if !table.has_subquery()) {
+    let sql = Sql::scan(&query.sql());
+    let rest = sql.part(1..sql.0.len());
+    // The optimiser counts the rows that one table gives, which is the result only in a plain query.
+    if !sql.matches_at(0, &["SELECT"])
+        || rest.has_keyword(&["SELECT", "TABLE", "JOIN", "GROUP", "LIMIT", "DISTINCT", "INTO", ";"])
+    {
         return None;
     }
     let conn = match conns.entry((connection, alternative)) {

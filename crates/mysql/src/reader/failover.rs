@@ -1,14 +1,14 @@
 //! Chooses among a connection's jdbcUrl alternatives: the first usable one serves the whole job.
 
 use datax_engine::{Backoff, Error, Result};
+use datax_mysql_client::connection::CONNECT_WINDOW;
+use datax_mysql_client::error::SYNTAX_ERROR;
+use datax_mysql_client::sql::Sql;
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, Fault};
 use mysql_async::Row;
 use tracing::warn;
 
 use super::config::{Config, ConnectionEntry};
-use crate::connection::{CONNECT_WINDOW, Connection};
-use crate::endpoint::Endpoint;
-use crate::error::{DbError, DbResult, Fault, SYNTAX_ERROR};
-use crate::sql::Sql;
 
 /// Returns the chosen alternative's index and an open connection to it.
 pub async fn choose(config: &Config, connection: &ConnectionEntry) -> Result<(usize, Connection)> {

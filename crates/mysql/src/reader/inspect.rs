@@ -3,21 +3,20 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datax_engine::data::Column;
-use datax_engine::plan::TaskConfig;
-use datax_engine::plugin::ReaderSession;
+use datax_engine::api::{ReaderSession, TaskConfig};
 use datax_engine::{Error, Result};
+use datax_mysql_client::charsets::Collations;
+use datax_mysql_client::sql::{excerpt, identifier};
+use datax_mysql_client::{Connection, DbResult, ResultColumn};
+use datax_record::Column;
 use tokio::sync::Semaphore;
 
-use super::columns::Definition;
 use super::config::TableQuery;
+use super::job::MysqlReader;
 use super::session::Session;
+use super::shared::Shared;
+use super::split;
 use super::task::ReadTask;
-use super::{MysqlReader, Shared, split};
-use crate::charsets::Collations;
-use crate::connection::Connection;
-use crate::error::DbResult;
-use crate::sql::{excerpt, identifier};
 
 const LONGEST_NAME: usize = 64;
 
@@ -44,7 +43,7 @@ impl Selection {
 }
 
 impl MysqlReader {
-    pub(crate) fn inspector(&self) -> SourceInspector {
+    pub fn inspector(&self) -> SourceInspector {
         SourceInspector {
             shared: Arc::clone(&self.shared),
             idle: Mutex::default(),
@@ -107,7 +106,7 @@ impl SourceInspector {
         let endpoint = self.shared.endpoint(task.connection, task.alternative)?;
         let collations = self.shared.collations(task.connection, endpoint).await?;
         let (sql, relabel) = (task.query.sql(), self.shared.config.mandatory_encoding.as_ref());
-        let column = |sent| Definition::from(sent).to_column(collations, relabel);
+        let column = |sent| ResultColumn::from(sent).to_column(collations, relabel);
         let described = conn.describe(&sql).await?;
         let columns: Vec<_> = described.iter().map(column).collect::<DbResult<_>>()?;
         if endpoint.options().max_rows.is_some() {

@@ -1,15 +1,15 @@
 //! How a result's rows become records, and the hidden key columns after them a position.
 
-use datax_engine::data::{Charset, Column, Position, Rows, Value};
+use datax_engine::api::Position;
+use datax_mysql_client::charsets::Collations;
+use datax_mysql_client::{DbError, DbResult, ResultColumn};
+use datax_record::{Charset, Column, Rows, Value};
 use sqlx::mysql::{MySql, MySqlRow};
 use sqlx::{Column as _, Decode, Row};
 
 use super::cells::Decoder;
-use super::columns::Definition;
 use super::position::{KeyCell, KeyOrder};
 use super::task::ReadTask;
-use crate::charsets::Collations;
-use crate::error::{DbError, DbResult};
 
 pub struct Layout {
     pub schema: Vec<Column>,
@@ -30,7 +30,7 @@ impl Layout {
         let mut layout = Self { schema: Vec::new(), decoders: Vec::new(), key: Vec::new() };
         for (index, sent) in row.columns().iter().enumerate() {
             let scale = task.columns.scales.get(index).copied().flatten();
-            let definition = Definition::from_sqlx(sent, scale)?;
+            let definition = ResultColumn::from_sqlx(sent, scale)?;
             let column = definition.to_column(collations, relabel)?;
             if index + hidden < row.len() {
                 let is_expression = sent.origin().table_column().is_none();
@@ -46,7 +46,8 @@ impl Layout {
     #[inline]
     pub fn push(&self, row: &MySqlRow, rows: &mut Rows) -> DbResult<()> {
         for (index, &decoder) in self.decoders.iter().enumerate() {
-            rows.push(cell(row, index, decoder)?);
+            rows.push(cell(row, index, decoder)?)
+                .map_err(|error| DbError::Other(error.to_string()))?;
         }
         Ok(())
     }

@@ -3,18 +3,17 @@
 
 use std::collections::HashMap;
 
-use datax_engine::data::ColumnType;
+use datax_mysql_client::charsets::Collations;
+use datax_mysql_client::connection::field;
+use datax_mysql_client::indexes::{self, Index, Part};
+use datax_mysql_client::sql::{Sql, identifier};
+use datax_mysql_client::{Connection, DbError, DbResult, Fault, ResultColumn};
+use datax_record::ColumnType;
 use mysql_async::Row;
 
-use super::columns::Definition;
 use super::comparable::compares_as_it_sorts;
 use super::config::TableQuery;
 use super::position::{KeyOrder, KeyPart};
-use crate::charsets::Collations;
-use crate::connection::{Connection, field};
-use crate::error::{DbError, DbResult, Fault};
-use crate::indexes::{self, Index, Part};
-use crate::sql::{Sql, identifier};
 
 /// With one of these, a row's values depend on the other rows.
 const KEYWORDS_ACROSS_ROWS: [&str; 4] = ["DISTINCT", "DISTINCTROW", "OVER", "SQL_BUFFER_RESULT"];
@@ -191,7 +190,7 @@ pub async fn key_fingerprint(
     let names: Vec<_> = parts.iter().map(|part| identifier(&part.column)).collect();
     let columns = conn.describe(&query.select(&names.join(","), None)).await?;
     for (name, column) in names.iter().zip(&columns) {
-        let is_usable = match Definition::from(column).to_column(collations, None)?.kind {
+        let is_usable = match ResultColumn::from(column).to_column(collations, None)?.kind {
             ColumnType::Float | ColumnType::Double => false,
             ColumnType::Timestamp => has_steady_clock(conn).await?,
             _ => compares_as_it_sorts(conn, query, name, column).await?,

@@ -1,11 +1,12 @@
 //! Reading in key order. A position is the SQL condition that selects the rows after one row.
 
-use datax_engine::data::{Column, ColumnType, DateTime, Position, Value};
+use datax_engine::api::Position;
+use datax_mysql_client::sql::{decimal_literal, identifier, text_literal};
+use datax_mysql_client::{DbError, DbResult};
+use datax_record::{Column, ColumnType, DateTime, Value};
 use serde::{Deserialize, Serialize};
 
 use super::config::TableQuery;
-use crate::error::{DbError, DbResult};
-use crate::sql::{decimal_literal, identifier, text_literal};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KeyOrder {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::{Connection, Endpoint};
 
 use super::config::Query;
-use super::{MysqlReader, Shared, failover};
-use crate::connection::Connection;
-use crate::endpoint::Endpoint;
+use super::failover;
+use super::job::MysqlReader;
+use super::shared::Shared;
 
 pub struct SourceQueries(Arc<Shared>);
 

@@ -3,21 +3,19 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datax_engine::data::Position;
-use datax_engine::plan::TaskConfig;
-use datax_engine::plugin::ReaderSession;
-use datax_engine::{Error, ErrorKind, RecordSender, Result};
+use datax_engine::api::{Position, ReaderSession, RecordSender, TaskConfig};
+use datax_engine::{Error, ErrorKind, Result};
+use datax_mysql_client::DbError;
+use datax_mysql_client::endpoint::KEPT_STATEMENTS;
+use datax_mysql_client::sql::{excerpt, is_call};
 use futures_util::{FutureExt, StreamExt};
 use sqlx::{AssertSqlSafe, Connection, Either, Executor};
 
-use super::Shared;
 use super::layout::Layout;
+use super::shared::Shared;
 use super::streaming::StreamingConnection;
 use super::task::ReadTask;
 use super::volatility;
-use crate::endpoint::KEPT_STATEMENTS;
-use crate::error::DbError;
-use crate::sql::{excerpt, is_call};
 
 pub struct Session {
     shared: Arc<Shared>,
@@ -149,7 +147,7 @@ impl ReaderSession for Session {
             self.give_back(&task, streaming).await;
             return Ok(());
         };
-        if error.kind == ErrorKind::Transient && is_call(&task_config.summary) {
+        if error.kind == ErrorKind::Transient && is_call(&task.query.sql()) {
             let why = "A procedure is not called again, as its first call may have had effects";
             return Err(Error::fatal(format_args!("{error}. {why}")));
         }

@@ -1,16 +1,13 @@
 //! A sqlx connection to a source, set up as the job asks.
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::kill_on_drop::KillOnDrop;
+use datax_mysql_client::{DbError, DbResult, Endpoint, Fault, Purpose};
 use futures_util::StreamExt;
 use sqlx::mysql::MySqlConnection;
 use sqlx::{AssertSqlSafe, Connection as _, Executor, Row};
 
-use super::config::Config;
-use super::result_settings;
-use crate::connection::Purpose;
-use crate::endpoint::Endpoint;
-use crate::error::{DbError, DbResult, Fault};
-use crate::kill_on_drop::KillOnDrop;
+use super::config::{Config, result_settings};
 
 /// sqlx's handshake adds this mode, which makes function names reserved words.
 const UNDO_IGNORE_SPACE: &str = "SET sql_mode = IF(FIND_IN_SET('IGNORE_SPACE', @@global.sql_mode), @@sql_mode, \

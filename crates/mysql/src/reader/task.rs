@@ -1,15 +1,14 @@
 //! The reader's half of a task. Ledgers store it, so a change needs a new ledger format.
 
 use datax_engine::Result;
-use datax_engine::data::Position;
-use datax_engine::plan::{Recovery, TaskConfig};
+use datax_engine::api::{Position, Recovery, TaskConfig};
+use datax_mysql_client::sql::Sql;
 use serde::{Deserialize, Serialize};
 
 use super::config::Query;
 use super::order::Found;
 use super::position::KeyOrder;
 use super::volatility;
-use crate::sql::Sql;
 
 #[derive(Serialize, Deserialize)]
 pub struct ReadTask {

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::connection::Connection;
-use crate::error::DbResult;
-use crate::sql::{Sql, utf8_literal};
+use datax_mysql_client::sql::{Sql, utf8_literal};
+use datax_mysql_client::{Connection, DbResult};
 
 const VOLATILE_FUNCTIONS: [&str; 22] = [
     "uuid",

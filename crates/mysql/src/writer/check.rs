@@ -2,29 +2,21 @@
 
 use std::sync::Arc;
 
-use datax_engine::data::{ColumnType, same_clock};
-use datax_engine::plugin::{CheckLevel, Source};
+use datax_engine::api::{CheckLevel, Source};
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Severity};
+use datax_mysql_client::error::NO_SUCH_TABLE;
+use datax_mysql_client::sql::Sql;
+use datax_mysql_client::{Clock, Connection, Purpose, TableColumn};
+use datax_record::{ColumnType, TargetType, same_clock};
 
-use super::column::Kind;
-use super::config::TableOptions;
-use super::connection::TargetConnection;
 use super::hook::Hook;
-use super::table::{Placement, Table, check_width};
-use super::{MysqlWriter, insert, narrowing};
-use crate::clock::Clock;
-use crate::connection::{Connection, Purpose};
-use crate::error::NO_SUCH_TABLE;
-use crate::sql::Sql;
+use super::job::{Finding, MysqlWriter};
+use super::{insert, narrowing};
+use crate::target::{Placement, Table, TableOptions, TargetConnection, check_width};
 
 /// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
 const SYNTAX_AND_PRIVILEGES: [u16; 5] = [1064, 1044, 1142, 1143, 1227];
-
-pub enum Finding {
-    ToBeCreated,
-    Writable(Placement, Clock),
-}
 
 impl MysqlWriter {
     /// `may_be_created` excuses a missing table, as a preSql or `--create-table` is still to run.
@@ -163,10 +155,10 @@ impl MysqlWriter {
         problems: &Diagnostics,
     ) -> Option<Placement> {
         let config = &self.shared.config;
-        if let Some(refusal) = super::cannot_resume(&self.shared, table) {
+        if let Some(refusal) = super::shared::cannot_resume(&self.shared, table) {
             problems.error(place, refusal);
         }
-        let TableOptions { columns, mode } = self.form(position);
+        let TableOptions { columns, mode } = self.table_options(position);
         let names = columns.unwrap_or_else(|| table.visible_columns());
         let placement = table.place(&names, config.writes_star());
         let placement =
@@ -181,7 +173,7 @@ impl MysqlWriter {
         {
             problems.error(place, error);
         }
-        let lacks_value = |column: &&super::column::TargetColumn| {
+        let lacks_value = |column: &&TableColumn| {
             !(column.nullable || column.has_default || column.auto_increment || column.generated)
         };
         for column in table.left_out(&placement).filter(lacks_value) {
@@ -225,8 +217,8 @@ impl MysqlWriter {
                     to.name
                 ));
             }
-            let both_timestamps =
-                from.kind == ColumnType::Timestamp && matches!(to.kind, Kind::Timestamp { .. });
+            let both_timestamps = from.kind == ColumnType::Timestamp
+                && matches!(to.kind, TargetType::Timestamp { .. });
             let remedy =
                 "to keep the instants, add \"set time_zone='+00:00'\" to session on both sides";
             match source.timestamp_offsets.as_ref().filter(|_| both_timestamps) {

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use datax_engine::data::{Batch, Schema};
-use datax_engine::plugin::Rejection;
+use datax_engine::api::{Batch, Rejection};
+use datax_mysql_client::{DbError, DbResult};
+use datax_record::Schema;
 use tracing::info;
 
-use super::connection::TargetConnection;
-use super::convert::Binding;
+use super::binding::Binding;
 use super::insert::Inserter;
 use super::load::{self, Loader, Outcome};
 use super::mapping::Mapping;
-use super::table::{Placement, Table, check_width};
-use super::{Shared, WriteTask, quoting};
-use crate::error::{DbError, DbResult};
+use super::quoting;
+use super::shared::Shared;
+use crate::target::{Placement, Table, TargetConnection, WriteTask, check_width};
 
 const LARGE_BATCH_BYTES: usize = 100_000;
 
@@ -171,7 +171,7 @@ impl Destination {
         ));
         let obstacle = load::obstacle(&self.task.mode, table, &self.placement, rules);
         match obstacle {
-            _ if !table.can_roll_back() && !shared.config.is_of_copy() => say_once(
+            _ if !table.can_roll_back() && !shared.config.options.stops_at_bad_row => say_once(
                 shared,
                 "Write path: prepared INSERT, one row at a time, because the target is not known to roll back.",
             ),
@@ -188,7 +188,7 @@ impl Destination {
                 table,
                 Arc::clone(&mapping),
                 connection.conn.round_trip,
-                shared.config.is_of_copy(),
+                shared.config.options.stops_at_bad_row,
                 shared.config.keyed_upserts.get(&self.task.table).cloned(),
             ),
             loader: obstacle.is_none().then(|| Loader::new(&table.name, Arc::clone(&mapping))),

@@ -1,13 +1,11 @@
 //! preSql and postSql.
 
 use datax_engine::{Error, ErrorKind, Result, retrying};
+use datax_mysql_client::sql::KEEP_LITERALS;
+use datax_mysql_client::{Connection, Endpoint, Purpose};
 
-use super::Shared;
-use super::config::Config;
-use super::connection::prepare_as_jdbc;
-use crate::connection::{Connection, Purpose};
-use crate::endpoint::Endpoint;
-use crate::sql::KEEP_LITERALS;
+use super::shared::Shared;
+use crate::target::{Config, prepare_as_jdbc};
 
 #[derive(Clone, Copy)]
 pub enum Hook {

@@ -7,20 +7,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datax_engine::data::{DateTime, Rows};
-use datax_engine::plugin::Rejection;
+use datax_engine::api::Rejection;
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Connection, DbError, DbResult, Fault};
+use datax_record::{Cell, DateTime, Rows, TargetType};
 use mysql_async::{Statement, Value};
 
-use super::column::Kind;
-use super::config::WriteMode;
-use super::convert::{Binding, Cell};
-use super::keyed_upsert::{HOLDER, KeyedUpsert};
+use super::binding::Binding;
 use super::mapping::Mapping;
 use super::notices::Notices;
-use super::table::Table;
-use crate::connection::Connection;
-use crate::error::{DbError, DbResult, Fault};
-use crate::sql::identifier;
+use crate::target::{HOLDER, KeyedUpsert, Table, WriteMode};
 
 /// On a quick link, both smaller and larger statements measure slower.
 const BEST_PARAMETERS: usize = 2048;
@@ -222,7 +218,9 @@ impl Inserter {
     ) -> DbResult<Result<(), String>> {
         let probe = format!("{}{}{ON_DUPLICATE}{}", self.head, self.tuple, upsert.probe(table));
         let probe = conn.prepare(&probe).await.map_err(DbError::never_the_rows)?;
-        conn.run("SAVEPOINT datax_rs_row").await?;
+        if table.can_roll_back() {
+            conn.run("SAVEPOINT datax_rs_row").await?;
+        }
         let outcome = loop {
             conn.run(&format!("SET {HOLDER} = NULL")).await?;
             match conn.execute(&probe, self.parameters(rows, &[index])?).await {
@@ -266,10 +264,10 @@ impl Inserter {
 fn parameter(binding: &Binding, cell: Cell<'_>) -> Value {
     match (cell, &binding.target.kind) {
         (Cell::Null, _) => Value::NULL,
-        (Cell::Int(number @ 0..), Kind::Integer { unsigned: true, .. }) => {
+        (Cell::Int(number @ 0..), TargetType::Integer { unsigned: true, .. }) => {
             Value::UInt(number as u64)
         }
-        (Cell::Unsigned(number @ ..=MAX_SIGNED), Kind::Integer { unsigned: false, .. }) => {
+        (Cell::Unsigned(number @ ..=MAX_SIGNED), TargetType::Integer { unsigned: false, .. }) => {
             Value::Int(number as i64)
         }
         (Cell::Int(number) | Cell::Year(number), _) => Value::Int(number),

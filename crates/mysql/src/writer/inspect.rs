@@ -2,18 +2,18 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datax_engine::plan::TaskConfig;
+use datax_engine::api::TaskConfig;
 use datax_engine::{Error, Result};
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Purpose, TableColumn, indexes};
+use datax_record::TargetType;
 use tokio::sync::Semaphore;
 
-use super::column::{Kind, TargetColumn};
-use super::connection::TargetConnection;
 use super::destination::Destination;
-use super::{MysqlWriter, Shared, WriteTask};
-use crate::connection::Purpose;
-use crate::indexes;
+use super::job::MysqlWriter;
+use super::shared::Shared;
 use crate::reader::key_ranges;
-use crate::sql::identifier;
+use crate::target::{TargetConnection, WriteTask};
 
 pub struct TargetInspector {
     shared: Arc<Shared>,
@@ -26,7 +26,7 @@ pub struct Target {
     endpoint: usize,
     pub table: String,
     /// The written columns, each with its place in a record.
-    pub columns: Vec<(usize, TargetColumn)>,
+    pub columns: Vec<(usize, TableColumn)>,
     /// How many columns a record has.
     pub width: usize,
     /// The places in `columns` of a key that identifies rows; empty if none is written.
@@ -37,7 +37,7 @@ pub struct Target {
 }
 
 impl MysqlWriter {
-    pub(crate) fn inspector(&self) -> TargetInspector {
+    pub fn inspector(&self) -> TargetInspector {
         TargetInspector {
             shared: Arc::clone(&self.shared),
             idle: Mutex::default(),
@@ -82,7 +82,7 @@ impl TargetInspector {
             _ => vec![None],
         };
         self.give_back(task.endpoint, connection).await?;
-        let began_empty = task.origin.is_some_and(|origin| origin.was_empty);
+        let began_empty = task.initial_state.is_some_and(|initial_state| initial_state.was_empty);
         Ok(Target {
             endpoint: task.endpoint,
             table: task.table,
@@ -144,9 +144,11 @@ impl TargetInspector {
     }
 }
 
-fn splits_well(column: &TargetColumn) -> bool {
+fn splits_well(column: &TableColumn) -> bool {
     matches!(
         column.kind,
-        Kind::Integer { .. } | Kind::Text { size: Some(_), .. } | Kind::Bytes { size: Some(_) }
+        TargetType::Integer { .. }
+            | TargetType::Text { size: Some(_), .. }
+            | TargetType::Bytes { size: Some(_) }
     )
 }

@@ -7,16 +7,14 @@ use std::io::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datax_engine::data::Batch;
+use datax_engine::api::Batch;
+use datax_mysql_client::error::SYNTAX_ERROR;
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Connection, DbResult, Fault};
+use datax_record::Cell;
 
-use super::config::WriteMode;
-use super::connection::SessionRules;
-use super::convert::Cell;
 use super::mapping::Mapping;
-use super::table::{Placement, Table, Triggers};
-use crate::connection::Connection;
-use crate::error::{DbResult, Fault, SYNTAX_ERROR};
-use crate::sql::identifier;
+use crate::target::{Placement, SessionRules, Table, Triggers, WriteMode};
 
 /// The server parses one chunk while the next is encoded.
 const CHUNK_BYTES: usize = 128 << 10;

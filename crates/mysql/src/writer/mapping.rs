@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use datax_engine::data::{Formats, Row, Rows, Schema, Value};
-use datax_engine::plugin::Rejection;
+use datax_engine::api::Rejection;
+use datax_record::{Cell, Formats, Row, Rows, Schema, TargetType, Value};
 
-use super::column::Kind;
-use super::connection::SessionRules;
-use super::convert::{Binding, Cell};
-use super::table::Placement;
+use super::binding::Binding;
+use crate::target::{Placement, SessionRules};
 
 /// The most that one cell adds to a statement beyond its data: its type, its length, and the
 /// growth of a number into text.
@@ -68,7 +66,7 @@ impl Mapping {
             })
             .collect();
         let converted = (0..bindings.len())
-            .filter(|&at| bindings[at].is_converted() || bindings[at].sends_hex())
+            .filter(|&at| bindings[at].conversion.is_converted() || bindings[at].sends_hex())
             .collect();
         Self {
             bindings,
@@ -101,8 +99,9 @@ impl Mapping {
         let mut screened = Screened { rows: Vec::with_capacity(rows.len()), ..Screened::default() };
         let (fallible, sound): (Vec<_>, Vec<_>) = self.bindings.iter().partition(|binding| {
             let target = &binding.target;
-            let fills_in_null = !target.nullable && matches!(target.kind, Kind::Timestamp { .. });
-            binding.needs_screening() || target.auto_increment || fills_in_null
+            let fills_in_null =
+                !target.nullable && matches!(target.kind, TargetType::Timestamp { .. });
+            binding.conversion.needs_screening() || target.auto_increment || fills_in_null
         });
         let required: Vec<_> = sound
             .iter()
@@ -154,14 +153,14 @@ impl Mapping {
                 screened.generates_ids |= target.auto_increment;
                 if target.kind.is_temporal() && !row.is_null(binding.index) {
                     screened.changes.push((index, binding.index, Change::ZeroDateToNull));
-                } else if !target.nullable && matches!(target.kind, Kind::Timestamp { .. }) {
+                } else if !target.nullable && matches!(target.kind, TargetType::Timestamp { .. }) {
                     screened.changes.push((index, binding.index, Change::NullToCurrentTime));
                 }
             }
             Cell::Int(_) | Cell::Unsigned(_) => {}
             // LOAD DATA rounds a small negative fraction to 0, where INSERT refuses it.
             Cell::Bytes(text)
-                if matches!(target.kind, Kind::Integer { unsigned: true, .. })
+                if matches!(target.kind, TargetType::Integer { unsigned: true, .. })
                     && text.contains(&b'-') =>
             {
                 screened.needs_insert = true;

@@ -4,11 +4,10 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use datax_mysql_client::{Connection, DbResult};
 use tracing::warn;
 
 use super::mapping::{Change, Mapping, Screened};
-use crate::connection::Connection;
-use crate::error::DbResult;
 
 /// Each look costs a round trip, and a job that warns tends to warn on every statement.
 const MAX_LOOKS: usize = 64;

@@ -2,9 +2,9 @@
 //! Escaping their backslashes is a tenth of an INSERT's work, and NO_BACKSLASH_ESCAPES spares it.
 //! Our own statements read the same in either mode.
 
-use super::connection::TargetConnection;
-use super::table::Table;
-use crate::error::DbResult;
+use datax_mysql_client::DbResult;
+
+use crate::target::{Table, TargetConnection};
 
 /// Sets the mode unless the table has an expression whose meaning could depend on it, and says
 /// whether it did. Triggers run in a mode of their own.

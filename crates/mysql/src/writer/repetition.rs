@@ -1,13 +1,11 @@
 //! Whether writing the same rows again leaves a table as it is.
 
-use datax_engine::plugin::Repetition;
+use datax_engine::api::Repetition;
+use datax_mysql_client::indexes::{self, Index};
+use datax_mysql_client::{Connection, DbResult};
 
-use super::config::WriteMode;
 use super::destination::Destination;
-use super::table::Triggers;
-use crate::connection::Connection;
-use crate::error::DbResult;
-use crate::indexes::{self, Index};
+use crate::target::{Triggers, WriteMode};
 
 /// Whether the mode lets a row meet its own earlier copy.
 pub fn meets_duplicates(mode: &WriteMode) -> bool {

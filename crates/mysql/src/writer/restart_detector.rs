@@ -4,11 +4,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::{Connection, Endpoint, Identity};
 use tracing::warn;
-
-use crate::connection::Connection;
-use crate::endpoint::Endpoint;
-use crate::identity::Identity;
 
 const REMEDY: &str = "so rows that it had confirmed may be gone; check the target with `datax-rs verify`, \
      and use --resume to have such a run repaired";

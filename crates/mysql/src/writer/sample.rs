@@ -1,15 +1,13 @@
 //! A condition that finds one row which a task has written. The ledger keeps it, as a row count
 //! cannot show that a table was emptied if other rows have come since.
 
-use datax_engine::data::{Formats, Rows};
+use datax_mysql_client::sql::{identifier, text_literal};
+use datax_mysql_client::{Connection, DbResult, indexes};
+use datax_record::{Cell, Formats, Rows, TargetType};
 
-use super::column::Kind;
-use super::convert::{Binding, Cell};
+use super::binding::Binding;
 use super::destination::Destination;
-use crate::connection::Connection;
-use crate::error::{DbResult, Fault};
-use crate::indexes;
-use crate::sql::{identifier, text_literal};
+use crate::target::has_row;
 
 /// For a `record` of the open transaction. `None` if no index finds it.
 pub async fn take(
@@ -28,18 +26,11 @@ pub async fn take(
         let parts = index.parts.iter().map_while(|part| equality(part.column.as_deref()?));
         let condition = parts.collect::<Vec<_>>().join(" AND ");
         // The target may have rounded the value, or a trigger changed it.
-        if !condition.is_empty() && is_found(conn, table, &condition).await? {
+        if !condition.is_empty() && has_row(conn, table, &condition).await? {
             return Ok(Some(condition));
         }
     }
     Ok(None)
-}
-
-pub async fn is_found(conn: &mut Connection, table: &str, condition: &str) -> DbResult<bool> {
-    match conn.exact_rows::<u8>(&format!("SELECT 1 FROM {table} WHERE {condition} LIMIT 1")).await {
-        Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => Ok(false),
-        rows => Ok(!rows?.is_empty()),
-    }
 }
 
 fn literal(binding: &Binding, cell: Cell<'_>) -> Option<String> {
@@ -48,9 +39,10 @@ fn literal(binding: &Binding, cell: Cell<'_>) -> Option<String> {
         (Cell::Int(number) | Cell::Year(number), _) => number.to_string(),
         (Cell::Unsigned(number), _) => number.to_string(),
         (Cell::Date(at) | Cell::DateTime(at), _) => format!("'{at}'"),
-        (Cell::Bytes(bytes), Kind::Text { .. } | Kind::Bytes { .. } | Kind::Decimal { .. })
-            if bytes.len() <= LONGEST =>
-        {
+        (
+            Cell::Bytes(bytes),
+            TargetType::Text { .. } | TargetType::Bytes { .. } | TargetType::Decimal { .. },
+        ) if bytes.len() <= LONGEST => {
             text_literal(binding.charset.as_deref().unwrap_or("binary"), &bytes)
         }
         _ => return None,

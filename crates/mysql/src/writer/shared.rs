@@ -3,19 +3,16 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datax_engine::data::Formats;
-use datax_engine::{Error, ErrorKind, Result, RunOptions};
+use datax_engine::api::RunOptions;
+use datax_engine::{Error, ErrorKind, Result};
+use datax_mysql_client::{Connection, DbResult, Endpoint};
+use datax_record::Formats;
 use tokio::sync::RwLock;
 
-use super::config::Config;
-use super::connection::TargetConnection;
-use super::ledger::MysqlLedger;
 use super::notices::Notices;
 use super::restart_detector::RestartDetector;
-use super::table::Table;
-use crate::connection::Connection;
-use crate::endpoint::Endpoint;
-use crate::error::DbResult;
+use crate::ledger::MysqlLedger;
+use crate::target::{Config, Table, TargetConnection};
 
 pub struct Shared {
     pub config: Arc<Config>,
@@ -110,4 +107,11 @@ impl Shared {
     pub fn settled_tables(&self) -> MutexGuard<'_, HashMap<(usize, String), Table>> {
         self.settled_tables.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub fn cannot_resume(shared: &Shared, table: &Table) -> Option<&'static str> {
+    (shared.ledger.is_some() && !table.is_innodb()).then_some(
+        "is not an InnoDB table, so its rows cannot commit together with the ledger of --resume \
+         or of a cluster run; convert it to InnoDB, or run the job without those",
+    )
 }

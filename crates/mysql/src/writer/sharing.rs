@@ -1,14 +1,12 @@
 //! Whether several connections may write one task's rows without changing the result.
 
-use datax_engine::plan::Sharing;
+use datax_engine::api::Sharing;
+use datax_mysql_client::sql::Sql;
+use datax_mysql_client::{Connection, DbResult};
 
-use super::Shared;
-use super::config::WriteMode;
 use super::destination::Destination;
-use super::table::Triggers;
-use crate::connection::Connection;
-use crate::error::DbResult;
-use crate::sql::Sql;
+use super::shared::Shared;
+use crate::target::{Triggers, WriteMode};
 
 const NOT_INSERT: &str = "writeMode is not plain insert";
 

@@ -9,7 +9,7 @@ mod measure;
 mod results;
 mod shape;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -17,15 +17,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use datax_testdb::{Database, Proxy, Server, Wanted};
-use serde::Serialize;
 
-pub use checksum::checksum;
+use crate::servers::Servers;
+use crate::workspace;
 use contender::{Contender, Copy, Tools};
 use measure::Sample;
-use results::{Entry, Scenario};
+use results::{Entry, Scenario, Settings};
 use shape::Shape;
 
-use crate::{Servers, workspace};
+pub use checksum::checksum;
 
 /// Options that take a list run every combination.
 #[derive(clap::Args)]
@@ -59,17 +59,6 @@ pub struct Options {
     /// The directory for results.json and chart.svg [default: target/bench]
     #[arg(long)]
     out: Option<PathBuf>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Settings {
-    /// A 4 GB buffer pool and no binary log
-    Tuned,
-    /// As shipped, but for local_infile
-    Stock,
-    #[value(skip)]
-    Given,
 }
 
 /// One shape's rows on both servers: in the source to be copied, and in the target for the floor.
@@ -124,7 +113,7 @@ pub fn run(options: &Options) -> Result<()> {
         {
             let rows = shape.rows(asked);
             eprintln!("Seeding {} with {rows} rows ...", shape.name());
-            let arena = Databases::seed([&source, &target], shape, rows)?;
+            let databases = Databases::seed([&source, &target], shape, rows)?;
             for (&delay_ms, &channels) in options
                 .delay_ms
                 .iter()
@@ -132,10 +121,10 @@ pub fn run(options: &Options) -> Result<()> {
             {
                 let mut scenario =
                     Scenario { shape, rows, channels, settings, delay_ms, entries: Vec::new() };
-                arena.compete(&mut scenario, options, &tools, &is_stopped)?;
+                databases.compete(&mut scenario, options, &tools, &is_stopped)?;
                 println!("\n{}", scenario.table());
                 scenarios.push(scenario);
-                results::save(&scenarios, &out)?;
+                save(&scenarios, &out)?;
             }
         }
     }
@@ -243,4 +232,12 @@ impl<'a> Databases<'a> {
         }
         Ok(())
     }
+}
+
+fn save(scenarios: &[Scenario], directory: &Path) -> Result<()> {
+    std::fs::create_dir_all(directory)?;
+    let cores = std::thread::available_parallelism()?;
+    let json = serde_json::json!({"version": 1, "cores": cores, "scenarios": scenarios});
+    std::fs::write(directory.join("results.json"), format!("{json:#}\n"))?;
+    Ok(std::fs::write(directory.join("chart.svg"), chart::svg(scenarios))?)
 }

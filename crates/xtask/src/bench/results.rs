@@ -1,17 +1,25 @@
 //! The benchmark's figures, as a table and as JSON.
 
-use std::path::Path;
-
-use anyhow::Result;
+use clap::ValueEnum;
 use serde::Serialize;
 
-use super::Settings;
 use super::contender::Contender;
 use super::measure::Sample;
 use super::shape::Shape;
 
 /// Above this share of stolen CPU time, a run's wall time says more of the host than of the copy.
 const DISTURBING_STEAL: f64 = 0.05;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Settings {
+    /// A 4 GB buffer pool and no binary log
+    Tuned,
+    /// As shipped, but for local_infile
+    Stock,
+    #[value(skip)]
+    Given,
+}
 
 #[derive(Serialize)]
 pub struct Scenario {
@@ -139,12 +147,4 @@ impl Scenario {
         };
         format!("{}\n\n{}{notes}", self.title(), rows.iter().map(line).collect::<String>())
     }
-}
-
-pub fn save(scenarios: &[Scenario], directory: &Path) -> Result<()> {
-    std::fs::create_dir_all(directory)?;
-    let cores = std::thread::available_parallelism()?;
-    let json = serde_json::json!({"version": 1, "cores": cores, "scenarios": scenarios});
-    std::fs::write(directory.join("results.json"), format!("{json:#}\n"))?;
-    Ok(std::fs::write(directory.join("chart.svg"), super::chart::svg(scenarios))?)
 }

@@ -1,12 +1,13 @@
 //! The jobs to compare: a user's files, or the project's conformance cases.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use datax_job::{Diagnostics, Json, Variables};
 use serde::Deserialize;
 
-use super::{Options, read};
+use super::options::Options;
 use crate::workspace;
 
 const BUILT_IN: [&str; 8] = [
@@ -99,4 +100,10 @@ fn parse(text: &str, variables: &Variables) -> Result<Json> {
             problems.take().iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
         ),
     }
+}
+
+pub fn read(path: &Path) -> Result<String> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

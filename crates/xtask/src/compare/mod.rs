@@ -2,10 +2,10 @@
 
 mod cases;
 mod observation;
+mod options;
 mod retarget;
 mod snapshot;
 
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -15,26 +15,7 @@ use crate::workspace;
 use cases::Case;
 use observation::Observation;
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// A Java DataX installation; `java` and `python3` must be on PATH
-    #[arg(long)]
-    datax_home: PathBuf,
-    /// SQL that creates the jobs' tables, run afresh on both servers for each engine
-    #[arg(long, requires = "jobs")]
-    setup: Option<PathBuf>,
-    /// SQL for the target server instead, for jobs whose two sides use the same names
-    #[arg(long, requires = "jobs")]
-    target_setup: Option<PathBuf>,
-    /// Variables for the jobs, as "-Dname=value ..."
-    #[arg(short, long, allow_hyphen_values = true, default_value = "")]
-    params: String,
-    /// Run only the built-in cases whose names contain this
-    #[arg(long, default_value = "")]
-    only: String,
-    /// Job files [default: the built-in set]
-    jobs: Vec<PathBuf>,
-}
+pub use options::Options;
 
 pub fn run(options: &Options) -> Result<()> {
     let launcher = std::path::absolute(options.datax_home.join("bin/datax.py"))?;
@@ -113,10 +94,4 @@ fn observe(case: &Case, servers: &[Server; 2], engine: &mut Command) -> Result<O
     observation.tables = snapshot::tables(&servers[1])?;
     observation.tables.extend(snapshot::files(&files));
     Ok(observation)
-}
-
-fn read(path: &Path) -> Result<String> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -68,7 +68,7 @@ impl Interrupter {
     }
 
     fn take_landed(&mut self) -> Option<InterruptionKind> {
-        let has_landed = self.source.has_injected() && self.target.has_injected();
+        let has_landed = !self.source.is_armed() && !self.target.is_armed();
         has_landed.then(|| self.pending.pop_front()).flatten().map(|landed| landed.kind)
     }
 }

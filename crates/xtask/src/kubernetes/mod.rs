@@ -12,7 +12,8 @@ use datax_testdb::{Database, Server, example_job};
 use serde_json::{Value, json};
 
 use crate::bench::checksum;
-use crate::{Servers, workspace};
+use crate::servers::Servers;
+use crate::workspace;
 use control_plane::ControlPlane;
 use node::{Node, items};
 

@@ -10,12 +10,16 @@ use datax_testdb::{Database, Proxy, Server};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::Servers;
 use crate::workspace;
 
 const ROWS: usize = 1 << 16;
 /// A job that fails this often without a new fault is stuck.
 const MAX_FAILURES: usize = 20;
+
+pub struct Servers {
+    pub source: Server,
+    pub target: Server,
+}
 
 pub struct Copy {
     pub description: String,

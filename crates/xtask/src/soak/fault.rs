@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use datax_testdb::{Direction, Fault as Wire};
 
-use super::Servers;
 use super::copy::Copy;
+use super::copy::Servers;
 
 /// How long a proxy waits for the bytes that set a fault off.
 const TIMEOUT: Duration = Duration::from_secs(3);

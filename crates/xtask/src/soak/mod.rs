@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use datax_testdb::{Flavour, Server};
 
 use crate::workspace;
-use copy::Copy;
+use copy::{Copy, Servers};
 use fault::Fault;
 
 #[derive(clap::Args)]
@@ -28,20 +28,10 @@ pub struct Options {
     profile: String,
 }
 
-pub struct Servers {
-    source: Server,
-    target: Server,
-}
-
 pub fn run(options: &Options) -> Result<()> {
     let binary = workspace::binary(&options.profile)?;
     // This target loses its last commits in a crash, which the job must make good.
-    let forgetful = [
-        "--local-infile=1",
-        "--skip-log-bin",
-        "--innodb-flush-log-at-trx-commit=0",
-        "--loose-innodb-log-writer-threads=OFF",
-    ];
+    let forgetful = ["--local-infile=1", "--skip-log-bin", "--innodb-flush-log-at-trx-commit=0"];
     let mut servers = Servers {
         source: Server::local(options.server, &[])?,
         target: Server::local(options.server, &forgetful)?,
@@ -53,7 +43,7 @@ pub fn run(options: &Options) -> Result<()> {
         copies += 1;
         let mut copy = Copy::start(&binary, &source, &servers, &mut rng)?;
         let faults: Vec<_> = (0..rng.usize(5..=15)).map(|_| Fault::draw(&mut rng)).collect();
-        let mut proxied = || {
+        let mut inflict_all = || {
             for fault in &faults {
                 if fault.inflict(&mut copy, &mut servers)? {
                     *landed.entry(fault.name()).or_default() += 1;
@@ -61,7 +51,7 @@ pub fn run(options: &Options) -> Result<()> {
             }
             copy.finish_and_compare()
         };
-        proxied().with_context(|| {
+        inflict_all().with_context(|| {
             format!(
                 "copy {copies} of seed {} ({}):\n{}",
                 options.seed,

@@ -9,9 +9,8 @@ use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Json};
 use serde_json::{Value, json};
 
-use crate::args::Args;
-use crate::cluster_args::ClusterArgs;
-use crate::commands::runnable;
+use crate::args::{Args, ClusterArgs};
+use crate::job::containers;
 use crate::{job_file, job_id, log};
 
 const MAX_CONFIG_MAP_BYTES: usize = 1 << 20;
@@ -25,7 +24,7 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
     let problems = Diagnostics::default();
     let document = job_file::read(&cluster.job, &args.variables, &problems).await;
     let (job, read) = document.as_ref().map(|json| public_job::read(json, args, &problems)).unzip();
-    let entry = super::only_entry(runnable(&cluster.job, job, &problems)?.1)?;
+    let entry = super::steps::only_entry(containers(&cluster.job, job, &problems)?)?;
     let public = public_job::without_passwords(read.unwrap_or(Json::Null), "")?;
     // What was left out still counts for the job's identity, by which its file finds the run.
     let original_hash = document
@@ -37,9 +36,9 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
             "the job is larger than the 1 MiB that a ConfigMap holds; use table ranges, or split it",
         ));
     }
-    let reads_mysql = entry.container.reader_name() != "streamreader";
+    let reader_has_login = entry.reader.descriptor.has_login;
     let name = name(&cluster.run_id, &job_text);
-    let pods = Pods { cluster, args, name, reads_mysql, original_hash };
+    let pods = Pods { cluster, args, name, reader_has_login, original_hash };
     let wait = format!("--wait={}s", cluster.wait.unwrap_or(USUAL_WAIT).as_secs());
     let finish_flags = [
         Some(&wait[..]),
@@ -52,7 +51,7 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
         name = pods.name,
         metadata = indented(&pods.metadata(), 2),
         job = indented(&job_text, 4),
-        groups = entry.container.settings().max_groups(),
+        groups = entry.settings.max_groups(),
         retries = indented(
             &format!(include_str!("manifest/retries.yaml"), transient = PASSING_STATUS),
             2
@@ -74,7 +73,7 @@ struct Pods<'a> {
     cluster: &'a ClusterArgs,
     args: &'a Args,
     name: String,
-    reads_mysql: bool,
+    reader_has_login: bool,
     original_hash: Option<String>,
 }
 
@@ -115,7 +114,7 @@ impl Pods<'_> {
                 flow(&source)
             )
         };
-        let sides = self.reads_mysql.then_some("reader").into_iter().chain(["writer"]);
+        let sides = self.reader_has_login.then_some("reader").into_iter().chain(["writer"]);
         let text = format!(
             include_str!("manifest/container.yaml"),
             verb = verb,

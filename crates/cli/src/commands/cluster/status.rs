@@ -1,19 +1,16 @@
 //! `datax-rs cluster status`.
 
 use datax_engine::Result;
-use datax_engine::data::Counters;
-use datax_mysql::{GroupProgress, Phase, Progress};
+use datax_engine::api::{Counters, GroupProgress, Phase, RunProgress};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::ClusterProcess;
-use crate::args::Args;
-use crate::cluster_args::ClusterArgs;
+use crate::args::{Args, ClusterArgs};
 use crate::log;
 
 pub async fn status(cluster: &ClusterArgs, args: &Args) -> Result<()> {
-    let process = ClusterProcess::join(cluster, args).await?;
-    let (state, progress) = match process.run.look().await? {
+    let process = super::steps::join(cluster, args).await?;
+    let (state, progress) = match process.look().await? {
         Phase::Unprepared { is_busy: false } => return Err(process.unprepared()),
         Phase::Unprepared { is_busy: true } => ("preparing", None),
         Phase::Open(progress) if progress.is_complete() => ("complete", Some(progress)),
@@ -41,7 +38,7 @@ fn group_state(group: &GroupProgress) -> &'static str {
     }
 }
 
-fn table(progress: &Progress) -> String {
+fn table(progress: &RunProgress) -> String {
     let line = |[group, state, channels, tasks, read, dirty]: [String; 6]| {
         format!("\n{group:>5}  {state:<8}  {channels:>8}  {tasks:>13}  {read:>13}  {dirty:>9}")
     };
@@ -70,7 +67,7 @@ fn table(progress: &Progress) -> String {
     text + &row("All".to_owned(), "", &progress.groups, progress.totals())
 }
 
-fn to_json(run_id: &str, state: &str, progress: Option<&Progress>) -> Value {
+fn to_json(run_id: &str, state: &str, progress: Option<&RunProgress>) -> Value {
     let time = |second: Option<i64>| Some(Timestamp::from_second(second?).ok()?.to_string());
     let group = |(index, group): (usize, &GroupProgress)| {
         json!({
@@ -79,7 +76,7 @@ fn to_json(run_id: &str, state: &str, progress: Option<&Progress>) -> Value {
             "read": group.counters.read, "written": group.counters.written(), "dirty": group.counters.dirty,
         })
     };
-    let totals = progress.map(Progress::totals).unwrap_or_default();
+    let totals = progress.map(RunProgress::totals).unwrap_or_default();
     let groups = progress.iter().flat_map(|progress| &progress.groups);
     json!({
         "version": 1,

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::Connection;
+use datax_mysql_client::sql::{self, Sql, utf8_literal};
 
-use crate::connection::Connection;
 use crate::reader::config::Query;
-use crate::sql::{self, Sql, utf8_literal};
 
 /// Takes every name in the queries for a table, and looks into views.
 pub async fn check_engines(conn: &mut Connection, queries: &[Query]) -> Result<()> {

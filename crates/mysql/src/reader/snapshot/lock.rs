@@ -7,11 +7,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use datax_engine::{Backoff, Error, Result};
+use datax_mysql_client::connection::field;
+use datax_mysql_client::error::SYNTAX_ERROR;
+use datax_mysql_client::sql::is_name;
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, Fault};
 use mysql_async::Row;
 
-use crate::connection::{Connection, field};
-use crate::endpoint::Endpoint;
-use crate::error::{DbError, DbResult, Fault, SYNTAX_ERROR};
 use crate::reader::config::Query;
 
 /// Writers queue behind a lock that is waited for, so each wait is short. `wait_timeout` frees
@@ -31,7 +32,7 @@ pub struct Locker {
 impl Locker {
     pub fn new(endpoint: &Endpoint, conn: Connection, queries: &[Query]) -> Self {
         let own_table = |query: &Query| match query {
-            Query::Table(query) if !query.has_subquery() && crate::sql::is_name(&query.table) => {
+            Query::Table(query) if !query.has_subquery() && is_name(&query.table) => {
                 Some(format!("{} READ", query.table))
             }
             _ => None,

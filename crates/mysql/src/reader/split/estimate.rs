@@ -4,11 +4,11 @@
 //! The key's span is cut into pieces, and each piece that holds too many rows is cut again. Runs
 //! of neighbouring pieces then make the ranges.
 
+use datax_mysql_client::Connection;
+use datax_mysql_client::sql::{Sql, column_name};
 use mysql_async::Row;
 
-use super::Key;
-use crate::connection::Connection;
-use crate::sql::{Sql, column_name};
+use super::key::Key;
 
 /// A piece may hold this fraction of a range's rows.
 const PIECES_PER_RANGE: u64 = 2;

@@ -1,14 +1,13 @@
 //! Bounds for a key of any type: quantiles of a random sample that the server sorts. It costs one
 //! scan of the key.
 
-use datax_engine::data::{ColumnType, DateTime, Time};
+use datax_mysql_client::sql::{decimal_literal, text_literal};
+use datax_mysql_client::{Connection, DbResult};
+use datax_record::{ColumnType, DateTime, Time};
 use mysql_async::{Row, Value};
 use tracing::warn;
 
-use super::Key;
-use crate::connection::Connection;
-use crate::error::DbResult;
-use crate::sql::{decimal_literal, text_literal};
+use super::key::Key;
 
 const SAMPLES_PER_RANGE: usize = 200;
 const MAX_SAMPLES: usize = 50_000;
@@ -33,7 +32,7 @@ pub async fn bounds(conn: &mut Connection, key: &Key<'_>, ranges: usize) -> DbRe
     };
     let bounds: Vec<_> = (1..ranges).filter_map(quantile).collect();
     if matches!(key.column.kind, ColumnType::Text(_)) && !ascend(conn, key, &bounds).await? {
-        warn!(target: "MysqlReader", "splitPk: {}", super::unordered_key(key.query, &key.sql));
+        warn!(target: "MysqlReader", "splitPk: {}", super::key::unordered_key(key.query, &key.sql));
         return Ok(Vec::new());
     }
     Ok(bounds)

@@ -5,18 +5,17 @@ mod recovery;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datax_engine::data::{Batch, Rows, TaskProgress};
-use datax_engine::plan::Task;
-use datax_engine::plugin::{Rejection, Repetition, WriterSession};
+use datax_engine::api::{Batch, Rejection, Repetition, Task, TaskProgress, WriterSession};
 use datax_engine::{Error, ErrorKind, Result};
+use datax_mysql_client::{DbResult, Fault, Purpose};
+use datax_record::Rows;
 
-use super::connection::TargetConnection;
 use super::deadlock_gate::DeadlockGate;
 use super::destination::Destination;
 use super::hook::Hook;
-use super::{Shared, WriteTask, sample};
-use crate::connection::Purpose;
-use crate::error::{DbResult, Fault};
+use super::sample;
+use super::shared::Shared;
+use crate::target::{TargetConnection, WriteTask};
 
 pub struct Session {
     shared: Arc<Shared>,
@@ -167,8 +166,9 @@ impl WriterSession for Session {
         self.has_generated_ids |= has_generated_ids;
         match written {
             Ok(mut rejections) => {
-                // A copy has many tables, and no job file to look a task up in.
-                for rejection in rejections.iter_mut().filter(|_| shared.config.is_of_copy()) {
+                for rejection in
+                    rejections.iter_mut().filter(|_| shared.config.options.names_table_of_bad_row)
+                {
                     rejection.reason = format!("{}: {}", self.task()?.1.table, rejection.reason);
                 }
                 Ok(rejections)
@@ -203,7 +203,7 @@ impl WriterSession for Session {
             };
             match advancing.await {
                 Ok(true) => {}
-                Ok(false) => return Err(super::ledger::ownership_lost()),
+                Ok(false) => return Err(crate::ledger::ownership_lost()),
                 Err(error) => return Err(self.failure(error).await),
             }
         }

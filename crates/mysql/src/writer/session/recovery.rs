@@ -1,11 +1,10 @@
 //! What a fault means for a session's batch: write it again, stop, or say that it is in doubt.
 
-use datax_engine::data::TaskProgress;
-use datax_engine::plugin::Repetition;
+use datax_engine::api::{Repetition, TaskProgress};
 use datax_engine::{Backoff, Error, Result};
+use datax_mysql_client::{DbError, Fault};
 
 use super::{Open, Session};
-use crate::error::{DbError, Fault};
 use crate::writer::repetition;
 
 impl Session {

@@ -4,11 +4,11 @@
 use datax_engine::{Error, Result};
 use datax_job::secrets::assigns_password;
 use datax_job::{Diagnostics, Json, Node};
-use datax_mysql::JdbcUrl;
+use datax_mysql_client::JdbcUrl;
 
 use crate::args::Args;
+use crate::job::Job;
 use crate::job_id::is_secret;
-use crate::wiring::Job;
 
 /// Reads the job without needing its passwords, and returns it with the keys that were read.
 pub fn read(document: &Json, args: &Args, problems: &Diagnostics) -> (Job, Json) {

@@ -1,0 +1,150 @@
+//! The command line of `datax-rs cluster`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::reliability::ReliabilityArgs;
+use crate::report::Outputs;
+
+const LONGEST_RUN_ID: usize = 200;
+
+const EXAMPLES: &str = "\
+Examples:
+  datax-rs cluster manifest job.json --run-id 2024-01-21 --image datax-rs:0.1.0 | kubectl apply -f -
+
+  datax-rs cluster prepare job.json --run-id 2024-01-21            once, or on every machine
+  datax-rs cluster work job.json --run-id 2024-01-21 --index 0     for each task group
+  datax-rs cluster finish job.json --run-id 2024-01-21
+
+Each is safe to repeat. Give all of them the same job, variables and run id.";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Verb {
+    /// Check the job, run preSql once, split, and store the plan in the target
+    Prepare,
+    /// Run one task group, continuing from the ledger
+    Work,
+    /// Once every group is complete, apply errorLimit, run postSql once and print the summary
+    Finish,
+    /// Show each group's progress
+    Status,
+    /// Print what `kubectl apply` needs for the whole run
+    Manifest,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct ClusterArgs {
+    pub verb: Verb,
+
+    /// The job file, or - for standard input
+    pub job: PathBuf,
+
+    /// Names this run among the job's runs, such as by its date
+    #[arg(long, value_name = "ID", value_parser = run_id)]
+    pub run_id: String,
+
+    /// work: the task group to run, counted from 0
+    #[arg(long, env = "JOB_COMPLETION_INDEX", value_name = "N", required_if_eq("verb", "work"))]
+    index: Option<usize>,
+
+    /// finish: wait for the groups, until nobody has worked on the run for this long
+    #[arg(long, value_parser = super::duration::duration, value_name = "TIME")]
+    pub wait: Option<Duration>,
+
+    /// finish: go on even if the target no longer holds all that the run wrote
+    #[arg(long)]
+    pub allow_missing: bool,
+
+    /// status: print JSON
+    #[arg(long)]
+    pub json: bool,
+
+    /// manifest: the container image that holds datax-rs
+    #[arg(long, value_parser = image, required_if_eq("verb", "manifest"))]
+    pub image: Option<String>,
+
+    /// manifest: the Secret with the keys reader-password and writer-password
+    #[arg(long, default_value = "datax-rs", value_parser = object_name, value_name = "NAME")]
+    pub secret: String,
+
+    /// Exit with this status, not 1, after a failure that running the command again may mend
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..), value_name = "N")]
+    pub passing_status: Option<u8>,
+
+    /// The content hash of the job file that a manifest's shortened job was made from
+    #[arg(long, hide = true, value_name = "HASH")]
+    pub original_hash: Option<String>,
+}
+
+impl ClusterArgs {
+    /// Only a worker has one.
+    pub fn group(&self) -> Option<usize> {
+        self.index.filter(|_| self.verb == Verb::Work)
+    }
+
+    /// Why a flag cannot hold for this command.
+    pub fn refusal(
+        &self,
+        reliability: &ReliabilityArgs,
+        outputs: &Outputs,
+    ) -> Option<&'static str> {
+        let is = |verb| self.verb == verb;
+        let writes_files = reliability.dirty_file.is_some() || outputs.has_files();
+        let refusals = [
+            (
+                reliability.snapshot,
+                "--snapshot cannot hold across machines, as a snapshot lives in the connections of one process; read a replica that is paused instead",
+            ),
+            (
+                reliability.restart,
+                "--restart cannot hold across machines, as each repeat would start over; give a new --run-id, whose prepare abandons the unfinished run",
+            ),
+            (
+                reliability.max_threads_running.is_some(),
+                "--max-threads-running cannot hold across machines, as each worker would count the others as load; limit the job with speed.byte or speed.record",
+            ),
+            (
+                reliability.verify && !is(Verb::Finish) && !is(Verb::Manifest),
+                "--verify cannot hold while other machines write; give it to `cluster finish`",
+            ),
+            (
+                writes_files && !is(Verb::Work),
+                "--dirty-file, --report and --metrics-file cannot cover several machines; give each `cluster work` a file of its own, or use `cluster status --json`",
+            ),
+            (
+                self.wait.is_some() && !is(Verb::Finish) && !is(Verb::Manifest),
+                "--wait is for `cluster finish`; a worker can run `cluster prepare` first, which waits by itself",
+            ),
+        ];
+        refusals.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
+    }
+}
+
+fn run_id(text: &str) -> Result<String, String> {
+    let is_fit = !text.trim().is_empty() && text.chars().count() <= LONGEST_RUN_ID;
+    match is_fit && !text.contains(char::is_control) {
+        true => Ok(text.to_owned()),
+        false => Err(format!(
+            "give 1 to {LONGEST_RUN_ID} characters on one line, such as the run's date"
+        )),
+    }
+}
+
+fn image(text: &str) -> Result<String, &'static str> {
+    let is_fit = !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic());
+    is_fit.then(|| text.to_owned()).ok_or("give an image's name, such as team/datax-rs:0.1.0")
+}
+
+fn object_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |label: &str| {
+        label.starts_with(is_plain)
+            && label.ends_with(is_plain)
+            && label.chars().all(|c| is_plain(c) || c == '-')
+    };
+    let is_fit = text.len() <= 253 && text.split('.').all(is_label);
+    is_fit
+        .then(|| text.to_owned())
+        .ok_or("give a Kubernetes name: lower-case letters, digits, - and .")
+}

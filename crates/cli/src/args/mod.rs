@@ -1,0 +1,13 @@
+//! The command line.
+
+mod cluster;
+mod copy;
+mod duration;
+mod help;
+mod params;
+mod reliability;
+mod root;
+
+pub use cluster::{ClusterArgs, Verb};
+pub use copy::CopyArgs;
+pub use root::{Args, Command};

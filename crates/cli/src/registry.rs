@@ -1,0 +1,10 @@
+//! Every plugin. A new one needs its line here, and nothing else outside its own crate.
+
+use datax_engine::api::Plugin;
+
+pub const PLUGINS: &[Plugin] = &[
+    datax_mysql::PLUGIN,
+    datax_stream::PLUGIN,
+    // It has no reader or writer, and serves jobs from MySQL to MySQL.
+    datax_verify::PLUGIN,
+];

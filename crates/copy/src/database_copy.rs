@@ -1,0 +1,158 @@
+//! A copy that has been decided, and what its steps share.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use datax_engine::api::{JobServices, RecordedRun, RunOptions};
+use datax_engine::{Error, JobContainer, Named, Result, Transformers};
+use datax_job::Settings;
+use datax_mysql::ledger::MysqlLedger;
+use datax_mysql::target::Fence;
+use datax_mysql::{MysqlReader, MysqlWriter};
+use datax_mysql_client::Connection;
+use datax_mysql_schema::{Notes, Object};
+use datax_record::Formats;
+
+use crate::decide::TableCopy;
+use crate::locks::TableLocks;
+use crate::pool::Pool;
+use crate::request::Request;
+use crate::target::Target;
+use crate::watermarks::Watermark;
+use crate::{dropped_triggers, job};
+
+pub struct DatabaseCopy {
+    pub(crate) request: Arc<Request>,
+    pub(crate) run_options: RunOptions,
+    pub(crate) target: Target,
+    /// The source database's default, as the target names it.
+    pub(crate) collation: String,
+    /// The largest first.
+    pub(crate) tables: Vec<TableCopy>,
+    pub(crate) objects: Vec<Object>,
+    /// The source's, and the names of all its tables and views, as the survey found them.
+    pub(crate) definitions: BTreeSet<String>,
+    pub(crate) source_names: Vec<String>,
+    /// Those that this run sets when it succeeds.
+    pub(crate) marks: Vec<Watermark>,
+    pub(crate) notes: Notes,
+    pub(crate) has_earlier_run: bool,
+    pub(crate) continues: bool,
+    /// Whether a trigger that a copy has dropped is missing just now.
+    pub(crate) lacks_triggers: AtomicBool,
+    /// `None` if the copy is only shown.
+    pub(crate) locks: Option<Arc<TableLocks>>,
+}
+
+impl DatabaseCopy {
+    /// The job that moves the rows; `None` if there is no table.
+    pub fn container(&self) -> Option<JobContainer> {
+        let Self { request, tables, run_options, .. } = self;
+        let (formats, channels) = (Arc::<Formats>::default(), request.channels);
+        let fence = self.locks.clone().map(|locks| locks as Arc<dyn Fence>);
+        let reader = MysqlReader::of(
+            job::reader_config(request, tables),
+            formats.clone(),
+            channels,
+            run_options,
+        );
+        let writer = MysqlWriter::of(
+            job::writer_config(request, tables, fence),
+            formats.clone(),
+            channels,
+            run_options,
+        );
+        let mut services = JobServices::default();
+        datax_verify::PLUGIN.add_services?(&mut services, &reader, &writer, run_options);
+        (!tables.is_empty()).then(|| JobContainer {
+            settings: Settings::exact(channels),
+            run_options: run_options.clone(),
+            reader: Named { descriptor: &datax_mysql::PLUGIN.readers[0], plugin: Box::new(reader) },
+            transformers: Arc::new(Transformers::read(&[], Arc::clone(&formats))),
+            writer: Named { descriptor: &datax_mysql::PLUGIN.writers[0], plugin: Box::new(writer) },
+            formats,
+            services,
+        })
+    }
+
+    pub fn job_file(&self) -> Result<serde_json::Value> {
+        match self.tables.iter().find(|table| !table.triggers_to_drop.is_empty()) {
+            None => Ok(job::to_file(&self.request, &self.tables)),
+            Some(table) => Err(Error::fatal(format_args!(
+                "--emit-job: {} has triggers in the target, which a job would fire; drop them, or add --fire-triggers",
+                table.name
+            ))),
+        }
+    }
+
+    /// Fails unless there is an `earlier` run just where the survey saw one to continue.
+    pub fn admit(&self, earlier: Option<&RecordedRun>) -> Result<()> {
+        match earlier.is_some() == self.continues {
+            true => Ok(()),
+            false => Err(Error::fatal(
+                "--resume: the ledger has changed since the copy began; run the same command again",
+            )),
+        }
+    }
+
+    /// Adds to an `error` what the copy leaves undone that must not be forgotten.
+    pub fn with_advice(&self, mut error: Error) -> Error {
+        if self.lacks_triggers.load(Ordering::Relaxed) {
+            error.message += &format!(
+                "\nThe target lacks triggers that were dropped for the copy. {} keeps them, and the next copy of their tables creates them again.",
+                dropped_triggers::TABLE
+            );
+        }
+        error
+    }
+
+    /// What has been left out or changed so far.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.lines()
+    }
+
+    /// Fails unless the target's tables are still this copy's. `conn` is about to change those named.
+    pub(crate) async fn check_locks(&self, conn: &mut Connection, tables: &[&str]) -> Result<()> {
+        let Some(locks) = &self.locks else { return Ok(()) };
+        Ok(locks.check(conn, tables).await?)
+    }
+
+    pub(crate) async fn share_tables(&self, is_due: impl Fn(&TableCopy) -> bool) {
+        let shared =
+            self.tables.iter().filter(|table| is_due(table) && table.can_be_shared(&self.request));
+        if let Some(locks) = &self.locks {
+            locks.share(&shared.map(|table| table.name.as_str()).collect::<Vec<_>>()).await;
+        }
+    }
+
+    pub(crate) fn expect_only_own_rows(&self, table: &TableCopy, rows: u64) {
+        // A trigger may add rows to any table.
+        let mut triggers = self.target.tables.values().flat_map(|table| &table.triggers);
+        if let Some(locks) = &self.locks
+            && !(self.request.fire_triggers && triggers.next().is_some())
+        {
+            locks.expect_only_own_rows(&table.name, rows);
+        }
+    }
+
+    pub(crate) fn ledger(&self) -> MysqlLedger {
+        job::ledger(&self.request, &self.run_options)
+    }
+
+    pub(crate) fn source_pool(&self) -> Pool {
+        Pool::new(
+            &self.request.source.endpoint,
+            self.request.channels,
+            &self.run_options.pause_signal,
+        )
+    }
+
+    pub(crate) fn target_pool(&self) -> Pool {
+        Pool::new(
+            &self.request.target.endpoint,
+            self.request.channels,
+            &self.run_options.pause_signal,
+        )
+    }
+}

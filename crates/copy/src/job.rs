@@ -1,0 +1,130 @@
+//! A copy's rows as a job: for the job container, and as a file.
+
+use std::sync::Arc;
+
+use datax_engine::api::RunOptions;
+use datax_mysql::ledger::MysqlLedger;
+use datax_mysql::reader::{self, OwnSplit, TableQuery};
+use datax_mysql::target::{Fence, TableOptions, WriteMode, WriterOptions};
+use datax_mysql_client::sql::identifier;
+use serde_json::{Value, json};
+
+use crate::decide::{TableAction, TableCopy};
+use crate::location::Location;
+use crate::request::Request;
+
+const MIN_RANGE_BYTES: u64 = 4 << 20;
+/// As DataX's `splitFactor`: smaller tasks let the channels end together.
+const RANGES_PER_CHANNEL: usize = 5;
+const ORDERED_TYPES: [&str; 13] = [
+    "tinyint",
+    "smallint",
+    "mediumint",
+    "int",
+    "bigint",
+    "decimal",
+    "char",
+    "varchar",
+    "binary",
+    "varbinary",
+    "date",
+    "datetime",
+    "timestamp",
+];
+
+pub fn reader_config(request: &Request, tables: &[TableCopy]) -> reader::Config {
+    let query = |table: &TableCopy| {
+        let columns = quoted_columns(table).join(",").into();
+        let query = TableQuery {
+            columns,
+            table: identifier(&table.name),
+            filter: table.filter.as_deref().map(Arc::from),
+            range: None,
+        };
+        (query, split(table, request.channels))
+    };
+    reader::Config::of_tables(request.source.endpoint.clone(), tables.iter().map(query).collect())
+}
+
+pub fn writer_config(
+    request: &Request,
+    tables: &[TableCopy],
+    fence: Option<Arc<dyn Fence>>,
+) -> Arc<datax_mysql::target::Config> {
+    let options = |table: &TableCopy| {
+        let mode = if table.upserts { WriteMode::Update } else { WriteMode::Insert };
+        (identifier(&table.name), TableOptions { columns: Some(table.columns.clone()), mode })
+    };
+    let keyed_upsert =
+        |table: &TableCopy| Some((identifier(&table.name), table.keyed_upsert.clone()?));
+    Arc::new(datax_mysql::target::Config {
+        keyed_upserts: tables.iter().filter_map(keyed_upsert).collect(),
+        fence,
+        options: WriterOptions {
+            pairs_by_source: true,
+            stops_at_bad_row: true,
+            names_table_of_bad_row: true,
+            owns_tables: true,
+            alters_after_check: tables.iter().any(|table| !table.triggers_to_drop.is_empty()),
+        },
+        ..datax_mysql::target::Config::of_tables(
+            request.target.endpoint.clone(),
+            tables.iter().map(options).collect(),
+        )
+    })
+}
+
+/// An entry of `job.content` for each table, as DataX gives all tables of one the same columns.
+pub fn to_file(request: &Request, tables: &[TableCopy]) -> Value {
+    let entry = |table: &TableCopy| {
+        let parameter = |location: &Location, url: Value, password: &str| {
+            json!({
+                "username": location.endpoint.username(),
+                "password": format!("${{{password}}}"),
+                "session": location.settings.iter().map(|setting| format!("set {setting}")).collect::<Vec<_>>(),
+                "column": quoted_columns(table),
+                "connection": [{"jdbcUrl": url, "table": [identifier(&table.name)]}],
+            })
+        };
+        let mut reader =
+            parameter(&request.source, json!([request.source.jdbc_url]), "DATAX_READER_PASSWORD");
+        let mut writer =
+            parameter(&request.target, json!(request.target.jdbc_url), "DATAX_WRITER_PASSWORD");
+        if let Some(split) = split(table, request.channels) {
+            reader["splitPk"] = split.key.into();
+        }
+        if let Some(filter) = &table.filter {
+            reader["where"] = filter.as_str().into();
+        }
+        writer["writeMode"] = if table.upserts { "update" } else { "insert" }.into();
+        writer["emptyAsNull"] = false.into();
+        if matches!(table.action, TableAction::Truncate)
+            || request.if_exists == crate::request::IfExists::Truncate
+        {
+            writer["preSql"] = json!(["set foreign_key_checks=0", "truncate table @table"]);
+        }
+        json!({"reader": {"name": "mysqlreader", "parameter": reader}, "writer": {"name": "mysqlwriter", "parameter": writer}})
+    };
+    json!({"job": {
+        "setting": {"speed": {"channel": request.channels}, "errorLimit": {"record": 0}},
+        "content": tables.iter().map(entry).collect::<Vec<_>>(),
+    }})
+}
+
+fn quoted_columns(table: &TableCopy) -> Vec<String> {
+    table.columns.iter().map(|name| identifier(name)).collect()
+}
+
+/// On the first column of the key that the rows are stored by. A table without one is read in one
+/// scan, and spare channels help to write it.
+fn split(table: &TableCopy, channels: usize) -> Option<OwnSplit> {
+    let ranges = ((table.bytes / MIN_RANGE_BYTES) as usize).min(channels * RANGES_PER_CHANNEL);
+    let first = *table.definition.identifying_key()?.first()?;
+    let is_worthwhile = ranges > 1 && channels > 1 && table.filter.is_none();
+    (is_worthwhile && ORDERED_TYPES.contains(&first.type_name().as_str()))
+        .then(|| OwnSplit { key: identifier(&first.name), ranges })
+}
+
+pub fn ledger(request: &Request, run_options: &RunOptions) -> MysqlLedger {
+    MysqlLedger::new(&writer_config(request, &[], None), run_options, request.channels)
+}

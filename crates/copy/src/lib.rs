@@ -1,0 +1,36 @@
+//! `datax-rs copy`: a whole database, with no job file.
+//!
+//! Both sides are surveyed, and all is decided, before anything is written. The rows then go
+//! through an ordinary job, between the steps that make and finish the schema.
+//!
+//! A [`Request`] is surveyed into a [`DatabaseCopy`], whose steps [`run_copy`] takes in order.
+
+mod after_rows;
+mod before_rows;
+mod database_copy;
+mod decide;
+mod dropped_triggers;
+mod earlier_run;
+mod fit;
+mod guard;
+mod job;
+mod listing;
+mod location;
+mod locks;
+mod objects;
+mod orphans;
+mod pending;
+mod pool;
+mod request;
+mod run;
+mod script;
+mod source;
+mod source_changes;
+mod survey;
+mod target;
+mod watermarks;
+
+pub use database_copy::DatabaseCopy;
+pub use location::Location;
+pub use request::{IfExists, Incremental, Request};
+pub use run::{CopySummary, run_copy};

@@ -1,0 +1,83 @@
+//! What the command line asks of a copy.
+
+use std::time::Duration;
+
+use datax_mysql::Servers;
+use wildmatch::WildMatch;
+
+use crate::location::Location;
+
+/// Ledgers, watermarks and the like describe the database that holds them, and no other.
+const OWN_PREFIX: &str = "_datax_rs_";
+
+pub struct Request {
+    pub source: Location,
+    pub target: Location,
+    /// Patterns with `*` and `?`; none is all.
+    pub tables: Vec<String>,
+    pub exclude: Vec<String>,
+    pub channels: usize,
+    pub if_exists: IfExists,
+    pub incremental: Option<Incremental>,
+    pub fire_triggers: bool,
+    /// False for `--dry-run` and `--emit-job`.
+    pub will_write: bool,
+}
+
+/// What to do with a target table that has rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfExists {
+    Refuse,
+    Append,
+    Upsert,
+    Truncate,
+}
+
+pub struct Incremental {
+    pub column: String,
+    pub overlap: Duration,
+}
+
+impl Request {
+    /// What makes two commands the same job. Ledgers store its hash, so a change needs a new
+    /// ledger format.
+    pub fn identity(&self) -> String {
+        let column = self.incremental.as_ref().map(|incremental| incremental.column.to_lowercase());
+        let source = self.source.endpoint.to_string();
+        serde_json::json!(["copy", source, self.target.database, self.tables, self.exclude, column])
+            .to_string()
+    }
+
+    /// Whether the copy must find or make its tables empty, and so cannot share them with another.
+    pub(crate) fn needs_tables_alone(&self) -> bool {
+        self.if_exists == IfExists::Truncate
+            || self.if_exists == IfExists::Refuse && self.incremental.is_none()
+    }
+
+    pub(crate) fn servers(&self) -> Servers {
+        Servers::of(vec![self.source.endpoint.clone(), self.target.endpoint.clone()])
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} to {}", self.source.endpoint, self.target.endpoint)
+    }
+
+    pub(crate) fn chooses(&self, name: &str) -> bool {
+        let is_wanted =
+            self.tables.is_empty() || self.tables.iter().any(|pattern| matches(pattern, name));
+        is_wanted && !self.excludes(name)
+    }
+
+    pub(crate) fn excludes(&self, name: &str) -> bool {
+        self.exclude.iter().any(|pattern| matches(pattern, name))
+    }
+}
+
+/// A pattern may be several, with commas between them.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    pattern == name || pattern.split(',').any(|part| WildMatch::new(part.trim()).matches(name))
+}
+
+pub fn is_our_own(table: &str) -> bool {
+    table.starts_with(OWN_PREFIX)
+}

@@ -1,0 +1,100 @@
+//! The steps of a copy, in order.
+
+use std::sync::Arc;
+
+use datax_engine::api::{CheckLevel, RunOptions};
+use datax_engine::{Error, JobContainer, Result, Transfer, unless_cancelled};
+use tracing::warn;
+
+use crate::database_copy::DatabaseCopy;
+use crate::request::Request;
+
+const MAX_SURVEYS: usize = 3;
+
+/// What a copy says at its end, even if it fails.
+#[derive(Default)]
+pub struct CopySummary {
+    pub created: Option<String>,
+    /// What it has left out or changed.
+    pub notes: Vec<String>,
+}
+
+pub async fn run_copy(
+    request: &Arc<Request>,
+    options: &RunOptions,
+    transfer: Transfer<'_>,
+    summary: &mut CopySummary,
+) -> Result<()> {
+    let _watch = transfer.watch(Some(&request.servers()), options).await?;
+    let (copy, container) = unless_cancelled(transfer.stop, survey(request, options)).await?;
+    let outcome = run(&copy, container, transfer, &mut summary.created).await;
+    summary.notes = copy.notes();
+    outcome.map_err(|error| copy.with_advice(error))
+}
+
+/// Under `--snapshot`, repeats the survey until its definitions are those of the snapshot's instant.
+async fn survey(
+    request: &Arc<Request>,
+    options: &RunOptions,
+) -> Result<(DatabaseCopy, Option<JobContainer>)> {
+    for _ in 0..MAX_SURVEYS {
+        let copy = DatabaseCopy::survey(Arc::clone(request), options).await?;
+        let Some(container) = copy.container() else { return Ok((copy, None)) };
+        if copy.take_snapshot(&container).await? {
+            return Ok((copy, Some(container)));
+        }
+        warn!(target: "Copy", "--snapshot: the source's definitions changed as the copy began, so they are read again.");
+    }
+    Err(Error::fatal(
+        "--snapshot: nothing was copied, as the source's definitions keep changing; copy when no migration is running",
+    ))
+}
+
+async fn run(
+    copy: &DatabaseCopy,
+    container: Option<JobContainer>,
+    transfer: Transfer<'_>,
+    created: &mut Option<String>,
+) -> Result<()> {
+    let stop = transfer.stop;
+    unless_cancelled(stop, copy.create_tables()).await?;
+    let Some(mut container) = container else {
+        warn!(target: "Copy", "There is no table to copy.");
+        *created = unless_cancelled(stop, copy.finish_schema()).await?;
+        return Ok(());
+    };
+    let earlier =
+        unless_cancelled(stop, container.take_over_ledger(copy.run_options.restart)).await?;
+    copy.admit(earlier.as_ref())?;
+    unless_cancelled(stop, container.check(CheckLevel::BeforeRun)).await?;
+    transfer.observer.checked(earlier.is_some())?;
+    unless_cancelled(stop, copy.empty_tables()).await?;
+    let start = unless_cancelled(stop, container.prepare(earlier)).await?;
+    let to_verify = copy.run_options.verify.then(|| start.plan.clone());
+    let running = async {
+        let moved = transfer.move_rows(&container, start).await.map_err(without_error_limit)?;
+        unless_cancelled(stop, copy.finish_upserts()).await?;
+        let verified = match (unless_cancelled(stop, copy.check_source()).await, to_verify) {
+            (Ok(()), Some(plan)) => transfer.verify(&container, &plan).await,
+            (checked, _) => checked,
+        };
+        // A source that is in use fails the verification, and its copy still needs a whole schema.
+        unless_cancelled(stop, container.finish(&moved)).await?;
+        *created = unless_cancelled(stop, copy.finish_schema()).await?;
+        verified?;
+        unless_cancelled(stop, copy.advance_watermarks()).await
+    };
+    running.await.map_err(|error| container.with_resume_advice(error))?;
+    transfer.end_ledgers(container.ledger().into_iter()).await
+}
+
+/// A copy has no job file whose limit could be raised.
+fn without_error_limit(mut error: Error) -> Error {
+    if error.message.contains("job.setting.errorLimit") {
+        error.message =
+            "the target refused the rows that the log shows as dirty, and a copy leaves none out; \
+             mend those rows or the target's table, or leave the table out with --exclude"
+                .to_owned();
+    }
+    error
+}

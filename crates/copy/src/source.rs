@@ -1,0 +1,215 @@
+//! What a copy takes from the source's catalog.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use datax_engine::{Error, Result};
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Fault, Grants, Identity, NameCase};
+use datax_mysql_schema::{Dialect, Notes, Object, ObjectKind, TableDefinition};
+
+use crate::listing::{ListedObject, ListedTable, Listing};
+use crate::pool::Pool;
+use crate::request::{self, Request};
+
+/// Their rows live elsewhere, so writing to a copy of one would write to the source.
+const PASS_THROUGH_ENGINES: [&str; 5] = ["federated", "connect", "spider", "sphinx", "mrg_myisam"];
+
+pub struct Source {
+    pub dialect: Dialect,
+    /// The database's default.
+    pub collation: String,
+    /// Knows the names of the database and its tables, and those in the objects.
+    pub case: NameCase,
+    /// Tells the server and the database from any other, however the URL spells them.
+    pub identity: String,
+    /// Of all its tables and views, chosen or not.
+    pub table_names: Vec<String>,
+    /// The largest first.
+    pub tables: Vec<SourceTable>,
+    pub objects: Vec<SourceObject>,
+}
+
+pub struct SourceTable {
+    pub name: String,
+    pub bytes: u64,
+    pub definition: TableDefinition,
+}
+
+pub struct SourceObject {
+    pub object: Object,
+    /// A trigger's.
+    pub table: Option<String>,
+}
+
+impl Source {
+    pub async fn survey(pool: &Pool, request: &Request, notes: &Notes) -> Result<Self> {
+        let (dialect, collation, (server, database), grants, mut listing) = pool
+            .with(async |conn| {
+                let collation: String = conn.row("SELECT @@collation_database").await?;
+                Ok((
+                    Dialect::fetch(conn).await?,
+                    collation,
+                    (Identity::fetch(conn).await?, conn.database().await?),
+                    Grants::fetch(conn).await,
+                    Listing::fetch(conn, true).await?,
+                ))
+            })
+            .await?;
+        listing.tables.retain(|table| !request::is_our_own(&table.name));
+        check_patterns(request, &listing)?;
+        note_blind_spots(&grants, &database, notes);
+        let views = listing.objects.iter().filter(|object| object.kind == ObjectKind::View);
+        let table_names: Vec<_> = listing
+            .tables
+            .iter()
+            .map(|table| &table.name)
+            .chain(views.map(|view| &view.name))
+            .cloned()
+            .collect();
+        for (kind, name) in &listing.others {
+            notes.add(name, format!("left out, as a {kind} is not copied"));
+        }
+        listing.tables.retain(|table| is_taken(table, request, notes));
+        listing.tables.sort_by_key(|table| Reverse(table.bytes));
+        let reading = pool.each(&listing.tables, async |conn, ListedTable { name, bytes, .. }| {
+            let definition = TableDefinition::fetch(conn, &identifier(name)).await;
+            let failed = |error| {
+                Error::from(error).at(format_args!("table {name}, which --exclude can leave out"))
+            };
+            Ok(SourceTable {
+                name: name.clone(),
+                bytes: *bytes,
+                definition: definition.map_err(failed)?,
+            })
+        });
+        let tables = reading.await?;
+        let objects = read_objects(pool, listing.objects, &tables, request, notes).await?;
+        let learning = pool.with(async |conn| {
+            let mut case = NameCase::fetch(conn).await?;
+            case.learn(conn, table_names.iter().chain([&request.source.database])).await?;
+            case.learn(conn, objects.iter().flat_map(|found| found.object.names())).await?;
+            Ok(case)
+        });
+        let case = learning.await?;
+        let server = server.map_or(request.source.endpoint.to_string(), |server| server.name);
+        let identity = format!("{server}/{database}");
+        Ok(Self { dialect, collation, case, identity, table_names, tables, objects })
+    }
+
+    /// Differs between two surveys if any definition that is copied does. Call before the objects
+    /// are translated.
+    pub fn definitions(&self) -> BTreeSet<String> {
+        let tables = self
+            .tables
+            .iter()
+            .map(|table| format!("{} {}", table.name, table.definition.without_counter()));
+        let objects = self.objects.iter().map(|found| found.object.statement());
+        tables.chain(objects).collect()
+    }
+}
+
+fn check_patterns(request: &Request, listing: &Listing) -> Result<()> {
+    let is_used = |pattern: &str| listing.names().any(|name| request::matches(pattern, name));
+    let is_a_name = |pattern: &&String| listing.names().any(|name| name == *pattern);
+    let unused = |patterns: &[String]| {
+        let mut parts = patterns
+            .iter()
+            .filter(|pattern| !is_a_name(pattern))
+            .flat_map(|pattern| pattern.split(','));
+        parts.find(|part| !part.trim().is_empty() && !is_used(part)).map(str::to_owned)
+    };
+    if let Some(pattern) = unused(&request.exclude) {
+        tracing::warn!(target: "Copy", "--exclude: nothing in the source matches {pattern}.");
+    }
+    let Some(pattern) = unused(&request.tables) else { return Ok(()) };
+    let names: Vec<_> = listing.names().map(String::as_str).collect();
+    let remedy = datax_job::nearest(&pattern, &names)
+        .map_or("patterns take * and ?, and case counts".to_owned(), |name| {
+            format!("did you mean {name}?")
+        });
+    Err(Error::fatal(format_args!(
+        "--tables: nothing in {} matches {pattern}; {remedy}",
+        request.source.endpoint
+    )))
+}
+
+fn note_blind_spots(grants: &Grants, database: &str, notes: &Notes) {
+    let has = |privilege| grants.has_on_database(privilege, database);
+    let sees_routines = ["EXECUTE", "ALTER ROUTINE", "CREATE ROUTINE"].into_iter().any(has)
+        || ["SELECT", "SHOW_ROUTINE"].into_iter().any(|privilege| grants.has_globally(privilege));
+    for (sees, kind, privilege) in [
+        (has("SELECT"), "tables", "SELECT on the whole database"),
+        (has("TRIGGER"), "triggers", "TRIGGER"),
+        (sees_routines, "routines", "SELECT on *.*"),
+        (has("EVENT"), "events", "EVENT"),
+    ] {
+        if !sees {
+            notes.add(
+                kind,
+                format!(
+                    "any that the source's login cannot see are left out; grant it {privilege}"
+                ),
+            );
+        }
+    }
+}
+
+fn is_taken(table: &ListedTable, request: &Request, notes: &Notes) -> bool {
+    let ListedTable { name, engine, .. } = table;
+    if !request.chooses(name) {
+        notes.add(name, "not chosen");
+        return false;
+    } else if PASS_THROUGH_ENGINES.contains(&engine.as_str()) {
+        notes.add(name, format!("left out, as a {engine} table has no rows of its own"));
+        return false;
+    } else if table.has_history {
+        notes.add(name, "only the current rows are copied, without their history");
+    }
+    true
+}
+
+async fn read_objects(
+    pool: &Pool,
+    listed: Vec<ListedObject>,
+    tables: &[SourceTable],
+    request: &Request,
+    notes: &Notes,
+) -> Result<Vec<SourceObject>> {
+    let is_of_copied_table = |object: &ListedObject| {
+        object.table.as_ref().is_none_or(|own| tables.iter().any(|table| table.name == *own))
+    };
+    let is_chosen = |name: &str, table: &Option<String>| {
+        request.chooses(name) || table.is_some() && !request.excludes(name)
+    };
+    let reading = pool.each(
+        listed.into_iter().filter(is_of_copied_table),
+        async |conn, ListedObject { kind, name, table }| {
+            match Object::fetch(conn, kind, &name).await {
+                Ok(object) => return Ok(Some(SourceObject { object, table })),
+                Err(error) if error.fault() != Fault::Job => return Err(error.into()),
+                Err(error) if is_chosen(&name, &table) => {
+                    notes.add(kind.label(&name), format!("left out: {error}"))
+                }
+                Err(_) => notes.add(kind.label(&name), "not chosen"),
+            }
+            Ok(None)
+        },
+    );
+    let (mut chosen, mut others): (Vec<_>, Vec<_>) = reading
+        .await?
+        .into_iter()
+        .flatten()
+        .partition(|found| is_chosen(&found.object.name, &found.table));
+    // A view or trigger does not work without the routines that it calls.
+    let is_needed = |Object { kind, name, .. }: &Object, chosen: &[SourceObject]| {
+        matches!(kind, ObjectKind::Function | ObjectKind::Procedure)
+            && !request.excludes(name)
+            && chosen.iter().any(|caller| caller.object.mentions(name))
+    };
+    while let Some(index) = others.iter().position(|other| is_needed(&other.object, &chosen)) {
+        chosen.push(others.remove(index));
+    }
+    others.iter().for_each(|other| notes.add(other.object.label(), "not chosen"));
+    Ok(chosen)
+}

@@ -1,0 +1,245 @@
+//! Looks at both sides, locks the target's tables, and decides or refuses. Nothing is changed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datax_engine::api::RunOptions;
+use datax_engine::{Error, Result};
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Connection, Fault};
+use datax_mysql_schema::{Notes, ObjectKind, Translator, test_create_trigger};
+
+use crate::database_copy::DatabaseCopy;
+use crate::decide::{Decider, TableAction, TableCopy};
+use crate::locks::{LockNames, TableLocks};
+use crate::pool::Pool;
+use crate::request::Request;
+use crate::source::Source;
+use crate::target::Target;
+use crate::watermarks::{self, Watermark};
+use crate::{earlier_run, fit, guard, job, objects};
+
+impl DatabaseCopy {
+    pub async fn survey(request: Arc<Request>, run_options: &RunOptions) -> Result<Self> {
+        let (notes, refusals) = (Notes::default(), Notes::default());
+        let [from, to] = [&request.source, &request.target]
+            .map(|side| Pool::new(&side.endpoint, request.channels, &run_options.pause_signal));
+        let server = request.target.endpoint.without_database();
+        let (mut source_conn, mut conn) = futures_util::try_join!(
+            Connection::connect(&request.source.endpoint),
+            Connection::connect(&server)
+        )?;
+        let mut source = Source::survey(&from, &request, &notes).await?;
+        let mut target = Target::of_server(&mut conn, &source, &request).await?;
+        let locks = match request.will_write {
+            true => Some(Arc::new(lock_tables(&request, run_options, &source, &target).await?)),
+            false => None,
+        };
+        target.survey(&mut conn, &to, &source, &request, &notes).await?;
+        guard::refuse_writes_to_source([&mut source_conn, &mut conn], &request, &source, &target)
+            .await?;
+        measure_clock_changes(&mut source_conn, &request, &mut target.watermarks).await?;
+        let earlier = match target.collation {
+            Some(_) => job::ledger(&request, run_options).recorded_tables(&mut conn).await?,
+            None => None,
+        };
+        futures_util::join!(conn.close(), source_conn.close());
+        let has_earlier_run = earlier.is_some();
+        let continued =
+            match earlier.filter(|_| run_options.resume && !run_options.restart).transpose()? {
+                Some(run) if earlier_run::suits(&request, &run)? => Some(run),
+                _ => None,
+            };
+
+        let definitions = source.definitions();
+        objects::translate(&mut source, &target, &request, &notes);
+        let collation = default_collation(&source, &target, &notes);
+        let decider = Decider {
+            request: &request,
+            source: &source,
+            target: &target,
+            notes: &notes,
+            needs_innodb: run_options.resume,
+            continued: continued.as_ref(),
+        };
+        let tables = decider.decide(&refusals);
+        if refusals.lines().is_empty() {
+            test_create_triggers(&request, &tables, &refusals).await?;
+            let is_at_stake = |table: &TableCopy| {
+                !matches!(table.action, TableAction::Create(_) | TableAction::FoundEmpty)
+                    || !table.triggers_to_drop.is_empty()
+            };
+            let tries_rows = continued.is_none() && tables.iter().any(is_at_stake);
+            fit::check([&from, &to], &tables, &target, &notes, tries_rows.then_some(&refusals))
+                .await?;
+        }
+        if let Some(run) = &continued {
+            // If a column is new in the source, adding it to the target would not help.
+            earlier_run::check_tables(run, &tables)?;
+        }
+        if let lines @ [_, ..] = &refusals.lines()[..] {
+            let advice = match has_earlier_run && !run_options.resume {
+                true => "\nAn unfinished run of this copy wrote there, and --resume continues it.",
+                false => "",
+            };
+            return Err(Error::fatal(format_args!(
+                "Nothing was copied to {}.\n{}{advice}",
+                request.target.endpoint,
+                lines.join("\n")
+            )));
+        }
+        let marks = match request.will_write && continued.is_none() {
+            true => take_marks(&from, &request, &tables).await?,
+            false => Vec::new(),
+        };
+        futures_util::join!(from.close(), to.close());
+
+        let copy = Self {
+            objects: objects::choose(source.objects, &tables, &target.listing, &request, &notes),
+            lacks_triggers: tables
+                .iter()
+                .any(|table| table.to_restore.len() > table.triggers_to_drop.len())
+                .into(),
+            request,
+            run_options: run_options.clone(),
+            target,
+            collation,
+            tables,
+            definitions,
+            source_names: source.table_names,
+            marks,
+            notes,
+            has_earlier_run,
+            continues: continued.is_some(),
+            locks,
+        };
+        for table in &copy.tables {
+            match continued.as_ref().and_then(|run| run.get(&identifier(&table.name))) {
+                Some(run) if run.began_empty => copy.expect_only_own_rows(table, run.written),
+                None if matches!(
+                    table.action,
+                    TableAction::Create(_) | TableAction::FoundEmpty
+                ) =>
+                {
+                    copy.expect_only_own_rows(table, 0)
+                }
+                _ => {}
+            }
+        }
+        if let Some(locks) = &copy.locks {
+            let alone = copy.tables.iter().filter(|table| !table.can_be_shared(&copy.request));
+            locks
+                .require_alone(&alone.map(|table| table.name.as_str()).collect::<Vec<_>>())
+                .await?;
+        }
+        // A table that is still to be created stays locked until it is.
+        copy.share_tables(|table| !matches!(table.action, TableAction::Create(_))).await;
+        Ok(copy)
+    }
+}
+
+async fn lock_tables(
+    request: &Request,
+    run_options: &RunOptions,
+    source: &Source,
+    target: &Target,
+) -> Result<TableLocks> {
+    let tables: Vec<_> = source.tables.iter().map(|table| table.name.as_str()).collect();
+    let folded = tables.iter().map(|table| target.fold(table));
+    let names = LockNames::new(target.fold(&request.target.database), folded, &source.identity);
+    let ledger = run_options.resume.then(|| job::ledger(request, run_options));
+    TableLocks::acquire(
+        &request.target.endpoint,
+        names,
+        &tables,
+        request.needs_tables_alone(),
+        ledger,
+    )
+    .await
+}
+
+async fn measure_clock_changes(
+    source: &mut Connection,
+    request: &Request,
+    marks: &mut [Watermark],
+) -> Result<()> {
+    let Some(incremental) = &request.incremental else { return Ok(()) };
+    for watermark in marks {
+        if let Some(mark) = &watermark.mark {
+            watermark.clock_change =
+                watermarks::clock_change(source, mark, incremental.overlap).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn test_create_triggers(
+    request: &Request,
+    tables: &[TableCopy],
+    refusals: &Notes,
+) -> Result<()> {
+    let triggers: Vec<_> = tables.iter().flat_map(|table| &table.triggers_to_drop).collect();
+    if triggers.is_empty() {
+        return Ok(());
+    }
+    let mut conn = Connection::connect(&request.target.endpoint).await?;
+    for trigger in triggers {
+        match test_create_trigger(&mut conn, trigger).await {
+            Err(error) if error.fault() == Fault::Job => refusals.add(trigger.label(), format!(
+                "must be dropped until the rows are in, and the login could not create it again: {error}. Use a login \
+                 that may create triggers, or set log_bin_trust_function_creators in the target, or add --fire-triggers"
+            )),
+            outcome => outcome?,
+        }
+    }
+    conn.close().await;
+    Ok(())
+}
+
+/// Before any row is read, and so before a snapshot too.
+async fn take_marks(
+    pool: &Pool,
+    request: &Request,
+    tables: &[TableCopy],
+) -> Result<Vec<Watermark>> {
+    let Some(incremental) = &request.incremental else { return Ok(Vec::new()) };
+    let (utc, earlier) = pool.with(async |conn| Ok(watermarks::clocks(conn).await?)).await?;
+    let taking = pool.each(tables, async |conn, table| {
+        let mark = match table.tracked.as_ref().and_then(|name| table.definition.column(name)) {
+            Some(column) => {
+                let clock = if column.type_name() == "timestamp" { &utc } else { &earlier };
+                watermarks::take(conn, &table.name, &column.name, clock).await?
+            }
+            None => None,
+        };
+        Ok(Watermark {
+            source: request.source.endpoint.to_string(),
+            table: table.name.clone(),
+            column: incremental.column.to_lowercase(),
+            mark,
+            clock_change: Duration::ZERO,
+        })
+    });
+    taking.await
+}
+
+fn default_collation(source: &Source, target: &Target, notes: &Notes) -> String {
+    let discarded = Notes::default();
+    let heard = if target.collation.is_none() { notes } else { &discarded };
+    let collation = Translator { from: &source.dialect, to: &target.dialect, notes: heard }
+        .collation(&source.collation, "the database");
+    let has_routines = source
+        .objects
+        .iter()
+        .any(|found| matches!(found.object.kind, ObjectKind::Function | ObjectKind::Procedure));
+    if let Some(held) = target.collation.as_ref().filter(|held| has_routines && **held != collation)
+    {
+        notes.add(
+            "the database",
+            format!(
+                "keeps its default {held}, not {collation}, and the variables of routines take it"
+            ),
+        );
+    }
+    collation
+}

@@ -1,0 +1,136 @@
+//! What the target holds before a copy.
+
+use std::collections::HashMap;
+
+use datax_engine::{Error, Result};
+use datax_mysql_client::error::UNKNOWN_DATABASE;
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Connection, DbResult, Grants, NameCase};
+use datax_mysql_schema::{Dialect, Notes, Object, ObjectKind, TableDefinition, prepare_to_define};
+
+use crate::dropped_triggers;
+use crate::listing::Listing;
+use crate::pending::{self, PendingDdl};
+use crate::pool::Pool;
+use crate::request::Request;
+use crate::source::Source;
+use crate::watermarks::{self, Watermark};
+
+pub struct Target {
+    pub dialect: Dialect,
+    pub case: NameCase,
+    /// The database's default; `None` if there is no such database.
+    pub collation: Option<String>,
+    pub listing: Listing,
+    /// By the source's name, those of its tables that the target has too.
+    pub tables: HashMap<String, TargetTable>,
+    pub pending: HashMap<String, PendingDdl>,
+    /// By table, those that an earlier copy has on record.
+    pub dropped_triggers: HashMap<String, Vec<Object>>,
+    pub watermarks: Vec<Watermark>,
+}
+
+pub struct TargetTable {
+    pub definition: TableDefinition,
+    pub has_rows: bool,
+    pub triggers: Vec<Object>,
+}
+
+impl Target {
+    /// Needs no database.
+    pub async fn of_server(
+        conn: &mut Connection,
+        source: &Source,
+        request: &Request,
+    ) -> DbResult<Self> {
+        prepare_to_define(conn).await?;
+        let mut case = NameCase::fetch(conn).await?;
+        case.learn(conn, source.table_names.iter().chain([&request.target.database])).await?;
+        Ok(Self {
+            dialect: Dialect::fetch(conn).await?,
+            case,
+            collation: None,
+            listing: Listing::default(),
+            tables: HashMap::new(),
+            pending: HashMap::new(),
+            dropped_triggers: HashMap::new(),
+            watermarks: Vec::new(),
+        })
+    }
+
+    /// The form in which the server compares a name of the source's or of its own.
+    pub fn fold<'a>(&'a self, name: &'a str) -> &'a str {
+        self.case.fold(name)
+    }
+
+    /// Enters the database on `conn`, if it exists.
+    pub async fn survey(
+        &mut self,
+        conn: &mut Connection,
+        pool: &Pool,
+        source: &Source,
+        request: &Request,
+        notes: &Notes,
+    ) -> Result<()> {
+        let database = &request.target.database;
+        match conn.run(&format!("USE {}", identifier(database))).await {
+            Err(error) if error.code() == Some(UNKNOWN_DATABASE) => return Ok(()),
+            outcome => {
+                outcome.map_err(|error| Error::from(error).at(request.target.endpoint.place()))?
+            }
+        }
+        self.collation = Some(conn.row("SELECT @@collation_database").await?);
+        self.listing = Listing::fetch(conn, false).await?;
+        self.case.learn(conn, self.listing.names()).await?;
+        let has = |name| self.listing.tables.iter().any(|table| table.name == name);
+        if has(pending::TABLE) {
+            self.pending = pending::read(conn).await?;
+        }
+        if has(dropped_triggers::TABLE) {
+            self.dropped_triggers = dropped_triggers::read(conn).await?;
+        }
+        if has(watermarks::TABLE) {
+            self.watermarks = watermarks::read(conn).await?;
+        }
+        let names: std::collections::HashSet<_> =
+            self.listing.tables.iter().map(|table| self.fold(&table.name)).collect();
+        let shared = source
+            .tables
+            .iter()
+            .map(|table| &table.name)
+            .filter(|name| names.contains(self.fold(name)));
+        let reading = pool.each(shared, async |conn, name| {
+            let table = self.read_table(conn, name).await;
+            Ok((
+                name.clone(),
+                table.map_err(|error| Error::from(error).at(format_args!("table {name}")))?,
+            ))
+        });
+        self.tables = reading.await?.into_iter().collect();
+        if !self.tables.is_empty()
+            && !Grants::fetch(conn).await.has_on_database("TRIGGER", self.fold(database))
+        {
+            notes.add(
+                "triggers",
+                "any that the target's login cannot see fire for the copied rows; grant it TRIGGER",
+            );
+        }
+        Ok(())
+    }
+
+    async fn read_table(&self, conn: &mut Connection, name: &str) -> DbResult<TargetTable> {
+        let mut triggers = Vec::new();
+        for listed in &self.listing.objects {
+            if listed.table.as_ref().is_some_and(|table| self.fold(table) == self.fold(name)) {
+                triggers.push(Object::fetch(conn, ObjectKind::Trigger, &listed.name).await?);
+            }
+        }
+        let table = identifier(name);
+        let has_rows = conn.row(&format!("SELECT EXISTS (SELECT 1 FROM {table})")).await?;
+        Ok(TargetTable {
+            definition: TableDefinition::fetch(conn, &table).await?,
+            has_rows,
+            triggers,
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! A run whose task groups are worked by separate processes, which share only the ledger.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::batch::TaskProgress;
+use super::counters::Counters;
+use super::plan::TaskGroup;
+use crate::error::Result;
+
+/// Whoever prepares or finishes the run holds the job lock.
+#[async_trait]
+pub trait ClusterRun: Send + Sync {
+    /// Fails soon if the first target is not there, where the other steps would go on retrying.
+    async fn reach(&self) -> Result<()>;
+
+    /// Changes nothing, and waits for nobody. Fails if the run has been abandoned.
+    async fn look(&self) -> Result<Phase>;
+
+    /// Takes the job lock, unless another process still holds it after a moment.
+    async fn try_job_lock(&self) -> Result<bool>;
+
+    /// Fails if this may be an unfinished run's job after an edit, as all its rows would be copied again.
+    async fn refuse_edited_job(&self, run_id: &str) -> Result<()>;
+
+    /// With the job lock, takes a run whose `progress` is complete, to finish it.
+    async fn adopt(&self, progress: RunProgress) -> Result<()>;
+}
+
+pub enum Phase {
+    /// `is_busy` while some process holds the job lock.
+    Unprepared {
+        is_busy: bool,
+    },
+    Open(RunProgress),
+    Finished(RunProgress),
+}
+
+/// A run's receipt stores it, so a change needs a new format.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RunProgress {
+    /// In seconds since 1970, by the first target's clock.
+    pub began: i64,
+    pub ended: Option<i64>,
+    pub groups: Vec<GroupProgress>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct GroupProgress {
+    pub channels: usize,
+    pub tasks: usize,
+    pub complete_tasks: usize,
+    #[serde(rename = "tallies")]
+    pub counters: Counters,
+    #[serde(skip)]
+    pub has_worker: bool,
+}
+
+impl RunProgress {
+    pub fn totals(&self) -> Counters {
+        let mut totals = Counters::default();
+        self.groups.iter().for_each(|group| totals += group.counters);
+        totals
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.groups.iter().all(GroupProgress::is_complete)
+    }
+}
+
+impl GroupProgress {
+    pub fn new(group: &TaskGroup, progress_by_task: &[TaskProgress], has_worker: bool) -> Self {
+        let own: Vec<_> = group.tasks.iter().map(|&task| progress_by_task[task].clone()).collect();
+        Self {
+            channels: group.channels,
+            tasks: own.len(),
+            complete_tasks: own.iter().filter(|task| task.is_complete).count(),
+            counters: TaskProgress::totals(&own),
+            has_worker,
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.complete_tasks == self.tasks
+    }
+}

@@ -1,0 +1,106 @@
+//! What a reader implements. As in DataX it has a job half, which checks and splits, and a task
+//! half, here a session, which moves rows.
+
+use std::any::Any;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datax_job::Diagnostics;
+use datax_record::Schema;
+use jiff::tz::TimeZone;
+
+use super::batch::Position;
+use super::sender::RecordSender;
+use super::task::TaskConfig;
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CheckLevel {
+    /// What would stop the job, or alter its data.
+    BeforeRun,
+    /// Also what would only slow it, and the statements that a run would simply try.
+    Thorough,
+}
+
+/// A table or query that a reader has checked.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub name: String,
+    /// Empty when the columns are known only once it runs.
+    pub schema: Arc<Schema>,
+    /// The zone that Java would take its dates to be in, where that is not the job's.
+    pub shifted_zone: Option<TimeZone>,
+    /// The UTC offsets, in winter and summer, in which it shows timestamps.
+    pub timestamp_offsets: Option<String>,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, schema: Arc<Schema>) -> Self {
+        Self { name: name.into(), schema, shifted_zone: None, timestamp_offsets: None }
+    }
+}
+
+#[async_trait]
+pub trait Reader: Any + Send + Sync {
+    /// Makes the reader's half of each task; `channels` is a hint.
+    async fn split(&mut self, channels: usize) -> Result<Vec<TaskConfig>>;
+
+    /// A session connects when it first needs to.
+    fn session(&self) -> Box<dyn ReaderSession>;
+
+    /// Finds what it can without reading a row, and describes what would be read.
+    async fn check(&mut self, _level: CheckLevel, _problems: &Diagnostics) -> Vec<Source> {
+        Vec::new()
+    }
+
+    /// How many tasks it will split into, as far as the job's text tells.
+    fn task_count(&self, _channels: usize) -> RangeInclusive<usize> {
+        1..=usize::MAX
+    }
+
+    /// The size of its largest row, where the job's text tells it.
+    fn row_bytes(&self) -> usize {
+        0
+    }
+
+    /// About how many rows each task has, where that is cheap to tell.
+    async fn estimate(&self, tasks: &[&TaskConfig]) -> Vec<Option<u64>> {
+        vec![None; tasks.len()]
+    }
+
+    /// For `Feature::Resume`: fails if the source has changed so that these tasks of an earlier run
+    /// no longer fit it.
+    async fn check_recorded(&self, _tasks: &[&TaskConfig]) -> Result<()> {
+        Ok(())
+    }
+
+    /// For `Feature::Snapshot`: from now on, up to `channels` sessions at a time read these tasks as
+    /// of one instant.
+    async fn take_snapshot(&mut self, _tasks: &[&TaskConfig], _channels: usize) -> Result<()> {
+        Err(Error::fatal("the reader has no snapshots"))
+    }
+
+    async fn release_snapshot(&mut self) {}
+}
+
+/// A channel keeps its session, and so its connection, from one task to the next.
+#[async_trait]
+pub trait ReaderSession: Send {
+    /// Sends the task's rows, from its start or after a position that it gave with a batch. After a
+    /// transient error it is called again.
+    async fn read(
+        &mut self,
+        task: &TaskConfig,
+        after: Option<&Position>,
+        sender: &mut RecordSender,
+    ) -> Result<()>;
+
+    /// Whether a second reading is known to give each row the same values, and so the same key.
+    async fn keeps_values(&mut self, _task: &TaskConfig) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Stops whatever an interrupted `read` left running, and disconnects.
+    async fn close(&mut self) {}
+}

@@ -1,0 +1,250 @@
+//! A mysql_async connection with our settings and a timeout. Dropping it stops its statement.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use datax_engine::{Backoff, Error, Result};
+use futures_util::StreamExt;
+use mysql_async::prelude::{FromRow, Queryable};
+use mysql_async::{Column, Conn, Row, Statement, Value};
+
+use crate::endpoint::Endpoint;
+use crate::error::{DbError, DbResult, Fault};
+use crate::kill_on_drop::KillOnDrop;
+
+/// How long a server that cannot be reached at the start is waited for.
+pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);
+
+const DEADLOCK_WINDOW: Duration = Duration::from_secs(60);
+
+pub struct Connection {
+    conn: Conn,
+    kill_on_drop: KillOnDrop,
+    /// The quickest answer so far.
+    pub round_trip: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Checking or planning, which must write nothing.
+    Inspecting,
+    Working,
+}
+
+impl Connection {
+    /// Tries again while the server cannot be reached; a refused login fails at once.
+    pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
+        let mut backoff = Backoff::new(CONNECT_WINDOW);
+        loop {
+            match Self::connect_once(endpoint).await {
+                Err(error) if error.fault() == Fault::Connection && backoff.pause().await => {}
+                result => return result.map_err(|error| Error::from(error).at(endpoint.place())),
+            }
+        }
+    }
+
+    pub async fn connect_once(endpoint: &Endpoint) -> DbResult<Self> {
+        let mut conn = Self {
+            conn: endpoint.connect_mysql_async().await?,
+            kill_on_drop: KillOnDrop::new(endpoint),
+            round_trip: Duration::MAX,
+        };
+        conn.run(&endpoint.own_settings()).await?;
+        match conn.run(&conn.kill_on_drop.lock_statement()).await {
+            Err(error) if error.fault() == Fault::Connection => Err(error),
+            // Some clusters forbid named locks; their statements just cannot be killed.
+            _ => Ok(conn),
+        }
+    }
+
+    pub async fn run(&mut self, statement: &str) -> DbResult<()> {
+        let started = Instant::now();
+        self.kill_on_drop.watch(self.conn.query_drop(statement)).await?;
+        self.round_trip = self.round_trip.min(started.elapsed());
+        Ok(())
+    }
+
+    /// Runs a definition, again if it deadlocks with one for a table that a foreign key ties to it.
+    pub async fn run_ddl(&mut self, statement: &str) -> DbResult<()> {
+        let mut backoff = Backoff::new(DEADLOCK_WINDOW);
+        loop {
+            match self.run(statement).await {
+                Err(error) if error.fault() == Fault::Contention && backoff.pause().await => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Runs a job's list of statements; an error names the one at fault by its key.
+    pub async fn run_all(&mut self, key: &str, statements: &[String]) -> Result<()> {
+        for (index, statement) in statements.iter().enumerate() {
+            self.run(statement)
+                .await
+                .map_err(|error| Error::from(error).at(format_args!("{key}[{index}]")))?;
+        }
+        Ok(())
+    }
+
+    /// Runs a job's `session`, or when inspecting, those statements that only shape the session.
+    pub async fn run_session(
+        &mut self,
+        key: &str,
+        statements: &[String],
+        purpose: Purpose,
+    ) -> Result<()> {
+        let applied = |statement: &String| {
+            let is_skipped =
+                purpose == Purpose::Inspecting && !crate::sql::only_shapes_session(statement);
+            if is_skipped { "DO 0".to_owned() } else { statement.clone() }
+        };
+        self.run_all(key, &statements.iter().map(applied).collect::<Vec<_>>()).await
+    }
+
+    pub async fn rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
+        typed(self.kill_on_drop.watch(self.conn.query::<Row, _>(query)).await?)
+    }
+
+    /// The rows of several statements, sent at once.
+    pub async fn rows_among<T: FromRow>(&mut self, statements: &str) -> DbResult<Vec<T>> {
+        let conn = &mut self.conn;
+        let reading = async {
+            let (mut results, mut rows) = (conn.query_iter(statements).await?, Vec::new());
+            while !results.is_empty() {
+                rows.extend(results.collect::<Row>().await?);
+            }
+            Ok::<_, mysql_async::Error>(rows)
+        };
+        typed(self.kill_on_drop.watch(reading).await?)
+    }
+
+    pub async fn row<T: FromRow>(&mut self, query: &str) -> DbResult<T> {
+        self.rows(query).await?.pop().ok_or_else(|| DbError::Other(format!("no answer to {query}")))
+    }
+
+    /// Hands on each row as text, without holding them all.
+    pub async fn each_row(
+        &mut self,
+        query: &str,
+        mut take: impl FnMut(Vec<Option<String>>) + Send,
+    ) -> DbResult<()> {
+        let text = |value: Value| match value {
+            Value::Bytes(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+            _ => None,
+        };
+        let cells =
+            |row: Row| take(row.unwrap_raw().into_iter().map(|cell| cell.and_then(text)).collect());
+        let conn = &mut self.conn;
+        self.kill_on_drop
+            .watch(async { conn.query_iter(query).await?.for_each_and_drop(cells).await })
+            .await
+    }
+
+    /// Through the binary protocol, which does not round FLOAT.
+    pub async fn exact_rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
+        let statement = self.prepare(query).await?;
+        let rows = self.kill_on_drop.watch(self.conn.exec::<Row, _, _>(&statement, ())).await;
+        let released = self.release(statement).await;
+        typed(rows?).and_then(|rows| released.map(|()| rows))
+    }
+
+    pub async fn prepare(&mut self, statement: &str) -> DbResult<Statement> {
+        self.kill_on_drop.watch(self.conn.prep(statement)).await
+    }
+
+    pub async fn release(&mut self, statement: Statement) -> DbResult<()> {
+        self.kill_on_drop.watch(self.conn.close(statement)).await
+    }
+
+    /// Has the server check a statement and describe its result, without running it.
+    pub async fn describe(&mut self, statement: &str) -> DbResult<Vec<Column>> {
+        let prepared = self.prepare(statement).await?;
+        let columns = prepared.columns().to_vec();
+        self.release(prepared).await?;
+        Ok(columns)
+    }
+
+    pub async fn execute(&mut self, statement: &Statement, parameters: Vec<Value>) -> DbResult<()> {
+        self.kill_on_drop.watch(self.conn.exec_drop(statement, parameters)).await
+    }
+
+    /// Runs a `LOAD DATA LOCAL`. The server gets `chunks`, whatever path it asks for.
+    pub async fn load(
+        &mut self,
+        statement: &str,
+        chunks: impl Iterator<Item = std::io::Result<Bytes>> + Send + Sync + 'static,
+    ) -> DbResult<()> {
+        self.conn.set_infile_handler(async { Ok(futures_util::stream::iter(chunks).boxed()) });
+        self.run(statement).await
+    }
+
+    /// The current one, as the server spells it; empty if there is none.
+    pub async fn database(&mut self) -> DbResult<String> {
+        Ok(self.row::<Option<String>>("SELECT DATABASE()").await?.unwrap_or_default())
+    }
+
+    pub async fn reads_backslash_escapes(&mut self) -> DbResult<bool> {
+        self.row("SELECT NOT FIND_IN_SET('NO_BACKSLASH_ESCAPES', @@sql_mode)").await
+    }
+
+    /// The id that the server gave the connection at its login.
+    pub fn id(&self) -> u32 {
+        self.conn.id()
+    }
+
+    /// MariaDB's versions start at 10.
+    pub fn is_mysql_8_or_9(&self) -> bool {
+        matches!(self.conn.server_version().0, 8 | 9)
+    }
+
+    pub fn is_mariadb(&self) -> bool {
+        self.conn.server_version().0 >= 10
+    }
+
+    /// Whether a statement was left without an answer.
+    pub fn is_broken(&self) -> bool {
+        self.kill_on_drop.busy
+    }
+
+    /// For the end of steps that list or ignore their errors.
+    pub fn check_unbroken(&self, endpoint: &Endpoint) -> Result<()> {
+        let cut = || Error::from(DbError::Connection("it was cut".to_owned())).at(endpoint.place());
+        if self.is_broken() { Err(cut()) } else { Ok(()) }
+    }
+
+    pub fn affected_rows(&self) -> u64 {
+        self.conn.affected_rows()
+    }
+
+    pub fn warnings(&self) -> u16 {
+        self.conn.get_warnings()
+    }
+
+    /// The code and text of each warning of the last statement.
+    pub async fn warning_list(&mut self) -> DbResult<Vec<(u16, String)>> {
+        if self.warnings() == 0 {
+            return Ok(Vec::new());
+        }
+        let warning = |(_level, code, message): (String, u16, Vec<u8>)| {
+            (code, String::from_utf8_lossy(&message).into_owned())
+        };
+        Ok(self.rows("SHOW WARNINGS").await?.into_iter().map(warning).collect())
+    }
+
+    /// Disconnects, which rolls back an open transaction.
+    pub async fn close(self) {
+        if !self.kill_on_drop.busy {
+            let _ = self.conn.disconnect().await;
+        }
+    }
+}
+
+/// A cell as text; `None` for NULL, or a column that this server lacks.
+pub fn field(row: &Row, name: &str) -> Option<String> {
+    let bytes = row.get_opt::<Option<Vec<u8>>, _>(name)?.ok()??;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn typed<T: FromRow>(rows: Vec<Row>) -> DbResult<Vec<T>> {
+    let unexpected = |_| DbError::Other("the server answered in an unexpected form".to_owned());
+    rows.into_iter().map(|row| T::from_row_opt(row).map_err(unexpected)).collect()
+}

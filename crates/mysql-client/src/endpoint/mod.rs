@@ -1,0 +1,17 @@
+//! From a JDBC URL to a login with either driver.
+
+mod any_certificate;
+mod connect;
+mod keystore;
+mod login_panic;
+mod options;
+mod parameters;
+mod settings;
+mod tls;
+mod tunnel;
+mod url;
+
+pub use options::{Options, Shift};
+pub use parameters::Parameters;
+pub use settings::{Endpoint, KEPT_STATEMENTS};
+pub use url::JdbcUrl;

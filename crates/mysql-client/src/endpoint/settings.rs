@@ -1,0 +1,158 @@
+//! One server, login and set of JDBC parameters. It configures both drivers.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datax_job::{Login, Node, Resource};
+
+use super::options::Options;
+use super::parameters::Parameters;
+use super::tls::{Encryption, Mode};
+use super::url::{Host, JdbcUrl};
+
+const DEFAULT_PORT: u16 = 3306;
+/// A writer that stalls, or a slow query, must not make the other server drop its connection.
+pub(super) const SERVER_TIMEOUT_SECONDS: u32 = 48 * 3600;
+
+/// sqlx leaves Nagle's algorithm on, so closing a statement delays the next by 40 ms. They are
+/// closed this many at a time.
+pub const KEPT_STATEMENTS: usize = 64;
+
+#[derive(Clone)]
+pub struct Endpoint(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    key_path: Arc<str>,
+    pub(super) host: Host,
+    database: Option<Arc<str>>,
+    pub(super) login: Login,
+    options: Arc<Options>,
+    /// What the next connection tries first.
+    pub(super) encryption: Mutex<Encryption>,
+}
+
+impl Endpoint {
+    /// Reads a `jdbcUrl` key: every host of every URL, in order.
+    pub fn read_all(node: &Node<'_>, login: Option<&Login>) -> Vec<Self> {
+        if node.is_empty() {
+            node.missing("a URL such as jdbc:mysql://host:3306/database");
+        }
+        node.items().filter_map(|item| Self::read(&item, login)).flatten().collect()
+    }
+
+    fn read(node: &Node<'_>, login: Option<&Login>) -> Option<Vec<Self>> {
+        let text = node.required("a URL such as jdbc:mysql://host:3306/database")?;
+        node.reserve(Resource::Hosts, JdbcUrl::count_hosts(text))?;
+        let url = node.accept(JdbcUrl::parse(text))?;
+        let options = Options::new(Parameters(&url.parameters), |message| node.warn(message));
+        Some(Self::of_hosts(node.path(), &url, node.accept(options)?, login?.clone()))
+    }
+
+    /// The URL's first host.
+    pub fn new(place: &str, url: &JdbcUrl, login: Login) -> Result<Self, String> {
+        let warn = |message: &str| tracing::warn!(target: "Endpoint", "{place}: {message}");
+        let options = Options::new(Parameters(&url.parameters), warn)?;
+        Self::of_hosts(place, url, options, login)
+            .into_iter()
+            .next()
+            .ok_or("names no host".to_owned())
+    }
+
+    fn of_hosts(key_path: &str, url: &JdbcUrl, options: Options, mut login: Login) -> Vec<Self> {
+        let (parameters, options) = (Parameters(&url.parameters), Arc::new(options));
+        // As in Connector/J, the URL's own login wins.
+        if let Some(user) = parameters.text("user") {
+            login.username = user.into();
+        }
+        if let Some(password) = parameters.text("password") {
+            login.password = Arc::new(password.into());
+        }
+        let (key_path, database) = (Arc::from(key_path), url.database.as_deref().map(Arc::from));
+        let encryption = match options.tls.mode {
+            Mode::Disabled => Encryption::None,
+            _ => Encryption::ByDriver,
+        };
+        let endpoint = |host: &Host| {
+            Self(Arc::new(Inner {
+                key_path: Arc::clone(&key_path),
+                host: host.clone(),
+                database: database.clone(),
+                login: login.clone(),
+                options: Arc::clone(&options),
+                encryption: encryption.into(),
+            }))
+        };
+        url.hosts.iter().map(endpoint).collect()
+    }
+
+    /// The same server and login, in no database.
+    pub fn without_database(&self) -> Self {
+        Self(Arc::new(Inner {
+            key_path: self.0.key_path.clone(),
+            host: self.0.host.clone(),
+            database: None,
+            login: self.0.login.clone(),
+            options: Arc::clone(&self.0.options),
+            encryption: Mutex::new(
+                *self.0.encryption.lock().unwrap_or_else(PoisonError::into_inner),
+            ),
+        }))
+    }
+
+    pub fn username(&self) -> &str {
+        &self.0.login.username
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    pub fn database(&self) -> Option<&str> {
+        self.0.database.as_deref()
+    }
+
+    /// DataX's `loadBalanceResourceMark`: the host, if the URL names a port.
+    pub fn mark(&self) -> Option<String> {
+        self.0.host.port.map(|_| self.0.host.name.clone())
+    }
+
+    /// The key and the server, for messages.
+    pub fn place(&self) -> String {
+        format!("{} ({self})", self.0.key_path)
+    }
+
+    /// The statement that every connection runs first, before the job's `session`.
+    pub fn own_settings(&self) -> String {
+        let options = self.options();
+        // A buffered result passes through a temporary table, which zeroes a date like 2024-00-15.
+        let mut statement = format!(
+            "SET NAMES utf8mb4, sql_buffer_result = 0, sql_select_limit = {}, wait_timeout = {timeout}, \
+             net_read_timeout = {timeout}, net_write_timeout = {timeout}",
+            u64::MAX,
+            timeout = SERVER_TIMEOUT_SECONDS,
+        );
+        if let Some(collation) = &options.collation {
+            statement += &format!(", collation_connection = {collation}");
+        }
+        if let Some(assignments) = &options.session_variables {
+            statement += &format!(", {assignments}");
+        }
+        statement + ", autocommit = 1"
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.host.port.unwrap_or(DEFAULT_PORT)
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}:{}/{}",
+            self.0.host.name,
+            self.port(),
+            self.0.database.as_deref().unwrap_or_default()
+        )
+    }
+}

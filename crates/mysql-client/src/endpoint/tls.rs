@@ -1,0 +1,152 @@
+//! The TLS parameters of a JDBC URL, as settings for both drivers.
+
+use std::sync::Arc;
+
+use mysql_async::{ClientIdentity, SslOpts};
+use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
+
+use super::any_certificate;
+use super::keystore::{self, Pem};
+use super::parameters::Parameters;
+
+/// Any of these shows that the URL's author wants TLS, unless it turns TLS off.
+const TLS_PARAMETERS: [&str; 6] = [
+    "useSSL",
+    "verifyServerCertificate",
+    "trustCertificateKeyStoreUrl",
+    "clientCertificateKeyStoreUrl",
+    "enabledTLSProtocols",
+    "tlsVersions",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    Disabled,
+    /// TLS if it works.
+    Unspecified,
+    /// TLS if the server offers it.
+    Preferred,
+    Required,
+    VerifyCa,
+    VerifyIdentity,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Encryption {
+    ByDriver,
+    /// For a certificate that need not be checked, and that the drivers cannot read.
+    ByTunnel,
+    None,
+}
+
+pub struct Tls {
+    pub mode: Mode,
+    trusted: Option<Arc<Pem>>,
+    client: Option<Arc<Pem>>,
+}
+
+impl Tls {
+    pub fn new(parameters: Parameters<'_>, warn: impl Fn(&str)) -> Result<Self, String> {
+        let store = |prefix: &str| {
+            let (url, password) =
+                (format!("{prefix}KeyStoreUrl"), format!("{prefix}KeyStorePassword"));
+            let read = |path| keystore::read(path, parameters.text(&password).unwrap_or_default());
+            parameters.text(&url).map(read).transpose().map_err(|cause| format!("{url}: {cause}"))
+        };
+        let mode = read_mode(parameters, &warn)?;
+        if mode < Mode::Required && parameters.flag("allowPublicKeyRetrieval")? == Some(false) {
+            warn(
+                "allowPublicKeyRetrieval=false cannot be enforced; add requireSSL=true to protect the login",
+            );
+        }
+        let protocols = parameters.text("enabledTLSProtocols").or(parameters.text("tlsVersions"));
+        if mode != Mode::Disabled && protocols.is_some_and(|list| !list.contains("TLSv1.2")) {
+            warn(
+                "the TLS version cannot be chosen; the newest of 1.2 and 1.3 that the server offers is used",
+            );
+        }
+        if mode == Mode::Disabled {
+            return Ok(Self { mode, trusted: None, client: None });
+        }
+        let client = store("clientCertificate")?;
+        if client.as_ref().is_some_and(|pem| pem.key.is_empty()) {
+            return Err(
+                "clientCertificateKeyStoreUrl: holds no private key; add the certificate's"
+                    .to_owned(),
+            );
+        }
+        Ok(Self { mode, trusted: store("trustCertificate")?, client })
+    }
+
+    pub fn for_mysql_async(&self) -> SslOpts {
+        let identity = |pem: &Pem| {
+            ClientIdentity::new(pem.certificates.clone().into(), pem.key.clone().into())
+        };
+        let skips_name = self.mode == Mode::VerifyCa;
+        SslOpts::default()
+            .with_danger_accept_invalid_certs(self.mode < Mode::VerifyCa)
+            .with_danger_skip_domain_validation(skips_name)
+            // mysql_async excuses a name mismatch only if the error's text holds this word, which
+            // rustls no longer prints; it does print the name that was expected.
+            .with_danger_tls_hostname_override(skips_name.then_some("NotValidForName.invalid"))
+            .with_root_certs(
+                self.trusted.iter().map(|pem| pem.certificates.clone().into()).collect(),
+            )
+            .with_disable_built_in_roots(self.trusted.is_some())
+            .with_client_identity(self.client.as_deref().map(identity))
+    }
+
+    pub fn for_tunnel(&self) -> Result<rustls::ClientConfig, String> {
+        any_certificate::client_config(self.client.as_deref()).map_err(|error| error.to_string())
+    }
+
+    pub fn for_sqlx(&self, mut options: MySqlConnectOptions) -> MySqlConnectOptions {
+        if let Some(pem) = &self.trusted {
+            options = options.ssl_ca_from_pem(pem.certificates.clone());
+        }
+        if let Some(pem) = &self.client {
+            options = options
+                .ssl_client_cert_from_pem(&pem.certificates)
+                .ssl_client_key_from_pem(&pem.key);
+        }
+        options.ssl_mode(match self.mode {
+            Mode::VerifyIdentity => MySqlSslMode::VerifyIdentity,
+            Mode::VerifyCa => MySqlSslMode::VerifyCa,
+            _ => MySqlSslMode::Required,
+        })
+    }
+}
+
+fn read_mode(parameters: Parameters<'_>, warn: impl Fn(&str)) -> Result<Mode, String> {
+    if let Some(name) = parameters.text("sslMode") {
+        return match name.to_ascii_uppercase().replace('-', "_").as_str() {
+            "DISABLED" | "DISABLE" => Ok(Mode::Disabled),
+            "PREFERRED" => Ok(Mode::Preferred),
+            "REQUIRED" | "TRUST" => Ok(Mode::Required),
+            "VERIFY_CA" => Ok(Mode::VerifyCa),
+            "VERIFY_IDENTITY" | "VERIFY_FULL" => Ok(Mode::VerifyIdentity),
+            _ => Err("sslMode must be DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY"
+                .to_owned()),
+        };
+    }
+    let (use_ssl, verify) =
+        (parameters.flag("useSSL")?, parameters.flag("verifyServerCertificate")?);
+    if use_ssl == Some(false) {
+        return Ok(Mode::Disabled);
+    }
+    if verify.unwrap_or(parameters.text("trustCertificateKeyStoreUrl").is_some()) {
+        return Ok(Mode::VerifyCa);
+    }
+    if use_ssl == Some(true) && verify.is_none() {
+        warn(
+            "useSSL=true alone does not check the server's certificate; add verifyServerCertificate=true or =false",
+        );
+    }
+    Ok(if parameters.flag("requireSSL")? == Some(true) {
+        Mode::Required
+    } else if TLS_PARAMETERS.iter().any(|name| parameters.text(name).is_some()) {
+        Mode::Preferred
+    } else {
+        Mode::Unspecified
+    })
+}

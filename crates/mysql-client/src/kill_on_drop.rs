@@ -1,0 +1,103 @@
+//! Dropping a connection does not stop its statement,
+//! so one that is dropped while busy is killed from another connection.
+//!
+//! The thread is found by a named lock that it holds, not by its id: behind a load balancer, or
+//! after a restart, the same id belongs to someone else.
+
+use std::sync::LazyLock;
+
+use datax_engine::Backoff;
+use mysql_async::prelude::Queryable;
+use tokio_util::task::TaskTracker;
+
+use crate::endpoint::Endpoint;
+use crate::error::{DbError, DbResult, Fault};
+
+static KILLS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// Waits until the statements of dropped connections have been stopped.
+pub async fn wait_for_kills() {
+    KILLS.close();
+    KILLS.wait().await;
+}
+
+/// The name of a second lock, by which the thread with this id is known to serve this process.
+pub fn process_lock_name(id: &str) -> String {
+    static PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
+    format!("CONCAT('datax-rs:{:016x}:', {id})", *PROCESS)
+}
+
+pub struct KillOnDrop {
+    endpoint: Endpoint,
+    lock_name: String,
+    /// Whether the server may still be working for this connection.
+    pub busy: bool,
+}
+
+impl KillOnDrop {
+    pub fn new(endpoint: &Endpoint) -> Self {
+        let lock_name = format!("datax-rs:{:032x}", fastrand::u128(..));
+        Self { endpoint: endpoint.clone(), lock_name, busy: false }
+    }
+
+    /// Run on the connection that is to be killed if dropped.
+    pub fn lock_statement(&self) -> String {
+        format!(
+            "DO GET_LOCK('{}', 0), GET_LOCK({}, 0)",
+            self.lock_name,
+            process_lock_name("CONNECTION_ID()")
+        )
+    }
+
+    /// Awaits one exchange with the server, for no longer than `socketTimeout`.
+    pub async fn watch<T>(
+        &mut self,
+        exchange: impl Future<Output = Result<T, impl Into<DbError>>>,
+    ) -> DbResult<T> {
+        if std::mem::replace(&mut self.busy, true) {
+            // The next answer could be the abandoned statement's.
+            return Err(DbError::Connection("an earlier statement was cut short".to_owned()));
+        }
+        let result = self.within_timeout(exchange).await?.map_err(Into::into);
+        self.busy = result.as_ref().is_err_and(|error| error.fault() == Fault::Connection);
+        result
+    }
+
+    pub async fn within_timeout<T>(&self, wait: impl Future<Output = T>) -> DbResult<T> {
+        let limit = self.endpoint.options().socket_timeout;
+        tokio::time::timeout(limit, wait).await.map_err(|_| {
+            DbError::Connection(format!("no answer within the socketTimeout of {limit:?}"))
+        })
+    }
+}
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        if self.busy
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            KILLS.spawn_on(
+                kill_with_retries(self.endpoint.clone(), std::mem::take(&mut self.lock_name)),
+                &runtime,
+            );
+        }
+    }
+}
+
+/// A thread whose connection broke unseen keeps its locks, so this goes on until the server answers.
+async fn kill_with_retries(endpoint: Endpoint, lock_name: String) {
+    let mut backoff = Backoff::new(std::time::Duration::MAX);
+    while kill(&endpoint, &lock_name).await.is_err_and(|error| error.fault() == Fault::Connection) {
+        backoff.pause().await;
+    }
+}
+
+async fn kill(endpoint: &Endpoint, lock_name: &str) -> DbResult<()> {
+    let mut conn = endpoint.connect_mysql_async().await?;
+    let holder: Option<Option<u64>> =
+        conn.query_first(format!("SELECT IS_USED_LOCK('{lock_name}')")).await?;
+    if let Some(id) = holder.flatten() {
+        conn.query_drop(format!("KILL {id}")).await?;
+    }
+    Ok(conn.disconnect().await?)
+}

@@ -1,0 +1,31 @@
+//! Talking to MySQL and MariaDB.
+//!
+//! An [`Endpoint`] is a server, a login and the parameters of a JDBC URL. A [`Connection`] to it
+//! runs statements, and every [`DbError`] says whose [`Fault`] it is. [`sql`] writes and scans SQL,
+//! [`locks`] are named locks, and the other modules each ask the server one kind of question.
+
+pub mod charsets;
+mod clock;
+pub mod connection;
+pub mod endpoint;
+pub mod error;
+mod grants;
+mod identity;
+pub mod indexes;
+pub mod kill_on_drop;
+pub mod locks;
+mod name_case;
+pub mod result_column;
+pub mod same_data;
+pub mod sql;
+mod table_column;
+
+pub use clock::Clock;
+pub use connection::{Connection, Purpose};
+pub use endpoint::{Endpoint, JdbcUrl};
+pub use error::{DbError, DbResult, Fault};
+pub use grants::Grants;
+pub use identity::Identity;
+pub use name_case::NameCase;
+pub use result_column::ResultColumn;
+pub use table_column::TableColumn;

@@ -1,0 +1,50 @@
+//! What one server understands.
+
+use std::collections::{HashMap, HashSet};
+
+use datax_mysql_client::charsets::Collations;
+use datax_mysql_client::{Connection, DbResult};
+
+pub struct Dialect {
+    pub is_mariadb: bool,
+    version: (u32, u32, u32),
+    pub(crate) collations: HashSet<String>,
+    /// By charset.
+    pub(crate) default_collations: HashMap<String, String>,
+    /// In lower case.
+    pub(crate) engines: HashSet<String>,
+    /// These two hold for a session whose login may not turn them off.
+    pub(crate) implies_timestamp_defaults: bool,
+    pub(crate) generates_primary_keys: bool,
+}
+
+impl Dialect {
+    /// For a target, `conn` must be under [`crate::prepare_to_define`].
+    pub async fn fetch(conn: &mut Connection) -> DbResult<Self> {
+        let version: String = conn.row("SELECT VERSION()").await?;
+        let mut numbers = version.split(['.', '-']).map(|part| part.parse().unwrap_or(0));
+        let mut number = || numbers.next().unwrap_or(0);
+        let defaults = "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME FROM information_schema.CHARACTER_SETS";
+        let engines = "SELECT LOWER(ENGINE) FROM information_schema.ENGINES WHERE SUPPORT IN ('YES', 'DEFAULT')";
+        let settings = "SHOW VARIABLES WHERE Variable_name IN ('explicit_defaults_for_timestamp', 'sql_generate_invisible_primary_key')";
+        let settings: HashMap<String, String> = conn.rows(settings).await?.into_iter().collect();
+        let is = |name, value| settings.get(name).is_some_and(|found| found == value);
+        Ok(Self {
+            implies_timestamp_defaults: is("explicit_defaults_for_timestamp", "OFF"),
+            generates_primary_keys: is("sql_generate_invisible_primary_key", "ON"),
+            is_mariadb: version.contains("MariaDB"),
+            version: (number(), number(), number()),
+            collations: Collations::fetch(conn).await?.into_names().collect(),
+            default_collations: conn.rows(defaults).await?.into_iter().collect(),
+            engines: conn.rows(engines).await?.into_iter().collect(),
+        })
+    }
+
+    pub(crate) fn is_mysql_from(&self, version: (u32, u32, u32)) -> bool {
+        !self.is_mariadb && self.version >= version
+    }
+
+    pub fn is_mariadb_from(&self, version: (u32, u32, u32)) -> bool {
+        self.is_mariadb && self.version >= version
+    }
+}

@@ -1,0 +1,71 @@
+//! What a table's keys say of its rows.
+
+use datax_mysql_client::sql::Sql;
+
+use crate::table::{Item, ItemKind, TableDefinition};
+
+impl TableDefinition {
+    /// The columns of the first key in which every row has a value of its own.
+    pub fn identifying_key(&self) -> Option<Vec<&Item>> {
+        self.unique_keys().find_map(|key| self.identifying_columns(key))
+    }
+
+    /// Whether the rows of `source`, upserted here, each meet their own earlier copy and no other.
+    pub fn has_keys_of(&self, source: &Self) -> bool {
+        self.keys_met_by(source).all(|key| source.unique_keys().any(|own| key.covers(own)))
+            && self.upsert_key(source).is_some()
+    }
+
+    /// The columns by which a row of `source` finds its earlier copy.
+    pub fn upsert_key(&self, source: &Self) -> Option<Vec<&Item>> {
+        self.keys_met_by(source).find_map(|key| self.identifying_columns(key))
+    }
+
+    /// The unique keys in which a row of `source` can meet another.
+    pub fn keys_met_by<'a>(&'a self, source: &Self) -> impl Iterator<Item = &'a Item> {
+        let is_generated_id = |name: &String| {
+            source.column(name).is_none()
+                && self.column(name).is_some_and(|at| at.sql.has(&["AUTO_INCREMENT"]))
+        };
+        self.unique_keys()
+            .filter(move |key| !key.columns().unwrap_or_default().iter().any(is_generated_id))
+    }
+
+    pub(crate) fn unique_keys(&self) -> impl Iterator<Item = &Item> {
+        self.of_kind(ItemKind::PrimaryKey).chain(self.of_kind(ItemKind::UniqueKey))
+    }
+
+    fn identifying_columns(&self, key: &Item) -> Option<Vec<&Item>> {
+        let not_null = |name: &String| self.column(name).filter(|at| at.sql.has(&["NOT", "NULL"]));
+        key.columns()?.iter().map(not_null).collect()
+    }
+
+    /// Whether the server needs this key for an AUTO_INCREMENT column.
+    pub fn counts_on(&self, key: &Item) -> bool {
+        let counts =
+            |name: &String| self.column(name).is_some_and(|at| at.sql.has(&["AUTO_INCREMENT"]));
+        key.kind != ItemKind::ForeignKey && key.columns().is_some_and(|all| all.iter().any(counts))
+    }
+}
+
+impl Item {
+    /// Whether rows that differ in the `other` key differ in this one.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        // A column with its prefix length, or an expression.
+        let parts = |key: &Self| -> Vec<String> {
+            let words = |part: &Sql| {
+                part.0
+                    .iter()
+                    .filter(|token| !token.is("DESC"))
+                    .map(|token| token.name().to_lowercase())
+                    .collect()
+            };
+            key.sql
+                .parentheses(0)
+                .map(|list| key.sql.list(list).iter().map(words).collect())
+                .unwrap_or_default()
+        };
+        let own = parts(self);
+        parts(other).iter().all(|part| own.contains(part))
+    }
+}

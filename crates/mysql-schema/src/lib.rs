@@ -1,0 +1,27 @@
+//! Definitions as one server prints them, made fit for another.
+//!
+//! A [`TableDefinition`] or an [`Object`] (a view, routine, trigger or event) is the text of
+//! `SHOW CREATE`, as tokens. A [`Translator`] rewrites it from one server's [`Dialect`] to
+//! another's, and keeps [`Notes`] of each change that a user could feel.
+
+mod collation;
+mod constraints;
+mod create;
+mod dialect;
+mod keys;
+mod notes;
+mod object;
+mod relocation;
+pub mod result_table;
+mod session;
+mod table;
+mod translate;
+
+pub use create::{add_parts, create_object, create_table, test_create_trigger};
+pub use dialect::Dialect;
+pub use notes::Notes;
+pub use object::{Object, ObjectKind, in_dependency_order};
+pub use relocation::Relocation;
+pub use session::{EXACT_MODE, PLAIN_SYNTAX, prepare_to_define};
+pub use table::{Item, ItemKind, TableDefinition};
+pub use translate::Translator;

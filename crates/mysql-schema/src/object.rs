@@ -1,0 +1,219 @@
+//! Views, routines, triggers and events, read from the source and rewritten for the target.
+
+use std::collections::HashSet;
+
+use datax_mysql_client::connection::field;
+use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
+use datax_mysql_client::sql::{Sql, identifier};
+use datax_mysql_client::{Connection, DbError, DbResult};
+use mysql_async::Row;
+
+use crate::relocation::Relocation;
+use crate::translate::Translator;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ObjectKind {
+    Function,
+    Procedure,
+    View,
+    Trigger,
+    Event,
+}
+
+#[derive(Clone)]
+pub struct Object {
+    pub kind: ObjectKind,
+    pub name: String,
+    /// The settings that it was created under, and runs under.
+    pub sql_mode: String,
+    pub collation: String,
+    pub time_zone: Option<String>,
+    sql: Sql,
+}
+
+impl ObjectKind {
+    /// Each may need those before it.
+    pub const ALL: [Self; 5] =
+        [Self::Function, Self::Procedure, Self::View, Self::Trigger, Self::Event];
+
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Function => "function",
+            Self::Procedure => "procedure",
+            Self::View => "view",
+            Self::Trigger => "trigger",
+            Self::Event => "event",
+        }
+    }
+
+    pub fn label(self, name: &str) -> String {
+        format!("{} {name}", self.keyword())
+    }
+}
+
+impl Object {
+    /// From the connection's current database.
+    pub async fn fetch(conn: &mut Connection, kind: ObjectKind, name: &str) -> DbResult<Self> {
+        let row: Row =
+            conn.row(&format!("SHOW CREATE {} {}", kind.keyword(), identifier(name))).await?;
+        let heading = match kind {
+            ObjectKind::Function => "Create Function",
+            ObjectKind::Procedure => "Create Procedure",
+            ObjectKind::View => "Create View",
+            ObjectKind::Trigger => "SQL Original Statement",
+            ObjectKind::Event => "Create Event",
+        };
+        let hidden =
+            || DbError::Other("the login may not read its text; grant it SELECT on *.*".to_owned());
+        // A binary literal in it need not be UTF-8.
+        let text = row.get_opt::<Vec<u8>, _>(heading).and_then(Result::ok);
+        let text = text.filter(|text| !text.is_empty()).ok_or_else(hidden)?;
+        let setting = |name| field(&row, name).unwrap_or_default();
+        let object =
+            Self::parse(kind, name, &text, setting("sql_mode"), setting("collation_connection"));
+        Ok(Self { time_zone: field(&row, "time_zone"), ..object })
+    }
+
+    pub fn parse(
+        kind: ObjectKind,
+        name: &str,
+        statement: &[u8],
+        sql_mode: String,
+        collation: String,
+    ) -> Self {
+        let sql = Sql::parse_with(statement, !sql_mode.contains("NO_BACKSLASH_ESCAPES"));
+        Self { kind, name: name.to_owned(), sql_mode, collation, time_zone: None, sql }
+    }
+
+    /// Every word and quoted name in it.
+    pub fn names(&self) -> Vec<String> {
+        self.sql.names()
+    }
+
+    pub fn label(&self) -> String {
+        self.kind.label(&self.name)
+    }
+
+    pub fn translate(&mut self, translator: Translator<'_>, relocation: &Relocation<'_>) {
+        let (label, notes) = (self.label(), translator.notes);
+        translator.named_collations(&mut self.sql, &label);
+        self.collation = translator.collation(&self.collation, &label);
+        if self.kind == ObjectKind::Trigger {
+            self.unqualify_heading();
+        }
+        let (is_view, (moved, left)) =
+            (self.kind == ObjectKind::View, relocation.apply(&mut self.sql));
+        if left > 0 && !is_view {
+            notes.add(&label, format!("{0}.NAME is left where {0} may be a table or an alias; check whether it means the source database", relocation.from));
+        }
+        if moved > 0 && !is_view {
+            notes.add(
+                &label,
+                format!("names {}, where the source's names {}", relocation.to, relocation.from),
+            );
+        }
+        if !is_view && relocation.is_in_strings_of(&self.sql) {
+            notes.add(
+                &label,
+                format!("a string in it names {}, and is not changed", relocation.from),
+            );
+        }
+        if self.kind == ObjectKind::Event {
+            let body = self.sql.find(&["DO"]).map_or(0, |found| found.start);
+            if let Some(found) = self.sql.find(&["ENABLE"]).filter(|found| found.start < body) {
+                self.sql.replace(found, "DISABLE");
+            }
+            notes.add(label, "left disabled; ALTER EVENT ... ENABLE starts it");
+        }
+    }
+
+    pub fn statement(&self) -> String {
+        self.sql.to_string()
+    }
+
+    /// Whether the two differ in no more than their definers, quotes and layout.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let words = |object: &Self| {
+            let mut sql = object.sql.clone();
+            sql.replace(object.definer_clause().unwrap_or_default(), "");
+            let word = |token: &Token| {
+                if token.kind == Kind::Text {
+                    token.text.clone()
+                } else {
+                    token.name().to_lowercase()
+                }
+            };
+            sql.0.iter().map(word).collect::<Vec<_>>()
+        };
+        words(self) == words(other)
+    }
+
+    /// Whether it may call the routine of that name.
+    pub fn mentions(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        self.sql
+            .0
+            .iter()
+            .any(|token| token.kind != Kind::Text && token.name().to_lowercase() == name)
+    }
+
+    pub fn definer(&self) -> Option<String> {
+        let clause = self.definer_clause()?;
+        Some(
+            self.sql
+                .0
+                .get(clause.start + 2..clause.end)?
+                .iter()
+                .map(|token| token.name())
+                .collect(),
+        )
+    }
+
+    /// The statement that makes the login the definer.
+    pub fn statement_without_definer(&self) -> String {
+        let mut sql = self.sql.clone();
+        sql.replace(self.definer_clause().unwrap_or_default(), "");
+        sql.to_string()
+    }
+
+    fn definer_clause(&self) -> Option<std::ops::Range<usize>> {
+        let start = self.sql.find(&["DEFINER", "=", ANY])?.start;
+        // A MariaDB role has no host.
+        Some(start..start + if self.sql.matches_at(start + 3, &["@", ANY]) { 5 } else { 3 })
+    }
+
+    /// Older servers keep a trigger's heading as it was typed, perhaps in another database.
+    fn unqualify_heading(&mut self) {
+        let end = self.sql.find(&["FOR", "EACH", "ROW"]).map_or(0, |found| found.start);
+        let start = self.sql.find(&["TRIGGER"]).map_or(end, |found| found.end);
+        for dot in (start + 1..end).rev() {
+            if self.sql.matches_at(dot, &[".", ANY]) {
+                self.sql.0[dot + 1].gap = " ".to_owned();
+                self.sql.0.drain(dot - 1..=dot);
+            }
+        }
+    }
+
+    /// The names of the tables and views that a view reads.
+    fn sources(&self) -> impl Iterator<Item = String> {
+        self.sql.table_references().into_iter().map(|reference| reference.table)
+    }
+}
+
+/// Puts each view after the views that it reads.
+pub fn in_dependency_order(mut waiting: Vec<Object>) -> Vec<Object> {
+    let mut ordered = Vec::new();
+    while !waiting.is_empty() {
+        let names: HashSet<_> = waiting.iter().map(|view| view.name.clone()).collect();
+        let is_ready = |view: &mut Object| {
+            view.sources().all(|name| name == view.name || !names.contains(&name))
+        };
+        let before = ordered.len();
+        ordered.extend(waiting.extract_if(.., is_ready));
+        if ordered.len() == before {
+            // Namesakes in other databases can look like a cycle.
+            ordered.push(waiting.remove(0));
+        }
+    }
+    ordered
+}

@@ -1,0 +1,30 @@
+//! The session in which definitions are read and created.
+
+use datax_mysql_client::{Connection, DbResult, Fault};
+
+/// Under these, every server prints and reads a definition in one way.
+pub const PLAIN_SYNTAX: &str = "SET sql_mode = 0, sql_quote_show_create = 1, time_zone = '+00:00' \
+     /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
+/// Takes whatever values a source can hold, and cuts none to fit.
+pub const EXACT_MODE: &str =
+    "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION";
+
+/// Sets a session up to create tables just as they are written.
+pub async fn prepare_to_define(conn: &mut Connection) -> DbResult<()> {
+    conn.run(&format!("{PLAIN_SYNTAX}, sql_mode = '{EXACT_MODE}', foreign_key_checks = 0")).await?;
+    // Not every server has these, or lets every login set them. `Dialect` sees what is left.
+    for setting in [
+        "explicit_defaults_for_timestamp = ON",
+        "restrict_fk_on_non_standard_key = OFF",
+        "sql_generate_invisible_primary_key = OFF",
+        // Indexes build about a quarter faster than with the default of 1 MB.
+        "innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 64 << 20)",
+    ] {
+        if let Err(error) = conn.run(&format!("SET {setting}")).await
+            && error.fault() != Fault::Job
+        {
+            return Err(error);
+        }
+    }
+    Ok(())
+}

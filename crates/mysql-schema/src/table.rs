@@ -1,0 +1,206 @@
+//! A table as `SHOW CREATE TABLE` prints it: columns, keys and constraints, then options.
+
+use datax_mysql_client::sql::tokens::{Kind, Token};
+use datax_mysql_client::sql::{Sql, identifier};
+use datax_mysql_client::{Connection, DbError, DbResult};
+
+#[derive(Clone)]
+pub struct TableDefinition {
+    pub items: Vec<Item>,
+    pub(crate) options: Sql,
+}
+
+#[derive(Clone)]
+pub struct Item {
+    pub kind: ItemKind,
+    /// Empty for the primary key.
+    pub name: String,
+    pub(crate) sql: Sql,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ItemKind {
+    Column,
+    PrimaryKey,
+    UniqueKey,
+    Key,
+    ForeignKey,
+    Check,
+    /// A full-text, spatial or vector index, or a period.
+    Other,
+}
+
+/// What a foreign key refers to.
+pub struct Reference {
+    /// `None` is the table's own.
+    pub database: Option<String>,
+    pub table: String,
+    pub columns: Vec<String>,
+}
+
+impl TableDefinition {
+    /// `table` is quoted. The connection must be under [`crate::PLAIN_SYNTAX`].
+    pub async fn fetch(conn: &mut Connection, table: &str) -> DbResult<Self> {
+        // Converted to text, the bytes of a binary default would be lost.
+        let query = format!(
+            "SET character_set_results = binary; SHOW CREATE TABLE {table}; SET character_set_results = utf8mb4"
+        );
+        let rows = conn.rows_among::<mysql_async::Row>(&query).await?;
+        let text = rows.first().and_then(|row| row.get_opt::<Vec<u8>, _>("Create Table")?.ok());
+        let unreadable = || DbError::Other("it is no base table that can be described".to_owned());
+        text.and_then(|text| Self::parse(&text)).ok_or_else(unreadable)
+    }
+
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let sql = Sql::parse(text);
+        let body = sql.parentheses(0)?;
+        let options = sql.part(body.end..sql.0.len());
+        let items = sql.list(body).into_iter().map(Item::new).collect::<Option<_>>()?;
+        Some(Self { items, options })
+    }
+
+    /// `table` is quoted.
+    pub fn statement(&self, table: &str) -> String {
+        let items: Vec<_> = self.items.iter().map(|item| item.sql.to_string()).collect();
+        format!("CREATE TABLE {table} (\n  {}\n) {}", items.join(",\n  "), self.options)
+    }
+
+    pub fn of_kind(&self, kind: ItemKind) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(move |item| item.kind == kind)
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Item> {
+        self.of_kind(ItemKind::Column).find(|item| item.name.to_lowercase() == name.to_lowercase())
+    }
+
+    /// The columns that hold values of their own, invisible ones too.
+    pub fn stored_columns(&self) -> Vec<String> {
+        let stored = self.of_kind(ItemKind::Column).filter(|column| !column.is_generated());
+        stored.map(|column| column.name.clone()).collect()
+    }
+
+    /// In lower case.
+    pub fn engine(&self) -> String {
+        self.options
+            .after(&["ENGINE", "="])
+            .map(|token| token.text.to_lowercase())
+            .unwrap_or_default()
+    }
+
+    pub fn counter(&self) -> Option<u64> {
+        self.options.after(&["AUTO_INCREMENT", "="])?.text.parse().ok()
+    }
+
+    /// Says whether it had any.
+    pub fn drop_partitions(&mut self) -> bool {
+        let Some(found) = self.options.find(&["PARTITION", "BY"]) else { return false };
+        let is_in_comment =
+            found.start > 0 && self.options.0[found.start - 1].text.starts_with("/*!");
+        self.options.0.truncate(found.start - usize::from(is_in_comment));
+        true
+    }
+
+    /// The collation of a text column, as far as the definition spells it out.
+    pub fn collation_of(&self, column: &Item) -> Option<String> {
+        let is_text = ["char", "varchar"].contains(&column.type_name().as_str());
+        let own = column.sql.after(&["COLLATE"]).or(column.sql.after(&["CHARACTER", "SET"]));
+        let inherited =
+            || self.options.after(&["COLLATE", "="]).or(self.options.after(&["CHARSET", "="]));
+        own.or_else(inherited)
+            .filter(|_| is_text)
+            .map(|token| token.text.replace("utf8mb3", "utf8"))
+    }
+
+    /// Takes out all that a table can hold its rows without. Gives each part's name, and the
+    /// clause of ALTER TABLE that puts it back.
+    pub fn strip(&mut self) -> Vec<(String, String)> {
+        let (whole, mut parts) = (self.clone(), Vec::new());
+        self.items.retain_mut(|item| {
+            if let Some(default) = item.take_computed_default() {
+                let clause = format!("ALTER COLUMN {} SET {default}", identifier(&item.name));
+                parts.push((format!("the default of {}", item.name), clause));
+            }
+            let stays = matches!(item.kind, ItemKind::Column | ItemKind::PrimaryKey)
+                || whole.counts_on(item);
+            if !stays {
+                parts.push((item.label(), item.addition()));
+            }
+            stays
+        });
+        parts
+    }
+}
+
+impl Item {
+    fn new(sql: Sql) -> Option<Self> {
+        let first = sql.0.first()?;
+        let kind = match first.text.as_str() {
+            _ if first.kind == Kind::Name => ItemKind::Column,
+            "PRIMARY" => ItemKind::PrimaryKey,
+            "UNIQUE" => ItemKind::UniqueKey,
+            "KEY" => ItemKind::Key,
+            "CONSTRAINT" if sql.has(&["FOREIGN", "KEY"]) => ItemKind::ForeignKey,
+            "CONSTRAINT" => ItemKind::Check,
+            _ => ItemKind::Other,
+        };
+        let name = sql.0.iter().find(|token| token.kind == Kind::Name && token.depth == 0);
+        Some(Self { kind, name: name.map(Token::name).unwrap_or_default(), sql })
+    }
+
+    /// For people.
+    pub fn label(&self) -> String {
+        let kind = match self.kind {
+            ItemKind::Column => "column",
+            ItemKind::ForeignKey => "foreign key",
+            ItemKind::Check => "check",
+            ItemKind::UniqueKey => "unique index",
+            _ => "index",
+        };
+        format!("{kind} {}", self.name)
+    }
+
+    /// As a clause of ALTER TABLE.
+    pub fn addition(&self) -> String {
+        format!("ADD {}", self.sql)
+    }
+
+    /// A column's, in lower case.
+    pub fn type_name(&self) -> String {
+        self.sql.0.get(1).map(|token| token.text.to_lowercase()).unwrap_or_default()
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.sql.has(&["GENERATED", "ALWAYS"])
+    }
+
+    /// A key's columns; `None` if it has an expression.
+    pub fn columns(&self) -> Option<Vec<String>> {
+        let is_key = !matches!(self.kind, ItemKind::Column | ItemKind::Check);
+        names(&self.sql, 0).filter(|_| is_key)
+    }
+
+    pub fn reference(&self) -> Option<Reference> {
+        let at = self.sql.find(&["REFERENCES"])?.end;
+        let first = self.sql.0.get(at)?.name();
+        let (database, table) = match self.sql.matches_at(at + 1, &["."]) {
+            true => (Some(first), self.sql.0.get(at + 2)?.name()),
+            false => (None, first),
+        };
+        Some(Reference { database, table, columns: names(&self.sql, at)? })
+    }
+
+    fn take_computed_default(&mut self) -> Option<Sql> {
+        let start = self.sql.find(&["DEFAULT", "("])?.start;
+        let clause = start..self.sql.parentheses(start)?.end;
+        let default = self.sql.part(clause.clone());
+        self.sql.replace(clause, "");
+        Some(default)
+    }
+}
+
+/// The names in the first parentheses at or after `from`.
+fn names(sql: &Sql, from: usize) -> Option<Vec<String>> {
+    let name =
+        |part: &Sql| part.0.first().filter(|token| token.kind == Kind::Name).map(Token::name);
+    sql.list(sql.parentheses(from)?).iter().map(name).collect()
+}

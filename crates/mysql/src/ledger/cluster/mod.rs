@@ -1,0 +1,7 @@
+//! The ledger's part in a cluster run. A worker stamps only its own group's rows.
+
+mod receipt;
+mod run;
+mod worker;
+
+pub use run::MysqlClusterRun;

@@ -1,0 +1,249 @@
+//! mysqlreader's job half: it chooses a URL for each connection, checks the queries and splits.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datax_engine::api::{
+    CheckLevel, PluginContext, Reader, ReaderSession, RunOptions, Source, TaskConfig,
+};
+use datax_engine::{Error, Result};
+use datax_job::{Diagnostics, MAX_SQL_BYTES};
+use datax_mysql_client::{Connection, Endpoint};
+use datax_record::Formats;
+use tokio::sync::OnceCell;
+
+use super::config::{Config, OwnSplit, Query};
+use super::order::{Found, OrderFinder};
+use super::shared::Shared;
+use super::snapshot_pool::Snapshot;
+use super::task::{ColumnFacts, ReadTask};
+use super::{estimate, failover, recorded, session, snapshot, split};
+
+/// DataX multiplies the ranges by splitFactor again at each connection, without bound.
+const MAX_RANGES: usize = 10_000;
+
+pub struct MysqlReader {
+    pub(super) shared: Arc<Shared>,
+    pub(super) formats: Arc<Formats>,
+    pub(super) channels: usize,
+    /// By connection, the index of the alternative that serves it.
+    chosen: HashMap<usize, usize>,
+    /// By connection and query.
+    pub(super) facts: HashMap<(usize, usize), ColumnFacts>,
+    /// By connection and query, what the check has read of many whole tables. A server opens a
+    /// table anew for each connection, which takes far longer than the question.
+    pub(super) definitions: HashMap<(usize, usize), String>,
+    pub(super) wants_snapshot: bool,
+}
+
+impl MysqlReader {
+    pub(crate) fn new(context: &PluginContext<'_>) -> Self {
+        let &PluginContext { parameter, formats, channels, run_options } = context;
+        let config = Config::read(parameter);
+        if config.split_key.is_none() && (1..channels).contains(&config.query_count()) {
+            parameter.advise(format_args!(
+                "the job asks for {channels} channels, but only {} can read; give a table's splitPk, or more querySql",
+                config.query_count()
+            ));
+        }
+        Self::of(config, Arc::clone(formats), channels, run_options)
+    }
+
+    pub fn of(
+        config: Config,
+        formats: Arc<Formats>,
+        channels: usize,
+        run_options: &RunOptions,
+    ) -> Self {
+        let collations = config.connections.iter().map(|_| OnceCell::new()).collect();
+        let shared = Arc::new(Shared { config, collations, snapshot: Snapshot::default() });
+        Self {
+            shared,
+            formats,
+            channels,
+            chosen: HashMap::new(),
+            facts: HashMap::new(),
+            definitions: HashMap::new(),
+            wants_snapshot: run_options.snapshot,
+        }
+    }
+
+    /// Takes the snapshot of a job with one connection before its tasks are known.
+    pub async fn take_snapshot_early(&self) -> Result<()> {
+        snapshot::take(&self.shared, [((0, 0), self.channels)].into()).await
+    }
+
+    /// A connection to the connection's server that sees what a task's session will.
+    pub(super) async fn connect(&mut self, connection: usize) -> Result<(Endpoint, Connection)> {
+        let config = &self.shared.config;
+        let (alternative, conn) = match self.chosen.get(&connection) {
+            Some(&chosen) => {
+                (chosen, Connection::connect(self.shared.endpoint(connection, chosen)?).await?)
+            }
+            None => failover::choose(config, &config.connections[connection]).await?,
+        };
+        self.chosen.insert(connection, alternative);
+        let conn = self.shared.set_up(conn, connection, alternative).await?;
+        Ok((self.shared.endpoint(connection, alternative)?.clone(), conn))
+    }
+
+    /// The split key, if the channels outnumber the tables.
+    pub(super) fn key_in_use(&self, channels: usize) -> Option<String> {
+        self.shared.config.split_key.clone().filter(|_| channels > self.shared.config.query_count())
+    }
+
+    /// Each of the connection's queries, by index, as one task or as `ranges` of them.
+    async fn split_connection(
+        &mut self,
+        connection: usize,
+        key: Option<&str>,
+        ranges: usize,
+    ) -> Result<Vec<(usize, Query, Found)>> {
+        let shared = Arc::clone(&self.shared);
+        let queries = &shared.config.connections[connection].queries;
+        let verbatim = |(index, query): (usize, &Query)| {
+            (index, query.clone(), Err("it is a querySql".to_owned()))
+        };
+        if matches!(queries.first(), Some(Query::Verbatim(_)))
+            && self.chosen.contains_key(&connection)
+        {
+            return Ok(queries.iter().enumerate().map(verbatim).collect());
+        }
+        let (endpoint, mut conn) = self.connect(connection).await?;
+        let collations = shared.collations(connection, &endpoint).await?;
+        let (mut tasks, mut orders) = (Vec::new(), OrderFinder::new(collations));
+        for (index, query) in queries.iter().enumerate() {
+            let Query::Table(table) = query else {
+                tasks.push(verbatim((index, query)));
+                continue;
+            };
+            let parts = match (shared.config.own_splits.get(&index), key) {
+                (Some(OwnSplit { key, ranges }), _) => {
+                    split::by_key_without_nulls(&mut conn, collations, table, key, *ranges)
+                        .await
+                        .map_err(|error| {
+                            Error::from(error).at(format_args!("splitting {}", table.table))
+                        })?
+                }
+                (None, Some(key)) => split::by_key(&mut conn, collations, table, key, ranges)
+                    .await
+                    .map_err(|error| {
+                        Error::from(error).at(format_args!(
+                            "{}.splitPk, table {}",
+                            shared.config.path, table.table
+                        ))
+                    })?,
+                (None, None) => vec![table.clone()],
+            };
+            let found = match shared.config.order_obstacle(&endpoint) {
+                Some(why) => vec![Err(why.to_owned()); parts.len()],
+                None => {
+                    let definition = self.definitions.remove(&(connection, index));
+                    orders.find_each(&mut conn, &parts, definition.as_deref()).await?
+                }
+            };
+            tasks.extend(
+                parts
+                    .into_iter()
+                    .zip(found)
+                    .map(|(part, order)| (index, Query::Table(part), order)),
+            );
+        }
+        conn.close().await;
+        Ok(tasks)
+    }
+}
+
+#[async_trait]
+impl Reader for MysqlReader {
+    async fn check(&mut self, level: CheckLevel, problems: &Diagnostics) -> Vec<Source> {
+        let mut sources = Vec::new();
+        let shared = Arc::clone(&self.shared);
+        // A connection without a URL was reported when the job was read.
+        let usable = shared
+            .config
+            .connections
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| !entry.alternatives.is_empty());
+        for (connection, _) in usable {
+            match self.check_connection(connection, level, problems).await {
+                Ok(found) => sources.extend(found),
+                Err(error) => error.add_to(problems),
+            }
+        }
+        sources
+    }
+
+    fn task_count(&self, channels: usize) -> RangeInclusive<usize> {
+        let queries = self.shared.config.query_count();
+        // A job without a query has been refused for that.
+        queries..=if queries == 0 || self.key_in_use(channels).is_some() {
+            usize::MAX
+        } else {
+            queries
+        }
+    }
+
+    async fn split(&mut self, channels: usize) -> Result<Vec<TaskConfig>> {
+        let shared = Arc::clone(&self.shared);
+        let key = self.key_in_use(channels);
+        let mut ranges = channels.div_ceil(shared.config.query_count().max(1));
+        // Each range repeats its table's query.
+        let max_ranges =
+            (MAX_SQL_BYTES / shared.config.repeated_bytes().max(1)).clamp(1, MAX_RANGES);
+        let (mut task_configs, mut earlier_sources) = (Vec::new(), 0);
+        for (connection, entry) in shared.config.connections.iter().enumerate() {
+            if entry.queries.len() == 1 {
+                ranges = ranges.saturating_mul(shared.config.split_factor);
+            }
+            for (index, query, order) in
+                self.split_connection(connection, key.as_deref(), ranges.min(max_ranges)).await?
+            {
+                let alternative = self.chosen[&connection];
+                let columns = self.facts.get(&(connection, index)).cloned().unwrap_or_default();
+                let mut task_config =
+                    ReadTask { connection, alternative, query, order: None, columns }
+                        .into_task_config(order)?;
+                task_config.mark = shared.endpoint(connection, alternative)?.mark();
+                task_config.source = earlier_sources + index;
+                task_configs.push(task_config);
+            }
+            earlier_sources += entry.queries.len();
+        }
+        Ok(task_configs)
+    }
+
+    async fn check_recorded(&self, task_configs: &[&TaskConfig]) -> Result<()> {
+        let tasks = task_configs
+            .iter()
+            .map(|task_config| task_config.config())
+            .collect::<Result<Vec<_>>>()?;
+        recorded::check(&self.shared, &tasks).await
+    }
+
+    async fn estimate(&self, task_configs: &[&TaskConfig]) -> Vec<Option<u64>> {
+        estimate::rows(&self.shared, task_configs).await
+    }
+
+    async fn take_snapshot(&mut self, task_configs: &[&TaskConfig], channels: usize) -> Result<()> {
+        if self.shared.snapshot.is_taken() {
+            return Ok(());
+        }
+        let tasks = task_configs
+            .iter()
+            .map(|task_config| task_config.config())
+            .collect::<Result<Vec<_>>>()?;
+        snapshot::take(&self.shared, snapshot::connections_for(&tasks, channels)).await
+    }
+
+    async fn release_snapshot(&mut self) {
+        self.shared.snapshot.release().await;
+    }
+
+    fn session(&self) -> Box<dyn ReaderSession> {
+        Box::new(session::Session::new(Arc::clone(&self.shared)))
+    }
+}

@@ -1,0 +1,104 @@
+//! A connection to a target, set up as the job asks, and what its session allows.
+
+use datax_engine::Result;
+use datax_mysql_client::indexes::MANY_TABLES;
+use datax_mysql_client::sql::{KEEP_LITERALS, utf8_literal};
+use datax_mysql_client::{Connection, Endpoint, Purpose};
+
+use super::catalog::Catalog;
+use super::config::Config;
+
+/// A server may hide a key that it generates, and generated ids decide the write path.
+const SHOW_GENERATED_KEYS: &str =
+    "/*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
+
+/// Under this mode of MariaDB's, no statement can store `''`.
+const EMPTY_IS_NULL: &str = "EMPTY_STRING_IS_NULL";
+
+pub struct TargetConnection {
+    pub conn: Connection,
+    pub rules: SessionRules,
+    pub catalog: Catalog,
+}
+
+pub struct SessionRules {
+    pub max_packet: usize,
+    pub refuses_zero_dates: bool,
+    /// Whether 0 in an AUTO_INCREMENT column is stored rather than replaced.
+    pub keeps_zero_ids: bool,
+    /// Whether two loads into a table with an AUTO_INCREMENT column can overlap.
+    pub interleaves_ids: bool,
+    /// Why this session cannot use LOAD DATA at all.
+    pub load_obstacle: Option<&'static str>,
+}
+
+impl TargetConnection {
+    pub async fn open(config: &Config, endpoint: &Endpoint, purpose: Purpose) -> Result<Self> {
+        Self::on(Connection::connect(endpoint).await?, config, endpoint, purpose).await
+    }
+
+    pub async fn on(
+        mut conn: Connection,
+        config: &Config,
+        endpoint: &Endpoint,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        prepare_as_jdbc(&mut conn, endpoint).await?;
+        conn.run_session(&config.key("session"), &config.session, purpose).await?;
+        conn.run(&format!(
+            "SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, \
+             {KEEP_LITERALS} {SHOW_GENERATED_KEYS}"
+        ))
+        .await?;
+        let (max_packet, sql_mode, local_infile, log_format, lock_mode): (usize, String, bool, String, u8) = conn
+            .row(
+                "SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
+                 IF(@@log_bin AND @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode",
+            )
+            .await?;
+        // Under REPEATABLE READ a refused row leaves gap locks, on which other writers deadlock.
+        let mut own_settings = config.session.iter().chain(&endpoint.options().session_variables);
+        if purpose == Purpose::Working
+            && matches!(log_format.as_str(), "ROW" | "NONE")
+            && !own_settings.any(|text| text.to_lowercase().contains("isolation"))
+        {
+            conn.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+        }
+        let has_mode = |wanted: &str| sql_mode.split(',').any(|mode| mode == wanted);
+        if has_mode(EMPTY_IS_NULL) {
+            let others: Vec<_> =
+                sql_mode.split(',').filter(|&mode| mode != EMPTY_IS_NULL).collect();
+            conn.run(&format!("SET sql_mode = {}", utf8_literal(&others.join(",")))).await?;
+        }
+        let obstacles = [
+            (!local_infile, "local_infile is off on the target"),
+            (!endpoint.options().allow_load_data, "jdbcUrl sets allowLoadLocalInfile=false"),
+            (log_format == "STATEMENT", "the binary log is in statement format"),
+        ];
+        let rules = SessionRules {
+            max_packet,
+            refuses_zero_dates: has_mode("NO_ZERO_DATE")
+                && (has_mode("STRICT_TRANS_TABLES") || has_mode("STRICT_ALL_TABLES")),
+            keeps_zero_ids: has_mode("NO_AUTO_VALUE_ON_ZERO"),
+            interleaves_ids: lock_mode == 2,
+            load_obstacle: obstacles
+                .into_iter()
+                .find_map(|(applies, reason)| applies.then_some(reason)),
+        };
+        let catalog = Catalog::open(
+            &mut conn,
+            purpose == Purpose::Inspecting && config.tables.len() >= MANY_TABLES,
+        )
+        .await;
+        Ok(Self { conn, rules, catalog })
+    }
+}
+
+/// Turns strict mode on, as Connector/J does unless the URL says otherwise.
+pub async fn prepare_as_jdbc(conn: &mut Connection, endpoint: &Endpoint) -> Result<()> {
+    if endpoint.options().strict {
+        conn.run("SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')")
+            .await?;
+    }
+    Ok(())
+}

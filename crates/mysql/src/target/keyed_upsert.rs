@@ -1,0 +1,229 @@
+//! An upsert that matches rows by one key alone, into a table that has several unique keys.
+//!
+//! A unique value may have moved to the row from another, which still holds it in the target. That
+//! row is deleted, but only if the source says that it is gone, or that the run is still to bring it.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use datax_mysql_client::sql::{identifier, text_literal};
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, TableColumn};
+use datax_record::TargetType;
+use mysql_async::{Row, Value};
+
+use super::table::Table;
+
+const DUPLICATE_KEY: [u16; 2] = [1062, 1586];
+/// What [`KeyedUpsert::guard`] raises.
+const OUT_OF_RANGE: u16 = 1690;
+pub const HOLDER: &str = "@datax_rs_holder";
+
+pub struct KeyedUpsert {
+    pub key: Vec<String>,
+    /// The columns that the unique values are made of.
+    pub unique_columns: Vec<String>,
+    /// The target's columns that the source lacks. They keep their values.
+    pub own_columns: Vec<String>,
+    pub source: Endpoint,
+    /// The rows that the run reads.
+    pub filter: Option<String>,
+    /// Whether a row that the source lacks may be another source's.
+    pub has_other_sources: bool,
+    pub state: UpsertState,
+}
+
+#[derive(Default)]
+pub struct UpsertState {
+    source: tokio::sync::Mutex<Option<Connection>>,
+    /// By the condition on its key, each deleted row, with its own columns if it is to come back.
+    deleted: Mutex<HashMap<String, Option<Vec<Value>>>>,
+}
+
+impl KeyedUpsert {
+    pub fn is_conflict(error: &DbError) -> bool {
+        error.code().is_some_and(|code| code == OUT_OF_RANGE || DUPLICATE_KEY.contains(&code))
+    }
+
+    /// An assignment for ON DUPLICATE KEY UPDATE that fails, under any sql_mode, if another key has
+    /// found the row.
+    pub fn guard(&self) -> String {
+        self.idle_assignment(&format!("~0 + (NOT ({}))", self.is_own_row()))
+    }
+
+    /// One that changes nothing, and tells [`Self::make_way`] which row was found.
+    pub fn probe(&self, table: &Table) -> String {
+        let key = describe(table, &self.key, |name, kind| {
+            Some((name.to_owned(), literal_of(name, kind)))
+        });
+        self.idle_assignment(&format!("({HOLDER} := CONCAT({}, {key})) IS NULL", self.is_own_row()))
+    }
+
+    /// Deletes the row that a probe has found, or says why it must stay.
+    pub async fn make_way(
+        &self,
+        conn: &mut Connection,
+        table: &Table,
+        holder: &str,
+    ) -> DbResult<Result<(), String>> {
+        let (is_own, key) = holder.split_at_checked(1).unwrap_or_default();
+        let comes_back = match is_own {
+            "1" => true,
+            _ => match self.ask_source(conn, table, key).await? {
+                Ok(comes_back) => comes_back,
+                Err(cause) => {
+                    return Ok(Err(format!(
+                        "another row, {key}, holds one of its unique values, and {cause}"
+                    )));
+                }
+            },
+        };
+        let columns: Vec<_> =
+            self.own_columns.iter().map(|name| identifier(name)).chain(["0".to_owned()]).collect();
+        let reading =
+            format!("SELECT {} FROM {} WHERE {key} FOR UPDATE", columns.join(","), table.name);
+        let Some(row) = conn.exact_rows::<Row>(&reading).await?.pop() else {
+            return Ok(Err(format!(
+                "another row holds one of its unique values, and cannot be found as {key}"
+            )));
+        };
+        let values = row.unwrap_raw().into_iter().flatten().take(self.own_columns.len());
+        // A row that is deleted twice had its own values only the first time.
+        self.deleted().entry(key.to_owned()).or_insert(comes_back.then(|| values.collect()));
+        // The rows that refer to it must stay.
+        conn.run(&format!(
+            "SET @datax_rs_checks = @@foreign_key_checks, foreign_key_checks = 0; \
+             DELETE FROM {} WHERE {key}; SET foreign_key_checks = @datax_rs_checks",
+            table.name
+        ))
+        .await
+        .map(Ok)
+    }
+
+    /// After the last row, gives the rows that have come back their own columns again, and fails if
+    /// one has not. Counts the rows that are gone for good. Safe to repeat.
+    pub async fn finish(
+        &self,
+        conn: &mut Connection,
+        table: &str,
+        written: &[String],
+    ) -> DbResult<usize> {
+        let deleted = self.deleted().clone();
+        let own = self.own_columns.iter().map(|name| format!("{} = ?", identifier(name)));
+        // Otherwise ON UPDATE CURRENT_TIMESTAMP would change these.
+        let kept = written.iter().map(|name| format!("{0} = {0}", identifier(name)));
+        let assignments = own.chain(kept).collect::<Vec<_>>().join(",");
+        for (key, values) in deleted.iter().filter_map(|(key, values)| Some((key, values.clone()?)))
+        {
+            if !conn.row::<bool>(&format!("SELECT COUNT(*) > 0 FROM {table} WHERE {key}")).await? {
+                return Err(DbError::Other(format!(
+                    "the row {key} gave a unique value up to another and was not read again, as the source changed during the copy; run the copy again"
+                )));
+            } else if !values.is_empty() {
+                let statement =
+                    conn.prepare(&format!("UPDATE {table} SET {assignments} WHERE {key}")).await?;
+                conn.execute(&statement, values).await?;
+                conn.release(statement).await?;
+            }
+        }
+        Ok(deleted.values().filter(|values| values.is_none()).count())
+    }
+
+    /// Whether the run will write the row with this `key` again; an error if it must not be deleted.
+    async fn ask_source(
+        &self,
+        conn: &mut Connection,
+        table: &Table,
+        key: &str,
+    ) -> DbResult<Result<bool, &'static str>> {
+        let values = describe(table, &self.unique_columns, comparable);
+        let is_unchanged: String =
+            conn.row(&format!("SELECT MAX({values}) FROM {} WHERE {key}", table.name)).await?;
+        let filter = self.filter.as_deref().unwrap_or("TRUE");
+        let query = format!(
+            "SELECT ({is_unchanged}) IS TRUE, ({filter}) IS TRUE FROM {} WHERE {key}",
+            table.name
+        );
+        let mut kept = self.state.source.lock().await;
+        let mut source = match kept.take() {
+            Some(source) => source,
+            None => Connection::connect_once(&self.source).await?,
+        };
+        let found: Option<(bool, bool)> = source.rows(&query).await?.pop();
+        *kept = Some(source);
+        Ok(match found {
+            None if self.has_other_sources => {
+                Err("may come from another source; delete it if it does not")
+            }
+            None => Ok(false),
+            Some((true, _)) => Err(
+                "the target takes the two values for equal; give the column the source's collation",
+            ),
+            Some((false, true)) => Ok(true),
+            Some((false, false)) => Err(
+                "has changed in the source though its --incremental column has not; update that column, or use --if-exists truncate",
+            ),
+        })
+    }
+
+    fn is_own_row(&self) -> String {
+        let equalities =
+            self.key.iter().map(|name| format!("{0} <=> VALUES({0})", identifier(name)));
+        equalities.collect::<Vec<_>>().join(" AND ")
+    }
+
+    fn idle_assignment(&self, condition: &str) -> String {
+        let column = identifier(self.key.first().map_or("", String::as_str));
+        format!("{column} = IF({condition}, {column}, {column})")
+    }
+
+    fn deleted(&self) -> MutexGuard<'_, HashMap<String, Option<Vec<Value>>>> {
+        self.state.deleted.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// SQL with which the target writes the condition that a row's `columns` have their present values.
+/// `comparison` gives a column's operand, and the SQL for the text of its value.
+fn describe(
+    table: &Table,
+    columns: &[String],
+    comparison: fn(&str, &TargetType) -> Option<(String, String)>,
+) -> String {
+    let is_wanted = |column: &&TableColumn| {
+        columns.iter().any(|name| name.to_lowercase() == column.name.to_lowercase())
+    };
+    let part = |column: &TableColumn| {
+        let (operand, value) = comparison(&identifier(&column.name), &column.kind)?;
+        Some(format!(
+            "CONCAT({}, IFNULL({value}, 'NULL'))",
+            text_literal("binary", format!("{operand} <=> ").as_bytes())
+        ))
+    };
+    let parts: Vec<_> = table.columns.iter().filter(is_wanted).filter_map(part).collect();
+    if parts.is_empty() {
+        "'TRUE'".to_owned()
+    } else {
+        format!("CONCAT_WS(' AND ', {})", parts.join(","))
+    }
+}
+
+fn literal_of(name: &str, kind: &TargetType) -> String {
+    match kind {
+        TargetType::Text { charset, .. } => format!("CONCAT('_{charset} X', QUOTE(HEX({name})))"),
+        TargetType::Bytes { .. } => format!("CONCAT('X', QUOTE(HEX({name})))"),
+        TargetType::Float | TargetType::Double => format!("{name} + 0e0"),
+        _ if kind.is_temporal() || *kind == TargetType::Parsed => format!("QUOTE({name})"),
+        _ => format!("{name} + 0"),
+    }
+}
+
+/// By bytes, whatever the collation. Servers print floating-point numbers and JSON differently.
+fn comparable(name: &str, kind: &TargetType) -> Option<(String, String)> {
+    let operand = match kind {
+        TargetType::Float | TargetType::Double | TargetType::Parsed => return None,
+        TargetType::Text { .. } => format!("SHA2(CONVERT({name} USING utf8mb4), 256)"),
+        TargetType::Bytes { .. } => format!("SHA2({name}, 256)"),
+        _ => return Some((name.to_owned(), literal_of(name, kind))),
+    };
+    let value = format!("QUOTE({operand})");
+    Some((operand, value))
+}

@@ -1,0 +1,26 @@
+//! Values and rows on their way from a reader to a writer. Nothing here knows a database.
+//!
+//! [`Rows`] hold the [`Value`]s of a batch under one [`Schema`]. Text keeps its bytes, and its
+//! column names their [`Charset`]. [`Formats`] turn values into text and back as DataX does, and a
+//! [`Conversion`] turns them into the [`Cell`]s that a column of some [`TargetType`] takes.
+
+mod charset;
+mod conversion;
+mod date_pattern;
+mod formats;
+mod number;
+mod rows;
+mod schema;
+mod target_type;
+mod value;
+mod zone;
+
+pub use charset::{Charset, Decoding};
+pub use conversion::{Cell, Conversion, ConversionTarget, ZeroDates};
+pub use date_pattern::DatePattern;
+pub use formats::Formats;
+pub use rows::{Row, Rows, WrongType};
+pub use schema::{Column, ColumnType, Schema};
+pub use target_type::TargetType;
+pub use value::{DateTime, MICROS_PER_DAY, Time, Value};
+pub use zone::{parse_zone, same_clock};

@@ -1,0 +1,67 @@
+//! The columns that all rows of one task share.
+
+use crate::charset::Charset;
+
+pub type Schema = [Column];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    pub name: String,
+    pub kind: ColumnType,
+    /// The most that a value may have, where known: characters, bytes, bits of an integer, or
+    /// digits before a decimal's point.
+    pub size: Option<u32>,
+    /// Digits after the point, where the source fixes them.
+    pub scale: Option<u8>,
+    /// What a value adds to DataX's byte counter, where that is not the length of its text.
+    pub counted_bytes: Option<u8>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ColumnType {
+    Long,
+    UnsignedLong,
+    Year,
+    /// A number held as its text.
+    Decimal,
+    Float,
+    Double,
+    Text(Charset),
+    Bytes,
+    Bool,
+    Bits,
+    Date,
+    DateTime,
+    /// A date and time whose wall clock depends on the source's time zone.
+    Timestamp,
+    Time,
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, kind: ColumnType) -> Self {
+        let counted_bytes = match kind {
+            ColumnType::Year => Some(8),
+            ColumnType::Bool | ColumnType::Bits => Some(1),
+            _ => None,
+        };
+        Self { name: name.into(), kind, size: None, scale: None, counted_bytes }
+    }
+}
+
+impl ColumnType {
+    pub fn is_temporal(&self) -> bool {
+        matches!(self, Self::Date | Self::DateTime | Self::Timestamp | Self::Time)
+    }
+
+    /// The name of the Java DataX column class that would hold it.
+    pub fn datax_name(&self) -> &'static str {
+        match self {
+            Self::Long | Self::UnsignedLong | Self::Year => "LONG",
+            Self::Decimal | Self::Float | Self::Double => "DOUBLE",
+            Self::Text(_) => "STRING",
+            Self::Bytes => "BYTES",
+            Self::Bool | Self::Bits => "BOOL",
+            Self::Date | Self::DateTime | Self::Timestamp | Self::Time => "DATE",
+        }
+    }
+}
