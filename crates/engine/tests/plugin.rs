@@ -107,8 +107,10 @@ impl WriterSession for SumWriter {
     }
 }
 
+type Commit = (Counters, Vec<DirtyRecord>);
+
 #[derive(Default)]
-struct Commits(Arc<Mutex<Vec<(Counters, Vec<DirtyRecord>)>>>);
+struct Commits(Arc<Mutex<Vec<Commit>>>);
 
 impl Observer for Commits {
     fn begin_run(&self, _: &JobContainer, _: &Start) -> Reporting {

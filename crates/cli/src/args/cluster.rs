@@ -68,7 +68,7 @@ pub struct ClusterArgs {
     #[arg(long, default_value = "datax-rs", value_parser = object_name, value_name = "NAME")]
     pub secret: String,
 
-    /// Exit with this status, not 1, after a failure that running the command again may mend
+    /// Exit with this status, not 1, after a failure that may not happen if the command is run again
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..), value_name = "N")]
     pub passing_status: Option<u8>,
 

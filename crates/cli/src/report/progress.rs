@@ -8,10 +8,18 @@ pub fn rows_left(tasks: &[TaskRecord]) -> impl Fn(&TaskRecord) -> Option<u64> + 
     let finished: Vec<_> =
         tasks.iter().filter(|task| task.is_complete).map(|task| task.counters.read).collect();
     let usual = finished.iter().sum::<u64>().checked_div(finished.len() as u64);
+    // The optimiser counts up to twice the rows of a key range, which the finished tasks show.
+    let known = tasks
+        .iter()
+        .filter(|task| task.is_complete)
+        .filter_map(|task| Some((task.counters.read, task.estimate?)));
+    let (read, estimated) = known.fold((1, 1), |sums, task| (sums.0 + task.0, sums.1 + task.1));
+    let corrected = move |estimate: u64| (estimate as f64 * read as f64 / estimated as f64) as u64;
     move |task: &TaskRecord| match task.is_complete {
         true => Some(0),
         false => Some(
             task.estimate
+                .map(corrected)
                 .or(usual)?
                 .saturating_sub(task.counters.read)
                 .max(task.counters.read / 50 + 1),
