@@ -10,7 +10,7 @@ use crate::support::{
     eventually,
 };
 
-/// One drill for each write path.
+/// One job for each write path.
 fn proxied_jobs(target: &Server, columns: &str) -> [ProxiedJob; 2] {
     [true, false].map(|loads| {
         let proxied =

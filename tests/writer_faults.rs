@@ -1,4 +1,4 @@
-//! A plain job outlasts a lost target connection, and never guesses at what it has written.
+//! A plain job survives a lost target connection, and never guesses at what it has written.
 
 use std::time::Duration;
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::support::{DatabasePair, Job, KEYED, KEYLESS, Outcome, ProxiedJob, eventually};
 
-const PASSING: i32 = 75;
+const TRANSIENT: i32 = 75;
 /// Of a group's 320 kB or so.
 const MIDWAY_BYTES: u64 = 150_000;
 

@@ -4,7 +4,7 @@ use std::process::Child;
 
 use serde_json::json;
 
-use super::{PASSING, Run, hooks, sharded};
+use super::{TRANSIENT, Run, hooks, sharded};
 use crate::support::{DatabasePair, Outcome, ProxiedJob, ROWS, eventually, signal};
 
 /// The probe before each change to the ledger.
@@ -31,7 +31,7 @@ fn a_stale_prepare_leaves_the_run_as_it_is() {
     let (run, stale) = (Run(&proxied.job, "1"), frozen_at(BEFORE_A_CHANGE, "prepare", &proxied));
     run.step("prepare").succeeds();
     run.work(0).succeeds();
-    wake(stale, &proxied).exits(PASSING);
+    wake(stale, &proxied).exits(TRANSIENT);
     run.work_all(0..3);
     run.step("finish").counts(ROWS, 0);
     proxied.assert_exact();
@@ -50,7 +50,7 @@ fn a_stale_finish_leaves_the_live_ones_post_sql_running() {
     let stale = frozen_at(":0'", "finish", &proxied);
     let live = run.spawn("finish", &[]);
     eventually("postSql runs", || hooks(&proxied).contains("post"));
-    wake(stale, &proxied).exits(PASSING);
+    wake(stale, &proxied).exits(TRANSIENT);
     drop(keeper);
     Outcome::from(live).counts(ROWS, 0);
     assert_eq!(hooks(&proxied), "pre 0,post 0");
@@ -79,7 +79,7 @@ fn a_prepare_that_freezes_in_pre_sql_is_replaced() {
     Outcome::from(second).succeeds().says("Waiting for another process").says("is prepared");
     run.work(0).succeeds();
     signal(&frozen, "CONT");
-    Outcome::from(frozen).exits(PASSING).says("lock on the target was lost");
+    Outcome::from(frozen).exits(TRANSIENT).says("lock on the target was lost");
     run.work_all(0..3);
     run.step("finish").counts(ROWS, 0);
     assert_eq!(hooks(&proxied), "pre 0,post 5000");

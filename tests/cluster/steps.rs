@@ -3,7 +3,7 @@
 use datax_testdb::Fault;
 use serde_json::json;
 
-use super::{PASSING, Run, hooks, in_groups, kill, sharded};
+use super::{TRANSIENT, Run, hooks, in_groups, kill, sharded};
 use crate::support::{DatabasePair, KEYED, Outcome, ROWS, signal};
 
 #[test]
@@ -76,7 +76,7 @@ fn a_new_run_waits_for_live_workers_to_go_and_then_fences_the_old_one_off() {
     let straggler = monday.stuck_worker(0, &proxied, Fault::HoldCommit);
     assert_eq!(monday.status()["groups"][0]["state"], "working");
     proxied.job.command(&["--resume"]).fails().says("the cluster run \"Monday\", is unfinished");
-    tuesday.step("prepare").exits(PASSING).says("has workers that are writing");
+    tuesday.step("prepare").exits(TRANSIENT).says("has workers that are writing");
     monday.work(1).succeeds();
 
     signal(&straggler, "STOP");

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use datax_testdb::{Direction, Fault};
 use serde_json::json;
 
-use super::{MIDWAY_BYTES, PASSING, Run, hooks, in_groups, kill, sharded};
+use super::{MIDWAY_BYTES, TRANSIENT, Run, hooks, in_groups, kill, sharded};
 use crate::support::{DatabasePair, KEYED, KEYLESS, Outcome, ROWS, datax, eventually, signal};
 
 #[test]
@@ -25,7 +25,7 @@ fn a_sharded_job_is_exact_through_kills_and_a_frozen_worker() {
 
         run.work(2).succeeds().says("Continuing the task group").never_says("任务启动时刻");
         signal(&frozen, "CONT");
-        Outcome::from(frozen).exits(PASSING).says("a newer worker has taken task group 2 over");
+        Outcome::from(frozen).exits(TRANSIENT).says("a newer worker has taken task group 2 over");
         run.step("finish").fails().says("task group 1: ").never_says("task group 2: ");
         run.work_all(0..3);
         run.step("finish").counts(ROWS, 0);
@@ -43,7 +43,7 @@ fn a_live_worker_yields_to_a_newer_one_and_never_takes_its_group_back() {
     let older = slow_run.worker(0);
     eventually("it commits", || proxied.target_rows() > 0);
     let newer = slow_run.worker(0);
-    Outcome::from(older).exits(PASSING).says("a newer worker");
+    Outcome::from(older).exits(TRANSIENT).says("a newer worker");
     let rows = proxied.target_rows();
     eventually("the newer one goes on", || proxied.target_rows() > rows);
 
@@ -136,7 +136,7 @@ fn an_outage_may_pass_and_an_emptied_target_cannot() {
     let proxied = sharded(DatabasePair::loading());
     let run = Run(&proxied.job, "1");
     proxied.source.inject(Fault::Outage(Duration::from_secs(7)), Direction::ToServer, 0);
-    run.step("prepare").exits(PASSING).says("can be reached");
+    run.step("prepare").exits(TRANSIENT).says("can be reached");
     eventually("the source is back", || run.step("prepare").status == Some(0));
 
     kill(run.stuck_worker(0, &proxied, Fault::Silence));
@@ -144,5 +144,5 @@ fn an_outage_may_pass_and_an_emptied_target_cannot() {
     run.work(0).fails().says("emptied").says("another --run-id");
 
     proxied.source.inject(Fault::Outage(Duration::from_secs(60)), Direction::ToClient, 50_000);
-    Outcome::from(run.spawn("work", &["--index", "1", "--retry-window", "1s"])).exits(PASSING);
+    Outcome::from(run.spawn("work", &["--index", "1", "--retry-window", "1s"])).exits(TRANSIENT);
 }

@@ -211,7 +211,7 @@ pub fn in_dependency_order(mut waiting: Vec<Object>) -> Vec<Object> {
         let before = ordered.len();
         ordered.extend(waiting.extract_if(.., is_ready));
         if ordered.len() == before {
-            // Namesakes in other databases can look like a cycle.
+            // Views of the same name in other databases can look like a cycle.
             ordered.push(waiting.remove(0));
         }
     }

@@ -192,7 +192,7 @@ impl Writer for MysqlWriter {
             };
             TaskConfig::new(format!("{table} on {}", self.shared.endpoint(*endpoint)?), &task)
         };
-        // The tasks of one table share its task config, whose list of columns may be long.
+        // The tasks of one table share one half, whose list of columns may be long.
         let task_configs = (0..config.tables.len()).map(task_config).collect::<Result<Vec<_>>>()?;
         let of_task = |(task, reader): (usize, &TaskConfig)| {
             task_configs[if pairs_by_source { reader.source } else { task } % task_configs.len()]

@@ -15,7 +15,7 @@ use crate::{job_file, job_id, log};
 
 const MAX_CONFIG_MAP_BYTES: usize = 1 << 20;
 /// EX_TEMPFAIL. Status 1 and 2 are not retried.
-const PASSING_STATUS: u8 = 75;
+const TRANSIENT_STATUS: u8 = 75;
 const USUAL_WAIT: Duration = Duration::from_secs(3600);
 /// Leaves room in 63 characters for the hash, the step, and a pod's index and suffix.
 const SLUG_LENGTH: usize = 24;
@@ -53,7 +53,7 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
         job = indented(&job_text, 4),
         groups = entry.settings.max_groups(),
         retries = indented(
-            &format!(include_str!("manifest/retries.yaml"), transient = PASSING_STATUS),
+            &format!(include_str!("manifest/retries.yaml"), transient = TRANSIENT_STATUS),
             2
         ),
         pod = indented(&pods.template(), 2),
@@ -95,7 +95,7 @@ impl Pods<'_> {
         let Self { cluster, args, .. } = self;
         let flags = [
             format!("--run-id={}", cluster.run_id),
-            format!("--passing-status={PASSING_STATUS}"),
+            format!("--passing-status={TRANSIENT_STATUS}"),
             format!("--retry-window={}s", args.reliability.retry_window.as_secs()),
             format!("--loglevel={}", args.loglevel),
             format!("--log-format={}", if log::is_json() { "json" } else { "text" }),
