@@ -4,7 +4,7 @@ use std::process::Child;
 
 use serde_json::json;
 
-use super::{TRANSIENT, Run, hooks, sharded};
+use super::{Run, TRANSIENT, hooks, sharded};
 use crate::support::{DatabasePair, Outcome, ProxiedJob, ROWS, eventually, signal};
 
 /// The probe before each change to the ledger.

@@ -3,7 +3,7 @@
 use datax_testdb::Fault;
 use serde_json::json;
 
-use super::{TRANSIENT, Run, hooks, in_groups, kill, sharded};
+use super::{Run, TRANSIENT, hooks, in_groups, kill, sharded};
 use crate::support::{DatabasePair, KEYED, Outcome, ROWS, signal};
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use datax_testdb::{Direction, Fault};
 use serde_json::json;
 
-use super::{MIDWAY_BYTES, TRANSIENT, Run, hooks, in_groups, kill, sharded};
+use super::{MIDWAY_BYTES, Run, TRANSIENT, hooks, in_groups, kill, sharded};
 use crate::support::{DatabasePair, KEYED, KEYLESS, Outcome, ROWS, datax, eventually, signal};
 
 #[test]

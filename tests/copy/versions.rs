@@ -79,6 +79,7 @@ fn a_whole_schema_goes_through_three_servers_and_back() {
             .says("2 functions, 1 procedure, 5 views, 3 triggers, 1 event.")
             .says("Adding 4 indexes and foreign keys to ticket.")
             .says("2 orphan rows have no parent in passenger");
+        crate::verify::verify(from, to, &[]).succeeds();
         // Whatever still pointed at the source would now fail.
         remove(from);
         assert_works(to);

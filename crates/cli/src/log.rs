@@ -20,6 +20,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 /// The logger of what a run says at its end, at any level.
 const ENDING: &str = "Ending";
+const PROGRESS: &str = "Progress";
 
 static LINE_ZONE: OnceLock<TimeZone> = OnceLock::new();
 static SUMMARY_ZONE: OnceLock<TimeZone> = OnceLock::new();
@@ -34,11 +35,16 @@ pub enum Format {
 
 pub fn start(level: &str, format: Format, on_stdout: bool) {
     let level = level.parse().unwrap_or(LevelFilter::INFO);
-    let level = if on_stdout { level } else { level.min(LevelFilter::WARN) };
     let writer =
         if on_stdout { BoxMakeWriter::new(|| Stdout) } else { BoxMakeWriter::new(io::stderr) };
     // Our loggers have Java's capitalised names; the drivers' own lines could show a password.
     let ours = filter_fn(move |line| {
+        // Beside a command's answer, only warnings and progress are wanted.
+        let level = if on_stdout || line.target() == PROGRESS {
+            level
+        } else {
+            level.min(LevelFilter::WARN)
+        };
         line.target() == ENDING
             || *line.level() <= level && line.target().starts_with(char::is_uppercase)
     });

@@ -26,7 +26,11 @@ const BLOCKING_THREADS: usize = 8;
 fn main() -> ExitCode {
     memory::limit_caches();
     let (args, command) = Args::from_command_line();
-    log::start(&args.loglevel, args.outputs.log_format, command.logs_to_stdout());
+    log::start(
+        &args.loglevel,
+        args.outputs.log_format,
+        command.logs_to_stdout(args.outputs.log_format),
+    );
     let runtime = match tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .max_blocking_threads(BLOCKING_THREADS)

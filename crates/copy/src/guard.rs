@@ -9,11 +9,13 @@ use crate::request::Request;
 use crate::source::Source;
 use crate::target::Target;
 
+/// `undone` completes "Nothing was".
 pub async fn refuse_writes_to_source(
     [source_conn, target_conn]: [&mut Connection; 2],
     request: &Request,
     source: &Source,
     target: &Target,
+    undone: &str,
 ) -> Result<()> {
     let (from, to) = (&request.source, &request.target);
     let Some(mut servers) =
@@ -41,7 +43,7 @@ pub async fn refuse_writes_to_source(
     written.extend(stored_code::tables_written_by_triggers(servers.target, &firing).await?);
     match servers.overlap(&written, &rows).await? {
         Some(overlap) => Err(Error::fatal(format_args!(
-            "Nothing was copied to {}: {overlap}; {}",
+            "Nothing was {undone} {}: {overlap}; {}",
             to.endpoint, overlap.remedy
         ))),
         None if target.tables.values().any(|table| table.has_rows) => {

@@ -7,6 +7,7 @@
 
 mod after_rows;
 mod before_rows;
+mod compare;
 mod database_copy;
 mod decide;
 mod dropped_triggers;
@@ -30,6 +31,7 @@ mod survey;
 mod target;
 mod watermarks;
 
+pub use compare::{Action, ExtraRows, verify_databases, verify_job};
 pub use database_copy::DatabaseCopy;
 pub use location::Location;
 pub use request::{IfExists, Incremental, Request};

@@ -58,7 +58,14 @@ impl Source {
             .await?;
         listing.tables.retain(|table| !request::is_our_own(&table.name));
         check_patterns(request, &listing)?;
-        note_blind_spots(&grants, &database, notes);
+        for (kinds, privilege) in hidden_kinds(&grants, &database) {
+            notes.add(
+                kinds,
+                format!(
+                    "any that the source's login cannot see are left out; grant it {privilege}"
+                ),
+            );
+        }
         let views = listing.objects.iter().filter(|object| object.kind == ObjectKind::View);
         let table_names: Vec<_> = listing
             .tables
@@ -134,25 +141,20 @@ fn check_patterns(request: &Request, listing: &Listing) -> Result<()> {
     )))
 }
 
-fn note_blind_spots(grants: &Grants, database: &str, notes: &Notes) {
+/// What a login may be unable to see, each with the privilege that would show it.
+pub fn hidden_kinds(grants: &Grants, database: &str) -> Vec<(&'static str, &'static str)> {
     let has = |privilege| grants.has_on_database(privilege, database);
     let sees_routines = ["EXECUTE", "ALTER ROUTINE", "CREATE ROUTINE"].into_iter().any(has)
         || ["SELECT", "SHOW_ROUTINE"].into_iter().any(|privilege| grants.has_globally(privilege));
-    for (sees, kind, privilege) in [
+    [
         (has("SELECT"), "tables", "SELECT on the whole database"),
         (has("TRIGGER"), "triggers", "TRIGGER"),
         (sees_routines, "routines", "SELECT on *.*"),
         (has("EVENT"), "events", "EVENT"),
-    ] {
-        if !sees {
-            notes.add(
-                kind,
-                format!(
-                    "any that the source's login cannot see are left out; grant it {privilege}"
-                ),
-            );
-        }
-    }
+    ]
+    .into_iter()
+    .filter_map(|(sees, kinds, privilege)| (!sees).then_some((kinds, privilege)))
+    .collect()
 }
 
 fn is_taken(table: &ListedTable, request: &Request, notes: &Notes) -> bool {

@@ -36,8 +36,14 @@ impl DatabaseCopy {
             false => None,
         };
         target.survey(&mut conn, &to, &source, &request, &notes).await?;
-        guard::refuse_writes_to_source([&mut source_conn, &mut conn], &request, &source, &target)
-            .await?;
+        guard::refuse_writes_to_source(
+            [&mut source_conn, &mut conn],
+            &request,
+            &source,
+            &target,
+            "copied to",
+        )
+        .await?;
         measure_clock_changes(&mut source_conn, &request, &mut target.watermarks).await?;
         let earlier = match target.collation {
             Some(_) => job::ledger(&request, run_options).recorded_tables(&mut conn).await?,
@@ -138,7 +144,7 @@ impl DatabaseCopy {
     }
 }
 
-async fn lock_tables(
+pub async fn lock_tables(
     request: &Request,
     run_options: &RunOptions,
     source: &Source,

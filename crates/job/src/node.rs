@@ -58,6 +58,14 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// The same value as a root of its own, so that reading it leaves no trace in the job.
+    pub fn detached<'b>(&self, problems: &'b Diagnostics) -> Node<'b>
+    where
+        'a: 'b,
+    {
+        Node::root(self.value, problems)
+    }
+
     pub fn path(&self) -> &str {
         &self.path
     }

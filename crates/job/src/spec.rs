@@ -1,5 +1,6 @@
 //! The outline of a job. Each plugin reads its own `parameter`.
 
+use crate::diagnostic::Diagnostics;
 use crate::node::Node;
 use crate::settings::Settings;
 
@@ -8,6 +9,8 @@ const MAX_ENTRIES: usize = 100_000;
 pub struct JobSpec<'a> {
     pub settings: Settings,
     pub contents: Vec<Content<'a>>,
+    /// In words, the entries that follow the first and are left out.
+    pub skipped_entries: Vec<String>,
     /// `common.column`: date formats, time zone and encoding.
     pub column_formats: Node<'a>,
 }
@@ -53,6 +56,12 @@ impl<'a> JobSpec<'a> {
         Self {
             settings: Settings::read(&job, &root.key("core")),
             contents: content.items().take(count).map(|entry| Content::read(&entry)).collect(),
+            skipped_entries: content
+                .items()
+                .skip(count)
+                .take(MAX_ENTRIES)
+                .map(|entry| in_words(&entry))
+                .collect(),
             column_formats: root.section("common", &["column"]).key("column"),
         }
     }
@@ -91,5 +100,19 @@ impl<'a> PluginSpec<'a> {
             self.name,
             supported.join(", ")
         ));
+    }
+}
+
+fn in_words(entry: &Node<'_>) -> String {
+    let ignored = Diagnostics::default();
+    let connections = entry.detached(&ignored).key("writer").key("parameter").key("connection");
+    match connections
+        .items()
+        .flat_map(|connection| connection.key("table").texts())
+        .collect::<Vec<_>>()
+        .join(", ")
+    {
+        tables if tables.is_empty() => entry.path().to_owned(),
+        tables => format!("{tables} of {}", entry.path()),
     }
 }

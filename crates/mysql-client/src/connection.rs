@@ -121,24 +121,6 @@ impl Connection {
         self.rows(query).await?.pop().ok_or_else(|| DbError::Other(format!("no answer to {query}")))
     }
 
-    /// Hands on each row as text, without holding them all.
-    pub async fn each_row(
-        &mut self,
-        query: &str,
-        mut take: impl FnMut(Vec<Option<String>>) + Send,
-    ) -> DbResult<()> {
-        let text = |value: Value| match value {
-            Value::Bytes(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
-            _ => None,
-        };
-        let cells =
-            |row: Row| take(row.unwrap_raw().into_iter().map(|cell| cell.and_then(text)).collect());
-        let conn = &mut self.conn;
-        self.kill_on_drop
-            .watch(async { conn.query_iter(query).await?.for_each_and_drop(cells).await })
-            .await
-    }
-
     /// Through the binary protocol, which does not round FLOAT.
     pub async fn exact_rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
         let statement = self.prepare(query).await?;

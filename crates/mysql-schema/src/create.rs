@@ -13,7 +13,7 @@ const NO_SUCH_DEFINER: u16 = 1449;
 /// Naming another account, or a missing one, needs a privilege.
 const MAY_NOT_NAME_DEFINER: [u16; 3] = [1227, NO_SUCH_DEFINER, 4006];
 /// Concerns only GRANT, and went in MySQL 8.
-const IDLE_MODE: &str = "NO_AUTO_CREATE_USER";
+pub const IDLE_MODE: &str = "NO_AUTO_CREATE_USER";
 
 /// `table` is quoted, and `subject` is its name in the notes.
 pub async fn create_table(

@@ -40,6 +40,11 @@ impl Dialect {
         })
     }
 
+    /// Whether the two print a definition alike.
+    pub(crate) fn is_release_of(&self, other: &Self) -> bool {
+        self.version == other.version
+    }
+
     pub(crate) fn is_mysql_from(&self, version: (u32, u32, u32)) -> bool {
         !self.is_mariadb && self.version >= version
     }

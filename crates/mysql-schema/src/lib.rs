@@ -5,6 +5,7 @@
 //! another's, and keeps [`Notes`] of each change that a user could feel.
 
 mod collation;
+mod comparison;
 mod constraints;
 mod create;
 mod dialect;
@@ -17,6 +18,7 @@ mod session;
 mod table;
 mod translate;
 
+pub use comparison::{Drift, compare_objects, compare_tables};
 pub use create::{add_parts, create_object, create_table, test_create_trigger};
 pub use dialect::Dialect;
 pub use notes::Notes;

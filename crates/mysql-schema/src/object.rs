@@ -28,7 +28,7 @@ pub struct Object {
     pub sql_mode: String,
     pub collation: String,
     pub time_zone: Option<String>,
-    sql: Sql,
+    pub(crate) sql: Sql,
 }
 
 impl ObjectKind {
@@ -148,6 +148,12 @@ impl Object {
         words(self) == words(other)
     }
 
+    /// A trigger's time and event, such as `BEFORE INSERT`.
+    pub fn moment(&self) -> Option<String> {
+        let at = (0..self.sql.0.len()).find(|&at| self.sql.0[at].is_any(&["BEFORE", "AFTER"]))?;
+        Some(format!("{} {}", self.sql.0[at].text, self.sql.0.get(at + 1)?.text).to_uppercase())
+    }
+
     /// Whether it may call the routine of that name.
     pub fn mentions(&self, name: &str) -> bool {
         let name = name.to_lowercase();
@@ -183,7 +189,7 @@ impl Object {
     }
 
     /// Older servers keep a trigger's heading as it was typed, perhaps in another database.
-    fn unqualify_heading(&mut self) {
+    pub(crate) fn unqualify_heading(&mut self) {
         let end = self.sql.find(&["FOR", "EACH", "ROW"]).map_or(0, |found| found.start);
         let start = self.sql.find(&["TRIGGER"]).map_or(end, |found| found.end);
         for dot in (start + 1..end).rev() {

@@ -189,7 +189,7 @@ impl Item {
         Some(Reference { database, table, columns: names(&self.sql, at)? })
     }
 
-    fn take_computed_default(&mut self) -> Option<Sql> {
+    pub(crate) fn take_computed_default(&mut self) -> Option<Sql> {
         let start = self.sql.find(&["DEFAULT", "("])?.start;
         let clause = start..self.sql.parentheses(start)?.end;
         let default = self.sql.part(clause.clone());

@@ -3,8 +3,15 @@
 
 /// By id.
 const EVERYWHERE: &[&str] = &["loglevel"];
-const MOVING_ROWS: &[&str] =
-    &["verify", "dirty_file", "retry_window", "report", "metrics_file", "log_format"];
+const MOVING_ROWS: &[&str] = &[
+    "verify",
+    "use_checksums",
+    "dirty_file",
+    "retry_window",
+    "report",
+    "metrics_file",
+    "log_format",
+];
 const ON_ONE_MACHINE: &[&str] =
     &["resume", "restart", "resume_max_age", "snapshot", "max_threads_running"];
 
@@ -18,7 +25,19 @@ fn applies(command: &str, flag: &str) -> bool {
             EVERYWHERE,
             &["params", "all_content", "create_table", "resume", "snapshot", "verify"],
         ],
-        "verify" => &[EVERYWHERE, &["params", "all_content", "snapshot", "retry_window"]],
+        "verify" => &[
+            EVERYWHERE,
+            &[
+                "params",
+                "all_content",
+                "snapshot",
+                "use_checksums",
+                "max_threads_running",
+                "retry_window",
+                "report",
+                "log_format",
+            ],
+        ],
         _ => &[],
     };
     flag == "version" || lists.iter().any(|list| list.contains(&flag))

@@ -7,7 +7,9 @@ mod help;
 mod params;
 mod reliability;
 mod root;
+mod verify;
 
 pub use cluster::{ClusterArgs, Verb};
 pub use copy::CopyArgs;
 pub use root::{Args, Command};
+pub use verify::VerifyArgs;

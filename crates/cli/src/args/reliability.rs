@@ -22,12 +22,16 @@ pub struct ReliabilityArgs {
     resume_max_age: Duration,
 
     /// Read each source server as of one instant
-    #[arg(long, global = true)]
+    #[arg(long, global = true, alias = "s")]
     pub snapshot: bool,
 
     /// After the rows, compare the target with the source
     #[arg(long, global = true)]
     pub verify: bool,
+
+    /// Verify over a slow link: let the servers compute checksums, and fetch only rows that differ
+    #[arg(long, global = true)]
+    pub use_checksums: bool,
 
     /// Write every dirty record to this file, as JSON lines
     #[arg(long, global = true, value_name = "FILE")]
@@ -62,6 +66,8 @@ impl ReliabilityArgs {
             resume_max_age: self.resume_max_age,
             snapshot: self.snapshot,
             verify: self.verify,
+            use_checksums: self.use_checksums,
+            skipped_entries: Vec::new(),
             create_table: false,
             pause_signal: PauseSignal::default(),
             cluster,

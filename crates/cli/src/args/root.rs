@@ -10,6 +10,8 @@ use datax_job::secrets::is_connection_string;
 use super::cluster::{ClusterArgs, Verb};
 use super::copy::CopyArgs;
 use super::reliability::ReliabilityArgs;
+use super::verify::VerifyArgs;
+use crate::log::Format;
 use crate::report::Outputs;
 
 /// Arguments that may hold a URL, and that no message repeats if they do.
@@ -20,6 +22,7 @@ const URL_REMEDY: &str =
 const EXAMPLES: &str = "\
 Examples:
   datax-rs copy mysql://app@db1/shop mysql://app@db2/shop   copy a whole database
+  datax-rs verify $SRC $DST --repair        compare two databases, and repair rows that differ
   datax-rs job.json -p \"-Dday=2024-01-21\"   run a job
   datax-rs job.json --resume --verify       run it so that it can be continued, and prove the copy
   datax-rs job.json --report run.html       run it, and write a page on how it went
@@ -93,7 +96,7 @@ pub struct Args {
     mode: Option<String>,
 
     /// JVM debugging; has no effect
-    #[arg(short, long, global = true, alias = "d", help_heading = "Accepted for datax.py")]
+    #[arg(short, long, global = true, aliases = ["d", "de"], help_heading = "Accepted for datax.py")]
     debug: bool,
 
     #[command(flatten)]
@@ -135,14 +138,8 @@ pub enum Command {
         #[arg(long)]
         offline: bool,
     },
-    /// Prove that the target holds what a job would copy; writes nothing
-    Verify {
-        /// The job file, or - for standard input
-        job: PathBuf,
-        /// Let the target hold other rows as well
-        #[arg(long)]
-        allow_extra: bool,
-    },
+    /// Compare two databases, or a job's source and target, and repair rows that differ
+    Verify(VerifyArgs),
     /// Run a job's task groups on several machines
     Cluster(ClusterArgs),
     /// Print a shell's completion script
@@ -156,8 +153,9 @@ pub enum Command {
 
 impl Command {
     /// A run logs to standard output, as DataX does; the other commands print their answer there.
-    pub fn logs_to_stdout(&self) -> bool {
+    pub fn logs_to_stdout(&self, format: Format) -> bool {
         match self {
+            Self::Verify(_) => format == Format::Json,
             Self::Copy(copy) => copy.will_write(),
             Self::Cluster(cluster) => !matches!(cluster.verb, Verb::Status | Verb::Manifest),
             other => matches!(other, Self::Run { .. }),
@@ -195,7 +193,10 @@ impl Args {
             (Some(command), None, None) => command,
             (Some(_), Some(_), None) => usage("put the command before the job file"),
         };
-        args.reliability.verify |= matches!(command, Command::Verify { .. });
+        if let Command::Verify(verify) = &command {
+            verify.refusal().inspect(|reason| usage(reason));
+            args.reliability.verify = true;
+        }
         if let Command::Cluster(cluster) = &command {
             if let Some(reason) = cluster.refusal(&args.reliability, &args.outputs) {
                 usage(reason);

@@ -37,9 +37,7 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
             return unless_cancelled(stop, check::check(jobs, *offline, args)).await;
         }
         Command::Plan { job, json } => unless_cancelled(stop, plan::plan(job, *json, args)).await,
-        Command::Verify { job, allow_extra } => {
-            unless_cancelled(stop, verify::verify(job, *allow_extra, args)).await
-        }
+        Command::Verify(verify) => return verify::verify(verify, args, stop).await,
         Command::Template { reader, writer } => template::print(reader, writer),
     };
     outcome.inspect_err(|error| log::complain(format_args!("error: {error}")))

@@ -18,7 +18,8 @@ pub async fn recorded(
     work: impl AsyncFnOnce(Transfer<'_>, &SharedJournal) -> Result<bool>,
 ) -> Result<()> {
     let journal = SharedJournal::new(job.map_or("copy".to_owned(), crate::job_file::display_name));
-    let opened = args.outputs.check_paths(job, args.reliability.dirty_file.as_deref());
+    let opened =
+        args.outputs.check_paths(job, ("--dirty-file", args.reliability.dirty_file.as_deref()));
     let opened = opened.and_then(|()| args.outputs.write_all(&journal.lock()));
     let outcome = match &opened {
         Ok(()) => {

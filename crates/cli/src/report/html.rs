@@ -36,7 +36,7 @@ pub fn html(journal: &Journal) -> String {
                 @if journal.verifications.is_empty() { p.faint { "None was run; --verify asks for one." } }
                 @for outcome in &journal.verifications {
                     @match outcome {
-                        Ok(verification) => p.succeeded { (verification) },
+                        Ok(verification) => @for line in verification.lines() { p.succeeded { (line) } },
                         Err(differences) => pre.failed { (differences) },
                     }
                 }

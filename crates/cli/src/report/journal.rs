@@ -37,6 +37,8 @@ pub struct Journal {
     pub writers_advice: Option<&'static str>,
     /// A verification, or the differences, for each entry.
     pub verifications: Vec<Result<String, String>>,
+    /// The same in detail, for the `verify` command.
+    pub verdicts: Vec<datax_verify::Verdict>,
     /// What a copy has created, and what it has left out or changed.
     pub created: Option<String>,
     pub notes: Vec<String>,
@@ -83,6 +85,7 @@ impl SharedJournal {
             dirty_samples: Vec::new(),
             writers_advice: None,
             verifications: Vec::new(),
+            verdicts: Vec::new(),
             created: None,
             notes: Vec::new(),
             is_copy: false,

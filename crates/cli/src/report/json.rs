@@ -34,6 +34,7 @@ pub fn json(journal: &Journal) -> Value {
         "tasks": journal.tasks.iter().map(task).collect::<Value>(),
         "dirtySamples": journal.dirty_samples,
         "verification": (!texts.is_empty()).then(|| json!({"passed": journal.verifications.iter().all(Result::is_ok), "text": texts.join("\n")})),
+        "comparisons": journal.verdicts,
         "notes": journal.notes,
     })
 }

@@ -4,6 +4,7 @@ mod bars;
 mod dirty;
 mod dirty_file;
 mod ending;
+mod file;
 mod html;
 mod journal;
 mod json;
@@ -17,6 +18,7 @@ mod throughput;
 
 pub use bars::Bars;
 pub use ending::text as ending;
+pub use file::replace_file;
 pub use journal::SharedJournal;
 pub use lines::summary;
 pub use outputs::Outputs;

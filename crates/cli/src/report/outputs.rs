@@ -1,18 +1,20 @@
 //! The flags that choose what a run writes about itself.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use datax_engine::{Error, Result};
 
+use super::file::{is_stream, replace_file};
 use super::journal::Journal;
 use crate::log::Format;
+
+const READABLE: u32 = 0o666;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Watching")]
 pub struct Outputs {
     /// Write a report of the run, even if it fails: one page for .html, otherwise JSON
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, alias = "rep", value_name = "FILE")]
     report: Option<PathBuf>,
 
     /// Keep the run's metrics in this file, in Prometheus's text format
@@ -29,12 +31,12 @@ impl Outputs {
         self.report.is_some() || self.metrics_file.is_some()
     }
 
-    /// Fails if one output would overwrite another, or the job.
-    pub fn check_paths(&self, job: Option<&Path>, dirty_file: Option<&Path>) -> Result<()> {
+    /// Fails if one output would overwrite another, or the job. `own` is the command's own flag and file.
+    pub fn check_paths(&self, job: Option<&Path>, own: (&str, Option<&Path>)) -> Result<()> {
         let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
         let mut taken = vec![("the job file itself", job.and_then(resolve))];
         for (flag, path) in [
-            ("--dirty-file", dirty_file),
+            own,
             ("--report", self.report.as_deref()),
             ("--metrics-file", self.metrics_file.as_deref()),
         ] {
@@ -68,7 +70,7 @@ impl Outputs {
             } else {
                 format!("{:#}\n", super::json::json(journal))
             };
-            replace("--report", path, &text)
+            replace_file("--report", path, text.as_bytes(), READABLE)
         });
         reported.and(self.write_metrics(journal))
     }
@@ -79,36 +81,12 @@ impl Outputs {
             .as_deref()
             .filter(|path| journal.outcome.is_some() || !is_stream(path));
         file.map_or(Ok(()), |path| {
-            replace("--metrics-file", path, &super::metrics::metrics(journal))
+            replace_file(
+                "--metrics-file",
+                path,
+                super::metrics::metrics(journal).as_bytes(),
+                READABLE,
+            )
         })
     }
-}
-
-/// A pipe or a device, such as /dev/stdout, which can only be added to.
-fn is_stream(path: &Path) -> bool {
-    path.starts_with("/dev") && !path.starts_with("/dev/shm")
-        || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
-}
-
-/// A reader of the file sees the old text or the new, never a part.
-fn replace(flag: &str, path: &Path, text: &str) -> Result<()> {
-    let write = || {
-        if is_stream(path) {
-            return std::fs::OpenOptions::new().append(true).open(path)?.write_all(text.as_bytes());
-        }
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut file = tempfile::Builder::new()
-            .permissions(readable)
-            .tempfile_in(path.parent().unwrap_or(&path))?;
-        file.write_all(text.as_bytes())?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    write().map_err(|error: std::io::Error| {
-        Error::fatal(format_args!(
-            "{flag}: cannot write {} ({}); give a file in a directory that exists and has room",
-            path.display(),
-            error.kind()
-        ))
-    })
 }

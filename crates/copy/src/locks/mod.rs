@@ -36,6 +36,7 @@ pub struct TableLocks {
     /// Of the lease under which the tables are known to be this copy's.
     token: Mutex<String>,
     tracker: TableTracker,
+    may_regain: bool,
 }
 
 impl TableLocks {
@@ -63,7 +64,13 @@ impl TableLocks {
             token: Mutex::new(lease.token.clone()),
             lease: Some(lease).into(),
             tracker: TableTracker::new(target, ledger, quoted),
+            may_regain: true,
         })
+    }
+
+    /// For a repair, which cannot tell whether another has written while the locks were lost.
+    pub fn without_regaining(self) -> Self {
+        Self { may_regain: false, ..self }
     }
 
     /// Fails if another copy is adding to one of these tables.
@@ -120,7 +127,7 @@ impl TableLocks {
                 // A load balancer has led `conn` to another server.
                 return Ok(());
             }
-            *lease = self.regain(held).await?;
+            *lease = if self.may_regain { self.regain(held).await? } else { None };
             if let Some(lease) = &*lease {
                 warn!(target: "Copy", "The locks on the tables of {} were lost, and are held again.", self.target);
                 lease

@@ -24,8 +24,6 @@ pub use plugin::{AddServices, Descriptor, Feature, Plugin, PluginContext};
 pub use reader::{CheckLevel, Reader, ReaderSession, Source};
 pub use run_options::{ClusterRole, RunOptions};
 pub use sender::{BatchSink, RecordSender};
-pub use services::{
-    JobServices, LoadMonitor, LoadWatch, OtherRows, SourceGuard, TableCreator, Verifier,
-};
+pub use services::{JobServices, LoadMonitor, LoadWatch, SourceGuard, TableCreator, Verifier};
 pub use task::{Recovery, Sharing, Task, TaskConfig};
 pub use writer::{Rejection, Repetition, Writer, WriterSession};

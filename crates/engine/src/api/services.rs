@@ -18,18 +18,11 @@ pub struct JobServices {
     pub load_monitor: Option<Box<dyn LoadMonitor>>,
 }
 
-/// Whether target rows that the job would not write are a difference.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OtherRows {
-    Extra,
-    Allowed,
-    ExtraIfTargetBeganEmpty,
-}
-
 #[async_trait(?Send)]
 pub trait Verifier {
-    /// Says what has been verified, or fails with the differences.
-    async fn verify(&self, plan: &Plan, other_rows: OtherRows) -> Result<String>;
+    /// Says what has been verified, or fails with the differences. Other rows count only in a table
+    /// that began empty.
+    async fn verify(&self, plan: &Plan) -> Result<String>;
 }
 
 #[async_trait(?Send)]

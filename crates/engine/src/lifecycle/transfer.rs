@@ -6,9 +6,7 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::observer::Observer;
-use crate::api::{
-    Counters, Ledger, LoadMonitor, LoadWatch, OtherRows, Plan, RunOptions, TaskProgress,
-};
+use crate::api::{Counters, Ledger, LoadMonitor, LoadWatch, Plan, RunOptions, TaskProgress};
 use crate::backoff::Backoff;
 use crate::cancel::{unless_cancelled, with_grace};
 use crate::container::JobContainer;
@@ -69,7 +67,7 @@ impl Transfer<'_> {
     pub async fn verify(&self, container: &JobContainer, plan: &Plan) -> Result<()> {
         let Some(verifier) = &container.services.verifier else { return Ok(()) };
         let began = Instant::now();
-        let verifying = verifier.verify(plan, OtherRows::ExtraIfTargetBeganEmpty);
+        let verifying = verifier.verify(plan);
         let outcome = unless_cancelled(self.stop, verifying).await;
         self.observer.verified(&outcome, began.elapsed());
         outcome.map(drop).map_err(|error| error.at("--verify"))

@@ -12,7 +12,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use datax_engine::api::SourceGuard;
 use datax_engine::{Error, Result, retrying};
-use datax_mysql_client::same_data::ServerPair;
+use datax_mysql_client::same_data::{Overlap, ServerPair};
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, Purpose};
 
 use crate::reader::{MysqlReader, SourceQueries};
@@ -77,4 +78,23 @@ impl SourceGuard for PreSqlGuard {
         };
         retrying(self.retry_window, checking).await
     }
+}
+
+/// The first of the `written` tables of `target` whose rows the job reads.
+pub async fn write_reaching_source(
+    sources: &SourceQueries,
+    target: &mut Connection,
+    written: &[TableName],
+) -> Result<Option<Overlap>> {
+    for SourceServer { mut conn, port, reads, .. } in reads::survey(sources).await? {
+        if let Some(mut servers) = ServerPair::connected(&mut conn, port, target).await? {
+            let rows = servers.source_rows(&Vec::from_iter(reads.into_keys())).await?;
+            if let Some(overlap) = servers.overlap(written, &rows).await? {
+                return Ok(Some(overlap));
+            }
+            servers.warn_of_doubt(written, &rows);
+        }
+        conn.close().await;
+    }
+    Ok(None)
 }

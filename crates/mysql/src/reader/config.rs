@@ -68,6 +68,16 @@ pub struct TableQuery {
 }
 
 impl Query {
+    /// Whether running it again may give another result, though its tables stay the same.
+    pub fn is_volatile(&self) -> bool {
+        super::volatility::is_volatile(&self.sql())
+    }
+
+    /// Whether the same row may then get other values.
+    pub fn changes_values(&self) -> bool {
+        super::volatility::changes_values(&Sql::scan(&self.sql()))
+    }
+
     pub fn sql(&self) -> String {
         match self {
             Self::Verbatim(sql) => sql.clone(),
@@ -77,6 +87,11 @@ impl Query {
 }
 
 impl TableQuery {
+    /// `table` is quoted.
+    pub fn whole(table: String) -> Self {
+        Self { columns: "*".into(), table, filter: None, range: None }
+    }
+
     /// The length of the text that each of its tasks repeats.
     pub fn shared_bytes(&self) -> usize {
         self.columns.len() + self.filter.as_deref().map_or(0, str::len)

@@ -12,12 +12,10 @@ use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, MAX_SQL_BYTES};
 use datax_mysql_client::{Connection, Endpoint};
 use datax_record::Formats;
-use tokio::sync::OnceCell;
 
 use super::config::{Config, OwnSplit, Query};
 use super::order::{Found, OrderFinder};
 use super::shared::Shared;
-use super::snapshot_pool::Snapshot;
 use super::task::{ColumnFacts, ReadTask};
 use super::{estimate, failover, recorded, session, snapshot, split};
 
@@ -57,8 +55,7 @@ impl MysqlReader {
         channels: usize,
         run_options: &RunOptions,
     ) -> Self {
-        let collations = config.connections.iter().map(|_| OnceCell::new()).collect();
-        let shared = Arc::new(Shared { config, collations, snapshot: Snapshot::default() });
+        let shared = Arc::new(Shared::new(config));
         Self {
             shared,
             formats,

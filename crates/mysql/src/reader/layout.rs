@@ -9,7 +9,6 @@ use sqlx::{Column as _, Decode, Row};
 
 use super::cells::Decoder;
 use super::position::{KeyCell, KeyOrder};
-use super::task::ReadTask;
 
 pub struct Layout {
     pub schema: Vec<Column>,
@@ -19,17 +18,17 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// `relabel` is the job's mandatoryEncoding.
+    /// The last `hidden` columns are the key. `relabel` is the job's mandatoryEncoding.
     pub fn of(
         row: &MySqlRow,
-        task: &ReadTask,
+        hidden: usize,
+        scales: &[Option<u8>],
         collations: &Collations,
         relabel: Option<&Charset>,
     ) -> DbResult<Self> {
-        let hidden = task.order.as_ref().map_or(0, |order| order.parts.len());
         let mut layout = Self { schema: Vec::new(), decoders: Vec::new(), key: Vec::new() };
         for (index, sent) in row.columns().iter().enumerate() {
-            let scale = task.columns.scales.get(index).copied().flatten();
+            let scale = scales.get(index).copied().flatten();
             let definition = ResultColumn::from_sqlx(sent, scale)?;
             let column = definition.to_column(collations, relabel)?;
             if index + hidden < row.len() {
@@ -50,6 +49,11 @@ impl Layout {
                 .map_err(|error| DbError::Other(error.to_string()))?;
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    pub fn value<'a>(&self, row: &'a MySqlRow, index: usize) -> DbResult<Value<'a>> {
+        cell(row, index, self.decoders[index])
     }
 
     pub fn position_after(&self, row: &MySqlRow, order: &KeyOrder) -> DbResult<Position> {

@@ -1,19 +1,26 @@
 //! A reader's queries and servers, for the work that goes on beside a job.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use datax_engine::api::TaskConfig;
 use datax_engine::{Error, Result};
 use datax_mysql_client::{Connection, Endpoint};
 
 use super::config::Query;
 use super::failover;
 use super::job::MysqlReader;
+use super::runner::QueryRunner;
 use super::shared::Shared;
+use super::task::ReadTask;
 
 pub struct SourceQueries(Arc<Shared>);
 
+/// A query, with the number of its runner.
+pub type Read = (usize, Query);
+
 impl MysqlReader {
-    pub(crate) fn queries(&self) -> SourceQueries {
+    pub fn queries(&self) -> SourceQueries {
         SourceQueries(Arc::clone(&self.shared))
     }
 }
@@ -32,6 +39,20 @@ impl SourceQueries {
         let (connection, query) =
             all.nth(position).ok_or_else(|| Error::fatal("the reader has no query"))?;
         Ok((query, self.open_connection(connection).await?.2))
+    }
+
+    /// Each task's query, and the runners.
+    pub fn of_tasks(&self, tasks: &[&TaskConfig]) -> Result<(Vec<Read>, Vec<QueryRunner>)> {
+        let (mut queries, mut runners, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
+        for task in tasks {
+            let ReadTask { connection, alternative, query, .. } = task.config()?;
+            let number = numbers.entry((connection, alternative)).or_insert_with_key(|&server| {
+                runners.push(QueryRunner::of(Arc::clone(&self.0), server));
+                runners.len() - 1
+            });
+            queries.push((*number, query));
+        }
+        Ok((queries, runners))
     }
 
     pub fn connection_count(&self) -> usize {

@@ -6,10 +6,8 @@ use async_trait::async_trait;
 use datax_engine::api::{Position, ReaderSession, RecordSender, TaskConfig};
 use datax_engine::{Error, ErrorKind, Result};
 use datax_mysql_client::DbError;
-use datax_mysql_client::endpoint::KEPT_STATEMENTS;
 use datax_mysql_client::sql::{excerpt, is_call};
-use futures_util::{FutureExt, StreamExt};
-use sqlx::{AssertSqlSafe, Connection, Either, Executor};
+use sqlx::Connection;
 
 use super::layout::Layout;
 use super::shared::Shared;
@@ -28,25 +26,11 @@ impl Session {
         Self { shared, idle: None }
     }
 
-    /// Runs another query where the task's own would run, and hands on its rows as text.
-    pub async fn each_row(
-        &mut self,
-        task: &ReadTask,
-        query: &str,
-        take: impl FnMut(Vec<Option<String>>) + Send,
-    ) -> Result<()> {
-        let mut streaming = self.borrow(task).await?;
-        let outcome = streaming.each_row(query, take).await;
-        outcome.map_err(|error| self.shared.snapshot.explain(error.into()))?;
-        self.give_back(task, streaming).await;
-        Ok(())
-    }
-
-    async fn borrow(&mut self, task: &ReadTask) -> Result<StreamingConnection> {
-        if let Some(streaming) = self.shared.snapshot.borrow(task.connection)? {
+    /// `server` is a connection of the job's and its alternative.
+    pub async fn borrow(&mut self, server: (usize, usize)) -> Result<StreamingConnection> {
+        if let Some(streaming) = self.shared.snapshot.borrow(server.0)? {
             return Ok(streaming);
         }
-        let server = (task.connection, task.alternative);
         if let Some((_, streaming)) = self.idle.take_if(|(at, _)| *at == server) {
             return Ok(streaming);
         }
@@ -55,14 +39,18 @@ impl Session {
             .await
     }
 
-    async fn give_back(&mut self, task: &ReadTask, mut streaming: StreamingConnection) {
+    /// After it has run the query `sql`.
+    pub async fn give_back(
+        &mut self,
+        server: (usize, usize),
+        sql: &str,
+        mut streaming: StreamingConnection,
+    ) {
         streaming.conn.shrink_buffers();
-        let Some(streaming) = self.shared.snapshot.give_back(task.connection, streaming) else {
-            return;
-        };
+        let Some(streaming) = self.shared.snapshot.give_back(server.0, streaming) else { return };
         // Java gives each task a new connection; that shows wherever a session holds state.
-        if self.shared.config.session.is_empty() && !task.query.sql().contains('@') {
-            self.idle = Some(((task.connection, task.alternative), streaming));
+        if self.shared.config.session.is_empty() && !sql.contains('@') {
+            self.idle = Some((server, streaming));
         } else {
             streaming.close().await;
         }
@@ -78,45 +66,23 @@ impl Session {
         let endpoint = self.shared.endpoint(task.connection, task.alternative)?;
         let collations = self.shared.collations(task.connection, endpoint).await?;
         let relabel = self.shared.config.mandatory_encoding.as_ref();
+        let key_parts = task.order.as_ref().map_or(0, |order| order.parts.len());
         let failed = |error: DbError| {
             let query = excerpt(&task.query.sql());
             Error::from(error).at(format_args!("reading [{query}] from {endpoint}"))
         };
-        if streaming.conn.cached_statements_size() >= KEPT_STATEMENTS {
-            streaming
-                .kill_on_drop
-                .watch(streaming.conn.clear_cached_statements())
-                .await
-                .map_err(failed)?;
-        }
         if task.columns.may_be_huge {
             sender.expect_huge_rows().await;
         }
-        streaming.kill_on_drop.busy = true;
-        // A query with arguments, though it has none, takes the binary protocol.
-        let mut results = streaming.conn.fetch_many(sqlx::query(AssertSqlSafe(task.sql(after))));
-        let (mut layout, mut in_first_result) = (None, true);
-        loop {
-            // Only a real wait for the server pays for a timer.
-            let next = match results.next().now_or_never() {
-                Some(next) => next,
-                None => {
-                    streaming.kill_on_drop.within_timeout(results.next()).await.map_err(failed)?
-                }
-            };
-            let row = match next.transpose().map_err(|error| failed(error.into()))? {
-                Some(Either::Right(row)) if in_first_result => row,
-                // As in Java, a procedure's later results are not the task's rows.
-                Some(_) => {
-                    in_first_result = false;
-                    continue;
-                }
-                None => break,
-            };
+        let (mut rows, mut layout) =
+            (streaming.query(task.sql(after)).await.map_err(failed)?, None);
+        while let Some(row) = rows.next().await.map_err(failed)? {
             let layout = match &layout {
                 Some(layout) => layout,
                 None => {
-                    let first = Layout::of(&row, task, collations, relabel).map_err(failed)?;
+                    let first =
+                        Layout::of(&row, key_parts, &task.columns.scales, collations, relabel)
+                            .map_err(failed)?;
                     sender.begin(first.schema.as_slice().into());
                     &*layout.insert(first)
                 }
@@ -128,7 +94,6 @@ impl Session {
                 sender.flush(position.transpose().map_err(failed)?).await?;
             }
         }
-        streaming.kill_on_drop.busy = false;
         Ok(())
     }
 }
@@ -142,9 +107,10 @@ impl ReaderSession for Session {
         sender: &mut RecordSender,
     ) -> Result<()> {
         let task: ReadTask = task_config.config()?;
-        let mut streaming = self.borrow(&task).await?;
+        let server = (task.connection, task.alternative);
+        let mut streaming = self.borrow(server).await?;
         let Err(error) = self.stream(&mut streaming, &task, after, sender).await else {
-            self.give_back(&task, streaming).await;
+            self.give_back(server, &task.query.sql(), streaming).await;
             return Ok(());
         };
         if error.kind == ErrorKind::Transient && is_call(&task.query.sql()) {

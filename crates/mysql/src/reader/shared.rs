@@ -15,6 +15,11 @@ pub struct Shared {
 }
 
 impl Shared {
+    pub fn new(config: Config) -> Self {
+        let collations = config.connections.iter().map(|_| OnceCell::new()).collect();
+        Self { config, collations, snapshot: Snapshot::default() }
+    }
+
     pub fn endpoint(&self, connection: usize, alternative: usize) -> Result<&Endpoint> {
         let found = self
             .config

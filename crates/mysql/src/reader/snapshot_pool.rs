@@ -21,6 +21,11 @@ impl Snapshot {
         self.connections().is_some()
     }
 
+    /// How many of a connection's are not lent; `None` without a snapshot.
+    pub fn idle(&self, connection: usize) -> Option<usize> {
+        Some(self.connections().as_ref()?.get(&connection).map_or(0, VecDeque::len))
+    }
+
     pub fn borrow(&self, connection: usize) -> Result<Option<StreamingConnection>> {
         let mut connections = self.connections();
         let Some(connections) = connections.as_mut() else { return Ok(None) };

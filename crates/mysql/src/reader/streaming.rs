@@ -1,11 +1,13 @@
 //! A sqlx connection to a source, set up as the job asks.
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::endpoint::KEPT_STATEMENTS;
 use datax_mysql_client::kill_on_drop::KillOnDrop;
 use datax_mysql_client::{DbError, DbResult, Endpoint, Fault, Purpose};
-use futures_util::StreamExt;
-use sqlx::mysql::MySqlConnection;
-use sqlx::{AssertSqlSafe, Connection as _, Executor, Row};
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt};
+use sqlx::mysql::{MySqlConnection, MySqlQueryResult, MySqlRow};
+use sqlx::{AssertSqlSafe, Connection as _, Either, Executor};
 
 use super::config::{Config, result_settings};
 
@@ -42,27 +44,46 @@ impl StreamingConnection {
         self.kill_on_drop.watch(self.conn.execute(AssertSqlSafe(statement))).await.map(drop)
     }
 
-    /// Hands on each row of a query whose cells are short texts.
-    pub async fn each_row(
-        &mut self,
-        query: &str,
-        mut take: impl FnMut(Vec<Option<String>>) + Send,
-    ) -> DbResult<()> {
-        let mut rows = self.conn.fetch(AssertSqlSafe(query));
-        self.kill_on_drop.busy = true;
-        while let Some(row) = self.kill_on_drop.within_timeout(rows.next()).await? {
-            let row = row?;
-            let text = |index| {
-                let bytes = row.try_get_unchecked::<&[u8], _>(index).ok()?;
-                Some(String::from_utf8_lossy(bytes).into_owned())
-            };
-            take((0..row.len()).map(text).collect());
+    /// Sends a query. If its rows are not read to their end, dropping the connection kills it.
+    pub async fn query(&mut self, sql: String) -> DbResult<ResultRows<'_>> {
+        if self.conn.cached_statements_size() >= KEPT_STATEMENTS {
+            self.kill_on_drop.watch(self.conn.clear_cached_statements()).await?;
         }
-        self.kill_on_drop.busy = false;
-        Ok(())
+        self.kill_on_drop.busy = true;
+        // A query with arguments, though it has none, takes the binary protocol.
+        let results = self.conn.fetch_many(sqlx::query(AssertSqlSafe(sql)));
+        Ok(ResultRows { results, kill_on_drop: &mut self.kill_on_drop, in_first_result: true })
     }
 
     pub async fn close(self) {
         let _ = self.conn.close().await;
+    }
+}
+
+pub struct ResultRows<'a> {
+    results: BoxStream<'a, sqlx::Result<Either<MySqlQueryResult, MySqlRow>>>,
+    kill_on_drop: &'a mut KillOnDrop,
+    in_first_result: bool,
+}
+
+impl ResultRows<'_> {
+    #[inline]
+    pub async fn next(&mut self) -> DbResult<Option<MySqlRow>> {
+        loop {
+            // Only a real wait for the server pays for a timer.
+            let next = match self.results.next().now_or_never() {
+                Some(next) => next,
+                None => self.kill_on_drop.within_timeout(self.results.next()).await?,
+            };
+            match next.transpose()? {
+                Some(Either::Right(row)) if self.in_first_result => return Ok(Some(row)),
+                // As in Java, a procedure's later results are not the task's rows.
+                Some(_) => self.in_first_result = false,
+                None => {
+                    self.kill_on_drop.busy = false;
+                    return Ok(None);
+                }
+            }
+        }
     }
 }

@@ -48,10 +48,6 @@ impl ReadTask {
         Ok(task_config)
     }
 
-    pub fn is_volatile(&self) -> bool {
-        volatility::is_volatile(&self.query.sql())
-    }
-
     pub fn sql(&self, after: Option<&Position>) -> String {
         match (&self.query, &self.order) {
             (Query::Table(query), Some(order)) => order.select(query, after, true),

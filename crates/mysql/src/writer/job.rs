@@ -68,7 +68,7 @@ impl MysqlWriter {
         }
     }
 
-    pub(crate) fn config(&self) -> Arc<Config> {
+    pub fn config(&self) -> Arc<Config> {
         Arc::clone(&self.shared.config)
     }
 

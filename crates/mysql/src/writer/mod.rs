@@ -6,7 +6,6 @@ mod deadlock_gate;
 mod destination;
 mod hook;
 mod insert;
-mod inspect;
 mod job;
 mod load;
 mod mapping;
@@ -21,6 +20,5 @@ mod shared;
 mod sharing;
 
 pub(crate) use hook::Hook;
-pub use inspect::{Target, TargetInspector};
 pub use job::MysqlWriter;
 pub use narrowing::loss;

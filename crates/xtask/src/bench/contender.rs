@@ -23,6 +23,16 @@ pub enum Contender {
     DataxRsResume,
     /// datax-rs copy, into a database that has no table yet
     Copy,
+    /// The same without LOAD DATA LOCAL, as with local_infile off
+    CopyInsert,
+    /// datax-rs verify, of an exact copy
+    Verify,
+    /// datax-rs verify --repair, with one row in 1,000 changed
+    Repair,
+    /// The same with every row changed
+    RepairAll,
+    /// pt-table-sync, with one row in 1,000 changed
+    PtTableSync,
     /// mysqldump | mysql
     Mysqldump,
     /// mydumper, then myloader
@@ -64,6 +74,11 @@ impl Contender {
             Self::DataxRsInsert => "datax-rs, local_infile off",
             Self::DataxRsResume => "datax-rs --resume",
             Self::Copy => "datax-rs copy",
+            Self::CopyInsert => "datax-rs copy, local_infile off",
+            Self::Verify => "datax-rs verify",
+            Self::Repair => "datax-rs verify --repair",
+            Self::RepairAll => "datax-rs verify --repair, all rows",
+            Self::PtTableSync => "pt-table-sync",
             Self::Mysqldump => "mysqldump | mysql",
             Self::Mydumper => "mydumper + myloader",
             Self::MydumperSchema => "mydumper, with the schema",
@@ -73,11 +88,32 @@ impl Contender {
     }
 
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::DataxRs | Self::DataxRsInsert | Self::DataxRsResume | Self::Copy)
+        matches!(self, Self::DataxRs | Self::DataxRsInsert | Self::DataxRsResume)
+            || self.own_command().is_some()
+    }
+
+    /// For those that take two URLs.
+    fn own_command(self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Copy | Self::CopyInsert => Some(&["copy"]),
+            Self::Verify => Some(&["verify"]),
+            Self::Repair | Self::RepairAll => Some(&["verify", "--repair"]),
+            _ => None,
+        }
+    }
+
+    /// For those that start from a copy: the condition on the rows that are changed in it first.
+    pub fn changed_rows(self) -> Option<&'static str> {
+        match self {
+            Self::Verify => Some("FALSE"),
+            Self::Repair | Self::PtTableSync => Some("CRC32(id) % 1000 = 0"),
+            Self::RepairAll => Some("TRUE"),
+            _ => None,
+        }
     }
 
     pub fn creates_tables(self) -> bool {
-        matches!(self, Self::Copy | Self::MydumperSchema)
+        matches!(self, Self::Copy | Self::CopyInsert | Self::MydumperSchema)
     }
 
     /// Why it cannot make this copy.
@@ -98,6 +134,10 @@ impl Contender {
             (Self::Mydumper | Self::Mysqlsh, Shape::Upsert) => {
                 return Some("cannot upsert".to_owned());
             }
+            _ if self.changed_rows().is_some() && shape != Shape::Orders => {
+                return Some("is measured on the orders shape".to_owned());
+            }
+            (Self::PtTableSync, _) => &["pt-table-sync"],
             (Self::Mysqldump, _) => &["mysqldump", "mysql"],
             (Self::Mydumper | Self::MydumperSchema, _) => &["mydumper", "myloader"],
             (Self::Mysqlsh, _) => &["mysqlsh"],
@@ -120,11 +160,12 @@ impl Contender {
             _ => Command::new("bash"),
         };
         command.env("PATH", &tools.search_path).current_dir(copy.scratch);
-        if self == Self::Copy {
+        let switch = if self == Self::CopyInsert { "&allowLoadLocalInfile=false" } else { "" };
+        if let Some(words) = self.own_command() {
             let url = |Address { host, port, user, .. }: &Address, database: &Database| {
-                format!("mysql://{user}@{host}:{port}/{}?useSSL=false", database.name)
+                format!("mysql://{user}@{host}:{port}/{}?useSSL=false{switch}", database.name)
             };
-            command.args(["copy", &url(copy.from, copy.source), &url(copy.to, copy.target)]);
+            command.args(words).args([url(copy.from, copy.source), url(copy.to, copy.target)]);
             command.args(["--channels", &copy.channels.to_string()]);
             command.env("DATAX_READER_PASSWORD", &copy.from.password);
             command.env("DATAX_WRITER_PASSWORD", &copy.to.password);
@@ -204,6 +245,11 @@ impl Contender {
                 MYSQL_PWD=$TO_PASSWORD mysql --no-defaults {to} $plain --binary-mode --default-character-set=utf8mb4 "$TO_DB""#,
                 if copy.shape == Shape::Upsert { "--replace" } else { "" }
             ),
+            // It exits with 2 if it has changed rows.
+            Self::PtTableSync => r#"pt-table-sync --execute --no-version-check --no-check-slave --charset utf8mb4 \
+                    "h=$FROM_HOST,P=$FROM_PORT,u=$FROM_USER,p=$FROM_PASSWORD,D=$FROM_DB,t=orders" \
+                    "h=$TO_HOST,P=$TO_PORT,u=$TO_USER,p=$TO_PASSWORD,D=$TO_DB,t=orders" || [ $? = 2 ]"#
+                .to_owned(),
             // myloader would skip the binary log, which the others keep.
             Self::Mydumper | Self::MydumperSchema => format!(
                 r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} {} --no-locks -o dump

@@ -190,12 +190,23 @@ impl<'a> Databases<'a> {
         });
         let floor = floor::statements(shape, &self.seeded, rows)?;
 
+        let mut is_exact_copy = false;
         for round in 1..=options.rounds {
             for entry in scenario.entries.iter_mut().filter(|entry| entry.absent.is_none()) {
-                match entry.contender.creates_tables() {
-                    true => shape.drop_tables(&self.target)?,
-                    false => shape.prepare_target(&self.target, &self.seeded)?,
+                match (entry.contender.changed_rows(), entry.contender.creates_tables()) {
+                    (Some(changed), _) => {
+                        if !is_exact_copy {
+                            shape.prepare_target(&self.target, &self.seeded)?;
+                            floor::copy(&floor, &self.target)?;
+                        }
+                        self.target.run(&format!(
+                            "UPDATE orders SET amount = amount + 0.01 WHERE {changed}"
+                        ))?;
+                    }
+                    (None, true) => shape.drop_tables(&self.target)?,
+                    (None, false) => shape.prepare_target(&self.target, &self.seeded)?,
                 }
+                is_exact_copy = false;
                 let scratch = tempfile::tempdir()?;
                 let copy = Copy {
                     shape,
@@ -222,6 +233,7 @@ impl<'a> Databases<'a> {
                         );
                         let exact = checksum(&self.target, &shape.tables(), shape.copied_rows())?
                             == self.expected;
+                        is_exact_copy = exact;
                         entry.samples.push(Sample { exact, ..sample });
                     }
                     Err(error) => {

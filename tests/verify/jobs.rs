@@ -1,4 +1,4 @@
-//! `verify` passes an exact copy, and names what differs in any other.
+//! `verify JOB` passes an exact copy, and names what differs in any other.
 
 use serde_json::json;
 

@@ -1,0 +1,97 @@
+//! The arguments of `datax-rs verify`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use datax_copy::{ExtraRows, IfExists, Location, Request};
+use datax_engine::Result;
+
+const EXAMPLES: &str = "\
+Examples:
+  datax-rs verify mysql://app@db1/shop mysql://app@db2/shop
+  datax-rs verify $SRC $DST --tables 'order*' --repair
+  datax-rs verify $SRC $DST --sql repair.sql
+  datax-rs verify job.json --repair --delete-extra
+
+Exit status: 0 equal, 1 different or not comparable, 2 bad usage.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct VerifyArgs {
+    /// mysql://user:password@host:port/database, or a job file, or - for standard input
+    #[arg(value_name = "SRC_URL|JOB")]
+    source: OsString,
+
+    /// The database that should equal SRC_URL
+    #[arg(value_name = "DST_URL")]
+    target: Option<String>,
+
+    /// Compare only what matches, with * and ?; repeat it, or use commas
+    #[arg(long, value_name = "GLOB", requires = "target")]
+    tables: Vec<String>,
+
+    /// Leave out what matches
+    #[arg(long, value_name = "GLOB", requires = "target")]
+    exclude: Vec<String>,
+
+    /// How many tables or ranges are compared at once
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=16), value_name = "N", requires = "target")]
+    channels: u16,
+
+    /// Insert, update and delete the target's rows that differ
+    #[arg(long)]
+    pub repair: bool,
+
+    /// Write the statements of a repair to this file, and change nothing
+    #[arg(long, value_name = "FILE")]
+    pub sql: Option<PathBuf>,
+
+    /// Let a job's repair delete the rows that the job would not write
+    #[arg(long, conflicts_with_all = ["target", "allow_extra"])]
+    delete_extra: bool,
+
+    /// Let a job's target hold other rows as well
+    #[arg(long, conflicts_with = "target")]
+    allow_extra: bool,
+}
+
+impl VerifyArgs {
+    /// Why the arguments make no sense together.
+    pub fn refusal(&self) -> Option<&'static str> {
+        if self.target.is_none() && self.source.to_string_lossy().contains("://") {
+            Some("give two URLs, as in datax-rs verify SRC_URL DST_URL, or one job file")
+        } else if self.delete_extra && !self.repair && self.sql.is_none() {
+            Some("--delete-extra needs --repair or --sql")
+        } else {
+            None
+        }
+    }
+
+    /// `None` for a job file.
+    pub fn request(&self) -> Result<Option<Request>> {
+        let Some(target) = &self.target else { return Ok(None) };
+        Ok(Some(Request {
+            source: Location::source(&self.source.to_string_lossy())?,
+            target: Location::target(target)?,
+            tables: self.tables.clone(),
+            exclude: self.exclude.clone(),
+            channels: self.channels.into(),
+            if_exists: IfExists::Refuse,
+            incremental: None,
+            fire_triggers: false,
+            will_write: self.repair && self.sql.is_none(),
+        }))
+    }
+
+    pub fn job(&self) -> Option<PathBuf> {
+        self.target.is_none().then(|| self.source.clone().into())
+    }
+
+    pub fn extra_rows(&self) -> ExtraRows {
+        match (self.delete_extra, self.allow_extra) {
+            (true, _) => ExtraRows::Delete,
+            (_, true) => ExtraRows::Allow,
+            _ => ExtraRows::Report,
+        }
+    }
+}

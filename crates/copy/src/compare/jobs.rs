@@ -1,0 +1,195 @@
+//! `verify JOB`.
+
+use std::collections::{BTreeMap, HashMap};
+
+use datax_engine::api::{CheckLevel, Ledger};
+use datax_engine::{Error, JobContainer, Result, Transfer};
+use datax_mysql::ledger::MysqlLedger;
+use datax_mysql::write_reaching_source;
+use datax_mysql_client::sql::TableName;
+use datax_mysql_client::{Clock, Identity, NameCase};
+use datax_verify::{Comparer, JobPairs, JobSides, Subject, TablePair, Verdict};
+
+use super::repairs::{Access, Action, Compared};
+use crate::locks::{LockNames, TableLocks};
+
+/// What becomes of target rows that the job would not write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ExtraRows {
+    Report,
+    Allow,
+    Delete,
+}
+
+/// A table as its server knows it, however the job spells the two.
+type Place = (String, TableName);
+
+/// Adds a verdict for each entry, also if its repair is then refused.
+pub async fn verify_job(
+    entries: Vec<JobContainer>,
+    extra_rows: ExtraRows,
+    action: Action<'_>,
+    transfer: Transfer<'_>,
+    verdicts: &mut Vec<Verdict>,
+) -> Result<()> {
+    let (mut described, mut writers) = (Vec::new(), HashMap::<Place, usize>::new());
+    for mut entry in entries {
+        let sides = JobSides::of(&*entry.reader.plugin, &*entry.writer.plugin, &entry.run_options);
+        let sides = sides.ok_or_else(|| Error::fatal("no proof is possible"))?;
+        entry.check(CheckLevel::BeforeRun).await?;
+        let plan = entry.plan().await?;
+        let job = sides.pairs(&plan, |_| extra_rows != ExtraRows::Allow).await?;
+        let places = places(&job.pairs).await?;
+        places.iter().for_each(|place| *writers.entry(place.clone()).or_default() += 1);
+        if action.keeps_differences() {
+            check_repairable(&entry, &sides, &job.pairs)
+                .await
+                .map_err(|error| error.at("Nothing was repaired"))?;
+        }
+        job.close().await;
+        described.push((entry, sides, plan, job, places));
+    }
+    let may_share = writers.values().any(|&count| count > 1)
+        || described.iter().any(|(entry, ..)| !entry.run_options.skipped_entries.is_empty());
+    if may_share && extra_rows == ExtraRows::Delete {
+        return Err(Error::fatal(
+            "--delete-extra: nothing was repaired, as it could delete the rows of another entry of the job; give each table a job of one entry, or add --all-content if they share no table",
+        ));
+    } else if matches!(action, Action::Script(_))
+        && writers.keys().any(|place| writers.keys().next().is_some_and(|first| first.0 != place.0))
+    {
+        return Err(Error::fatal(
+            "--sql: the job writes to several servers, and a script runs on one; give each server a job of its own",
+        ));
+    }
+    for (mut entry, sides, plan, mut job, places) in described {
+        // Another entry's rows are not extra.
+        job.pairs
+            .iter_mut()
+            .zip(&places)
+            .for_each(|(pair, place)| pair.counts_extra &= writers[place] == 1);
+        let _watch =
+            transfer.watch(entry.services.load_monitor.as_deref(), &entry.run_options).await?;
+        let locks = if matches!(action, Action::Repair) {
+            lock(&job, &places).await?
+        } else {
+            HashMap::new()
+        };
+        entry.take_snapshot(&plan).await?;
+        let comparer = Comparer::new(
+            &job.pairs,
+            plan.concurrent_channels(),
+            &sides.options,
+            action.keeps_differences(),
+        );
+        let found = job.compare(&comparer).await?;
+        if !locks.is_empty() && found.iter().any(|found| !found.is_equal()) {
+            // Continued after a repair, it would write rows a second time.
+            MysqlLedger::new(&sides.targets, &sides.options, 1).abandon().await?;
+        }
+        let access = |(server, table): &Place| Access {
+            locks: locks.get(&(server.clone(), table.database.clone())),
+            droppable_triggers: &[],
+        };
+        let mut verdict = Verdict::new(Subject::Job, &sides.options.skipped_entries);
+        let compared = Compared {
+            comparer: &comparer,
+            pairs: &job.pairs,
+            found,
+            deletes_extra: extra_rows == ExtraRows::Delete,
+        };
+        let outcome = compared
+            .settle(action, &places.iter().map(access).collect::<Vec<_>>(), &mut verdict)
+            .await;
+        if action.keeps_differences()
+            && verdict.tables.iter().any(|table| table.extra > 0)
+            && extra_rows == ExtraRows::Report
+        {
+            verdict.notes.push("extra rows stay, as other jobs may have written them; --delete-extra deletes them, and --allow-extra accepts them".to_owned());
+        }
+        verdicts.extend((!verdict.tables.is_empty()).then_some(verdict));
+        job.close().await;
+        outcome?;
+    }
+    Ok(())
+}
+
+async fn places(pairs: &[TablePair]) -> Result<Vec<Place>> {
+    let mut places = Vec::new();
+    for TablePair { target, resolved, .. } in pairs {
+        let asking = target.runner.ask(async |conn| {
+            let mut case = NameCase::fetch(conn).await?;
+            case.learn(conn, [&resolved.database, &resolved.table]).await?;
+            Ok((
+                Identity::fetch(conn).await?,
+                TableName::new(case.fold(&resolved.database), case.fold(&resolved.table)),
+            ))
+        });
+        let (server, table) = asking.await?;
+        places.push((
+            server.map_or(target.runner.endpoint()?.to_string(), |server| server.name),
+            table,
+        ));
+    }
+    Ok(places)
+}
+
+async fn check_repairable(
+    entry: &JobContainer,
+    sides: &JobSides,
+    pairs: &[TablePair],
+) -> Result<()> {
+    if !sides.targets.post_sql.is_empty() {
+        return Err(Error::fatal(
+            "the job has postSql, whose changes a repair would undo; run the job instead",
+        ));
+    }
+    for pair in pairs {
+        for runner in pair.sides().map(|side| &side.runner) {
+            let endpoint = runner.endpoint()?;
+            if runner
+                .ask(async |conn| Clock::fetch(conn, endpoint, &entry.formats).await)
+                .await?
+                .shifted_zone
+                .is_some()
+            {
+                return Err(Error::fatal(
+                    "jdbcUrl has the job move dates between time zones, which a repair would undo; run the job instead",
+                ));
+            }
+        }
+        let written = std::slice::from_ref(&pair.resolved);
+        if let Some(overlap) = pair
+            .target
+            .runner
+            .ask(async |conn| Ok(write_reaching_source(&sides.sources, conn, written).await))
+            .await??
+        {
+            return Err(Error::fatal(format_args!("{overlap}; {}", overlap.remedy)));
+        }
+    }
+    Ok(())
+}
+
+/// By server and database.
+async fn lock(job: &JobPairs, places: &[Place]) -> Result<HashMap<(String, String), TableLocks>> {
+    let mut databases = BTreeMap::<_, Vec<_>>::new();
+    for (pair, (server, table)) in job.pairs.iter().zip(places) {
+        databases.entry((server, &table.database)).or_default().push((pair, table.table.as_str()));
+    }
+    let mut locks = HashMap::new();
+    for ((server, database), tables) in databases {
+        let names = LockNames::new(database, tables.iter().map(|(_, folded)| *folded), "a repair");
+        let resolved: Vec<_> =
+            tables.iter().map(|(pair, _)| pair.resolved.table.as_str()).collect();
+        let locking = TableLocks::acquire(
+            tables[0].0.target.runner.endpoint()?,
+            names,
+            &resolved,
+            true,
+            None,
+        );
+        locks.insert((server.clone(), database.clone()), locking.await?.without_regaining());
+    }
+    Ok(locks)
+}

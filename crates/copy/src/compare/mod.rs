@@ -1,0 +1,13 @@
+//! `datax-rs verify`: compares two databases, or a job's two sides, and repairs rows.
+//!
+//! It is here because a repair takes a copy's guard, locks and rules for triggers.
+
+mod databases;
+mod definitions;
+mod jobs;
+mod repairs;
+mod triggers;
+
+pub use databases::verify_databases;
+pub use jobs::{ExtraRows, verify_job};
+pub use repairs::Action;

@@ -1,0 +1,157 @@
+//! Runs any query as the reader would run a task's: in its session, and in its snapshot if it has one.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use datax_engine::api::ReaderSession;
+use datax_engine::{Error, Result};
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, ResultColumn};
+use datax_record::{Column, Value};
+use sqlx::mysql::MySqlRow;
+
+use super::config::{Config, TableQuery};
+use super::layout::Layout;
+use super::session::Session;
+use super::shared::Shared;
+use super::snapshot;
+
+/// Its clones share their connections.
+#[derive(Clone)]
+pub struct QueryRunner {
+    shared: Arc<Shared>,
+    /// A connection of the job's, and its alternative.
+    server: (usize, usize),
+    idle: Arc<Mutex<Idle>>,
+}
+
+#[derive(Default)]
+struct Idle {
+    sessions: Vec<Session>,
+    connections: Vec<Connection>,
+}
+
+pub struct ResultRow<'a> {
+    row: &'a MySqlRow,
+    layout: &'a Layout,
+}
+
+#[async_trait]
+pub trait RowSink: Send {
+    /// Says whether it is time to [`Self::flush`].
+    fn take(&mut self, row: &ResultRow<'_>) -> DbResult<bool>;
+
+    async fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl<'a> ResultRow<'a> {
+    pub fn columns(&self) -> &'a [Column] {
+        &self.layout.schema
+    }
+
+    #[inline(always)]
+    pub fn value(&self, index: usize) -> DbResult<Value<'a>> {
+        self.layout.value(self.row, index)
+    }
+}
+
+impl QueryRunner {
+    /// A snapshot would cover the `tables`, whose names are quoted.
+    pub fn new(
+        endpoint: &Endpoint,
+        session: Vec<String>,
+        tables: impl Iterator<Item = String>,
+    ) -> Self {
+        let tables = tables.map(|table| (TableQuery::whole(table), None)).collect();
+        let config = Config { session, ..Config::of_tables(endpoint.clone(), tables) };
+        Self::of(Arc::new(Shared::new(config)), (0, 0))
+    }
+
+    pub(super) fn of(shared: Arc<Shared>, server: (usize, usize)) -> Self {
+        Self { shared, server, idle: Arc::default() }
+    }
+
+    pub fn endpoint(&self) -> Result<&Endpoint> {
+        self.shared.endpoint(self.server.0, self.server.1)
+    }
+
+    pub fn session(&self) -> &[String] {
+        &self.shared.config.session
+    }
+
+    /// From now on, up to `scans` at a time see one instant.
+    pub async fn take_snapshot(&self, scans: usize) -> Result<()> {
+        snapshot::take(&self.shared, [(self.server, scans)].into()).await
+    }
+
+    /// How many scans can start now; `None` is any number.
+    pub fn free_scans(&self) -> Option<usize> {
+        self.shared.snapshot.idle(self.server.0)
+    }
+
+    /// Lends a connection that is outside the snapshot, for questions about definitions.
+    pub async fn ask<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut Connection) -> DbResult<T>,
+    ) -> Result<T> {
+        let idle = self.idle().connections.pop();
+        let mut conn = match idle {
+            Some(conn) => conn,
+            None => self.shared.connect(self.server.0, self.server.1).await?,
+        };
+        let answer = work(&mut conn).await?;
+        self.idle().connections.push(conn);
+        Ok(answer)
+    }
+
+    /// The column as [`Self::scan`] would give it.
+    pub async fn column(&self, sent: &mysql_async::Column) -> Result<Column> {
+        let collations = self.shared.collations(self.server.0, self.endpoint()?).await?;
+        Ok(ResultColumn::from(sent)
+            .to_column(collations, self.shared.config.mandatory_encoding.as_ref())?)
+    }
+
+    /// Streams the query's rows, by the binary protocol.
+    pub async fn scan(&self, sql: &str, sink: &mut impl RowSink) -> Result<()> {
+        let (shared, endpoint) = (&self.shared, self.endpoint()?);
+        let collations = shared.collations(self.server.0, endpoint).await?;
+        let failed = |error: DbError| shared.snapshot.explain(Error::from(error).at(endpoint));
+        let idle = self.idle().sessions.pop();
+        let mut session = idle.unwrap_or_else(|| Session::new(Arc::clone(shared)));
+        let mut streaming = session.borrow(self.server).await?;
+        // Without a limit of its own, the query would take that of maxRows.
+        let unlimited = format!("{sql} LIMIT {}", u64::MAX);
+        let (mut rows, mut known) = (streaming.query(unlimited).await.map_err(failed)?, None);
+        while let Some(row) = rows.next().await.map_err(failed)? {
+            let layout = match &known {
+                Some(layout) => layout,
+                None => {
+                    let relabel = shared.config.mandatory_encoding.as_ref();
+                    &*known.insert(Layout::of(&row, 0, &[], collations, relabel).map_err(failed)?)
+                }
+            };
+            if sink.take(&ResultRow { row: &row, layout }).map_err(failed)? {
+                drop(row);
+                sink.flush().await?;
+            }
+        }
+        drop(rows);
+        session.give_back(self.server, sql, streaming).await;
+        self.idle().sessions.push(session);
+        Ok(())
+    }
+
+    /// Leaves a snapshot open.
+    pub async fn close(&self) {
+        let Idle { sessions, connections } = std::mem::take(&mut *self.idle());
+        for mut session in sessions {
+            session.close().await;
+        }
+        futures_util::future::join_all(connections.into_iter().map(Connection::close)).await;
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

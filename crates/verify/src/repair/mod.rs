@@ -1,0 +1,204 @@
+//! Makes one table's rows equal the source's, by writing only those that differ.
+//!
+//! Every commit leaves a state from which the same comparison leads on, so nothing is recorded.
+
+mod session;
+mod writes;
+
+use datax_engine::{Error, Result};
+
+use crate::rows::{Comparer, Difference, Findings, Subset, TablePair, count};
+use crate::verdict::Repaired;
+use writes::Copies;
+
+pub use session::RepairSession;
+
+const BATCH_ROWS: usize = 500;
+const BATCH_BYTES: usize = 128 << 10;
+/// If more than one row in this many is repaired, reading all again is quicker than finding them.
+const ROWS_PER_LOOKUP: u64 = 20;
+
+pub struct Repair<'a> {
+    pub pair: &'a TablePair,
+    pub found: &'a Findings,
+    /// The one that has found them, and kept every difference.
+    pub comparer: &'a Comparer,
+    pub deletes_extra: bool,
+}
+
+impl Repair<'_> {
+    pub fn counts(&self) -> Repaired {
+        let Findings { missing, extra, changed, .. } = *self.found;
+        Repaired {
+            inserted: missing,
+            updated: changed,
+            deleted: if self.deletes_extra { extra } else { 0 },
+        }
+    }
+
+    /// The kinds of statement that it runs, as a trigger names them. None if there is nothing to do.
+    pub fn events(&self) -> Vec<&'static str> {
+        let (Repaired { inserted, updated, deleted }, rewritten) =
+            (self.counts(), self.found.rewritten);
+        let rows = [
+            ("INSERT", inserted + rewritten),
+            ("UPDATE", updated - rewritten),
+            ("DELETE", deleted + rewritten),
+        ];
+        rows.into_iter().filter_map(|(event, rows)| (rows > 0).then_some(event)).collect()
+    }
+
+    /// Why no statement can make the rows equal.
+    pub fn obstacle(&self) -> Option<String> {
+        let column = |&at: &usize| {
+            format!(
+                "{} ({})",
+                self.pair.columns[at].column.name, self.pair.columns[at].column.declared
+            )
+        };
+        let unfit: Vec<_> = self.found.unfit.iter().map(column).collect();
+        if self.pair.changes_values {
+            Some("a function such as NOW() or UUID() gives each reading other values; leave that column out on both sides".to_owned())
+        } else if !unfit.is_empty() {
+            Some(format!(
+                "the source has values that {} cannot hold exactly; widen the column, or cast in the reader",
+                unfit.join(", ")
+            ))
+        } else {
+            None
+        }
+    }
+
+    /// Deletes come first, as they free unique values for the other rows.
+    pub async fn apply(&self, session: &mut RepairSession<'_>) -> Result<()> {
+        let pair = self.pair;
+        let extra = |difference| match difference {
+            Difference::Extra(row, copies) if self.deletes_extra => Some((row, copies)),
+            _ => None,
+        };
+        if self.deletes_extra
+            && pair.key.is_empty()
+            && self.found.extra > 0
+            && self.found.extra == self.found.target_rows
+        {
+            session
+                .add(&format!("DELETE FROM {} LIMIT {}", session.table, self.found.extra))
+                .await?;
+        } else {
+            for rows in self.batches(extra) {
+                session.delete(pair, &rows?).await?;
+                session.commit_if_due().await?;
+            }
+        }
+        self.rewrite(session).await?;
+        for difference in self.differences() {
+            let difference = difference?;
+            if let (Difference::Changed { source, columns, .. }, false) =
+                (&difference, difference.needs_rewrite(pair))
+            {
+                session.update(pair, source, columns).await?;
+                session.commit_if_due().await?;
+            }
+        }
+        for rows in self.batches(|difference| {
+            if let Difference::Missing(row, copies) = difference {
+                Some((row, copies))
+            } else {
+                None
+            }
+        }) {
+            let rows = rows?;
+            session.insert(pair, &rows, false).await?;
+            self.check_inserted(session, &rows).await?;
+            session.commit_if_due().await?;
+        }
+        session.commit().await
+    }
+
+    /// In one transaction, as two rows may have swapped unique values.
+    async fn rewrite(&self, session: &mut RepairSession<'_>) -> Result<()> {
+        let rewritten =
+            |difference: Difference| match (difference.needs_rewrite(self.pair), difference) {
+                (true, Difference::Changed { source, target, .. }) => {
+                    Some((source.with_tail_of(&target), 1))
+                }
+                _ => None,
+            };
+        for rows in self.batches(rewritten) {
+            session.delete(self.pair, &rows?).await?;
+        }
+        for rows in self.batches(rewritten) {
+            session.insert(self.pair, &rows?, true).await?;
+        }
+        Ok(())
+    }
+
+    /// Without a key or deletes, each repair would add another copy of a row that the target alters.
+    async fn check_inserted(&self, session: &mut RepairSession<'_>, rows: &[Copies]) -> Result<()> {
+        let can_pile_up = self.pair.key.is_empty() && !self.deletes_extra && !session.is_script();
+        if can_pile_up && session.count(self.pair, rows).await?.contains(&0) {
+            return Err(Error::fatal(
+                "the target stores other values than it is given; make its columns' types those of the source",
+            ));
+        }
+        Ok(())
+    }
+
+    /// What differs now. Unless it must look at the `whole` table, it tries the repaired rows first.
+    pub async fn recheck(&self, whole: bool) -> Result<Findings> {
+        let Findings { source_rows, missing, extra, changed, .. } = *self.found;
+        let is_few = (missing + extra + changed) * ROWS_PER_LOOKUP <= source_rows;
+        if !whole && is_few && self.pair.has_indexed_sources && (extra == 0 || self.deletes_extra) {
+            // It fails if the source cannot compare its keys with one of the target's.
+            if let Ok(true) = self.are_repaired_rows_equal().await {
+                return Ok(Findings {
+                    source_rows,
+                    unavoidable: self.found.unavoidable.clone(),
+                    ..Findings::default()
+                });
+            }
+        }
+        self.comparer.compare(self.pair).await
+    }
+
+    async fn are_repaired_rows_equal(&self) -> Result<bool> {
+        let (pair, mut seen) = (self.pair, 0);
+        for rows in self.batches(|difference| Some((difference.row().shortened(&pair.key), 1))) {
+            let keys = Subset::Keys(rows?.into_iter().map(|(row, _)| row).collect());
+            let found = self.comparer.compare_subsets(pair, &[keys]).await?;
+            if !found.is_equal() || !found.unavoidable.is_empty() {
+                return Ok(false);
+            }
+            seen += found.source_rows;
+        }
+        // A key that found no row on either side would pass for equal.
+        let has_no_extra = self.found.extra == 0
+            || count(&pair.target.runner, &pair.target.select("COUNT(*)", None)).await?
+                == self.found.source_rows;
+        Ok(has_no_extra && seen >= self.found.missing + self.found.changed)
+    }
+
+    fn differences(&self) -> impl Iterator<Item = Result<Difference>> {
+        self.comparer.spool.iter().flat_map(|spool| self.found.all.read(spool))
+    }
+
+    fn batches(
+        &self,
+        pick: impl Fn(Difference) -> Option<Copies>,
+    ) -> impl Iterator<Item = Result<Vec<Copies>>> {
+        let mut rows =
+            self.differences().filter_map(move |difference| difference.map(&pick).transpose());
+        std::iter::from_fn(move || {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while batch.len() < BATCH_ROWS
+                && bytes < BATCH_BYTES
+                && let Some(row) = rows.next()
+            {
+                let Ok((row, copies)) = row else { return row.err().map(Err) };
+                bytes += row.0.len();
+                batch.push((row, copies));
+            }
+            (!batch.is_empty()).then_some(Ok(batch))
+        })
+    }
+}

@@ -1,0 +1,411 @@
+//! Asks both servers for the columns and keys of a pair. Nothing is taken from a copy's plan.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use datax_engine::{Error, Result, retrying};
+use datax_mysql::reader::{Query, QueryRunner};
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::indexes::{self, Index};
+use datax_mysql_client::sql::{TableName, excerpt, identifier, is_name};
+use datax_mysql_client::{TableColumn, charsets};
+use datax_record::{Column, ColumnType, TargetType};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
+
+use super::canonical::is_conversion;
+use super::pair::{ComparedColumn, Side, TablePair};
+use super::selected::{Hidden, Selected};
+
+const LONGEST_NAME: usize = 64;
+const MAX_DESCRIBED_AT_ONCE: usize = 8;
+
+/// What is to be compared.
+pub struct PairRequest {
+    /// For people.
+    pub name: String,
+    pub target: QueryRunner,
+    /// As a statement names it.
+    pub table: String,
+    pub sources: Vec<(QueryRunner, Query)>,
+    pub pairing: Pairing,
+    pub counts_extra: bool,
+}
+
+pub enum Pairing {
+    /// Every column of the source's table goes with the target's of that name.
+    ByName,
+    /// The query's columns go to these, or else to the target's visible ones.
+    ByPosition(Option<Vec<String>>),
+}
+
+/// A side's columns, before it is known how they are compared.
+struct Described {
+    runner: QueryRunner,
+    from: String,
+    filter: Option<String>,
+    columns: Vec<DescribedColumn>,
+    indexes: Vec<Index>,
+    has_json_table: bool,
+    is_mariadb: bool,
+}
+
+#[derive(Clone)]
+struct DescribedColumn {
+    /// Quoted, as `from` calls it.
+    name: String,
+    column: Column,
+    sent: mysql_async::Column,
+    /// The table's column that it is, if that is known.
+    stored: Option<TableColumn>,
+}
+
+impl PairRequest {
+    pub async fn describe_all(
+        requests: &[Self],
+        channels: usize,
+        retry_window: Duration,
+    ) -> Result<Vec<TablePair>> {
+        let describing = requests.iter().map(async |request| {
+            let pair = retrying(retry_window, || request.describe()).await;
+            pair.map_err(|error| error.at(format_args!("verifying {}", request.name)))
+        });
+        stream::iter(describing)
+            .buffered(channels.clamp(1, MAX_DESCRIBED_AT_ONCE))
+            .try_collect()
+            .await
+    }
+
+    async fn describe(&self) -> Result<TablePair> {
+        let mut target = Described::table(&self.target, &self.table, None).await?;
+        let mut sources = Vec::new();
+        for (runner, query) in &self.sources {
+            let describing = match (&self.pairing, query) {
+                (Pairing::ByName, Query::Table(query)) => {
+                    Described::table(runner, &query.table, query.filter.as_deref()).await
+                }
+                _ => Described::query(runner, query).await,
+            };
+            sources.push(
+                describing
+                    .map_err(|error| error.at(format_args!("[{}]", excerpt(&query.sql()))))?,
+            );
+        }
+        let first = target
+            .columns
+            .first()
+            .ok_or_else(|| Error::fatal("the server lists no column of it"))?;
+        let resolved = TableName::new(&first.sent.schema_str(), &first.sent.org_table_str());
+        let (own, lacking) = self.line_up(&mut sources, &mut target)?;
+        let columns: Vec<_> =
+            (0..target.columns.len()).filter_map(|at| compared(at, &sources, &target)).collect();
+        if columns.is_empty() {
+            return Err(Error::fatal("the two sides have no column in common"));
+        }
+        let (key, unique) = keys(&target.indexes, &columns);
+        let has_indexed_sources =
+            key.first().is_some_and(|&at| sources.iter().all(|source| source.has_index_on(at)));
+        // A JSON type is described alike on both sides, or equal documents would differ.
+        let has_json_table =
+            sources.iter().chain([&target]).all(|side| side.has_json_table || side.is_mariadb);
+        let own_columns: Vec<_> =
+            own.iter().filter_map(|own| own.stored.clone()).map(ComparedColumn::of).collect();
+        let mut target = target.into_side(&columns, has_json_table);
+        for (own, to) in own.into_iter().zip(&own_columns).filter(|(_, to)| !to.column.generated) {
+            target.selected.push(Selected::new(
+                own.name,
+                &own.column,
+                &to.column.kind,
+                true,
+                Hidden::Nothing,
+            ));
+        }
+        let any_source =
+            |holds: fn(&Query) -> bool| self.sources.iter().any(|(_, query)| holds(query));
+        Ok(TablePair {
+            name: self.name.clone(),
+            table: self.table.clone(),
+            resolved,
+            sources: sources
+                .into_iter()
+                .map(|source| source.into_side(&columns, has_json_table))
+                .collect(),
+            target,
+            columns,
+            key,
+            unique,
+            own_columns,
+            lacking,
+            counts_extra: self.counts_extra,
+            has_indexed_sources,
+            is_volatile: any_source(Query::is_volatile),
+            changes_values: any_source(Query::changes_values),
+        })
+    }
+
+    /// Leaves all sides with the same columns in the same order. Returns the target's others, and
+    /// the source's.
+    fn line_up(
+        &self,
+        sources: &mut [Described],
+        target: &mut Described,
+    ) -> Result<(Vec<DescribedColumn>, Vec<TableColumn>)> {
+        let is_named = |column: &DescribedColumn, name: &str| {
+            column.column.name.to_lowercase() == name.to_lowercase()
+        };
+        let names_of = |columns: &mut dyn Iterator<Item = &DescribedColumn>| {
+            columns.map(|column| column.column.name.clone()).collect()
+        };
+        let mut lacking = Vec::new();
+        let names: Vec<String> = match (&self.pairing, &mut *sources) {
+            (Pairing::ByName, [source]) => {
+                let is_lacking = |own: &mut DescribedColumn| {
+                    !target.columns.iter().any(|held| is_named(held, &own.column.name))
+                };
+                lacking.extend(
+                    source.columns.extract_if(.., is_lacking).filter_map(|column| column.stored),
+                );
+                names_of(&mut source.columns.iter())
+            }
+            (Pairing::ByPosition(Some(names)), _) => names.clone(),
+            _ => names_of(
+                &mut target
+                    .columns
+                    .iter()
+                    .filter(|held| held.stored.as_ref().is_some_and(|stored| !stored.invisible)),
+            ),
+        };
+        let mut others = std::mem::take(&mut target.columns);
+        for name in &names {
+            let found = others.iter().position(|held| is_named(held, name));
+            target.columns.push(others.remove(
+                found.ok_or_else(|| Error::fatal(format_args!("it has no column {name}")))?,
+            ));
+        }
+        match sources.iter().all(|source| source.columns.len() == names.len()) {
+            true => Ok((others, lacking)),
+            false => Err(Error::fatal(
+                "the reader and the writer no longer have as many columns as each other",
+            )),
+        }
+    }
+}
+
+impl Described {
+    /// With all its columns, invisible and generated ones too.
+    async fn table(runner: &QueryRunner, table: &str, filter: Option<&str>) -> Result<Self> {
+        let (stored, sent) = runner
+            .ask(async |conn| {
+                let stored = TableColumn::list(conn, table).await?;
+                let names: Vec<_> = stored.iter().map(|column| identifier(&column.name)).collect();
+                Ok((
+                    stored,
+                    conn.describe(&format!("SELECT {} FROM {table}", names.join(","))).await?,
+                ))
+            })
+            .await?;
+        let described = Self::of(runner, table.to_owned(), Some(table), sent, stored).await?;
+        Ok(Self { filter: filter.map(str::to_owned), ..described })
+    }
+
+    async fn query(runner: &QueryRunner, query: &Query) -> Result<Self> {
+        if runner.endpoint()?.options().max_rows.is_some() {
+            return Err(Error::fatal(
+                "no proof is possible, as maxRows in jdbcUrl leaves it to chance which rows are read",
+            ));
+        }
+        let sql = query.sql();
+        let table = match query {
+            Query::Table(query) if is_name(&query.table) && !query.has_subquery() => {
+                Some(query.table.as_str())
+            }
+            _ => None,
+        };
+        let (stored, sent) = runner
+            .ask(async |conn| {
+                let sent = conn.describe(&sql).await?;
+                let Some(table) = table else { return Ok((Vec::new(), sent)) };
+                Ok((
+                    unless_refused(TableColumn::list(conn, table).await)?.unwrap_or_default(),
+                    sent,
+                ))
+            })
+            .await?;
+        // The line break ends a trailing comment.
+        let body = format!("{}\n", sql.trim_end_matches([';', ' ', '\n', '\r', '\t']));
+        let mut described =
+            Self::of(runner, format!("({body}) datax_rs_rows"), table, sent, stored).await?;
+        if !described.has_usable_names() {
+            // The one way to rename columns that every server has. It costs a temporary table.
+            described
+                .columns
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, column)| column.name = format!("c{at}"));
+            let heading: Vec<_> =
+                described.columns.iter().map(|column| format!("NULL AS {}", column.name)).collect();
+            described.from = format!(
+                "(SELECT {} FROM DUAL WHERE FALSE UNION ALL ({body})) datax_rs_rows",
+                heading.join(",")
+            );
+            described.indexes.clear();
+            // There an ENUM becomes plain text.
+            described.columns.iter_mut().for_each(|column| {
+                column.sent = column.sent.clone().with_flags(ColumnFlags::empty())
+            });
+        }
+        let probe = format!("SELECT 1 FROM {}", described.from);
+        let probing = runner.ask(async |conn| conn.describe(&probe).await).await;
+        probing.map_err(|error| {
+            error.at("no proof is possible, as the source cannot checksum what is no plain SELECT")
+        })?;
+        Ok(described)
+    }
+
+    /// `table` is the one that it reads, if that is known.
+    async fn of(
+        runner: &QueryRunner,
+        from: String,
+        table: Option<&str>,
+        sent: Vec<mysql_async::Column>,
+        stored: Vec<TableColumn>,
+    ) -> Result<Self> {
+        let mut columns = Vec::new();
+        for sent in sent {
+            let column = runner.column(&sent).await?;
+            let name = if table == Some(&from) { sent.name_str() } else { sent.org_name_str() };
+            let stored =
+                stored.iter().find(|stored| stored.name.to_lowercase() == name.to_lowercase());
+            columns.push(DescribedColumn {
+                name: identifier(&column.name),
+                stored: stored.cloned(),
+                column,
+                sent,
+            });
+        }
+        runner
+            .ask(async |conn| {
+                let indexes = match table {
+                    Some(table) => indexes::list(conn, table).await?,
+                    None => Vec::new(),
+                };
+                let (has_json_table, is_mariadb) = (conn.is_mysql_8_or_9(), conn.is_mariadb());
+                Ok(Self {
+                    runner: runner.clone(),
+                    from,
+                    filter: None,
+                    columns,
+                    indexes,
+                    has_json_table,
+                    is_mariadb,
+                })
+            })
+            .await
+    }
+
+    /// A derived table's columns need distinct names, and an expression's may change inside one.
+    fn has_usable_names(&self) -> bool {
+        let mut seen = HashSet::new();
+        !self.columns.is_empty()
+            && self.columns.iter().map(|column| &column.column.name).all(|name| {
+                (1..=LONGEST_NAME).contains(&name.len())
+                    && name.trim() == name
+                    && name.chars().all(|c| c.is_alphanumeric() || " _$-".contains(c))
+                    && seen.insert(name.to_lowercase())
+            })
+    }
+
+    fn has_index_on(&self, at: usize) -> bool {
+        let name = self.columns[at].stored.as_ref().map(|stored| stored.name.as_str());
+        name.is_some()
+            && self.indexes.iter().any(|index| index.is_ordered && index.columns().next() == name)
+    }
+
+    fn into_side(self, columns: &[ComparedColumn], has_json_table: bool) -> Side {
+        let select = |(own, to): (DescribedColumn, &ComparedColumn)| {
+            let hidden = match own.sent.column_type() {
+                Wire::MYSQL_TYPE_JSON if has_json_table => Hidden::JsonTypes,
+                Wire::MYSQL_TYPE_JSON => Hidden::AnyJsonType,
+                _ if own.is_enum() && to.column.type_name() == "enum" => Hidden::EnumErrorValue,
+                _ => Hidden::Nothing,
+            };
+            let keeps_charset = to.charset.as_ref().is_some_and(|charset| charset != "utf8mb4");
+            Selected::new(own.name, &own.column, &to.column.kind, keeps_charset, hidden)
+        };
+        let selected = self.columns.into_iter().zip(columns).map(select).collect();
+        Side { runner: self.runner, from: self.from, filter: self.filter, selected }
+    }
+}
+
+impl DescribedColumn {
+    fn is_enum(&self) -> bool {
+        self.sent.flags().contains(ColumnFlags::ENUM_FLAG)
+    }
+}
+
+impl ComparedColumn {
+    fn of(column: TableColumn) -> Self {
+        let charset = match &column.kind {
+            TargetType::Text { charset, .. } => Some(charset.clone()),
+            TargetType::Parsed => Some("utf8mb4".to_owned()),
+            _ => None,
+        };
+        Self { column, charset, lost_detail: None, is_targets_own: false, is_converted: false }
+    }
+}
+
+fn compared(at: usize, sources: &[Described], target: &Described) -> Option<ComparedColumn> {
+    let mut to = ComparedColumn::of(target.columns[at].stored.clone()?);
+    let any = |holds: &dyn Fn(&DescribedColumn) -> bool| {
+        sources.iter().any(|source| holds(&source.columns[at]))
+    };
+    // Text of one charset is compared by its own bytes, as a conversion can make two of them alike.
+    let has_other_charset = any(
+        &|from| !matches!(&from.column.kind, ColumnType::Text(own) if Some(charsets::name_of(own)) == to.charset.as_deref()),
+    );
+    to.charset =
+        to.charset.map(|charset| if has_other_charset { "utf8mb4".to_owned() } else { charset });
+    to.is_targets_own = to.column.generated
+        && any(&|from| !from.stored.as_ref().is_some_and(|stored| stored.generated));
+    to.is_converted = any(&|from| is_conversion(&from.column, &to.column.kind));
+    to.lost_detail = match to.column.kind {
+        TargetType::Float | TargetType::Double
+            if target.is_mariadb || to.column.declared.contains(',') =>
+        {
+            Some("-0 has become 0, as the target cannot store it")
+        }
+        TargetType::Float | TargetType::Double => None,
+        _ if any(&DescribedColumn::is_enum) => {
+            Some("the ENUM's error value has become the member '', as no statement can write it")
+        }
+        _ => Some(
+            "a DECIMAL, date or binary value inside JSON has become a plain number or string, as JSON travels as text",
+        ),
+    };
+    Some(to)
+}
+
+/// The places of the key that identifies rows, and of the columns in the other unique keys.
+fn keys(indexes: &[Index], columns: &[ComparedColumn]) -> (Vec<usize>, Vec<usize>) {
+    let place =
+        |name: &str| columns.iter().position(|to| to.column.name == name && !to.is_targets_own);
+    let places = |index: &Index| index.columns().map(place).collect::<Option<Vec<_>>>();
+    let key = indexes.iter().find(|index| index.identifies_rows() && places(index).is_some());
+    let mut unique = Vec::new();
+    for index in indexes
+        .iter()
+        .filter(|index| index.is_unique && key.is_none_or(|key| key.name != index.name))
+    {
+        let is_stored =
+            |name: &str| columns.iter().any(|to| to.column.name == name && !to.column.generated);
+        // An expression or a generated column may be made of any other.
+        match index.parts.iter().all(|part| part.column.as_deref().is_some_and(is_stored)) {
+            true => unique.extend(places(index).unwrap_or_default()),
+            false
+                if index.name == "PRIMARY" && index.columns().all(|name| place(name).is_none()) => {
+            }
+            false => unique.extend(0..columns.len()),
+        }
+    }
+    (key.and_then(places).unwrap_or_default(), unique)
+}

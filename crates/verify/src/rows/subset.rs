@@ -1,0 +1,73 @@
+//! A part of a pair's rows, which is the same on both sides.
+
+use datax_engine::Result;
+
+use super::literals::has_key;
+use super::pair::{Side, TablePair};
+use super::row::Row;
+
+/// Below this many keys, one stream is as quick as several.
+const MIN_RANGE_KEYS: i128 = 50_000;
+/// Smaller ranges let the channels end together.
+const RANGES_PER_CHANNEL: usize = 4;
+
+#[derive(Clone)]
+pub enum Subset {
+    All,
+    /// On the key's first column, an integer: from `start` up to but not including `end`. Without a
+    /// start it holds NULL too.
+    Range {
+        start: Option<i128>,
+        end: Option<i128>,
+    },
+    /// The rows with the keys of these.
+    Keys(Vec<Row>),
+}
+
+impl Subset {
+    /// Ranges of equal width that together hold every row, or all rows at once.
+    pub async fn ranges(pair: &TablePair, channels: usize) -> Result<Vec<Self>> {
+        let is_integer = |&&at: &&usize| pair.sides().all(|side| side.selected[at].is_integer);
+        let key = pair
+            .key
+            .first()
+            .filter(is_integer)
+            .filter(|_| pair.has_indexed_sources && !pair.is_volatile && channels > 1);
+        let Some(name) = key.map(|&at| &pair.target.selected[at].name) else {
+            return Ok(vec![Self::All]);
+        };
+        let query = pair.target.select(&format!("MIN({name}), MAX({name})"), None);
+        let span = pair
+            .target
+            .runner
+            .ask(async |conn| conn.row::<(Option<i128>, Option<i128>)>(&query).await)
+            .await?;
+        let (Some(min), Some(max)) = span else { return Ok(vec![Self::All]) };
+        let count = ((max - min) / MIN_RANGE_KEYS).min((channels * RANGES_PER_CHANNEL) as i128);
+        if count < 2 {
+            return Ok(vec![Self::All]);
+        }
+        let bound = |index| (0 < index && index < count).then(|| min + (max - min) * index / count);
+        Ok((0..count)
+            .map(|index| Self::Range { start: bound(index), end: bound(index + 1) })
+            .collect())
+    }
+
+    pub(crate) fn condition(&self, pair: &TablePair, side: &Side) -> Option<String> {
+        let name = |part: usize| Some(&side.selected[*pair.key.get(part)?].name);
+        Some(match self {
+            Self::All | Self::Range { start: None, end: None } => return None,
+            Self::Range { start: None, end: Some(end) } => {
+                format!("({0} < {end} OR {0} <=> NULL)", name(0)?)
+            }
+            Self::Range { start: Some(start), end: None } => format!("{} >= {start}", name(0)?),
+            Self::Range { start: Some(start), end: Some(end) } => {
+                format!("{0} >= {start} AND {0} < {end}", name(0)?)
+            }
+            Self::Keys(rows) => {
+                let has_key = |row| has_key(pair, side, row);
+                format!("({})", rows.iter().map(has_key).collect::<Option<Vec<_>>>()?.join(" OR "))
+            }
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! `verify SRC_URL DST_URL` compares tables, rows and definitions.
+
+use serde_json::Value;
+
+use super::verify_between;
+use crate::support::{DatabasePair, User, datax, numbers};
+
+const SCHEMA: &str = "\
+    CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v VARCHAR(20) NOT NULL DEFAULT 'x', at DATETIME, KEY by_v (v)); \
+    CREATE TABLE child (id INT PRIMARY KEY, t INT, twice INT AS (id * 2) STORED, CONSTRAINT to_t FOREIGN KEY (t) REFERENCES t (id)); \
+    INSERT INTO t (v) VALUES ('a'), ('b'); INSERT INTO child (id, t) VALUES (1, 1); \
+    CREATE VIEW seen AS SELECT id FROM t WHERE id > 1; \
+    CREATE FUNCTION f(n INT) RETURNS INT DETERMINISTIC RETURN n + 1; \
+    CREATE TRIGGER one BEFORE INSERT ON t FOR EACH ROW SET NEW.v = 'one'; \
+    CREATE TRIGGER two BEFORE INSERT ON t FOR EACH ROW SET NEW.v = 'two'; \
+    CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DO 1";
+
+#[test]
+fn a_copy_is_equal_and_what_is_expected_to_differ_is_a_note() {
+    let pair = DatabasePair::copy_of(SCHEMA);
+    pair.at_target("ALTER TABLE t AUTO_INCREMENT = 99; CREATE TABLE _datax_rs_other (n INT)");
+    let outcome =
+        pair.verify(&[]).succeeds().says("Verified").says("t (2 rows)").says("child (1 rows)");
+    outcome.says("t: has another AUTO_INCREMENT counter").says("event nightly: is disabled");
+    pair.at_target("CREATE TABLE own (n INT); DROP VIEW seen");
+    pair.verify(&["--exclude", "own,seen"]).succeeds().says("Not compared:\n  view seen");
+}
+
+#[test]
+fn each_kind_of_definition_is_compared_and_its_ddl_mends_it() {
+    let pair = DatabasePair::copy_of(SCHEMA);
+    for (change, complaint) in [
+        ("ALTER TABLE t MODIFY v VARCHAR(21) NOT NULL DEFAULT 'x'", "t (column v): the target has"),
+        ("ALTER TABLE t ALTER v SET DEFAULT 'X'", "t (column v): the target has"),
+        (
+            "ALTER TABLE t MODIFY v VARCHAR(20) COLLATE utf8mb4_bin NOT NULL DEFAULT 'x'",
+            "t (column v)",
+        ),
+        ("ALTER TABLE t DROP at", "t (column at): missing in the target"),
+        ("ALTER TABLE t ADD own INT", "t (column own): only in the target"),
+        ("ALTER TABLE t DROP KEY by_v", "t (index by_v): missing"),
+        (
+            "ALTER TABLE t DROP KEY by_v, ADD UNIQUE by_v (v)",
+            "t (index by_v): the target has UNIQUE",
+        ),
+        ("ALTER TABLE t COMMENT 'other'", "t (comment)"),
+        ("ALTER TABLE child DROP FOREIGN KEY to_t", "child (foreign key to_t): missing"),
+        ("ALTER TABLE child MODIFY twice INT AS (id * 3) STORED", "changed: id = '1' in twice"),
+        (
+            "CREATE OR REPLACE VIEW seen AS SELECT id FROM t WHERE id >= 1",
+            "view seen: has another definition",
+        ),
+        (
+            "DROP FUNCTION f; CREATE FUNCTION f(n INT) RETURNS INT DETERMINISTIC RETURN n + 2",
+            "function f: has another",
+        ),
+        ("CREATE PROCEDURE own() DO 1", "procedure own: only in the target"),
+        ("DROP TRIGGER two", "trigger two: missing"),
+    ] {
+        pair.at_target(change);
+        let outcome = pair.verify(&[]).fails().says(complaint).never_says("Verified");
+        let lines = outcome.stdout.lines().skip_while(|line| {
+            !line.contains(": ") || line.starts_with("child d") || line.starts_with(' ')
+        });
+        pair.at_target(
+            &lines.skip(1).take_while(|line| line.starts_with(' ')).collect::<Vec<_>>().join("\n"),
+        );
+        pair.verify(&[]).succeeds();
+    }
+    pair.at_target(
+        "DROP TRIGGER one; CREATE TRIGGER one BEFORE INSERT ON t FOR EACH ROW SET NEW.v = 'one'",
+    );
+    pair.at_target("DROP TABLE child; CREATE TABLE own (n INT)");
+    let outcome = pair.verify(&["--repair"]).fails().says("t (triggers): fire in another order");
+    outcome.says("table child: missing in the target").says("table own: only in the target");
+    assert_eq!(pair.at_target("SHOW TABLES"), "own\nseen\nt");
+}
+
+#[test]
+fn triggers_that_an_incremental_copy_withholds_are_a_note() {
+    let pair = DatabasePair::inserting();
+    pair.at_source(SCHEMA);
+    pair.copy(&["--incremental", "at"]).succeeds();
+    pair.verify(&[]).succeeds().says("as --incremental creates no triggers");
+}
+
+#[test]
+fn a_login_that_can_only_read_is_enough_and_what_it_cannot_see_is_listed() {
+    let pair = DatabasePair::copy_of(SCHEMA);
+    let reader = User::create(&pair.target, "SELECT");
+    let outcome = verify_between(&pair.source.url(), &reader.url(&pair.target), &[]).succeeds();
+    outcome.says("triggers: any that the target's login cannot see").never_says(User::PASSWORD);
+}
+
+#[test]
+fn rows_outside_the_targets_keys_and_many_differences_are_all_counted() {
+    let fill = format!("INSERT INTO t SELECT n * 7, RPAD(n, 300, '.') FROM {}", numbers(60_000));
+    let pair = DatabasePair::copy_of(&format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(400)); {fill}"
+    ));
+    pair.at_source("INSERT INTO t VALUES (-5, ''), (9999999, '')");
+    pair.verify(&["--snapshot"]).fails().says("2 rows missing, 0 extra, 0 changed");
+    pair.at_target("UPDATE t SET v = CONCAT(v, '!')");
+    pair.verify(&["--channels", "1"]).fails().says("2 rows missing, 0 extra, 60000 changed");
+    pair.verify(&["--repair"]).succeeds().says("2 rows inserted, 60000 updated, 0 deleted");
+    pair.assert_same("*");
+}
+
+#[test]
+fn the_report_and_the_json_log_hold_the_verdict() {
+    let pair = DatabasePair::copy_of(SCHEMA);
+    pair.at_target("UPDATE t SET v = '<b>' WHERE id = 1");
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("report.json");
+    let outcome = pair
+        .verify(&["--report", path.to_str().unwrap(), "--log-format", "json"])
+        .fails()
+        .says("1 changed");
+    outcome.text.lines().for_each(|line| {
+        assert!(serde_json::from_str::<Value>(line).unwrap()["message"].is_string())
+    });
+    let report: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert_eq!(
+        (&report["status"], &report["verification"]["passed"]),
+        (&"failed".into(), &false.into())
+    );
+    let tables = report["comparisons"][0]["tables"].as_array().unwrap();
+    assert_eq!(tables.iter().find(|table| table["name"] == "t").unwrap()["changed"], 1);
+}
+
+#[test]
+fn a_missing_target_or_url_is_named_without_the_password() {
+    let pair = DatabasePair::copy_of("CREATE TABLE t (n INT)");
+    verify_between(&pair.source.url(), &pair.target.url().replace(&pair.target.name, "gone"), &[])
+        .fails()
+        .says("does not exist");
+    let alone = datax().args(["verify", "mysql://u:hunter2@127.0.0.1/d"]).output().unwrap();
+    crate::support::Outcome::from(alone).exits(2).says("give two URLs").never_says("hunter2");
+}

@@ -1,0 +1,89 @@
+//! `verify JOB --repair` minds what other jobs and the target's own columns hold.
+
+use serde_json::json;
+
+use crate::support::{DatabasePair, Job};
+
+#[test]
+fn a_job_deletes_only_when_told_to_and_keeps_the_targets_own_columns() {
+    let pair = DatabasePair::inserting();
+    pair.create_unlike(
+        "id INT PRIMARY KEY, v VARCHAR(9)",
+        "id INT PRIMARY KEY, v VARCHAR(9) UNIQUE, own INT",
+    );
+    pair.fill(100, "n, n");
+    let columns = json!({"column": ["id", "v"]});
+    let job = pair
+        .job()
+        .reader(columns.clone())
+        .writer(columns)
+        .writer(json!({"preSql": ["truncate t"]}));
+    job.run().counts(100, 0);
+    pair.at_target("UPDATE t SET v = 'x', own = 7 WHERE id = 1; DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (-1, 'other', 0)");
+    let outcome =
+        job.command(&["verify", "--repair"]).fails().says("1 rows inserted, 1 updated, 0 deleted");
+    outcome.says("0 rows missing, 1 extra, 0 changed").says("--delete-extra");
+    assert_eq!(
+        pair.at_target("SELECT * FROM t WHERE own IS NOT NULL ORDER BY id"),
+        "-1|other|0\n1|1|7"
+    );
+    job.command(&["verify", "--repair", "--allow-extra"])
+        .succeeds()
+        .says("nothing is copied to: own");
+    job.command(&["verify", "--repair", "--delete-extra"]).succeeds().says("1 deleted");
+    pair.assert_same("id, v");
+}
+
+#[test]
+fn a_job_that_does_more_than_copy_is_not_repaired() {
+    let pair = DatabasePair::inserting();
+    pair.create("id INT PRIMARY KEY, v VARCHAR(40)");
+    pair.fill(3, "n, 'abc'");
+    let cut = json!({"transformer": [{"name": "dx_substr", "parameter": {"columnIndex": 1, "paras": ["0", "1"]}}]});
+    for (job, cause) in [
+        (pair.job().writer(json!({"postSql": ["update t set v = upper(v)"]})), "postSql"),
+        (pair.job().with("/job/content/0", cut), "transformers"),
+        (pair.job().queries(&["select id, uuid() from t"]), "UUID()"),
+        (
+            Job::between(&pair.source, &pair.source).reader(json!({"where": "id > 0"})),
+            "Nothing was repaired",
+        ),
+    ] {
+        job.command(&["verify", "--repair", "--delete-extra"]).fails().says(cause);
+    }
+    assert_eq!(
+        [pair.at_source("SELECT COUNT(*) FROM t"), pair.at_target("SELECT COUNT(*) FROM t")],
+        ["3", "0"]
+    );
+}
+
+#[test]
+fn a_row_that_the_target_would_alter_is_not_added_again_and_again() {
+    let pair = DatabasePair::inserting();
+    pair.create_unlike("v VARCHAR(9)", "v CHAR(9)");
+    pair.fill(1, "'a '");
+    pair.job().command(&["verify", "--repair"]).fails().says("stores other values");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "0");
+}
+
+#[test]
+fn the_verdict_names_the_entries_that_were_not_compared() {
+    let pair = DatabasePair::inserting();
+    pair.create("id INT PRIMARY KEY");
+    pair.fill(4, "n");
+    let mut job = pair.job().reader(json!({"where": "id < 2"}));
+    let second = pair.job().reader(json!({"where": "id >= 2"})).0["job"]["content"][0].clone();
+    job.0["job"]["content"].as_array_mut().unwrap().push(second);
+    job.run().counts(2, 0);
+    job.command(&["verify"])
+        .succeeds()
+        .says("t (2 rows)")
+        .says("t of job.content[1]")
+        .never_says("It holds no others");
+    job.command(&["verify", "--all-content"]).fails().says("2 rows missing");
+    job.command(&["verify", "--all-content", "--repair", "--delete-extra"])
+        .fails()
+        .says("another entry");
+    job.command(&["verify", "--all-content", "--repair"]).succeeds();
+    pair.assert_same("id");
+}

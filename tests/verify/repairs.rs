@@ -1,0 +1,153 @@
+//! `verify SRC_URL DST_URL --repair` writes only the rows that differ.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Stdio};
+
+use super::verify;
+use crate::support::{DatabasePair, ProxiedJob, datax, eventually};
+
+const AUDITED: &str = "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(9)); CREATE TABLE audit (what VARCHAR(9)); \
+    CREATE TRIGGER loud BEFORE INSERT ON t FOR EACH ROW BEGIN SET NEW.v = CONCAT(NEW.v, '!'); INSERT INTO audit VALUES (NEW.v); END; \
+    INSERT INTO t VALUES (1, 'a'), (2, 'b')";
+
+fn repair_until(job: &ProxiedJob, text: &'static str) -> Child {
+    job.target.hold(text);
+    let urls = [job.pair.source.url(), job.pair.target.url_at(&job.target.address)];
+    let child =
+        datax().arg("verify").args(urls).arg("--repair").stdout(Stdio::null()).spawn().unwrap();
+    eventually(text, || job.target.is_holding());
+    child
+}
+
+#[test]
+fn swapped_unique_values_are_repaired_and_no_cascade_fires() {
+    let pair = DatabasePair::copy_of(
+        "CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(9) UNIQUE, n INT, \
+           at TIMESTAMP NOT NULL DEFAULT '2020-01-01 00:00:00' ON UPDATE CURRENT_TIMESTAMP); \
+         CREATE TABLE child (id INT PRIMARY KEY, t INT, FOREIGN KEY (t) REFERENCES t (id) ON DELETE CASCADE); \
+         INSERT INTO t (id, email, n) VALUES (1, 'a', 0), (2, 'b', 0), (3, 'c', 0), (4, 'd', 0); INSERT INTO child VALUES (1, 1), (2, 2)",
+    );
+    pair.at_target(
+        "UPDATE t SET email = NULL WHERE id = 1; UPDATE t SET email = 'a' WHERE id = 2; UPDATE t SET email = 'b' WHERE id = 1; \
+         UPDATE t SET id = 9 WHERE id = 3; UPDATE t SET n = 1, at = at WHERE id = 4",
+    );
+    pair.verify(&["--repair"])
+        .succeeds()
+        .says("Repaired t: 1 rows inserted, 3 updated, 1 deleted.")
+        .never_says("Repaired child");
+    pair.assert_same("*");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM child"), "2");
+}
+
+#[test]
+fn text_keys_and_duplicates_without_a_key_are_repaired() {
+    for (key, rows, damage, counts) in [
+        (
+            ", PRIMARY KEY (k, n)",
+            "('a', 1), ('b', 1), ('it''s', 2)",
+            "UPDATE t SET k = 'A' WHERE k = 'a'; UPDATE t SET n = 3 WHERE n = 2",
+            "2 rows inserted, 0 updated, 2 deleted",
+        ),
+        (
+            "",
+            "('a', 1), ('a', 1), ('a', 1), ('A', 1), ('b', NULL), ('c', 2), ('c', 2)",
+            "INSERT INTO t VALUES ('A', 1), ('a ', 1), ('b', NULL), ('b', NULL); DELETE FROM t WHERE k = 'c'",
+            "2 rows inserted, 0 updated, 4 deleted",
+        ),
+    ] {
+        let pair = DatabasePair::copy_of(&format!(
+            "CREATE TABLE t (k VARCHAR(9), n INT{key}); INSERT INTO t VALUES {rows}"
+        ));
+        pair.at_target(damage);
+        pair.verify(&["--repair"]).succeeds().says(counts);
+        pair.assert_same("*");
+    }
+}
+
+#[test]
+fn a_value_of_more_than_half_a_packet_is_repaired() {
+    let pair = DatabasePair::copy_of(
+        "CREATE TABLE t (id INT PRIMARY KEY, body LONGBLOB, note MEDIUMTEXT CHARACTER SET utf8mb4)",
+    );
+    pair.at_source("INSERT INTO t VALUES (1, REPEAT(X'00FF', 17000000), REPEAT('晚', 200000)), (2, REPEAT('a', 50000), '')");
+    pair.verify(&["--repair"]).succeeds().says("2 rows inserted");
+    pair.assert_same("id, MD5(body), MD5(note)");
+}
+
+#[test]
+fn the_sources_triggers_do_not_fire_and_any_other_is_refused() {
+    let pair = DatabasePair::copy_of(AUDITED);
+    pair.at_target("DELETE FROM t WHERE id = 1");
+    pair.verify(&["--repair"]).succeeds().says("1 rows inserted");
+    pair.assert_same("*");
+    pair.at_target("INSERT INTO t VALUES (3, 'c')");
+    assert_eq!(pair.at_target("SELECT GROUP_CONCAT(what ORDER BY 1) FROM audit"), "a!,b!,c!");
+    assert_eq!(pair.at_target("SHOW TABLES"), "audit\nt");
+
+    pair.at_target(
+        "CREATE TRIGGER own AFTER DELETE ON t FOR EACH ROW INSERT INTO audit VALUES ('gone')",
+    );
+    pair.verify(&["--repair"])
+        .fails()
+        .says("Nothing was repaired")
+        .says("t: has triggers")
+        .never_says("--fire-triggers");
+    assert_eq!(
+        pair.at_target("SELECT COUNT(*) FROM t UNION ALL SELECT COUNT(*) FROM audit"),
+        "3\n3"
+    );
+}
+
+#[test]
+fn a_repair_that_is_killed_is_finished_by_the_next_with_its_triggers() {
+    let job = ProxiedJob::over(DatabasePair::copy_of(AUDITED));
+    job.pair.at_target("DELETE FROM t");
+    let mut child = repair_until(&job, "INSERT INTO `t`");
+    job.pair.copy(&["--if-exists", "truncate"]).fails().says("another copy has its table");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    job.target.release();
+    job.pair.verify(&[]).fails().says("trigger loud: missing");
+    job.pair.verify(&["--repair"]).succeeds().says("has its triggers again");
+    job.pair.assert_same("*");
+    assert_eq!(
+        ["SHOW TABLES", "SELECT COUNT(*) FROM audit"].map(|query| job.pair.at_target(query)),
+        ["audit\nt", "2"]
+    );
+}
+
+#[test]
+fn a_script_changes_nothing_until_it_is_run() {
+    let pair = DatabasePair::copy_of(
+        "CREATE TABLE `a``;\nb` (n INT); CREATE TABLE t (id INT PRIMARY KEY, v TEXT, at TIMESTAMP NULL); \
+         INSERT INTO t VALUES (1, '''; DROP TABLE t; -- \\\\', '2024-01-01'), (2, '', NULL); INSERT INTO `a``;\nb` VALUES (1)",
+    );
+    pair.at_target(
+        "DELETE FROM t WHERE id = 1; UPDATE t SET v = NULL; INSERT INTO `a``;\nb` VALUES (1)",
+    );
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("repair.sql");
+    let flags = ["--repair", "--sql", path.to_str().unwrap()];
+    pair.verify(&flags).fails().says("nothing was changed");
+    assert_eq!(pair.at_target("SELECT COUNT(*), COUNT(v) FROM t"), "1|0");
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let script = std::fs::read_to_string(&path).unwrap();
+    pair.at_target(&format!(
+        "SET time_zone = '+05:00', sql_mode = 'NO_BACKSLASH_ESCAPES'; {}",
+        script.trim_end()
+    ));
+    pair.verify(&flags).succeeds();
+    pair.assert_same("*");
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), "");
+}
+
+#[test]
+fn a_repair_refuses_its_own_source_and_values_that_do_not_fit() {
+    let pair = DatabasePair::copy_of(
+        "CREATE TABLE t (id INT PRIMARY KEY, v DECIMAL(5,2)); INSERT INTO t VALUES (1, 1.25)",
+    );
+    verify(&pair.source, &pair.source, &["--repair"]).fails().says("onto itself");
+    pair.at_target("ALTER TABLE t MODIFY v DECIMAL(5,1); UPDATE t SET v = 7");
+    pair.verify(&["--repair"]).fails().says("v (decimal(5,1)) cannot hold exactly");
+    assert_eq!(pair.at_target("SELECT v FROM t"), "7.0");
+}
