@@ -18,6 +18,7 @@ mod examples;
 mod extra_writers;
 mod failover;
 mod failures;
+mod follow;
 mod groups;
 mod huge_rows;
 mod job_files;

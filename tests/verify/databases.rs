@@ -1,5 +1,6 @@
 //! `verify SRC_URL DST_URL` compares tables, rows and definitions.
 
+use datax_testdb::{Flavour, Server};
 use serde_json::Value;
 
 use super::verify_between;
@@ -99,7 +100,9 @@ fn rows_outside_the_targets_keys_and_many_differences_are_all_counted() {
         "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(400)); {fill}"
     ));
     pair.at_source("INSERT INTO t VALUES (-5, ''), (9999999, '')");
-    pair.verify(&["--snapshot"]).fails().says("2 rows missing, 0 extra, 0 changed");
+    pair.verify(&["--snapshot", "--channels", "4"])
+        .fails()
+        .says("2 rows missing, 0 extra, 0 changed");
     pair.at_target("UPDATE t SET v = CONCAT(v, '!')");
     pair.verify(&["--channels", "1"]).fails().says("2 rows missing, 0 extra, 60000 changed");
     pair.verify(&["--repair"]).succeeds().says("2 rows inserted, 60000 updated, 0 deleted");
@@ -136,4 +139,32 @@ fn a_missing_target_or_url_is_named_without_the_password() {
         .says("does not exist");
     let alone = datax().args(["verify", "mysql://u:hunter2@127.0.0.1/d"]).output().unwrap();
     crate::support::Outcome::from(alone).exits(2).says("give two URLs").never_says("hunter2");
+}
+
+#[test]
+fn views_differ_even_if_todays_rows_make_them_alike() {
+    let pair = DatabasePair::copy_of(
+        "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); CREATE VIEW v AS SELECT a x FROM t WHERE id = 1",
+    );
+    pair.at_target("CREATE OR REPLACE VIEW v AS SELECT b x FROM t WHERE id = 1");
+    pair.verify(&[]).fails().says("view v: has another definition");
+}
+
+#[test]
+#[ignore = "needs MariaDB and MySQL 5.7"]
+fn a_fresh_copy_between_versions_raises_no_alarm() {
+    let servers = [Flavour::Mysql57, Flavour::Mysql84, Flavour::MariaDb]
+        .map(|flavour| Server::local(flavour, &["--log-bin-trust-function-creators=1"]).unwrap());
+    for (from, to) in [(0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1)] {
+        let (source, target) = (servers[from].database().unwrap(), servers[to].database().unwrap());
+        let schema = "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, doc JSON) PARTITION BY HASH (id MOD 3) PARTITIONS 2; \
+            INSERT INTO t VALUES (1, 1, 1, '{\"price\": 10.0, \"s\": \"1.0,\"}'); CREATE FUNCTION f() RETURNS JSON DETERMINISTIC RETURN '1'; \
+            CREATE VIEW plain AS SELECT id FROM t WHERE a; CREATE VIEW negated AS SELECT NOT b x FROM t WHERE NOT a; \
+            CREATE VIEW logic AS SELECT id FROM t WHERE a > 1 AND TRUE AND (a XOR b) AND b IS TRUE; \
+            CREATE VIEW sums AS SELECT LOWER(a) l, COUNT(*) n, SUM((a + b) * 2) s FROM t GROUP BY 1";
+        source.run(schema).unwrap();
+        crate::copy::copy(&source, &target, &[]).succeeds();
+        println!("from server {from} to server {to}");
+        super::verify(&source, &target, &[]).succeeds();
+    }
 }

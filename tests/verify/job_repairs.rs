@@ -87,3 +87,38 @@ fn the_verdict_names_the_entries_that_were_not_compared() {
     job.command(&["verify", "--all-content", "--repair"]).succeeds();
     pair.assert_same("id");
 }
+
+#[test]
+fn a_row_is_not_replaced_if_that_would_lose_the_targets_own_values() {
+    let pair = DatabasePair::inserting();
+    pair.create_unlike(
+        "id INT PRIMARY KEY, a INT",
+        "own INT AUTO_INCREMENT PRIMARY KEY, id INT UNIQUE, a INT",
+    );
+    pair.fill(1, "1, 2");
+    pair.at_target("INSERT INTO t VALUES (10, 1, 1)");
+    let job = pair.job().writer(json!({"column": ["id", "a"], "writeMode": "update"}));
+    job.command(&["verify", "--repair", "--delete-extra"])
+        .fails()
+        .says("lose the columns that only the target has");
+    assert_eq!(pair.at_target("SELECT * FROM t"), "10|1|1");
+}
+
+#[test]
+fn a_value_that_is_too_long_or_null_is_refused_before_any_row_is_deleted() {
+    for value in ["'toolong'", "NULL"] {
+        let pair = DatabasePair::inserting();
+        pair.create_unlike(
+            "id INT PRIMARY KEY, u INT, s VARCHAR(9)",
+            "id INT PRIMARY KEY, u INT UNIQUE, s VARCHAR(3) NOT NULL",
+        );
+        pair.fill(1, &format!("1, 2, {value}"));
+        pair.at_target("ALTER TABLE t ENGINE = MyISAM; INSERT INTO t VALUES (1, 1, 'a')");
+        pair.job()
+            .command(&["verify", "--repair"])
+            .fails()
+            .says("Nothing was repaired")
+            .says("s (varchar(3))");
+        assert_eq!(pair.at_target("SELECT * FROM t"), "1|1|a");
+    }
+}

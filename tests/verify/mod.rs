@@ -3,7 +3,7 @@
 mod databases;
 mod job_repairs;
 mod jobs;
-mod mutations;
+pub mod mutations;
 mod repairs;
 
 use datax_testdb::Database;

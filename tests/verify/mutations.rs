@@ -8,7 +8,7 @@ use crate::copy::copy;
 use crate::support::DatabasePair;
 
 /// A type, and two values that are as close as it allows.
-const NEIGHBOURS: &[(&str, &str, &str)] = &[
+pub const NEIGHBOURS: &[(&str, &str, &str)] = &[
     ("TINYINT", "-128", "-127"),
     ("TINYINT(1)", "1", "2"),
     ("SMALLINT", "0", "NULL"),
@@ -67,7 +67,7 @@ const NEIGHBOURS: &[(&str, &str, &str)] = &[
     ("JSON", "'null'", "NULL"),
     ("POINT", "POINT(1, 0.1)", "POINT(1, 0.10000000000000002)"),
 ];
-const SESSION: &str = "SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'";
+pub const SESSION: &str = "SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'";
 
 /// Row `2n` has the second value of column `n`, and row `2n + 1` the first. All its other cells
 /// are the opposite, so the rows of a table without a key are hard to tell apart.

@@ -151,8 +151,8 @@ impl Decider<'_> {
                 self.meet_triggers(&mut table, existing, refuse);
             }
         }
-        let gets_triggers =
-            self.source_triggers(name).next().is_some() && self.request.incremental.is_none();
+        let gets_triggers = self.source_triggers(name).next().is_some()
+            && self.request.withholds_triggers().is_none();
         table.gets_triggers_later =
             table.pending_ddl.is_some() && gets_triggers || !table.to_restore.is_empty();
         table
@@ -164,7 +164,7 @@ impl Decider<'_> {
             first.items.retain(|item| !self.can_wait(table, item));
         }
         let has_triggers = self.source_triggers(&table.name).next().is_some()
-            && self.request.incremental.is_none();
+            && self.request.withholds_triggers().is_none();
         table.pending_ddl = (has_triggers || first.items.len() < table.definition.items.len())
             .then_some(PendingDdl::KeysAndTriggers);
         table.action = TableAction::Create(first);
@@ -319,10 +319,14 @@ impl Decider<'_> {
         let has_all_rows = self.recorded(table).is_some_and(|run| run.is_complete);
         if existing.triggers.is_empty() || self.request.fire_triggers || has_all_rows {
         } else if table.starts_empty()
-            && self.request.incremental.is_none()
+            && self.request.withholds_triggers().is_none()
             && existing.triggers.iter().all(is_sources)
         {
             table.triggers_to_drop.clone_from(&existing.triggers);
+        } else if self.request.follows {
+            refuse(
+                "has triggers in the target, which would change or double the followed rows; drop them, and the cutover creates the source's",
+            );
         } else {
             refuse(
                 "has triggers in the target, which could change or double the copied rows; drop them, or add --fire-triggers",

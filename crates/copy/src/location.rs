@@ -11,9 +11,10 @@ const FORM: &str = "write it as mysql://user:password@host:port/database";
 /// With these, Connector/J would move dates between zones; a copy keeps them as they are.
 const IGNORED: [&str; 3] = ["useTimezone", "useLegacyDatetimeCode", "createDatabaseIfNotExist"];
 
+#[derive(Clone)]
 pub struct Location {
-    pub(crate) endpoint: Endpoint,
-    pub(crate) database: String,
+    pub endpoint: Endpoint,
+    pub database: String,
     /// For a job file: the URL without its login, and the settings of each session.
     pub(crate) jdbc_url: String,
     pub(crate) settings: Vec<String>,

@@ -55,6 +55,7 @@ pub fn choose(
         match table.map(has_pending_ddl) {
             None => chosen.push(object),
             _ if is_held(&object, held) => {}
+            Some(_) if request.follows => notes.add(object.label(), "waits for the cutover"),
             Some(_) if request.incremental.is_some() => {
                 notes.add(object.label(), "left out, as --incremental creates no triggers")
             }

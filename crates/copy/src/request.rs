@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use datax_engine::Result;
 use datax_mysql::Servers;
 use wildmatch::WildMatch;
 
@@ -10,6 +11,7 @@ use crate::location::Location;
 /// Ledgers, watermarks and the like describe the database that holds them, and no other.
 const OWN_PREFIX: &str = "_datax_rs_";
 
+#[derive(Clone)]
 pub struct Request {
     pub source: Location,
     pub target: Location,
@@ -22,6 +24,10 @@ pub struct Request {
     pub fire_triggers: bool,
     /// False for `--dry-run` and `--emit-job`.
     pub will_write: bool,
+    /// The target gets its triggers only at the cutover.
+    pub follows: bool,
+    /// The patterns have been checked once, and may match nothing by now.
+    pub is_continued: bool,
 }
 
 /// What to do with a target table that has rows.
@@ -33,12 +39,30 @@ pub enum IfExists {
     Truncate,
 }
 
+#[derive(Clone)]
 pub struct Incremental {
     pub column: String,
     pub overlap: Duration,
 }
 
 impl Request {
+    /// For all tables, with a copy's defaults.
+    pub fn between(source: &str, target: &str) -> Result<Self> {
+        Ok(Self {
+            source: Location::source(source)?,
+            target: Location::target(target)?,
+            tables: Vec::new(),
+            exclude: Vec::new(),
+            channels: 4,
+            if_exists: IfExists::Refuse,
+            incremental: None,
+            fire_triggers: false,
+            will_write: true,
+            follows: false,
+            is_continued: false,
+        })
+    }
+
     /// What makes two commands the same job. Ledgers store its hash, so a change needs a new
     /// ledger format.
     pub fn identity(&self) -> String {
@@ -54,7 +78,12 @@ impl Request {
             || self.if_exists == IfExists::Refuse && self.incremental.is_none()
     }
 
-    pub(crate) fn servers(&self) -> Servers {
+    /// The flag under which triggers would fire for rows that hold their effects already.
+    pub(crate) fn withholds_triggers(&self) -> Option<&'static str> {
+        self.follows.then_some("--follow").or(self.incremental.as_ref().map(|_| "--incremental"))
+    }
+
+    pub fn servers(&self) -> Servers {
         Servers::of(vec![self.source.endpoint.clone(), self.target.endpoint.clone()])
     }
 
@@ -62,7 +91,7 @@ impl Request {
         format!("{} to {}", self.source.endpoint, self.target.endpoint)
     }
 
-    pub(crate) fn chooses(&self, name: &str) -> bool {
+    pub fn chooses(&self, name: &str) -> bool {
         let is_wanted =
             self.tables.is_empty() || self.tables.iter().any(|pattern| matches(pattern, name));
         is_wanted && !self.excludes(name)

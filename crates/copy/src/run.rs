@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use datax_engine::api::{CheckLevel, RunOptions};
+use datax_engine::api::{CheckLevel, Ledger, RunOptions};
 use datax_engine::{Error, JobContainer, Result, Transfer, unless_cancelled};
+use datax_mysql_client::Connection;
 use tracing::warn;
 
 use crate::database_copy::DatabaseCopy;
@@ -19,15 +20,26 @@ pub struct CopySummary {
     pub notes: Vec<String>,
 }
 
+/// `before_rows` is told the tables, once the target has them.
 pub async fn run_copy(
     request: &Arc<Request>,
     options: &RunOptions,
     transfer: Transfer<'_>,
     summary: &mut CopySummary,
+    before_rows: impl AsyncFnOnce(Vec<String>) -> Result<()>,
 ) -> Result<()> {
     let _watch = transfer.watch(Some(&request.servers()), options).await?;
     let (copy, container) = unless_cancelled(transfer.stop, survey(request, options)).await?;
-    let outcome = run(&copy, container, transfer, &mut summary.created).await;
+    let running = async {
+        unless_cancelled(transfer.stop, copy.create_tables()).await?;
+        unless_cancelled(
+            transfer.stop,
+            before_rows(copy.tables.iter().map(|table| table.name.clone()).collect()),
+        )
+        .await?;
+        run(&copy, container, transfer, &mut summary.created).await
+    };
+    let outcome = running.await;
     summary.notes = copy.notes();
     outcome.map_err(|error| copy.with_advice(error))
 }
@@ -57,7 +69,6 @@ async fn run(
     created: &mut Option<String>,
 ) -> Result<()> {
     let stop = transfer.stop;
-    unless_cancelled(stop, copy.create_tables()).await?;
     let Some(mut container) = container else {
         warn!(target: "Copy", "There is no table to copy.");
         *created = unless_cancelled(stop, copy.finish_schema()).await?;
@@ -97,4 +108,13 @@ fn without_error_limit(mut error: Error) -> Error {
                 .to_owned();
     }
     error
+}
+
+/// Forgets an unfinished copy, for a caller that finishes its `tables` in another way.
+pub async fn abandon_copy(request: &Request, options: &RunOptions, tables: &[&str]) -> Result<()> {
+    crate::job::ledger(request, options).abandon().await?;
+    let mut conn = Connection::connect(&request.target.endpoint).await?;
+    crate::pending::settle(&mut conn, tables).await?;
+    conn.close().await;
+    Ok(())
 }

@@ -43,6 +43,14 @@ pub struct SourceObject {
 }
 
 impl Source {
+    /// For a check before anything is written.
+    pub async fn preview(request: &Request) -> Result<Self> {
+        let pool = Pool::new(&request.source.endpoint, request.channels, &Default::default());
+        let source = Self::survey(&pool, request, &Notes::default()).await;
+        pool.close().await;
+        source
+    }
+
     pub async fn survey(pool: &Pool, request: &Request, notes: &Notes) -> Result<Self> {
         let (dialect, collation, (server, database), grants, mut listing) = pool
             .with(async |conn| {
@@ -57,7 +65,9 @@ impl Source {
             })
             .await?;
         listing.tables.retain(|table| !request::is_our_own(&table.name));
-        check_patterns(request, &listing)?;
+        if !request.is_continued {
+            check_patterns(request, &listing)?;
+        }
         for (kinds, privilege) in hidden_kinds(&grants, &database) {
             notes.add(
                 kinds,

@@ -69,6 +69,9 @@ impl DatabaseCopy {
             continued: continued.as_ref(),
         };
         let tables = decider.decide(&refusals);
+        if target.is_followed && !request.follows && !target.tables.is_empty() {
+            refusals.add("the database", format!("is kept up to date by copy --follow; add --follow, or drop its table {} to give that up", crate::followed::TABLE));
+        }
         if refusals.lines().is_empty() {
             test_create_triggers(&request, &tables, &refusals).await?;
             let is_at_stake = |table: &TableCopy| {

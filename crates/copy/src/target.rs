@@ -8,13 +8,13 @@ use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, Grants, NameCase};
 use datax_mysql_schema::{Dialect, Notes, Object, ObjectKind, TableDefinition, prepare_to_define};
 
-use crate::dropped_triggers;
 use crate::listing::Listing;
 use crate::pending::{self, PendingDdl};
 use crate::pool::Pool;
 use crate::request::Request;
 use crate::source::Source;
 use crate::watermarks::{self, Watermark};
+use crate::{dropped_triggers, followed};
 
 pub struct Target {
     pub dialect: Dialect,
@@ -28,6 +28,7 @@ pub struct Target {
     /// By table, those that an earlier copy has on record.
     pub dropped_triggers: HashMap<String, Vec<Object>>,
     pub watermarks: Vec<Watermark>,
+    pub is_followed: bool,
 }
 
 pub struct TargetTable {
@@ -55,6 +56,7 @@ impl Target {
             pending: HashMap::new(),
             dropped_triggers: HashMap::new(),
             watermarks: Vec::new(),
+            is_followed: false,
         })
     }
 
@@ -83,6 +85,7 @@ impl Target {
         self.listing = Listing::fetch(conn, false).await?;
         self.case.learn(conn, self.listing.names()).await?;
         let has = |name| self.listing.tables.iter().any(|table| table.name == name);
+        self.is_followed = has(followed::TABLE) && followed::is_active(conn).await?;
         if has(pending::TABLE) {
             self.pending = pending::read(conn).await?;
         }

@@ -20,6 +20,16 @@ impl Grants {
         self.has_globally(privilege) || self.has(privilege, &format!("{database}.*"))
     }
 
+    /// Whether a false answer may be wrong.
+    pub fn has_wildcards(&self) -> bool {
+        let has_pattern = |line: &String| {
+            line.split_once(" ON ")
+                .and_then(|(_, rest)| rest.rsplit_once(" TO "))
+                .is_some_and(|(object, _)| object.contains('%'))
+        };
+        self.0.iter().any(|line| has_pattern(line) || line.starts_with("REVOKE "))
+    }
+
     pub fn can_see_triggers(&self, database: &str, table: &str) -> bool {
         self.has_on_database("TRIGGER", database)
             || self.has("TRIGGER", &format!("{database}.{table}"))

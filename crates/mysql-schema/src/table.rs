@@ -36,6 +36,9 @@ pub struct Reference {
     pub database: Option<String>,
     pub table: String,
     pub columns: Vec<String>,
+    /// Whether the server then changes the rows that refer to it.
+    pub acts_on_delete: bool,
+    pub acts_on_update: bool,
 }
 
 impl TableDefinition {
@@ -186,7 +189,15 @@ impl Item {
             true => (Some(first), self.sql.0.get(at + 2)?.name()),
             false => (None, first),
         };
-        Some(Reference { database, table, columns: names(&self.sql, at)? })
+        let acts_on =
+            |event| ["CASCADE", "SET"].iter().any(|action| self.sql.has(&["ON", event, action]));
+        Some(Reference {
+            database,
+            table,
+            columns: names(&self.sql, at)?,
+            acts_on_delete: acts_on("DELETE"),
+            acts_on_update: acts_on("UPDATE"),
+        })
     }
 
     pub(crate) fn take_computed_default(&mut self) -> Option<Sql> {

@@ -9,9 +9,21 @@ use crate::bench::checksum;
 use crate::servers::Servers;
 use crate::workspace;
 
-pub fn run(servers: &Servers) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    servers: Servers,
+    /// Move a database that takes writes instead, and cut it over
+    #[arg(long)]
+    follow: bool,
+}
+
+pub fn run(Options { servers, follow }: &Options) -> Result<()> {
     // An optimised build would take four times as long as all the rest.
     let binary = workspace::binary("dev")?;
+    if *follow {
+        return crate::follow::demo::run(&binary, &servers.wanted()?);
+    }
     let [source, target] = servers.wanted()?;
     let (source, target) =
         (Server::for_tests(&source, &[])?, Server::for_tests(&target, &["--local-infile=1"])?);

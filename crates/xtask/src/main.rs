@@ -5,6 +5,7 @@ mod compare;
 mod demo;
 mod dist;
 mod explore;
+mod follow;
 mod kubernetes;
 mod servers;
 mod soak;
@@ -20,7 +21,7 @@ use servers::Servers;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Run two example jobs between throwaway servers
-    Demo(Servers),
+    Demo(demo::Options),
     /// Run the tests against throwaway servers
     Test(test::Options),
     /// Measure copies beside the floor and other tools
@@ -39,7 +40,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Demo(servers) => demo::run(&servers),
+        Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),

@@ -5,11 +5,14 @@ use std::time::Duration;
 use datax_copy::{IfExists, Incremental, Location, Request};
 use datax_engine::{Error, Result};
 
+use super::reliability::ReliabilityArgs;
+
 const EXAMPLES: &str = "\
 Examples:
   datax-rs copy mysql://app@db1/shop mysql://app@db2/shop --verify
   datax-rs copy $SRC $DST --tables 'order*' --exclude order_log --dry-run
   datax-rs copy $SRC $DST --if-exists truncate --resume --report copy.html
+  datax-rs copy $SRC $DST --follow
   datax-rs copy $SRC $DST --incremental updated_at --max-threads-running 20
 
 A password that a URL leaves out is read from DATAX_READER_PASSWORD or
@@ -51,8 +54,16 @@ pub struct CopyArgs {
     overlap: Duration,
 
     /// Write to tables that have triggers, and let them fire
-    #[arg(long)]
+    #[arg(long, alias = "f")]
     fire_triggers: bool,
+
+    /// After the copy, apply the source's changes until it is stopped or cut over
+    #[arg(long, conflicts_with_all = ["incremental", "fire_triggers", "emit_job"])]
+    pub follow: bool,
+
+    /// End once all that the source had committed at the start is applied
+    #[arg(long, requires = "follow")]
+    pub until_caught_up: bool,
 
     /// Print the plan and the DDL; writes nothing
     #[arg(long)]
@@ -75,6 +86,17 @@ enum Action {
 impl CopyArgs {
     pub fn will_write(&self) -> bool {
         !(self.dry_run || self.emit_job)
+    }
+
+    /// Why the arguments make no sense together.
+    pub fn refusal(&self, reliability: &ReliabilityArgs) -> Option<&'static str> {
+        [
+            (reliability.snapshot, "--follow takes its own snapshots; leave out --snapshot"),
+            (reliability.verify && !self.until_caught_up, "--follow does not end, so --verify would never run; run datax-rs verify beside it"),
+            (matches!(self.if_exists, Action::Append | Action::Upsert), "--follow makes the target's tables equal to the source's, so they can keep no other rows; use --if-exists truncate"),
+        ]
+        .into_iter()
+        .find_map(|(applies, reason)| (self.follow && applies).then_some(reason))
     }
 
     pub fn request(&self) -> Result<Request> {
@@ -102,6 +124,8 @@ impl CopyArgs {
                 .map(|column| Incremental { column, overlap: self.overlap }),
             fire_triggers: self.fire_triggers,
             will_write: self.will_write(),
+            follows: self.follow,
+            is_continued: false,
         })
     }
 }

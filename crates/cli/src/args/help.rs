@@ -32,12 +32,14 @@ fn applies(command: &str, flag: &str) -> bool {
                 "all_content",
                 "snapshot",
                 "use_checksums",
+                "restart",
                 "max_threads_running",
                 "retry_window",
                 "report",
                 "log_format",
             ],
         ],
+        "status" | "cutover" => &[EVERYWHERE],
         _ => &[],
     };
     flag == "version" || lists.iter().any(|list| list.contains(&flag))

@@ -11,5 +11,5 @@ mod verify;
 
 pub use cluster::{ClusterArgs, Verb};
 pub use copy::CopyArgs;
-pub use root::{Args, Command};
+pub use root::{Args, Command, Pair};
 pub use verify::VerifyArgs;

@@ -16,8 +16,7 @@ use crate::report::Outputs;
 
 /// Arguments that may hold a URL, and that no message repeats if they do.
 const URL_ARGUMENTS: [&str; 6] = ["source", "target", "params", "jvm", "job", "jobs"];
-const URL_REMEDY: &str =
-    "write datax-rs copy SRC_URL DST_URL, with each URL in quotes and each flag's value after it";
+const URL_REMEDY: &str = "write datax-rs copy SRC_URL DST_URL, or the same for another command, with each URL in quotes and each flag's value after it";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -140,6 +139,22 @@ pub enum Command {
     },
     /// Compare two databases, or a job's source and target, and repair rows that differ
     Verify(VerifyArgs),
+    /// Show the phase, position and lag of a followed pair; writes nothing
+    Status {
+        #[command(flatten)]
+        pair: Pair,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Once writes have stopped, finish a followed copy and prove it equal
+    Cutover {
+        #[command(flatten)]
+        pair: Pair,
+        /// How long to wait for the source's writes to stop
+        #[arg(long, default_value = "30s", value_parser = super::duration::duration, value_name = "TIME")]
+        timeout: std::time::Duration,
+    },
     /// Run a job's task groups on several machines
     Cluster(ClusterArgs),
     /// Print a shell's completion script
@@ -149,6 +164,16 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(skip)]
     Template { reader: String, writer: String },
+}
+
+#[derive(clap::Args)]
+pub struct Pair {
+    /// As for copy --follow
+    #[arg(value_name = "SRC_URL")]
+    pub source: String,
+    /// As for copy --follow
+    #[arg(value_name = "DST_URL")]
+    pub target: String,
 }
 
 impl Command {
@@ -193,6 +218,9 @@ impl Args {
             (Some(command), None, None) => command,
             (Some(_), Some(_), None) => usage("put the command before the job file"),
         };
+        if let Command::Copy(copy) = &command {
+            copy.refusal(&args.reliability).inspect(|reason| usage(reason));
+        }
         if let Command::Verify(verify) = &command {
             verify.refusal().inspect(|reason| usage(reason));
             args.reliability.verify = true;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use datax_copy::{ExtraRows, IfExists, Location, Request};
+use datax_copy::{ExtraRows, Request};
 use datax_engine::Result;
 
 const EXAMPLES: &str = "\
@@ -34,9 +34,9 @@ pub struct VerifyArgs {
     #[arg(long, value_name = "GLOB", requires = "target")]
     exclude: Vec<String>,
 
-    /// How many tables or ranges are compared at once
-    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=16), value_name = "N", requires = "target")]
-    channels: u16,
+    /// How many tables or ranges are compared at once [default: one for each core, from 2 to 8]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=16), value_name = "N", requires = "target")]
+    channels: Option<u16>,
 
     /// Insert, update and delete the target's rows that differ
     #[arg(long)]
@@ -70,16 +70,12 @@ impl VerifyArgs {
     /// `None` for a job file.
     pub fn request(&self) -> Result<Option<Request>> {
         let Some(target) = &self.target else { return Ok(None) };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Some(Request {
-            source: Location::source(&self.source.to_string_lossy())?,
-            target: Location::target(target)?,
             tables: self.tables.clone(),
             exclude: self.exclude.clone(),
-            channels: self.channels.into(),
-            if_exists: IfExists::Refuse,
-            incremental: None,
-            fire_triggers: false,
-            will_write: self.repair && self.sql.is_none(),
+            channels: self.channels.map_or(cores.clamp(2, 8), usize::from),
+            ..Request::between(&self.source.to_string_lossy(), target)?
         }))
     }
 

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use datax_copy::{CopySummary, DatabaseCopy, Request, run_copy};
+use crate::report::{FollowReporter, SharedJournal};
+use datax_copy::{Action, CopySummary, DatabaseCopy, Request, run_copy};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
+use datax_engine::{Transfer, unless_cancelled};
+use datax_verify::{Subject, Verdict};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -19,12 +22,40 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
         info!(target: "Engine", "datax-rs {} copies {}.", env!("CARGO_PKG_VERSION"), request.title());
         journal.lock().begin_copy(request.title());
         let mut summary = CopySummary::default();
-        let outcome = run_copy(&request, &run_options, transfer, &mut summary).await;
+        let outcome = match copy_args.follow {
+            true => {
+                let reporter = FollowReporter::new(journal, &args.outputs);
+                let show = |progress: &_| reporter.show(progress);
+                let following = datax_follow::follow(&request, &run_options, copy_args.until_caught_up, transfer, &mut summary, &show);
+                match following.await {
+                    Ok(()) if run_options.verify => verify_caught_up(&request, &run_options, transfer, journal).await,
+                    outcome => outcome,
+                }
+            }
+            false => run_copy(&request, &run_options, transfer, &mut summary, async |_| Ok(())).await,
+        };
         let mut journal = journal.lock();
         (journal.created, journal.notes) = (summary.created, summary.notes);
-        outcome.map(|()| true)
+        outcome.map(|()| !copy_args.follow)
     })
     .await
+}
+
+async fn verify_caught_up(
+    request: &Request,
+    options: &RunOptions,
+    transfer: Transfer<'_>,
+    journal: &SharedJournal,
+) -> Result<()> {
+    let mut verdict = Verdict::new(Subject::Database, &[]);
+    unless_cancelled(
+        transfer.stop,
+        datax_follow::verify_followed(request, options, Action::Report, transfer, &mut verdict),
+    )
+    .await?;
+    let outcome = if verdict.is_equal() { Ok(verdict.text()) } else { Err(verdict.text()) };
+    journal.lock().verifications.push(outcome.clone());
+    outcome.map(drop).map_err(|differences| Error::fatal(differences).at("--verify"))
 }
 
 /// `--dry-run` and `--emit-job`.

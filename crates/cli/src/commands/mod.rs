@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod copy;
+mod followed;
 mod plan;
 mod recorded;
 mod run;
@@ -38,6 +39,12 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
         }
         Command::Plan { job, json } => unless_cancelled(stop, plan::plan(job, *json, args)).await,
         Command::Verify(verify) => return verify::verify(verify, args, stop).await,
+        Command::Status { pair, json } => {
+            unless_cancelled(stop, followed::status(pair, *json)).await
+        }
+        Command::Cutover { pair, timeout } => {
+            unless_cancelled(stop, followed::cut_over(pair, *timeout, args)).await
+        }
         Command::Template { reader, writer } => template::print(reader, writer),
     };
     outcome.inspect_err(|error| log::complain(format_args!("error: {error}")))

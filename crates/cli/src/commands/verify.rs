@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Seek;
 use std::path::Path;
 
-use datax_copy::{Action, verify_databases, verify_job};
+use datax_copy::{Action, verify_job};
 use datax_engine::{Error, ErrorKind, Result, Transfer, unless_cancelled};
 use datax_verify::{Subject, Verdict};
 use tokio_util::sync::CancellationToken;
@@ -84,7 +84,8 @@ async fn run(
         journal.lock().title = request.title();
         let options = args.reliability.run_options(job_id::of_entry(&request.identity(), 0));
         let mut verdict = Verdict::new(Subject::Database, &[]);
-        let outcome = verify_databases(&request, &options, action, transfer, &mut verdict).await;
+        let outcome =
+            datax_follow::verify_followed(&request, &options, action, transfer, &mut verdict).await;
         verdicts.push(verdict);
         outcome?;
     } else if let Some(job) = verify.job() {
@@ -113,7 +114,7 @@ fn what_next(verify: &VerifyArgs, verdicts: &[Verdict]) -> Option<String> {
         Some(path) if rows_differ => format!("nothing was changed; the statements that repair the rows are in {}", path.display()),
         _ if verify.job().is_some() => return None,
         _ if !rows_differ => "the target's definitions differ from the source's, and no repair changes them".to_owned(),
-        _ if verify.repair => "the target still differs from the source; if either takes writes, stop them and repair again".to_owned(),
+        _ if verify.repair => "the target still differs from the source; either a side is taking writes, or the target stores or generates other values than it is given".to_owned(),
         _ => "the target differs from the source; --repair makes its rows equal".to_owned(),
     })
 }

@@ -24,6 +24,7 @@ pub struct Verdict {
 pub fn text(journal: &Journal) -> String {
     let mut lines = Vec::from_iter(journal.created.clone());
     lines.extend(moved(journal));
+    lines.extend(positions(journal));
     lines.extend(journal.verifications.iter().flatten().cloned());
     // After a failure, its remedy is the only advice that counts.
     if let Some(Verdict { sentence, advice, .. }) =
@@ -38,6 +39,13 @@ pub fn text(journal: &Journal) -> String {
     lines.join("\n")
 }
 
+/// Where in a binary log the target now stands.
+pub fn positions(journal: &Journal) -> Vec<String> {
+    let snapshots =
+        journal.snapshots.iter().map(|at| format!("The snapshot of {} is at {at}.", at.server));
+    snapshots.chain(journal.following.as_ref().map(datax_follow::Progress::line)).collect()
+}
+
 /// `None` if the run never had a plan.
 pub fn moved(journal: &Journal) -> Option<String> {
     let (totals, targets) = (journal.totals(), journal.targets());
@@ -45,7 +53,12 @@ pub fn moved(journal: &Journal) -> Option<String> {
         1 => (*targets.keys().next()?).to_owned(),
         count => format!("{} tables", Some(count).filter(|&count| count > 0)?),
     };
-    let seconds = journal.elapsed().saturating_sub(journal.verifying).as_secs_f64();
+    let seconds = if journal.following.is_some() {
+        journal.transfer
+    } else {
+        journal.elapsed().saturating_sub(journal.verifying)
+    }
+    .as_secs_f64();
     let mut line = format!(
         "Moved {} ({}) to {place} in {:.1} s, at {} rows/s.",
         rows(totals.written()),

@@ -59,7 +59,7 @@ pub fn html(journal: &Journal) -> String {
 fn summary(journal: &Journal) -> Markup {
     html! {
         @if let Some(Err(error)) = &journal.outcome { pre.failed { (error) } }
-        @for line in journal.created.iter().chain(&ending::moved(journal)) { p { (line) } }
+        @for line in journal.created.iter().chain(&ending::moved(journal)).chain(&ending::positions(journal)) { p { (line) } }
         @if let Some(verdict) = ending::verdict(journal) { p { (verdict.sentence) " Most likely to help: " (verdict.advice) "." } }
         @if !journal.notes.is_empty() {
             h2 { "Left out or changed" }

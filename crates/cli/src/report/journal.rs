@@ -39,6 +39,8 @@ pub struct Journal {
     pub verifications: Vec<Result<String, String>>,
     /// The same in detail, for the `verify` command.
     pub verdicts: Vec<datax_verify::Verdict>,
+    pub following: Option<datax_follow::Progress>,
+    pub snapshots: Vec<datax_engine::api::SnapshotPosition>,
     /// What a copy has created, and what it has left out or changed.
     pub created: Option<String>,
     pub notes: Vec<String>,
@@ -86,6 +88,8 @@ impl SharedJournal {
             writers_advice: None,
             verifications: Vec::new(),
             verdicts: Vec::new(),
+            following: None,
+            snapshots: Vec::new(),
             created: None,
             notes: Vec::new(),
             is_copy: false,

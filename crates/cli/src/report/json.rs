@@ -35,6 +35,8 @@ pub fn json(journal: &Journal) -> Value {
         "dirtySamples": journal.dirty_samples,
         "verification": (!texts.is_empty()).then(|| json!({"passed": journal.verifications.iter().all(Result::is_ok), "text": texts.join("\n")})),
         "comparisons": journal.verdicts,
+        "snapshots": journal.snapshots,
+        "follow": journal.following,
         "notes": journal.notes,
     })
 }

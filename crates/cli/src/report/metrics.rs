@@ -54,5 +54,20 @@ pub fn metrics(journal: &Journal) -> String {
             "# HELP datax_{name} {help}\n# TYPE datax_{name} {kind}\ndatax_{name}{{datax_job=\"{label}\"}} {value}\n"
         )
     };
-    all.map(lines).concat()
+    let following = journal.following.iter().flat_map(|progress| {
+        [
+            (
+                "follow_lag_seconds",
+                "The age of the oldest change that is not applied.",
+                progress.lag_seconds,
+            ),
+            ("follow_rows_total", "Changes of rows applied.", progress.rows as f64),
+            (
+                "follow_stale_tables",
+                "Tables that await repair.",
+                progress.stale_tables.len() as f64,
+            ),
+        ]
+    });
+    all.into_iter().chain(following).map(lines).collect()
 }

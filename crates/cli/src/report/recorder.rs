@@ -51,7 +51,9 @@ impl Observer for Recorder<'_> {
     }
 
     fn end_run(&self, container: &JobContainer, took: Duration) {
-        self.journal.lock().end_run(took, container.writer.plugin.advice());
+        let mut journal = self.journal.lock();
+        journal.end_run(took, container.writer.plugin.advice());
+        journal.snapshots.extend(container.reader.plugin.snapshot_positions());
     }
 
     /// A log needs no estimate before its first progress line, so a short job never asks.

@@ -53,6 +53,7 @@ pub async fn compare(
                 Ok(vec![Drift {
                     subject: format!("table {}", table.name),
                     difference: "missing in the target".to_owned(),
+                    concerns_rows: false,
                     ddl,
                 }])
             }
@@ -73,6 +74,10 @@ pub async fn compare(
                 }
                 held => Some(held?),
             },
+            None if request.follows && table.is_some() => {
+                notes.add(object.label(), "not in the target until the cutover");
+                return Ok(None);
+            }
             None if is_hidden(object.kind, &hidden_in_target) => return Ok(None),
             None if target.watermarks.iter().any(|mark| Some(&mark.table) == table.as_ref()) => {
                 notes
@@ -94,8 +99,11 @@ pub async fn compare(
     drifts.extend(trigger_orders(source, target));
     drifts.extend(only_in_target(request, &listed, target, &hidden_in_source));
 
-    let in_words =
-        |Drift { subject, difference, ddl }| DefinitionVerdict { name: subject, difference, ddl };
+    let in_words = |Drift { subject, difference, ddl, .. }| DefinitionVerdict {
+        name: subject,
+        difference,
+        ddl,
+    };
     verdict.definitions = drifts.into_iter().map(in_words).collect();
     verdict.notes.extend(notes.lines());
     verdict.not_compared.extend(unseen.lines());
@@ -108,7 +116,12 @@ fn only_in_target(
     target: &Target,
     hidden_in_source: &[(&str, &str)],
 ) -> Vec<Drift> {
-    let drift = |subject, ddl| Drift { subject, difference: "only in the target".to_owned(), ddl };
+    let drift = |subject, ddl| Drift {
+        subject,
+        difference: "only in the target".to_owned(),
+        concerns_rows: false,
+        ddl,
+    };
     let has_table =
         |name: &str| source.tables.iter().any(|own| target.fold(&own.name) == target.fold(name));
     let tables = target.listing.tables.iter().map(|table| &table.name);
@@ -159,6 +172,7 @@ fn trigger_orders(source: &Source, target: &Target) -> Vec<Drift> {
     let drift = |(name, _)| Drift {
         subject: format!("{name} (triggers)"),
         difference: "fire in another order in the target".to_owned(),
+        concerns_rows: false,
         ddl: None,
     };
     tables.map(drift).collect()

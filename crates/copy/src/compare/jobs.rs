@@ -90,6 +90,7 @@ pub async fn verify_job(
         let access = |(server, table): &Place| Access {
             locks: locks.get(&(server.clone(), table.database.clone())),
             droppable_triggers: &[],
+            is_reloaded: !sides.targets.pre_sql.is_empty(),
         };
         let mut verdict = Verdict::new(Subject::Job, &sides.options.skipped_entries);
         let compared = Compared {

@@ -6,8 +6,12 @@ mod databases;
 mod definitions;
 mod jobs;
 mod repairs;
+mod sides;
+mod survey;
 mod triggers;
 
 pub use databases::verify_databases;
 pub use jobs::{ExtraRows, verify_job};
 pub use repairs::Action;
+pub use sides::Sides;
+pub use survey::Survey;

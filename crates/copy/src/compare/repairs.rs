@@ -34,6 +34,8 @@ pub struct Access<'a> {
     pub locks: Option<&'a TableLocks>,
     /// The table's triggers, if they may be dropped while it is written.
     pub droppable_triggers: &'a [Object],
+    /// A job with preSql replaces its rows each time, so the target's own columns start anew anyway.
+    pub is_reloaded: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,6 +127,8 @@ async fn check(repair: &Repair<'_>, access: &Access<'_>, refusals: &Notes) -> Re
     let (would_fire, sees_triggers, is_table) = asking.await?;
     if let Some(obstacle) = repair.obstacle() {
         refusals.add(name, obstacle);
+    } else if repair.loses_own_values() && !access.is_reloaded {
+        refusals.add(name, "has no NOT NULL unique key among the copied columns, so a changed row would be replaced, and lose the columns that only the target has; add such a key");
     } else if !is_table {
         refusals.add(name, "is a view, or a table whose definition the login may not see; name a table, and grant SELECT on all of it");
     } else if would_fire && access.droppable_triggers.is_empty() {
@@ -165,8 +169,11 @@ fn with_remedy(mut error: Error, deletes_extra: bool) -> Error {
             true => {
                 "; the target's key takes two source rows for one, so make the keys and collations alike"
             }
-            false => "; if a row that only the target has holds that value, add --delete-extra",
+            false => {
+                "; either two source rows have that value, or a row that only the target has, which --delete-extra would delete"
+            }
         };
     }
+    error.message += ". Rows that were repaired before this stay repaired";
     error
 }

@@ -81,6 +81,11 @@ pub trait Reader: Any + Send + Sync {
         Err(Error::fatal("the reader has no snapshots"))
     }
 
+    /// For each server that logs its changes, where the snapshot stands in that log.
+    fn snapshot_positions(&self) -> Vec<SnapshotPosition> {
+        Vec::new()
+    }
+
     async fn release_snapshot(&mut self) {}
 }
 
@@ -103,4 +108,20 @@ pub trait ReaderSession: Send {
 
     /// Stops whatever an interrupted `read` left running, and disconnects.
     async fn close(&mut self) {}
+}
+
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct SnapshotPosition {
+    pub server: String,
+    pub file: String,
+    pub position: u64,
+    /// Empty if the server has none.
+    pub gtids: String,
+}
+
+impl std::fmt::Display for SnapshotPosition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "binary log {} at position {}", self.file, self.position)?;
+        if self.gtids.is_empty() { Ok(()) } else { write!(f, ", GTID set {}", self.gtids) }
+    }
 }

@@ -1,6 +1,6 @@
 //! Compares two views, routines, triggers or events.
 
-use datax_mysql_client::sql::tokens::ANY;
+use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
 use datax_mysql_client::sql::{Sql, identifier};
 use datax_mysql_client::{Connection, DbResult};
 
@@ -21,7 +21,12 @@ pub async fn compare_objects(
     let subject = wanted.label();
     let drift = |difference: &str, before: String| {
         let ddl = Some(format!("{before}{};", wanted.statement_without_definer()));
-        Ok(Some(Drift { subject: subject.clone(), difference: difference.to_owned(), ddl }))
+        Ok(Some(Drift {
+            subject: subject.clone(),
+            difference: difference.to_owned(),
+            ddl,
+            concerns_rows: false,
+        }))
     };
     let Some(held) = held else { return drift("missing in the target", String::new()) };
     let removal =
@@ -35,26 +40,18 @@ pub async fn compare_objects(
     let is_one_release = from.is_release_of(to);
     let [own, other] = [wanted, held].map(|object| comparable(object, database, is_one_release));
     let [own_words, other_words] = [&own, &other].map(words);
-    let is_equal = own_words == other_words
-        || held.kind == ObjectKind::View
-            && match (split_view(&own), split_view(&other)) {
-                (Some((own_heading, own)), Some((other_heading, other)))
-                    if own_heading == other_heading =>
-                {
-                    match (probe::query(conn, &own).await?, probe::query(conn, &other).await?) {
-                        // The optimizer may drop a condition from both.
-                        (Some(own), Some(other)) => {
-                            own == other && constants(&own_words) == constants(&other_words)
-                        }
-                        _ => {
-                            !is_one_release
-                                && without_parentheses(&own_words)
-                                    == without_parentheses(&other_words)
-                        }
-                    }
-                }
-                _ => false,
-            };
+    let is_equal = match (own_words == other_words, held.kind) {
+        (true, ObjectKind::View) => true,
+        (true, _) => {
+            let spelling = |sql: &Sql| sql.0.iter().map(Token::name).collect::<Vec<_>>();
+            if is_one_release && spelling(&own) != spelling(&other) {
+                notes.add(&subject, "is spelt in another way, as with a name in another case");
+            }
+            true
+        }
+        (false, ObjectKind::View) => are_one_view(conn, [&own, &other], is_one_release).await?,
+        (false, _) => false,
+    };
     let modes = |object: &Object| {
         object.sql_mode.split(',').filter(|mode| *mode != IDLE_MODE).collect::<Vec<_>>().join(",")
     };
@@ -106,6 +103,7 @@ fn comparable(object: &Object, database: &str, is_one_release: bool) -> Sql {
             if let Some(found) = sql.find(&["CHARSET", ANY, "COLLATE", ANY]) {
                 sql.replace(found.start + 2..found.end, "");
             }
+            sql.swap(&["RETURNS", "json"], "RETURNS longtext CHARSET utf8mb4");
         }
         ObjectKind::View => {
             let is_own = |sql: &Sql, at: usize| {
@@ -137,13 +135,70 @@ fn split_view(view: &Sql) -> Option<(Words, Sql)> {
     Some(([words(&heading), words(&view.part(end..view.0.len()))].concat(), view.part(start..end)))
 }
 
-fn constants(words: &[String]) -> Words {
-    let mut constants: Vec<_> = words
-        .iter()
-        .filter(|word| word.starts_with(|c: char| c == '\'' || c.is_ascii_digit()))
-        .cloned()
-        .collect();
-    constants.sort();
-    constants.dedup();
-    constants
+/// For two views that are printed differently.
+async fn are_one_view(
+    conn: &mut Connection,
+    views: [&Sql; 2],
+    is_one_release: bool,
+) -> DbResult<bool> {
+    let [Some((own_heading, own)), Some((other_heading, other))] = views.map(split_view) else {
+        return Ok(false);
+    };
+    let algorithms = views.map(|view| view.after(&["ALGORITHM", "="]).map(Token::name));
+    // Some releases print `GROUP BY 1` as it is, and others put the expression in its place.
+    let is_numbered = |query: &Sql| {
+        query
+            .find_all(&["BY", ANY])
+            .any(|found| query.0[found.start + 1].text.parse::<u16>().is_ok())
+    };
+    let is_cut = !is_one_release && (is_numbered(&own) || is_numbered(&other));
+    let operands = |query: &Sql| {
+        let end = query
+            .find_all(&["BY"])
+            .next()
+            .filter(|_| is_cut)
+            .map_or(query.0.len(), |found| found.start);
+        operands(&query.part(0..end), is_one_release)
+    };
+    // The optimizer puts values in place of columns and drops conditions, so its word is not enough.
+    if own_heading != other_heading
+        || is_one_release && algorithms[0] != algorithms[1]
+        || operands(&own) != operands(&other)
+    {
+        return Ok(false);
+    }
+    Ok(match (probe::query(conn, &own).await?, probe::query(conn, &other).await?) {
+        (Some(own), Some(other)) => own == other,
+        _ => {
+            !is_one_release
+                && without_parentheses(&words(&own)) == without_parentheses(&words(&other))
+        }
+    })
+}
+
+/// A query's names and constants, in order.
+fn operands(query: &Sql, with_operators: bool) -> Words {
+    let mut sql = query.clone();
+    // MySQL 8 prints a number that is used as a condition as a comparison with 0.
+    for pattern in [&["0", "<", ">"][..], &["0", "="], &["<", ">", "0"], &["=", "0"]]
+        .into_iter()
+        .filter(|_| !with_operators)
+    {
+        sql.find_all(pattern)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+            .for_each(|found| sql.replace(found, ""));
+    }
+    let operand = |token: &Token| match token.kind {
+        Kind::Word if token.is_any(&["true", "false"]) => {
+            Some(u8::from(token.is("true")).to_string())
+        }
+        Kind::Word => {
+            token.text.starts_with(|c: char| c.is_ascii_digit()).then(|| token.text.clone())
+        }
+        Kind::Mark => (with_operators && !token.is_any(&["(", ")"])).then(|| token.text.clone()),
+        Kind::Name | Kind::Text => Some(token.name().to_lowercase()),
+    };
+    sql.0.iter().filter_map(operand).collect()
 }

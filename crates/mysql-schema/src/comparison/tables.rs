@@ -34,6 +34,12 @@ pub async fn compare_tables(
     if source.counter() != held.counter() {
         notes.add(name, "has another AUTO_INCREMENT counter");
     }
+    let row_format = |table: &TableDefinition| {
+        table.options.after(&["ROW_FORMAT", "="]).map(|format| format.name())
+    };
+    if row_format(source) != row_format(held) {
+        notes.add(name, "has another ROW_FORMAT");
+    }
     let mut held = held.clone();
     if source.column(GENERATED_KEY).is_none()
         && held.column(GENERATED_KEY).is_some_and(|column| column.sql.has(&["INVISIBLE"]))
@@ -115,6 +121,9 @@ fn drifts(
 ) -> Vec<Drift> {
     let drift = |what: String, difference: String, clause: Option<String>| Drift {
         subject: format!("{name} ({what})"),
+        concerns_rows: ["column", "primary key", "partitioning"]
+            .iter()
+            .any(|part| what.starts_with(part)),
         difference,
         ddl: clause.map(|clause| format!("ALTER TABLE {} {clause};", identifier(name))),
     };
@@ -174,7 +183,13 @@ fn drifts(
         found.push(drift("columns".to_owned(), "in another order in the target".to_owned(), None));
     }
     for (at, (what, value)) in held.options().into_iter().enumerate() {
-        if all().all(|printed| printed.options()[at].1 != value) {
+        // Releases differ in the parentheses that they print in a partition's expression.
+        let is_loose = what == "partitioning"
+            && variants.iter().any(|source| !source.dialect.is_release_of(held.dialect));
+        let form = |value: &str| {
+            if is_loose { value.replace(['(', ')', ' '], "") } else { value.to_owned() }
+        };
+        if all().all(|printed| form(&printed.options()[at].1) != form(&value)) {
             let [held, wanted] = [&value, &wanted.options()[at].1]
                 .map(|value| if value.is_empty() { "none" } else { value }.to_owned());
             let clause = (what != "partitioning").then(|| {
@@ -263,7 +278,7 @@ impl Printed<'_> {
                 "comment",
                 sql.after(&["COMMENT", "="]).map(|text| text.text.clone()).unwrap_or_default(),
             ),
-            ("partitioning", without_parentheses(&words(&partitioning)).join(" ")),
+            ("partitioning", words(&partitioning).join(" ")),
         ]
     }
 }

@@ -5,7 +5,8 @@ use datax_mysql_client::sql::tokens::{ANY, Kind};
 
 const INTEGERS: [&str; 6] = ["tinyint", "smallint", "mediumint", "int", "bigint", "year"];
 /// Some servers print these, and others leave them unsaid.
-const SPELLINGS: [(&[&str], &str); 9] = [
+const SPELLINGS: [(&[&str], &str); 10] = [
+    (&["%"], "MOD"),
     (&["CURRENT_TIMESTAMP", "(", ")"], "CURRENT_TIMESTAMP"),
     (&["ON", "DELETE", "RESTRICT"], ""),
     (&["ON", "UPDATE", "RESTRICT"], ""),
@@ -23,6 +24,8 @@ pub struct Drift {
     pub difference: String,
     /// What would make it equal, where that is clear.
     pub ddl: Option<String>,
+    /// Whether the rows cannot be equal, or be matched, while it lasts.
+    pub concerns_rows: bool,
 }
 
 pub type Words = Vec<String>;

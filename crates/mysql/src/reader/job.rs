@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datax_engine::api::{
-    CheckLevel, PluginContext, Reader, ReaderSession, RunOptions, Source, TaskConfig,
+    CheckLevel, PluginContext, Reader, ReaderSession, RunOptions, SnapshotPosition, Source,
+    TaskConfig,
 };
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, MAX_SQL_BYTES};
@@ -234,6 +235,10 @@ impl Reader for MysqlReader {
             .map(|task_config| task_config.config())
             .collect::<Result<Vec<_>>>()?;
         snapshot::take(&self.shared, snapshot::connections_for(&tasks, channels)).await
+    }
+
+    fn snapshot_positions(&self) -> Vec<SnapshotPosition> {
+        self.shared.snapshot.positions().clone()
     }
 
     async fn release_snapshot(&mut self) {

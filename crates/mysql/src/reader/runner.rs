@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use datax_engine::api::ReaderSession;
 use datax_engine::{Error, Result};
-use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, ResultColumn};
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, LogPosition, ResultColumn};
 use datax_record::{Column, Value};
 use sqlx::mysql::MySqlRow;
 
@@ -80,9 +80,24 @@ impl QueryRunner {
         &self.shared.config.session
     }
 
-    /// From now on, up to `scans` at a time see one instant.
-    pub async fn take_snapshot(&self, scans: usize) -> Result<()> {
-        snapshot::take(&self.shared, [(self.server, scans)].into()).await
+    /// From now on, up to `scans` at a time see one instant. Gives its place in the binary log.
+    pub async fn take_snapshot(&self, scans: usize) -> Result<Option<LogPosition>> {
+        snapshot::take(&self.shared, [(self.server, scans)].into()).await?;
+        Ok(self
+            .shared
+            .snapshot
+            .positions()
+            .pop()
+            .map(|at| LogPosition { file: at.file, offset: at.position }))
+    }
+
+    /// The same without a lock, for tables that nothing writes to just now.
+    pub async fn take_snapshot_at_rest(&self, scans: usize) -> Result<()> {
+        snapshot::open(&self.shared, [(self.server, scans)].into(), false).await
+    }
+
+    pub async fn release_snapshot(&self) {
+        self.shared.snapshot.release().await;
     }
 
     /// How many scans can start now; `None` is any number.

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use datax_engine::api::SnapshotPosition;
 use datax_engine::{Error, ErrorKind, Result};
 use futures_util::future::join_all;
 
@@ -14,7 +15,10 @@ const LOST: &str = "the snapshot is lost, and a new one would show another insta
 type IdleConnections = Option<HashMap<usize, VecDeque<StreamingConnection>>>;
 
 #[derive(Default)]
-pub struct Snapshot(Mutex<IdleConnections>);
+pub struct Snapshot {
+    idle: Mutex<IdleConnections>,
+    positions: Mutex<Vec<SnapshotPosition>>,
+}
 
 impl Snapshot {
     pub fn is_taken(&self) -> bool {
@@ -67,6 +71,10 @@ impl Snapshot {
     }
 
     pub(super) fn connections(&self) -> MutexGuard<'_, IdleConnections> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn positions(&self) -> MutexGuard<'_, Vec<SnapshotPosition>> {
+        self.positions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

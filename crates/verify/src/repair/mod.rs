@@ -69,6 +69,15 @@ impl Repair<'_> {
         }
     }
 
+    /// Whether it would delete a row that may only have changed, and so lose values of the target's own.
+    pub fn loses_own_values(&self) -> bool {
+        let Repaired { inserted, deleted, .. } = self.counts();
+        self.pair.key.is_empty()
+            && inserted > 0
+            && deleted > 0
+            && self.pair.stored_own_columns().any(|own| !own.column.invisible)
+    }
+
     /// Deletes come first, as they free unique values for the other rows.
     pub async fn apply(&self, session: &mut RepairSession<'_>) -> Result<()> {
         let pair = self.pair;

@@ -350,7 +350,14 @@ impl ComparedColumn {
             TargetType::Parsed => Some("utf8mb4".to_owned()),
             _ => None,
         };
-        Self { column, charset, lost_detail: None, is_targets_own: false, is_converted: false }
+        Self {
+            column,
+            charset,
+            lost_detail: None,
+            is_targets_own: false,
+            is_converted: false,
+            prints_whole_doubles_bare: false,
+        }
     }
 }
 
@@ -368,6 +375,7 @@ fn compared(at: usize, sources: &[Described], target: &Described) -> Option<Comp
     to.is_targets_own = to.column.generated
         && any(&|from| !from.stored.as_ref().is_some_and(|stored| stored.generated));
     to.is_converted = any(&|from| is_conversion(&from.column, &to.column.kind));
+    to.prints_whole_doubles_bare = to.column.type_name() == "json" && !target.has_json_table;
     to.lost_detail = match to.column.kind {
         TargetType::Float | TargetType::Double
             if target.is_mariadb || to.column.declared.contains(',') =>

@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use datax_engine::Result;
 
 use super::pair::TablePair;
-use super::row::{Cell, Row};
+use super::row::Row;
 use super::spool::{Sequence, Spool};
 use super::unmatched::Surplus;
 
@@ -141,9 +141,7 @@ impl Findings {
         }
         self.rewritten += u64::from(difference.needs_rewrite(pair));
         if let Difference::Missing(source, _) | Difference::Changed { source, .. } = &difference {
-            let is_unfit = |&(at, (cell, _)): &(usize, _)| {
-                matches!(cell, Cell::Unfit(_)) && !pair.columns[at].column.generated
-            };
+            let is_unfit = |&(at, (cell, _)): &(usize, _)| !pair.columns[at].can_hold(cell);
             self.unfit
                 .extend(source.fields().into_iter().enumerate().filter(is_unfit).map(|(at, _)| at));
         }

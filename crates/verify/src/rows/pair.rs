@@ -1,8 +1,11 @@
 //! One target table, and the source rows that it should hold.
 
+use super::row::Cell;
 use datax_mysql::reader::QueryRunner;
 use datax_mysql_client::TableColumn;
+use datax_mysql_client::charsets;
 use datax_mysql_client::sql::TableName;
+use datax_record::TargetType;
 
 use super::selected::Selected;
 
@@ -56,6 +59,36 @@ pub struct ComparedColumn {
     pub is_targets_own: bool,
     /// Some source has another type, which may not convert exactly.
     pub is_converted: bool,
+    /// It is JSON in MySQL 5.7, which prints 1.0 as 1.
+    pub prints_whole_doubles_bare: bool,
+}
+
+impl ComparedColumn {
+    /// False only if a write is sure to be refused, or to alter the value.
+    pub fn can_hold(&self, cell: Cell<'_>) -> bool {
+        match (cell, &self.column.kind) {
+            _ if self.column.generated => true,
+            (Cell::Unfit(_), _) => false,
+            (Cell::Null, _) => self.column.nullable || self.column.auto_increment,
+            (Cell::Integer(number), &TargetType::Integer { bits, unsigned }) => {
+                let min = if unsigned { 0 } else { -(1 << (bits - 1)) };
+                (min..min + (1 << bits)).contains(&i128::from(number))
+            }
+            (Cell::Bytes(bytes), &TargetType::Bytes { size: Some(size) }) => {
+                bytes.len() <= size as usize
+            }
+            (Cell::Bytes(bytes), &TargetType::Text { size: Some(size), .. })
+                if bytes.len() > size as usize =>
+            {
+                let text = self
+                    .charset
+                    .as_deref()
+                    .and_then(|name| charsets::by_name(name).decode(bytes).ok());
+                text.is_none_or(|text| text.chars().count() <= size as usize)
+            }
+            _ => true,
+        }
+    }
 }
 
 impl TablePair {

@@ -8,6 +8,8 @@ use super::row::Row;
 
 /// Below this many keys, one stream is as quick as several.
 const MIN_RANGE_KEYS: i128 = 50_000;
+/// One stream of each side keeps two cores busy, and ranges cost a count of all rows.
+const MIN_CHANNELS: usize = 3;
 /// Smaller ranges let the channels end together.
 const RANGES_PER_CHANNEL: usize = 4;
 
@@ -22,17 +24,18 @@ pub enum Subset {
     },
     /// The rows with the keys of these.
     Keys(Vec<Row>),
+    /// For sides whose columns have the same names.
+    Where(String),
 }
 
 impl Subset {
     /// Ranges of equal width that together hold every row, or all rows at once.
     pub async fn ranges(pair: &TablePair, channels: usize) -> Result<Vec<Self>> {
         let is_integer = |&&at: &&usize| pair.sides().all(|side| side.selected[at].is_integer);
-        let key = pair
-            .key
-            .first()
-            .filter(is_integer)
-            .filter(|_| pair.has_indexed_sources && !pair.is_volatile && channels > 1);
+        let key =
+            pair.key.first().filter(is_integer).filter(|_| {
+                pair.has_indexed_sources && !pair.is_volatile && channels >= MIN_CHANNELS
+            });
         let Some(name) = key.map(|&at| &pair.target.selected[at].name) else {
             return Ok(vec![Self::All]);
         };
@@ -64,6 +67,7 @@ impl Subset {
             Self::Range { start: Some(start), end: Some(end) } => {
                 format!("{0} >= {start} AND {0} < {end}", name(0)?)
             }
+            Self::Where(condition) => format!("({condition})"),
             Self::Keys(rows) => {
                 let has_key = |row| has_key(pair, side, row);
                 format!("({})", rows.iter().map(has_key).collect::<Option<Vec<_>>>()?.join(" OR "))

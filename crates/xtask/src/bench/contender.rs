@@ -166,7 +166,9 @@ impl Contender {
                 format!("mysql://{user}@{host}:{port}/{}?useSSL=false{switch}", database.name)
             };
             command.args(words).args([url(copy.from, copy.source), url(copy.to, copy.target)]);
-            command.args(["--channels", &copy.channels.to_string()]);
+            if self.creates_tables() {
+                command.args(["--channels", &copy.channels.to_string()]);
+            }
             command.env("DATAX_READER_PASSWORD", &copy.from.password);
             command.env("DATAX_WRITER_PASSWORD", &copy.to.password);
             return Ok(Some(command));

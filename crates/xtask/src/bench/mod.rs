@@ -5,7 +5,7 @@ mod chart;
 mod checksum;
 mod contender;
 mod floor;
-mod measure;
+pub mod measure;
 mod results;
 mod shape;
 
@@ -59,6 +59,9 @@ pub struct Options {
     /// The directory for results.json and chart.svg [default: target/bench]
     #[arg(long)]
     out: Option<PathBuf>,
+    /// Measure copy --follow beside a MySQL 8.4 replica instead. Only --rows applies
+    #[arg(long)]
+    follow: bool,
 }
 
 /// One shape's rows on both servers: in the source to be copied, and in the target for the floor.
@@ -71,6 +74,10 @@ struct Databases<'a> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    if options.follow {
+        let binary = workspace::release_binary()?;
+        return options.rows.iter().try_for_each(|&rows| crate::follow::bench::run(&binary, rows));
+    }
     let datax_home = options.datax_home.as_ref().map(std::path::absolute).transpose()?;
     let wanted = options.servers.wanted()?;
     let is_given = wanted.iter().any(|server| matches!(server, Wanted::Given(_)));

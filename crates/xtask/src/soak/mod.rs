@@ -26,10 +26,16 @@ pub struct Options {
     /// The cargo profile of the binary
     #[arg(long, default_value = "release")]
     profile: String,
+    /// Follow random writes and DDL instead, and cut over
+    #[arg(long)]
+    follow: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let binary = workspace::binary(&options.profile)?;
+    if options.follow {
+        return crate::follow::soak::run(&binary, options.server, options.seed, options.faults);
+    }
     // This target loses its last commits in a crash, which the job must make good.
     let forgetful = ["--local-infile=1", "--skip-log-bin", "--innodb-flush-log-at-trx-commit=0"];
     let mut servers = Servers {

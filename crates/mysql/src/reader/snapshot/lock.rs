@@ -6,12 +6,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use datax_engine::api::SnapshotPosition;
 use datax_engine::{Backoff, Error, Result};
-use datax_mysql_client::connection::field;
-use datax_mysql_client::error::SYNTAX_ERROR;
 use datax_mysql_client::sql::is_name;
-use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, Fault};
-use mysql_async::Row;
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, Fault, LogStatus};
 
 use crate::reader::config::Query;
 
@@ -43,29 +41,29 @@ impl Locker {
         Self { endpoint: endpoint.clone(), conn, table_lock }
     }
 
-    /// Where replication would take over.
-    pub async fn log_position(&mut self) -> DbResult<String> {
-        let status = match self.conn.rows::<Row>("SHOW BINARY LOG STATUS").await {
-            Err(error) if error.code() == Some(SYNTAX_ERROR) => {
-                self.conn.rows("SHOW MASTER STATUS").await
-            }
-            status => status,
-        };
-        let file = match status.as_deref() {
-            Ok([row, ..]) => {
-                let cell = |name| field(row, name).unwrap_or_default();
-                format!("binary log {} at position {}", cell("File"), cell("Position"))
-            }
-            Ok([]) => "the binary log is off".to_owned(),
-            Err(error) if is_denied(error) => {
+    /// Where replication would take over, or else why that is not known.
+    pub async fn log_position(&mut self) -> DbResult<Result<SnapshotPosition, &'static str>> {
+        let end = match LogStatus::fetch(&mut self.conn).await {
+            Ok(Some(status)) => status.end,
+            Ok(None) => return Ok(Err("the binary log is off")),
+            Err(error) if is_denied(&error) => {
                 tracing::warn!(target: "MysqlReader", "The snapshot's binary log position is unknown; to have it logged, grant the reader REPLICATION CLIENT.");
-                "binary log position unknown".to_owned()
+                return Ok(Err("binary log position unknown"));
             }
-            Err(error) => return Err(error.clone()),
+            Err(error) => return Err(error),
         };
+        let gtids = self.gtids().await?;
+        Ok(Ok(SnapshotPosition {
+            server: self.endpoint.to_string(),
+            file: end.file,
+            position: end.offset,
+            gtids,
+        }))
+    }
+
+    pub async fn gtids(&mut self) -> DbResult<String> {
         let query = "SELECT CONCAT_WS('', '' /*!50700 , @@global.gtid_executed */ /*M! , @@gtid_binlog_pos */)";
-        let gtids = self.conn.row::<String>(query).await?.replace('\n', "");
-        Ok(if gtids.is_empty() { file } else { format!("{file}, GTID set {gtids}") })
+        Ok(self.conn.row::<String>(query).await?.replace('\n', ""))
     }
 
     pub async fn close(self) {
@@ -104,7 +102,7 @@ pub async fn lock_all(lockers: &mut [Locker]) -> Result<()> {
         unlock_all(lockers).await?;
         is_global |= is_denied(&error);
         if !backoff.pause().await {
-            return Err(Error::fatal(format_args!(
+            return Err(Error::given_up(format_args!(
                 "--snapshot: {place}: no lock within {LOCK_WINDOW:?}, as a long transaction or query \
                  is in the way; end it, or try again later"
             )));

@@ -6,6 +6,7 @@ mod lock;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use datax_engine::Result;
+use datax_engine::api::SnapshotPosition;
 use datax_mysql_client::Identity;
 use datax_mysql_client::sql::Sql;
 use futures_util::future::{join_all, try_join_all};
@@ -43,6 +44,11 @@ pub(super) fn connections_for(tasks: &[ReadTask], channels: usize) -> Connection
 }
 
 pub(super) async fn take(shared: &Shared, counts: ConnectionCounts) -> Result<()> {
+    open(shared, counts, true).await
+}
+
+/// Without a lock, the connections see one instant only if nothing writes meanwhile.
+pub(super) async fn open(shared: &Shared, counts: ConnectionCounts, locks: bool) -> Result<()> {
     let mut servers: BTreeMap<_, Server> = BTreeMap::new();
     for ((connection, alternative), count) in counts {
         let endpoint = shared.endpoint(connection, alternative)?;
@@ -51,7 +57,10 @@ pub(super) async fn take(shared: &Shared, counts: ConnectionCounts) -> Result<()
         check_engines(&mut conn, queries).await.map_err(|error| error.at(endpoint.place()))?;
         let identity = Identity::fetch(&mut conn).await?.map(|identity| identity.name);
         let server = servers.entry(identity).or_default();
-        server.lockers.push(Locker::new(endpoint, conn, queries));
+        match locks {
+            true => server.lockers.push(Locker::new(endpoint, conn, queries)),
+            false => conn.close().await,
+        }
         for _ in 0..count {
             let mut streaming = StreamingConnection::open(&shared.config, endpoint).await?;
             streaming
@@ -62,7 +71,8 @@ pub(super) async fn take(shared: &Shared, counts: ConnectionCounts) -> Result<()
     }
     let mut ready: HashMap<_, VecDeque<_>> = HashMap::new();
     for mut server in servers.into_values() {
-        server.begin().await?;
+        let position = server.begin().await?;
+        shared.snapshot.positions().extend(position);
         for (connection, streaming) in server.connections {
             ready.entry(connection).or_default().push_back(streaming);
         }
@@ -72,7 +82,7 @@ pub(super) async fn take(shared: &Shared, counts: ConnectionCounts) -> Result<()
 }
 
 impl Server {
-    async fn begin(&mut self) -> Result<()> {
+    async fn begin(&mut self) -> Result<Option<SnapshotPosition>> {
         lock::lock_all(&mut self.lockers).await?;
         let locked_at = std::time::Instant::now();
         let start = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
@@ -80,14 +90,21 @@ impl Server {
             self.connections.iter_mut().map(|(_, streaming)| streaming.run(start.to_owned())),
         )
         .await?;
-        let Some(first) = self.lockers.first_mut() else { return Ok(()) };
+        let Some(first) = self.lockers.first_mut() else { return Ok(None) };
         let (place, position) = (first.endpoint.to_string(), first.log_position().await?);
+        let words = match &position {
+            Ok(position) => position.to_string(),
+            Err(cause) => match first.gtids().await? {
+                gtids if gtids.is_empty() => (*cause).to_owned(),
+                gtids => format!("{cause}, GTID set {gtids}"),
+            },
+        };
         // That it succeeds proves that the lock has held until now.
         lock::unlock_all(&mut self.lockers).await?;
         let held = locked_at.elapsed().as_millis();
-        info!(target: "MysqlReader", "Snapshot of {place}, taken under a lock of {held} ms: {position}.");
+        info!(target: "MysqlReader", "Snapshot of {place}, taken under a lock of {held} ms: {words}.");
         join_all(self.lockers.drain(..).map(Locker::close)).await;
-        Ok(())
+        Ok(position.ok())
     }
 }
 

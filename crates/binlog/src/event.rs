@@ -1,0 +1,60 @@
+//! What a log says has happened.
+
+use datax_mysql_client::LogPosition;
+use serde::{Deserialize, Serialize};
+
+use crate::rows::RowsEvent;
+
+pub enum Event {
+    /// Of the reader's database.
+    Rows(RowsEvent),
+    /// Any that does not just begin or end a transaction, in any database.
+    Statement(Statement),
+    /// Some or all of the transaction's rows so far were rolled back.
+    Undone,
+    /// The rows up to the next [`Self::XaPrepared`] count only once they are committed.
+    XaBegun,
+    XaPrepared {
+        xid: String,
+    },
+    XaEnded {
+        xid: String,
+        is_committed: bool,
+        time: u64,
+    },
+    /// No transaction is open here.
+    Boundary(Checkpoint),
+}
+
+pub struct Statement {
+    /// The session's current one.
+    pub database: String,
+    /// In the session's charset.
+    pub text: Vec<u8>,
+    /// In microseconds since 1970.
+    pub time: u64,
+}
+
+/// A place between two transactions, with what tells it from that place in another history.
+/// Followers store it, so a change needs a new format of theirs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub position: LogPosition,
+    /// When its file was begun, in seconds since 1970.
+    pub(crate) file_time: Option<u32>,
+    /// The offset and checksum of the event before it.
+    pub(crate) last_event: Option<(u64, u32)>,
+}
+
+impl Checkpoint {
+    /// Whether a reader has been there, and so can recognise the place.
+    pub fn is_confirmed(&self) -> bool {
+        self.file_time.is_some()
+    }
+}
+
+impl From<LogPosition> for Checkpoint {
+    fn from(position: LogPosition) -> Self {
+        Self { position, file_time: None, last_event: None }
+    }
+}

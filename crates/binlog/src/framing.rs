@@ -1,0 +1,321 @@
+//! Turns a server's events into ours, and finds where each transaction ends.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use datax_mysql_client::LogPosition;
+use mysql_async::binlog::BinlogChecksumAlg;
+use mysql_async::binlog::events::Event as RawEvent;
+
+use crate::cursor::Cursor;
+use crate::event::{Checkpoint, Event, Statement};
+use crate::rows::RowsEvent;
+use crate::table_map::TableMap;
+
+const QUERY: u8 = 2;
+const ROTATE: u8 = 4;
+const FORMAT_DESCRIPTION: u8 = 15;
+const XID: u8 = 16;
+const LOAD_QUERY: u8 = 18;
+const TABLE_MAP: u8 = 19;
+const INCIDENT: u8 = 26;
+const HEARTBEATS: [u8; 2] = [27, 41];
+const XA_PREPARE: u8 = 38;
+const PARTIAL_UPDATE: u8 = 39;
+const COMPRESSED_TRANSACTION: u8 = 40;
+const MARIADB_GTID: u8 = 162;
+const COMPRESSED_QUERY: u8 = 165;
+/// They change no data themselves: lists of GTIDs, comments, and the inputs of a logged statement.
+const HARMLESS: [u8; 16] = [3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 160, 161, 163, 164];
+const IS_IGNORABLE: u16 = 0x80;
+const NO_FOREIGN_KEY_CHECKS: u64 = 2;
+
+pub enum Obstacle {
+    /// The log at the checkpoint is not the one that was read before.
+    OtherHistory,
+    Unreadable(String),
+}
+
+pub struct Framing {
+    is_wanted: Box<dyn Fn(&str) -> bool + Send>,
+    marks_doubles: bool,
+    /// After the last event.
+    place: Checkpoint,
+    /// Whether the first file has been described, and the event before the start seen again.
+    has_file: bool,
+    repeated_event: Option<(u64, u32)>,
+    transaction: Option<Transaction>,
+    /// Inside a compressed transaction, whose events have no checksums or positions.
+    is_unpacking: bool,
+    /// The same, if it is the event before the start.
+    skips_unpacked: bool,
+    maps: HashMap<u64, Arc<TableMap>>,
+}
+
+#[derive(Default)]
+struct Transaction {
+    /// Otherwise its first statement is its last.
+    has_begin: bool,
+    time: u64,
+    xid: String,
+}
+
+impl Framing {
+    /// The events must begin with the `start`'s last one. `is_wanted` is asked about databases.
+    pub fn new(
+        start: Checkpoint,
+        marks_doubles: bool,
+        is_wanted: Box<dyn Fn(&str) -> bool + Send>,
+    ) -> Self {
+        let repeated_event = start.last_event;
+        Self {
+            is_wanted,
+            marks_doubles,
+            place: start,
+            has_file: false,
+            repeated_event,
+            transaction: None,
+            is_unpacking: false,
+            skips_unpacked: false,
+            maps: HashMap::new(),
+        }
+    }
+
+    pub fn position(&self) -> &LogPosition {
+        &self.place.position
+    }
+
+    pub fn take(&mut self, raw: &RawEvent, out: &mut Vec<Event>) -> Result<(), Obstacle> {
+        let (header, unreadable) =
+            (raw.header(), |cause: &str| Obstacle::Unreadable(cause.to_owned()));
+        let code = header.event_type_raw();
+        self.skips_unpacked &= header.log_pos() == 0 && code != ROTATE;
+        match code {
+            _ if self.skips_unpacked => return Ok(()),
+            _ if HEARTBEATS.contains(&code) => return Ok(()),
+            ROTATE if !self.has_file => return Ok(()),
+            FORMAT_DESCRIPTION => return self.begin_file(raw, out),
+            _ => {}
+        }
+        // The driver gives the events inside a compressed one after it, and none if it cannot.
+        if self.is_unpacking && header.log_pos() != 0 {
+            return Err(unreadable("a compressed transaction cannot be unpacked"));
+        }
+        if !self.is_unpacking {
+            let checksum = raw.calc_checksum(BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32);
+            if let Some((_, expected)) = self.repeated_event {
+                return self.pass_repeated(raw, checksum == expected);
+            } else if code != ROTATE
+                && raw.checksum().is_some_and(|stored| u32::from_le_bytes(stored) != checksum)
+            {
+                return Err(unreadable("an event's checksum is wrong"));
+            }
+            self.advance(header.log_pos(), header.event_size(), checksum);
+        }
+        let time = u64::from(header.timestamp()) * 1_000_000;
+        match code {
+            ROTATE => {
+                let file =
+                    String::from_utf8_lossy(raw.data().get(8..).unwrap_or_default()).into_owned();
+                self.place = LogPosition { file, offset: 4 }.into();
+                return Ok(());
+            }
+            INCIDENT => {
+                return Err(unreadable("the source reports that it could not log some changes"));
+            }
+            33 | 34 | 42 | MARIADB_GTID if self.transaction.is_some() => {
+                return Err(unreadable("a transaction has no end"));
+            }
+            COMPRESSED_TRANSACTION => self.is_unpacking = true,
+            _ if HARMLESS.contains(&code) => {}
+            _ => match self.read(code, Cursor(raw.data()), time, out) {
+                Some(true) => {}
+                Some(false) if header.flags_raw() & IS_IGNORABLE != 0 => {}
+                _ => return Err(unreadable(&format!("an event of type {code} is not understood"))),
+            },
+        }
+        // A reader cannot start past 4 GB, where the file ends anyway.
+        if self.transaction.is_none() && self.place.position.offset <= u32::MAX.into() {
+            out.push(Event::Boundary(self.place.clone()));
+        }
+        Ok(())
+    }
+
+    fn begin_file(&mut self, raw: &RawEvent, out: &mut Vec<Event>) -> Result<(), Obstacle> {
+        let header = raw.header();
+        if self
+            .place
+            .file_time
+            .replace(header.timestamp())
+            .is_some_and(|known| known != header.timestamp())
+        {
+            return Err(Obstacle::OtherHistory);
+        } else if self.transaction.is_some() {
+            return Err(Obstacle::Unreadable("a file ends inside a transaction".to_owned()));
+        }
+        self.has_file = true;
+        self.place.position.offset = self.place.position.offset.max(header.log_pos().into());
+        if self.repeated_event.is_none() {
+            out.push(Event::Boundary(self.place.clone()));
+        }
+        Ok(())
+    }
+
+    fn pass_repeated(&mut self, raw: &RawEvent, is_same: bool) -> Result<(), Obstacle> {
+        // MariaDB makes up a list of GTIDs for the start.
+        if raw.header().event_type_raw() == 163 && !is_same {
+            return Ok(());
+        } else if !is_same {
+            return Err(Obstacle::OtherHistory);
+        }
+        self.repeated_event = None;
+        self.skips_unpacked = raw.header().event_type_raw() == COMPRESSED_TRANSACTION;
+        Ok(())
+    }
+
+    /// `end` holds the low 32 bits of the offset, or is 0 if the event is in no file.
+    fn advance(&mut self, end: u32, size: u32, checksum: u32) {
+        let offset = &mut self.place.position.offset;
+        if end != 0 {
+            *offset += u64::from(end.wrapping_sub(*offset as u32));
+            self.place.last_event = Some((offset.saturating_sub(size.into()), checksum));
+        }
+    }
+
+    /// Says whether the type is known.
+    fn read(
+        &mut self,
+        code: u8,
+        mut data: Cursor<'_>,
+        time: u64,
+        out: &mut Vec<Event>,
+    ) -> Option<bool> {
+        match code {
+            33 | 34 | 42 => {
+                let commit_time =
+                    (code != 42).then(|| Cursor(data.0.get(42..)?).little_endian(7)).flatten();
+                let time = commit_time.map_or(time, |micros| micros & ((1 << 55) - 1));
+                self.transaction = Some(Transaction { time, ..Transaction::default() });
+            }
+            MARIADB_GTID => {
+                let flags = *data.0.get(12)?;
+                self.transaction =
+                    Some(Transaction { has_begin: flags & 1 == 0, time, xid: String::new() });
+                out.extend((flags & 64 != 0).then_some(Event::XaBegun));
+            }
+            QUERY | LOAD_QUERY | COMPRESSED_QUERY => {
+                let name_length = *data.bytes(11)?.get(8)?;
+                let skipped =
+                    data.little_endian(2)? as usize + if code == LOAD_QUERY { 13 } else { 0 };
+                data.bytes(skipped)?;
+                let database =
+                    String::from_utf8_lossy(data.bytes(name_length.into())?).into_owned();
+                data.byte()?;
+                self.statement(database, &inflated(data, code == COMPRESSED_QUERY)?, time, out);
+            }
+            XID => self.end_transaction(),
+            XA_PREPARE => {
+                let Transaction { xid, time, .. } = self.transaction.take()?;
+                out.push(Event::XaPrepared { xid: xid.clone() });
+                out.extend((data.byte()? != 0).then_some(Event::XaEnded {
+                    xid,
+                    is_committed: true,
+                    time,
+                }));
+                self.end_transaction();
+            }
+            TABLE_MAP => {
+                let (id, map) = TableMap::parse(data)?;
+                self.maps.insert(id, Arc::new(map));
+            }
+            23..=25 | 30..=32 | PARTIAL_UPDATE | 166..=171 => self.rows(code, data, out)?,
+            _ => return Some(false),
+        }
+        Some(true)
+    }
+
+    fn statement(&mut self, database: String, text: &[u8], time: u64, out: &mut Vec<Event>) {
+        let transaction =
+            self.transaction.get_or_insert(Transaction { time, ..Transaction::default() });
+        let xid = |verb: &str| {
+            text.strip_prefix(verb.as_bytes())
+                .map(|xid| String::from_utf8_lossy(xid).to_lowercase())
+        };
+        let time = transaction.time;
+        if text == b"BEGIN" || xid("XA START ").is_some() {
+            transaction.has_begin = true;
+            out.extend((text != b"BEGIN").then_some(Event::XaBegun));
+        } else if let Some(xid) = xid("XA END ") {
+            transaction.xid = xid;
+        } else if let Some((xid, is_committed)) =
+            xid("XA COMMIT ").map(|xid| (xid, true)).or(xid("XA ROLLBACK ").map(|xid| (xid, false)))
+        {
+            out.push(Event::XaEnded { xid, is_committed, time });
+            transaction.has_begin = false;
+        } else if text.starts_with(b"ROLLBACK") {
+            out.push(Event::Undone);
+            transaction.has_begin = text != b"ROLLBACK";
+        } else if text == b"COMMIT" {
+            transaction.has_begin = false;
+        } else if !text.starts_with(b"SAVEPOINT ") {
+            out.push(Event::Statement(Statement { database, text: text.to_vec(), time }));
+        }
+        if !transaction.has_begin {
+            self.end_transaction();
+        }
+    }
+
+    fn rows(&mut self, code: u8, mut data: Cursor<'_>, out: &mut Vec<Event>) -> Option<()> {
+        let (id, flags) = (data.little_endian(6)?, data.little_endian(2)?);
+        if matches!(code, 30..=32 | PARTIAL_UPDATE | 169..=171) {
+            let extra = data.little_endian(2)? as usize;
+            data.bytes(extra.checked_sub(2)?)?;
+        }
+        let (has_before, has_after) = match code {
+            23 | 30 | 166 | 169 => (false, true),
+            25 | 32 | 168 | 171 => (true, false),
+            _ => (true, true),
+        };
+        let (count, mut is_full) = (data.length()?, code != PARTIAL_UPDATE);
+        for _ in 0..u8::from(has_before) + u8::from(has_after) {
+            let present = data.bytes(count.div_ceil(8))?;
+            is_full &= (0..count).all(|at| present[at / 8] >> (at % 8) & 1 == 1);
+        }
+        // An event without rows only ends a statement, and may name no table.
+        if data.0.is_empty() && !self.maps.contains_key(&id) {
+            return Some(());
+        }
+        let map = self.maps.get(&id)?;
+        if (self.is_wanted)(&map.database) {
+            out.push(Event::Rows(RowsEvent {
+                map: Arc::clone(map),
+                has_before,
+                has_after,
+                is_full,
+                marks_doubles: self.marks_doubles,
+                images: inflated(data, code >= 166)?.into_owned(),
+                checks_foreign_keys: flags & NO_FOREIGN_KEY_CHECKS == 0,
+                time: self.transaction.as_ref()?.time,
+            }));
+        }
+        Some(())
+    }
+
+    fn end_transaction(&mut self) {
+        (self.transaction, self.is_unpacking) = (None, false);
+        self.maps.clear();
+    }
+}
+
+/// MariaDB puts a length before a zlib stream.
+fn inflated(mut data: Cursor<'_>, is_compressed: bool) -> Option<Cow<'_, [u8]>> {
+    if !is_compressed {
+        return Some(data.0.into());
+    }
+    let width = data.byte()? & 7;
+    let (length, mut bytes) = (data.big_endian(width.into())?, Vec::new());
+    flate2::read::ZlibDecoder::new(data.0).take(length).read_to_end(&mut bytes).ok()?;
+    (bytes.len() as u64 == length).then_some(bytes.into())
+}

@@ -1,0 +1,152 @@
+//! What two databases hold, for a comparison.
+
+use datax_engine::api::RunOptions;
+use datax_engine::{Error, Result};
+use datax_mysql_client::{Connection, Identity};
+use datax_mysql_schema::Notes;
+use datax_verify::{Subject, Verdict};
+
+use super::repairs::Action;
+use super::{definitions, triggers};
+use crate::locks::TableLocks;
+use crate::pool::Pool;
+use crate::request::Request;
+use crate::source::Source;
+use crate::survey::lock_tables;
+use crate::target::Target;
+use crate::{guard, objects};
+
+pub struct Survey {
+    /// Its objects are translated for the target.
+    pub source: Source,
+    pub target: Target,
+    pub source_pool: Pool,
+    pub target_pool: Pool,
+    /// What was not chosen, or cannot be read.
+    pub left_out: Vec<String>,
+}
+
+impl Survey {
+    /// Refuses a target whose writes would reach the source. The caller keeps other writers out.
+    pub async fn for_writing(request: &Request, options: &RunOptions) -> Result<Self> {
+        Ok(Self::take(request, options, true, false, &mut Verdict::new(Subject::Database, &[]))
+            .await?
+            .0)
+    }
+
+    pub(super) async fn for_action(
+        request: &Request,
+        options: &RunOptions,
+        action: Action<'_>,
+        verdict: &mut Verdict,
+    ) -> Result<(Self, Option<TableLocks>)> {
+        Self::take(
+            request,
+            options,
+            action.keeps_differences(),
+            matches!(action, Action::Repair),
+            verdict,
+        )
+        .await
+    }
+
+    async fn take(
+        request: &Request,
+        options: &RunOptions,
+        guards: bool,
+        locks: bool,
+        verdict: &mut Verdict,
+    ) -> Result<(Self, Option<TableLocks>)> {
+        let pools = [&request.source, &request.target]
+            .map(|side| Pool::new(&side.endpoint, request.channels, &options.pause_signal));
+        let [from, to] = &pools;
+        let server = request.target.endpoint.without_database();
+        let (mut source_conn, mut conn) = futures_util::try_join!(
+            Connection::connect(&request.source.endpoint),
+            Connection::connect(&server)
+        )?;
+        let (left_out, notes) = (Notes::default(), Notes::default());
+        let mut source = Source::survey(from, request, &left_out).await?;
+        let mut target = Target::of_server(&mut conn, &source, request).await?;
+        let locks = match locks {
+            true => {
+                Some(lock_tables(request, options, &source, &target).await?.without_regaining())
+            }
+            false => None,
+        };
+        target.survey(&mut conn, to, &source, request, &Notes::default()).await?;
+        if target.collation.is_none() {
+            return Err(Error::fatal(format_args!(
+                "{} does not exist; check the name, or make it with datax-rs copy",
+                request.target.endpoint
+            )));
+        }
+        if guards {
+            guard::refuse_writes_to_source(
+                [&mut source_conn, &mut conn],
+                request,
+                &source,
+                &target,
+                "repaired in",
+            )
+            .await?;
+        } else if Identity::fetch(&mut conn).await?.is_some_and(|server| {
+            source.identity == format!("{}/{}", server.name, target.fold(&request.target.database))
+        }) {
+            verdict.notes.push(
+                "both URLs lead to the same database, so it was compared with itself".to_owned(),
+            );
+        }
+        // An unfinished copy creates its own, after the rows.
+        let is_due = |table: &String| {
+            locks.is_some()
+                && target.tables.contains_key(table)
+                && !target.pending.contains_key(table)
+        };
+        let dropped: Vec<_> =
+            target.dropped_triggers.iter().filter(|(table, _)| is_due(table)).collect();
+        for (table, recorded) in &dropped {
+            to.with(async |conn| triggers::restore(conn, table, recorded, &notes).await).await?;
+            to.close().await;
+            notes.add(*table, "has its triggers again, which an unfinished repair had dropped");
+        }
+        if !dropped.is_empty() {
+            target.survey(&mut conn, to, &source, request, &Notes::default()).await?;
+        }
+        verdict.notes.extend(notes.lines());
+        futures_util::join!(conn.close(), source_conn.close());
+        objects::translate(&mut source, &target, request, &Notes::default());
+        let [source_pool, target_pool] = pools;
+        Ok((Self { source, target, source_pool, target_pool, left_out: left_out.lines() }, locks))
+    }
+
+    pub async fn compare_definitions(
+        &self,
+        request: &Request,
+        verdict: &mut Verdict,
+    ) -> Result<()> {
+        verdict.not_compared.clone_from(&self.left_out);
+        definitions::compare(
+            [&self.source_pool, &self.target_pool],
+            request,
+            &self.source,
+            &self.target,
+            verdict,
+        )
+        .await
+    }
+
+    /// The chosen ones that both sides have, the largest first.
+    pub fn shared_tables(&self) -> Vec<String> {
+        self.source
+            .tables
+            .iter()
+            .map(|table| table.name.clone())
+            .filter(|name| self.target.tables.contains_key(name))
+            .collect()
+    }
+
+    pub async fn close(&self) {
+        futures_util::join!(self.source_pool.close(), self.target_pool.close());
+    }
+}

@@ -1,0 +1,8 @@
+//! Replaying the log into the target.
+
+mod batch;
+mod layout;
+mod replay;
+mod writes;
+
+pub use replay::{Replay, Until};

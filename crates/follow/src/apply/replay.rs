@@ -1,0 +1,378 @@
+//! Takes the log's events in order, and commits whole transactions together with their position.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+use std::time::Duration;
+
+use datax_binlog::{Checkpoint, Event, LogReader, RowsEvent, Statement};
+use datax_copy::Request;
+use datax_engine::api::RunOptions;
+use datax_engine::{Error, Result};
+use datax_mysql_client::sql::excerpt;
+use datax_mysql_client::{Fault, LogPosition};
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use super::batch::Batch;
+use super::layout::Layout;
+use super::writes::Failure;
+use crate::impact::{Impact, Scope};
+use crate::lag::Progress;
+use crate::owner::Owner;
+use crate::source::SourceServer;
+use crate::state::{Record, State, literal};
+
+/// Of row images. They take several times as much as literals.
+const BATCH_BYTES: usize = 2 << 20;
+/// The tables of a larger XA transaction are settled instead.
+const MAX_PARKED_BYTES: usize = 16 << 20;
+/// How often a position is stored that has only passed other databases' changes.
+const IDLE_CHECKPOINT: Duration = Duration::from_secs(10);
+
+pub enum Until {
+    Position(LogPosition),
+    Time(Instant),
+}
+
+pub struct Replay<'a> {
+    pub request: Request,
+    pub options: &'a RunOptions,
+    pub server: SourceServer,
+    pub owner: Owner,
+    /// As it will be at the next commit.
+    pub record: Record,
+    /// How many events so far have changed the followed database.
+    pub changes: u64,
+    progress: &'a RefCell<Progress>,
+    saved: (State, Option<Checkpoint>, Instant),
+    log: Option<LogReader>,
+    layouts: HashMap<String, Rc<Layout>>,
+    batches: BTreeMap<String, Batch>,
+    batched_bytes: usize,
+    /// Changes of rows since the last commit, and whether any has been sent.
+    uncommitted_rows: u64,
+    has_written: bool,
+    /// The tables of the source's open transaction.
+    touched: BTreeSet<String>,
+    open_xa: Option<Parked>,
+    prepared_xa: HashMap<String, Parked>,
+    has_warned_of_statements: bool,
+}
+
+/// An XA transaction's rows, which wait for its commit.
+#[derive(Default)]
+struct Parked {
+    events: Vec<RowsEvent>,
+    bytes: usize,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(
+        request: &Request,
+        options: &'a RunOptions,
+        server: SourceServer,
+        (owner, record): (Owner, Record),
+        progress: &'a RefCell<Progress>,
+    ) -> Self {
+        let replay = Self {
+            request: record.request(request),
+            options,
+            server,
+            owner,
+            changes: 0,
+            progress,
+            saved: (record.state.clone(), record.checkpoint.clone(), Instant::now()),
+            record,
+            log: None,
+            layouts: HashMap::new(),
+            batches: BTreeMap::new(),
+            batched_bytes: 0,
+            uncommitted_rows: 0,
+            has_written: false,
+            touched: BTreeSet::new(),
+            open_xa: None,
+            prepared_xa: HashMap::new(),
+            has_warned_of_statements: false,
+        };
+        replay.publish(0);
+        replay
+    }
+
+    pub fn scope(&self) -> Scope<'_> {
+        Scope { source: &self.server.source, request: &self.request, state: &self.record.state }
+    }
+
+    /// Applies all that the source has logged by now.
+    pub async fn catch_up(&mut self) -> Result<()> {
+        let end = self.server.log_end().await?;
+        self.run(Until::Position(end)).await
+    }
+
+    /// Stops between two transactions, with all before committed. Without a checkpoint it does nothing.
+    pub async fn run(&mut self, until: Until) -> Result<()> {
+        let Some(start) = self.record.checkpoint.clone() else { return Ok(()) };
+        let mut log = match self.log.take() {
+            Some(log) => log,
+            None => LogReader::open(&self.server.source, start).await?,
+        };
+        let mut is_between = true;
+        while !(is_between && self.has_reached(&until)) {
+            let mut event = log.try_next();
+            if is_between && (event.is_none() || self.has_written) {
+                self.commit_if_changed().await?;
+            }
+            if event.is_none() {
+                event = match until {
+                    Until::Time(end) if is_between => {
+                        tokio::time::timeout_at(end, log.next()).await.ok().transpose()?
+                    }
+                    _ => Some(log.next().await?),
+                };
+            }
+            let Some(event) = event else { break };
+            is_between = matches!(event, Event::Boundary(_));
+            self.take(event).await?;
+        }
+        self.log = Some(log);
+        self.commit_if_changed().await
+    }
+
+    fn has_reached(&self, until: &Until) -> bool {
+        match until {
+            Until::Position(end) => self
+                .record
+                .checkpoint
+                .as_ref()
+                .is_some_and(|at| at.position >= *end && at.is_confirmed()),
+            Until::Time(end) => Instant::now() >= *end,
+        }
+    }
+
+    async fn take(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Boundary(at) => {
+                self.record.checkpoint = Some(at);
+                self.touched.clear();
+            }
+            Event::Rows(rows) if self.scope().chooses(rows.table()) => {
+                self.changes += 1;
+                if !self.touched.contains(rows.table()) {
+                    self.touched.insert(rows.table().to_owned());
+                }
+                match &mut self.open_xa {
+                    Some(parked) => {
+                        parked.bytes += rows.size();
+                        parked.events.extend((parked.bytes <= MAX_PARKED_BYTES).then_some(rows));
+                    }
+                    None => self.apply(&rows).await?,
+                }
+            }
+            Event::Rows(_) => {}
+            Event::Statement(statement) => self.statement(&statement)?,
+            Event::Undone => match &mut self.open_xa {
+                Some(parked) => parked.bytes = MAX_PARKED_BYTES + 1,
+                None => self.touched.clone().iter().for_each(|table| {
+                    self.mark_stale(
+                        table,
+                        "the source has logged rows of it and then rolled them back",
+                    )
+                }),
+            },
+            Event::XaBegun => self.open_xa = Some(Parked::default()),
+            Event::XaPrepared { xid } => {
+                self.record.state.prepared.insert(xid.clone(), self.touched.clone());
+                self.prepared_xa.extend(self.open_xa.take().map(|parked| (xid, parked)));
+            }
+            Event::XaEnded { xid, is_committed, .. } => {
+                let (tables, parked) =
+                    (self.record.state.prepared.remove(&xid), self.prepared_xa.remove(&xid));
+                self.changes += u64::from(tables.as_ref().is_none_or(|tables| !tables.is_empty()));
+                match parked.filter(|parked| parked.bytes <= MAX_PARKED_BYTES) {
+                    _ if !is_committed => {}
+                    Some(parked) => {
+                        for rows in &parked.events {
+                            self.apply(rows).await?;
+                        }
+                    }
+                    None => {
+                        let tables = tables.unwrap_or_else(|| {
+                            self.record.state.followed.keys().cloned().collect()
+                        });
+                        tables.iter().for_each(|table| {
+                            self.mark_stale(
+                                table,
+                                "an XA transaction has committed whose rows this run does not hold",
+                            )
+                        });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Result<()> {
+        let (impact, text) =
+            (self.scope().impact(statement), String::from_utf8_lossy(&statement.text));
+        self.changes += u64::from(!matches!(impact, Impact::None | Impact::DistantRows));
+        match impact {
+            Impact::None => {}
+            Impact::Schema(tables) => {
+                self.record.state.has_new_schema = true;
+                tables
+                    .iter()
+                    .for_each(|table| self.mark_stale(table, "the source has run DDL on it"));
+            }
+            Impact::NearbyRows => {
+                self.mark_all_stale("a session has logged a statement and not its rows")
+            }
+            Impact::DistantRows => {
+                if !std::mem::replace(&mut self.has_warned_of_statements, true) {
+                    warn!(target: "Follow", "A session in another database logs statements and not rows. If its triggers or routines write to followed tables, only verify and cutover will see it.");
+                }
+            }
+            Impact::DropsDatabase => {
+                return Err(Error::fatal(
+                    "the source's database has been dropped, and the target is left as it was; if it exists again, add --restart to make the target equal to it",
+                ));
+            }
+            Impact::FollowedRows => {
+                return Err(Error::fatal(format_args!(
+                    "the source has logged a statement and not its rows, which cannot be applied exactly: [{}]. Set binlog_format to ROW in that client, and run copy --follow with --restart, which repairs the target in place",
+                    excerpt(&text)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    async fn apply(&mut self, rows: &RowsEvent) -> Result<()> {
+        let table = rows.table();
+        if !self.record.state.followed.contains_key(table) {
+            self.record.state.has_new_schema = true;
+            return Ok(());
+        }
+        let Some(layout) = self.layout(table).await? else { return Ok(()) };
+        let changes = match rows.decode(&layout.logged) {
+            Ok(changes) => changes,
+            Err(cause) => return self.judge(table, Err(Failure::Diverged(cause.to_owned()))),
+        };
+        self.uncommitted_rows += changes.len() as u64;
+        if rows.checks_foreign_keys && changes.iter().any(|change| layout.cascades(change)) {
+            self.flush().await?;
+            let outcome = self.owner.write_with_cascades(&layout, &changes).await;
+            return self.judge(table, outcome);
+        }
+        let batch = match self.batches.get_mut(table) {
+            Some(batch) => batch,
+            None => self.batches.entry(table.to_owned()).or_insert(Batch::new(layout)),
+        };
+        if !changes.into_iter().all(|change| batch.add(change)) {
+            return self
+                .judge(table, Err(Failure::Diverged("the log lacks a change of it".to_owned())));
+        }
+        self.batched_bytes += rows.size();
+        if self.batched_bytes >= BATCH_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    /// `None` for a table that is stale.
+    pub async fn layout(&mut self, table: &str) -> Result<Option<Rc<Layout>>> {
+        if self.record.state.stale.contains(table) {
+            return Ok(None);
+        } else if let Some(layout) = self.layouts.get(table) {
+            return Ok(Some(Rc::clone(layout)));
+        }
+        match Layout::fetch(&mut self.owner.conn, table, &self.record.state.cascades).await {
+            Err(error) if error.fault() == Fault::Job => {
+                self.record.state.followed.insert(table.to_owned(), None);
+                self.judge(table, Err(Failure::Diverged(error.to_string()))).map(|()| None)
+            }
+            layout => Ok(Some(Rc::clone(
+                self.layouts.entry(table.to_owned()).or_insert(Rc::new(layout?)),
+            ))),
+        }
+    }
+
+    pub fn forget_layouts(&mut self) {
+        self.layouts.clear();
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.options.pause_signal.released().await;
+        (self.has_written, self.batched_bytes) = (true, 0);
+        while let Some((table, batch)) = self.batches.pop_first() {
+            let outcome = self.owner.write(&batch).await;
+            self.judge(&table, outcome)?;
+        }
+        Ok(())
+    }
+
+    fn judge(&mut self, table: &str, outcome: Result<(), Failure>) -> Result<()> {
+        match outcome {
+            Ok(()) => {}
+            Err(Failure::Diverged(cause)) => self.mark_stale(table, &cause),
+            Err(Failure::Server(error)) => {
+                return Err(Error::from(error).at(self.request.target.endpoint.place()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Its cascades are no longer run, so their tables become stale too.
+    pub fn mark_stale(&mut self, table: &str, cause: &str) {
+        if !self.record.state.stale.contains(table) {
+            info!(target: "Follow", "{table} will be compared and repaired, as {cause}.");
+        }
+        for table in self.record.state.with_descendants(table) {
+            self.batches.remove(&table);
+            self.record.state.stale.insert(table);
+        }
+    }
+
+    fn mark_all_stale(&mut self, cause: &str) {
+        self.record.state.followed.clone().keys().for_each(|table| self.mark_stale(table, cause));
+    }
+
+    async fn commit_if_changed(&mut self) -> Result<()> {
+        let (state, checkpoint, at) = &self.saved;
+        let has_moved = *checkpoint != self.record.checkpoint && at.elapsed() >= IDLE_CHECKPOINT;
+        if self.uncommitted_rows > 0 || has_moved || *state != self.record.state {
+            return self.commit("").await;
+        }
+        self.publish(0);
+        Ok(())
+    }
+
+    /// Call only between two of the source's transactions. `more` are further assignments to the record.
+    pub async fn commit(&mut self, more: &str) -> Result<()> {
+        if !self.batches.is_empty() {
+            self.flush().await?;
+        }
+        let Record { phase, checkpoint, state, .. } = &self.record;
+        let mut assignments =
+            format!(", phase = '{}', checkpoint = {}{more}", phase.name(), literal(checkpoint));
+        if *state != self.saved.0 {
+            assignments += &format!(", state = {}", literal(state));
+            self.saved.0 = state.clone();
+        }
+        self.owner
+            .commit(&assignments)
+            .await
+            .map_err(|error| error.at(self.request.target.endpoint.place()))?;
+        (self.saved.1, self.saved.2, self.has_written) =
+            (checkpoint.clone(), Instant::now(), false);
+        let rows = std::mem::take(&mut self.uncommitted_rows);
+        self.publish(rows);
+        Ok(())
+    }
+
+    fn publish(&self, rows: u64) {
+        let (Record { phase, checkpoint, state, .. }, mut progress) =
+            (&self.record, self.progress.borrow_mut());
+        progress.phase = phase.name();
+        progress.position = checkpoint.as_ref().map(|at| at.position.clone());
+        progress.stale_tables = state.stale.iter().cloned().collect();
+        progress.rows += rows;
+    }
+}

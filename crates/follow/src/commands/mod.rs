@@ -1,0 +1,13 @@
+//! The commands that work on a followed pair.
+
+mod cutover;
+mod follow;
+mod proof;
+mod session;
+mod status;
+mod verify;
+
+pub use cutover::cut_over;
+pub use follow::follow;
+pub use status::{Status, status};
+pub use verify::verify_followed;

@@ -1,0 +1,133 @@
+//! The cutover's comparison. After a clean verify, it looks only at what the log has changed since.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use datax_binlog::{Checkpoint, Event};
+use datax_copy::{Sides, Survey};
+use datax_engine::Result;
+use datax_mysql_client::LogPosition;
+use datax_verify::{Comparer, Subset, Verdict};
+use tracing::info;
+
+use crate::apply::Replay;
+use crate::impact::Impact;
+use crate::scan::Scan;
+
+/// A table with more changed keys is compared whole.
+const MAX_KEYS: usize = 200_000;
+const KEYS_PER_QUERY: usize = 500;
+
+/// By table, the keys that have changed, or `None` for any row.
+type Changed = BTreeMap<String, Option<BTreeSet<String>>>;
+
+/// Compares rows. Gives the position of the verify that it has relied on, if it has.
+pub async fn compare_rows(
+    replay: &mut Replay<'_>,
+    survey: &Survey,
+    verdict: &mut Verdict,
+) -> Result<Option<LogPosition>> {
+    let verified = replay.record.verified.clone();
+    let changed = match &verified {
+        Some(from) => match changed_since(replay, from).await {
+            Err(error) if error.is_retryable() => return Err(error),
+            changed => changed.ok().flatten(),
+        },
+        None => None,
+    };
+    if changed.is_none() {
+        info!(target: "Progress", "No earlier clean verify can be used, so every row is compared now.");
+    }
+    let mut tables = survey.shared_tables();
+    tables.retain(|table| changed.as_ref().is_none_or(|changed| changed.contains_key(table)));
+    let sides = Sides::new(&replay.request, &tables);
+    let pairs = sides.pairs(&replay.request, replay.options, &tables).await?;
+    let comparer = Comparer::new(&pairs, replay.request.channels, replay.options, false);
+    let keys_of = |table: &str| changed.as_ref()?.get(table)?.as_ref();
+    let (by_key, whole): (Vec<_>, Vec<_>) =
+        pairs.into_iter().partition(|pair| keys_of(&pair.name).is_some());
+    for (pair, found) in whole.iter().zip(comparer.compare_all(&whole).await?) {
+        verdict.add(pair, &found, None).await?;
+    }
+    for pair in &by_key {
+        let keys: Vec<_> = keys_of(&pair.name).into_iter().flatten().map(String::as_str).collect();
+        let subsets = match replay.layout(&pair.name).await? {
+            Some(layout) => keys
+                .chunks(KEYS_PER_QUERY)
+                .map(|keys| Subset::Where(layout.has_any_key(keys)))
+                .collect(),
+            None => vec![Subset::All],
+        };
+        verdict.add(pair, &comparer.compare_subsets(pair, &subsets).await?, None).await?;
+    }
+    sides.close().await;
+    Ok(verified.filter(|_| changed.is_some()).map(|at| at.position))
+}
+
+/// `None` if any table may have changed.
+async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Option<Changed>> {
+    let Some(end) = replay
+        .record
+        .checkpoint
+        .as_ref()
+        .map(|at| at.position.clone())
+        .filter(|end| *end >= from.position)
+    else {
+        return Ok(None);
+    };
+    let (mut scan, mut changed) = (Scan::start(replay.scope(), from, end).await?, Changed::new());
+    let (mut whole, mut prepared) = (BTreeSet::new(), BTreeSet::new());
+    while let Some(event) = scan.next().await? {
+        match event {
+            Event::Rows(rows)
+                if replay.record.state.followed.contains_key(rows.table())
+                    && !whole.contains(rows.table()) =>
+            {
+                let layout =
+                    replay.layout(rows.table()).await?.filter(|layout| !layout.key.is_empty());
+                let Some((layout, Ok(changes))) =
+                    layout.as_ref().map(|layout| (layout, rows.decode(&layout.logged)))
+                else {
+                    whole.extend(replay.record.state.with_descendants(rows.table()));
+                    continue;
+                };
+                let keys =
+                    changed.entry(rows.table().to_owned()).or_default().get_or_insert_default();
+                keys.extend(
+                    changes
+                        .iter()
+                        .flat_map(|change| change.before.iter().chain(&change.after))
+                        .map(|row| layout.key_of(row)),
+                );
+                if keys.len() > MAX_KEYS {
+                    whole.extend(replay.record.state.with_descendants(rows.table()));
+                } else if changes.iter().any(|change| layout.cascades(change)) {
+                    let children = replay
+                        .record
+                        .state
+                        .cascades
+                        .iter()
+                        .filter(|cascade| cascade.parent == rows.table());
+                    whole.extend(
+                        children.flat_map(|cascade| {
+                            replay.record.state.with_descendants(&cascade.child)
+                        }),
+                    );
+                }
+            }
+            Event::Statement(statement) => match replay.scope().impact(&statement) {
+                Impact::None => {}
+                Impact::Schema(tables) => {
+                    whole.extend(
+                        tables.iter().flat_map(|table| replay.record.state.with_descendants(table)),
+                    );
+                }
+                _ => return Ok(None),
+            },
+            Event::XaPrepared { xid } => drop(prepared.insert(xid)),
+            Event::XaEnded { xid, .. } if !prepared.remove(&xid) => return Ok(None),
+            _ => {}
+        }
+    }
+    changed.extend(whole.into_iter().map(|table| (table, None)));
+    Ok(Some(changed))
+}

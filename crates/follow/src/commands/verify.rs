@@ -1,0 +1,183 @@
+//! `verify` of a followed pair. Both sides are compared at one position of the log, so that writes
+//! to the source raise no false alarm.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use datax_binlog::Checkpoint;
+use datax_copy::followed::TABLE;
+use datax_copy::{Action, Request, Sides, Survey, verify_databases};
+use datax_engine::api::RunOptions;
+use datax_engine::{Error, Result, Transfer};
+use datax_mysql_client::Connection;
+use datax_verify::{Comparer, Repaired, Subject, Verdict};
+use tracing::warn;
+
+use super::session::{is_cut_over, look, take_over};
+use crate::apply::Until;
+use crate::owner::Role;
+use crate::settle::SourceWrites;
+use crate::source::SourceServer;
+use crate::state::{Phase, Record, literal};
+
+const ALIGNMENTS: usize = 5;
+
+/// Falls back to a plain comparison if the target does not follow this source.
+pub async fn verify_followed(
+    request: &Request,
+    options: &RunOptions,
+    action: Action<'_>,
+    transfer: Transfer<'_>,
+    verdict: &mut Verdict,
+) -> Result<()> {
+    let Some((record, is_running)) = look(request).await? else {
+        return verify_databases(request, options, action, transfer, verdict).await;
+    };
+    if record.phase == Phase::CutOver {
+        if matches!(action, Action::Repair) && !options.restart {
+            return Err(is_cut_over(request, "--repair"));
+        } else if matches!(action, Action::Repair) {
+            warn!(target: "Follow", "--restart: the target has been cut over, and the repair undoes its newer writes.");
+        }
+        return verify_databases(request, options, action, transfer, verdict).await;
+    }
+    let is_whole = request.tables.is_empty() && request.exclude.is_empty()
+        || (&request.tables, &request.exclude) == (&record.state.tables, &record.state.exclude);
+    let chosen = if is_whole {
+        record.request(request)
+    } else {
+        Request { follows: true, ..request.clone() }
+    };
+    let server = SourceServer::connect(&request.source.endpoint).await?;
+    let is_source =
+        server.id == record.state.server && server.source.is_database(&record.state.database);
+    let is_ready = is_source && record.checkpoint.is_some();
+    server.conn.close().await;
+    let equal_at = match action {
+        Action::Script(_) => {
+            return Err(Error::fatal(
+                "--sql: the target is followed, so a script would be out of date when it is run; use --repair",
+            ));
+        }
+        Action::Repair if !is_ready => {
+            return Err(Error::fatal(format_args!(
+                "--repair: the target follows {}; name that source, and wait until its first copy is done",
+                record.state.source
+            )));
+        }
+        // Only `copy --follow --verify` applies changes without a running follower.
+        Action::Report if !is_ready || !is_running && !request.follows => {
+            verify_databases(&chosen, options, action, transfer, verdict).await?;
+            verdict.notes.extend((!is_ready || !verdict.is_equal()).then(|| "the target is followed, but no follower is applying this source's changes now, so the latest ones show as differences".to_owned()));
+            if !is_ready {
+                return Ok(());
+            }
+            // The cutover looks again at all that has changed since, which includes what was seen here.
+            record.checkpoint.clone()
+        }
+        _ => {
+            let _watch = transfer.watch(Some(&request.servers()), options).await?;
+            let mut position = compare(&chosen, options, &[], verdict).await?;
+            let differing: Vec<_> = verdict
+                .tables
+                .iter()
+                .filter(|table| !table.is_equal)
+                .map(|table| table.name.clone())
+                .collect();
+            if matches!(action, Action::Repair) && !differing.is_empty() {
+                position = compare(&chosen, options, &differing, verdict).await?;
+            }
+            position
+        }
+    };
+    if is_whole || !verdict.is_equal() {
+        record_proof(request, &record, equal_at.filter(|_| verdict.is_equal()), verdict).await;
+    }
+    Ok(())
+}
+
+/// Repairs the tables `to_repair` first. Gives the position at which it has compared.
+async fn compare(
+    request: &Request,
+    options: &RunOptions,
+    to_repair: &[String],
+    verdict: &mut Verdict,
+) -> Result<Option<Checkpoint>> {
+    let (lock, progress) = (Role::Command.lock(&request.target).await?, RefCell::default());
+    let mut replay = take_over(request, options, Role::Command, &progress).await?;
+    if replay.record.phase == Phase::CutOver {
+        return Err(Error::fatal("the target has just been cut over; run the command again"));
+    }
+    let mut repaired = BTreeMap::<_, Repaired>::new();
+    to_repair.iter().for_each(|table| replay.mark_stale(table, "it differs"));
+    for _ in 0..ALIGNMENTS {
+        replay.catch_up().await?;
+        if replay.record.state.needs_settling() {
+            repaired.extend(replay.settle(SourceWrites::Continue).await?);
+        }
+        *verdict = Verdict::new(Subject::Database, &[]);
+        let survey = Survey::for_writing(request, options).await?;
+        survey.compare_definitions(request, verdict).await?;
+        survey.close().await;
+        let tables = survey.shared_tables();
+        let sides = Sides::new(request, &tables);
+        let pairs = sides.pairs(request, options, &tables).await?;
+        if !tables.is_empty()
+            && let Some(position) = sides.source.take_snapshot(request.channels).await?
+        {
+            replay.run(Until::Position(position)).await?;
+            sides.target.take_snapshot_at_rest(request.channels).await?;
+        }
+        let state = &replay.record.state;
+        if state.has_new_schema || tables.iter().any(|table| state.stale.contains(table)) {
+            sides.close().await;
+            continue;
+        }
+        replay.commit("").await?;
+        let position = replay.record.checkpoint.take();
+        // The follower goes on while the two snapshots are compared.
+        replay.owner.conn.close().await;
+        drop(lock);
+        let found =
+            Comparer::new(&pairs, request.channels, options, false).compare_all(&pairs).await?;
+        for (pair, found) in pairs.iter().zip(&found) {
+            verdict.add(pair, found, repaired.remove(&pair.name)).await?;
+        }
+        sides.close().await;
+        verdict.notes.extend(
+            position.iter().map(|at| format!("both sides were compared as of {}", at.position)),
+        );
+        return Ok(position);
+    }
+    Err(Error::fatal(
+        "the two sides cannot be brought to one position, as the source keeps running DDL or logging partial rows; try again later",
+    ))
+}
+
+/// A restart since the `record` was read has emptied the checkpoint or changed the source.
+async fn record_proof(
+    request: &Request,
+    record: &Record,
+    equal_at: Option<Checkpoint>,
+    verdict: &mut Verdict,
+) {
+    let recording = async {
+        let mut conn = Connection::connect(&request.target.endpoint).await?;
+        let now = Record::read(&mut conn, &request.target.database).await?;
+        let is_same = now.is_some_and(|now| {
+            now.checkpoint.is_some()
+                && (&now.state.server, &now.state.tables, &now.state.exclude)
+                    == (&record.state.server, &record.state.tables, &record.state.exclude)
+        });
+        conn.run(&format!(
+            "UPDATE {TABLE} SET verified = {}",
+            literal(&equal_at.filter(|_| is_same))
+        ))
+        .await?;
+        conn.close().await;
+        Ok::<_, Error>(())
+    };
+    if let Err(error) = recording.await {
+        verdict.notes.push(format!("the result could not be recorded for the cutover: {error}"));
+    }
+}

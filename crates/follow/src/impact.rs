@@ -1,0 +1,129 @@
+//! What a logged statement may have done to the followed database.
+
+use std::collections::BTreeSet;
+
+use datax_binlog::{Source, Statement};
+use datax_copy::{Request, is_our_own};
+use datax_mysql_client::sql::Sql;
+
+use crate::state::State;
+
+const DATA_VERBS: [&str; 9] =
+    ["INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "SELECT", "DO", "CALL", "WITH"];
+const SCHEMA_VERBS: [&str; 6] = ["CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "REPAIR"];
+const OBJECTS: [&str; 5] = ["VIEW", "TRIGGER", "FUNCTION", "PROCEDURE", "EVENT"];
+const OTHER_KINDS: [&str; 9] =
+    ["TABLE", "TABLES", "INDEX", "DATABASE", "SCHEMA", "TEMPORARY", "USER", "ROLE", "TABLESPACE"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Impact {
+    None,
+    /// With the followed tables whose definitions or rows it may have changed.
+    Schema(BTreeSet<String>),
+    DropsDatabase,
+    /// It changes rows that are not logged. It names a followed table, or only the database, or neither.
+    FollowedRows,
+    NearbyRows,
+    DistantRows,
+}
+
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub source: &'a Source,
+    pub request: &'a Request,
+    pub state: &'a State,
+}
+
+impl Scope<'_> {
+    /// Whether rows logged under this name are to be followed.
+    pub fn chooses(&self, table: &str) -> bool {
+        self.state.followed.contains_key(table) || !is_our_own(table) && self.request.chooses(table)
+    }
+
+    pub fn impact(&self, statement: &Statement) -> Impact {
+        let mut sql = Sql::scan(&String::from_utf8_lossy(&statement.text));
+        if let Some(prefix) =
+            sql.find(&["FOR"]).filter(|_| sql.matches_at(0, &["SET", "STATEMENT"]))
+        {
+            sql = sql.part(prefix.end..sql.0.len());
+        }
+        // In a charset other than UTF-8, only ASCII names can be recognised.
+        let is_garbled = str::from_utf8(&statement.text).is_err();
+        let is_named = |written: &str, name: &str| {
+            self.source.is_same_name(written, name)
+                || is_garbled && !written.is_ascii() && !name.is_ascii()
+        };
+        let is_here = self.source.is_database(&statement.database);
+        let names = sql.names();
+        let is_near = is_here || names.iter().any(|name| is_named(name, &self.source.database));
+        let followed = |names: &[String]| -> BTreeSet<_> {
+            self.state
+                .followed
+                .keys()
+                .filter(|table| names.iter().any(|name| is_named(name, table)))
+                .cloned()
+                .collect()
+        };
+        if sql.is_keyword_at(0, &DATA_VERBS) {
+            return match is_near {
+                true if names.iter().any(|name| is_our_own(name)) => Impact::None,
+                true if followed(&names).is_empty() => Impact::NearbyRows,
+                true => Impact::FollowedRows,
+                // Hosted servers log their own heartbeats as statements.
+                false if statement.database == "mysql" || sql.contains(&["mysql", "."]) => {
+                    Impact::None
+                }
+                false => Impact::DistantRows,
+            };
+        } else if !is_near || !sql.is_keyword_at(0, &SCHEMA_VERBS) {
+            return Impact::None;
+        }
+        let kind = sql
+            .0
+            .iter()
+            .find(|token| token.is_any(&OBJECTS) || token.is_any(&OTHER_KINDS))
+            .filter(|_| !sql.0[0].is("TRUNCATE"));
+        let verb = sql.0[0].text.to_uppercase();
+        let leads: &[&str] = match (
+            verb.as_str(),
+            kind.map_or("TABLE".to_owned(), |kind| kind.text.to_uppercase()).as_str(),
+        ) {
+            (_, kind) if OBJECTS.contains(&kind) => return Impact::Schema(BTreeSet::new()),
+            ("DROP", "DATABASE" | "SCHEMA")
+                if names.last().is_some_and(|name| is_named(name, &self.source.database)) =>
+            {
+                return Impact::DropsDatabase;
+            }
+            (_, "INDEX") => &["ON"],
+            ("CREATE", "TABLE") => &["TABLE", "EXISTS"],
+            ("ALTER", "TABLE") => &["TABLE", "EXISTS", "RENAME", "TO", "AS"],
+            (_, "TABLE" | "TABLES") => &["TABLE", "TABLES", "EXISTS", "TRUNCATE", "TO", ","],
+            _ => return Impact::None,
+        };
+        let table_at = |at: usize| match sql.matches_at(at + 1, &["."]) {
+            true => {
+                sql.0.get(at + 2).filter(|_| is_named(&sql.0[at].name(), &self.source.database))
+            }
+            false => sql
+                .0
+                .get(at)
+                .filter(|token| is_here && token.may_be_name() && !token.is_any(&["IF", "TABLE"])),
+        };
+        let places =
+            (1..sql.0.len()).filter(|&at| sql.0[at].depth == 0 && sql.0[at - 1].is_any(leads));
+        let tables: Vec<_> = places.filter_map(table_at).map(|token| token.name()).collect();
+        match followed(&tables) {
+            named
+                if named.is_empty()
+                    && !is_garbled
+                    && !tables.iter().any(|table| {
+                        self.chooses(table)
+                            || self.source.ignores_case && self.chooses(&table.to_lowercase())
+                    }) =>
+            {
+                Impact::None
+            }
+            named => Impact::Schema(named),
+        }
+    }
+}

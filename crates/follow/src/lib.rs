@@ -1,0 +1,20 @@
+//! `copy --follow`, `status` and `cutover`, and `verify` of a pair that is followed.
+//!
+//! One process at a time owns the target, and replays the source's row images into it. Whatever
+//! cannot be replayed exactly makes a table *stale*: DDL, a partial image, a row that is not where
+//! it should be. Its events are then skipped until it is *settled*, which means compared with a
+//! snapshot of the source at a known position, and repaired. After the first copy, all are stale.
+
+mod apply;
+mod commands;
+mod impact;
+mod lag;
+mod owner;
+mod requirements;
+mod scan;
+mod settle;
+mod source;
+mod state;
+
+pub use commands::{Status, cut_over, follow, status, verify_followed};
+pub use lag::Progress;

@@ -1,0 +1,199 @@
+//! The right to write to a followed target.
+//!
+//! A follower holds one named lock for its whole life. A command that needs the target for a while,
+//! such as `cutover`, holds another, for which the follower makes way. Whoever applies changes
+//! raises the epoch first, and commits nothing unless the epoch is still its own.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datax_copy::Location;
+use datax_copy::followed::TABLE;
+use datax_engine::{Error, Result};
+use datax_mysql::target::Fence;
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::locks::job_lock::{JobLock, LOCK_WAIT};
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint};
+use sha2::{Digest, Sha256};
+
+use crate::state::Record;
+
+/// After this long without an answer, the server is asked whether it is still working.
+const PATIENCE: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Follower,
+    Command,
+}
+
+pub struct Owner {
+    pub conn: Connection,
+    pub max_packet: usize,
+    epoch: Epoch,
+    target: Location,
+}
+
+#[derive(Clone, Copy)]
+pub struct Epoch(u64);
+
+impl Role {
+    pub async fn lock(self, target: &Location) -> Result<JobLock> {
+        let lock = JobLock::try_acquire(
+            &target.endpoint.without_database(),
+            &self.lock_name(target),
+            LOCK_WAIT,
+        )
+        .await?;
+        let holder = if self == Self::Follower {
+            "another copy --follow is writing to"
+        } else {
+            "a cutover or a verify is working on"
+        };
+        lock.ok_or_else(|| {
+            Error::fatal(format_args!(
+                "{holder} {}; wait until it ends, or stop it",
+                target.endpoint
+            ))
+        })
+    }
+
+    pub async fn is_present(self, conn: &mut Connection, target: &Location) -> DbResult<bool> {
+        conn.row(&format!("SELECT IS_USED_LOCK('{}') IS NOT NULL", self.lock_name(target))).await
+    }
+
+    fn lock_name(self, target: &Location) -> String {
+        lock_name(if self == Self::Follower { "follower" } else { "command" }, target)
+    }
+}
+
+impl Owner {
+    /// The caller holds the lock of its `role`.
+    pub async fn take_over(target: &Location, role: Role) -> Result<(Self, Record)> {
+        let mut conn = Connection::connect(&target.endpoint).await?;
+        let (writer, command) = (lock_name("writer", target), Role::Command.lock_name(target));
+        loop {
+            let query =
+                format!("SELECT IS_USED_LOCK('{writer}'), IS_USED_LOCK('{command}') IS NOT NULL");
+            match conn.row::<(Option<u64>, bool)>(&query).await? {
+                (_, true) if role == Role::Follower => {}
+                // Its transaction may hold rows. If it is another login's, it makes way by itself.
+                (Some(holder), _) => {
+                    unless_refused(conn.run(&format!("KILL {holder}")).await)?.unwrap_or_default()
+                }
+                (None, _)
+                    if conn
+                        .row::<Option<bool>>(&format!("SELECT GET_LOCK('{writer}', 0)"))
+                        .await?
+                        == Some(true) =>
+                {
+                    break;
+                }
+                (None, _) => {}
+            }
+            tokio::time::sleep(POLL / if role == Role::Follower { 1 } else { 10 }).await;
+        }
+        conn.run(&format!("UPDATE {TABLE} SET epoch = epoch + 1")).await?;
+        let record = Record::read(&mut conn, &target.database).await?;
+        let record = record.ok_or_else(|| {
+            Error::fatal(format_args!(
+                "{TABLE} has been emptied; drop it, and run copy --follow with --if-exists truncate"
+            ))
+        })?;
+        let (max_packet, logs_statements): (usize, bool) = conn
+            .row("SELECT @@max_allowed_packet, @@log_bin AND @@binlog_format = 'STATEMENT'")
+            .await?;
+        if !logs_statements {
+            conn.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+        }
+        conn.run("SET autocommit = 0, unique_checks = 1, sql_safe_updates = 0").await?;
+        Ok((Self { conn, max_packet, epoch: Epoch(record.epoch), target: target.clone() }, record))
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// Gives the number of rows affected. Fails if the connection goes silent.
+    pub async fn run(&mut self, statement: &str) -> DbResult<u64> {
+        let id = self.conn.id();
+        tokio::select! {
+            biased;
+            outcome = self.conn.run(statement) => outcome?,
+            () = silence(&self.target.endpoint, id) => return Err(DbError::Connection("the target has gone silent".to_owned())),
+        }
+        Ok(self.conn.affected_rows())
+    }
+
+    /// Commits the rows so far, together with these assignments to the record.
+    pub async fn commit(&mut self, assignments: &str) -> Result<()> {
+        if self
+            .run(&format!(
+                "UPDATE {TABLE} SET commits = commits + 1{assignments} WHERE epoch = {}",
+                self.epoch.0
+            ))
+            .await?
+            != 1
+        {
+            return Err(taken_over());
+        }
+        Ok(self.run("COMMIT").await.map(drop)?)
+    }
+
+    /// For a follower, which holds no open transaction. Fails if a command wants the target.
+    pub async fn make_way(&mut self) -> Result<()> {
+        let asking =
+            tokio::time::timeout(PATIENCE, Role::Command.is_present(&mut self.conn, &self.target))
+                .await;
+        match asking.map_err(|_| Error::transient("the target has gone silent"))?? {
+            true => Err(taken_over()),
+            false => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl Fence for Epoch {
+    /// In a transaction, the lock on the record keeps a new owner waiting until its end.
+    async fn admit(&self, conn: &mut Connection, _table: &str, _rows: u64) -> DbResult<()> {
+        let epochs: Vec<u64> =
+            conn.rows(&format!("SELECT epoch FROM {TABLE} LOCK IN SHARE MODE")).await?;
+        if epochs == [self.0] { Ok(()) } else { Err(DbError::JobLockLost) }
+    }
+
+    fn confirm(&self, _table: &str, _rows: u64) {}
+}
+
+/// Ends once the server has twice failed to say that the connection is working.
+async fn silence(endpoint: &Endpoint, id: u32) {
+    let mut doubts = 0;
+    while doubts < 2 {
+        tokio::time::sleep(if doubts == 0 { PATIENCE } else { PATIENCE / 5 }).await;
+        let asking = async {
+            let mut conn = Connection::connect_once(endpoint).await?;
+            let query = format!(
+                "SELECT COUNT(*) > 0 FROM information_schema.PROCESSLIST WHERE ID = {id} AND COMMAND <> 'Sleep' AND STATE NOT LIKE 'Receiving%'"
+            );
+            let is_working = conn.row::<bool>(&query).await;
+            conn.close().await;
+            is_working
+        };
+        doubts = if matches!(tokio::time::timeout(PATIENCE, asking).await, Ok(Ok(true))) {
+            0
+        } else {
+            doubts + 1
+        };
+    }
+}
+
+fn taken_over() -> Error {
+    Error::transient("another datax-rs command has taken the target over")
+}
+
+fn lock_name(purpose: &str, target: &Location) -> String {
+    format!(
+        "datax-rs:{purpose}:{}",
+        hex::encode(&Sha256::digest(target.database.to_lowercase())[..12])
+    )
+}

@@ -1,0 +1,275 @@
+//! Gives the target the definitions that the source has now. The source's DDL is never run, as it
+//! may depend on its session, its version or its clock; the difference is applied instead.
+
+use std::collections::BTreeSet;
+
+use datax_copy::{Source, Survey};
+use datax_engine::{Error, Result};
+use datax_mysql::target::Fence;
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Connection, DbResult};
+use datax_mysql_schema::{
+    Drift, ItemKind, Notes, Object, ObjectKind, TableDefinition, Translator, compare_objects,
+    compare_tables, create_object, create_table, prepare_to_define,
+};
+use sha2::{Digest, Sha256};
+use tracing::info;
+
+use crate::apply::Replay;
+use crate::state::Cascade;
+
+/// One clause may have to wait for another, as a column does for the foreign key on it.
+const PASSES: usize = 2;
+
+impl Replay<'_> {
+    /// Drops, creates and alters tables, so that the `due` ones can take their rows. Gives those whose
+    /// definitions were new.
+    pub(super) async fn reshape_tables(
+        &mut self,
+        survey: &Survey,
+        due: &[String],
+        notes: &Notes,
+    ) -> Result<Vec<String>> {
+        let Survey { source, target, .. } = survey;
+        self.record.state.cascades = cascades(source)?;
+        let mut reshaped = Vec::new();
+        for table in &source.tables {
+            let (name, held) = (&table.name, target.tables.get(&table.name));
+            let known = self.record.state.followed.get(name);
+            if known.is_none() && held.is_some_and(|held| held.has_rows) {
+                return Err(Error::fatal(format_args!(
+                    "the source has a new table {name}, and the target has rows in one of that name; rename or drop the target's"
+                )));
+            } else if held.is_some_and(|held| !held.triggers.is_empty()) {
+                return Err(Error::fatal(format_args!(
+                    "{name} has triggers in the target, which would change or double the followed rows; drop them, and the cutover creates the source's"
+                )));
+            } else if held.is_some() && known == Some(&Some(fingerprint(&table.definition))) {
+            } else if due.contains(name) {
+                self.record.state.followed.insert(name.clone(), None);
+                self.record.state.stale.insert(name.clone());
+                reshaped.push(name.clone());
+            } else if known.is_some() {
+                self.mark_stale(name, "its definition has changed");
+            }
+        }
+        self.commit("").await?;
+
+        let (epoch, state) = (self.owner.epoch(), &mut self.record.state);
+        let is_gone = |name: &&String| {
+            state.stale.contains(*name) && source.tables.iter().all(|table| table.name != **name)
+        };
+        let gone: Vec<_> = state.followed.keys().filter(is_gone).cloned().collect();
+        let reshaping = survey.target_pool.with(async |conn| {
+            for name in &gone {
+                epoch.admit(conn, name, 0).await?;
+                info!(target: "Follow", "Dropping {name}, which the source no longer has.");
+                conn.run_ddl(&format!("DROP TABLE IF EXISTS {}", identifier(name))).await?;
+            }
+            for table in source.tables.iter().filter(|table| reshaped.contains(&table.name)) {
+                epoch.admit(conn, &table.name, 0).await?;
+                let reshaping = reshape(conn, survey, &table.name, &table.definition, notes).await;
+                reshaping.map_err(|error| {
+                    Error::from(error).at(format_args!("defining {}", table.name))
+                })?;
+            }
+            Ok(())
+        });
+        reshaping.await?;
+        state.followed.retain(|name, _| !gone.contains(name));
+        Ok(reshaped)
+    }
+
+    /// Adds the keys that old rows stood in the way of, and brings the other objects up to date.
+    pub(super) async fn finish_schema(
+        &mut self,
+        survey: &Survey,
+        reshaped: &[String],
+        notes: &Notes,
+    ) -> Result<()> {
+        let (epoch, state, database) =
+            (self.owner.epoch(), &mut self.record.state, &self.request.target.database);
+        let finishing = survey.target_pool.with(async |conn| {
+            epoch.admit(conn, "", 0).await?;
+            for table in survey.source.tables.iter().filter(|table| reshaped.contains(&table.name))
+            {
+                for Drift { subject, difference, .. } in
+                    alter(conn, survey, &table.name, &table.definition).await?
+                {
+                    notes.add(subject, format!("{difference}, and cannot be made equal"));
+                }
+                state.followed.insert(table.name.clone(), Some(fingerprint(&table.definition)));
+            }
+            state.objects =
+                update_objects(conn, survey, survey.target.fold(database), &state.objects, notes)
+                    .await?;
+            Ok(())
+        });
+        finishing.await
+    }
+}
+
+async fn reshape(
+    conn: &mut Connection,
+    survey: &Survey,
+    name: &str,
+    wanted: &TableDefinition,
+    notes: &Notes,
+) -> DbResult<()> {
+    let table = identifier(name);
+    // A table that was just dropped may have had this name in another case.
+    if unless_refused(TableDefinition::fetch(conn, &table).await)?.is_some() {
+        if !alter(conn, survey, name, wanted).await?.iter().any(|drift| drift.concerns_rows) {
+            return Ok(());
+        }
+        conn.run_ddl(&format!("DROP TABLE {table}")).await?;
+    } else if survey
+        .target
+        .listing
+        .objects
+        .iter()
+        .any(|held| held.kind == ObjectKind::View && held.name == name)
+    {
+        conn.run_ddl(&format!("DROP VIEW {table}")).await?;
+    }
+    info!(target: "Follow", "Creating {name}.");
+    create_table(conn, &table, name, &translator(survey, notes).table(name, wanted), notes).await
+}
+
+/// Gives what still differs.
+async fn alter(
+    conn: &mut Connection,
+    survey: &Survey,
+    name: &str,
+    wanted: &TableDefinition,
+) -> DbResult<Vec<Drift>> {
+    let (ignored, mut passes) = (Notes::default(), 0);
+    loop {
+        let held = TableDefinition::fetch(conn, &identifier(name)).await?;
+        let drifts =
+            compare_tables(conn, translator(survey, &ignored), name, wanted, &held).await?;
+        if drifts.is_empty() || passes == PASSES {
+            return Ok(drifts);
+        }
+        passes += 1;
+        for ddl in drifts.iter().filter_map(|drift| drift.ddl.as_deref()) {
+            if unless_refused(conn.run_ddl(ddl.trim_end_matches(';')).await)?.is_some() {
+                info!(target: "Follow", "Ran {ddl}");
+            }
+        }
+    }
+}
+
+/// Triggers wait for the cutover. `known` are the labels of the objects that the source has had.
+async fn update_objects(
+    conn: &mut Connection,
+    survey: &Survey,
+    database: &str,
+    known: &BTreeSet<String>,
+    notes: &Notes,
+) -> DbResult<BTreeSet<String>> {
+    let removal = |kind: ObjectKind, name: &str| {
+        format!("DROP {} IF EXISTS {}", kind.keyword(), identifier(name))
+    };
+    let wanted: Vec<_> = survey
+        .source
+        .objects
+        .iter()
+        .filter(|found| found.table.is_none())
+        .map(|found| found.object.clone())
+        .collect();
+    let labels: BTreeSet<_> = wanted.iter().map(Object::label).collect();
+    for held in &survey.target.listing.objects {
+        let label = held.kind.label(&held.name);
+        if known.contains(&label) && !labels.contains(&label) {
+            unless_refused(conn.run_ddl(&removal(held.kind, &held.name)).await)?;
+        }
+    }
+    let (views, mut ordered): (Vec<_>, Vec<_>) =
+        wanted.into_iter().partition(|object| object.kind == ObjectKind::View);
+    ordered.extend(datax_mysql_schema::in_dependency_order(views));
+    let enabled: Vec<String> = conn.rows("SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS = 'ENABLED'").await?;
+    for object in &ordered {
+        let held = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
+        let would_run = object.kind == ObjectKind::Event && enabled.contains(&object.name);
+        if would_run
+            || compare_objects(
+                conn,
+                translator(survey, &Notes::default()),
+                database,
+                object,
+                held.as_ref(),
+            )
+            .await?
+            .is_some()
+        {
+            unless_refused(conn.run_ddl(&removal(object.kind, &object.name)).await)?;
+            create_object(conn, object, notes).await?;
+            conn.run("SET NAMES utf8mb4").await?;
+            prepare_to_define(conn).await?;
+        }
+    }
+    Ok(labels)
+}
+
+/// Drops the target's triggers that the source has too, as a cutover has created those.
+pub async fn drop_triggers(survey: &Survey) -> Result<()> {
+    let dropping = survey.target_pool.with(async |conn| {
+        for trigger in triggers_of(survey) {
+            conn.run_ddl(&format!("DROP TRIGGER IF EXISTS {}", identifier(&trigger.name))).await?;
+        }
+        Ok(())
+    });
+    dropping.await
+}
+
+/// The source's, in their order of firing.
+pub fn triggers_of(survey: &Survey) -> impl Iterator<Item = &Object> {
+    survey.source.objects.iter().filter(|found| found.table.is_some()).map(|found| &found.object)
+}
+
+/// Fails if a parent is not followed, as its cascades would go unseen.
+pub fn cascades(source: &Source) -> Result<Vec<Cascade>> {
+    let mut cascades = Vec::new();
+    for table in &source.tables {
+        let references =
+            table.definition.of_kind(ItemKind::ForeignKey).filter_map(|key| key.reference());
+        for reference in
+            references.filter(|reference| reference.acts_on_delete || reference.acts_on_update)
+        {
+            let is_parent = |name: &&String| {
+                reference.database.is_none()
+                    && source.case.fold(name) == source.case.fold(&reference.table)
+            };
+            let on_update =
+                if reference.acts_on_update { reference.columns.clone() } else { Vec::new() };
+            match source.tables.iter().map(|table| &table.name).find(is_parent) {
+                Some(parent) => cascades.push(Cascade {
+                    parent: parent.clone(),
+                    child: table.name.clone(),
+                    on_delete: reference.acts_on_delete,
+                    on_update,
+                }),
+                // A parent that does not exist cascades nothing.
+                None if reference.database.is_none()
+                    && !source.table_names.iter().any(|name| is_parent(&name)) => {}
+                None => {
+                    return Err(Error::fatal(format_args!(
+                        "--follow: {} has a cascading foreign key to {}, which is not followed, and the source does not log cascades; follow both tables or neither",
+                        table.name, reference.table
+                    )));
+                }
+            }
+        }
+    }
+    Ok(cascades)
+}
+
+fn translator<'a>(survey: &'a Survey, notes: &'a Notes) -> Translator<'a> {
+    Translator { from: &survey.source.dialect, to: &survey.target.dialect, notes }
+}
+
+fn fingerprint(definition: &TableDefinition) -> String {
+    hex::encode(&Sha256::digest(definition.without_counter())[..8])
+}

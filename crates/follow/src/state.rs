@@ -1,0 +1,170 @@
+//! All that a follower knows. It is one row in the target, which commits together with the rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use datax_binlog::Checkpoint;
+use datax_copy::Request;
+use datax_copy::followed::{CUT_OVER, TABLE};
+use datax_engine::{Error, Result};
+use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
+use datax_mysql_client::sql::{identifier, utf8_literal};
+use datax_mysql_client::{Connection, DbResult};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// `tests/fixtures` holds a table of each format.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Copying,
+    Following,
+    /// The target may have triggers already.
+    CuttingOver,
+    CutOver,
+}
+
+pub struct Record {
+    /// Rises with each new owner.
+    pub epoch: u64,
+    pub phase: Phase,
+    /// `None` until the first snapshot.
+    pub checkpoint: Option<Checkpoint>,
+    /// Where all tables were last found equal.
+    pub verified: Option<Checkpoint>,
+    pub state: State,
+    pub receipt: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    /// For people.
+    pub source: String,
+    pub server: String,
+    pub database: String,
+    pub tables: Vec<String>,
+    pub exclude: Vec<String>,
+    /// Each with a hash of the source's definition that the target has been given, if it is known.
+    pub followed: BTreeMap<String, Option<String>>,
+    pub stale: BTreeSet<String>,
+    /// Whether the source may have other tables or objects by now.
+    pub has_new_schema: bool,
+    pub cascades: Vec<Cascade>,
+    /// The views, routines and events that the source had, such as `view v`.
+    pub objects: BTreeSet<String>,
+    /// The open XA transactions, each with the tables that it changes.
+    pub prepared: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// A foreign key by which the source changes rows without logging them.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cascade {
+    pub parent: String,
+    pub child: String,
+    pub on_delete: bool,
+    /// The parent's columns, if an update of them cascades.
+    pub on_update: Vec<String>,
+}
+
+impl Phase {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Copying => "copying",
+            Self::Following => "following",
+            Self::CuttingOver => "cutting over",
+            Self::CutOver => CUT_OVER,
+        }
+    }
+}
+
+impl Record {
+    /// `None` if the target is not followed.
+    pub async fn read(conn: &mut Connection, database: &str) -> Result<Option<Self>> {
+        type Stored = (u32, u64, String, Vec<u8>, Vec<u8>, Vec<u8>, Option<String>);
+        let query = format!(
+            "SELECT format, epoch, phase, checkpoint, verified, state, receipt FROM {}.{TABLE}",
+            identifier(database)
+        );
+        let (format, epoch, phase, checkpoint, verified, state, receipt) =
+            match conn.rows::<Stored>(&query).await.map(|mut rows| rows.pop()) {
+                Err(error) if !matches!(error.code(), Some(NO_SUCH_TABLE | UNKNOWN_DATABASE)) => {
+                    return Err(error.into());
+                }
+                Err(_) | Ok(None) => return Ok(None),
+                Ok(Some(row)) => row,
+            };
+        if format != FORMAT {
+            return Err(Error::fatal(format_args!(
+                "{TABLE} is in format {format}, and this release reads format {FORMAT}; use the release that wrote it"
+            )));
+        }
+        let phases = [Phase::Copying, Phase::Following, Phase::CuttingOver, Phase::CutOver];
+        let phase = phases
+            .into_iter()
+            .find(|known| known.name() == phase)
+            .ok_or_else(|| damaged("its phase is unknown"))?;
+        Ok(Some(Self {
+            epoch,
+            phase,
+            checkpoint: parse(&checkpoint)?,
+            verified: parse(&verified)?,
+            state: parse(&state)?,
+            receipt,
+        }))
+    }
+
+    /// Leaves a row that is there as it is.
+    pub async fn create(conn: &mut Connection, state: &State) -> DbResult<()> {
+        conn.run(&format!(
+            "CREATE TABLE IF NOT EXISTS {TABLE} (id TINYINT NOT NULL PRIMARY KEY, format INT NOT NULL, epoch BIGINT NOT NULL, \
+             commits BIGINT NOT NULL, phase VARCHAR(16) NOT NULL, checkpoint BLOB NOT NULL, verified BLOB NOT NULL, \
+             state LONGBLOB NOT NULL, receipt LONGBLOB) ENGINE=InnoDB COMMENT 'datax-rs copy --follow: its position'; \
+             INSERT IGNORE INTO {TABLE} VALUES (1, {FORMAT}, 0, 0, '{}', 'null', 'null', {}, NULL)",
+            Phase::Copying.name(),
+            literal(state)
+        ))
+        .await
+    }
+
+    /// The `request`, with the tables that are followed.
+    pub fn request(&self, request: &Request) -> Request {
+        let State { tables, exclude, .. } = self.state.clone();
+        Request { tables, exclude, follows: true, is_continued: true, ..request.clone() }
+    }
+}
+
+impl State {
+    pub fn needs_settling(&self) -> bool {
+        self.has_new_schema || !self.stale.is_empty()
+    }
+
+    /// The `table`, and all that a cascade from it can reach.
+    pub fn with_descendants(&self, table: &str) -> BTreeSet<String> {
+        let (mut found, mut waiting) = (BTreeSet::new(), vec![table]);
+        while let Some(parent) = waiting.pop() {
+            if found.insert(parent.to_owned()) {
+                waiting.extend(
+                    self.cascades
+                        .iter()
+                        .filter(|cascade| cascade.parent == parent)
+                        .map(|cascade| cascade.child.as_str()),
+                );
+            }
+        }
+        found
+    }
+}
+
+pub fn literal(value: &impl Serialize) -> String {
+    utf8_literal(&serde_json::json!(value).to_string())
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::fatal(format_args!(
+        "{TABLE} is damaged ({cause}); drop it, and run copy --follow with --if-exists truncate"
+    ))
+}

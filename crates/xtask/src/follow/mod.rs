@@ -1,0 +1,7 @@
+//! What `demo`, `soak` and `bench` do under `--follow`.
+
+pub mod bench;
+mod commands;
+pub mod demo;
+pub mod soak;
+mod workload;

@@ -1,0 +1,78 @@
+//! Random writes to a few small tables, so that they often meet in one row.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use datax_testdb::{Client, Database};
+use fastrand::Rng;
+
+pub const SCHEMA: &str = "\
+    CREATE TABLE parent (id INT PRIMARY KEY, code INT UNIQUE, n INT); \
+    CREATE TABLE child (id INT AUTO_INCREMENT PRIMARY KEY, parent INT, n INT, \
+      FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE); \
+    CREATE TABLE word (k VARCHAR(9), i INT, at DATETIME(6), PRIMARY KEY (k, i)); \
+    CREATE TABLE keyless (n INT, v VARCHAR(9)); CREATE TABLE audit (n INT); \
+    CREATE TRIGGER audited AFTER INSERT ON word FOR EACH ROW INSERT INTO audit VALUES (NEW.i)";
+
+/// `#` stands for a random number.
+const WRITES: [&str; 16] = [
+    "INSERT INTO parent (id, code, n) VALUES (#, #, #)",
+    "REPLACE INTO parent (id, code, n) VALUES (#, #, #)",
+    "UPDATE parent SET code = # WHERE id = #",
+    "UPDATE parent SET id = # WHERE id = #",
+    "UPDATE parent SET n = n + 1 WHERE id < #",
+    "DELETE FROM parent WHERE id = #",
+    "INSERT INTO child (parent, n) SELECT id, # FROM parent WHERE id % 20 = # % 20",
+    "UPDATE child SET n = # WHERE parent = #",
+    "INSERT INTO word (k, i, at) VALUES (ELT(1 + # % 3, 'a', 'A', 'é'), #, NOW(6)) ON DUPLICATE KEY UPDATE k = UPPER(k), at = NOW(6)",
+    "DELETE FROM word WHERE i = #",
+    "INSERT INTO keyless (n, v) VALUES (#, 'a'), (#, 'A'), (#, NULL)",
+    "UPDATE keyless SET v = 'a ' WHERE n = # LIMIT 1",
+    "DELETE FROM keyless WHERE n = # LIMIT 4",
+    "DELETE FROM audit WHERE n = #",
+    "SAVEPOINT s",
+    "ROLLBACK TO s",
+];
+const DDL: [&str; 10] = [
+    "ALTER TABLE word ADD extra INT DEFAULT # FIRST",
+    "ALTER TABLE word DROP extra",
+    "ALTER TABLE parent MODIFY n BIGINT",
+    "ALTER TABLE parent MODIFY n INT UNSIGNED",
+    "CREATE INDEX by_n ON child (n)",
+    "DROP INDEX by_n ON child",
+    "TRUNCATE keyless",
+    "CREATE TABLE spare AS SELECT n, v FROM keyless WHERE n < #",
+    "RENAME TABLE keyless TO swap, spare TO keyless, swap TO spare",
+    "DROP TABLE spare",
+];
+
+/// Errors are part of it: duplicates, deadlocks, and a server that has crashed.
+pub fn write(database: &Database, seed: u64, is_stopped: &AtomicBool, transactions: &AtomicU64) {
+    let mut rng = Rng::with_seed(seed);
+    while !is_stopped.load(Ordering::Relaxed) {
+        if let Ok(mut client) = database.connect() {
+            while !is_stopped.load(Ordering::Relaxed) && transaction(&mut client, &mut rng) {
+                transactions.fetch_add(1, Ordering::Relaxed);
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// False if the connection is lost.
+fn transaction(client: &mut Client, rng: &mut Rng) -> bool {
+    let (kinds, count) =
+        if rng.u32(..400) == 0 { (&DDL[..], 1) } else { (&WRITES[..], rng.usize(1..6)) };
+    let _ = client.run("BEGIN");
+    for _ in 0..count {
+        let kind = kinds[rng.usize(..kinds.len())];
+        let _ = client.run(
+            &kind
+                .chars()
+                .map(|c| if c == '#' { rng.u32(..100).to_string() } else { c.to_string() })
+                .collect::<String>(),
+        );
+    }
+    client.run(if rng.u32(..10) == 0 { "ROLLBACK" } else { "COMMIT" }).is_ok()
+}

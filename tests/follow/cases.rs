@@ -1,0 +1,64 @@
+//! Each case's change is applied from a backlog, and the pair is then cut over.
+
+use serde::Deserialize;
+
+use super::{SOURCE, contents};
+use crate::support::DatabasePair;
+
+/// Only these may need a repair. For any other, a repair would hide a fault of the replay.
+const REPAIRED: [&str; 5] = [
+    "partial-images",
+    "column-from-clock",
+    "create-select-and-swap",
+    "savepoints",
+    "many-kinds-of-ddl",
+];
+
+#[derive(Deserialize)]
+struct Cases {
+    case: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    setup: String,
+    change: String,
+    #[serde(default)]
+    exclude: String,
+    may_stop: Option<String>,
+}
+
+fn run(case: &Case) {
+    let pair = DatabasePair::to_follow(&SOURCE, case.setup.trim_end());
+    let flags = if case.exclude.is_empty() { &[][..] } else { &["--exclude", &case.exclude] };
+    pair.catch_up(flags).succeeds();
+    pair.at_source(case.change.trim_end());
+    if case.may_stop.is_some() {
+        pair.catch_up(flags).fails().says("logged a statement").says("--restart");
+        pair.run("cutover", &[]).fails();
+        pair.catch_up(&[flags, &["--restart"]].concat()).succeeds();
+    }
+    let outcome = pair.catch_up(flags).succeeds();
+    if !REPAIRED.contains(&case.name.as_str()) {
+        outcome.never_says("will be compared");
+    }
+    assert_eq!(contents(&pair.source, &case.exclude), contents(&pair.target, &case.exclude));
+    pair.run("cutover", &[]).succeeds();
+    assert_eq!(contents(&pair.source, &case.exclude), contents(&pair.target, &case.exclude));
+}
+
+#[test]
+fn every_case_arrives_exactly() {
+    let Cases { case: cases } = toml::from_str(include_str!("cases.toml")).unwrap();
+    for cases in cases.chunks(5) {
+        std::thread::scope(|scope| {
+            for case in cases {
+                std::thread::Builder::new()
+                    .name(case.name.clone())
+                    .spawn_scoped(scope, || run(case))
+                    .unwrap();
+            }
+        });
+    }
+}
