@@ -6,7 +6,10 @@ use super::{SOURCE, contents, logging_server};
 use crate::support::{DatabasePair, INSERT, INSERTING};
 use crate::verify::mutations::{NEIGHBOURS, SESSION};
 
-const MORE: &[(&str, &str, &str)] = &[
+/// A type and two of its values.
+type Kind = (&'static str, &'static str, &'static str);
+
+const MORE: &[Kind] = &[
     ("MEDIUMINT", "-1", "-8388608"),
     ("DECIMAL(20,11)", "-100000000.00000000001", "-0.5"),
     ("DECIMAL(9,9)", "-0.000000001", "0"),
@@ -26,7 +29,7 @@ const MORE: &[(&str, &str, &str)] = &[
 fn replay_all(source: &Server, target: &Server) {
     let pair = DatabasePair::new(source, target, INSERT);
     let kinds = || NEIGHBOURS.iter().chain(MORE).enumerate();
-    let list = |part: &dyn Fn(usize, &(&str, &str, &str)) -> String| {
+    let list = |part: &dyn Fn(usize, &Kind) -> String| {
         kinds().map(|(at, kind)| part(at, kind)).collect::<Vec<_>>().join(", ")
     };
     let columns = list(&|at, kind| format!("c{at} {}", kind.0));

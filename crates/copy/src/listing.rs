@@ -3,6 +3,9 @@
 use datax_mysql_client::{Connection, DbResult};
 use datax_mysql_schema::ObjectKind;
 
+/// Their rows live elsewhere, so writing to a copy of one would write to the source.
+const PASS_THROUGH_ENGINES: [&str; 5] = ["federated", "connect", "spider", "sphinx", "mrg_myisam"];
+
 #[derive(Default)]
 pub struct Listing {
     pub tables: Vec<ListedTable>,
@@ -26,6 +29,12 @@ pub struct ListedObject {
     pub name: String,
     /// A trigger's.
     pub table: Option<String>,
+}
+
+impl ListedTable {
+    pub fn has_own_rows(&self) -> bool {
+        !PASS_THROUGH_ENGINES.contains(&self.engine.as_str())
+    }
 }
 
 impl Listing {

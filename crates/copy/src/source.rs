@@ -12,9 +12,6 @@ use crate::listing::{ListedObject, ListedTable, Listing};
 use crate::pool::Pool;
 use crate::request::{self, Request};
 
-/// Their rows live elsewhere, so writing to a copy of one would write to the source.
-const PASS_THROUGH_ENGINES: [&str; 5] = ["federated", "connect", "spider", "sphinx", "mrg_myisam"];
-
 pub struct Source {
     pub dialect: Dialect,
     /// The database's default.
@@ -172,7 +169,7 @@ fn is_taken(table: &ListedTable, request: &Request, notes: &Notes) -> bool {
     if !request.chooses(name) {
         notes.add(name, "not chosen");
         return false;
-    } else if PASS_THROUGH_ENGINES.contains(&engine.as_str()) {
+    } else if !table.has_own_rows() {
         notes.add(name, format!("left out, as a {engine} table has no rows of its own"));
         return false;
     } else if table.has_history {

@@ -27,6 +27,8 @@ use crate::state::{Record, State, literal};
 const BATCH_BYTES: usize = 2 << 20;
 /// The tables of a larger XA transaction are settled instead.
 const MAX_PARKED_BYTES: usize = 16 << 20;
+/// While events keep coming.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(200);
 /// How often a position is stored that has only passed other databases' changes.
 const IDLE_CHECKPOINT: Duration = Duration::from_secs(10);
 
@@ -119,7 +121,10 @@ impl<'a> Replay<'a> {
         let mut is_between = true;
         while !(is_between && self.has_reached(&until)) {
             let mut event = log.try_next();
-            if is_between && (event.is_none() || self.has_written) {
+            if is_between
+                && (event.is_none()
+                    || self.has_written && self.saved.2.elapsed() >= COMMIT_INTERVAL)
+            {
                 self.commit_if_changed().await?;
             }
             if event.is_none() {

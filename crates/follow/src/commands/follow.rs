@@ -7,6 +7,7 @@ use std::time::Duration;
 use datax_copy::{CopySummary, IfExists, Request, Source, abandon_copy, run_copy};
 use datax_engine::api::RunOptions;
 use datax_engine::{Backoff, Error, ErrorKind, Result, Transfer, unless_cancelled};
+use datax_mysql_client::connection::CONNECT_WINDOW;
 use datax_mysql_client::locks::job_lock::JobLock;
 use datax_mysql_client::{Connection, LogPosition};
 use tokio::time::Instant;
@@ -46,14 +47,38 @@ pub async fn follow(
     summary: &mut CopySummary,
     show: &dyn Fn(&Progress),
 ) -> Result<()> {
-    let (lock, mut server, is_copied) =
-        unless_cancelled(transfer.stop, begin(request, options)).await?;
-    let goal = if until_caught_up { Some(server.log_end().await?) } else { None };
-    let state = new_state(request, &server);
-    server.conn.close().await;
-    if is_copied != Some(true) {
-        copy(request, options, state, is_copied.is_some(), transfer, summary).await?;
-    }
+    let (mut options, mut log_end, mut backoff) =
+        (options.clone(), None, Backoff::new(options.retry_window));
+    let began = Instant::now();
+    let lock = loop {
+        let copying = async {
+            let (lock, mut server, is_copied) =
+                unless_cancelled(transfer.stop, begin(request, &options)).await?;
+            log_end.get_or_insert(server.log_end().await?);
+            options.restart = false;
+            let state = new_state(request, &server);
+            server.conn.close().await;
+            if is_copied != Some(true) {
+                copy(request, &options, state, is_copied.is_some(), transfer, summary).await?;
+            }
+            Ok::<_, Error>(lock)
+        };
+        match copying.await {
+            // A server that has never answered is more likely misspelt than restarting.
+            Err(error)
+                if error.is_retryable()
+                    && (log_end.is_some() || began.elapsed() < CONNECT_WINDOW) =>
+            {
+                unless_cancelled(
+                    transfer.stop,
+                    backoff.retry(Error::transient(error), "Continuing the copy"),
+                )
+                .await?
+            }
+            outcome => break outcome?,
+        }
+    };
+    let (options, goal) = (&options, log_end.filter(|_| until_caught_up));
     let _watch = transfer.watch(Some(&request.servers()), options).await?;
     let progress = RefCell::default();
     let backoff = Backoff::new(options.retry_window);

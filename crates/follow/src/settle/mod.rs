@@ -78,7 +78,8 @@ impl Replay<'_> {
 
     /// The source's tables that are stale or new.
     async fn due_tables(&mut self) -> Result<Vec<String>> {
-        let listing = Listing::fetch(&mut self.server.conn, false).await?;
+        let mut listing = Listing::fetch(&mut self.server.conn, true).await?;
+        listing.tables.retain(|table| table.has_own_rows());
         let state = &self.record.state;
         let is_due = |name: &String| {
             state.stale.contains(name)

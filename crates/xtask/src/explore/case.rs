@@ -29,6 +29,8 @@ pub enum Method {
     Copy {
         if_exists: Option<&'static str>,
     },
+    /// The rows replace earlier ones after the first copy, and so travel through the binary log.
+    Follow,
     Job {
         split_key: Option<String>,
         batch_size: usize,
@@ -52,7 +54,8 @@ pub enum InterruptionKind {
 
 impl Case {
     pub fn draw(rng: &mut Rng, pairing: Pairing) -> Self {
-        let (is_job, resumes) = (rng.percent(65), rng.percent(30));
+        let follows = pairing.source.is_followed;
+        let (is_job, resumes) = (rng.percent(65) && !follows, rng.percent(30) || follows);
         let if_exists = rng.pick(&[None, None, Some("upsert"), Some("truncate")]);
         let upserts = !is_job && if_exists == Some("upsert");
         let count = rng.pick(&[0, 2, 3, 5]);
@@ -73,6 +76,8 @@ impl Case {
                 batch_size: rng.pick(&[3, 10, 40]),
                 write_mode: rng.word("insert insert insert replace update"),
             }
+        } else if follows {
+            Method::Follow
         } else {
             Method::Copy { if_exists }
         };
@@ -87,7 +92,7 @@ impl Case {
 
     /// A job names only the columns that can be written, and its target gets no others.
     pub fn copied_columns(&self) -> impl Iterator<Item = &Column> {
-        let is_copy = matches!(self.method, Method::Copy { .. });
+        let is_copy = !matches!(self.method, Method::Job { .. });
         self.table.columns.iter().filter(move |column| is_copy || !column.is_generated)
     }
 }

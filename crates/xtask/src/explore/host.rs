@@ -6,7 +6,7 @@ use anyhow::Result;
 use datax_testdb::{Client, Database, Flavour, Server};
 
 const FAST_OPTIONS: [&str; 10] = [
-    "--skip-log-bin",
+    "--sync-binlog=0",
     "--performance-schema=OFF",
     "--innodb-buffer-pool-size=256M",
     "--innodb-flush-log-at-trx-commit=0",
@@ -28,14 +28,17 @@ pub struct Host {
     pub flavour: Flavour,
     pub version: String,
     pub server: Server,
+    /// Whether it keeps a binary log, through which the tables are followed.
+    pub is_followed: bool,
     /// By charset.
     pub collations: BTreeMap<String, Vec<String>>,
     pub variables: BTreeSet<String>,
 }
 
 impl Host {
-    pub fn start(flavour: Flavour) -> Result<Self> {
-        let server = Server::local(flavour, &FAST_OPTIONS)?;
+    pub fn start(flavour: Flavour, is_followed: bool) -> Result<Self> {
+        let logging = if is_followed { &crate::follow::LOGGING[..] } else { &["--skip-log-bin"] };
+        let server = Server::local(flavour, &[&FAST_OPTIONS, logging].concat())?;
         let mut client = server.connect()?;
         let name =
             if flavour == Flavour::MariaDb { "full_collation_name" } else { "collation_name" };
@@ -52,7 +55,7 @@ impl Host {
         let variables =
             client.rows("SHOW GLOBAL VARIABLES")?.into_iter().map(|row| row[0].clone()).collect();
         let version = client.value("SELECT VERSION()")?;
-        Ok(Self { flavour, version, server, collations, variables })
+        Ok(Self { flavour, version, server, is_followed, collations, variables })
     }
 
     pub fn is_mariadb(&self) -> bool {

@@ -38,6 +38,11 @@ impl Invocation {
                 copy.arguments.extend(action.map(|action| format!("--if-exists={action}")));
                 copy
             }
+            Method::Follow => {
+                let mut copy = Self::plain_copy(source, target);
+                copy.arguments.extend(["--follow", "--until-caught-up"].map(str::to_owned));
+                copy
+            }
             Method::Job { split_key, batch_size, write_mode } => {
                 let columns: Vec<_> = case.copied_columns().map(|column| &column.name).collect();
                 let parameters = |(database, address): Route| {

@@ -63,6 +63,9 @@ pub struct Options {
     /// Try this executable, and build none
     #[arg(long, conflicts_with = "profile")]
     binary: Option<PathBuf>,
+    /// Send the rows through copy --follow
+    #[arg(long)]
+    follow: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -82,7 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
             (number, [source, target], rng)
         })
         .collect();
-    let hosts = start_hosts(plans.iter().flat_map(|plan| plan.1))?;
+    let hosts = start_hosts(plans.iter().flat_map(|plan| plan.1), options.follow)?;
     let host = |flavour| hosts.iter().find(|host| host.flavour == flavour).context("no server");
     let mut summary = Summary::default();
     for (number, [source, target], mut rng) in plans.iter().cloned() {
@@ -102,7 +105,10 @@ pub fn run(options: &Options) -> Result<()> {
             }
             if let Verdict::Fault(..) = trial.verdict {
                 let (seed, servers) = (options.seed, options.servers.join(","));
-                println!("\nFAULT: cargo xtask explore --seed {seed} --servers {servers} {place}");
+                println!(
+                    "\nFAULT: cargo xtask explore --seed {seed} --servers {servers} {place}{}",
+                    if options.follow { " --follow" } else { "" }
+                );
                 let failure = Failure { settings: round.settings.clone(), case, trial };
                 let small = shrink::shrink(&binary, pairing, failure, options.shrink_tries)?;
                 report::print_case(pairing, &small.settings, &small.case, &small.trial);
@@ -117,12 +123,12 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// Starts one server of each flavour, all at once.
-fn start_hosts(flavours: impl Iterator<Item = Flavour>) -> Result<Vec<Host>> {
+fn start_hosts(flavours: impl Iterator<Item = Flavour>, is_followed: bool) -> Result<Vec<Host>> {
     std::thread::scope(|scope| {
         let mut starting = Vec::new();
         for flavour in flavours {
             if starting.iter().all(|(started, _)| *started != flavour) {
-                starting.push((flavour, scope.spawn(move || Host::start(flavour))));
+                starting.push((flavour, scope.spawn(move || Host::start(flavour, is_followed))));
             }
         }
         let threads = starting.into_iter().map(|(_, thread)| thread.join());

@@ -86,12 +86,15 @@ pub fn run(binary: &Path, invocation: &Invocation, interrupter: &mut Interrupter
     let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
     let mut child = child.with_context(|| format!("cannot start {}", binary.display()))?;
     let (started, mut landed, mut is_armed) = (Instant::now(), Vec::new(), false);
+    let follows = invocation.arguments.iter().any(|argument| argument == "--follow");
     let status = loop {
         let status = child.try_wait()?;
         if is_armed && let Some(kind) = interrupter.take_landed() {
             landed.push(kind);
             interrupter.arm_next();
-        } else if !is_armed && !interrupter.pending.is_empty() && read_log()?.contains(TASKS_START)
+        } else if !is_armed
+            && !interrupter.pending.is_empty()
+            && (follows || read_log()?.contains(TASKS_START))
         {
             is_armed = true;
             interrupter.arm_next();

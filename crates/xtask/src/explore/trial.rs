@@ -58,18 +58,27 @@ impl Trial {
         }
         let target = pairing.target.server.database()?;
         let mut interrupter = Interrupter::start(&source, &target)?;
-        if let Method::Copy { if_exists: Some(_) } = case.method {
+        let follows = matches!(case.method, Method::Follow);
+        if follows || matches!(case.method, Method::Copy { if_exists: Some(_) }) {
             if let Err(error) = load(&source, table, &table.earlier_rows()) {
                 return invalid(error);
             }
-            self.invocation =
-                Invocation::plain_copy((&source, &source.address), (&target, &target.address));
+            let (from, to) = ((&source, &source.address), (&target, &target.address));
+            self.invocation = if follows {
+                Invocation::new(case, from, to, false)
+            } else {
+                Invocation::plain_copy(from, to)
+            };
             let run = process::run(binary, &self.invocation, &mut interrupter)?;
             self.log = run.log;
             if let Some(verdict) = verdict_of_failure(run.exit) {
                 return Ok(verdict);
             }
-            neutral_session(&source)?.run(&format!("TRUNCATE TABLE {}", table.name))?;
+            neutral_session(&source)?.run(&format!(
+                "{} {}",
+                if follows { "DELETE FROM" } else { "TRUNCATE TABLE" },
+                table.name
+            ))?;
         }
         let loaded = load(&source, table, &table.rows).and_then(|()| Contents::scan(&source, case));
         let expected = match loaded {
@@ -90,7 +99,13 @@ impl Trial {
             verdict
         } else {
             let fault = |text| Verdict::Fault(FaultKind::RowsDiffer, text);
-            difference(&target).map_or(Verdict::Exact, fault)
+            // A repair would hide a fault of the replay.
+            let is_repair = |line: &&str| {
+                line.contains("will be compared") && !line.contains("many of its rows")
+            };
+            let repair =
+                self.log.lines().find(is_repair).map(|line| Verdict::Refused(line.to_owned()));
+            difference(&target).map_or(repair.unwrap_or_default(), fault)
         })
     }
 

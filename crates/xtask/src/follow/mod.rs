@@ -5,3 +5,5 @@ mod commands;
 pub mod demo;
 pub mod soak;
 mod workload;
+
+pub use commands::LOGGING;

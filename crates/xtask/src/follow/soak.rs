@@ -146,7 +146,7 @@ fn contents(database: &Database) -> Result<BTreeMap<String, Vec<Vec<String>>>> {
         .rows("SHOW TABLES")?
         .concat()
         .into_iter()
-        .filter(|table| table != "_datax_rs_follow");
+        .filter(|table| !table.starts_with("_datax_rs_"));
     let rows = |table: String| {
         let mut rows = client.rows(&format!("SELECT * FROM {table}"))?;
         rows.sort();
