@@ -112,3 +112,24 @@ fn the_position_of_one_instant_is_in_the_summary_and_the_report() {
         at["position"]
     ));
 }
+
+#[test]
+fn a_statement_that_hides_what_it_changes_is_not_passed_over() {
+    let server = logging_server(Flavour::Mysql84, &[]);
+    let (pair, other) = (DatabasePair::to_follow(&server, TABLE), server.database().unwrap());
+    let trigger = format!(
+        "CREATE TRIGGER far AFTER INSERT ON o FOR EACH ROW INSERT INTO {}.t VALUES (7, 7)",
+        pair.source.name
+    );
+    other.run(&format!("CREATE TABLE o (n INT); {trigger}")).unwrap();
+    pair.catch_up(&[]).succeeds();
+    pair.at_source("TRUNCATE /*M! x */ t");
+    pair.catch_up(&["--verify"]).succeeds();
+    other
+        .run(&format!(
+            "USE mysql; SET binlog_format = STATEMENT; INSERT INTO {}.o VALUES (1)",
+            other.name
+        ))
+        .unwrap();
+    pair.run("cutover", &[]).fails().says("missing: id = '7'");
+}

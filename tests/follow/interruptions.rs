@@ -159,3 +159,33 @@ fn a_record_of_format_1_is_read_whole() {
     pair.at_target("UPDATE _datax_rs_follow SET format = 2");
     pair.catch_up(&[]).fails().says("format 2");
 }
+
+#[test]
+fn what_only_the_target_has_is_never_dropped() {
+    let pair = DatabasePair::to_follow(&SOURCE, TABLE);
+    pair.at_target("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v BIGINT); CREATE VIEW report AS SELECT 'own' x");
+    pair.catch_up(&[]).fails().says("t (column v)");
+    pair.at_target("DROP TABLE t");
+    pair.catch_up(&[]).succeeds();
+    pair.at_source("CREATE VIEW report AS SELECT 'source' x");
+    pair.catch_up(&[]).succeeds().says("left as the target has it");
+    pair.at_target("ALTER TABLE t ADD note CHAR(4) DEFAULT 'mine'");
+    pair.at_source("CREATE INDEX by_v ON t (v)");
+    pair.catch_up(&[]).fails().says("only the target has its column note");
+    assert_eq!(pair.at_target("SELECT x, note FROM report, t WHERE id = 1"), "own|mine");
+}
+
+#[test]
+fn a_long_transaction_puts_a_repair_off_and_the_other_tables_go_on() {
+    let pair = DatabasePair::to_follow(&SOURCE, &format!("{TABLE}; CREATE TABLE other (n INT)"));
+    pair.catch_up(&[]).succeeds();
+    let mut open = pair.source.connect().unwrap();
+    open.run("ALTER TABLE t ADD w INT; BEGIN; INSERT INTO t (v) VALUES (9)").unwrap();
+    let _follower =
+        Follower::start(&pair.source.url(), &pair.target.url(), &["--retry-window", "1s"]);
+    eventually("the repair is due", || pair.status()["staleTables"][0] == "t");
+    pair.at_source("DO SLEEP(2); INSERT INTO other VALUES (1)");
+    eventually("the row arrives", || pair.at_target("SELECT COUNT(*) FROM other") == "1");
+    assert_eq!(pair.status()["staleTables"][0], "t");
+    open.run("ROLLBACK").unwrap();
+}

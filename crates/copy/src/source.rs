@@ -25,6 +25,8 @@ pub struct Source {
     /// The largest first.
     pub tables: Vec<SourceTable>,
     pub objects: Vec<SourceObject>,
+    /// The chosen objects whose text the login may not read.
+    pub unreadable: Vec<String>,
 }
 
 pub struct SourceTable {
@@ -98,7 +100,13 @@ impl Source {
             })
         });
         let tables = reading.await?;
+        let chosen = listing
+            .objects
+            .iter()
+            .filter(|object| object.table.is_none() && request.chooses(&object.name));
+        let mut unreadable: Vec<_> = chosen.map(|object| object.kind.label(&object.name)).collect();
         let objects = read_objects(pool, listing.objects, &tables, request, notes).await?;
+        unreadable.retain(|label| objects.iter().all(|found| found.object.label() != *label));
         let learning = pool.with(async |conn| {
             let mut case = NameCase::fetch(conn).await?;
             case.learn(conn, table_names.iter().chain([&request.source.database])).await?;
@@ -108,7 +116,7 @@ impl Source {
         let case = learning.await?;
         let server = server.map_or(request.source.endpoint.to_string(), |server| server.name);
         let identity = format!("{server}/{database}");
-        Ok(Self { dialect, collation, case, identity, table_names, tables, objects })
+        Ok(Self { dialect, collation, case, identity, table_names, tables, objects, unreadable })
     }
 
     /// Differs between two surveys if any definition that is copied does. Call before the objects

@@ -40,8 +40,21 @@ impl Scope<'_> {
         self.state.followed.contains_key(table) || !is_our_own(table) && self.request.chooses(table)
     }
 
+    /// A server runs a version comment or skips it, so both readings count.
     pub fn impact(&self, statement: &Statement) -> Impact {
-        let mut sql = Sql::scan(&String::from_utf8_lossy(&statement.text));
+        let text = String::from_utf8_lossy(&statement.text);
+        let (mut bare, mut is_in_comment) = (Sql::parse(text.as_bytes()), false);
+        bare.0.retain(|token| {
+            is_in_comment ^= token.is_version_mark();
+            !is_in_comment && !token.is_version_mark()
+        });
+        match [Sql::scan(&text), bare].map(|sql| self.impact_of(sql, statement)) {
+            [Impact::Schema(one), Impact::Schema(other)] => Impact::Schema(&one | &other),
+            [Impact::None, impact] | [impact, _] => impact,
+        }
+    }
+
+    fn impact_of(&self, mut sql: Sql, statement: &Statement) -> Impact {
         if let Some(prefix) =
             sql.find(&["FOR"]).filter(|_| sql.matches_at(0, &["SET", "STATEMENT"]))
         {
@@ -70,9 +83,7 @@ impl Scope<'_> {
                 true if followed(&names).is_empty() => Impact::NearbyRows,
                 true => Impact::FollowedRows,
                 // Hosted servers log their own heartbeats as statements.
-                false if statement.database == "mysql" || sql.contains(&["mysql", "."]) => {
-                    Impact::None
-                }
+                false if is_all_in_system_schema(&sql, statement) => Impact::None,
                 false => Impact::DistantRows,
             };
         } else if !is_near || !sql.is_keyword_at(0, &SCHEMA_VERBS) {
@@ -126,4 +137,12 @@ impl Scope<'_> {
             named => Impact::Schema(named),
         }
     }
+}
+
+fn is_all_in_system_schema(sql: &Sql, statement: &Statement) -> bool {
+    let tables = sql.table_references();
+    !tables.is_empty()
+        && tables
+            .iter()
+            .all(|table| table.database.as_ref().unwrap_or(&statement.database) == "mysql")
 }

@@ -85,6 +85,16 @@ async fn source(server: &mut SourceServer) -> Result<Vec<String>> {
     .collect())
 }
 
+/// Otherwise it would show only at the cutover, when the writes have stopped.
+pub async fn warn_of_distrust(target: &mut Connection) -> DbResult<()> {
+    if target.row("SELECT @@log_bin AND NOT @@log_bin_trust_function_creators").await?
+        && !Grants::fetch(target).await.has_globally("SUPER")
+    {
+        tracing::warn!(target: "Follow", "The cutover will fail, as the target refuses this login's triggers and functions. In the target: SET GLOBAL log_bin_trust_function_creators = 1;");
+    }
+    Ok(())
+}
+
 /// False also if the login may not ask.
 pub async fn is_replica(conn: &mut Connection) -> DbResult<bool> {
     for query in ["SHOW REPLICA STATUS", "SHOW SLAVE STATUS"] {

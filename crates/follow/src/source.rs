@@ -40,6 +40,23 @@ impl SourceServer {
         status.map(|status| status.end).map_err(|error| error.at(self.source.endpoint.place()))
     }
 
+    /// The tables that a snapshot of these must lock. In MySQL 5.7 and MariaDB, a cascade changes a
+    /// table without waiting for its lock.
+    pub async fn with_cascading_parents(&mut self, tables: &[String]) -> Result<Vec<String>> {
+        let query = "SELECT c.TABLE_NAME, t.TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS c \
+            JOIN information_schema.TABLES t ON t.TABLE_SCHEMA = DATABASE() AND t.TABLE_NAME = c.REFERENCED_TABLE_NAME \
+            WHERE c.CONSTRAINT_SCHEMA = DATABASE() AND c.UNIQUE_CONSTRAINT_SCHEMA = DATABASE() \
+            AND CONCAT(c.DELETE_RULE, c.UPDATE_RULE) REGEXP 'CASCADE|SET'";
+        let (keys, mut tables) =
+            (self.conn.rows::<(String, String)>(query).await?, tables.to_vec());
+        while let Some((_, parent)) =
+            keys.iter().find(|(child, parent)| tables.contains(child) && !tables.contains(parent))
+        {
+            tables.push(parent.clone());
+        }
+        Ok(tables)
+    }
+
     /// Fails unless it is the source of the `record`, and its log still reaches that position.
     pub async fn check(&mut self, record: &Record) -> Result<()> {
         if !self.source.is_database(&record.state.database) || self.id != record.state.server {

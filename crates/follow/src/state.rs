@@ -46,11 +46,13 @@ pub struct State {
     pub exclude: Vec<String>,
     /// Each with a hash of the source's definition that the target has been given, if it is known.
     pub followed: BTreeMap<String, Option<String>>,
+    /// By table, the columns that came from the source, in lower case. No other is ever dropped.
+    pub columns: BTreeMap<String, BTreeSet<String>>,
     pub stale: BTreeSet<String>,
     /// Whether the source may have other tables or objects by now.
     pub has_new_schema: bool,
     pub cascades: Vec<Cascade>,
-    /// The views, routines and events that the source had, such as `view v`.
+    /// The views, routines and events that came from the source, such as `view v`.
     pub objects: BTreeSet<String>,
     /// The open XA transactions, each with the tables that it changes.
     pub prepared: BTreeMap<String, BTreeSet<String>>,

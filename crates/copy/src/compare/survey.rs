@@ -3,7 +3,7 @@
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::{Connection, Identity};
-use datax_mysql_schema::Notes;
+use datax_mysql_schema::{Notes, Translator};
 use datax_verify::{Subject, Verdict};
 
 use super::repairs::Action;
@@ -134,6 +134,10 @@ impl Survey {
             verdict,
         )
         .await
+    }
+
+    pub fn translator<'a>(&'a self, notes: &'a Notes) -> Translator<'a> {
+        Translator { from: &self.source.dialect, to: &self.target.dialect, notes }
     }
 
     /// The chosen ones that both sides have, the largest first.

@@ -4,5 +4,6 @@ mod batch;
 mod layout;
 mod replay;
 mod writes;
+mod xa;
 
 pub use replay::{Replay, Until};

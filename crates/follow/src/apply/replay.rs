@@ -17,6 +17,7 @@ use tracing::{info, warn};
 use super::batch::Batch;
 use super::layout::Layout;
 use super::writes::Failure;
+use super::xa::XaRows;
 use crate::impact::{Impact, Scope};
 use crate::lag::Progress;
 use crate::owner::Owner;
@@ -25,8 +26,6 @@ use crate::state::{Record, State, literal};
 
 /// Of row images. They take several times as much as literals.
 const BATCH_BYTES: usize = 2 << 20;
-/// The tables of a larger XA transaction are settled instead.
-const MAX_PARKED_BYTES: usize = 16 << 20;
 /// While events keep coming.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(200);
 /// How often a position is stored that has only passed other databases' changes.
@@ -57,16 +56,8 @@ pub struct Replay<'a> {
     has_written: bool,
     /// The tables of the source's open transaction.
     touched: BTreeSet<String>,
-    open_xa: Option<Parked>,
-    prepared_xa: HashMap<String, Parked>,
+    xa: XaRows,
     has_warned_of_statements: bool,
-}
-
-/// An XA transaction's rows, which wait for its commit.
-#[derive(Default)]
-struct Parked {
-    events: Vec<RowsEvent>,
-    bytes: usize,
 }
 
 impl<'a> Replay<'a> {
@@ -93,8 +84,7 @@ impl<'a> Replay<'a> {
             uncommitted_rows: 0,
             has_written: false,
             touched: BTreeSet::new(),
-            open_xa: None,
-            prepared_xa: HashMap::new(),
+            xa: XaRows::default(),
             has_warned_of_statements: false,
         };
         replay.publish(0);
@@ -165,54 +155,41 @@ impl<'a> Replay<'a> {
                 if !self.touched.contains(rows.table()) {
                     self.touched.insert(rows.table().to_owned());
                 }
-                match &mut self.open_xa {
-                    Some(parked) => {
-                        parked.bytes += rows.size();
-                        parked.events.extend((parked.bytes <= MAX_PARKED_BYTES).then_some(rows));
-                    }
-                    None => self.apply(&rows).await?,
+                if let Some(rows) = self.xa.park(rows) {
+                    self.apply(&rows).await?;
                 }
             }
             Event::Rows(_) => {}
             Event::Statement(statement) => self.statement(&statement)?,
-            Event::Undone => match &mut self.open_xa {
-                Some(parked) => parked.bytes = MAX_PARKED_BYTES + 1,
-                None => self.touched.clone().iter().for_each(|table| {
-                    self.mark_stale(
-                        table,
-                        "the source has logged rows of it and then rolled them back",
-                    )
-                }),
-            },
-            Event::XaBegun => self.open_xa = Some(Parked::default()),
+            Event::Undone if self.xa.discard_open() => {}
+            Event::Undone => self.mark_each_stale(
+                self.touched.clone(),
+                "the source has logged rows of it and then rolled them back",
+            ),
+            Event::XaBegun => self.xa.begin(),
             Event::XaPrepared { xid } => {
                 self.record.state.prepared.insert(xid.clone(), self.touched.clone());
-                self.prepared_xa.extend(self.open_xa.take().map(|parked| (xid, parked)));
+                self.xa.prepare(xid);
             }
-            Event::XaEnded { xid, is_committed, .. } => {
-                let (tables, parked) =
-                    (self.record.state.prepared.remove(&xid), self.prepared_xa.remove(&xid));
-                self.changes += u64::from(tables.as_ref().is_none_or(|tables| !tables.is_empty()));
-                match parked.filter(|parked| parked.bytes <= MAX_PARKED_BYTES) {
-                    _ if !is_committed => {}
-                    Some(parked) => {
-                        for rows in &parked.events {
-                            self.apply(rows).await?;
-                        }
-                    }
-                    None => {
-                        let tables = tables.unwrap_or_else(|| {
-                            self.record.state.followed.keys().cloned().collect()
-                        });
-                        tables.iter().for_each(|table| {
-                            self.mark_stale(
-                                table,
-                                "an XA transaction has committed whose rows this run does not hold",
-                            )
-                        });
-                    }
+            Event::XaEnded { xid, is_committed, .. } => self.end_xa(&xid, is_committed).await?,
+        }
+        Ok(())
+    }
+
+    async fn end_xa(&mut self, xid: &str, is_committed: bool) -> Result<()> {
+        let tables = self.record.state.prepared.remove(xid).unwrap_or_else(|| self.followed());
+        self.changes += u64::from(!tables.is_empty());
+        match self.xa.take(xid) {
+            _ if !is_committed => {}
+            Some(events) => {
+                for rows in &events {
+                    self.apply(rows).await?;
                 }
             }
+            None => self.mark_each_stale(
+                tables,
+                "an XA transaction has committed whose rows this run does not hold",
+            ),
         }
         Ok(())
     }
@@ -229,9 +206,10 @@ impl<'a> Replay<'a> {
                     .iter()
                     .for_each(|table| self.mark_stale(table, "the source has run DDL on it"));
             }
-            Impact::NearbyRows => {
-                self.mark_all_stale("a session has logged a statement and not its rows")
-            }
+            Impact::NearbyRows => self.mark_each_stale(
+                self.followed(),
+                "a session has logged a statement and not its rows",
+            ),
             Impact::DistantRows => {
                 if !std::mem::replace(&mut self.has_warned_of_statements, true) {
                     warn!(target: "Follow", "A session in another database logs statements and not rows. If its triggers or routines write to followed tables, only verify and cutover will see it.");
@@ -335,8 +313,12 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn mark_all_stale(&mut self, cause: &str) {
-        self.record.state.followed.clone().keys().for_each(|table| self.mark_stale(table, cause));
+    fn mark_each_stale(&mut self, tables: BTreeSet<String>, cause: &str) {
+        tables.iter().for_each(|table| self.mark_stale(table, cause));
+    }
+
+    fn followed(&self) -> BTreeSet<String> {
+        self.record.state.followed.keys().cloned().collect()
     }
 
     async fn commit_if_changed(&mut self) -> Result<()> {

@@ -130,6 +130,11 @@ async fn final_checks(replay: &mut Replay<'_>) -> Result<Done> {
     let survey = Survey::for_writing(&replay.request, replay.options).await?;
     let mut verdict = Verdict::new(Subject::Database, &[]);
     survey.compare_definitions(&replay.request, &mut verdict).await?;
+    if let Some(unread) = survey.source.unreadable.first() {
+        return Err(Error::fatal(format_args!(
+            "not cut over, as the source's login may not read {unread}; grant it SELECT on *.*"
+        )));
+    }
     let verified_at = proof::compare_rows(replay, &survey, &mut verdict).await?;
     if !verdict.is_equal() {
         replay.record.verified = None;
@@ -171,6 +176,12 @@ async fn final_checks(replay: &mut Replay<'_>) -> Result<Done> {
     finishing.await?;
     survey.close().await;
     let events = enabled_events(&mut replay.server.conn, &survey).await?;
+    if is_replica(&mut replay.server.conn).await? {
+        notes.add(
+            "the source",
+            "is a replica, and what it has not yet applied from its primary is not in the target",
+        );
+    }
     let rows_compared = verdict.tables.iter().map(|table| table.source_rows).sum();
     let unseen = verdict.not_compared.into_iter().map(|item| format!("not compared: {item}"));
     Ok(Done {
@@ -230,7 +241,7 @@ fn receipt(request: &Request, position: &LogPosition, is_read_only: bool, done: 
             jiff::Timestamp::now().strftime("%F %T UTC")
         ),
         format!("Writes had stopped: {stopped}."),
-        format!("Proof: {proof}. So are the definitions."),
+        format!("Proof: {proof}. So are the definitions that both logins can see."),
         format!("AUTO_INCREMENT counters raised: {}.", list(counters, ", ")),
         format!("Triggers created: {}.", list(triggers, ", ")),
         format!("Events to enable in the target: {}", list(events, " ")),

@@ -1,29 +1,29 @@
 //! `copy --follow`.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::time::Duration;
 
-use datax_copy::{CopySummary, IfExists, Request, Source, abandon_copy, run_copy};
+use datax_copy::{CopySummary, Request};
+use datax_engine::ErrorKind;
 use datax_engine::api::RunOptions;
-use datax_engine::{Backoff, Error, ErrorKind, Result, Transfer, unless_cancelled};
+use datax_engine::{Backoff, Error, Result, Transfer, unless_cancelled};
 use datax_mysql_client::connection::CONNECT_WINDOW;
 use datax_mysql_client::locks::job_lock::JobLock;
 use datax_mysql_client::{Connection, LogPosition};
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::session::{is_cut_over, look, take_over};
+use super::first_copy::{begin, copy, new_state};
+use super::session::take_over;
 use crate::apply::{Replay, Until};
 use crate::lag::{self, Progress};
-use crate::owner::{Owner, Role};
-use crate::requirements;
-use crate::settle::{SourceWrites, cascades};
-use crate::source::SourceServer;
-use crate::state::{Phase, Record, State, literal};
+use crate::owner::Role;
+use crate::settle::SourceWrites;
+use crate::state::{Phase, Record};
 
 /// How often it looks up from the log, for a command that waits or a table to settle.
 const TICK: Duration = Duration::from_millis(250);
+const BLOCKED_PAUSE: Duration = Duration::from_secs(20);
 /// DDL in the source can fail an attempt in many ways, so only a lasting failure stops the follower.
 const SETTLE_ATTEMPTS: u32 = 4;
 
@@ -58,8 +58,8 @@ pub async fn follow(
             options.restart = false;
             let state = new_state(request, &server);
             server.conn.close().await;
-            if is_copied != Some(true) {
-                copy(request, &options, state, is_copied.is_some(), transfer, summary).await?;
+            if !is_copied {
+                copy(request, &options, state, transfer, summary).await?;
             }
             Ok::<_, Error>(lock)
         };
@@ -101,148 +101,6 @@ pub async fn follow(
     let last = progress.into_inner();
     show(&Progress { lag_seconds: if outcome.is_ok() { 0.0 } else { last.lag_seconds }, ..last });
     outcome
-}
-
-/// Checks all that it can before a write. If the target is followed, says whether the copy is over.
-async fn begin(
-    request: &Request,
-    options: &RunOptions,
-) -> Result<(JobLock, SourceServer, Option<bool>)> {
-    let mut server = SourceServer::connect(&request.source.endpoint).await?;
-    let mut target = Connection::connect(&request.target.endpoint.without_database()).await?;
-    requirements::check(&mut server, &mut target, request).await?;
-    target.close().await;
-    let lock = Role::Follower.lock(&request.target).await?;
-    let Some((record, _)) = look(request).await? else {
-        cascades(&Source::preview(request).await?)?;
-        return Ok((lock, server, None));
-    };
-    if options.restart {
-        restart(request, options, &server).await?;
-    } else if record.phase == Phase::CutOver {
-        return Err(is_cut_over(request, "--follow"));
-    } else if (&record.state.tables, &record.state.exclude) != (&request.tables, &request.exclude) {
-        let State { tables, exclude, .. } = &record.state;
-        return Err(Error::fatal(format_args!(
-            "--follow: the target is followed with --tables {tables:?} and --exclude {exclude:?}; give the same, or add --restart to change them"
-        )));
-    } else {
-        server.check(&record).await?;
-    }
-    Ok((lock, server, Some(options.restart || record.phase != Phase::Copying)))
-}
-
-/// Forgets the position, so that every table is compared and repaired in place.
-async fn restart(request: &Request, options: &RunOptions, server: &SourceServer) -> Result<()> {
-    let source = Source::preview(request).await?;
-    cascades(&source)?;
-    let (mut owner, record) = Owner::take_over(&request.target, Role::Follower).await?;
-    if record.phase == Phase::CutOver {
-        warn!(target: "Follow", "--restart: the target had been cut over. Its newer writes are now undone, and its triggers dropped.");
-    }
-    let tables: Vec<_> = record.state.followed.keys().map(String::as_str).collect();
-    abandon_copy(&record.request(request), options, &tables).await?;
-    let still_chosen =
-        tables.iter().filter(|table| request.chooses(table)).map(|table| (*table).to_owned());
-    // A table that is chosen again may hold the rows that it had when it was left.
-    let tables = still_chosen.chain(source.tables.iter().map(|table| table.name.clone()));
-    let state = State {
-        objects: record
-            .state
-            .objects
-            .iter()
-            .filter(|label| label.split_once(' ').is_some_and(|(_, name)| request.chooses(name)))
-            .cloned()
-            .collect(),
-        ..with_tables(new_state(request, server), tables)
-    };
-    let phase = if matches!(record.phase, Phase::CutOver | Phase::CuttingOver) {
-        Phase::CuttingOver
-    } else {
-        Phase::Following
-    };
-    owner
-        .commit(&format!(
-            ", phase = '{}', checkpoint = 'null', verified = 'null', receipt = NULL, state = {}",
-            phase.name(),
-            literal(&state)
-        ))
-        .await?;
-    owner.conn.close().await;
-    Ok(())
-}
-
-fn new_state(request: &Request, server: &SourceServer) -> State {
-    State {
-        source: request.source.endpoint.to_string(),
-        server: server.id.clone(),
-        database: server.source.database.clone(),
-        tables: request.tables.clone(),
-        exclude: request.exclude.clone(),
-        has_new_schema: true,
-        ..State::default()
-    }
-}
-
-fn with_tables(mut state: State, tables: impl Iterator<Item = String>) -> State {
-    state.stale = tables.collect();
-    state.followed = state.stale.iter().map(|table| (table.clone(), None)).collect();
-    state
-}
-
-/// Each task reads at its own instant, and the settling that follows makes up for that.
-async fn copy(
-    request: &Request,
-    options: &RunOptions,
-    state: State,
-    continues: bool,
-    transfer: Transfer<'_>,
-    summary: &mut CopySummary,
-) -> Result<()> {
-    let if_exists = if continues { IfExists::Truncate } else { request.if_exists };
-    let request = Arc::new(Request { if_exists, is_continued: continues, ..request.clone() });
-    let options = RunOptions {
-        resume: true,
-        resume_max_age: Duration::MAX,
-        verify: false,
-        ..options.clone()
-    };
-    let mut has_record = continues;
-    let copying = run_copy(&request, &options, transfer, summary, async |tables| {
-        let mut conn = Connection::connect(&request.target.endpoint).await?;
-        Record::create(&mut conn, &with_tables(state, tables.into_iter())).await?;
-        conn.close().await;
-        has_record = true;
-        Ok(())
-    });
-    let outcome = copying.await;
-    let finishing = async {
-        let is_lasting = |error: &Error| {
-            error.kind == ErrorKind::Fatal
-                && has_record
-                && !error.message.contains("another run of this job")
-        };
-        if let Err(error) = outcome.as_ref().map_err(Clone::clone) {
-            if !is_lasting(&error) {
-                return Err(error);
-            }
-            // Such as a unique value that has moved between two tasks' rows, or DDL.
-            warn!(target: "Follow", "The copy cannot go on, so the rest is compared and repaired instead: {error}");
-        }
-        let (mut owner, record) = Owner::take_over(&request.target, Role::Follower).await?;
-        if outcome.is_err() {
-            abandon_copy(
-                &request,
-                &options,
-                &record.state.followed.keys().map(String::as_str).collect::<Vec<_>>(),
-            )
-            .await?;
-        }
-        owner.commit(&format!(", phase = '{}'", Phase::Following.name())).await?;
-        owner.conn.close().await;
-        Ok(())
-    };
-    unless_cancelled(transfer.stop, finishing).await
 }
 
 impl Follower<'_> {
@@ -303,9 +161,16 @@ impl Follower<'_> {
             replay.owner.make_way().await?;
             if replay.record.state.needs_settling() && Instant::now() >= next_settling {
                 let began = Instant::now();
-                self.settle(&mut replay).await?;
-                // The other tables get at least half of the time.
-                next_settling = Instant::now() + began.elapsed().max(4 * TICK);
+                let pause = match self.settle(&mut replay).await {
+                    // Such as a long transaction in the way of the snapshot's lock.
+                    Err(error) if error.kind == ErrorKind::GivenUp => {
+                        warn!(target: "Follow", "A repair has to wait, and the other tables are followed meanwhile: {error}");
+                        BLOCKED_PAUSE
+                    }
+                    // The other tables get at least half of the time.
+                    outcome => outcome.map(|()| began.elapsed().max(4 * TICK))?,
+                };
+                next_settling = Instant::now() + pause;
             }
             self.backoff.renew();
         }
@@ -319,8 +184,10 @@ impl Follower<'_> {
             Ok(()) => 0,
             Err(error) => self.failed_settlings + u32::from(!error.is_retryable()),
         };
-        outcome.map_err(|error| {
-            if self.failed_settlings < SETTLE_ATTEMPTS { Error::transient(error) } else { error }
+        outcome.map_err(|error| match self.failed_settlings {
+            _ if error.is_retryable() => error,
+            ..SETTLE_ATTEMPTS => Error::transient(error),
+            _ => Error::fatal(format_args!("{error}. Mend that and run the same command again, or leave the table out with --exclude and --restart")),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The commands that work on a followed pair.
 
 mod cutover;
+mod first_copy;
 mod follow;
 mod proof;
 mod session;

@@ -120,7 +120,7 @@ async fn compare(
         survey.compare_definitions(request, verdict).await?;
         survey.close().await;
         let tables = survey.shared_tables();
-        let sides = Sides::new(request, &tables);
+        let sides = Sides::new(request, &replay.server.with_cascading_parents(&tables).await?);
         let pairs = sides.pairs(request, options, &tables).await?;
         if !tables.is_empty()
             && let Some(position) = sides.source.take_snapshot(request.channels).await?

@@ -1,5 +1,6 @@
 //! Makes the stale tables equal to the source's at one exact position.
 
+mod objects;
 mod schema;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +12,11 @@ use datax_verify::{Comparer, Repair, RepairSession, Repaired, Subject, Verdict};
 use tracing::{info, warn};
 
 use crate::apply::{Replay, Until};
-pub use schema::{cascades, drop_triggers, triggers_of};
+use crate::impact::Impact;
+use crate::scan::Scan;
+use datax_binlog::Event;
+pub use objects::{drop_triggers, triggers_of};
+pub use schema::cascades;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SourceWrites {
@@ -26,7 +31,7 @@ impl Replay<'_> {
     pub async fn settle(&mut self, writes: SourceWrites) -> Result<BTreeMap<String, Repaired>> {
         self.catch_up().await?;
         let (due, changes) = (self.due_tables().await?, self.changes);
-        let sides = Sides::new(&self.request, &due);
+        let sides = Sides::new(&self.request, &self.server.with_cascading_parents(&due).await?);
         let position = match writes == SourceWrites::Continue && !due.is_empty() {
             true => sides.source.take_snapshot(self.request.channels).await?,
             false => None,
@@ -38,7 +43,7 @@ impl Replay<'_> {
         self.record.checkpoint.get_or_insert(position.clone().into());
         self.run(Until::Position(position)).await?;
 
-        // DDL after the position may show here already. Its event will make its table stale again.
+        // DDL after the position may show here already. Its table then stays stale.
         let (survey, notes) =
             (Survey::for_writing(&self.request, self.options).await?, Notes::default());
         let due: Vec<_> = survey
@@ -65,15 +70,31 @@ impl Replay<'_> {
         if writes == SourceWrites::HaveStopped {
             self.catch_up().await?;
         }
+        let altered = self.altered_since_checkpoint().await?;
         if writes == SourceWrites::Continue || self.changes == changes {
             let state = &mut self.record.state;
-            let left = state
-                .stale
-                .iter()
-                .filter(|table| !due.contains(table) && state.followed.contains_key(*table));
+            let left = state.stale.iter().filter(|table| {
+                (!due.contains(table) || altered.contains(*table))
+                    && state.followed.contains_key(*table)
+            });
             state.stale = left.flat_map(|table| state.with_descendants(table)).collect();
         }
         self.commit("").await.map(|()| repaired)
+    }
+
+    /// A snapshot does not hide DDL, so such a table may have been read as it was later.
+    async fn altered_since_checkpoint(&mut self) -> Result<BTreeSet<String>> {
+        let (end, mut altered) = (self.server.log_end().await?, BTreeSet::new());
+        let Some(from) = &self.record.checkpoint else { return Ok(altered) };
+        let mut scan = Scan::start(self.scope(), from, end).await?;
+        while let Some(event) = scan.next().await? {
+            if let Event::Statement(statement) = event
+                && let Impact::Schema(tables) = self.scope().impact(&statement)
+            {
+                altered.extend(tables);
+            }
+        }
+        Ok(altered)
     }
 
     /// The source's tables that are stale or new.

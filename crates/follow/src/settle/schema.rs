@@ -10,12 +10,12 @@ use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult};
 use datax_mysql_schema::{
-    Drift, ItemKind, Notes, Object, ObjectKind, TableDefinition, Translator, compare_objects,
-    compare_tables, create_object, create_table, prepare_to_define,
+    Drift, ItemKind, Notes, ObjectKind, TableDefinition, compare_tables, create_table,
 };
 use sha2::{Digest, Sha256};
 use tracing::info;
 
+use super::objects::update_objects;
 use crate::apply::Replay;
 use crate::state::Cascade;
 
@@ -47,6 +47,7 @@ impl Replay<'_> {
                 )));
             } else if held.is_some() && known == Some(&Some(fingerprint(&table.definition))) {
             } else if due.contains(name) {
+                self.record_columns(name, &table.definition, held.map(|held| &held.definition))?;
                 self.record.state.followed.insert(name.clone(), None);
                 self.record.state.stale.insert(name.clone());
                 reshaped.push(name.clone());
@@ -69,6 +70,12 @@ impl Replay<'_> {
             }
             for table in source.tables.iter().filter(|table| reshaped.contains(&table.name)) {
                 epoch.admit(conn, &table.name, 0).await?;
+                if state.objects.contains(&ObjectKind::View.label(&table.name)) {
+                    unless_refused(
+                        conn.run_ddl(&format!("DROP VIEW IF EXISTS {}", identifier(&table.name)))
+                            .await,
+                    )?;
+                }
                 let reshaping = reshape(conn, survey, &table.name, &table.definition, notes).await;
                 reshaping.map_err(|error| {
                     Error::from(error).at(format_args!("defining {}", table.name))
@@ -78,7 +85,33 @@ impl Replay<'_> {
         });
         reshaping.await?;
         state.followed.retain(|name, _| !gone.contains(name));
+        state.columns.retain(|name, _| !gone.contains(name));
         Ok(reshaped)
+    }
+
+    /// Fails if the target has a column of its own, which a new definition would drop.
+    fn record_columns(
+        &mut self,
+        name: &str,
+        wanted: &TableDefinition,
+        held: Option<&TableDefinition>,
+    ) -> Result<()> {
+        let names = |table: &TableDefinition| {
+            table
+                .of_kind(ItemKind::Column)
+                .map(|column| column.name.to_lowercase())
+                .collect::<BTreeSet<_>>()
+        };
+        let held = held.map(names).unwrap_or_default();
+        let known =
+            self.record.state.columns.entry(name.to_owned()).or_insert_with(|| held.clone());
+        known.extend(names(wanted));
+        match held.difference(known).find(|column| *column != "my_row_id") {
+            None => Ok(()),
+            Some(column) => Err(Error::fatal(format_args!(
+                "the source has changed the definition of {name}, and only the target has its column {column}; save that column's data, and drop it"
+            ))),
+        }
     }
 
     /// Adds the keys that old rows stood in the way of, and brings the other objects up to date.
@@ -124,17 +157,9 @@ async fn reshape(
             return Ok(());
         }
         conn.run_ddl(&format!("DROP TABLE {table}")).await?;
-    } else if survey
-        .target
-        .listing
-        .objects
-        .iter()
-        .any(|held| held.kind == ObjectKind::View && held.name == name)
-    {
-        conn.run_ddl(&format!("DROP VIEW {table}")).await?;
     }
     info!(target: "Follow", "Creating {name}.");
-    create_table(conn, &table, name, &translator(survey, notes).table(name, wanted), notes).await
+    create_table(conn, &table, name, &survey.translator(notes).table(name, wanted), notes).await
 }
 
 /// Gives what still differs.
@@ -147,8 +172,7 @@ async fn alter(
     let (ignored, mut passes) = (Notes::default(), 0);
     loop {
         let held = TableDefinition::fetch(conn, &identifier(name)).await?;
-        let drifts =
-            compare_tables(conn, translator(survey, &ignored), name, wanted, &held).await?;
+        let drifts = compare_tables(conn, survey.translator(&ignored), name, wanted, &held).await?;
         if drifts.is_empty() || passes == PASSES {
             return Ok(drifts);
         }
@@ -159,74 +183,6 @@ async fn alter(
             }
         }
     }
-}
-
-/// Triggers wait for the cutover. `known` are the labels of the objects that the source has had.
-async fn update_objects(
-    conn: &mut Connection,
-    survey: &Survey,
-    database: &str,
-    known: &BTreeSet<String>,
-    notes: &Notes,
-) -> DbResult<BTreeSet<String>> {
-    let removal = |kind: ObjectKind, name: &str| {
-        format!("DROP {} IF EXISTS {}", kind.keyword(), identifier(name))
-    };
-    let wanted: Vec<_> = survey
-        .source
-        .objects
-        .iter()
-        .filter(|found| found.table.is_none())
-        .map(|found| found.object.clone())
-        .collect();
-    let labels: BTreeSet<_> = wanted.iter().map(Object::label).collect();
-    for held in &survey.target.listing.objects {
-        let label = held.kind.label(&held.name);
-        if known.contains(&label) && !labels.contains(&label) {
-            unless_refused(conn.run_ddl(&removal(held.kind, &held.name)).await)?;
-        }
-    }
-    let (views, mut ordered): (Vec<_>, Vec<_>) =
-        wanted.into_iter().partition(|object| object.kind == ObjectKind::View);
-    ordered.extend(datax_mysql_schema::in_dependency_order(views));
-    let enabled: Vec<String> = conn.rows("SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS = 'ENABLED'").await?;
-    for object in &ordered {
-        let held = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
-        let would_run = object.kind == ObjectKind::Event && enabled.contains(&object.name);
-        if would_run
-            || compare_objects(
-                conn,
-                translator(survey, &Notes::default()),
-                database,
-                object,
-                held.as_ref(),
-            )
-            .await?
-            .is_some()
-        {
-            unless_refused(conn.run_ddl(&removal(object.kind, &object.name)).await)?;
-            create_object(conn, object, notes).await?;
-            conn.run("SET NAMES utf8mb4").await?;
-            prepare_to_define(conn).await?;
-        }
-    }
-    Ok(labels)
-}
-
-/// Drops the target's triggers that the source has too, as a cutover has created those.
-pub async fn drop_triggers(survey: &Survey) -> Result<()> {
-    let dropping = survey.target_pool.with(async |conn| {
-        for trigger in triggers_of(survey) {
-            conn.run_ddl(&format!("DROP TRIGGER IF EXISTS {}", identifier(&trigger.name))).await?;
-        }
-        Ok(())
-    });
-    dropping.await
-}
-
-/// The source's, in their order of firing.
-pub fn triggers_of(survey: &Survey) -> impl Iterator<Item = &Object> {
-    survey.source.objects.iter().filter(|found| found.table.is_some()).map(|found| &found.object)
 }
 
 /// Fails if a parent is not followed, as its cascades would go unseen.
@@ -264,10 +220,6 @@ pub fn cascades(source: &Source) -> Result<Vec<Cascade>> {
         }
     }
     Ok(cascades)
-}
-
-fn translator<'a>(survey: &'a Survey, notes: &'a Notes) -> Translator<'a> {
-    Translator { from: &survey.source.dialect, to: &survey.target.dialect, notes }
 }
 
 fn fingerprint(definition: &TableDefinition) -> String {

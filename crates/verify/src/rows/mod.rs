@@ -3,11 +3,12 @@
 mod canonical;
 mod checksums;
 mod comparer;
-mod describe;
+mod described;
 mod digests;
 mod findings;
 pub mod literals;
 mod pair;
+mod pairing;
 mod partitions;
 mod row;
 mod scan;
@@ -17,9 +18,9 @@ mod subset;
 mod unmatched;
 
 pub use comparer::Comparer;
-pub use describe::{PairRequest, Pairing};
 pub use findings::{Difference, Findings};
 pub use pair::{ComparedColumn, TablePair};
+pub use pairing::{PairRequest, Pairing};
 pub use row::{Cell, Field, Row};
 pub(crate) use scan::{count, numbers};
 pub use subset::Subset;

@@ -1,0 +1,190 @@
+//! One side's columns and indexes, as its server describes them.
+
+use std::collections::HashSet;
+
+use datax_engine::{Error, Result};
+use datax_mysql::reader::{Query, QueryRunner};
+use datax_mysql_client::TableColumn;
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::indexes::{self, Index};
+use datax_mysql_client::sql::{identifier, is_name};
+use datax_record::Column;
+use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
+
+use super::pair::{ComparedColumn, Side};
+use super::selected::{Hidden, Selected};
+
+const LONGEST_NAME: usize = 64;
+
+/// A side's columns, before it is known how they are compared.
+pub struct Described {
+    pub runner: QueryRunner,
+    pub from: String,
+    pub filter: Option<String>,
+    pub columns: Vec<DescribedColumn>,
+    pub indexes: Vec<Index>,
+    pub has_json_table: bool,
+    pub is_mariadb: bool,
+}
+
+#[derive(Clone)]
+pub struct DescribedColumn {
+    /// Quoted, as `from` calls it.
+    pub name: String,
+    pub column: Column,
+    pub sent: mysql_async::Column,
+    /// The table's column that it is, if that is known.
+    pub stored: Option<TableColumn>,
+}
+
+impl Described {
+    /// With all its columns, invisible and generated ones too.
+    pub async fn table(runner: &QueryRunner, table: &str, filter: Option<&str>) -> Result<Self> {
+        let (stored, sent) = runner
+            .ask(async |conn| {
+                let stored = TableColumn::list(conn, table).await?;
+                let names: Vec<_> = stored.iter().map(|column| identifier(&column.name)).collect();
+                Ok((
+                    stored,
+                    conn.describe(&format!("SELECT {} FROM {table}", names.join(","))).await?,
+                ))
+            })
+            .await?;
+        let described = Self::of(runner, table.to_owned(), Some(table), sent, stored).await?;
+        Ok(Self { filter: filter.map(str::to_owned), ..described })
+    }
+
+    pub async fn query(runner: &QueryRunner, query: &Query) -> Result<Self> {
+        if runner.endpoint()?.options().max_rows.is_some() {
+            return Err(Error::fatal(
+                "no proof is possible, as maxRows in jdbcUrl leaves it to chance which rows are read",
+            ));
+        }
+        let sql = query.sql();
+        let table = match query {
+            Query::Table(query) if is_name(&query.table) && !query.has_subquery() => {
+                Some(query.table.as_str())
+            }
+            _ => None,
+        };
+        let (stored, sent) = runner
+            .ask(async |conn| {
+                let sent = conn.describe(&sql).await?;
+                let Some(table) = table else { return Ok((Vec::new(), sent)) };
+                Ok((
+                    unless_refused(TableColumn::list(conn, table).await)?.unwrap_or_default(),
+                    sent,
+                ))
+            })
+            .await?;
+        // The line break ends a trailing comment.
+        let body = format!("{}\n", sql.trim_end_matches([';', ' ', '\n', '\r', '\t']));
+        let mut described =
+            Self::of(runner, format!("({body}) datax_rs_rows"), table, sent, stored).await?;
+        if !described.has_usable_names() {
+            // The one way to rename columns that every server has. It costs a temporary table.
+            described
+                .columns
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, column)| column.name = format!("c{at}"));
+            let heading: Vec<_> =
+                described.columns.iter().map(|column| format!("NULL AS {}", column.name)).collect();
+            described.from = format!(
+                "(SELECT {} FROM DUAL WHERE FALSE UNION ALL ({body})) datax_rs_rows",
+                heading.join(",")
+            );
+            described.indexes.clear();
+            // There an ENUM becomes plain text.
+            described.columns.iter_mut().for_each(|column| {
+                column.sent = column.sent.clone().with_flags(ColumnFlags::empty())
+            });
+        }
+        let probe = format!("SELECT 1 FROM {}", described.from);
+        let probing = runner.ask(async |conn| conn.describe(&probe).await).await;
+        probing.map_err(|error| {
+            error.at("no proof is possible, as the source cannot checksum what is no plain SELECT")
+        })?;
+        Ok(described)
+    }
+
+    /// `table` is the one that it reads, if that is known.
+    async fn of(
+        runner: &QueryRunner,
+        from: String,
+        table: Option<&str>,
+        sent: Vec<mysql_async::Column>,
+        stored: Vec<TableColumn>,
+    ) -> Result<Self> {
+        let mut columns = Vec::new();
+        for sent in sent {
+            let column = runner.column(&sent).await?;
+            let name = if table == Some(&from) { sent.name_str() } else { sent.org_name_str() };
+            let stored =
+                stored.iter().find(|stored| stored.name.to_lowercase() == name.to_lowercase());
+            columns.push(DescribedColumn {
+                name: identifier(&column.name),
+                stored: stored.cloned(),
+                column,
+                sent,
+            });
+        }
+        runner
+            .ask(async |conn| {
+                let indexes = match table {
+                    Some(table) => indexes::list(conn, table).await?,
+                    None => Vec::new(),
+                };
+                let (has_json_table, is_mariadb) = (conn.is_mysql_8_or_9(), conn.is_mariadb());
+                Ok(Self {
+                    runner: runner.clone(),
+                    from,
+                    filter: None,
+                    columns,
+                    indexes,
+                    has_json_table,
+                    is_mariadb,
+                })
+            })
+            .await
+    }
+
+    /// A derived table's columns need distinct names, and an expression's may change inside one.
+    fn has_usable_names(&self) -> bool {
+        let mut seen = HashSet::new();
+        !self.columns.is_empty()
+            && self.columns.iter().map(|column| &column.column.name).all(|name| {
+                (1..=LONGEST_NAME).contains(&name.len())
+                    && name.trim() == name
+                    && name.chars().all(|c| c.is_alphanumeric() || " _$-".contains(c))
+                    && seen.insert(name.to_lowercase())
+            })
+    }
+
+    pub fn has_index_on(&self, at: usize) -> bool {
+        let name = self.columns[at].stored.as_ref().map(|stored| stored.name.as_str());
+        name.is_some()
+            && self.indexes.iter().any(|index| index.is_ordered && index.columns().next() == name)
+    }
+
+    pub fn into_side(self, columns: &[ComparedColumn], has_json_table: bool) -> Side {
+        let select = |(own, to): (DescribedColumn, &ComparedColumn)| {
+            let hidden = match own.sent.column_type() {
+                Wire::MYSQL_TYPE_JSON if has_json_table => Hidden::JsonTypes,
+                Wire::MYSQL_TYPE_JSON => Hidden::AnyJsonType,
+                _ if own.is_enum() && to.column.type_name() == "enum" => Hidden::EnumErrorValue,
+                _ => Hidden::Nothing,
+            };
+            let keeps_charset = to.charset.as_ref().is_some_and(|charset| charset != "utf8mb4");
+            Selected::new(own.name, &own.column, &to.column.kind, keeps_charset, hidden)
+        };
+        let selected = self.columns.into_iter().zip(columns).map(select).collect();
+        Side { runner: self.runner, from: self.from, filter: self.filter, selected }
+    }
+}
+
+impl DescribedColumn {
+    pub fn is_enum(&self) -> bool {
+        self.sent.flags().contains(ColumnFlags::ENUM_FLAG)
+    }
+}
