@@ -294,6 +294,7 @@ impl Framing {
                 has_before,
                 has_after,
                 is_full,
+                decoded: None,
                 marks_doubles: self.marks_doubles,
                 images: inflated(data, code >= 166)?.into_owned(),
                 checks_foreign_keys: flags & NO_FOREIGN_KEY_CHECKS == 0,

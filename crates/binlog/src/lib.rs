@@ -1,7 +1,7 @@
 //! The binary log of MySQL and MariaDB, as the changes of one database.
 //!
 //! A [`LogReader`] gives [`Event`]s from a [`Checkpoint`] on. The driver carries the bytes, but its
-//! row decoder gives wrong values for several types, so [`RowsEvent::decode`] is our own.
+//! row decoder gives wrong values for several types, so [`RowsEvent::take_changes`] is our own.
 
 mod cells;
 mod cursor;
@@ -15,5 +15,5 @@ mod table_map;
 mod temporal;
 
 pub use event::{Checkpoint, Event, Statement};
-pub use reader::{LogReader, Source};
-pub use rows::{Change, Row, RowsEvent};
+pub use reader::{KnownColumns, LogReader, Source};
+pub use rows::{Change, Columns, Row, RowsEvent};

@@ -1,5 +1,7 @@
 //! Reads a server's log on a task of its own, a few megabytes ahead.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use datax_engine::{Error, Result};
@@ -11,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::event::{Checkpoint, Event};
 use crate::framing::{Framing, Obstacle};
+use crate::rows::Columns;
 
 const BATCH_BYTES: usize = 128 << 10;
 const QUEUED_BYTES: usize = 4 << 20;
@@ -31,6 +34,9 @@ pub struct Source {
     pub database: String,
     pub ignores_case: bool,
 }
+
+/// By table, the columns with which the reader's task decodes rows ahead of their use.
+pub type KnownColumns = Arc<Mutex<HashMap<String, Columns>>>;
 
 pub struct LogReader {
     batches: mpsc::UnboundedReceiver<(Vec<Event>, OwnedSemaphorePermit)>,
@@ -56,7 +62,7 @@ impl Source {
 }
 
 impl LogReader {
-    pub async fn open(source: &Source, start: Checkpoint) -> Result<Self> {
+    pub async fn open(source: &Source, start: Checkpoint, columns: KnownColumns) -> Result<Self> {
         let failed = |error: DbError| Error::from(error).at(source.endpoint.place());
         let mut conn = Connection::connect(&source.endpoint).await?;
         let nanos = HEARTBEAT.as_nanos();
@@ -76,7 +82,7 @@ impl LogReader {
             .await
             .map_err(failed)?;
         let (sender, batches) = mpsc::unbounded_channel();
-        let task = tokio::spawn(read(stream, framing, source.clone(), start, sender));
+        let task = tokio::spawn(read(stream, framing, source.clone(), start, columns, sender));
         Ok(Self {
             batches,
             batch: Vec::new().into_iter(),
@@ -114,13 +120,15 @@ async fn read(
     mut framing: Framing,
     source: Source,
     start: Checkpoint,
+    columns: KnownColumns,
     batches: mpsc::UnboundedSender<(Vec<Event>, OwnedSemaphorePermit)>,
 ) -> Result<()> {
-    let room = std::sync::Arc::new(Semaphore::new(QUEUED_BYTES));
+    let room = Arc::new(Semaphore::new(QUEUED_BYTES));
     let (mut batch, mut bytes) = (Vec::new(), 0);
     loop {
         let ready = if bytes < BATCH_BYTES { stream.next().now_or_never() } else { None };
         if ready.is_none() {
+            decode_ahead(&mut batch, &columns);
             let permit = room
                 .clone()
                 .acquire_many_owned(std::mem::take(&mut bytes).min(QUEUED_BYTES) as u32)
@@ -158,5 +166,18 @@ async fn read(
                 source.history_is_gone(&framing.position().clone().into(), &cause)
             }
         })?;
+    }
+}
+
+fn decode_ahead(batch: &mut [Event], known: &KnownColumns) {
+    for event in batch {
+        if let Event::Rows(rows) = event
+            && rows.size() <= BATCH_BYTES
+        {
+            let columns =
+                known.lock().unwrap_or_else(PoisonError::into_inner).get(rows.table()).cloned();
+            rows.decoded = columns
+                .and_then(|columns| rows.decode(&columns).ok().map(|changes| (columns, changes)));
+        }
     }
 }

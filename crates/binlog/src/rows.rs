@@ -10,6 +10,9 @@ use crate::table_map::{Stored, TableMap};
 
 const DAMAGED: &str = "the log has rows of it that cannot be decoded";
 
+/// All those of a table.
+pub type Columns = Arc<[TableColumn]>;
+
 pub struct RowsEvent {
     pub(crate) map: Arc<TableMap>,
     pub(crate) has_before: bool,
@@ -18,6 +21,8 @@ pub struct RowsEvent {
     pub(crate) is_full: bool,
     pub(crate) marks_doubles: bool,
     pub(crate) images: Vec<u8>,
+    /// By the reader's task, with the columns that it has used.
+    pub(crate) decoded: Option<(Columns, Vec<Change>)>,
     /// Whether the source has run the cascades of foreign keys.
     pub checks_foreign_keys: bool,
     /// When its transaction committed, in microseconds since 1970.
@@ -59,7 +64,14 @@ impl RowsEvent {
     }
 
     /// `columns` are the table's at the time of the event. Fails with what keeps it from being exact.
-    pub fn decode(&self, columns: &[TableColumn]) -> Result<Vec<Change>, &'static str> {
+    pub fn take_changes(&mut self, columns: &Columns) -> Result<Vec<Change>, &'static str> {
+        match self.decoded.take() {
+            Some((used, changes)) if Arc::ptr_eq(&used, columns) => Ok(changes),
+            _ => self.decode(columns),
+        }
+    }
+
+    pub(crate) fn decode(&self, columns: &[TableColumn]) -> Result<Vec<Change>, &'static str> {
         let stored = self
             .map
             .columns

@@ -24,8 +24,7 @@ pub async fn check(
         .into_iter()
         .filter(|privilege| !grants.has_on_database(privilege, database))
         .collect();
-    // A grant by wildcard is not seen, so the statements themselves are the judge.
-    if !lacking.is_empty() && !grants.has_wildcards() {
+    if !lacking.is_empty() {
         missing.push(format!(
             "In the target: GRANT {} ON {}.* TO {};",
             lacking.join(", "),
@@ -52,8 +51,13 @@ async fn source(server: &mut SourceServer) -> Result<Vec<String>> {
     let status = unless_refused(LogStatus::fetch(conn).await)?;
     let can_read_log = match status.iter().flatten().next() {
         Some(status) => {
-            match async { LogReader::open(source, status.end.clone().into()).await?.next().await }
-                .await
+            match async {
+                LogReader::open(source, status.end.clone().into(), Default::default())
+                    .await?
+                    .next()
+                    .await
+            }
+            .await
             {
                 Err(error) if error.is_retryable() => return Err(error),
                 outcome => outcome.is_ok(),
@@ -67,7 +71,7 @@ async fn source(server: &mut SourceServer) -> Result<Vec<String>> {
             || !status.only_databases.is_empty() && !lists(&status.only_databases)
     });
     let (database, has) = (identifier(&source.database), |privilege| {
-        grants.has_on_database(privilege, &source.database) || grants.has_wildcards()
+        grants.has_on_database(privilege, &source.database)
     });
     Ok([
         (!has_log, "set log_bin in its configuration, and restart it.".to_owned()),

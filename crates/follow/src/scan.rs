@@ -14,7 +14,7 @@ pub struct Scan {
 impl Scan {
     pub async fn start(scope: Scope<'_>, from: &Checkpoint, end: LogPosition) -> Result<Self> {
         let log = if from.position < end {
-            Some(LogReader::open(scope.source, from.clone()).await?)
+            Some(LogReader::open(scope.source, from.clone(), Default::default()).await?)
         } else {
             None
         };

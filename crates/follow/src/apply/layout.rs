@@ -1,7 +1,7 @@
 //! A table as the replay needs it. It is read from the target, whose definition is that of the
 //! checkpoint, while the source's may be newer.
 
-use datax_binlog::{Change, Row};
+use datax_binlog::{Change, Columns, Row};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, TableColumn, indexes};
 
@@ -10,7 +10,7 @@ use crate::state::Cascade;
 pub struct Layout {
     pub name: String,
     /// All that the source logs.
-    pub logged: Vec<TableColumn>,
+    pub logged: Columns,
     /// Those of a [`Row`], each with its quoted name.
     pub columns: Vec<(String, TableColumn)>,
     /// Places in a row; empty if no key identifies it.
@@ -63,7 +63,7 @@ impl Layout {
             delicate,
             cascades_on_delete: own().any(|cascade| cascade.on_delete),
             referenced,
-            logged,
+            logged: logged.into(),
             columns,
         })
     }

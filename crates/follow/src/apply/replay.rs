@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
+use std::sync::PoisonError;
 use std::time::Duration;
 
-use datax_binlog::{Checkpoint, Event, LogReader, RowsEvent, Statement};
+use datax_binlog::{Checkpoint, Event, KnownColumns, LogReader, RowsEvent, Statement};
 use datax_copy::Request;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
@@ -49,6 +50,7 @@ pub struct Replay<'a> {
     saved: (State, Option<Checkpoint>, Instant),
     log: Option<LogReader>,
     layouts: HashMap<String, Rc<Layout>>,
+    known_columns: KnownColumns,
     batches: BTreeMap<String, Batch>,
     batched_bytes: usize,
     /// Changes of rows since the last commit, and whether any has been sent.
@@ -79,6 +81,7 @@ impl<'a> Replay<'a> {
             record,
             log: None,
             layouts: HashMap::new(),
+            known_columns: KnownColumns::default(),
             batches: BTreeMap::new(),
             batched_bytes: 0,
             uncommitted_rows: 0,
@@ -106,7 +109,7 @@ impl<'a> Replay<'a> {
         let Some(start) = self.record.checkpoint.clone() else { return Ok(()) };
         let mut log = match self.log.take() {
             Some(log) => log,
-            None => LogReader::open(&self.server.source, start).await?,
+            None => LogReader::open(&self.server.source, start, self.known_columns.clone()).await?,
         };
         let mut is_between = true;
         while !(is_between && self.has_reached(&until)) {
@@ -156,7 +159,7 @@ impl<'a> Replay<'a> {
                     self.touched.insert(rows.table().to_owned());
                 }
                 if let Some(rows) = self.xa.park(rows) {
-                    self.apply(&rows).await?;
+                    self.apply(rows).await?;
                 }
             }
             Event::Rows(_) => {}
@@ -182,7 +185,7 @@ impl<'a> Replay<'a> {
         match self.xa.take(xid) {
             _ if !is_committed => {}
             Some(events) => {
-                for rows in &events {
+                for rows in events {
                     self.apply(rows).await?;
                 }
             }
@@ -230,14 +233,14 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    async fn apply(&mut self, rows: &RowsEvent) -> Result<()> {
-        let table = rows.table();
+    async fn apply(&mut self, mut rows: RowsEvent) -> Result<()> {
+        let table = &rows.table().to_owned();
         if !self.record.state.followed.contains_key(table) {
             self.record.state.has_new_schema = true;
             return Ok(());
         }
         let Some(layout) = self.layout(table).await? else { return Ok(()) };
-        let changes = match rows.decode(&layout.logged) {
+        let changes = match rows.take_changes(&layout.logged) {
             Ok(changes) => changes,
             Err(cause) => return self.judge(table, Err(Failure::Diverged(cause.to_owned()))),
         };
@@ -271,9 +274,15 @@ impl<'a> Replay<'a> {
                 self.record.state.followed.insert(table.to_owned(), None);
                 self.judge(table, Err(Failure::Diverged(error.to_string()))).map(|()| None)
             }
-            layout => Ok(Some(Rc::clone(
-                self.layouts.entry(table.to_owned()).or_insert(Rc::new(layout?)),
-            ))),
+            layout => {
+                let layout = Rc::new(layout?);
+                self.known_columns
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(table.to_owned(), layout.logged.clone());
+                self.layouts.insert(table.to_owned(), Rc::clone(&layout));
+                Ok(Some(layout))
+            }
         }
     }
 

@@ -78,14 +78,14 @@ async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Opt
     let (mut whole, mut prepared) = (BTreeSet::new(), BTreeSet::new());
     while let Some(event) = scan.next().await? {
         match event {
-            Event::Rows(rows)
+            Event::Rows(mut rows)
                 if replay.record.state.followed.contains_key(rows.table())
                     && !whole.contains(rows.table()) =>
             {
                 let layout =
                     replay.layout(rows.table()).await?.filter(|layout| !layout.key.is_empty());
                 let Some((layout, Ok(changes))) =
-                    layout.as_ref().map(|layout| (layout, rows.decode(&layout.logged)))
+                    layout.as_ref().map(|layout| (layout, rows.take_changes(&layout.logged)))
                 else {
                     whole.extend(replay.record.state.with_descendants(rows.table()));
                     continue;
