@@ -224,3 +224,27 @@ fn a_signal_rolls_back_the_open_batch_and_reports_what_was_committed() {
         });
     }
 }
+
+#[test]
+fn a_target_whose_sessions_are_read_only_for_a_while_is_waited_for() {
+    let server = datax_testdb::Server::local(datax_testdb::Flavour::Mysql84, &[]).unwrap();
+    let job = ProxiedJob::new(
+        DatabasePair::new(&crate::support::INSERTING, &server, crate::support::INSERT),
+        KEYED,
+        KEYED,
+    );
+    let mut admin = server.connect().unwrap();
+    job.target.hold("INSERT");
+    let child = job.job.start();
+    crate::support::eventually("it is about to write", || job.target.is_holding());
+    admin.run("SET GLOBAL transaction_read_only = ON").unwrap();
+    let connections = job.target.connections();
+    job.target.inject(Fault::Cut, datax_testdb::Direction::ToServer, 1);
+    job.target.release();
+    crate::support::eventually("it has been refused twice", || {
+        job.target.connections() > connections + 2
+    });
+    admin.run("SET GLOBAL transaction_read_only = OFF").unwrap();
+    crate::support::Outcome::from(child).succeeds().says("MySQL error 1792");
+    job.assert_exact();
+}

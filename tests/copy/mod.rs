@@ -3,8 +3,10 @@
 mod changed_facts;
 mod existing;
 mod fit;
+mod hosted;
 mod incremental;
 mod locks;
+mod old_schemas;
 mod schema;
 mod showing;
 mod triggers;

@@ -39,6 +39,8 @@ impl DatabaseCopy {
 
     /// Adds the keys and objects that waited for the rows, and says what the copy has created.
     pub(crate) async fn finish_schema(&self) -> Result<Option<String>> {
+        // The source may have drawn more values while its rows were read.
+        retrying(self.run_options.retry_window, || self.advance_sequences()).await?;
         let kinds = retrying(self.run_options.retry_window, || self.add_what_is_missing()).await?;
         let tables = self
             .tables

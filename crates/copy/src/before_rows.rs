@@ -31,6 +31,7 @@ impl DatabaseCopy {
                 .map_err(|error| Error::from(error).at(format_args!("creating {endpoint}")))?;
         }
         conn.close().await;
+        self.advance_sequences().await?;
         let pool = self.target_pool();
         pool.with(async |conn| Ok(pending::add(conn, &self.pending_tables()).await?)).await?;
         let creating = pool.each(&self.tables, async |conn, TableCopy { name, action, .. }| {

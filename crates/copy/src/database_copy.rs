@@ -18,6 +18,7 @@ use crate::decide::TableCopy;
 use crate::locks::TableLocks;
 use crate::pool::Pool;
 use crate::request::Request;
+use crate::sequences::{self, Sequence};
 use crate::target::Target;
 use crate::watermarks::Watermark;
 use crate::{dropped_triggers, job};
@@ -31,6 +32,7 @@ pub struct DatabaseCopy {
     /// The largest first.
     pub(crate) tables: Vec<TableCopy>,
     pub(crate) objects: Vec<Object>,
+    pub(crate) sequences: Vec<Sequence>,
     /// The source's, and the names of all its tables and views, as the survey found them.
     pub(crate) definitions: BTreeSet<String>,
     pub(crate) source_names: Vec<String>,
@@ -134,6 +136,13 @@ impl DatabaseCopy {
         {
             locks.expect_only_own_rows(&table.name, rows);
         }
+    }
+
+    pub(crate) async fn advance_sequences(&self) -> Result<()> {
+        let [from, to] = [self.source_pool(), self.target_pool()];
+        sequences::advance_all(&self.sequences, [&from, &to]).await?;
+        futures_util::join!(from.close(), to.close());
+        Ok(())
     }
 
     pub(crate) fn ledger(&self) -> MysqlLedger {

@@ -182,7 +182,10 @@ impl Decider<'_> {
             .filter(|reference| reference.table == table.name);
         let first_column = item.columns().and_then(|names| names.into_iter().next());
         match item.kind {
-            ItemKind::ForeignKey => true,
+            // MariaDB takes a cascading one beside a stored generated column only in CREATE TABLE.
+            ItemKind::ForeignKey => {
+                !table.definition.of_kind(ItemKind::Column).any(Item::is_generated)
+            }
             ItemKind::Key => {
                 !table.definition.counts_on(item)
                     && !references

@@ -26,6 +26,7 @@ mod pool;
 mod request;
 mod run;
 mod script;
+mod sequences;
 mod source;
 mod source_changes;
 mod survey;

@@ -8,6 +8,9 @@ use datax_mysql_schema::EXACT_MODE;
 use percent_encoding::percent_decode_str;
 
 const FORM: &str = "write it as mysql://user:password@host:port/database";
+/// A server's guards against a careless query would end a copy's long and unbounded ones.
+const NO_LIMITS: &str = "sql_safe_updates=0, max_join_size=18446744073709551615 \
+    /*!50708 , max_execution_time=0 */ /*M! , max_statement_time=0 */";
 /// With these, Connector/J would move dates between zones; a copy keeps them as they are.
 const IGNORED: [&str; 3] = ["useTimezone", "useLegacyDatetimeCode", "createDatabaseIfNotExist"];
 
@@ -53,7 +56,8 @@ impl Location {
         let own = Parameters(&url.parameters).text("sessionVariables");
         settings.extend(own.map(|text| text.trim_end_matches([';', ',']).to_owned()));
         settings.push("time_zone='+00:00'".to_owned());
-        url.parameters.push(("sessionVariables".to_owned(), settings.join(",")));
+        url.parameters
+            .push(("sessionVariables".to_owned(), format!("{NO_LIMITS}, {}", settings.join(","))));
         let endpoint = Endpoint::new(side, &url, Login::new(&decode(user), &password))?;
         if endpoint.username().is_empty() {
             return Err(format!("names no user; {FORM}"));

@@ -17,6 +17,7 @@ impl DatabaseCopy {
             format!("USE {}", identifier(&self.request.target.database)),
             format!("SET {}", self.request.target.settings.join(", ")),
         ]);
+        before.extend(self.sequences.iter().map(|sequence| sequence.statement.clone()));
         for table in &self.tables {
             let name = identifier(&table.name);
             let held = match &table.action {

@@ -11,6 +11,7 @@ use datax_mysql_schema::{Dialect, Notes, Object, ObjectKind, TableDefinition};
 use crate::listing::{ListedObject, ListedTable, Listing};
 use crate::pool::Pool;
 use crate::request::{self, Request};
+use crate::sequences::Sequence;
 
 pub struct Source {
     pub dialect: Dialect,
@@ -25,6 +26,8 @@ pub struct Source {
     /// The largest first.
     pub tables: Vec<SourceTable>,
     pub objects: Vec<SourceObject>,
+    /// The chosen ones.
+    pub sequences: Vec<Sequence>,
     /// The chosen objects whose text the login may not read.
     pub unreadable: Vec<String>,
 }
@@ -83,9 +86,14 @@ impl Source {
             .chain(views.map(|view| &view.name))
             .cloned()
             .collect();
-        for (kind, name) in &listing.others {
-            notes.add(name, format!("left out, as a {kind} is not copied"));
-        }
+        let (sequences, others): (Vec<_>, Vec<_>) =
+            listing.others.iter().partition(|(kind, _)| kind == "sequence");
+        others.iter().for_each(|(kind, name)| {
+            notes.add(name, format!("left out, as a {kind} is not copied"))
+        });
+        let mut sequences = pool
+            .each(sequences, async |conn, (_, name)| Ok(Sequence::fetch(conn, name).await?))
+            .await?;
         listing.tables.retain(|table| is_taken(table, request, notes));
         listing.tables.sort_by_key(|table| Reverse(table.bytes));
         let reading = pool.each(&listing.tables, async |conn, ListedTable { name, bytes, .. }| {
@@ -100,6 +108,12 @@ impl Source {
             })
         });
         let tables = reading.await?;
+        let is_default = |name: &str| {
+            tables.iter().any(|table| {
+                table.definition.without_counter().contains(&format!("({})", identifier(name)))
+            })
+        };
+        sequences.retain(|Sequence { name, .. }| request.chooses(name) || is_default(name));
         let chosen = listing
             .objects
             .iter()
@@ -116,7 +130,17 @@ impl Source {
         let case = learning.await?;
         let server = server.map_or(request.source.endpoint.to_string(), |server| server.name);
         let identity = format!("{server}/{database}");
-        Ok(Self { dialect, collation, case, identity, table_names, tables, objects, unreadable })
+        Ok(Self {
+            dialect,
+            collation,
+            case,
+            identity,
+            table_names,
+            tables,
+            objects,
+            sequences,
+            unreadable,
+        })
     }
 
     /// Differs between two surveys if any definition that is copied does. Call before the objects

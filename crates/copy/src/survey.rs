@@ -58,6 +58,11 @@ impl DatabaseCopy {
             };
 
         let definitions = source.definitions();
+        if !target.dialect.is_mariadb {
+            source.sequences.drain(..).for_each(|sequence| {
+                notes.add(sequence.name, "left out, as a sequence is not copied")
+            });
+        }
         objects::translate(&mut source, &target, &request, &notes);
         let collation = default_collation(&source, &target, &notes);
         let decider = Decider {
@@ -116,6 +121,7 @@ impl DatabaseCopy {
             tables,
             definitions,
             source_names: source.table_names,
+            sequences: source.sequences,
             marks,
             notes,
             has_earlier_run,

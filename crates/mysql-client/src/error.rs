@@ -147,7 +147,9 @@ fn classify(code: u16, state: &str) -> Fault {
         | 2006
         | 2013
         | 4031 => Fault::Connection,
-        1290 | 1836 => Fault::ReadOnly,
+        // offline_mode.
+        3032 => Fault::Connection,
+        1290 | 1792 | 1836 => Fault::ReadOnly,
         // An ambiguous column name shares its SQLSTATE with duplicates.
         1052 => Fault::Job,
         // Bad or missing values that lack a telling SQLSTATE.

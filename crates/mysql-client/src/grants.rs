@@ -1,10 +1,12 @@
 //! What the login may do. Without the right privilege the catalog lists no triggers, routines or
 //! events, and gives no error.
 
-use crate::connection::Connection;
+use wildmatch::WildMatchPattern;
 
-/// The lines of `SHOW GRANTS`, which include active roles. Every answer errs toward false: grants
-/// by wildcard, and any partial revoke, do not count.
+use crate::connection::Connection;
+use crate::sql::Sql;
+
+/// The lines of `SHOW GRANTS`, which include active roles. Every answer errs toward false.
 pub struct Grants(Vec<String>);
 
 impl Grants {
@@ -13,38 +15,69 @@ impl Grants {
     }
 
     pub fn has_globally(&self, privilege: &str) -> bool {
-        self.has(privilege, "*.*")
+        self.lines("GRANT").any(|line| line.object() == ("*", "*") && line.has(privilege))
     }
 
     pub fn has_on_database(&self, privilege: &str, database: &str) -> bool {
-        self.has_globally(privilege) || self.has(privilege, &format!("{database}.*"))
-    }
-
-    /// Whether a false answer may be wrong.
-    pub fn has_wildcards(&self) -> bool {
-        let has_pattern = |line: &String| {
-            line.split_once(" ON ")
-                .and_then(|(_, rest)| rest.rsplit_once(" TO "))
-                .is_some_and(|(object, _)| object.contains('%'))
+        let of_databases =
+            |verb| self.lines(verb).filter(|line| line.object().0 != "*" && line.object().1 == "*");
+        let is_revoked =
+            of_databases("REVOKE").any(|line| line.names(database) && line.has(privilege));
+        // The server takes one grant, the most specific, and does not add them up.
+        let (exact, others): (Vec<_>, Vec<_>) =
+            of_databases("GRANT").partition(|line| line.names(database));
+        let mut matching = others.iter().filter(|line| line.matches(database)).peekable();
+        let is_granted = match exact.is_empty() {
+            true => matching.peek().is_some() && matching.all(|line| line.has(privilege)),
+            false => exact.iter().any(|line| line.has(privilege)),
         };
-        self.0.iter().any(|line| has_pattern(line) || line.starts_with("REVOKE "))
+        is_granted || self.has_globally(privilege) && !is_revoked
     }
 
     pub fn can_see_triggers(&self, database: &str, table: &str) -> bool {
         self.has_on_database("TRIGGER", database)
-            || self.has("TRIGGER", &format!("{database}.{table}"))
+            || self
+                .lines("GRANT")
+                .any(|line| line.names(database) && line.object().1 == table && line.has("TRIGGER"))
     }
 
-    fn has(&self, privilege: &str, object: &str) -> bool {
-        let bare = |name: &str| name.replace(['`', '"', '\\'], "");
-        let covers = |line: &str| {
-            let (privileges, rest) = line.strip_prefix("GRANT ")?.split_once(" ON ")?;
-            let is_granted = privileges
-                .split([','])
-                .any(|name| [privilege, "ALL PRIVILEGES"].contains(&name.trim()));
-            Some(is_granted && bare(rest.rsplit_once(" TO ")?.0) == bare(object))
-        };
-        self.0.iter().any(|line| covers(line) == Some(true))
-            && !self.0.iter().any(|line| line.starts_with("REVOKE "))
+    fn lines(&self, verb: &'static str) -> impl Iterator<Item = Line> {
+        self.0.iter().filter_map(move |text| {
+            let (privileges, rest) = text.strip_prefix(verb)?.split_once(" ON ")?;
+            let object = Sql::parse_with(rest.as_bytes(), false);
+            let [database, _, table, ..] = &object.0[..] else { return None };
+            object.matches_at(1, &["."]).then(|| Line {
+                privileges: privileges.to_owned(),
+                database: database.name(),
+                table: table.name(),
+            })
+        })
+    }
+}
+
+struct Line {
+    privileges: String,
+    /// A pattern, as for LIKE.
+    database: String,
+    table: String,
+}
+
+impl Line {
+    fn object(&self) -> (&str, &str) {
+        (&self.database, &self.table)
+    }
+
+    fn has(&self, privilege: &str) -> bool {
+        self.privileges.split(',').any(|name| [privilege, "ALL PRIVILEGES"].contains(&name.trim()))
+    }
+
+    fn names(&self, database: &str) -> bool {
+        self.database.replace('\\', "") == database
+    }
+
+    fn matches(&self, database: &str) -> bool {
+        // No name holds a NUL, so it can stand for a `_` that is no wildcard.
+        let pattern = self.database.replace("\\_", "\0");
+        WildMatchPattern::<'%', '_'>::new(&pattern).matches(&database.replace('_', "\0"))
     }
 }

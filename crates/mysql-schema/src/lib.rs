@@ -7,7 +7,8 @@
 mod collation;
 mod comparison;
 mod constraints;
-mod create;
+mod create_object;
+mod create_table;
 mod dialect;
 mod keys;
 mod notes;
@@ -19,7 +20,8 @@ mod table;
 mod translate;
 
 pub use comparison::{Drift, compare_objects, compare_tables};
-pub use create::{add_parts, create_object, create_table, test_create_trigger};
+pub use create_object::{create_object, test_create_trigger};
+pub use create_table::{add_parts, create_table};
 pub use dialect::Dialect;
 pub use notes::Notes;
 pub use object::{Object, ObjectKind, in_dependency_order};

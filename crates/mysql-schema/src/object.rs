@@ -28,6 +28,9 @@ pub struct Object {
     pub sql_mode: String,
     pub collation: String,
     pub time_zone: Option<String>,
+    pub(crate) client_charset: Option<String>,
+    /// The database's default when it was created, if that has changed since.
+    pub(crate) database_collation: Option<String>,
     pub(crate) sql: Sql,
 }
 
@@ -71,7 +74,20 @@ impl Object {
         let setting = |name| field(&row, name).unwrap_or_default();
         let object =
             Self::parse(kind, name, &text, setting("sql_mode"), setting("collation_connection"));
-        Ok(Self { time_zone: field(&row, "time_zone"), ..object })
+        let mut database_collation = field(&row, "Database Collation");
+        if database_collation.is_some() {
+            let now: String = conn.row("SELECT @@collation_database").await?;
+            database_collation.take_if(|then| *then == now);
+        }
+        // A view's text is the server's own, and not the client's.
+        let client_charset =
+            field(&row, "character_set_client").filter(|_| kind != ObjectKind::View);
+        Ok(Self {
+            time_zone: field(&row, "time_zone"),
+            client_charset,
+            database_collation,
+            ..object
+        })
     }
 
     pub fn parse(
@@ -82,7 +98,16 @@ impl Object {
         collation: String,
     ) -> Self {
         let sql = Sql::parse_with(statement, !sql_mode.contains("NO_BACKSLASH_ESCAPES"));
-        Self { kind, name: name.to_owned(), sql_mode, collation, time_zone: None, sql }
+        Self {
+            kind,
+            name: name.to_owned(),
+            sql_mode,
+            collation,
+            time_zone: None,
+            client_charset: None,
+            database_collation: None,
+            sql,
+        }
     }
 
     /// Every word and quoted name in it.
@@ -98,6 +123,8 @@ impl Object {
         let (label, notes) = (self.label(), translator.notes);
         translator.named_collations(&mut self.sql, &label);
         self.collation = translator.collation(&self.collation, &label);
+        self.database_collation =
+            self.database_collation.as_ref().map(|name| translator.collation(name, &label));
         if self.kind == ObjectKind::Trigger {
             self.unqualify_heading();
         }
@@ -136,6 +163,8 @@ impl Object {
         let words = |object: &Self| {
             let mut sql = object.sql.clone();
             sql.replace(object.definer_clause().unwrap_or_default(), "");
+            // Some servers keep the delimiter that followed the body.
+            while sql.0.pop_if(|token| token.is(";")).is_some() {}
             let word = |token: &Token| {
                 if token.kind == Kind::Text {
                     token.text.clone()

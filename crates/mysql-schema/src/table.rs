@@ -1,8 +1,10 @@
 //! A table as `SHOW CREATE TABLE` prints it: columns, keys and constraints, then options.
 
-use datax_mysql_client::sql::tokens::{Kind, Token};
+use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
 use datax_mysql_client::sql::{Sql, identifier};
 use datax_mysql_client::{Connection, DbError, DbResult};
+
+const SEQUENCE_FUNCTIONS: [&str; 3] = ["nextval", "lastval", "setval"];
 
 #[derive(Clone)]
 pub struct TableDefinition {
@@ -51,7 +53,12 @@ impl TableDefinition {
         let rows = conn.rows_among::<mysql_async::Row>(&query).await?;
         let text = rows.first().and_then(|row| row.get_opt::<Vec<u8>, _>("Create Table")?.ok());
         let unreadable = || DbError::Other("it is no base table that can be described".to_owned());
-        text.and_then(|text| Self::parse(&text)).ok_or_else(unreadable)
+        let mut table = text.and_then(|text| Self::parse(&text)).ok_or_else(unreadable)?;
+        if conn.is_mariadb() && table.items.iter().any(|item| item.sql.calls(&SEQUENCE_FUNCTIONS)) {
+            let database = conn.database().await?;
+            table.items.iter_mut().for_each(|item| item.unqualify_sequences(&database));
+        }
+        Ok(table)
     }
 
     pub fn parse(text: &[u8]) -> Option<Self> {
@@ -198,6 +205,18 @@ impl Item {
             acts_on_delete: acts_on("DELETE"),
             acts_on_update: acts_on("UPDATE"),
         })
+    }
+
+    /// MariaDB prints a sequence with its database, which in a copy would be the source.
+    fn unqualify_sequences(&mut self, database: &str) {
+        for found in self.sql.find_all(&[ANY, "(", ANY, "."]).collect::<Vec<_>>().into_iter().rev()
+        {
+            if self.sql.0[found.start].is_any(&SEQUENCE_FUNCTIONS)
+                && self.sql.0[found.start + 2].name() == database
+            {
+                self.sql.replace(found.start + 2..found.end, "");
+            }
+        }
     }
 
     pub(crate) fn take_computed_default(&mut self) -> Option<Sql> {

@@ -28,6 +28,10 @@ impl Translator<'_> {
             self.strings(&mut item.sql);
             match item.kind {
                 ItemKind::Column => self.column(item, &subject),
+                ItemKind::Other if item.sql.matches_at(0, &["PERIOD"]) && !self.to.is_mariadb => {
+                    self.notes.add(name, format!("{} is left out", item.sql));
+                    return false;
+                }
                 ItemKind::Check => return self.check(item, &subject),
                 _ => self.index(&mut item.sql, &subject),
             }
@@ -132,6 +136,22 @@ impl Translator<'_> {
                 "a ? in a member may stand for an emoji, which the source does not print; if so, create the table in the target first",
             );
         }
+        let default = sql
+            .after(&["DEFAULT"])
+            .filter(|_| kind == "float" && !sql.matches_at(2, &["("]))
+            .map(|value| value.name());
+        if default.is_some_and(|text| {
+            text.split('e')
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches(['-', '0', '.'])
+                .bytes()
+                .filter(u8::is_ascii_digit)
+                .count()
+                >= 6
+        }) {
+            note("its default may be rounded, as the source prints a FLOAT with six digits");
+        }
         if kind == "geomcollection" && !to.is_mysql_from((8, 0, 11)) {
             sql.replace(1..2, "geometrycollection");
         }
@@ -146,6 +166,14 @@ impl Translator<'_> {
             if let Some((_, text)) = TEXT_FOR_TYPE.iter().find(|(own, _)| *own == kind) {
                 sql.replace(1..2, text);
                 note(&format!("{kind} becomes {text}"));
+            }
+            if ["START", "END"].iter().any(|end| {
+                sql.swap(
+                    &["GENERATED", "ALWAYS", "AS", "ROW", end],
+                    "NOT NULL DEFAULT CURRENT_TIMESTAMP(6)",
+                )
+            }) {
+                note("becomes an ordinary column, as the target has no system versioning");
             }
             if sql.swap(&["/*M!100301", "COMPRESSED", "*/"], "") {
                 note("is no longer compressed");

@@ -126,6 +126,9 @@ impl Survey {
         verdict: &mut Verdict,
     ) -> Result<()> {
         verdict.not_compared.clone_from(&self.left_out);
+        verdict.not_compared.extend(
+            self.source.sequences.iter().map(|sequence| format!("sequence {}", sequence.name)),
+        );
         definitions::compare(
             [&self.source_pool, &self.target_pool],
             request,
@@ -138,6 +141,12 @@ impl Survey {
 
     pub fn translator<'a>(&'a self, notes: &'a Notes) -> Translator<'a> {
         Translator { from: &self.source.dialect, to: &self.target.dialect, notes }
+    }
+
+    pub async fn advance_sequences(&self) -> Result<()> {
+        let sequences =
+            if self.target.dialect.is_mariadb { &self.source.sequences[..] } else { &[] };
+        crate::sequences::advance_all(sequences, [&self.source_pool, &self.target_pool]).await
     }
 
     /// The chosen ones that both sides have, the largest first.

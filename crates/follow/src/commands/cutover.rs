@@ -174,6 +174,7 @@ async fn final_checks(replay: &mut Replay<'_>) -> Result<Done> {
         Ok(())
     });
     finishing.await?;
+    survey.advance_sequences().await?;
     survey.close().await;
     let events = enabled_events(&mut replay.server.conn, &survey).await?;
     if is_replica(&mut replay.server.conn).await? {

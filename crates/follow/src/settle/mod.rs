@@ -53,6 +53,7 @@ impl Replay<'_> {
             .map(|table| table.name.clone())
             .filter(|name| due.contains(name))
             .collect();
+        survey.advance_sequences().await?;
         let reshaped = self.reshape_tables(&survey, &due, &notes).await?;
         let repaired = self.repair(&sides, &due).await?;
         sides.close().await;

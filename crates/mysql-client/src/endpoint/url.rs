@@ -29,7 +29,7 @@ impl JdbcUrl {
         let scheme = scheme.to_ascii_lowercase();
         let mode =
             ["jdbc:mysql:", "jdbc:mariadb:"].iter().find_map(|prefix| scheme.strip_prefix(prefix));
-        if !matches!(mode, Some("" | "loadbalance:" | "replication:")) {
+        if !matches!(mode, Some("" | "loadbalance:" | "replication:" | "aurora:" | "sequential:")) {
             return Err(format!("is not a MySQL URL; {FORM}"));
         }
         let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
@@ -61,7 +61,7 @@ impl JdbcUrl {
             );
         }
         Ok(Self {
-            hosts: hosts.split(',').map(Host::parse).collect::<Result<_, _>>()?,
+            hosts: split_hosts(hosts).map(Host::parse).collect::<Result<_, _>>()?,
             database: Some(decode(database)).filter(|name| !name.is_empty()),
             parameters: parameters
                 .map(|(name, value)| (name.trim().to_owned(), decode(value)))
@@ -108,6 +108,15 @@ impl JdbcUrl {
     }
 }
 
+/// At the commas outside parentheses.
+fn split_hosts(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_inside = false;
+    text.split(move |c| {
+        is_inside = c == '(' || is_inside && c != ')';
+        c == ',' && !is_inside
+    })
+}
+
 fn decode(text: &str) -> String {
     percent_decode_str(text.trim()).decode_utf8_lossy().into_owned()
 }
@@ -115,6 +124,35 @@ fn decode(text: &str) -> String {
 impl Host {
     fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
+        match text.strip_prefix("address=").unwrap_or(text).strip_prefix('(') {
+            Some(properties) => Self::of_properties(properties),
+            None => Self::of_address(text),
+        }
+    }
+
+    /// From `address=(host=h)(port=1)` or `(host=h,port=1)`.
+    fn of_properties(text: &str) -> Result<Self, String> {
+        let (mut name, mut port) = ("", "");
+        for property in text.split(['(', ')', ',']).filter(|property| !property.trim().is_empty()) {
+            match property
+                .split_once('=')
+                .map(|(key, value)| (key.trim().to_lowercase(), value.trim()))
+            {
+                Some((key, value)) if key == "host" => name = value.trim_matches(['[', ']']),
+                Some((key, value)) if key == "port" => port = value,
+                Some((key, _)) if key == "type" || key == "protocol" => {}
+                _ => {
+                    return Err(
+                        "has a property beside host and port inside its host; move it after the ?"
+                            .to_owned(),
+                    );
+                }
+            }
+        }
+        Self::of_address(&format!("[{name}]:{port}"))
+    }
+
+    fn of_address(text: &str) -> Result<Self, String> {
         let (name, port) = match text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
             None => text.split_once(':').unwrap_or((text, "")),
@@ -155,6 +193,12 @@ mod tests {
             [("a".into(), "GMT+8".into()), ("password".into(), "p@ss=".into())]
         );
         assert_eq!(JdbcUrl::parse("jdbc:mysql://h").unwrap().database, None);
+        for text in [
+            "jdbc:mysql:aurora://address=(protocol=tcp)(host=::1)(port=3307),address=(host=db2)/d",
+            "jdbc:mariadb:sequential://(host=::1, port=3307),(HOST=db2)/d",
+        ] {
+            assert_eq!(JdbcUrl::parse(text).unwrap().hosts, url.hosts, "{text}");
+        }
     }
 
     #[test]
@@ -167,6 +211,7 @@ mod tests {
             "jdbc:mysql://h/db?sessionVariables=a;password=hunter2",
             "jdbc:mysql://h/db&password=hunter2",
             "jdbc:mysql://${hunter2}/db",
+            "jdbc:mysql://(host=h,password=hunter2)/db",
         ] {
             assert!(!JdbcUrl::parse(text).err().unwrap().contains("hunter2"), "{text}");
         }

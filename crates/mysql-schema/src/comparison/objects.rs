@@ -6,7 +6,7 @@ use datax_mysql_client::{Connection, DbResult};
 
 use super::probe;
 use super::words::{Drift, Words, without_parentheses, words};
-use crate::create::IDLE_MODE;
+use crate::create_object::IDLE_MODE;
 use crate::object::{Object, ObjectKind};
 use crate::translate::Translator;
 

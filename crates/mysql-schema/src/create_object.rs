@@ -1,13 +1,12 @@
-//! Creates tables and other objects, without the parts that the target will not take.
+//! Creates a view, routine, trigger or event under the settings that it was made with.
 
-use datax_mysql_client::sql::{identifier, utf8_literal};
-use datax_mysql_client::{Connection, DbError, DbResult, Fault};
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::{identifier, is_plain_word, utf8_literal};
+use datax_mysql_client::{Connection, DbResult, Fault};
 
 use crate::notes::Notes;
 use crate::object::Object;
-use crate::table::TableDefinition;
 
-const TABLE_EXISTS: u16 = 1050;
 const TRIGGER_EXISTS: u16 = 1359;
 const NO_SUCH_DEFINER: u16 = 1449;
 /// Naming another account, or a missing one, needs a privilege.
@@ -15,66 +14,13 @@ const MAY_NOT_NAME_DEFINER: [u16; 3] = [1227, NO_SUCH_DEFINER, 4006];
 /// Concerns only GRANT, and went in MySQL 8.
 pub const IDLE_MODE: &str = "NO_AUTO_CREATE_USER";
 
-/// `table` is quoted, and `subject` is its name in the notes.
-pub async fn create_table(
-    conn: &mut Connection,
-    table: &str,
-    subject: &str,
-    definition: &TableDefinition,
-    notes: &Notes,
-) -> DbResult<()> {
-    match conn.run_ddl(&definition.statement(table)).await {
-        Err(error) if is_refusal(&error) && error.code() != Some(TABLE_EXISTS) => {}
-        outcome => return notes.add_warnings(outcome.map(|()| conn)?, subject).await,
-    }
-    let mut bare = definition.clone();
-    let parts = bare.strip();
-    conn.run_ddl(&bare.statement(table)).await?;
-    notes.add_warnings(conn, subject).await?;
-    add_each(conn, table, subject, &parts, notes).await
-}
-
-/// `parts` holds each one's name, and its clause of ALTER TABLE.
-pub async fn add_parts(
-    conn: &mut Connection,
-    table: &str,
-    subject: &str,
-    parts: &[(String, String)],
-    notes: &Notes,
-) -> DbResult<()> {
-    let clauses: Vec<_> = parts.iter().map(|(_, clause)| clause.as_str()).collect();
-    match conn.run_ddl(&format!("ALTER TABLE {table} {}", clauses.join(", "))).await {
-        Err(error) if is_refusal(&error) => add_each(conn, table, subject, parts, notes).await,
-        outcome => notes.add_warnings(outcome.map(|()| conn)?, subject).await,
-    }
-}
-
-async fn add_each(
-    conn: &mut Connection,
-    table: &str,
-    subject: &str,
-    parts: &[(String, String)],
-    notes: &Notes,
-) -> DbResult<()> {
-    for (name, clause) in parts {
-        let subject = format!("{subject} ({name})");
-        match conn.run_ddl(&format!("ALTER TABLE {table} {clause}")).await {
-            Err(error) if is_refusal(&error) => {
-                notes.add(subject, format!("left out, as the target refuses it: {error}"))
-            }
-            outcome => notes.add_warnings(outcome.map(|()| &mut *conn)?, &subject).await?,
-        }
-    }
-    Ok(())
-}
-
 /// Says whether the target took it. Leaves the session under the object's own settings.
 pub async fn create_object(
     conn: &mut Connection,
     object: &Object,
     notes: &Notes,
 ) -> DbResult<bool> {
-    match define(conn, object, notes).await {
+    match define_under_collation(conn, object, notes).await {
         Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
             notes.add(object.label(), format!("left out, as the target refuses it: {error}"));
             Ok(false)
@@ -100,16 +46,38 @@ pub async fn test_create_trigger(conn: &mut Connection, trigger: &Object) -> DbR
     }
 }
 
+/// A routine's variables take the default that its database has when it is created.
+async fn define_under_collation(
+    conn: &mut Connection,
+    object: &Object,
+    notes: &Notes,
+) -> DbResult<()> {
+    let Some(wanted) = &object.database_collation else { return define(conn, object, notes).await };
+    let query = "SELECT DEFAULT_COLLATION_NAME FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = DATABASE()";
+    let held: String = conn.row(query).await?;
+    let alter = |collation: &str| format!("ALTER DATABASE COLLATE {}", identifier(collation));
+    if unless_refused(conn.run_ddl(&alter(wanted)).await)?.is_none() {
+        notes.add(
+            object.label(),
+            format!(
+                "its variables take {held}, not {wanted}, as the login may not alter the database"
+            ),
+        );
+        return define(conn, object, notes).await;
+    }
+    let outcome = define(conn, object, notes).await;
+    conn.run_ddl(&alter(&held)).await.and(outcome)
+}
+
 async fn define(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<()> {
     let (label, definer) = (object.label(), object.definer().unwrap_or_default());
     adopt_settings(conn, object, notes).await?;
-    let cause = match conn.run_ddl(&object.statement()).await {
+    let cause = match run_as_typed(conn, object, &object.statement()).await {
         Err(error) if error.code().is_some_and(|code| MAY_NOT_NAME_DEFINER.contains(&code)) => {
             format!("the target lacks {definer}, or the login may not name it")
         }
         Err(error) => return Err(error),
-        Ok(()) => {
-            let warnings = conn.warning_list().await?;
+        Ok(warnings) => {
             if warnings.iter().all(|(code, _)| *code != NO_SUCH_DEFINER) {
                 notes.add_all(&label, warnings);
                 return Ok(());
@@ -124,9 +92,46 @@ async fn define(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResu
             format!("the target lacks {definer}")
         }
     };
-    conn.run_ddl(&object.statement_without_definer()).await?;
+    let warnings = run_as_typed(conn, object, &object.statement_without_definer()).await?;
     notes.add(&label, format!("the definer is the copy's login, as {cause}"));
-    notes.add_warnings(conn, &label).await
+    notes.add_all(&label, warnings);
+    Ok(())
+}
+
+/// Sends the statement in the charset of the client that first did. A literal such as `_utf8mb4'é'`
+/// keeps those bytes, whatever they mean in that charset. Gives the warnings.
+async fn run_as_typed(
+    conn: &mut Connection,
+    object: &Object,
+    statement: &str,
+) -> DbResult<Vec<(u16, String)>> {
+    let charset = object
+        .client_charset
+        .as_deref()
+        .filter(|name| is_plain_word(name) && !name.starts_with("utf8") && !statement.is_ascii());
+    let mut typed = None;
+    if let Some(charset) = charset {
+        let (text, converted) = (
+            utf8_literal(statement),
+            format!("CONVERT({} USING {charset})", utf8_literal(statement)),
+        );
+        let query = format!(
+            "SELECT CAST({converted} AS BINARY), HEX(CONVERT({converted} USING utf8mb4)) = HEX({text})"
+        );
+        typed = unless_refused(conn.row::<(Vec<u8>, bool)>(&query).await)?;
+    }
+    let (Some(charset), Some((bytes, true))) = (charset, typed) else {
+        conn.run_ddl(statement).await?;
+        return conn.warning_list().await;
+    };
+    conn.run(&format!("SET character_set_client = {charset}")).await?;
+    let warnings = async {
+        conn.run_bytes(&bytes).await?;
+        conn.warning_list().await
+    };
+    let warnings = warnings.await;
+    conn.run("SET character_set_client = utf8mb4").await?;
+    warnings
 }
 
 async fn adopt_settings(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<()> {
@@ -152,11 +157,4 @@ async fn adopt_settings(conn: &mut Connection, object: &Object, notes: &Notes) -
         utf8_literal(&object.collation)
     ))
     .await
-}
-
-/// The target objects to the definition itself, and is not short of a privilege or of room.
-fn is_refusal(error: &DbError) -> bool {
-    matches!(error.fault(), Fault::Job | Fault::Row)
-        && !error.is_denial()
-        && !matches!(error.code(), None | Some(3 | 1021 | 1030 | 1037 | 1041 | 1114 | 1878))
 }
