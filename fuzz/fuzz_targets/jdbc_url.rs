@@ -4,7 +4,8 @@
 libfuzzer_sys::fuzz_target!(|rest: &str| {
     let logged = |password: char| {
         let url =
-            datax_mysql_client::JdbcUrl::parse(&format!("jdbc:mysql://{rest}password={password}")).ok()?;
+            datax_mysql_client::JdbcUrl::parse(&format!("jdbc:mysql://{rest}password={password}"))
+                .ok()?;
         assert!(!url.hosts.is_empty());
         Some((url.hosts, url.database))
     };
