@@ -234,9 +234,9 @@ fn a_target_whose_sessions_are_read_only_for_a_while_is_waited_for() {
         KEYED,
     );
     let mut admin = server.connect().unwrap();
-    job.target.hold("INSERT");
+    job.target.hold("3000.....");
     let child = job.job.start();
-    crate::support::eventually("it is about to write", || job.target.is_holding());
+    crate::support::eventually("it is writing", || job.target.is_holding());
     admin.run("SET GLOBAL transaction_read_only = ON").unwrap();
     let connections = job.target.connections();
     job.target.inject(Fault::Cut, datax_testdb::Direction::ToServer, 1);

@@ -41,7 +41,7 @@ fn each_arrives_and_works_without_its_source() {
         let (source, target) = (database(&case.source), database(&case.target));
         source
             .run(&format!(
-                "ALTER DATABASE CHARSET utf8mb4 COLLATE utf8mb4_general_ci; {}",
+                "ALTER DATABASE CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci; {}",
                 case.setup.trim_end()
             ))
             .unwrap();

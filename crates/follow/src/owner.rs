@@ -12,14 +12,13 @@ use datax_copy::followed::TABLE;
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::kill_on_drop::kill_statement;
 use datax_mysql_client::locks::job_lock::{JobLock, LOCK_WAIT};
-use datax_mysql_client::{Connection, DbError, DbResult, Endpoint};
+use datax_mysql_client::{Connection, DbError, DbResult};
 use sha2::{Digest, Sha256};
 
 use crate::state::Record;
 
-/// After this long without an answer, the server is asked whether it is still working.
-const PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,7 +79,8 @@ impl Owner {
                 (_, true) if role == Role::Follower => {}
                 // Its transaction may hold rows. If it is another login's, it makes way by itself.
                 (Some(holder), _) => {
-                    unless_refused(conn.run(&format!("KILL {holder}")).await)?.unwrap_or_default()
+                    unless_refused(conn.run(&kill_statement(&writer, holder)).await)?
+                        .unwrap_or_default()
                 }
                 (None, _)
                     if conn
@@ -115,14 +115,9 @@ impl Owner {
         self.epoch
     }
 
-    /// Gives the number of rows affected. Fails if the connection goes silent.
+    /// Gives the number of rows affected.
     pub async fn run(&mut self, statement: &str) -> DbResult<u64> {
-        let id = self.conn.id();
-        tokio::select! {
-            biased;
-            outcome = self.conn.run(statement) => outcome?,
-            () = silence(&self.target.endpoint, id) => return Err(DbError::Connection("the target has gone silent".to_owned())),
-        }
+        self.conn.run(statement).await?;
         Ok(self.conn.affected_rows())
     }
 
@@ -143,10 +138,7 @@ impl Owner {
 
     /// For a follower, which holds no open transaction. Fails if a command wants the target.
     pub async fn make_way(&mut self) -> Result<()> {
-        let asking =
-            tokio::time::timeout(PATIENCE, Role::Command.is_present(&mut self.conn, &self.target))
-                .await;
-        match asking.map_err(|_| Error::transient("the target has gone silent"))?? {
+        match Role::Command.is_present(&mut self.conn, &self.target).await? {
             true => Err(taken_over()),
             false => Ok(()),
         }
@@ -163,28 +155,6 @@ impl Fence for Epoch {
     }
 
     fn confirm(&self, _table: &str, _rows: u64) {}
-}
-
-/// Ends once the server has twice failed to say that the connection is working.
-async fn silence(endpoint: &Endpoint, id: u32) {
-    let mut doubts = 0;
-    while doubts < 2 {
-        tokio::time::sleep(if doubts == 0 { PATIENCE } else { PATIENCE / 5 }).await;
-        let asking = async {
-            let mut conn = Connection::connect_once(endpoint).await?;
-            let query = format!(
-                "SELECT COUNT(*) > 0 FROM information_schema.PROCESSLIST WHERE ID = {id} AND COMMAND <> 'Sleep' AND STATE NOT LIKE 'Receiving%'"
-            );
-            let is_working = conn.row::<bool>(&query).await;
-            conn.close().await;
-            is_working
-        };
-        doubts = if matches!(tokio::time::timeout(PATIENCE, asking).await, Ok(Ok(true))) {
-            0
-        } else {
-            doubts + 1
-        };
-    }
 }
 
 fn taken_over() -> Error {

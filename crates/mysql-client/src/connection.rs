@@ -50,11 +50,9 @@ impl Connection {
             round_trip: Duration::MAX,
         };
         conn.run(&endpoint.own_settings()).await?;
-        match conn.run(&conn.kill_on_drop.lock_statement()).await {
-            Err(error) if error.fault() == Fault::Connection => Err(error),
-            // Some clusters forbid named locks; their statements just cannot be killed.
-            _ => Ok(conn),
-        }
+        let locking = conn.run(&conn.kill_on_drop.lock_statement()).await;
+        conn.kill_on_drop.note_lock(locking)?;
+        Ok(conn)
     }
 
     pub async fn run(&mut self, statement: &str) -> DbResult<()> {

@@ -14,8 +14,8 @@ pub enum Fault {
     Contention,
     /// The server cannot be reached, or has dropped the connection.
     Connection,
-    /// The server takes no writes, as during a failover.
-    ReadOnly,
+    /// The server has not run the statement, and may soon, as during a failover.
+    Unavailable,
     /// Anything else stops the job.
     Job,
 }
@@ -37,6 +37,7 @@ pub enum DbError {
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const SYNTAX_ERROR: u16 = 1064;
 pub const UNKNOWN_DATABASE: u16 = 1049;
+pub const TRUST_CREATORS: &str = "set log_bin_trust_function_creators = 1 in the target";
 /// The cause in [`DbError::Tls`] when no handshake was tried.
 pub const TLS_NOT_OFFERED: &str = "the server does not offer it";
 
@@ -85,7 +86,22 @@ impl DbError {
         Some(match self {
             Self::Server { code: 1045 | 1524 | 1698, .. } => "check username and password",
             _ if self.is_denial() => "grant the privilege, or use another login",
-            _ if self.fault() == Fault::ReadOnly => "make the server writable, or name another",
+            Self::Server { code: 1047, .. } => {
+                "wait until the node has joined its cluster, or name another"
+            }
+            Self::Server { code: 3100, .. } => {
+                "check that the member is ONLINE, and that group_replication_transaction_size_limit allows the transaction"
+            }
+            Self::Server { code: 9001, .. } => "check that the proxy can reach a server",
+            _ if self.fault() == Fault::Unavailable => "make the server writable, or name another",
+            Self::Server { code: 1418 | 1419, .. } => TRUST_CREATORS,
+            Self::Server { message, .. } if message.contains("pxc_strict_mode") => {
+                "set pxc_strict_mode to PERMISSIVE, and let all connections reach one node"
+            }
+            // The first statement with a version comment sets it.
+            Self::Server { code: 1193, message, .. } if message.contains("show_gipk") => {
+                "the server is not the MySQL that it claims to be; TiDB and the like can only be a job's source"
+            }
             Self::Server { code: 1114, .. } => "make room on the server",
             Self::Server { code: 1046 | UNKNOWN_DATABASE, .. } => "check the database in the URL",
             Self::Server { code: NO_SUCH_TABLE, .. } => "create the table, or correct its name",
@@ -149,7 +165,8 @@ fn classify(code: u16, state: &str) -> Fault {
         | 4031 => Fault::Connection,
         // offline_mode.
         3032 => Fault::Connection,
-        1290 | 1792 | 1836 => Fault::ReadOnly,
+        // Read-only; a Galera node, a replication group or ProxySQL that is not ready.
+        1290 | 1792 | 1836 | 1047 | 3100 | 9001 => Fault::Unavailable,
         // An ambiguous column name shares its SQLSTATE with duplicates.
         1052 => Fault::Job,
         // Bad or missing values that lack a telling SQLSTATE.
@@ -182,7 +199,7 @@ impl From<DbError> for datax_engine::Error {
     fn from(error: DbError) -> Self {
         match error.fault() {
             _ if matches!(error, DbError::JobLockLost) => Self::given_up(error),
-            Fault::Contention | Fault::Connection | Fault::ReadOnly => Self::transient(error),
+            Fault::Contention | Fault::Connection | Fault::Unavailable => Self::transient(error),
             Fault::Row | Fault::Job => Self::fatal(error),
         }
     }

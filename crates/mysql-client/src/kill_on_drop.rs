@@ -11,7 +11,8 @@ use mysql_async::prelude::Queryable;
 use tokio_util::task::TaskTracker;
 
 use crate::endpoint::Endpoint;
-use crate::error::{DbError, DbResult, Fault};
+use crate::error::{DbError, DbResult, Fault, unless_refused};
+use crate::silence;
 
 static KILLS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
@@ -27,9 +28,16 @@ pub fn process_lock_name(id: &str) -> String {
     format!("CONCAT('datax-rs:{:016x}:', {id})", *PROCESS)
 }
 
+/// Kills the thread `id` if it still holds the lock. A proxy would take a plain `KILL id` for one of
+/// its own sessions, but it passes an expression on. No thread has the id 0.
+pub fn kill_statement(lock_name: &str, id: u64) -> String {
+    format!("KILL IF(IS_USED_LOCK('{lock_name}') = {id}, {id}, 0)")
+}
+
 pub struct KillOnDrop {
     endpoint: Endpoint,
     lock_name: String,
+    has_lock: bool,
     /// Whether the server may still be working for this connection.
     pub busy: bool,
 }
@@ -37,7 +45,7 @@ pub struct KillOnDrop {
 impl KillOnDrop {
     pub fn new(endpoint: &Endpoint) -> Self {
         let lock_name = format!("datax-rs:{:032x}", fastrand::u128(..));
-        Self { endpoint: endpoint.clone(), lock_name, busy: false }
+        Self { endpoint: endpoint.clone(), lock_name, has_lock: false, busy: false }
     }
 
     /// Run on the connection that is to be killed if dropped.
@@ -47,6 +55,13 @@ impl KillOnDrop {
             self.lock_name,
             process_lock_name("CONNECTION_ID()")
         )
+    }
+
+    /// Takes the outcome of [`Self::lock_statement`]. Some clusters forbid named locks, and their
+    /// statements just cannot be killed.
+    pub fn note_lock(&mut self, outcome: DbResult<()>) -> DbResult<()> {
+        self.has_lock = unless_refused(outcome)?.is_some();
+        Ok(())
     }
 
     /// Awaits one exchange with the server, for no longer than `socketTimeout`.
@@ -63,11 +78,18 @@ impl KillOnDrop {
         result
     }
 
+    /// Also fails once the server has shown that the connection is dead.
     pub async fn within_timeout<T>(&self, wait: impl Future<Output = T>) -> DbResult<T> {
-        let limit = self.endpoint.options().socket_timeout;
-        tokio::time::timeout(limit, wait).await.map_err(|_| {
+        let (limit, mut wait) = (self.endpoint.options().socket_timeout, std::pin::pin!(wait));
+        let patience = silence::PATIENCE.min(limit);
+        if let Ok(answer) = tokio::time::timeout(patience, &mut wait).await {
+            return Ok(answer);
+        }
+        let lock_name = self.has_lock.then_some(self.lock_name.as_str());
+        let watching = Box::pin(silence::unless_dead(wait, &self.endpoint, lock_name));
+        tokio::time::timeout(limit - patience, watching).await.map_err(|_| {
             DbError::Connection(format!("no answer within the socketTimeout of {limit:?}"))
-        })
+        })?
     }
 }
 
@@ -97,7 +119,7 @@ async fn kill(endpoint: &Endpoint, lock_name: &str) -> DbResult<()> {
     let holder: Option<Option<u64>> =
         conn.query_first(format!("SELECT IS_USED_LOCK('{lock_name}')")).await?;
     if let Some(id) = holder.flatten() {
-        conn.query_drop(format!("KILL {id}")).await?;
+        conn.query_drop(kill_statement(lock_name, id)).await?;
     }
     Ok(conn.disconnect().await?)
 }

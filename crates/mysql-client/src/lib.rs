@@ -18,6 +18,7 @@ mod log_status;
 mod name_case;
 pub mod result_column;
 pub mod same_data;
+mod silence;
 pub mod sql;
 mod table_column;
 

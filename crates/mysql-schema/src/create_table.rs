@@ -13,7 +13,8 @@ const FORBIDDEN_BY_OPTION: u16 = 1290;
 const ENGINE_REFUSED: [u16; 4] = [1178, 1286, FORBIDDEN_BY_OPTION, 3161];
 /// An option that the engine lacks, or a row or key that is too long for the format.
 const OPTION_REFUSED: [u16; 6] = [1005, 1031, 1071, 1118, 1478, 1709];
-const CHECK_NAME_TAKEN: u16 = 3822;
+/// Another table of the database has a foreign key or a check of that name.
+const NAME_TAKEN: [u16; 3] = [1022, 1826, 3822];
 
 /// `table` is quoted, and `subject` is its name in the notes.
 pub async fn create_table(
@@ -112,12 +113,15 @@ async fn add_each(
     for (name, clause) in parts {
         let subject = format!("{subject} ({name})");
         let mut outcome = conn.run_ddl(&format!("ALTER TABLE {table} {clause}")).await;
-        // In MariaDB a check's name belongs to its table, and in MySQL to the database.
-        if outcome.as_ref().is_err_and(|error| error.code() == Some(CHECK_NAME_TAKEN)) {
+        if outcome.as_ref().is_err_and(|error| {
+            error.code().is_some_and(|code| NAME_TAKEN.contains(&code))
+                || error.to_string().contains("errno: 121")
+        }) {
             let mut unnamed = Sql::parse(clause.as_bytes());
             unnamed.swap(&["CONSTRAINT", ANY], "");
             outcome = conn.run_ddl(&format!("ALTER TABLE {table} {unnamed}")).await;
-            notes.add(&subject, "the target gives this check a name of its own");
+            let kind = if unnamed.has(&["CHECK"]) { "check" } else { "foreign key" };
+            notes.add(&subject, format!("the target gives this {kind} a name of its own"));
         }
         match outcome {
             Err(error) if is_refusal(&error) => {

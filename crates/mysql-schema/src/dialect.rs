@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::{Connection, DbResult};
 
+use crate::table::{ItemKind, TableDefinition};
+
 pub struct Dialect {
     pub is_mariadb: bool,
     version: (u32, u32, u32),
@@ -16,6 +18,8 @@ pub struct Dialect {
     /// These two hold for a session whose login may not turn them off.
     pub(crate) implies_timestamp_defaults: bool,
     pub(crate) generates_primary_keys: bool,
+    /// The setting by which it refuses a table without a primary key.
+    key_requirement: Option<&'static str>,
 }
 
 impl Dialect {
@@ -26,18 +30,42 @@ impl Dialect {
         let mut number = || numbers.next().unwrap_or(0);
         let defaults = "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME FROM information_schema.CHARACTER_SETS";
         let engines = "SELECT LOWER(ENGINE) FROM information_schema.ENGINES WHERE SUPPORT IN ('YES', 'DEFAULT')";
-        let settings = "SHOW VARIABLES WHERE Variable_name IN ('explicit_defaults_for_timestamp', 'sql_generate_invisible_primary_key')";
+        let settings = "SHOW VARIABLES WHERE Variable_name IN ('explicit_defaults_for_timestamp', 'sql_generate_invisible_primary_key', \
+'disabled_storage_engines', 'enforce_storage_engine', 'sql_require_primary_key', 'innodb_force_primary_key')";
         let settings: HashMap<String, String> = conn.rows(settings).await?.into_iter().collect();
         let is = |name, value| settings.get(name).is_some_and(|found| found == value);
+        let listed =
+            |name| settings.get(name).map(|names| names.to_lowercase()).unwrap_or_default();
+        let (disabled, enforced) =
+            (listed("disabled_storage_engines"), listed("enforce_storage_engine"));
+        let mut engines: HashSet<String> = conn.rows(engines).await?.into_iter().collect();
+        engines.retain(|engine| {
+            disabled.split(',').all(|name| name.trim() != engine)
+                && (enforced.is_empty() || *engine == enforced)
+        });
         Ok(Self {
+            key_requirement: ["sql_require_primary_key", "innodb_force_primary_key"]
+                .into_iter()
+                .find(|name| is(name, "ON")),
             implies_timestamp_defaults: is("explicit_defaults_for_timestamp", "OFF"),
             generates_primary_keys: is("sql_generate_invisible_primary_key", "ON"),
             is_mariadb: version.contains("MariaDB"),
             version: (number(), number(), number()),
             collations: Collations::fetch(conn).await?.into_names().collect(),
             default_collations: conn.rows(defaults).await?.into_iter().collect(),
-            engines: conn.rows(engines).await?.into_iter().collect(),
+            engines,
         })
+    }
+
+    /// The setting by which it would refuse to create the `table`.
+    pub fn setting_against(&self, table: &TableDefinition) -> Option<&'static str> {
+        let has_key = match self.is_mariadb {
+            true => table.engine() != "innodb" || table.identifying_key().is_some(),
+            false => {
+                self.generates_primary_keys || table.of_kind(ItemKind::PrimaryKey).next().is_some()
+            }
+        };
+        self.key_requirement.filter(|_| !has_key)
     }
 
     /// Whether the two print a definition alike.
@@ -45,7 +73,7 @@ impl Dialect {
         self.version == other.version
     }
 
-    pub(crate) fn is_mysql_from(&self, version: (u32, u32, u32)) -> bool {
+    pub fn is_mysql_from(&self, version: (u32, u32, u32)) -> bool {
         !self.is_mariadb && self.version >= version
     }
 

@@ -14,6 +14,7 @@ mod keys;
 mod notes;
 mod object;
 mod relocation;
+mod reserved_words;
 pub mod result_table;
 mod session;
 mod table;

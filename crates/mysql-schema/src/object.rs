@@ -122,6 +122,7 @@ impl Object {
     pub fn translate(&mut self, translator: Translator<'_>, relocation: &Relocation<'_>) {
         let (label, notes) = (self.label(), translator.notes);
         translator.named_collations(&mut self.sql, &label);
+        crate::reserved_words::quote(&mut self.sql, translator.from, translator.to);
         self.collation = translator.collation(&self.collation, &label);
         self.database_collation =
             self.database_collation.as_ref().map(|name| translator.collation(name, &label));

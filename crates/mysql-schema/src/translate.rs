@@ -152,6 +152,14 @@ impl Translator<'_> {
         }) {
             note("its default may be rounded, as the source prints a FLOAT with six digits");
         }
+        if kind == "vector"
+            && !to.is_mysql_from((9, 0, 0))
+            && !to.is_mariadb_from((11, 7, 0))
+            && let Some(dimensions) = sql.0.get(3).and_then(|token| token.text.parse::<u32>().ok())
+        {
+            sql.replace(1..5, &format!("varbinary({})", 4 * dimensions));
+            note("VECTOR becomes VARBINARY, with the same bytes");
+        }
         if kind == "geomcollection" && !to.is_mysql_from((8, 0, 11)) {
             sql.replace(1..2, "geometrycollection");
         }

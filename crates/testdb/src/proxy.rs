@@ -59,6 +59,8 @@ struct State {
     armed: Option<(Direction, u64, Fault)>,
     has_injected: bool,
     gate: Gate,
+    /// The text of the next statement to refuse, and the error's code.
+    refusal: Option<(&'static str, u16)>,
     stopped: bool,
 }
 
@@ -83,6 +85,7 @@ impl Proxy {
             armed: None,
             has_injected: false,
             gate: Gate::Open,
+            refusal: None,
             stopped: false,
         }));
         let shared = Arc::clone(&state);
@@ -122,6 +125,13 @@ impl Proxy {
     /// Holds the next statement that has this text until `release`. It must not go by TLS.
     pub fn hold(&self, text: &'static str) {
         lock(&self.state).gate = Gate::Awaiting(text);
+    }
+
+    /// Answers the next statement that has this text with an error, as a cluster or a proxy would.
+    /// The server never gets it. It must not go by TLS.
+    pub fn refuse(&self, text: &'static str, code: u16) {
+        let mut state = lock(&self.state);
+        (state.refusal, state.has_injected) = (Some((text, code)), false);
     }
 
     pub fn is_holding(&self) -> bool {
@@ -190,6 +200,12 @@ fn pump(
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             let chunk = &buffer[..length];
             pass_gate(state, chunk);
+            if direction == Direction::ToServer
+                && let Some(packet) = lock(state).refusal_of(chunk)
+            {
+                let _ = from.write_all(&packet);
+                continue;
+            }
             let (passing, fault) =
                 if silent { (0, None) } else { lock(state).pass(direction, chunk) };
             match fault {
@@ -221,7 +237,7 @@ fn pump(
 fn pass_gate(state: &Mutex<State>, chunk: &[u8]) {
     let mut seen = lock(state);
     if let Gate::Awaiting(text) = seen.gate
-        && chunk.windows(text.len()).any(|part| part == text.as_bytes())
+        && holds(chunk, text)
     {
         seen.gate = Gate::Holding;
         drop(seen);
@@ -231,7 +247,20 @@ fn pass_gate(state: &Mutex<State>, chunk: &[u8]) {
     }
 }
 
+fn holds(chunk: &[u8], text: &str) -> bool {
+    chunk.windows(text.len()).any(|part| part == text.as_bytes())
+}
+
 impl State {
+    /// The error packet, if the chunk is the statement to refuse.
+    fn refusal_of(&mut self, chunk: &[u8]) -> Option<Vec<u8>> {
+        let (_, code) = self.refusal.take_if(|(text, _)| holds(chunk, text))?;
+        self.has_injected = true;
+        let payload =
+            [&[0xFF][..], &code.to_le_bytes(), b"#HY000refused by the test's proxy"].concat();
+        Some([&[payload.len() as u8, 0, 0, 1][..], &payload].concat())
+    }
+
     /// How many bytes of the chunk pass, and the fault that comes with them.
     fn pass(&mut self, direction: Direction, chunk: &[u8]) -> (usize, Option<Fault>) {
         let before = self.bytes[direction as usize];

@@ -10,7 +10,7 @@ const LONGEST_RUN_ID: usize = 200;
 
 const EXAMPLES: &str = "\
 Examples:
-  datax-rs cluster manifest job.json --run-id 2024-01-21 --image datax-rs:0.1.0 | kubectl apply -f -
+  datax-rs cluster manifest job.json --run-id 2024-01-21 --image datax-rs:0.1.0 | kubectl apply --server-side -f -
 
   datax-rs cluster prepare job.json --run-id 2024-01-21            once, or on every machine
   datax-rs cluster work job.json --run-id 2024-01-21 --index 0     for each task group
@@ -68,6 +68,18 @@ pub struct ClusterArgs {
     #[arg(long, default_value = "datax-rs", value_parser = object_name, value_name = "NAME")]
     pub secret: String,
 
+    /// manifest: the CPU that each pod requests [default: 1, and 100m to finish]
+    #[arg(long, value_parser = quantity, value_name = "QUANTITY")]
+    pub pod_cpu: Option<String>,
+    /// manifest: the memory that each pod requests [default: 512Mi, and 128Mi to finish]
+    #[arg(long, value_parser = quantity, value_name = "QUANTITY")]
+    pub pod_memory: Option<String>,
+    /// manifest: each pod's CPU limit, which is also its request unless --pod-cpu is given
+    #[arg(long, value_parser = quantity, value_name = "QUANTITY")]
+    pub pod_cpu_limit: Option<String>,
+    /// manifest: each pod's memory limit, which is also its request unless --pod-memory is given
+    #[arg(long, value_parser = quantity, value_name = "QUANTITY")]
+    pub pod_memory_limit: Option<String>,
     /// Exit with this status, not 1, after a failure that may not happen if the command is run again
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..), value_name = "N")]
     pub passing_status: Option<u8>,
@@ -134,6 +146,14 @@ fn run_id(text: &str) -> Result<String, String> {
 fn image(text: &str) -> Result<String, &'static str> {
     let is_fit = !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic());
     is_fit.then(|| text.to_owned()).ok_or("give an image's name, such as team/datax-rs:0.1.0")
+}
+
+fn quantity(text: &str) -> Result<String, &'static str> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let is_fit = number.parse::<f64>().is_ok()
+        && ["", "m", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"].contains(&unit);
+    is_fit.then(|| text.to_owned()).ok_or("give a Kubernetes quantity, such as 500m, 2 or 256Mi")
 }
 
 fn object_name(text: &str) -> Result<String, &'static str> {

@@ -23,8 +23,22 @@ pub trait ClusterRun: Send + Sync {
     /// Fails if this may be an unfinished run's job after an edit, as all its rows would be copied again.
     async fn refuse_edited_job(&self, run_id: &str) -> Result<()>;
 
+    /// Records how the group's last worker has failed, or that a new one has begun.
+    async fn set_failure(&self, group: usize, failure: Option<WorkerFailure>) -> Result<()>;
+
+    /// By group.
+    async fn failures(&self) -> Result<Vec<(usize, WorkerFailure)>>;
+
     /// With the job lock, takes a run whose `progress` is complete, to finish it.
     async fn adopt(&self, progress: RunProgress) -> Result<()>;
+}
+
+/// The ledger stores it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum WorkerFailure {
+    /// Another attempt may pass.
+    Transient,
+    Lasting,
 }
 
 pub enum Phase {

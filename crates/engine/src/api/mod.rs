@@ -15,7 +15,7 @@ mod task;
 mod writer;
 
 pub use batch::{Batch, Checkpoint, DirtyRecord, Position, Side, TaskProgress};
-pub use cluster::{ClusterRun, GroupProgress, Phase, RunProgress};
+pub use cluster::{ClusterRun, GroupProgress, Phase, RunProgress, WorkerFailure};
 pub use counters::Counters;
 pub use ledger::{Intent, Ledger, RecordedRun, Share};
 pub use limits::{BatchLimits, check_row_bytes};

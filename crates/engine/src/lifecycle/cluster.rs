@@ -1,12 +1,16 @@
 //! `cluster prepare` and `cluster work`: the job container's steps, each safe to repeat.
 
+use std::time::Duration;
+
 use tracing::{info, warn};
 
 use super::transfer::Transfer;
-use crate::api::{CheckLevel, ClusterRun, Phase};
+use crate::api::{CheckLevel, ClusterRun, Phase, WorkerFailure};
 use crate::cancel::unless_cancelled;
 use crate::container::JobContainer;
 use crate::error::{Error, Result};
+
+const RECORDING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One process's view of a cluster run.
 pub struct ClusterProcess<'a> {
@@ -70,15 +74,36 @@ impl<'a> ClusterProcess<'a> {
             }
             Some(_) => {
                 info!(target: "Engine", "datax-rs {} works on task group {group} of run {run_id:?}.", env!("CARGO_PKG_VERSION"));
-                // An earlier worker's dirty records must stay.
-                transfer.observer.checked(true)?;
-                let share = unless_cancelled(stop, self.container.take_over_ledger(false)).await?;
-                let share = share.ok_or_else(|| self.unprepared())?;
-                let start = unless_cancelled(stop, self.container.prepare(Some(share))).await?;
-                transfer.move_rows(&self.container, start).await?;
+                unless_cancelled(stop, self.run.set_failure(group, None)).await?;
+                let outcome = self.move_share(transfer).await;
+                if let Err(error) = &outcome
+                    && !stop.is_cancelled()
+                {
+                    let failure = if error.is_retryable() {
+                        WorkerFailure::Transient
+                    } else {
+                        WorkerFailure::Lasting
+                    };
+                    // The target itself may be the cause, and then `finish` cannot reach it either.
+                    let _ = tokio::time::timeout(
+                        RECORDING_TIMEOUT,
+                        self.run.set_failure(group, Some(failure)),
+                    )
+                    .await;
+                }
+                outcome?;
             }
         }
         Ok(())
+    }
+
+    async fn move_share(&mut self, transfer: Transfer<'_>) -> Result<()> {
+        // An earlier worker's dirty records must stay.
+        transfer.observer.checked(true)?;
+        let share = unless_cancelled(transfer.stop, self.container.take_over_ledger(false)).await?;
+        let share = share.ok_or_else(|| self.unprepared())?;
+        let start = unless_cancelled(transfer.stop, self.container.prepare(Some(share))).await?;
+        transfer.move_rows(&self.container, start).await.map(drop)
     }
 
     /// Returns a phase that `is_due` only with the job lock held, so that it stays so.

@@ -6,12 +6,15 @@ use tracing::{info, warn};
 
 use super::cluster::ClusterProcess;
 use super::transfer::Transfer;
-use crate::api::{CheckLevel, Phase, RunProgress};
+use crate::api::{CheckLevel, Phase, RunProgress, WorkerFailure};
 use crate::cancel::unless_cancelled;
 use crate::error::{Error, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long a failed worker may take to be started again. Kubernetes waits up to six minutes.
+const AFTER_LASTING_FAILURE: Duration = Duration::from_secs(10);
+const AFTER_TRANSIENT_FAILURE: Duration = Duration::from_secs(420);
 
 impl ClusterProcess<'_> {
     /// `wait` is how long nobody may have worked on an incomplete run before this gives up.
@@ -74,14 +77,24 @@ impl ClusterProcess<'_> {
         self.container.finish(&totals).await
     }
 
-    /// Ends when the groups are complete, or nobody has worked on the run for `timeout`.
+    /// Ends when the groups are complete, or nobody has worked on the run for `timeout`. That is
+    /// shorter once a worker has failed.
     async fn await_groups(&self, timeout: Duration) -> Result<()> {
         let (started, mut last_sign, mut last_totals) = (Instant::now(), Instant::now(), None);
         info!(target: "JobContainer", "Waiting for the task groups of run {:?}.", self.run_id);
         loop {
+            let mut timeout = timeout;
             let is_alive = match self.run.look().await? {
                 Phase::Unprepared { is_busy } => is_busy,
                 Phase::Open(progress) if !progress.is_complete() => {
+                    for (group, failure) in self.run.failures().await? {
+                        if progress.groups.get(group).is_some_and(|group| !group.is_complete()) {
+                            timeout = timeout.min(match failure {
+                                WorkerFailure::Lasting => AFTER_LASTING_FAILURE,
+                                WorkerFailure::Transient => AFTER_TRANSIENT_FAILURE,
+                            });
+                        }
+                    }
                     let has_moved = last_totals.replace(progress.totals()) != last_totals;
                     has_moved || progress.groups.iter().any(|group| group.has_worker)
                 }

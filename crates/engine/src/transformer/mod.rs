@@ -92,15 +92,15 @@ impl Transformers {
         self.steps.iter().try_for_each(|step| step.column_of(schema).map(drop))?;
         let mut output = Rows::new(self.output_schema(schema));
         let mut rewritten = vec![None; schema.len()];
-        for (index, row) in input.iter().enumerate() {
+        for row in input.iter() {
             rewritten.fill(None);
             match self.transform(schema, row, &mut rewritten) {
                 Ok(true) => (0..schema.len())
                     .try_for_each(|at| output.push(self.cell(schema, row, &rewritten, at).1))
                     .map_err(|error| error.to_string())?,
                 Ok(false) => counters.filtered += 1,
-                Err(reason) => {
-                    let record = input.copy_of_row(index);
+                Err((failed, reason)) => {
+                    let record = self.refused(schema, row, &rewritten, failed)?;
                     dirty.push(DirtyRecord { side: Side::Reader, reason, record });
                 }
             }
@@ -111,29 +111,67 @@ impl Transformers {
         Ok((output, dirty, counters))
     }
 
-    /// Returns whether the record is kept.
+    /// Returns whether the record is kept, or which step has failed and why.
     fn transform(
         &self,
         schema: &Schema,
         row: Row<'_>,
         rewritten: &mut Rewritten,
-    ) -> Result<bool, String> {
-        for step in &self.steps {
-            let named = |reason: String| format!("{}: {reason}", step.name);
-            let (column, value) = self.cell(schema, row, rewritten, step.column);
-            match step.action.as_ref().map_err(|reason| named(reason.clone()))? {
-                Action::Filter(filter) => {
-                    if filter.drops(column, value, &self.formats).map_err(named)? {
-                        return Ok(false);
-                    }
-                }
-                Action::Rewrite(rewrite) => {
-                    let text = self.formats.text(column, value).map_err(named)?;
-                    rewritten[step.column] = Some(rewrite.apply(text.as_deref()).map_err(named)?);
-                }
+    ) -> Result<bool, (usize, String)> {
+        for (at, step) in self.steps.iter().enumerate() {
+            if !self
+                .take_step(step, schema, row, rewritten)
+                .map_err(|reason| (at, format!("{}: {reason}", step.name)))?
+            {
+                return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    fn take_step(
+        &self,
+        step: &Step,
+        schema: &Schema,
+        row: Row<'_>,
+        rewritten: &mut Rewritten,
+    ) -> Result<bool, String> {
+        let (column, value) = self.cell(schema, row, rewritten, step.column);
+        match step.action.as_ref()? {
+            Action::Filter(filter) => return Ok(!filter.drops(column, value, &self.formats)?),
+            Action::Rewrite(rewrite) => {
+                let text = self.formats.text(column, value)?;
+                rewritten[step.column] = Some(rewrite.apply(text.as_deref())?);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The record as a log may show it: rewritten so far, and with every digest, as those hide values.
+    fn refused(
+        &self,
+        schema: &Schema,
+        row: Row<'_>,
+        rewritten: &Rewritten,
+        failed: usize,
+    ) -> Result<Rows, String> {
+        let mut rewritten = rewritten.to_vec();
+        for step in self.steps[failed..].iter().filter(|step| step.name == "dx_digest") {
+            if self.take_step(step, schema, row, &mut rewritten).is_err() {
+                rewritten[step.column] = Some(None);
+            }
+        }
+        let cells = (0..schema.len()).map(|at| (at, self.cell(schema, row, &rewritten, at)));
+        let columns: Vec<_> = cells
+            .clone()
+            .map(|(at, (column, _))| Column { name: schema[at].name.clone(), ..column.clone() })
+            .collect();
+        let mut record = Rows::new(columns.into());
+        cells
+            .into_iter()
+            .try_for_each(|(_, (_, value))| record.push(value))
+            .map_err(|error| error.to_string())?;
+        Ok(record)
     }
 
     fn cell<'a>(

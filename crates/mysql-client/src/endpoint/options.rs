@@ -37,8 +37,9 @@ const UNSUPPORTED_SETTINGS: [&str; 10] = [
 ];
 
 /// Those that take more than true or false, and whose value is no secret.
-const PUBLIC_SETTINGS: [&str; 21] = [
+const PUBLIC_SETTINGS: [&str; 22] = [
     "user",
+    "serverSslCert",
     "connectTimeout",
     "socketTimeout",
     "sessionVariables",

@@ -10,8 +10,9 @@ use super::keystore::{self, Pem};
 use super::parameters::Parameters;
 
 /// Any of these shows that the URL's author wants TLS, unless it turns TLS off.
-const TLS_PARAMETERS: [&str; 6] = [
+const TLS_PARAMETERS: [&str; 7] = [
     "useSSL",
+    "serverSslCert",
     "verifyServerCertificate",
     "trustCertificateKeyStoreUrl",
     "clientCertificateKeyStoreUrl",
@@ -75,7 +76,14 @@ impl Tls {
                     .to_owned(),
             );
         }
-        Ok(Self { mode, trusted: store("trustCertificate")?, client })
+        // MariaDB's driver names the file that it trusts in this way.
+        let trusted = match parameters.text("serverSslCert") {
+            Some(path) => {
+                Some(keystore::read(path, "").map_err(|cause| format!("serverSslCert: {cause}"))?)
+            }
+            None => store("trustCertificate")?,
+        };
+        Ok(Self { mode, trusted, client })
     }
 
     pub fn for_mysql_async(&self) -> SslOpts {
@@ -134,7 +142,10 @@ fn read_mode(parameters: Parameters<'_>, warn: impl Fn(&str)) -> Result<Mode, St
     if use_ssl == Some(false) {
         return Ok(Mode::Disabled);
     }
-    if verify.unwrap_or(parameters.text("trustCertificateKeyStoreUrl").is_some()) {
+    let has_trust_store = ["trustCertificateKeyStoreUrl", "serverSslCert"]
+        .iter()
+        .any(|name| parameters.text(name).is_some());
+    if verify.unwrap_or(has_trust_store) {
         return Ok(Mode::VerifyCa);
     }
     if use_ssl == Some(true) && verify.is_none() {

@@ -16,7 +16,7 @@ use tokio_rustls::client::TlsStream;
 
 use crate::error::{DbError, DbResult, TLS_NOT_OFFERED};
 
-pub const KEEPALIVE: Duration = Duration::from_secs(60);
+pub const KEEPALIVE: Duration = Duration::from_secs(20);
 
 /// `CLIENT_SSL`, within the second byte of the capability flags.
 const TLS_FLAG: u8 = 0x08;

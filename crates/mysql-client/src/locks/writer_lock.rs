@@ -7,6 +7,7 @@ use tracing::info;
 
 use crate::connection::Connection;
 use crate::error::DbResult;
+use crate::kill_on_drop::kill_statement;
 
 const UNKNOWN_THREAD: u16 = 1094;
 const LOCKS_PER_QUERY: usize = 500;
@@ -37,7 +38,7 @@ pub async fn kill_holder_and_lock(
                 if attempt == 2 {
                     info!(target: "MysqlWriter", "Waiting for the target's connection {holder} to roll back.");
                 }
-                match conn.run(&format!("KILL {holder}")).await {
+                match conn.run(&kill_statement(name, holder)).await {
                     Err(error) if error.code() == Some(UNKNOWN_THREAD) => {}
                     outcome => outcome?,
                 }

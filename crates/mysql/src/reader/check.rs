@@ -15,7 +15,9 @@ use datax_record::{Column, ColumnType};
 use super::config::{Query, TableQuery};
 use super::job::MysqlReader;
 use super::snapshot::{self, Locker};
+use super::streaming::StreamingConnection;
 use super::task::ColumnFacts;
+use super::vectors;
 
 const LARGE_COLUMN_BYTES: u32 = 1 << 20;
 
@@ -32,6 +34,7 @@ impl MysqlReader {
         let collations = shared.collations(connection, &endpoint).await?;
         let clock = Clock::fetch(&mut conn, &endpoint, &self.formats).await;
         let clock = clock.map_err(|error| datax_engine::Error::from(error).at(endpoint.place()))?;
+        StreamingConnection::test_login(&endpoint).await?;
         let key_path = format!("{}.splitPk", shared.config.path);
 
         let mut sources = Vec::new();
@@ -42,7 +45,7 @@ impl MysqlReader {
                     (format!("{}.table ({})", entry.path, query.table), query.table.clone())
                 }
             };
-            let schema = self.describe(&mut conn, collations, query).await;
+            let schema = self.describe(&mut conn, collations, query, (connection, index)).await;
             // The check calls no procedure of the session's, which could be what creates the table.
             let may_appear = shared.config.session.iter().any(|statement| is_call(statement));
             let schema = schema.inspect_err(|error| match error.code() {
@@ -96,17 +99,22 @@ impl MysqlReader {
         Ok(sources)
     }
 
-    /// The query's columns, and their fingerprint.
+    /// The columns of the query at `place`, as it will be read, and their fingerprint.
     async fn describe(
-        &self,
+        &mut self,
         conn: &mut Connection,
         collations: &Collations,
         query: &Query,
+        place: (usize, usize),
     ) -> DbResult<(Vec<Column>, Option<String>)> {
         let sql = query.sql();
         let statement = conn.prepare(&sql).await?;
-        let (columns, placeholders) = (statement.columns(), statement.num_params());
+        let (mut columns, placeholders) = (statement.columns(), statement.num_params());
         conn.release(statement).await?;
+        if let Some(readable) = vectors::as_bytes(query, &columns)? {
+            columns = conn.describe(&readable.sql()).await?.into();
+            self.rewritten.insert(place, readable);
+        }
         if placeholders > 0 {
             return Err(DbError::Other(
                 "the query has a ? placeholder; write a value or a ${variable}".to_owned(),

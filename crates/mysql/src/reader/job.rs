@@ -34,6 +34,8 @@ pub struct MysqlReader {
     /// By connection and query, what the check has read of many whole tables. A server opens a
     /// table anew for each connection, which takes far longer than the question.
     pub(super) definitions: HashMap<(usize, usize), String>,
+    /// By connection and query, those that cannot be read as the job has them.
+    pub(super) rewritten: HashMap<(usize, usize), Query>,
     pub(super) wants_snapshot: bool,
 }
 
@@ -64,6 +66,7 @@ impl MysqlReader {
             chosen: HashMap::new(),
             facts: HashMap::new(),
             definitions: HashMap::new(),
+            rewritten: HashMap::new(),
             wants_snapshot: run_options.snapshot,
         }
     }
@@ -113,7 +116,8 @@ impl MysqlReader {
         let collations = shared.collations(connection, &endpoint).await?;
         let (mut tasks, mut orders) = (Vec::new(), OrderFinder::new(collations));
         for (index, query) in queries.iter().enumerate() {
-            let Query::Table(table) = query else {
+            let Query::Table(table) = self.rewritten.get(&(connection, index)).unwrap_or(query)
+            else {
                 tasks.push(verbatim((index, query)));
                 continue;
             };

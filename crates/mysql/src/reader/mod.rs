@@ -21,6 +21,7 @@ mod snapshot_pool;
 mod split;
 mod streaming;
 mod task;
+mod vectors;
 mod volatility;
 
 pub use config::{Config, OwnSplit, Query, TableQuery};

@@ -27,17 +27,29 @@ impl StreamingConnection {
         let mut streaming = Self { conn, kill_on_drop: KillOnDrop::new(endpoint) };
         let own_settings = format!("{UNDO_IGNORE_SPACE}; {}", endpoint.own_settings());
         streaming.run(own_settings).await.map_err(at_server)?;
-        match streaming.run(streaming.kill_on_drop.lock_statement()).await {
-            Err(error) if error.fault() == Fault::Connection => return Err(at_server(error)),
-            // Some clusters forbid named locks; their statements just cannot be killed.
-            _ => {}
-        }
+        let locking = streaming.run(streaming.kill_on_drop.lock_statement()).await;
+        streaming.kill_on_drop.note_lock(locking).map_err(at_server)?;
         for (index, statement) in config.session.iter().enumerate() {
             let place = format!("{}.session[{index}]", config.path);
             streaming.run(statement.clone()).await.map_err(|error| Error::from(error).at(place))?;
         }
         streaming.run(result_settings(endpoint, Purpose::Working)).await.map_err(at_server)?;
         Ok(streaming)
+    }
+
+    /// The check asks its questions through the other driver, which can log in where this one cannot.
+    pub async fn test_login(endpoint: &Endpoint) -> Result<()> {
+        let conn = endpoint.connect_sqlx().await.map_err(|error| match error.code() {
+Some(1045) => DbError::Other(format!("the driver that reads rows cannot log in: {error}. A mysql_native_password account needs a password that is not empty")),
+_ => error,
+});
+        match conn {
+            Ok(conn) => _ = conn.close().await,
+            // The tasks will try again.
+            Err(error) if error.fault() == Fault::Connection => {}
+            Err(error) => return Err(Error::from(error).at(endpoint.place())),
+        }
+        Ok(())
     }
 
     pub async fn run(&mut self, statement: String) -> DbResult<()> {

@@ -47,6 +47,11 @@ impl MysqlWriter {
             if index == 0 && shared.ledger.is_none() {
                 self.has_stale_ledger = self.unkept_ledger().has_run(&mut connection.conn).await;
             }
+            if shared.ledger.is_some()
+                && let Some(limit) = group_transaction_limit(&mut connection.conn).await
+            {
+                problems.warn(endpoint.place(), format_args!("Group Replication refuses a transaction of over {limit} bytes, and under --resume a task that is not read in key order is one transaction; if such a task is larger, raise group_replication_transaction_size_limit, or split it"));
+            }
             for (position, (_, name)) in
                 config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
             {
@@ -254,4 +259,11 @@ impl MysqlWriter {
             }
         }
     }
+}
+
+async fn group_transaction_limit(conn: &mut Connection) -> Option<u64> {
+    conn.row("SELECT @@group_replication_transaction_size_limit")
+        .await
+        .ok()
+        .filter(|&limit| limit > 0)
 }

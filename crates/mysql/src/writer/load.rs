@@ -19,7 +19,7 @@ use crate::target::{Placement, SessionRules, Table, Triggers, WriteMode};
 /// The server parses one chunk while the next is encoded.
 const CHUNK_BYTES: usize = 128 << 10;
 /// How servers and proxies say that they do not take LOAD DATA LOCAL.
-const UNAVAILABLE: [u16; 5] = [1148, 3948, 4166, 1235, SYNTAX_ERROR];
+const UNAVAILABLE: [u16; 6] = [1047, 1148, 3948, 4166, 1235, SYNTAX_ERROR];
 
 /// Why LOAD DATA might not give this table what INSERT would.
 pub fn obstacle(

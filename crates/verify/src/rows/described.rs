@@ -122,12 +122,8 @@ impl Described {
             let name = if table == Some(&from) { sent.name_str() } else { sent.org_name_str() };
             let stored =
                 stored.iter().find(|stored| stored.name.to_lowercase() == name.to_lowercase());
-            columns.push(DescribedColumn {
-                name: identifier(&column.name),
-                stored: stored.cloned(),
-                column,
-                sent,
-            });
+            let name = identifier(&column.name);
+            columns.push(DescribedColumn { name, stored: stored.cloned(), column, sent });
         }
         runner
             .ask(async |conn| {
@@ -176,7 +172,7 @@ impl Described {
                 _ => Hidden::Nothing,
             };
             let keeps_charset = to.charset.as_ref().is_some_and(|charset| charset != "utf8mb4");
-            Selected::new(own.name, &own.column, &to.column.kind, keeps_charset, hidden)
+            Selected::new(own.readable(), &own.column, &to.column.kind, keeps_charset, hidden)
         };
         let selected = self.columns.into_iter().zip(columns).map(select).collect();
         Side { runner: self.runner, from: self.from, filter: self.filter, selected }
@@ -184,6 +180,14 @@ impl Described {
 }
 
 impl DescribedColumn {
+    /// The SQL for its value. The driver that streams rows cannot read a VECTOR.
+    pub fn readable(&self) -> String {
+        match self.sent.column_type() {
+            Wire::MYSQL_TYPE_VECTOR => format!("CAST({} AS BINARY)", self.name),
+            _ => self.name.clone(),
+        }
+    }
+
     pub fn is_enum(&self) -> bool {
         self.sent.flags().contains(ColumnFlags::ENUM_FLAG)
     }

@@ -89,7 +89,7 @@ impl PairRequest {
         let mut target = target.into_side(&columns, has_json_table);
         for (own, to) in own.into_iter().zip(&own_columns).filter(|(_, to)| !to.column.generated) {
             target.selected.push(Selected::new(
-                own.name,
+                own.readable(),
                 &own.column,
                 &to.column.kind,
                 true,

@@ -1,5 +1,6 @@
 //! `datax-rs cluster manifest`: a ConfigMap with the job, an Indexed Job of workers that each
-//! prepare first, and a Job that waits for them and finishes. It connects to no server.
+//! prepare first, and a Job that waits for them and finishes. That one prepares too, so that it fails
+//! as they do if the job cannot be prepared. It connects to no server.
 
 mod public_job;
 
@@ -14,6 +15,8 @@ use crate::job::containers;
 use crate::{job_file, job_id, log};
 
 const MAX_CONFIG_MAP_BYTES: usize = 1 << 20;
+/// A plain `kubectl apply` repeats the object in an annotation, which holds 256 KiB.
+const MAX_CLIENT_APPLY_BYTES: usize = 250 << 10;
 /// EX_TEMPFAIL. Status 1 and 2 are not retried.
 const TRANSIENT_STATUS: u8 = 75;
 const USUAL_WAIT: Duration = Duration::from_secs(3600);
@@ -30,11 +33,18 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
     let original_hash = document
         .map(|original| job_id::content_hash(&original))
         .filter(|hash| *hash != job_id::content_hash(&public));
-    let job_text = printable(&serde_json::to_string_pretty(&public).map_err(Error::fatal)?);
+    let is_large = |text: &String| json!(text).to_string().len() > MAX_CLIENT_APPLY_BYTES;
+    let mut job_text = printable(&serde_json::to_string_pretty(&public).map_err(Error::fatal)?);
+    if is_large(&job_text) {
+        job_text = printable(&serde_json::to_string(&public).map_err(Error::fatal)?);
+    }
     if job_text.len() >= MAX_CONFIG_MAP_BYTES {
         return Err(Error::fatal(
             "the job is larger than the 1 MiB that a ConfigMap holds; use table ranges, or split it",
         ));
+    }
+    if is_large(&job_text) {
+        tracing::warn!(target: "Engine", "The job is too large for a plain kubectl apply, which would start the Jobs without it; use kubectl apply --server-side.");
     }
     let reader_has_login = entry.reader.descriptor.has_login;
     let name = name(&cluster.run_id, &job_text);
@@ -47,6 +57,14 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
         cluster.allow_missing.then_some("--allow-missing"),
     ];
     let finish_flags: Vec<_> = finish_flags.into_iter().flatten().collect();
+    let prepare = |cpu, memory| {
+        pods.container(
+            "prepare",
+            args.create_table.then_some("--create-table").as_slice(),
+            cpu,
+            memory,
+        )
+    };
     log::print(format_args!(
         include_str!("manifest/run.yaml"),
         name = pods.name,
@@ -58,12 +76,8 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
             2
         ),
         pod = indented(&pods.template(), 2),
-        prepare = pods.container(
-            "prepare",
-            args.create_table.then_some("--create-table").as_slice(),
-            "1",
-            "512Mi"
-        ),
+        prepare = prepare("1", "512Mi"),
+        prepare_to_finish = prepare("100m", "128Mi"),
         work = pods.container("work", &[], "1", "512Mi"),
         finish = pods.container("finish", &finish_flags, "100m", "128Mi"),
     ));
@@ -116,14 +130,25 @@ impl Pods<'_> {
             )
         };
         let sides = self.reader_has_login.then_some("reader").into_iter().chain(["writer"]);
+        let limits = [("cpu", &cluster.pod_cpu_limit), ("memory", &cluster.pod_memory_limit)];
+        let limits: String = limits
+            .iter()
+            .filter_map(|(name, limit)| Some(format!("\n      {name}: \"{}\"", limit.as_ref()?)))
+            .collect();
         let text = format!(
             include_str!("manifest/container.yaml"),
             verb = verb,
             image = flow(&json!(cluster.image)),
             arguments = flow(&json!(words)),
             passwords = indented(&sides.map(password).collect::<String>(), 4),
-            cpu = cpu,
-            memory = memory,
+            cpu = cluster.pod_cpu.as_deref().or(cluster.pod_cpu_limit.as_deref()).unwrap_or(cpu),
+            memory = cluster
+                .pod_memory
+                .as_deref()
+                .or(cluster.pod_memory_limit.as_deref())
+                .unwrap_or(memory),
+            limits =
+                if limits.is_empty() { String::new() } else { format!("\n    limits:{limits}") },
         );
         indented(&text, 8)
     }

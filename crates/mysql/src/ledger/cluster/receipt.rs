@@ -41,7 +41,7 @@ impl MysqlLedger {
         self.at(0, |ledger_table, mut conn| async move {
             let receipts = open_transaction(ledger_table, &mut conn, role).await?;
             ledger_table.erase(&mut conn, self.epochs()).await?;
-            receipts.erase(&mut conn, 0..=0).await?;
+            receipts.erase(&mut conn, 0..=i64::MAX).await?;
             receipts.add(&mut conn, 0, &[(RECEIPT, to_json(receipt)?)]).await?;
             Ok((conn.run("COMMIT").await?, conn))
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use datax_engine::api::{ClusterRun, GroupProgress, Intent, Phase, RunProgress};
+use datax_engine::api::{ClusterRun, GroupProgress, Intent, Phase, RunProgress, WorkerFailure};
 use datax_engine::{Error, Result, retrying};
 use datax_mysql_client::Connection;
 use datax_mysql_client::locks::job_lock::{JobLock, LOCK_WAIT};
@@ -81,6 +81,14 @@ impl ClusterRun for MysqlClusterRun {
                  was this job, undo the edit to continue it, or else give another --run-id, which copies every row"
             ))),
         }
+    }
+
+    async fn set_failure(&self, group: usize, failure: Option<WorkerFailure>) -> Result<()> {
+        self.0.set_worker_failure(group, failure).await
+    }
+
+    async fn failures(&self) -> Result<Vec<(usize, WorkerFailure)>> {
+        self.0.worker_failures().await
     }
 
     async fn adopt(&self, progress: RunProgress) -> Result<()> {

@@ -29,7 +29,7 @@ impl Session {
         match fault {
             Fault::Contention => self.deadlock_gate.note_loss(),
             // After a failover, a new connection may reach the server that takes writes.
-            Fault::Connection | Fault::ReadOnly => self.disconnect_after_fault(),
+            Fault::Connection | Fault::Unavailable => self.disconnect_after_fault(),
             Fault::Row | Fault::Job => return error,
         }
         if rolls_back {

@@ -7,7 +7,7 @@
   resources:
     requests:
       cpu: "{cpu}"
-      memory: {memory}
+      memory: {memory}{limits}
   securityContext:
     readOnlyRootFilesystem: true
     allowPrivilegeEscalation: false

@@ -35,5 +35,7 @@ spec:
   backoffLimit: 6
 {retries}
 {pod}
+      initContainers:
+{prepare_to_finish}
       containers:
 {finish}
