@@ -54,6 +54,17 @@ impl Row {
     }
 }
 
+impl FromIterator<String> for Row {
+    fn from_iter<T: IntoIterator<Item = String>>(cells: T) -> Self {
+        let mut row = Self { text: String::new(), ends: Vec::new() };
+        for cell in cells {
+            row.text.extend([if row.ends.is_empty() { "" } else { "," }, &cell]);
+            row.ends.push(row.text.len() as u32);
+        }
+        row
+    }
+}
+
 impl RowsEvent {
     pub fn table(&self) -> &str {
         &self.map.table

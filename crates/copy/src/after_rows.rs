@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering;
 use datax_engine::{Error, Result, retrying};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult};
-use datax_mysql_schema::{Item, ItemKind, ObjectKind, TableDefinition, add_parts};
+use datax_mysql_schema::{ItemKind, ObjectKind, TableDefinition, add_parts};
 use tracing::info;
 
 use crate::database_copy::DatabaseCopy;
 use crate::decide::{TableAction, TableCopy};
 use crate::listing::Listing;
 use crate::pending::{self, PendingDdl};
+use crate::request::IfExists;
 use crate::{dropped_triggers, objects, orphans, watermarks};
 
 impl DatabaseCopy {
@@ -53,6 +54,7 @@ impl DatabaseCopy {
         let counts = std::iter::once((tables, "table"))
             .chain(ObjectKind::ALL.map(of_kind))
             .filter(|(count, _)| *count > 0);
+        let counts = counts.chain(self.accounts.created_count().map(|count| (count, "account")));
         let counts: Vec<_> = counts
             .map(|(count, kind)| format!("{count} {kind}{}", if count == 1 { "" } else { "s" }))
             .collect();
@@ -101,14 +103,20 @@ impl DatabaseCopy {
                 &with_triggers.map(|table| table.name.as_str()).collect::<Vec<_>>(),
             )
             .await?;
-            let created = objects::create_missing(conn, &self.objects, &self.notes).await?;
+            // An object keeps its definer only if that account exists, and a grant needs its object.
+            let accounts = self.accounts.create(conn, &self.notes).await?;
+            let replaces = self.request.if_exists == IfExists::Recreate;
+            let created =
+                objects::create_missing(conn, &self.objects, replaces, &self.notes).await?;
+            self.accounts.grant(conn, &accounts, &self.target.dialect, &self.notes).await?;
             self.settle_records(conn).await?;
             Ok(created)
         });
         let created = creating.await?;
-        let foreign_keys = self.tables.iter().flat_map(|table| {
-            table.definition.of_kind(ItemKind::ForeignKey).map(move |key| (table, key))
-        });
+        let foreign_keys =
+            self.tables.iter().filter(|_| !self.request.schema_only).flat_map(|table| {
+                table.definition.of_kind(ItemKind::ForeignKey).map(move |key| (table, key))
+            });
         pool.each(foreign_keys, async |conn, (table, key)| {
             orphans::report(conn, table, key, &self.notes).await
         })
@@ -162,7 +170,9 @@ impl DatabaseCopy {
     async fn add_keys(&self, conn: &mut Connection, table: &TableCopy) -> DbResult<()> {
         let name = identifier(&table.name);
         let held = TableDefinition::fetch(conn, &name).await?;
-        let parts: Vec<_> = missing_keys(&table.definition, &held)
+        let parts: Vec<_> = table
+            .definition
+            .keys_missing_in(&held)
             .map(|key| (key.label(), key.addition()))
             .collect();
         if parts.is_empty() {
@@ -171,13 +181,4 @@ impl DatabaseCopy {
         info!(target: "Copy", "Adding {} indexes and foreign keys to {}.", parts.len(), table.name);
         add_parts(conn, &name, &table.name, &parts, &self.notes).await
     }
-}
-
-pub fn missing_keys<'a>(
-    whole: &'a TableDefinition,
-    held: &TableDefinition,
-) -> impl Iterator<Item = &'a Item> {
-    let is_key = |item: &&Item| !matches!(item.kind, ItemKind::Column | ItemKind::Check);
-    let is_missing = |key: &&Item| held.of_kind(key.kind).all(|theirs| theirs.name != key.name);
-    whole.items.iter().filter(is_key).filter(is_missing)
 }

@@ -14,7 +14,7 @@ use crate::pending::{self, PendingDdl};
 use crate::{dropped_triggers, watermarks};
 
 impl DatabaseCopy {
-    /// Creates what the target lacks. No row that it has is touched yet.
+    /// Creates what the target lacks. No row is touched yet, but for those of `--if-exists recreate`.
     pub(crate) async fn create_tables(&self) -> Result<()> {
         if self.continues {
             return Ok(());
@@ -34,6 +34,12 @@ impl DatabaseCopy {
         self.advance_sequences().await?;
         let pool = self.target_pool();
         pool.with(async |conn| Ok(pending::add(conn, &self.pending_tables()).await?)).await?;
+        let dropping = pool.each(self.target.replaced.keys(), async |conn, name| {
+            self.check_locks(conn, &[name]).await?;
+            let statement = format!("DROP TABLE IF EXISTS {}", identifier(name));
+            conn.run_ddl(&statement).await.map_err(|error| Error::from(error).at(statement))
+        });
+        dropping.await?;
         let creating = pool.each(&self.tables, async |conn, TableCopy { name, action, .. }| {
             let TableAction::Create(definition) = action else { return Ok(()) };
             self.check_locks(conn, &[name]).await?;
@@ -50,7 +56,8 @@ impl DatabaseCopy {
         Ok(())
     }
 
-    /// Stages the watermarks, empties the tables that are to start empty, and drops their triggers.
+    /// Stages the watermarks, empties the tables that are to start empty, records their rules, and
+    /// drops their triggers.
     pub(crate) async fn empty_tables(&self) -> Result<()> {
         let pool = self.target_pool();
         if !self.continues {
@@ -58,6 +65,12 @@ impl DatabaseCopy {
             let emptied =
                 self.tables.iter().filter(|table| matches!(table.action, TableAction::Truncate));
             pool.each(emptied, async |conn, table| self.empty(conn, table).await).await?;
+            let written = self
+                .tables
+                .iter()
+                .filter(|table| table.starts_empty() || !self.request.schema_only);
+            let rules = written.map(|table| (table.name.as_str(), &table.rules));
+            self.target.recorded_rules.update(&pool, rules).await?;
             // Last, so that a table which cannot be emptied costs no trigger.
             let with_triggers =
                 self.tables.iter().filter(|table| !table.triggers_to_drop.is_empty());

@@ -11,9 +11,10 @@ use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::target::Fence;
 use datax_mysql::{MysqlReader, MysqlWriter};
 use datax_mysql_client::Connection;
-use datax_mysql_schema::{Notes, Object};
+use datax_mysql_schema::{Notes, Object, Remarks};
 use datax_record::Formats;
 
+use crate::accounts::Accounts;
 use crate::decide::TableCopy;
 use crate::locks::TableLocks;
 use crate::pool::Pool;
@@ -33,6 +34,7 @@ pub struct DatabaseCopy {
     pub(crate) tables: Vec<TableCopy>,
     pub(crate) objects: Vec<Object>,
     pub(crate) sequences: Vec<Sequence>,
+    pub(crate) accounts: Accounts,
     /// The source's, and the names of all its tables and views, as the survey found them.
     pub(crate) definitions: BTreeSet<String>,
     pub(crate) source_names: Vec<String>,
@@ -48,7 +50,7 @@ pub struct DatabaseCopy {
 }
 
 impl DatabaseCopy {
-    /// The job that moves the rows; `None` if there is no table.
+    /// The job that moves the rows; `None` if there are none to move.
     pub fn container(&self) -> Option<JobContainer> {
         let Self { request, tables, run_options, .. } = self;
         let (formats, channels) = (Arc::<Formats>::default(), request.channels);
@@ -67,8 +69,8 @@ impl DatabaseCopy {
         );
         let mut services = JobServices::default();
         datax_verify::PLUGIN.add_services?(&mut services, &reader, &writer, run_options);
-        (!tables.is_empty()).then(|| JobContainer {
-            settings: Settings::exact(channels),
+        (!tables.is_empty() && !request.schema_only).then(|| JobContainer {
+            settings: Settings { job_rate: request.rate, ..Settings::exact(channels) },
             run_options: run_options.clone(),
             reader: Named { descriptor: &datax_mysql::PLUGIN.readers[0], plugin: Box::new(reader) },
             transformers: Arc::new(Transformers::read(&[], Arc::clone(&formats))),
@@ -110,8 +112,8 @@ impl DatabaseCopy {
     }
 
     /// What has been left out or changed so far.
-    pub fn notes(&self) -> Vec<String> {
-        self.notes.lines()
+    pub fn remarks(&self) -> Remarks {
+        self.notes.remarks()
     }
 
     /// Fails unless the target's tables are still this copy's. `conn` is about to change those named.

@@ -8,8 +8,10 @@ use datax_mysql::target::KeyedUpsert;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::{Item, ItemKind, Notes, Object, ObjectKind, TableDefinition, Translator};
 
+use crate::objects::LACKING;
 use crate::pending::PendingDdl;
 use crate::request::{IfExists, Request};
+use crate::rules::TableRules;
 use crate::source::{Source, SourceTable};
 use crate::target::{Target, TargetTable};
 
@@ -17,7 +19,10 @@ use crate::target::{Target, TargetTable};
 const LARGE_BYTES: u64 = 4 << 20;
 
 pub struct TableCopy {
+    /// In the target, and in the source.
     pub name: String,
+    pub origin: String,
+    pub rules: TableRules,
     pub bytes: u64,
     /// The source's, as the target would have it.
     pub definition: TableDefinition,
@@ -57,6 +62,15 @@ pub struct Decider<'a> {
 }
 
 impl TableCopy {
+    /// The condition for the source's rows that the run reads.
+    pub fn read_filter(&self) -> Option<String> {
+        self.rules
+            .filter()
+            .into_iter()
+            .chain(self.filter.clone())
+            .reduce(|one, other| format!("({one} and {other})"))
+    }
+
     pub fn starts_empty(&self) -> bool {
         !matches!(self.action, TableAction::KeepRows)
     }
@@ -124,12 +138,15 @@ impl Decider<'_> {
         }
         let documents =
             definition.of_kind(ItemKind::Column).filter(|column| column.type_name() == "json");
-        for column in documents.filter(|column| !column.is_generated()) {
+        for column in documents.filter(|column| !column.is_generated() && !self.request.schema_only)
+        {
             self.notes.add(format!("{name}.{}", column.name), "travels as text, so a DECIMAL, date or binary value that SQL has put in a document becomes a plain JSON number or string");
         }
         let has_key = held.identifying_key().is_some();
         let mut table = TableCopy {
             name: name.clone(),
+            origin: source.origin.clone(),
+            rules: source.rules.clone(),
             bytes: source.bytes,
             columns: definition.stored_columns(),
             action: TableAction::KeepRows,
@@ -144,11 +161,18 @@ impl Decider<'_> {
             definition,
         };
         match existing {
-            None => self.create(&mut table),
+            None => self.create(&mut table, refuse),
+            Some(existing) if self.request.schema_only => {
+                self.restore_triggers(&mut table, existing);
+                self.complete(&mut table, existing);
+            }
             Some(existing) => {
                 self.fit_columns(&mut table, &existing.definition, refuse);
                 self.meet_rows(&mut table, existing, refuse);
+                self.meet_masks(&table, existing, refuse);
                 self.meet_triggers(&mut table, existing, refuse);
+                self.restore_triggers(&mut table, existing);
+                self.complete(&mut table, existing);
             }
         }
         let gets_triggers = self.source_triggers(name).next().is_some()
@@ -158,9 +182,29 @@ impl Decider<'_> {
         table
     }
 
-    fn create(&self, table: &mut TableCopy) {
+    /// Has an existing table get what it lacks, or lists that as lost.
+    fn complete(&self, table: &mut TableCopy, existing: &TargetTable) {
+        let lacks_trigger = self
+            .source_triggers(&table.name)
+            .any(|own| existing.triggers.iter().all(|held| held.name != own.name));
+        let keys: Vec<_> =
+            table.definition.keys_missing_in(&existing.definition).map(Item::label).collect();
+        if self.request.creates_missing && (lacks_trigger || !keys.is_empty()) {
+            table.pending_ddl = Some(PendingDdl::KeysAndTriggers);
+        } else if table.pending_ddl != Some(PendingDdl::KeysAndTriggers) && !self.request.follows {
+            keys.iter()
+                .for_each(|key| self.notes.add_loss(format!("{} ({key})", table.name), LACKING));
+        }
+    }
+
+    fn create(&self, table: &mut TableCopy, refuse: &dyn Fn(&str)) {
+        if let Some(setting) = self.target.dialect.setting_against(&table.definition) {
+            refuse(&format!(
+                "has no primary key; to let it in, turn {setting} off in the target, or leave it out with --exclude"
+            ));
+        }
         let mut first = table.definition.clone();
-        if table.bytes >= LARGE_BYTES && first.engine() == "innodb" {
+        if table.bytes >= LARGE_BYTES && !self.request.schema_only && first.engine() == "innodb" {
             first.items.retain(|item| !self.can_wait(table, item));
         }
         let has_triggers = self.source_triggers(&table.name).next().is_some()
@@ -203,11 +247,12 @@ impl Decider<'_> {
                 (Some(false), _) => table.columns.push(column.name.clone()),
                 (Some(true), true) => {}
                 (Some(true), false) => {
-                    self.notes.add(subject, "not copied, as the target generates it")
+                    self.notes.add_loss(subject, "not copied, as the target generates it")
                 }
-                (None, true) => self
-                    .notes
-                    .add(subject, "left out, as the table exists without this generated column"),
+                (None, true) => self.notes.add_loss(
+                    subject,
+                    "left out, as the table exists without this generated column",
+                ),
                 (None, false) => {
                     table.columns.push(column.name.clone());
                     refuse(&format!(
@@ -231,7 +276,7 @@ impl Decider<'_> {
         let will_upsert = match request.if_exists {
             IfExists::Upsert => existing.has_rows || request.incremental.is_some(),
             IfExists::Refuse => request.incremental.is_some(),
-            IfExists::Append | IfExists::Truncate => false,
+            IfExists::Append | IfExists::Truncate | IfExists::Recreate => false,
         };
         if will_upsert && key.is_some() && !existing.definition.has_keys_of(&table.definition) {
             refuse(
@@ -251,7 +296,14 @@ impl Decider<'_> {
                 );
             }
             IfExists::Refuse if own.is_empty() => {
-                refuse("already has rows in the target; add --if-exists append, upsert or truncate")
+                let remedy = if request.creates_missing {
+                    ", or --schema-only to leave its rows alone"
+                } else {
+                    ""
+                };
+                refuse(&format!(
+                    "already has rows in the target; add --if-exists append, upsert or truncate{remedy}"
+                ))
             }
             _ if key.is_some() => table.upserts = true,
             _ if !own.is_empty() && others.is_empty() => table.action = TableAction::Truncate,
@@ -310,10 +362,41 @@ impl Decider<'_> {
                 .filter(|name| !is_written(name))
                 .collect(),
             source: self.request.source.endpoint.clone(),
+            source_table: identifier(&table.origin),
+            chosen_rows: table.rules.filter(),
             filter: table.filter.clone(),
             has_other_sources,
             state: Default::default(),
         })
+    }
+
+    fn meet_masks(&self, table: &TableCopy, existing: &TargetTable, refuse: &dyn Fn(&str)) {
+        if !table.starts_empty()
+            && let Some(recorded) =
+                self.target.recorded_rules.other_masks(&table.name, &table.rules)
+        {
+            refuse(&format!(
+                "has rows that were copied with {recorded}; give the same masks and key, or use --if-exists truncate"
+            ));
+        }
+        if !table.upserts {
+            return;
+        }
+        let is_masked = |column: &String| table.rules.masks.get(column).is_some();
+        let mut unique =
+            existing.definition.unique_keys().flat_map(|key| key.columns().unwrap_or_default());
+        if let Some(column) = unique
+            .find(|column| table.rules.masks.get(column).is_some_and(|mask| !mask.keeps_distinct()))
+        {
+            refuse(&format!(
+                "has a unique key on {column}, whose mask can make two values equal, so an upsert could merge rows; use --if-exists truncate"
+            ));
+        } else if table.keyed_upsert.as_ref().is_some_and(|upsert| upsert.key.iter().any(is_masked))
+        {
+            refuse(
+                "has several unique keys, and the one that identifies its rows is masked, so an upsert could lose rows; use --if-exists truncate",
+            );
+        }
     }
 
     fn meet_triggers(&self, table: &mut TableCopy, existing: &TargetTable, refuse: &dyn Fn(&str)) {
@@ -335,6 +418,9 @@ impl Decider<'_> {
                 "has triggers in the target, which could change or double the copied rows; drop them, or add --fire-triggers",
             );
         }
+    }
+
+    fn restore_triggers(&self, table: &mut TableCopy, existing: &TargetTable) {
         table.to_restore = match self.target.dropped_triggers.get(&table.name) {
             Some(recorded) => recorded.clone(),
             // A copy that kept no record of them dropped the source's.

@@ -16,7 +16,7 @@ const START_OVER: &str = "add --restart and --if-exists truncate to start over";
 pub fn suits(request: &Request, run: &RecordedTables) -> Result<bool> {
     let any = |holds: fn(&RecordedTable) -> bool| run.values().any(holds);
     let flag = match request.if_exists {
-        IfExists::Truncate if any(|table| !table.began_empty) => "truncate",
+        IfExists::Truncate | IfExists::Recreate if any(|table| !table.began_empty) => "truncate",
         IfExists::Upsert if any(|table| !table.began_empty && !table.upserts) => "upsert",
         IfExists::Append if any(|table| table.upserts) => {
             return Err(Error::fatal(format_args!(

@@ -34,16 +34,26 @@ const ORDERED_TYPES: [&str; 13] = [
 
 pub fn reader_config(request: &Request, tables: &[TableCopy]) -> reader::Config {
     let query = |table: &TableCopy| {
-        let columns = quoted_columns(table).join(",").into();
+        let select = |name: &String| match table.rules.masks.get(name) {
+            Some(mask) => format!("{} AS {}", mask.input(&identifier(name)), identifier(name)),
+            None => identifier(name),
+        };
         let query = TableQuery {
-            columns,
-            table: identifier(&table.name),
-            filter: table.filter.as_deref().map(Arc::from),
+            columns: table.columns.iter().map(select).collect::<Vec<_>>().join(",").into(),
+            table: identifier(&table.origin),
+            filter: table.read_filter().map(Arc::from),
             range: None,
         };
         (query, split(table, request.channels))
     };
-    reader::Config::of_tables(request.source.endpoint.clone(), tables.iter().map(query).collect())
+    let masked = tables.iter().filter(|table| !table.rules.masks.is_empty());
+    reader::Config {
+        masks: masked.map(|table| (identifier(&table.origin), table.rules.masks.clone())).collect(),
+        ..reader::Config::of_tables(
+            request.source.endpoint.clone(),
+            tables.iter().map(query).collect(),
+        )
+    }
 }
 
 pub fn writer_config(
@@ -93,20 +103,23 @@ pub fn to_file(request: &Request, tables: &[TableCopy]) -> Value {
         if let Some(split) = split(table, request.channels) {
             reader["splitPk"] = split.key.into();
         }
-        if let Some(filter) = &table.filter {
-            reader["where"] = filter.as_str().into();
+        reader["connection"][0]["table"] = json!([identifier(&table.origin)]);
+        if let Some(filter) = table.read_filter() {
+            reader["where"] = filter.into();
         }
         writer["writeMode"] = if table.upserts { "update" } else { "insert" }.into();
         writer["emptyAsNull"] = false.into();
-        if matches!(table.action, TableAction::Truncate)
-            || request.if_exists == crate::request::IfExists::Truncate
-        {
+        if matches!(table.action, TableAction::Truncate) || request.if_exists.discards_rows() {
             writer["preSql"] = json!(["set foreign_key_checks=0", "truncate table @table"]);
         }
         json!({"reader": {"name": "mysqlreader", "parameter": reader}, "writer": {"name": "mysqlwriter", "parameter": writer}})
     };
+    let mut speed = json!({"channel": request.channels});
+    for (key, limit) in [("record", request.rate.records), ("byte", request.rate.bytes)] {
+        limit.inspect(|&limit| speed[key] = limit.into());
+    }
     json!({"job": {
-        "setting": {"speed": {"channel": request.channels}, "errorLimit": {"record": 0}},
+        "setting": {"speed": speed, "errorLimit": {"record": 0}},
         "content": tables.iter().map(entry).collect::<Vec<_>>(),
     }})
 }
@@ -120,7 +133,11 @@ fn quoted_columns(table: &TableCopy) -> Vec<String> {
 fn split(table: &TableCopy, channels: usize) -> Option<OwnSplit> {
     let ranges = ((table.bytes / MIN_RANGE_BYTES) as usize).min(channels * RANGES_PER_CHANNEL);
     let first = *table.definition.identifying_key()?.first()?;
-    let is_worthwhile = ranges > 1 && channels > 1 && table.filter.is_none();
+    // The bounds of a range would show values of a masked key.
+    let is_worthwhile = table.rules.masks.get(&first.name).is_none()
+        && ranges > 1
+        && channels > 1
+        && table.filter.is_none();
     (is_worthwhile && ORDERED_TYPES.contains(&first.type_name().as_str()))
         .then(|| OwnSplit { key: identifier(&first.name), ranges })
 }

@@ -5,6 +5,7 @@
 //!
 //! A [`Request`] is surveyed into a [`DatabaseCopy`], whose steps [`run_copy`] takes in order.
 
+mod accounts;
 mod after_rows;
 mod before_rows;
 mod compare;
@@ -23,7 +24,9 @@ mod objects;
 mod orphans;
 mod pending;
 mod pool;
+mod predictions;
 mod request;
+mod rules;
 mod run;
 mod script;
 mod sequences;
@@ -35,8 +38,11 @@ mod watermarks;
 
 pub use compare::{Action, ExtraRows, Sides, Survey, verify_databases, verify_job};
 pub use database_copy::DatabaseCopy;
+pub use datax_mysql_schema::Remarks;
 pub use listing::Listing;
 pub use location::Location;
+pub use predictions::UNPREDICTABLE;
 pub use request::{IfExists, Incremental, Request, is_our_own};
+pub use rules::Rules;
 pub use run::{CopySummary, abandon_copy, run_copy};
 pub use source::Source;

@@ -1,7 +1,8 @@
 //! The routines, views, triggers and events that a copy creates after the rows.
 
 use datax_engine::Result;
-use datax_mysql_client::{Connection, Fault};
+use datax_mysql_client::Connection;
+use datax_mysql_client::error::unless_refused;
 use datax_mysql_schema::{
     Notes, Object, ObjectKind, Relocation, Translator, create_object, in_dependency_order,
     prepare_to_define,
@@ -12,6 +13,9 @@ use crate::listing::Listing;
 use crate::request::Request;
 use crate::source::{Source, SourceObject};
 use crate::target::Target;
+
+pub const LACKING: &str =
+    "missing in the target, which had its table already; --create-missing creates it";
 
 pub fn translate(source: &mut Source, target: &Target, request: &Request, notes: &Notes) {
     let case = &source.case;
@@ -59,9 +63,7 @@ pub fn choose(
             Some(_) if request.incremental.is_some() => {
                 notes.add(object.label(), "left out, as --incremental creates no triggers")
             }
-            Some(false) => {
-                notes.add(object.label(), "left out, as the target had its table already")
-            }
+            Some(false) => notes.add_loss(object.label(), LACKING),
             Some(true) => chosen.push(object),
         }
     }
@@ -74,10 +76,11 @@ pub fn choose(
     chosen
 }
 
-/// Creates those that the target lacks, and gives their kinds.
+/// Creates those that the target lacks, and gives their kinds. It `replaces` those that differ.
 pub async fn create_missing(
     conn: &mut Connection,
     objects: &[Object],
+    replaces: bool,
     notes: &Notes,
 ) -> Result<Vec<ObjectKind>> {
     let mut created = Vec::new();
@@ -85,20 +88,30 @@ pub async fn create_missing(
         return Ok(created);
     }
     let held = Listing::fetch(conn, false).await?;
-    let (existing, missing): (Vec<_>, Vec<_>) =
-        objects.iter().partition(|object| is_held(object, &held));
-    for object in existing {
-        match Object::fetch(conn, object.kind, &object.name).await {
-            Ok(theirs) if theirs.is_like(object) => {}
-            Err(error) if error.fault() != Fault::Job => return Err(error.into()),
+    let mut due = Vec::new();
+    for object in objects {
+        if !is_held(object, &held) {
+            due.push((object, None));
+            continue;
+        }
+        match unless_refused(Object::fetch(conn, object.kind, &object.name).await)? {
+            Some(theirs) if theirs.is_like(object) => {}
+            Some(theirs) if replaces => due.push((object, Some(theirs))),
             _ => notes.add(
                 object.label(),
                 "left as the target has it, which may differ from the source's",
             ),
         }
     }
-    for object in missing {
-        created.extend(create_object(conn, object, notes).await?.then_some(object.kind));
+    for (object, replaced) in due {
+        if replaced.is_some() {
+            conn.run_ddl(&object.drop_statement()).await?;
+        }
+        if create_object(conn, object, notes).await? {
+            created.push(object.kind);
+        } else if let Some(theirs) = replaced {
+            create_object(conn, &theirs, notes).await?;
+        }
     }
     conn.run("SET NAMES utf8mb4").await?;
     prepare_to_define(conn).await?;

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use datax_engine::Result;
+use datax_job::Rate;
 use datax_mysql::Servers;
+use serde_json::json;
 use wildmatch::WildMatch;
 
 use crate::location::Location;
+use crate::rules::Rules;
 
 /// Ledgers, watermarks and the like describe the database that holds them, and no other.
 const OWN_PREFIX: &str = "_datax_rs_";
@@ -22,6 +25,14 @@ pub struct Request {
     pub if_exists: IfExists,
     pub incremental: Option<Incremental>,
     pub fire_triggers: bool,
+    /// Existing tables get the indexes, foreign keys and triggers that they lack.
+    pub creates_missing: bool,
+    pub schema_only: bool,
+    /// A loss fails the copy.
+    pub is_strict: bool,
+    pub copies_users: bool,
+    pub rate: Rate,
+    pub rules: Rules,
     /// False for `--dry-run` and `--emit-job`.
     pub will_write: bool,
     /// The target gets its triggers only at the cutover.
@@ -37,6 +48,14 @@ pub enum IfExists {
     Append,
     Upsert,
     Truncate,
+    /// Whether or not it has rows.
+    Recreate,
+}
+
+impl IfExists {
+    pub fn discards_rows(self) -> bool {
+        matches!(self, Self::Truncate | Self::Recreate)
+    }
 }
 
 #[derive(Clone)]
@@ -57,6 +76,12 @@ impl Request {
             if_exists: IfExists::Refuse,
             incremental: None,
             fire_triggers: false,
+            creates_missing: false,
+            schema_only: false,
+            is_strict: false,
+            copies_users: false,
+            rate: Rate::default(),
+            rules: Rules::default(),
             will_write: true,
             follows: false,
             is_continued: false,
@@ -68,13 +93,21 @@ impl Request {
     pub fn identity(&self) -> String {
         let column = self.incremental.as_ref().map(|incremental| incremental.column.to_lowercase());
         let source = self.source.endpoint.to_string();
-        serde_json::json!(["copy", source, self.target.database, self.tables, self.exclude, column])
-            .to_string()
+        let mut parts = vec![
+            json!("copy"),
+            json!(source),
+            json!(self.target.database),
+            json!(self.tables),
+            json!(self.exclude),
+            json!(column),
+        ];
+        parts.extend((!self.rules.is_empty()).then(|| json!(self.rules)));
+        json!(parts).to_string()
     }
 
     /// Whether the copy must find or make its tables empty, and so cannot share them with another.
     pub(crate) fn needs_tables_alone(&self) -> bool {
-        self.if_exists == IfExists::Truncate
+        self.if_exists.discards_rows()
             || self.if_exists == IfExists::Refuse && self.incremental.is_none()
     }
 

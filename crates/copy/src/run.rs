@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use datax_engine::api::{CheckLevel, Ledger, RunOptions};
 use datax_engine::{Error, JobContainer, Result, Transfer, unless_cancelled};
+use datax_mask::TableMasks;
 use datax_mysql_client::Connection;
+use datax_mysql_schema::Remarks;
 use tracing::warn;
 
 use crate::database_copy::DatabaseCopy;
@@ -17,16 +19,28 @@ const MAX_SURVEYS: usize = 3;
 pub struct CopySummary {
     pub created: Option<String>,
     /// What it has left out or changed.
-    pub notes: Vec<String>,
+    pub remarks: Remarks,
 }
 
-/// `before_rows` is told the tables, once the target has them.
+impl CopySummary {
+    /// Under `--strict`, fails if anything was lost.
+    pub fn check_losses(&self, request: &Request) -> Result<()> {
+        match self.remarks.losses {
+            1.. if request.is_strict => {
+                Err(Error::fatal("--strict allows no loss, and those listed above remain"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// `before_rows` is told the tables and their masks, once the target has them.
 pub async fn run_copy(
     request: &Arc<Request>,
     options: &RunOptions,
     transfer: Transfer<'_>,
     summary: &mut CopySummary,
-    before_rows: impl AsyncFnOnce(Vec<String>) -> Result<()>,
+    before_rows: impl AsyncFnOnce(Vec<(String, TableMasks)>) -> Result<()>,
 ) -> Result<()> {
     let _watch = transfer.watch(Some(&request.servers()), options).await?;
     let (copy, container) = unless_cancelled(transfer.stop, survey(request, options)).await?;
@@ -34,13 +48,18 @@ pub async fn run_copy(
         unless_cancelled(transfer.stop, copy.create_tables()).await?;
         unless_cancelled(
             transfer.stop,
-            before_rows(copy.tables.iter().map(|table| table.name.clone()).collect()),
+            before_rows(
+                copy.tables
+                    .iter()
+                    .map(|table| (table.name.clone(), table.rules.masks.clone()))
+                    .collect(),
+            ),
         )
         .await?;
         run(&copy, container, transfer, &mut summary.created).await
     };
     let outcome = running.await;
-    summary.notes = copy.notes();
+    summary.remarks = copy.remarks();
     outcome.map_err(|error| copy.with_advice(error))
 }
 
@@ -70,7 +89,10 @@ async fn run(
 ) -> Result<()> {
     let stop = transfer.stop;
     let Some(mut container) = container else {
-        warn!(target: "Copy", "There is no table to copy.");
+        if copy.tables.is_empty() {
+            warn!(target: "Copy", "There is no table to copy.");
+        }
+        unless_cancelled(stop, copy.empty_tables()).await?;
         *created = unless_cancelled(stop, copy.finish_schema()).await?;
         return Ok(());
     };

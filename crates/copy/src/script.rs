@@ -3,12 +3,12 @@
 use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::ObjectKind;
 
-use crate::after_rows::missing_keys;
 use crate::before_rows::{drop_statement, emptying_statements};
 use crate::database_copy::DatabaseCopy;
 use crate::decide::TableAction;
 use crate::objects;
 use crate::pending::PendingDdl;
+use crate::request::IfExists;
 
 impl DatabaseCopy {
     pub fn script(&self) -> String {
@@ -17,6 +17,9 @@ impl DatabaseCopy {
             format!("USE {}", identifier(&self.request.target.database)),
             format!("SET {}", self.request.target.settings.join(", ")),
         ]);
+        before.extend(
+            self.target.replaced.keys().map(|name| format!("DROP TABLE {}", identifier(name))),
+        );
         before.extend(self.sequences.iter().map(|sequence| sequence.statement.clone()));
         for table in &self.tables {
             let name = identifier(&table.name);
@@ -32,7 +35,7 @@ impl DatabaseCopy {
             let held = held.filter(|_| table.pending_ddl == Some(PendingDdl::KeysAndTriggers));
             let keys: Vec<_> = held
                 .into_iter()
-                .flat_map(|held| missing_keys(&table.definition, held))
+                .flat_map(|held| table.definition.keys_missing_in(held))
                 .map(|key| key.addition())
                 .collect();
             if !keys.is_empty() {
@@ -44,14 +47,20 @@ impl DatabaseCopy {
         };
         let mut script =
             format!("-- Before the rows\n{}\n-- After the rows\n{}", lines(before), lines(after));
+        script += &self.accounts.creation_script();
         for object in &self.objects {
+            let is_held = object.kind != ObjectKind::Trigger
+                && objects::is_held(object, &self.target.listing);
+            let replaces = self.request.if_exists == IfExists::Recreate;
+            if is_held && replaces {
+                script += &format!("{};\n", object.drop_statement());
+            }
             match object.kind {
-                kind if kind != ObjectKind::Trigger
-                    && objects::is_held(object, &self.target.listing) => {}
+                _ if is_held && !replaces => {}
                 ObjectKind::View => script += &format!("{};\n", object.statement()),
                 _ => script += &format!("DELIMITER ;;\n{}\n;;\nDELIMITER ;\n", object.statement()),
             }
         }
-        script
+        script + &self.accounts.grant_script()
     }
 }

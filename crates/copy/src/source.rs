@@ -11,6 +11,7 @@ use datax_mysql_schema::{Dialect, Notes, Object, ObjectKind, TableDefinition};
 use crate::listing::{ListedObject, ListedTable, Listing};
 use crate::pool::Pool;
 use crate::request::{self, Request};
+use crate::rules::TableRules;
 use crate::sequences::Sequence;
 
 pub struct Source {
@@ -33,7 +34,11 @@ pub struct Source {
 }
 
 pub struct SourceTable {
+    /// In the target.
     pub name: String,
+    /// Its name in the source.
+    pub origin: String,
+    pub rules: TableRules,
     pub bytes: u64,
     pub definition: TableDefinition,
 }
@@ -71,7 +76,7 @@ impl Source {
             check_patterns(request, &listing)?;
         }
         for (kinds, privilege) in hidden_kinds(&grants, &database) {
-            notes.add(
+            notes.add_loss(
                 kinds,
                 format!(
                     "any that the source's login cannot see are left out; grant it {privilege}"
@@ -89,7 +94,7 @@ impl Source {
         let (sequences, others): (Vec<_>, Vec<_>) =
             listing.others.iter().partition(|(kind, _)| kind == "sequence");
         others.iter().for_each(|(kind, name)| {
-            notes.add(name, format!("left out, as a {kind} is not copied"))
+            notes.add_loss(name, format!("left out, as a {kind} is not copied"))
         });
         let mut sequences = pool
             .each(sequences, async |conn, (_, name)| Ok(Sequence::fetch(conn, name).await?))
@@ -103,6 +108,8 @@ impl Source {
             };
             Ok(SourceTable {
                 name: name.clone(),
+                origin: name.clone(),
+                rules: TableRules::default(),
                 bytes: *bytes,
                 definition: definition.map_err(failed)?,
             })
@@ -130,7 +137,7 @@ impl Source {
         let case = learning.await?;
         let server = server.map_or(request.source.endpoint.to_string(), |server| server.name);
         let identity = format!("{server}/{database}");
-        Ok(Self {
+        let mut source = Self {
             dialect,
             collation,
             case,
@@ -140,7 +147,13 @@ impl Source {
             objects,
             sequences,
             unreadable,
-        })
+        };
+        source.apply_rules(pool, request).await?;
+        Ok(source)
+    }
+
+    pub fn has_trigger(&self, name: &str) -> bool {
+        self.objects.iter().any(|found| found.table.is_some() && found.object.name == name)
     }
 
     /// Differs between two surveys if any definition that is copied does. Call before the objects
@@ -202,10 +215,10 @@ fn is_taken(table: &ListedTable, request: &Request, notes: &Notes) -> bool {
         notes.add(name, "not chosen");
         return false;
     } else if !table.has_own_rows() {
-        notes.add(name, format!("left out, as a {engine} table has no rows of its own"));
+        notes.add_loss(name, format!("left out, as a {engine} table has no rows of its own"));
         return false;
     } else if table.has_history {
-        notes.add(name, "only the current rows are copied, without their history");
+        notes.add_loss(name, "only the current rows are copied, without their history");
     }
     true
 }
@@ -230,7 +243,7 @@ async fn read_objects(
                 Ok(object) => return Ok(Some(SourceObject { object, table })),
                 Err(error) if error.fault() != Fault::Job => return Err(error.into()),
                 Err(error) if is_chosen(&name, &table) => {
-                    notes.add(kind.label(&name), format!("left out: {error}"))
+                    notes.add_loss(kind.label(&name), format!("left out: {error}"))
                 }
                 Err(_) => notes.add(kind.label(&name), "not chosen"),
             }

@@ -48,7 +48,7 @@ impl DatabaseCopy {
         pool.close().await;
         let known: HashSet<_> = self.source_names.iter().collect();
         let copied: HashMap<_, _> =
-            self.tables.iter().map(|table| (&table.name, &table.definition)).collect();
+            self.tables.iter().map(|table| (&table.origin, &table.definition)).collect();
         let mut gained = BTreeSet::new();
         for (table, column) in &columns {
             if copied.get(table).is_some_and(|definition| definition.column(column).is_none()) {
@@ -57,7 +57,7 @@ impl DatabaseCopy {
                 && self.request.chooses(table)
                 && !request::is_our_own(table)
             {
-                self.notes.add(table, "left out, as it was created during the copy");
+                self.notes.add_loss(table, "left out, as it was created during the copy");
             }
         }
         match Vec::from_iter(gained).join(", ") {

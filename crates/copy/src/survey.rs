@@ -7,13 +7,14 @@ use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, Fault};
-use datax_mysql_schema::{Notes, ObjectKind, Translator, test_create_trigger};
+use datax_mysql_schema::{Notes, Object, ObjectKind, Translator, test_create_trigger};
 
+use crate::accounts::Accounts;
 use crate::database_copy::DatabaseCopy;
 use crate::decide::{Decider, TableAction, TableCopy};
 use crate::locks::{LockNames, TableLocks};
 use crate::pool::Pool;
-use crate::request::Request;
+use crate::request::{IfExists, Request};
 use crate::source::Source;
 use crate::target::Target;
 use crate::watermarks::{self, Watermark};
@@ -57,10 +58,27 @@ impl DatabaseCopy {
                 _ => None,
             };
 
+        if continued.is_some() {
+            source.recall_clocks(&target.recorded_rules);
+        } else if request.if_exists == IfExists::Recreate {
+            target.replace_tables(&source, &notes);
+            check_readable(&from, &source, &target).await?;
+        } else if has_earlier_run && request.schema_only {
+            refusals.add("the database", "holds an unfinished copy; finish that first");
+        }
+        let accounts = match request.copies_users {
+            true => {
+                from.with(async |conn| {
+                    Accounts::survey(conn, &request, &source, &target, &notes).await
+                })
+                .await?
+            }
+            false => Accounts::default(),
+        };
         let definitions = source.definitions();
         if !target.dialect.is_mariadb {
             source.sequences.drain(..).for_each(|sequence| {
-                notes.add(sequence.name, "left out, as a sequence is not copied")
+                notes.add_loss(sequence.name, "left out, as a sequence is not copied")
             });
         }
         objects::translate(&mut source, &target, &request, &notes);
@@ -77,8 +95,13 @@ impl DatabaseCopy {
         if target.is_followed && !request.follows && !target.tables.is_empty() {
             refusals.add("the database", format!("is kept up to date by copy --follow; add --follow, or drop its table {} to give that up", crate::followed::TABLE));
         }
-        if refusals.lines().is_empty() {
-            test_create_triggers(&request, &tables, &refusals).await?;
+        if refusals.lines().is_empty() && !(request.schema_only && target.replaced.is_empty()) {
+            let replaced = target.replaced.values().flat_map(|table| &table.triggers);
+            let replaced = replaced.filter(|trigger| {
+                source.has_trigger(&trigger.name) && request.withholds_triggers().is_none()
+            });
+            let triggers = tables.iter().flat_map(|table| &table.triggers_to_drop).chain(replaced);
+            test_create_triggers(&request, triggers.collect(), &refusals).await?;
             let is_at_stake = |table: &TableCopy| {
                 !matches!(table.action, TableAction::Create(_) | TableAction::FoundEmpty)
                     || !table.triggers_to_drop.is_empty()
@@ -122,6 +145,7 @@ impl DatabaseCopy {
             definitions,
             source_names: source.table_names,
             sequences: source.sequences,
+            accounts,
             marks,
             notes,
             has_earlier_run,
@@ -173,6 +197,15 @@ pub async fn lock_tables(
     .await
 }
 
+/// No table may be dropped whose rows cannot be read again.
+async fn check_readable(pool: &Pool, source: &Source, target: &Target) -> Result<()> {
+    let replacing = source.tables.iter().filter(|table| target.replaced.contains_key(&table.name));
+    let checking = pool.each(replacing, async |conn, table| {
+        Ok(conn.describe(&format!("SELECT * FROM {}", identifier(&table.origin))).await?)
+    });
+    checking.await.map(drop)
+}
+
 async fn measure_clock_changes(
     source: &mut Connection,
     request: &Request,
@@ -190,10 +223,9 @@ async fn measure_clock_changes(
 
 async fn test_create_triggers(
     request: &Request,
-    tables: &[TableCopy],
+    triggers: Vec<&Object>,
     refusals: &Notes,
 ) -> Result<()> {
-    let triggers: Vec<_> = tables.iter().flat_map(|table| &table.triggers_to_drop).collect();
     if triggers.is_empty() {
         return Ok(());
     }
@@ -223,7 +255,7 @@ async fn take_marks(
         let mark = match table.tracked.as_ref().and_then(|name| table.definition.column(name)) {
             Some(column) => {
                 let clock = if column.type_name() == "timestamp" { &utc } else { &earlier };
-                watermarks::take(conn, &table.name, &column.name, clock).await?
+                watermarks::take(conn, &table.origin, &column.name, clock).await?
             }
             None => None,
         };

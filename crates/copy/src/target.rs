@@ -1,6 +1,6 @@
 //! What the target holds before a copy.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::UNKNOWN_DATABASE;
@@ -12,6 +12,7 @@ use crate::listing::Listing;
 use crate::pending::{self, PendingDdl};
 use crate::pool::Pool;
 use crate::request::Request;
+use crate::rules::{self, RecordedRules};
 use crate::source::Source;
 use crate::watermarks::{self, Watermark};
 use crate::{dropped_triggers, followed};
@@ -24,6 +25,9 @@ pub struct Target {
     pub listing: Listing,
     /// By the source's name, those of its tables that the target has too.
     pub tables: HashMap<String, TargetTable>,
+    /// Those that are to be dropped, and are no longer among the `tables`.
+    pub replaced: BTreeMap<String, TargetTable>,
+    pub recorded_rules: RecordedRules,
     pub pending: HashMap<String, PendingDdl>,
     /// By table, those that an earlier copy has on record.
     pub dropped_triggers: HashMap<String, Vec<Object>>,
@@ -46,13 +50,23 @@ impl Target {
     ) -> DbResult<Self> {
         prepare_to_define(conn).await?;
         let mut case = NameCase::fetch(conn).await?;
-        case.learn(conn, source.table_names.iter().chain([&request.target.database])).await?;
+        case.learn(
+            conn,
+            source
+                .table_names
+                .iter()
+                .chain(source.tables.iter().map(|table| &table.name))
+                .chain([&request.target.database]),
+        )
+        .await?;
         Ok(Self {
             dialect: Dialect::fetch(conn).await?,
             case,
             collation: None,
             listing: Listing::default(),
             tables: HashMap::new(),
+            replaced: BTreeMap::new(),
+            recorded_rules: RecordedRules::default(),
             pending: HashMap::new(),
             dropped_triggers: HashMap::new(),
             watermarks: Vec::new(),
@@ -92,6 +106,9 @@ impl Target {
         if has(dropped_triggers::TABLE) {
             self.dropped_triggers = dropped_triggers::read(conn).await?;
         }
+        if has(rules::TABLE) {
+            self.recorded_rules = RecordedRules::read(conn).await?;
+        }
         if has(watermarks::TABLE) {
             self.watermarks = watermarks::read(conn).await?;
         }
@@ -119,6 +136,22 @@ impl Target {
             );
         }
         Ok(())
+    }
+
+    /// From now on, its tables count as missing, and so do their triggers.
+    pub fn replace_tables(&mut self, source: &Source, notes: &Notes) {
+        self.replaced = std::mem::take(&mut self.tables).into_iter().collect();
+        for trigger in self.replaced.values().flat_map(|table| &table.triggers) {
+            self.listing
+                .objects
+                .retain(|listed| listed.table.is_none() || listed.name != trigger.name);
+            if !source.has_trigger(&trigger.name) {
+                notes.add(
+                    trigger.label(),
+                    "only the target has it, and it is dropped with its table",
+                );
+            }
+        }
     }
 
     async fn read_table(&self, conn: &mut Connection, name: &str) -> DbResult<TargetTable> {

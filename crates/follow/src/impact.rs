@@ -35,9 +35,16 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    /// Whether rows logged under this name are to be followed.
-    pub fn chooses(&self, table: &str) -> bool {
-        self.state.followed.contains_key(table) || !is_our_own(table) && self.request.chooses(table)
+    /// The target's name for a table of the source, if its rows are to be followed.
+    pub fn name_for(&self, logged: &str) -> Option<String> {
+        let name = self.state.rules.target_name(logged)?;
+        (self.state.followed.contains_key(name)
+            || !is_our_own(logged) && self.request.chooses(logged))
+        .then(|| name.to_owned())
+    }
+
+    pub fn chooses(&self, logged: &str) -> bool {
+        self.name_for(logged).is_some()
     }
 
     /// A server runs a version comment or skips it, so both readings count.
@@ -73,7 +80,9 @@ impl Scope<'_> {
             self.state
                 .followed
                 .keys()
-                .filter(|table| names.iter().any(|name| is_named(name, table)))
+                .filter(|table| {
+                    names.iter().any(|name| is_named(name, self.state.rules.origin(table)))
+                })
                 .cloned()
                 .collect()
         };

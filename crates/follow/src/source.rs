@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use datax_binlog::Source;
+use datax_copy::Rules;
 use datax_engine::{Error, Result};
 use datax_mysql_client::{Connection, Endpoint, LogPosition, LogStatus};
 
@@ -42,13 +43,21 @@ impl SourceServer {
 
     /// The tables that a snapshot of these must lock. In MySQL 5.7 and MariaDB, a cascade changes a
     /// table without waiting for its lock.
-    pub async fn with_cascading_parents(&mut self, tables: &[String]) -> Result<Vec<String>> {
+    pub async fn with_cascading_parents(
+        &mut self,
+        tables: &[String],
+        rules: &Rules,
+    ) -> Result<Vec<String>> {
         let query = "SELECT c.TABLE_NAME, t.TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS c \
             JOIN information_schema.TABLES t ON t.TABLE_SCHEMA = DATABASE() AND t.TABLE_NAME = c.REFERENCED_TABLE_NAME \
             WHERE c.CONSTRAINT_SCHEMA = DATABASE() AND c.UNIQUE_CONSTRAINT_SCHEMA = DATABASE() \
             AND CONCAT(c.DELETE_RULE, c.UPDATE_RULE) REGEXP 'CASCADE|SET'";
         let (keys, mut tables) =
             (self.conn.rows::<(String, String)>(query).await?, tables.to_vec());
+        let rename = |(child, parent): &(String, String)| {
+            Some((rules.target_name(child)?.to_owned(), rules.target_name(parent)?.to_owned()))
+        };
+        let keys: Vec<_> = keys.iter().filter_map(rename).collect();
         while let Some((_, parent)) =
             keys.iter().find(|(child, parent)| tables.contains(child) && !tables.contains(parent))
         {

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::Checkpoint;
-use datax_copy::Request;
 use datax_copy::followed::{CUT_OVER, TABLE};
+use datax_copy::{Request, Rules};
 use datax_engine::{Error, Result};
+use datax_mask::TableMasks;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
 use datax_mysql_client::sql::{identifier, utf8_literal};
 use datax_mysql_client::{Connection, DbResult};
@@ -44,6 +45,11 @@ pub struct State {
     pub database: String,
     pub tables: Vec<String>,
     pub exclude: Vec<String>,
+    #[serde(default)]
+    pub rules: Rules,
+    /// Here and below, a table goes by the target's name for it.
+    #[serde(default)]
+    pub masks: BTreeMap<String, TableMasks>,
     /// Each with a hash of the source's definition that the target has been given, if it is known.
     pub followed: BTreeMap<String, Option<String>>,
     /// By table, the columns that came from the source, in lower case. No other is ever dropped.
@@ -128,10 +134,27 @@ impl Record {
         .await
     }
 
-    /// The `request`, with the tables that are followed.
+    /// Fails unless the `request` has the rules that the target is followed under.
+    pub fn check_rules(&self, request: &Request) -> Result<()> {
+        let rules = &self.state.rules;
+        let key = if rules.flags() == request.rules.flags() {
+            ", and another DATAX_MASK_KEY"
+        } else {
+            ""
+        };
+        match *rules == request.rules {
+            true => Ok(()),
+            false => Err(Error::fatal(format_args!(
+                "the target is followed with {}{key}; give the same. Only copy --follow --restart can add a mask",
+                rules.flags()
+            ))),
+        }
+    }
+
+    /// The `request`, with the tables that are followed and their rules.
     pub fn request(&self, request: &Request) -> Request {
-        let State { tables, exclude, .. } = self.state.clone();
-        Request { tables, exclude, follows: true, is_continued: true, ..request.clone() }
+        let State { tables, exclude, rules, .. } = self.state.clone();
+        Request { tables, exclude, rules, follows: true, is_continued: true, ..request.clone() }
     }
 }
 

@@ -76,8 +76,13 @@ impl Line {
     }
 
     fn matches(&self, database: &str) -> bool {
-        // No name holds a NUL, so it can stand for a `_` that is no wildcard.
-        let pattern = self.database.replace("\\_", "\0");
-        WildMatchPattern::<'%', '_'>::new(&pattern).matches(&database.replace('_', "\0"))
+        is_database_among(&self.database, database)
     }
+}
+
+/// Whether the `pattern` of a grant on whole databases covers this one.
+pub fn is_database_among(pattern: &str, database: &str) -> bool {
+    // No name holds a NUL, so it can stand for a `_` that is no wildcard.
+    WildMatchPattern::<'%', '_'>::new(&pattern.replace("\\_", "\0"))
+        .matches(&database.replace('_', "\0"))
 }

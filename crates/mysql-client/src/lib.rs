@@ -26,7 +26,7 @@ pub use clock::Clock;
 pub use connection::{Connection, Purpose};
 pub use endpoint::{Endpoint, JdbcUrl};
 pub use error::{DbError, DbResult, Fault};
-pub use grants::Grants;
+pub use grants::{Grants, is_database_among};
 pub use identity::Identity;
 pub use log_status::{LogPosition, LogStatus};
 pub use name_case::NameCase;

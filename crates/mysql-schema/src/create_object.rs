@@ -1,8 +1,8 @@
 //! Creates a view, routine, trigger or event under the settings that it was made with.
 
-use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::error::{SYNTAX_ERROR, unless_refused};
 use datax_mysql_client::sql::{identifier, is_plain_word, utf8_literal};
-use datax_mysql_client::{Connection, DbResult, Fault};
+use datax_mysql_client::{Connection, DbError, DbResult, Fault};
 
 use crate::notes::Notes;
 use crate::object::Object;
@@ -22,7 +22,7 @@ pub async fn create_object(
 ) -> DbResult<bool> {
     match define_under_collation(conn, object, notes).await {
         Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
-            notes.add(object.label(), format!("left out, as the target refuses it: {error}"));
+            notes.add_loss(object.label(), format!("left out, as the target refuses it: {error}"));
             Ok(false)
         }
         outcome => outcome.map(|()| true),
@@ -44,6 +44,17 @@ pub async fn test_create_trigger(conn: &mut Connection, trigger: &Object) -> DbR
         }
         outcome => outcome,
     }
+}
+
+/// The server's complaint, if it cannot read the `object`. It changes nothing, and leaves the session
+/// under the object's own settings.
+pub async fn syntax_error_in(conn: &mut Connection, object: &Object) -> DbResult<Option<DbError>> {
+    adopt_settings(conn, object, &Notes::default()).await?;
+    Ok(conn
+        .describe(&object.statement_without_definer())
+        .await
+        .err()
+        .filter(|error| error.code() == Some(SYNTAX_ERROR)))
 }
 
 /// A routine's variables take the default that its database has when it is created.
@@ -83,12 +94,7 @@ async fn define(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResu
                 return Ok(());
             }
             // It would fail each time that it is used.
-            conn.run_ddl(&format!(
-                "DROP {} IF EXISTS {}",
-                object.kind.keyword(),
-                identifier(&object.name)
-            ))
-            .await?;
+            conn.run_ddl(&object.drop_statement()).await?;
             format!("the target lacks {definer}")
         }
     };

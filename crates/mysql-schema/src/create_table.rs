@@ -125,7 +125,7 @@ async fn add_each(
         }
         match outcome {
             Err(error) if is_refusal(&error) => {
-                notes.add(subject, format!("left out, as the target refuses it: {error}"))
+                notes.add_loss(subject, format!("left out, as the target refuses it: {error}"))
             }
             outcome => notes.add_warnings(outcome.map(|()| &mut *conn)?, &subject).await?,
         }

@@ -33,7 +33,7 @@ impl Dialect {
         let settings = "SHOW VARIABLES WHERE Variable_name IN ('explicit_defaults_for_timestamp', 'sql_generate_invisible_primary_key', \
 'disabled_storage_engines', 'enforce_storage_engine', 'sql_require_primary_key', 'innodb_force_primary_key')";
         let settings: HashMap<String, String> = conn.rows(settings).await?.into_iter().collect();
-        let is = |name, value| settings.get(name).is_some_and(|found| found == value);
+        let is = |name: &str, value: &str| settings.get(name).is_some_and(|found| found == value);
         let listed =
             |name| settings.get(name).map(|names| names.to_lowercase()).unwrap_or_default();
         let (disabled, enforced) =

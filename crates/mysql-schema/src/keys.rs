@@ -31,13 +31,30 @@ impl TableDefinition {
             .filter(move |key| !key.columns().unwrap_or_default().iter().any(is_generated_id))
     }
 
-    pub(crate) fn unique_keys(&self) -> impl Iterator<Item = &Item> {
+    pub fn unique_keys(&self) -> impl Iterator<Item = &Item> {
         self.of_kind(ItemKind::PrimaryKey).chain(self.of_kind(ItemKind::UniqueKey))
     }
 
     fn identifying_columns(&self, key: &Item) -> Option<Vec<&Item>> {
         let not_null = |name: &String| self.column(name).filter(|at| at.sql.has(&["NOT", "NULL"]));
         key.columns()?.iter().map(not_null).collect()
+    }
+
+    /// Its indexes and foreign keys that `held` has neither by name, nor under a name of its own.
+    pub fn keys_missing_in<'a>(&'a self, held: &Self) -> impl Iterator<Item = &'a Item> {
+        let is_key = |item: &&Item| !matches!(item.kind, ItemKind::Column | ItemKind::Check);
+        let stands_for = |theirs: &Item, key: &Item| {
+            let is_alike = || {
+                key.columns().is_some()
+                    && key.columns() == theirs.columns()
+                    && self.of_kind(theirs.kind).all(|own| own.name != theirs.name)
+            };
+            theirs.kind == key.kind && (theirs.name == key.name || is_alike())
+        };
+        self.items
+            .iter()
+            .filter(is_key)
+            .filter(move |key| !held.items.iter().any(|theirs| stands_for(theirs, key)))
     }
 
     /// Whether the server needs this key for an AUTO_INCREMENT column.

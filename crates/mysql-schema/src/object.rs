@@ -159,6 +159,25 @@ impl Object {
         self.sql.to_string()
     }
 
+    pub fn drop_statement(&self) -> String {
+        format!("DROP {} IF EXISTS {}", self.kind.keyword().to_uppercase(), identifier(&self.name))
+    }
+
+    /// Whether a server with a binary log takes it only from a login that it trusts.
+    pub fn needs_trust(&self) -> bool {
+        matches!(self.kind, ObjectKind::Trigger | ObjectKind::Function)
+    }
+
+    /// Whether it is a function that such a server refuses from any login.
+    pub fn is_unsafe_to_log(&self) -> bool {
+        let is_deterministic =
+            self.sql.has(&["DETERMINISTIC"]) && !self.sql.has(&["NOT", "DETERMINISTIC"]);
+        self.kind == ObjectKind::Function
+            && !(is_deterministic
+                || self.sql.has(&["NO", "SQL"])
+                || self.sql.has(&["READS", "SQL"]))
+    }
+
     /// Whether the two differ in no more than their definers, quotes and layout.
     pub fn is_like(&self, other: &Self) -> bool {
         let words = |object: &Self| {

@@ -85,11 +85,11 @@ impl Relocation<'_> {
     }
 }
 
-fn is_qualifier(sql: &Sql, at: usize) -> bool {
+pub fn is_qualifier(sql: &Sql, at: usize) -> bool {
     sql.0[at].may_be_name() && sql.matches_at(at + 1, &[".", ANY])
 }
 
-fn ends_subquery(sql: &Sql, at: usize) -> bool {
+pub fn ends_subquery(sql: &Sql, at: usize) -> bool {
     let opens = |&start: &usize| sql.0[start].is("(") && sql.0[start].depth == sql.0[at].depth;
     sql.0[at].is(")")
         && (0..at).rfind(opens).is_some_and(|start| sql.matches_at(start + 1, &["SELECT"]))

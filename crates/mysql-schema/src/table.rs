@@ -89,6 +89,18 @@ impl TableDefinition {
         stored.map(|column| column.name.clone()).collect()
     }
 
+    /// The columns that a generated one is made of.
+    pub fn inputs_of(&self, column: &str) -> Vec<String> {
+        let names = self
+            .column(column)
+            .iter()
+            .flat_map(|item| item.sql.0.iter().skip(1))
+            .filter(|token| token.kind == Kind::Name)
+            .map(Token::name)
+            .collect::<Vec<_>>();
+        names.into_iter().filter(|name| self.column(name).is_some()).collect()
+    }
+
     /// In lower case.
     pub fn engine(&self) -> String {
         self.options

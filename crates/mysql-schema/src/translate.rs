@@ -29,7 +29,7 @@ impl Translator<'_> {
             match item.kind {
                 ItemKind::Column => self.column(item, &subject),
                 ItemKind::Other if item.sql.matches_at(0, &["PERIOD"]) && !self.to.is_mariadb => {
-                    self.notes.add(name, format!("{} is left out", item.sql));
+                    self.notes.add_loss(name, format!("{} is left out", item.sql));
                     return false;
                 }
                 ItemKind::Check => return self.check(item, &subject),
@@ -98,6 +98,7 @@ impl Translator<'_> {
     fn column(&self, column: &mut Item, subject: &str) {
         let (to, kind, is_generated) = (self.to, column.type_name(), column.is_generated());
         let (sql, note) = (&mut column.sql, |remark: &str| self.notes.add(subject, remark));
+        let lose = |remark: &str| self.notes.add_loss(subject, remark);
         let needs_value = sql.has(&["NOT", "NULL"])
             && !(sql.has(&["DEFAULT"]) || sql.has(&["AUTO_INCREMENT"]) || is_generated);
         if to.implies_timestamp_defaults
@@ -126,7 +127,7 @@ impl Translator<'_> {
             note("becomes a visible column, as the target cannot hide it");
         }
         if !to.is_mysql_from((8, 0, 3)) && sql.swap(&["/*!80003", "SRID", ANY, "*/"], "") {
-            note("the target does not hold the column to its SRID; the values keep theirs");
+            lose("the target does not hold the column to its SRID; the values keep theirs");
         }
         let members = sql.parentheses(0).filter(|_| ["enum", "set"].contains(&kind.as_str()));
         if members
@@ -165,7 +166,7 @@ impl Translator<'_> {
         }
         if to.is_mariadb && !self.from.is_mariadb {
             if is_generated && sql.swap(&["NOT", "NULL"], "") {
-                note("loses NOT NULL, which MariaDB does not allow on a generated column");
+                lose("loses NOT NULL, which MariaDB does not allow on a generated column");
             }
             if kind == "json" {
                 note("JSON is LONGTEXT with a check in MariaDB");
@@ -187,7 +188,7 @@ impl Translator<'_> {
                 note("is no longer compressed");
             }
             if sql.has(&["CHECK"]) && !to.is_mysql_from((8, 0, 16)) {
-                note("the target does not enforce checks");
+                lose("the target does not enforce checks");
             }
             bracket_default(sql, kind.ends_with("text") || kind.ends_with("blob"));
         }
@@ -199,7 +200,7 @@ impl Translator<'_> {
         if !(self.to.is_mysql_from((8, 0, 16)) || self.to.is_mariadb && !is_idle) {
             let cause =
                 if self.to.is_mariadb { "would enforce this check" } else { "has no checks" };
-            self.notes.add(subject, format!("left out, as the target {cause}"));
+            self.notes.add_loss(subject, format!("left out, as the target {cause}"));
             return false;
         }
         // MariaDB numbers checks within a table, and MySQL wants each name once in a database.

@@ -93,6 +93,10 @@ impl JobSides {
                 },
                 target: target.clone(),
                 table: write.table,
+                masks: reads
+                    .first()
+                    .map(|(_, query)| self.sources.masks_of(query))
+                    .unwrap_or_default(),
                 sources: with_runners(if is_spread { reads } else { unsplit(reads) }),
                 pairing: if self.targets.options.pairs_by_source {
                     Pairing::ByName

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use datax_copy::{IfExists, Incremental, Location, Request};
 use datax_engine::{Error, Result};
+use datax_job::Rate;
 
 use super::reliability::ReliabilityArgs;
+use super::rules::RuleArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -13,6 +15,7 @@ Examples:
   datax-rs copy $SRC $DST --tables 'order*' --exclude order_log --dry-run
   datax-rs copy $SRC $DST --if-exists truncate --resume --report copy.html
   datax-rs copy $SRC $DST --follow
+  datax-rs copy $SRC $DST --where 'orders: id > 5000' --mask '*.email=email'
   datax-rs copy $SRC $DST --incremental updated_at --max-threads-running 20
 
 A password that a URL leaves out is read from DATAX_READER_PASSWORD or
@@ -53,6 +56,24 @@ pub struct CopyArgs {
     #[arg(long, default_value = "5m", value_parser = super::duration::duration, requires = "incremental", value_name = "TIME")]
     overlap: Duration,
 
+    /// Give existing tables the indexes, foreign keys and triggers that they lack
+    #[arg(long)]
+    create_missing: bool,
+    /// Create tables and objects, and copy no row
+    #[arg(long, conflicts_with_all = ["incremental", "follow", "emit_job"])]
+    schema_only: bool,
+    /// Exit 1 if anything is lost, such as a trigger that the target refuses
+    #[arg(long)]
+    strict: bool,
+    /// Also copy the accounts that use the database, and their grants on it
+    #[arg(long, conflicts_with = "emit_job")]
+    users: bool,
+    /// Copy no faster than this, over all channels
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..), value_name = "N")]
+    max_rows_per_second: Option<u64>,
+    /// The same in bytes, such as 500000 or 20M
+    #[arg(long, value_parser = byte_count, value_name = "N")]
+    max_bytes_per_second: Option<u64>,
     /// Write to tables that have triggers, and let them fire
     #[arg(long, alias = "f")]
     fire_triggers: bool,
@@ -72,6 +93,8 @@ pub struct CopyArgs {
     /// Print the data part as a DataX job; writes nothing
     #[arg(long, conflicts_with = "dry_run")]
     pub emit_job: bool,
+    #[command(flatten)]
+    rules: RuleArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -81,6 +104,7 @@ enum Action {
     Append,
     Upsert,
     Truncate,
+    Recreate,
 }
 
 impl CopyArgs {
@@ -90,6 +114,9 @@ impl CopyArgs {
 
     /// Why the arguments make no sense together.
     pub fn refusal(&self, reliability: &ReliabilityArgs) -> Option<&'static str> {
+        if self.schema_only && (reliability.verify || reliability.resume || reliability.restart) {
+            return Some("--schema-only copies no row, so it has nothing to verify or resume");
+        }
         [
             (reliability.snapshot, "--follow takes its own snapshots; leave out --snapshot"),
             (reliability.verify && !self.until_caught_up, "--follow does not end, so --verify would never run; run datax-rs verify beside it"),
@@ -110,7 +137,18 @@ impl CopyArgs {
             (Action::Append, _) => IfExists::Append,
             (Action::Upsert, _) => IfExists::Upsert,
             (Action::Truncate, _) => IfExists::Truncate,
+            (Action::Recreate, _) => IfExists::Recreate,
         };
+        let rules = self.rules.read()?;
+        if self.follow && rules.has_filters() {
+            return Err(Error::fatal(
+                "--follow cannot honour --where, as a row may move into or out of the condition; leave one of them out",
+            ));
+        } else if self.emit_job && rules.has_masks() {
+            return Err(Error::fatal(
+                "--emit-job: a job cannot hold --mask, and would copy the real values; run the copy itself",
+            ));
+        }
         Ok(Request {
             source: Location::source(&self.source)?,
             target: Location::target(&self.target)?,
@@ -123,9 +161,31 @@ impl CopyArgs {
                 .clone()
                 .map(|column| Incremental { column, overlap: self.overlap }),
             fire_triggers: self.fire_triggers,
+            creates_missing: self.create_missing,
+            schema_only: self.schema_only,
+            is_strict: self.strict,
+            copies_users: self.users,
+            rate: Rate { records: self.max_rows_per_second, bytes: self.max_bytes_per_second },
+            rules,
             will_write: self.will_write(),
             follows: self.follow,
             is_continued: false,
         })
     }
+}
+
+fn byte_count(text: &str) -> Result<u64, &'static str> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G"]
+        .iter()
+        .position(|prefix| *prefix == unit.trim().to_uppercase().trim_end_matches(['I', 'B']));
+    let count = digits
+        .parse::<u64>()
+        .ok()
+        .zip(power)
+        .and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
+    count
+        .filter(|&count| count > 0)
+        .ok_or("give a whole number of bytes, with K, M or G if you like")
 }

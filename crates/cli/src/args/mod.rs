@@ -7,6 +7,7 @@ mod help;
 mod params;
 mod reliability;
 mod root;
+mod rules;
 mod verify;
 
 pub use cluster::{ClusterArgs, Verb};

@@ -38,7 +38,7 @@ pub struct ReliabilityArgs {
     pub dirty_file: Option<PathBuf>,
 
     /// Pause while a server runs more threads than this, not counting ours
-    #[arg(long, global = true, value_name = "N")]
+    #[arg(long, global = true, aliases = ["ma", "max", "max-"], value_name = "N")]
     pub max_threads_running: Option<u64>,
 
     /// How long to keep trying after a lost connection, a deadlock or a lock wait

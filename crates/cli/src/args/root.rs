@@ -15,7 +15,8 @@ use crate::log::Format;
 use crate::report::Outputs;
 
 /// Arguments that may hold a URL, and that no message repeats if they do.
-const URL_ARGUMENTS: [&str; 6] = ["source", "target", "params", "jvm", "job", "jobs"];
+const URL_ARGUMENTS: [&str; 8] =
+    ["filters", "mask", "source", "target", "params", "jvm", "job", "jobs"];
 const URL_REMEDY: &str = "write datax-rs copy SRC_URL DST_URL, or the same for another command, with each URL in quotes and each flag's value after it";
 
 const EXAMPLES: &str = "\
@@ -54,11 +55,11 @@ pub struct Args {
     #[arg(long, global = true)]
     pub all_content: bool,
 
+    // The aliases here and below are abbreviations that other flags also start with.
     /// Make a missing target table from the source table, or from the query's columns
-    #[arg(long, global = true)]
+    #[arg(long, global = true, aliases = ["cr", "cre", "crea", "creat", "create", "create-"])]
     pub create_table: bool,
 
-    // The aliases here and below are abbreviations that other flags also start with.
     /// debug, info, warn or error
     #[arg(long, global = true, aliases = ["l", "lo", "log"], default_value = "info", value_name = "LEVEL")]
     pub loglevel: String,
@@ -76,7 +77,7 @@ pub struct Args {
     reader: Option<String>,
 
     /// Print a job template with this writer
-    #[arg(short, long, global = true, requires = "reader", value_name = "NAME")]
+    #[arg(short, long, global = true, alias = "w", requires = "reader", value_name = "NAME")]
     writer: Option<String>,
 
     /// JVM options; only their -D variables have an effect

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use datax_copy::{ExtraRows, Request};
 use datax_engine::Result;
 
+use super::rules::RuleArgs;
+
 const EXAMPLES: &str = "\
 Examples:
   datax-rs verify mysql://app@db1/shop mysql://app@db2/shop
@@ -53,6 +55,8 @@ pub struct VerifyArgs {
     /// Let a job's target hold other rows as well
     #[arg(long, conflicts_with = "target")]
     allow_extra: bool,
+    #[command(flatten)]
+    rules: RuleArgs,
 }
 
 impl VerifyArgs {
@@ -74,6 +78,7 @@ impl VerifyArgs {
         Ok(Some(Request {
             tables: self.tables.clone(),
             exclude: self.exclude.clone(),
+            rules: self.rules.read()?,
             channels: self.channels.map_or(cores.clamp(2, 8), usize::from),
             ..Request::between(&self.source.to_string_lossy(), target)?
         }))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::report::{FollowReporter, SharedJournal};
-use datax_copy::{Action, CopySummary, DatabaseCopy, Request, run_copy};
+use datax_copy::{Action, CopySummary, DatabaseCopy, Request, UNPREDICTABLE, run_copy};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_engine::{Transfer, unless_cancelled};
@@ -13,7 +13,7 @@ use tracing::{info, warn};
 
 use super::recorded::recorded;
 use crate::args::{Args, CopyArgs};
-use crate::{job_id, log};
+use crate::{job_id, log, report};
 
 pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
     log::use_utc();
@@ -34,9 +34,8 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
             }
             false => run_copy(&request, &run_options, transfer, &mut summary, async |_| Ok(())).await,
         };
-        let mut journal = journal.lock();
-        (journal.created, journal.notes) = (summary.created, summary.notes);
-        outcome.map(|()| !copy_args.follow)
+        let outcome = outcome.and_then(|()| summary.check_losses(&request));
+let mut journal = journal.lock(); (journal.created, journal.remarks) = (summary.created, summary.remarks); outcome.map(|()| !copy_args.follow && !request.schema_only)
     })
     .await
 }
@@ -61,7 +60,7 @@ async fn verify_caught_up(
 /// `--dry-run` and `--emit-job`.
 pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     let (request, run_options) = resolve(copy_args, args)?;
-    let copy = DatabaseCopy::survey(request, &run_options).await?;
+    let copy = DatabaseCopy::survey(Arc::clone(&request), &run_options).await?;
     let job = copy.container();
     if copy_args.emit_job {
         job.ok_or_else(|| Error::fatal("--emit-job: no table is chosen, so there is no job"))?;
@@ -77,12 +76,13 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     if let Some(mut container) = job {
         remarks.push(super::plan::to_text(&container.plan_without_extra_writers().await?));
     }
-    if !copy.notes().is_empty() {
-        remarks.push(format!("\nLeft out or changed:\n  {}", copy.notes().join("\n  ")));
-    }
+    copy.predict().await?;
+    let summary = CopySummary { created: None, remarks: copy.remarks() };
+    remarks.extend(report::remarks(&summary.remarks, "would be"));
+    remarks.push(format!("\n{UNPREDICTABLE}"));
     remarks.join("\n").lines().for_each(|line| log::print(format!("-- {line}").trim_end()));
     log::print(format_args!("\n{}", copy.script().trim_end()));
-    Ok(())
+    summary.check_losses(&request)
 }
 
 fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<Request>, RunOptions)> {

@@ -32,10 +32,7 @@ pub fn text(journal: &Journal) -> String {
     {
         lines.extend([sentence, format!("Most likely to help: {advice}.")]);
     }
-    if !journal.notes.is_empty() {
-        lines.push("\nLeft out or changed:".to_owned());
-        lines.extend(journal.notes.iter().map(|note| format!("  {note}")));
-    }
+    lines.extend(super::remarks::lines(&journal.remarks, "were"));
     lines.join("\n")
 }
 
@@ -107,7 +104,11 @@ pub fn verdict(journal: &Journal) -> Option<Verdict> {
             "rateLimit",
             "The rate limit",
             rate,
-            "raise or remove the job's speed.record and speed.byte",
+            if journal.is_copy {
+                "raise or remove --max-rows-per-second and --max-bytes-per-second"
+            } else {
+                "raise or remove the job's speed.record and speed.byte"
+            },
         )
     } else if source > target && source >= share(journal.own.waited_for_writer) {
         ("source", "The source", source, advice_on_source(journal))

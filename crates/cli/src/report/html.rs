@@ -61,10 +61,13 @@ fn summary(journal: &Journal) -> Markup {
         @if let Some(Err(error)) = &journal.outcome { pre.failed { (error) } }
         @for line in journal.created.iter().chain(&ending::moved(journal)).chain(&ending::positions(journal)) { p { (line) } }
         @if let Some(verdict) = ending::verdict(journal) { p { (verdict.sentence) " Most likely to help: " (verdict.advice) "." } }
-        @if !journal.notes.is_empty() {
-            h2 { "Left out or changed" }
-            ul { @for note in &journal.notes { li { (note) } } }
+        @for (heading, notes) in [("Lost", &journal.remarks.lost), ("Adapted", &journal.remarks.adapted)] {
+            @if !notes.is_empty() {
+                h2 { "Left out or changed: " (heading) }
+                ul { @for note in notes { li { (note) } } }
+            }
         }
+        @if let Some(line) = super::remarks::losses(&journal.remarks, "were") { p.failed { (line) } }
     }
 }
 

@@ -43,7 +43,7 @@ pub struct Journal {
     pub snapshots: Vec<datax_engine::api::SnapshotPosition>,
     /// What a copy has created, and what it has left out or changed.
     pub created: Option<String>,
-    pub notes: Vec<String>,
+    pub remarks: datax_copy::Remarks,
     pub is_copy: bool,
     /// Those that the present entry asks for.
     pub channels: usize,
@@ -91,7 +91,7 @@ impl SharedJournal {
             following: None,
             snapshots: Vec::new(),
             created: None,
-            notes: Vec::new(),
+            remarks: Default::default(),
             is_copy: false,
             channels: 0,
             outcome: None,

@@ -37,7 +37,10 @@ pub fn json(journal: &Journal) -> Value {
         "comparisons": journal.verdicts,
         "snapshots": journal.snapshots,
         "follow": journal.following,
-        "notes": journal.notes,
+        "notes": journal.remarks.lost.iter().chain(&journal.remarks.adapted).collect::<Vec<_>>(),
+        "lost": journal.remarks.lost,
+        "adapted": journal.remarks.adapted,
+        "losses": journal.remarks.losses,
     })
 }
 

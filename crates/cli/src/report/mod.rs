@@ -14,6 +14,7 @@ mod metrics;
 mod outputs;
 mod progress;
 mod recorder;
+mod remarks;
 mod reporter;
 mod throughput;
 
@@ -25,3 +26,4 @@ pub use journal::SharedJournal;
 pub use lines::summary;
 pub use outputs::Outputs;
 pub use recorder::Recorder;
+pub use remarks::lines as remarks;

@@ -27,7 +27,7 @@ pub async fn verify_databases(
     survey.close().await;
     let (Survey { source, target, .. }, names) = (&survey, survey.shared_tables());
     let sides = Sides::new(request, &names);
-    let pairs = sides.pairs(request, options, &names).await?;
+    let pairs = sides.pairs(request, options, source, &names).await?;
     if options.snapshot && !pairs.is_empty() {
         sides.source.take_snapshot(request.channels).await?;
     }

@@ -122,15 +122,24 @@ fn only_in_target(
         concerns_rows: false,
         ddl,
     };
-    let has_table =
-        |name: &str| source.tables.iter().any(|own| target.fold(&own.name) == target.fold(name));
+    let has_table = |name: &str| {
+        source
+            .tables
+            .iter()
+            .any(|own| target.fold(&own.name) == target.fold(request.rules.origin(name)))
+    };
     let tables = target.listing.tables.iter().map(|table| &table.name);
-    let tables = tables
-        .filter(|name| request.chooses(name) && !request::is_our_own(name) && !has_table(name));
+    let tables = tables.filter(|name| {
+        request.chooses(request.rules.origin(name))
+            && !request::is_our_own(name)
+            && !has_table(name)
+    });
     let is_extra = |held: &&ListedObject| {
         let is_chosen = match &held.table {
             Some(table) => {
-                request.chooses(table) && has_table(table) && !request.excludes(&held.name)
+                request.chooses(request.rules.origin(table))
+                    && has_table(table)
+                    && !request.excludes(&held.name)
             }
             None => request.chooses(&held.name),
         };

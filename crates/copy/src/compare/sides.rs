@@ -1,4 +1,6 @@
-//! Reads tables of the same names in two databases.
+//! Reads the tables of two databases side by side. They go by the target's names.
+
+use std::collections::HashSet;
 
 use datax_engine::Result;
 use datax_engine::api::RunOptions;
@@ -7,6 +9,7 @@ use datax_mysql_client::sql::identifier;
 use datax_verify::{PairRequest, Pairing, TablePair};
 
 use crate::request::Request;
+use crate::source::{Source, SourceTable};
 
 pub struct Sides {
     pub source: QueryRunner,
@@ -16,28 +19,47 @@ pub struct Sides {
 impl Sides {
     /// A snapshot of either side covers the `tables`.
     pub fn new(request: &Request, tables: &[String]) -> Self {
-        let [source, target] = [&request.source, &request.target].map(|side| {
-            QueryRunner::new(&side.endpoint, Vec::new(), tables.iter().map(|name| identifier(name)))
-        });
-        Self { source, target }
+        let origins = tables.iter().map(|name| identifier(request.rules.origin(name)));
+        Self {
+            source: QueryRunner::new(&request.source.endpoint, Vec::new(), origins),
+            target: QueryRunner::new(
+                &request.target.endpoint,
+                Vec::new(),
+                tables.iter().map(|name| identifier(name)),
+            ),
+        }
     }
 
     pub async fn pairs(
         &self,
         request: &Request,
         options: &RunOptions,
+        source: &Source,
         tables: &[String],
     ) -> Result<Vec<TablePair>> {
-        let pair = |name: &String| PairRequest {
+        let chosen: HashSet<_> = tables.iter().collect();
+        let pair = |SourceTable { name, origin, rules, .. }: &SourceTable| PairRequest {
             name: name.clone(),
             target: self.target.clone(),
             table: identifier(name),
-            sources: vec![(self.source.clone(), Query::Table(TableQuery::whole(identifier(name))))],
+            sources: vec![(
+                self.source.clone(),
+                Query::Table(TableQuery {
+                    filter: rules.filter().map(Into::into),
+                    ..TableQuery::whole(identifier(origin))
+                }),
+            )],
+            masks: rules.masks.clone(),
             pairing: Pairing::ByName,
             counts_extra: true,
         };
         PairRequest::describe_all(
-            &tables.iter().map(pair).collect::<Vec<_>>(),
+            &source
+                .tables
+                .iter()
+                .filter(|table| chosen.contains(&table.name))
+                .map(pair)
+                .collect::<Vec<_>>(),
             request.channels,
             options.retry_window,
         )

@@ -11,7 +11,7 @@ use super::{definitions, triggers};
 use crate::locks::TableLocks;
 use crate::pool::Pool;
 use crate::request::Request;
-use crate::source::Source;
+use crate::source::{Source, SourceTable};
 use crate::survey::lock_tables;
 use crate::target::Target;
 use crate::{guard, objects};
@@ -81,6 +81,11 @@ impl Survey {
                 request.target.endpoint
             )));
         }
+        // A follower's state holds its rules.
+        if !request.follows {
+            check_rules(&source, &target, guards)?;
+        }
+        source.recall_clocks(&target.recorded_rules);
         if guards {
             guard::refuse_writes_to_source(
                 [&mut source_conn, &mut conn],
@@ -143,6 +148,11 @@ impl Survey {
         Translator { from: &self.source.dialect, to: &self.target.dialect, notes }
     }
 
+    pub async fn record_rules(&self) -> Result<()> {
+        let rules = self.source.tables.iter().map(|table| (table.name.as_str(), &table.rules));
+        self.target.recorded_rules.update(&self.target_pool, rules).await
+    }
+
     pub async fn advance_sequences(&self) -> Result<()> {
         let sequences =
             if self.target.dialect.is_mariadb { &self.source.sequences[..] } else { &[] };
@@ -161,5 +171,34 @@ impl Survey {
 
     pub async fn close(&self) {
         futures_util::join!(self.source_pool.close(), self.target_pool.close());
+    }
+}
+
+/// Under other masks, even a report would show what they hide. A repair needs all the same rules.
+fn check_rules(source: &Source, target: &Target, repairs: bool) -> Result<()> {
+    let (recorded, refusals) = (&target.recorded_rules, Notes::default());
+    for SourceTable { name, origin, rules, .. } in &source.tables {
+        let held = recorded.of(name);
+        let other = match target.tables.contains_key(name) {
+            true if repairs
+                && (&held.conditions, &held.renamed_from)
+                    != (&rules.conditions, &rules.renamed_from) =>
+            {
+                Some(held.describe(name))
+            }
+            true => recorded.other_masks(name, rules),
+            false => recorded
+                .renamed(origin)
+                .filter(|new| repairs && target.listing.names().any(|held| held == *new))
+                .map(|new| recorded.of(new).describe(new)),
+        };
+        other.into_iter().for_each(|flags| refusals.add(name, format!("was copied with {flags}")));
+    }
+    match refusals.lines().join("\n") {
+        lines if lines.is_empty() => Ok(()),
+        lines => Err(Error::fatal(format_args!(
+            "Nothing was {}, as the target was copied under other rules; give the same flags as the copy had.\n{lines}",
+            if repairs { "repaired" } else { "compared" }
+        ))),
     }
 }

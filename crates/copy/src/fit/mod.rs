@@ -56,7 +56,7 @@ pub async fn check(
     }
     let collations = from.with(async |conn| Ok(Collations::fetch(conn).await?)).await?;
     let checking = from.each(described, async |conn, (table, held, held_columns)| {
-        let own_columns = TableColumn::list(conn, &identifier(&table.name)).await?;
+        let own_columns = TableColumn::list(conn, &identifier(&table.origin)).await?;
         let fit = Fit { table, held, own_columns, held_columns };
         fit.note_rounding(conn, &collations, notes).await?;
         if let Some(refusals) = refusals {
@@ -81,7 +81,10 @@ impl Fit<'_> {
             if let Some(to) = named(&self.held_columns, &from.name)
                 && let Some((Severity::Warning, loss)) = loss(&from, to, &Formats::default())
             {
-                notes.add(self.subject(to), format!("is {} in the target, so {loss}", to.declared));
+                notes.add_loss(
+                    self.subject(to),
+                    format!("is {} in the target, so {loss}", to.declared),
+                );
             }
         }
         Ok(())
@@ -94,6 +97,7 @@ impl Fit<'_> {
             let (subject, required) =
                 (self.subject(to), if to.nullable { "" } else { " NOT NULL" });
             match named(&self.own_columns, &to.name).zip(self.held.column(&to.name)) {
+                Some(_) if self.table.rules.masks.get(&to.name).is_some() => {}
                 Some((from, held)) => {
                     for (condition, value) in values::misfits(from, to, held, &target.dialect) {
                         let cause = format!(
@@ -207,10 +211,10 @@ impl Fit<'_> {
 
     /// From the rows that the copy reads.
     fn select(&self, what: &str, condition: &str) -> String {
-        let filter = self.table.filter.as_deref().unwrap_or("TRUE");
+        let filter = self.table.read_filter().unwrap_or("TRUE".to_owned());
         format!(
             "SELECT {what} FROM {} WHERE {filter} AND {condition}",
-            identifier(&self.table.name)
+            identifier(&self.table.origin)
         )
     }
 

@@ -1,11 +1,14 @@
 //! A table as the replay needs it. It is read from the target, whose definition is that of the
 //! checkpoint, while the source's may be newer.
 
-use datax_binlog::{Change, Columns, Row};
+use std::collections::BTreeMap;
+
+use datax_binlog::{Change, Columns, Row, RowsEvent};
+use datax_mask::{Mask, TableMasks};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, TableColumn, indexes};
 
-use crate::state::Cascade;
+use crate::state::State;
 
 pub struct Layout {
     pub name: String,
@@ -21,10 +24,12 @@ pub struct Layout {
     cascades_on_delete: bool,
     /// The columns whose update cascades.
     referenced: Vec<usize>,
+    masks: TableMasks,
+    masked: BTreeMap<usize, Mask>,
 }
 
 impl Layout {
-    pub async fn fetch(conn: &mut Connection, name: &str, cascades: &[Cascade]) -> DbResult<Self> {
+    pub async fn fetch(conn: &mut Connection, name: &str, state: &State) -> DbResult<Self> {
         let table = identifier(name);
         let (logged, indexes) =
             (TableColumn::list(conn, &table).await?, indexes::list(conn, &table).await?);
@@ -54,7 +59,11 @@ impl Layout {
         let delicate = unique
             .chain((0..columns.len()).filter(|&at| columns[at].1.type_name() == "json"))
             .collect();
-        let own = || cascades.iter().filter(|cascade| cascade.parent == name);
+        let masks = TableMasks {
+            key: state.rules.key(),
+            ..state.masks.get(name).cloned().unwrap_or_default()
+        };
+        let own = || state.cascades.iter().filter(|cascade| cascade.parent == name);
         let referenced =
             or_all(own().flat_map(|cascade| &cascade.on_update).map(|name| place(name)).collect());
         Ok(Self {
@@ -64,8 +73,42 @@ impl Layout {
             cascades_on_delete: own().any(|cascade| cascade.on_delete),
             referenced,
             logged: logged.into(),
+            masked: masks
+                .columns
+                .iter()
+                .filter_map(|(name, mask)| Some((place(name)?, mask.clone())))
+                .collect(),
+            masks,
             columns,
         })
+    }
+
+    /// As the target is to have them. Fails with what keeps them from being exact.
+    pub fn changes(&self, rows: &mut RowsEvent) -> Result<Vec<Change>, &'static str> {
+        let mut changes = rows.take_changes(&self.logged)?;
+        if self.masks.is_empty() {
+            return Ok(changes);
+        }
+        for row in
+            changes.iter_mut().flat_map(|change| change.before.iter_mut().chain(&mut change.after))
+        {
+            let cell = |at| {
+                self.masked.get(&at).map_or_else(
+                    || Some(row.cell(at).to_owned()),
+                    |mask| self.masks.apply_to_literal(mask, row.cell(at)),
+                )
+            };
+            *row = (0..self.columns.len())
+                .map(cell)
+                .collect::<Option<Row>>()
+                .ok_or("only the source can read a masked value of it")?;
+        }
+        Ok(changes)
+    }
+
+    /// Whether the source can find a row by the target's key.
+    pub fn has_plain_key(&self) -> bool {
+        !self.key.is_empty() && self.key.iter().all(|at| !self.masked.contains_key(at))
     }
 
     /// The literals of the row's key, as text that is equal only for the same bytes.

@@ -153,16 +153,14 @@ impl<'a> Replay<'a> {
                 self.record.checkpoint = Some(at);
                 self.touched.clear();
             }
-            Event::Rows(rows) if self.scope().chooses(rows.table()) => {
+            Event::Rows(rows) => {
+                let Some(table) = self.scope().name_for(rows.table()) else { return Ok(()) };
                 self.changes += 1;
-                if !self.touched.contains(rows.table()) {
-                    self.touched.insert(rows.table().to_owned());
-                }
+                self.touched.insert(table);
                 if let Some(rows) = self.xa.park(rows) {
                     self.apply(rows).await?;
                 }
             }
-            Event::Rows(_) => {}
             Event::Statement(statement) => self.statement(&statement)?,
             Event::Undone if self.xa.discard_open() => {}
             Event::Undone => self.mark_each_stale(
@@ -226,7 +224,11 @@ impl<'a> Replay<'a> {
             Impact::FollowedRows => {
                 return Err(Error::fatal(format_args!(
                     "the source has logged a statement and not its rows, which cannot be applied exactly: [{}]. Set binlog_format to ROW in that client, and run copy --follow with --restart, which repairs the target in place",
-                    excerpt(&text)
+                    if self.request.rules.has_masks() {
+                        "not shown, as it may hold masked values".to_owned()
+                    } else {
+                        excerpt(&text)
+                    }
                 )));
             }
         }
@@ -234,13 +236,13 @@ impl<'a> Replay<'a> {
     }
 
     async fn apply(&mut self, mut rows: RowsEvent) -> Result<()> {
-        let table = &rows.table().to_owned();
+        let Some(table) = &self.scope().name_for(rows.table()) else { return Ok(()) };
         if !self.record.state.followed.contains_key(table) {
             self.record.state.has_new_schema = true;
             return Ok(());
         }
         let Some(layout) = self.layout(table).await? else { return Ok(()) };
-        let changes = match rows.take_changes(&layout.logged) {
+        let changes = match layout.changes(&mut rows) {
             Ok(changes) => changes,
             Err(cause) => return self.judge(table, Err(Failure::Diverged(cause.to_owned()))),
         };
@@ -269,7 +271,7 @@ impl<'a> Replay<'a> {
         } else if let Some(layout) = self.layouts.get(table) {
             return Ok(Some(Rc::clone(layout)));
         }
-        match Layout::fetch(&mut self.owner.conn, table, &self.record.state.cascades).await {
+        match Layout::fetch(&mut self.owner.conn, table, &self.record.state).await {
             Err(error) if error.fault() == Fault::Job => {
                 self.record.state.followed.insert(table.to_owned(), None);
                 self.judge(table, Err(Failure::Diverged(error.to_string()))).map(|()| None)
@@ -279,7 +281,7 @@ impl<'a> Replay<'a> {
                 self.known_columns
                     .lock()
                     .unwrap_or_else(PoisonError::into_inner)
-                    .insert(table.to_owned(), layout.logged.clone());
+                    .insert(self.request.rules.origin(table).to_owned(), layout.logged.clone());
                 self.layouts.insert(table.to_owned(), Rc::clone(&layout));
                 Ok(Some(layout))
             }

@@ -35,6 +35,9 @@ pub async fn begin(
         check_new_pair(request, options).await?;
         return Ok((lock, server, false));
     };
+    if !(options.restart && request.rules.extends(&record.state.rules)) {
+        record.check_rules(request)?;
+    }
     if options.restart {
         restart(request, options, &server).await?;
     } else if record.phase == Phase::CutOver {
@@ -65,7 +68,7 @@ async fn check_new_pair(request: &Request, options: &RunOptions) -> Result<()> {
         unless_refused(conn.run(&format!("USE {}", identifier(&request.target.database))).await)?
             .is_some();
     conn.close().await;
-    if !has_database {
+    if !has_database || request.if_exists == IfExists::Recreate {
         return Ok(());
     }
     // A follower gives each table the source's definition, which would undo one that the user has chosen.
@@ -111,11 +114,14 @@ async fn restart(request: &Request, options: &RunOptions, server: &SourceServer)
     }
     let tables: Vec<_> = record.state.followed.keys().map(String::as_str).collect();
     abandon_copy(&record.request(request), options, &tables).await?;
-    let still_chosen =
-        tables.iter().filter(|table| request.chooses(table)).map(|table| (*table).to_owned());
+    let still_chosen = tables
+        .iter()
+        .filter(|table| request.chooses(request.rules.origin(table)))
+        .map(|table| (*table).to_owned());
     // A table that is chosen again may hold the rows that it had when it was left.
     let tables = still_chosen.chain(source.tables.iter().map(|table| table.name.clone()));
     let state = State {
+        masks: record.state.masks.clone(),
         objects: record
             .state
             .objects
@@ -148,6 +154,7 @@ pub fn new_state(request: &Request, server: &SourceServer) -> State {
         database: server.source.database.clone(),
         tables: request.tables.clone(),
         exclude: request.exclude.clone(),
+        rules: request.rules.clone(),
         has_new_schema: true,
         ..State::default()
     }
@@ -171,7 +178,13 @@ pub async fn copy(
         // Only the tables on record are known to hold nothing but this copy's rows.
         Some((record, _)) => Request {
             // No pattern at all would choose every table.
-            tables: record.state.followed.into_keys().chain([String::new()]).collect(),
+            tables: record
+                .state
+                .followed
+                .keys()
+                .map(|name| request.rules.origin(name).to_owned())
+                .chain([String::new()])
+                .collect(),
             if_exists: IfExists::Truncate,
             is_continued: true,
             ..request.clone()
@@ -187,7 +200,12 @@ pub async fn copy(
     let mut has_record = request.is_continued;
     let copying = run_copy(&request, &options, transfer, summary, async |tables| {
         let mut conn = Connection::connect(&request.target.endpoint).await?;
-        Record::create(&mut conn, &with_tables(state, tables.into_iter())).await?;
+        let masks = tables.iter().filter(|(_, masks)| !masks.is_empty()).cloned().collect();
+        Record::create(
+            &mut conn,
+            &with_tables(State { masks, ..state }, tables.into_iter().map(|(name, _)| name)),
+        )
+        .await?;
         conn.close().await;
         has_record = true;
         Ok(())

@@ -60,6 +60,7 @@ pub async fn follow(
             server.conn.close().await;
             if !is_copied {
                 copy(request, &options, state, transfer, summary).await?;
+                summary.check_losses(request)?;
             }
             Ok::<_, Error>(lock)
         };

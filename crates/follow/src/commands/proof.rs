@@ -40,7 +40,7 @@ pub async fn compare_rows(
     let mut tables = survey.shared_tables();
     tables.retain(|table| changed.as_ref().is_none_or(|changed| changed.contains_key(table)));
     let sides = Sides::new(&replay.request, &tables);
-    let pairs = sides.pairs(&replay.request, replay.options, &tables).await?;
+    let pairs = sides.pairs(&replay.request, replay.options, &survey.source, &tables).await?;
     let comparer = Comparer::new(&pairs, replay.request.channels, replay.options, false);
     let keys_of = |table: &str| changed.as_ref()?.get(table)?.as_ref();
     let (by_key, whole): (Vec<_>, Vec<_>) =
@@ -78,20 +78,21 @@ async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Opt
     let (mut whole, mut prepared) = (BTreeSet::new(), BTreeSet::new());
     while let Some(event) = scan.next().await? {
         match event {
-            Event::Rows(mut rows)
-                if replay.record.state.followed.contains_key(rows.table())
-                    && !whole.contains(rows.table()) =>
-            {
-                let layout =
-                    replay.layout(rows.table()).await?.filter(|layout| !layout.key.is_empty());
-                let Some((layout, Ok(changes))) =
-                    layout.as_ref().map(|layout| (layout, rows.take_changes(&layout.logged)))
-                else {
-                    whole.extend(replay.record.state.with_descendants(rows.table()));
+            Event::Rows(mut rows) => {
+                let name = replay.scope().name_for(rows.table());
+                let Some(table) = &name.filter(|name| {
+                    replay.record.state.followed.contains_key(name) && !whole.contains(name)
+                }) else {
                     continue;
                 };
-                let keys =
-                    changed.entry(rows.table().to_owned()).or_default().get_or_insert_default();
+                let layout = replay.layout(table).await?.filter(|layout| layout.has_plain_key());
+                let Some((layout, Ok(changes))) =
+                    layout.as_ref().map(|layout| (layout, layout.changes(&mut rows)))
+                else {
+                    whole.extend(replay.record.state.with_descendants(table));
+                    continue;
+                };
+                let keys = changed.entry(table.clone()).or_default().get_or_insert_default();
                 keys.extend(
                     changes
                         .iter()
@@ -99,14 +100,14 @@ async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Opt
                         .map(|row| layout.key_of(row)),
                 );
                 if keys.len() > MAX_KEYS {
-                    whole.extend(replay.record.state.with_descendants(rows.table()));
+                    whole.extend(replay.record.state.with_descendants(table));
                 } else if changes.iter().any(|change| layout.cascades(change)) {
                     let children = replay
                         .record
                         .state
                         .cascades
                         .iter()
-                        .filter(|cascade| cascade.parent == rows.table());
+                        .filter(|cascade| cascade.parent == *table);
                     whole.extend(
                         children.flat_map(|cascade| {
                             replay.record.state.with_descendants(&cascade.child)

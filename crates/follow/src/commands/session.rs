@@ -49,9 +49,10 @@ pub async fn take_over<'a>(
     role: Role,
     progress: &'a RefCell<Progress>,
 ) -> Result<Replay<'a>> {
-    let owned = Owner::take_over(&request.target, role)
+    let mut owned = Owner::take_over(&request.target, role)
         .await
         .map_err(|error| error.at(request.target.endpoint.place()))?;
+    owned.1.state.rules.load_key()?;
     let server = SourceServer::connect(&request.source.endpoint).await?;
     let mut replay = Replay::new(request, options, server, owned, progress);
     if replay.record.phase != Phase::CutOver {

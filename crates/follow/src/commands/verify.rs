@@ -41,10 +41,11 @@ pub async fn verify_followed(
         }
         return verify_databases(request, options, action, transfer, verdict).await;
     }
+    record.check_rules(request)?;
     let is_whole = request.tables.is_empty() && request.exclude.is_empty()
         || (&request.tables, &request.exclude) == (&record.state.tables, &record.state.exclude);
     let chosen = if is_whole {
-        record.request(request)
+        Request { rules: request.rules.clone(), ..record.request(request) }
     } else {
         Request { follows: true, ..request.clone() }
     };
@@ -120,8 +121,11 @@ async fn compare(
         survey.compare_definitions(request, verdict).await?;
         survey.close().await;
         let tables = survey.shared_tables();
-        let sides = Sides::new(request, &replay.server.with_cascading_parents(&tables).await?);
-        let pairs = sides.pairs(request, options, &tables).await?;
+        let sides = Sides::new(
+            request,
+            &replay.server.with_cascading_parents(&tables, &request.rules).await?,
+        );
+        let pairs = sides.pairs(request, options, &survey.source, &tables).await?;
         if !tables.is_empty()
             && let Some(position) = sides.source.take_snapshot(request.channels).await?
         {

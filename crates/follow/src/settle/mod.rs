@@ -1,5 +1,6 @@
 //! Makes the stale tables equal to the source's at one exact position.
 
+mod masks;
 mod objects;
 mod schema;
 
@@ -31,7 +32,10 @@ impl Replay<'_> {
     pub async fn settle(&mut self, writes: SourceWrites) -> Result<BTreeMap<String, Repaired>> {
         self.catch_up().await?;
         let (due, changes) = (self.due_tables().await?, self.changes);
-        let sides = Sides::new(&self.request, &self.server.with_cascading_parents(&due).await?);
+        let sides = Sides::new(
+            &self.request,
+            &self.server.with_cascading_parents(&due, &self.request.rules).await?,
+        );
         let position = match writes == SourceWrites::Continue && !due.is_empty() {
             true => sides.source.take_snapshot(self.request.channels).await?,
             false => None,
@@ -53,9 +57,10 @@ impl Replay<'_> {
             .map(|table| table.name.clone())
             .filter(|name| due.contains(name))
             .collect();
+        self.adopt_masks(&survey).await?;
         survey.advance_sequences().await?;
         let reshaped = self.reshape_tables(&survey, &due, &notes).await?;
-        let repaired = self.repair(&sides, &due).await?;
+        let repaired = self.repair(&sides, &survey, &due).await?;
         sides.close().await;
         self.finish_schema(&survey, &reshaped, &notes).await?;
         survey.close().await;
@@ -103,14 +108,12 @@ impl Replay<'_> {
         let mut listing = Listing::fetch(&mut self.server.conn, true).await?;
         listing.tables.retain(|table| table.has_own_rows());
         let state = &self.record.state;
-        let is_due = |name: &String| {
-            state.stale.contains(name)
-                || !state.followed.contains_key(name) && self.scope().chooses(name)
-        };
+        let is_due =
+            |name: &String| state.stale.contains(name) || !state.followed.contains_key(name);
         Ok(listing
             .tables
-            .into_iter()
-            .map(|table| table.name)
+            .iter()
+            .filter_map(|table| self.scope().name_for(&table.name))
             .filter(is_due)
             .collect::<BTreeSet<_>>()
             .into_iter()
@@ -120,9 +123,10 @@ impl Replay<'_> {
     async fn repair(
         &mut self,
         sides: &Sides,
+        survey: &Survey,
         tables: &[String],
     ) -> Result<BTreeMap<String, Repaired>> {
-        let pairs = sides.pairs(&self.request, self.options, tables).await?;
+        let pairs = sides.pairs(&self.request, self.options, &survey.source, tables).await?;
         let comparer = Comparer::new(&pairs, self.request.channels, self.options, true);
         let (epoch, mut repaired) = (self.owner.epoch(), BTreeMap::new());
         for (pair, found) in pairs

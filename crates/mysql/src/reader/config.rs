@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datax_job::{Login, MAX_TABLES, Node, Resource, read_tables};
+use datax_mask::TableMasks;
 use datax_mysql_client::sql::{KEEP_LITERALS, Sql, statements};
 use datax_mysql_client::{Endpoint, Purpose};
 use datax_record::Charset;
@@ -32,6 +33,8 @@ pub struct Config {
     pub split_factor: usize,
     /// By query of the one connection, for a job whose tables each split in their own way.
     pub own_splits: HashMap<usize, OwnSplit>,
+    /// By quoted table. Its query selects the input of each mask, under the column's name.
+    pub masks: HashMap<String, TableMasks>,
     pub session: Vec<String>,
     pub mandatory_encoding: Option<Charset>,
     /// The reader's `preSql`: each must answer 0 for a URL to be chosen.
@@ -133,6 +136,7 @@ impl Config {
                 .enumerate()
                 .filter_map(|(index, split)| Some((index, split?)))
                 .collect(),
+            masks: HashMap::new(),
             session: Vec::new(),
             mandatory_encoding: None,
             probes: Vec::new(),
@@ -199,6 +203,7 @@ impl Config {
             split_factor: parameter.key("splitFactor").integer(1..=i32::MAX.into()).unwrap_or(5)
                 as usize,
             own_splits: HashMap::new(),
+            masks: HashMap::new(),
             session: statements(&parameter.key("session")),
             mandatory_encoding: encoding
                 .trimmed()
@@ -215,6 +220,13 @@ impl Config {
         }
         let creates_table = |statement: &String| Sql::scan(statement).has_keyword(&["TEMPORARY"]);
         self.session.iter().any(creates_table).then_some("its session makes a temporary table")
+    }
+
+    pub fn masks_of(&self, query: &Query) -> Option<&TableMasks> {
+        match query {
+            Query::Table(query) => self.masks.get(&query.table),
+            Query::Verbatim(_) => None,
+        }
     }
 
     pub fn query_count(&self) -> usize {

@@ -16,6 +16,7 @@ use datax_record::Formats;
 
 use super::config::{Config, OwnSplit, Query};
 use super::order::{Found, OrderFinder};
+use super::position::KeyOrder;
 use super::shared::Shared;
 use super::task::{ColumnFacts, ReadTask};
 use super::{estimate, failover, recorded, session, snapshot, split};
@@ -146,6 +147,16 @@ impl MysqlReader {
                     orders.find_each(&mut conn, &parts, definition.as_deref()).await?
                 }
             };
+            // A position would put the key's real values into the ledger.
+            let is_masked = |order: &KeyOrder| {
+                shared.config.masks_of(query).is_some_and(|masks| {
+                    order.parts.iter().any(|part| masks.get(&part.column).is_some())
+                })
+            };
+            let found = found.into_iter().map(|found| match found {
+                Ok(order) if is_masked(&order) => Err("its key is masked".to_owned()),
+                found => found,
+            });
             tasks.extend(
                 parts
                     .into_iter()

@@ -1,6 +1,7 @@
 //! How a result's rows become records, and the hidden key columns after them a position.
 
 use datax_engine::api::Position;
+use datax_mask::{Mask, TableMasks};
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::{DbError, DbResult, ResultColumn};
 use datax_record::{Charset, Column, Rows, Value};
@@ -47,6 +48,26 @@ impl Layout {
         for (index, &decoder) in self.decoders.iter().enumerate() {
             rows.push(cell(row, index, decoder)?)
                 .map_err(|error| DbError::Other(error.to_string()))?;
+        }
+        Ok(())
+    }
+
+    /// `buffer` is only room to work in.
+    pub fn push_masked(
+        &self,
+        row: &MySqlRow,
+        rows: &mut Rows,
+        masks: &TableMasks,
+        by_column: &[Option<&Mask>],
+        buffer: &mut Vec<u8>,
+    ) -> DbResult<()> {
+        for (index, mask) in by_column.iter().enumerate() {
+            let value = self.value(row, index)?;
+            let value = match mask {
+                Some(mask) => masks.apply(mask, value, buffer)?,
+                None => value,
+            };
+            rows.push(value).map_err(|error| DbError::Other(error.to_string()))?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datax_engine::api::TaskConfig;
 use datax_engine::{Error, Result};
+use datax_mask::TableMasks;
 use datax_mysql_client::{Connection, Endpoint};
 
 use super::config::Query;
@@ -53,6 +54,10 @@ impl SourceQueries {
             queries.push((*number, query));
         }
         Ok((queries, runners))
+    }
+
+    pub fn masks_of(&self, query: &Query) -> TableMasks {
+        self.0.config.masks_of(query).cloned().unwrap_or_default()
     }
 
     pub fn connection_count(&self) -> usize {

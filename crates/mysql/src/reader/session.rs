@@ -74,6 +74,8 @@ impl Session {
         if task.columns.may_be_huge {
             sender.expect_huge_rows().await;
         }
+        let (masks, mut by_column, mut buffer) =
+            (self.shared.config.masks_of(&task.query), Vec::new(), Vec::new());
         let (mut rows, mut layout) =
             (streaming.query(task.sql(after)).await.map_err(failed)?, None);
         while let Some(row) = rows.next().await.map_err(failed)? {
@@ -83,11 +85,20 @@ impl Session {
                     let first =
                         Layout::of(&row, key_parts, &task.columns.scales, collations, relabel)
                             .map_err(failed)?;
+                    by_column.extend(masks.iter().flat_map(|masks| {
+                        first.schema.iter().map(|column| masks.get(&column.name))
+                    }));
                     sender.begin(first.schema.as_slice().into());
                     &*layout.insert(first)
                 }
             };
-            layout.push(&row, sender.rows()).map_err(failed)?;
+            match masks {
+                None => layout.push(&row, sender.rows()),
+                Some(masks) => {
+                    layout.push_masked(&row, sender.rows(), masks, &by_column, &mut buffer)
+                }
+            }
+            .map_err(failed)?;
             if sender.is_full() {
                 let position = task.order.as_ref().map(|order| layout.position_after(&row, order));
                 drop(row);

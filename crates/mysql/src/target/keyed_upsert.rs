@@ -25,7 +25,11 @@ pub struct KeyedUpsert {
     /// The target's columns that the source lacks. They keep their values.
     pub own_columns: Vec<String>,
     pub source: Endpoint,
-    /// The rows that the run reads.
+    /// Quoted.
+    pub source_table: String,
+    /// Its rows that belong in the target at all.
+    pub chosen_rows: Option<String>,
+    /// Those of them that the run reads.
     pub filter: Option<String>,
     /// Whether a row that the source lacks may be another source's.
     pub has_other_sources: bool,
@@ -139,9 +143,10 @@ impl KeyedUpsert {
         let is_unchanged: String =
             conn.row(&format!("SELECT MAX({values}) FROM {} WHERE {key}", table.name)).await?;
         let filter = self.filter.as_deref().unwrap_or("TRUE");
+        let chosen = self.chosen_rows.as_deref().unwrap_or("TRUE");
         let query = format!(
-            "SELECT ({is_unchanged}) IS TRUE, ({filter}) IS TRUE FROM {} WHERE {key}",
-            table.name
+            "SELECT ({is_unchanged}) IS TRUE, ({filter}) IS TRUE FROM {} WHERE {chosen} AND {key}",
+            self.source_table
         );
         let mut kept = self.state.source.lock().await;
         let mut source = match kept.take() {

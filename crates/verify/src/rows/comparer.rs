@@ -136,7 +136,8 @@ impl Comparer {
     async fn compare_subset(&self, pair: &TablePair, subset: &Subset) -> Result<Findings> {
         self.options.pause_signal.released().await;
         let mut found = Findings::default();
-        let checksums = if self.options.use_checksums {
+        // No server can compute a mask.
+        let checksums = if self.options.use_checksums && pair.masks.is_empty() {
             Some(Checksums::compare(pair, subset).await?)
         } else {
             None

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use datax_engine::{Error, Result};
+use datax_mask::{Mask, TableMasks};
 use datax_mysql::reader::{Query, QueryRunner};
 use datax_mysql_client::TableColumn;
 use datax_mysql_client::error::unless_refused;
@@ -29,8 +30,9 @@ pub struct Described {
 
 #[derive(Clone)]
 pub struct DescribedColumn {
-    /// Quoted, as `from` calls it.
+    /// Quoted, as `from` calls it, or else the input of its mask.
     pub name: String,
+    pub mask: Option<Mask>,
     pub column: Column,
     pub sent: mysql_async::Column,
     /// The table's column that it is, if that is known.
@@ -38,19 +40,37 @@ pub struct DescribedColumn {
 }
 
 impl Described {
-    /// With all its columns, invisible and generated ones too.
-    pub async fn table(runner: &QueryRunner, table: &str, filter: Option<&str>) -> Result<Self> {
+    /// With all its columns, invisible and generated ones too. Beside `masks`, a generated one is left
+    /// out, as it may show what they hide.
+    pub async fn table(
+        runner: &QueryRunner,
+        table: &str,
+        filter: Option<&str>,
+        masks: &TableMasks,
+    ) -> Result<Self> {
+        let input = |name: &str| {
+            masks.get(name).map_or_else(|| identifier(name), |mask| mask.input(&identifier(name)))
+        };
         let (stored, sent) = runner
             .ask(async |conn| {
-                let stored = TableColumn::list(conn, table).await?;
-                let names: Vec<_> = stored.iter().map(|column| identifier(&column.name)).collect();
+                let mut stored = TableColumn::list(conn, table).await?;
+                stored.retain(|column| masks.is_empty() || !column.generated);
+                let names: Vec<_> = stored
+                    .iter()
+                    .map(|column| {
+                        format!("{} AS {}", input(&column.name), identifier(&column.name))
+                    })
+                    .collect();
                 Ok((
                     stored,
                     conn.describe(&format!("SELECT {} FROM {table}", names.join(","))).await?,
                 ))
             })
             .await?;
-        let described = Self::of(runner, table.to_owned(), Some(table), sent, stored).await?;
+        let mut described = Self::of(runner, table.to_owned(), Some(table), sent, stored).await?;
+        for own in &mut described.columns {
+            (own.name, own.mask) = (input(&own.column.name), masks.get(&own.column.name).cloned());
+        }
         Ok(Self { filter: filter.map(str::to_owned), ..described })
     }
 
@@ -122,8 +142,13 @@ impl Described {
             let name = if table == Some(&from) { sent.name_str() } else { sent.org_name_str() };
             let stored =
                 stored.iter().find(|stored| stored.name.to_lowercase() == name.to_lowercase());
-            let name = identifier(&column.name);
-            columns.push(DescribedColumn { name, stored: stored.cloned(), column, sent });
+            columns.push(DescribedColumn {
+                name: identifier(&column.name),
+                mask: None,
+                stored: stored.cloned(),
+                column,
+                sent,
+            });
         }
         runner
             .ask(async |conn| {
@@ -160,6 +185,7 @@ impl Described {
     pub fn has_index_on(&self, at: usize) -> bool {
         let name = self.columns[at].stored.as_ref().map(|stored| stored.name.as_str());
         name.is_some()
+            && self.columns[at].mask.is_none()
             && self.indexes.iter().any(|index| index.is_ordered && index.columns().next() == name)
     }
 
@@ -172,7 +198,10 @@ impl Described {
                 _ => Hidden::Nothing,
             };
             let keeps_charset = to.charset.as_ref().is_some_and(|charset| charset != "utf8mb4");
-            Selected::new(own.readable(), &own.column, &to.column.kind, keeps_charset, hidden)
+            Selected {
+                mask: own.mask.clone(),
+                ..Selected::new(own.readable(), &own.column, &to.column.kind, keeps_charset, hidden)
+            }
         };
         let selected = self.columns.into_iter().zip(columns).map(select).collect();
         Side { runner: self.runner, from: self.from, filter: self.filter, selected }

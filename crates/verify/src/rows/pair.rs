@@ -1,6 +1,7 @@
 //! One target table, and the source rows that it should hold.
 
 use super::row::Cell;
+use datax_mask::TableMasks;
 use datax_mysql::reader::QueryRunner;
 use datax_mysql_client::TableColumn;
 use datax_mysql_client::charsets;
@@ -30,6 +31,7 @@ pub struct TablePair {
     pub lacking: Vec<TableColumn>,
     /// Whether a target row that no source has is a difference.
     pub counts_extra: bool,
+    pub masks: TableMasks,
     /// Whether each source is a table with an index on the key's first column.
     pub has_indexed_sources: bool,
     /// Whether a source may give another result each time, and whether it may give a row other values.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use datax_engine::{Error, Result, retrying};
+use datax_mask::TableMasks;
 use datax_mysql::reader::{Query, QueryRunner};
 use datax_mysql_client::indexes::Index;
 use datax_mysql_client::sql::{TableName, excerpt};
@@ -25,6 +26,8 @@ pub struct PairRequest {
     /// As a statement names it.
     pub table: String,
     pub sources: Vec<(QueryRunner, Query)>,
+    /// What becomes of the values of a source that is paired by name.
+    pub masks: TableMasks,
     pub pairing: Pairing,
     pub counts_extra: bool,
 }
@@ -53,12 +56,14 @@ impl PairRequest {
     }
 
     async fn describe(&self) -> Result<TablePair> {
-        let mut target = Described::table(&self.target, &self.table, None).await?;
+        let mut target =
+            Described::table(&self.target, &self.table, None, &TableMasks::default()).await?;
         let mut sources = Vec::new();
         for (runner, query) in &self.sources {
             let describing = match (&self.pairing, query) {
                 (Pairing::ByName, Query::Table(query)) => {
-                    Described::table(runner, &query.table, query.filter.as_deref()).await
+                    Described::table(runner, &query.table, query.filter.as_deref(), &self.masks)
+                        .await
                 }
                 _ => Described::query(runner, query).await,
             };
@@ -113,6 +118,7 @@ impl PairRequest {
             own_columns,
             lacking,
             counts_extra: self.counts_extra,
+            masks: self.masks.clone(),
             has_indexed_sources,
             is_volatile: any_source(Query::is_volatile),
             changes_values: any_source(Query::changes_values),

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use datax_engine::{Error, PauseSignal, Result};
+use datax_mask::{Mask, TableMasks};
 use datax_mysql::reader::{QueryRunner, ResultRow, RowSink};
 use datax_mysql_client::DbResult;
 use datax_record::{TargetType, Value};
@@ -45,6 +46,7 @@ pub struct ScanOptions {
 /// How one column of the result is written into a row.
 struct Slot {
     kind: TargetType,
+    mask: Option<Mask>,
     has_detail: bool,
     identifies: bool,
     is_kept_whole: bool,
@@ -57,6 +59,8 @@ struct Encoder {
     compared: usize,
     batch: RowBatch,
     text: String,
+    masks: TableMasks,
+    masked: Vec<u8>,
     batches: mpsc::Sender<RowBatch>,
     pause_signal: PauseSignal,
 }
@@ -91,6 +95,7 @@ impl Scan {
                 list.extend(selected.detail.as_deref());
                 slots.push(Slot {
                     kind: to.column.kind.clone(),
+                    mask: selected.mask.clone(),
                     has_detail: selected.detail.is_some(),
                     identifies: identifying.contains(&at),
                     is_kept_whole: options.keeps_values
@@ -108,6 +113,8 @@ impl Scan {
             compared: pair.columns.len(),
             batch: RowBatch::default(),
             text: String::new(),
+            masks: pair.masks.clone(),
+            masked: Vec::new(),
             batches: sender,
             pause_signal: options.pause_signal.clone(),
         };
@@ -143,12 +150,12 @@ impl RowSink for Encoder {
         let (row_start, mut compared_end, mut id, mut index) = (bytes.len(), 0, 0, 0);
         let (mut hashed, mut unhashed) = (Vec::new(), row_start);
         for (at, slot) in self.slots.iter().enumerate() {
-            let (cell, is_negative_zero) = canonical::cell(
-                row.value(index)?,
-                &row.columns()[index],
-                &slot.kind,
-                &mut self.text,
-            );
+            let value = match &slot.mask {
+                Some(mask) => self.masks.apply(mask, row.value(index)?, &mut self.masked)?,
+                None => row.value(index)?,
+            };
+            let (cell, is_negative_zero) =
+                canonical::cell(value, &row.columns()[index], &slot.kind, &mut self.text);
             let start = bytes.len();
             if slot.is_kept_whole {
                 cell.write(bytes)

@@ -1,5 +1,6 @@
 //! The SQL with which one side reads one column.
 
+use datax_mask::Mask;
 use datax_record::{Charset, Column, ColumnType, TargetType};
 
 /// Longer cells are hashed one by one, as a text past `max_allowed_packet` would become NULL.
@@ -13,6 +14,8 @@ pub struct Selected {
     /// A number that is 0 or NULL unless the value hides something.
     pub detail: Option<String>,
     pub is_integer: bool,
+    /// Still to be applied to the value.
+    pub mask: Option<Mask>,
     /// Text that is equal on two servers only if the values are. It holds no comma.
     pub checksum_text: String,
 }
@@ -72,7 +75,7 @@ impl Selected {
             detail.as_deref().unwrap_or("0")
         );
         let is_integer = matches!(from.kind, ColumnType::Long | ColumnType::UnsignedLong);
-        Self { name, value, detail, is_integer, checksum_text }
+        Self { name, value, detail, is_integer, mask: None, checksum_text }
     }
 }
 

@@ -1,0 +1,235 @@
+//! Finds the source's accounts that belong to the database, and points their grants at the target.
+
+use datax_engine::{Error, Result};
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Connection, DbResult, is_database_among};
+use datax_mysql_schema::{Dialect, Notes};
+
+use super::definition::Definition;
+use super::grant::{AccountName, Grant, Privileges};
+use super::{Account, Accounts};
+use crate::request::Request;
+use crate::source::Source;
+use crate::target::Target;
+
+const MARIADB_PRIVILEGES: [&str; 2] = ["DELETE HISTORY", "SHOW CREATE ROUTINE"];
+
+/// An account as the source has it.
+struct Listed {
+    name: AccountName,
+    is_role: bool,
+    grants: Vec<Grant>,
+}
+
+struct Relocation<'a> {
+    request: &'a Request,
+    source: &'a Source,
+    target: &'a Target,
+    notes: &'a Notes,
+}
+
+impl Accounts {
+    pub async fn survey(
+        conn: &mut Connection,
+        request: &Request,
+        source: &Source,
+        target: &Target,
+        notes: &Notes,
+    ) -> Result<Self> {
+        let all = list(conn, &source.dialect)
+            .await
+            .map_err(|error| Error::from(error).at("--users, which needs SELECT on mysql.*"))?;
+        let relocation = Relocation { request, source, target, notes };
+        let is_definer = |name: &AccountName| {
+            source.objects.iter().any(|found| found.object.definer() == Some(name.to_string()))
+        };
+        let (mut chosen, mut others): (Vec<_>, Vec<_>) = all.iter().partition(|listed| {
+            is_definer(&listed.name) || !relocation.own_grants(listed).is_empty()
+        });
+        // A role's members have its grants.
+        while let Some(at) = others.iter().position(|other| {
+            other.roles().any(|(role, _)| chosen.iter().any(|listed| listed.name == *role))
+        }) {
+            chosen.push(others.remove(at));
+        }
+        let in_target = |name: &AccountName| {
+            chosen
+                .iter()
+                .find(|listed| listed.name == *name)
+                .map(|listed| listed.name_in(&target.dialect))
+        };
+        // Otherwise a hash may hold any byte.
+        unless_refused(conn.run("SET print_identified_with_as_hex = ON").await)?;
+        let mut accounts = Vec::new();
+        for listed in &chosen {
+            let name = listed.name_in(&target.dialect);
+            let mut definition = match listed.is_role {
+                true => Definition::of_role(&name),
+                false => Definition::of_user(
+                    &conn
+                        .row::<Vec<u8>>(&format!("SHOW CREATE USER {}", listed.name.quoted()))
+                        .await?,
+                    &target.dialect,
+                ),
+            };
+            let defaults = listed.grants.iter().filter_map(|grant| {
+                if let Grant::DefaultRole(role) = grant { Some(role) } else { None }
+            });
+            definition.default_roles =
+                definition.default_roles.iter().chain(defaults).filter_map(in_target).collect();
+            let mut roles = Vec::new();
+            for (role, is_grantable) in listed.roles() {
+                match in_target(role) {
+                    Some(role) => roles.push((role, is_grantable)),
+                    None => notes.add(
+                        name.label(),
+                        format!(
+                            "does not get the role {role}, which has no grant on this database"
+                        ),
+                    ),
+                }
+            }
+            accounts.push(Account {
+                privileges: relocation.privileges(listed, &name),
+                name,
+                definition,
+                roles,
+            });
+        }
+        Ok(Self {
+            accounts,
+            database: request.target.database.clone(),
+            created: Default::default(),
+        })
+    }
+}
+
+async fn list(conn: &mut Connection, dialect: &Dialect) -> DbResult<Vec<Listed>> {
+    let is_role = match () {
+        () if dialect.is_mariadb => "is_role = 'Y'",
+        () if dialect.is_mysql_from((8, 0, 0)) => {
+            "account_locked = 'Y' AND password_expired = 'Y' AND authentication_string = ''"
+        }
+        () => "FALSE",
+    };
+    let query = format!(
+        "SELECT User, Host, {is_role} FROM mysql.user WHERE User NOT IN ('', 'PUBLIC', 'mariadb.sys') AND User NOT LIKE 'mysql.%' ORDER BY 1, 2"
+    );
+    let mut all = Vec::new();
+    for (user, host, is_role) in conn.rows::<(String, String, bool)>(&query).await? {
+        let name =
+            AccountName { user, host: Some(host).filter(|_| !(is_role && dialect.is_mariadb)) };
+        let lines = match conn.rows::<Vec<u8>>(&format!("SHOW GRANTS FOR {}", name.quoted())).await
+        {
+            // Such as an account that skip_name_resolve has switched off.
+            Err(error) if error.code() == Some(1141) => continue,
+            lines => lines?,
+        };
+        all.push(Listed {
+            grants: lines.iter().filter_map(|line| Grant::parse(line, &name)).collect(),
+            name,
+            is_role,
+        });
+    }
+    Ok(all)
+}
+
+impl Listed {
+    /// A role has no host in MariaDB, and always has one in MySQL.
+    fn name_in(&self, target: &Dialect) -> AccountName {
+        let host = Some(self.name.host.clone().unwrap_or("%".to_owned()));
+        AccountName {
+            user: self.name.user.clone(),
+            host: host.filter(|_| !(self.is_role && target.is_mariadb)),
+        }
+    }
+
+    fn roles(&self) -> impl Iterator<Item = (&AccountName, bool)> {
+        self.grants.iter().flat_map(|grant| match grant {
+            Grant::Roles { roles, is_grantable } => {
+                roles.iter().map(|role| (role, *is_grantable)).collect()
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    fn privileges(&self) -> impl Iterator<Item = &Privileges> {
+        let all = self.grants.iter().filter_map(|grant| {
+            if let Grant::Privileges(privileges) = grant { Some(privileges) } else { None }
+        });
+        all.filter(|privileges| !privileges.is_empty())
+    }
+}
+
+impl Relocation<'_> {
+    /// Those on the copied database. Of several patterns that match it, the server takes the most specific.
+    fn own_grants<'a>(&self, listed: &'a Listed) -> Vec<&'a Privileges> {
+        let database = self.source.case.fold(&self.request.source.database);
+        let (on_objects, on_databases): (Vec<_>, Vec<_>) =
+            listed.privileges().partition(|grant| grant.object.is_some());
+        let patterns =
+            on_databases.into_iter().filter_map(|grant| Some((grant, grant.database.as_deref()?)));
+        let whole = patterns
+            .filter(|(_, pattern)| is_database_among(pattern, database))
+            .max_by_key(|(_, pattern)| (pattern.replace('\\', "") == database, pattern.find('%')));
+        let on_objects =
+            on_objects.into_iter().filter(|grant| grant.database.as_deref() == Some(database));
+        whole.map(|(grant, _)| grant).into_iter().chain(on_objects).collect()
+    }
+
+    /// The account's grants, with the target's names for their objects. Notes those that it leaves.
+    fn privileges(&self, listed: &Listed, name: &AccountName) -> Vec<Privileges> {
+        let own = self.own_grants(listed);
+        for grant in
+            listed.privileges().filter(|grant| !own.iter().any(|own| std::ptr::eq(*own, *grant)))
+        {
+            self.notes.add(
+                name.label(),
+                if grant.database.is_none() {
+                    "its global privileges are not copied"
+                } else {
+                    "its grants on other databases are not copied"
+                },
+            );
+        }
+        let relocate = |grant: &Privileges| {
+            let object = match &grant.object {
+                Some(object) => Some(self.copied_name(object, grant).or_else(|| {
+                    self.notes.add(
+                        name.label(),
+                        format!("its grant on {} is left out with that object", identifier(object)),
+                    );
+                    None
+                })?),
+                None => None,
+            };
+            let list = grant.list.iter().filter(|privilege| {
+                self.target.dialect.is_mariadb || !MARIADB_PRIVILEGES.contains(&privilege.as_str())
+            });
+            Some(Privileges {
+                list: list.cloned().collect(),
+                kind: grant.kind.clone(),
+                database: None,
+                object,
+                is_grantable: grant.is_grantable,
+            })
+        };
+        own.into_iter().filter_map(relocate).filter(|grant| !grant.list.is_empty()).collect()
+    }
+
+    fn copied_name(&self, object: &str, grant: &Privileges) -> Option<String> {
+        let table =
+            self.source.tables.iter().find(|table| grant.kind.is_empty() && table.origin == object);
+        let mut others = self
+            .source
+            .objects
+            .iter()
+            .map(|found| &found.object.name)
+            .chain(self.source.sequences.iter().map(|sequence| &sequence.name));
+        table
+            .map(|table| &table.name)
+            .or_else(|| others.find(|name| name.to_lowercase() == object.to_lowercase()))
+            .cloned()
+    }
+}

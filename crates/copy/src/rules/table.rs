@@ -1,0 +1,58 @@
+//! The rules as they apply to one table.
+
+use std::collections::BTreeMap;
+
+use datax_mask::{Kind, TableMasks};
+use serde::{Deserialize, Serialize};
+
+use super::clock;
+
+/// The target records it.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TableRules {
+    /// The source's name for it, if that is another.
+    pub renamed_from: Option<String>,
+    /// As typed.
+    pub conditions: Vec<String>,
+    /// What the conditions take for the present time, in UTC.
+    pub now: Option<String>,
+    /// By column, in lower case.
+    pub kinds: BTreeMap<String, Kind>,
+    pub masks: TableMasks,
+    pub key_check: Option<String>,
+}
+
+impl TableRules {
+    /// In parentheses.
+    pub fn filter(&self) -> Option<String> {
+        let now = self.now.as_deref()?;
+
+        let each = self
+            .conditions
+            .iter()
+            .map(|condition| format!("({})", clock::stopped_at(condition, now)));
+        each.reduce(|one, other| format!("({one} and {other})"))
+    }
+
+    pub fn has_masks_of(&self, other: &Self) -> bool {
+        (&self.kinds, &self.key_check) == (&other.kinds, &other.key_check)
+    }
+
+    /// For people.
+    pub fn describe(&self, name: &str) -> String {
+        let origin = self.renamed_from.as_deref().unwrap_or(name);
+        let flags = self
+            .renamed_from
+            .iter()
+            .map(|old| format!("--rename {old}={name}"))
+            .chain(
+                self.conditions
+                    .iter()
+                    .map(|condition| format!("--where \"{origin}: {condition}\"")),
+            )
+            .chain(
+                self.kinds.iter().map(|(column, kind)| format!("--mask {origin}.{column}={kind}")),
+            );
+        flags.reduce(|all, flag| format!("{all} {flag}")).unwrap_or("no rules".to_owned())
+    }
+}

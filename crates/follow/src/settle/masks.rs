@@ -1,0 +1,51 @@
+//! Keeps DDL in the source from moving masked values to where no rule hides them.
+
+use datax_copy::Survey;
+use datax_engine::{Error, Result};
+use datax_mysql_schema::ItemKind;
+
+use crate::apply::Replay;
+
+impl Replay<'_> {
+    /// Takes the masks of the source's present tables.
+    pub(super) async fn adopt_masks(&mut self, survey: &Survey) -> Result<()> {
+        let state = &mut self.record.state;
+        for table in &survey.source.tables {
+            let is_bare = |column: &&String| table.rules.masks.get(column).is_none();
+            let cause = if state.followed.contains_key(&table.name) {
+                let known = state.columns.get(&table.name);
+                let gains_column = table.definition.of_kind(ItemKind::Column).any(|column| {
+                    is_bare(&&column.name)
+                        && known.is_none_or(|known| !known.contains(&column.name.to_lowercase()))
+                });
+                let lost = state
+                    .masks
+                    .get(&table.name)
+                    .and_then(|masks| masks.columns.keys().find(is_bare))
+                    .filter(|_| gains_column);
+                lost.map(|column| format!("its masked column {column} may have been renamed"))
+            } else {
+                let mut masked = state.masks.values().flat_map(|masks| masks.columns.keys());
+                masked
+                    .find(|column| is_bare(column) && table.definition.column(column).is_some())
+                    .map(|column| {
+                        format!("it is new, and its column {column} is masked in another table")
+                    })
+            };
+            if let Some(cause) = cause {
+                return Err(Error::fatal(format_args!(
+                    "{} could bring unmasked values, as {cause}; to follow it, add a --mask for it, and --restart",
+                    table.origin
+                )));
+            }
+        }
+        // Those of a dropped table stay, as a new table may be the same one renamed.
+        for table in &survey.source.tables {
+            match table.rules.masks.is_empty() {
+                true => state.masks.remove(&table.name),
+                false => state.masks.insert(table.name.clone(), table.rules.masks.clone()),
+            };
+        }
+        survey.record_rules().await
+    }
+}

@@ -1,0 +1,91 @@
+//! Has foreign keys, views, routines and triggers follow tables to their new names.
+
+use std::collections::{BTreeMap, HashSet};
+
+use datax_mysql_client::NameCase;
+use datax_mysql_client::sql::{Sql, identifier};
+
+use crate::object::Object;
+use crate::relocation::{ends_subquery, is_qualifier};
+use crate::table::{ItemKind, TableDefinition};
+
+pub struct Renames<'a> {
+    /// Each old name with the new.
+    pub names: &'a BTreeMap<String, String>,
+    /// The source's.
+    pub database: &'a str,
+    pub case: &'a NameCase,
+}
+
+impl Renames<'_> {
+    pub fn apply_to_table(&self, table: &mut TableDefinition) {
+        table
+            .items
+            .iter_mut()
+            .filter(|item| item.kind == ItemKind::ForeignKey)
+            .for_each(|key| self.apply(&mut key.sql));
+    }
+
+    pub fn apply_to_object(&self, object: &mut Object) {
+        self.apply(&mut object.sql);
+    }
+
+    /// An alias that is spelt as a renamed table is renamed too, so that `name.column` keeps its meaning.
+    fn apply(&self, sql: &mut Sql) {
+        let tables: HashSet<_> = sql.table_references().iter().map(|table| table.at).collect();
+        let is_same =
+            |at: usize, name: &str| self.case.fold(&sql.0[at].name()) == self.case.fold(name);
+        let names_table = |at: usize| {
+            if at >= 2 && sql.0[at - 1].is(".") {
+                return is_same(at - 2, self.database)
+                    && (tables.contains(&at) || is_qualifier(sql, at));
+            }
+            let is_database = is_qualifier(sql, at)
+                && (tables.contains(&(at + 2))
+                    || sql.matches_at(at + 3, &["."])
+                    || sql.matches_at(at + 3, &["("]));
+            let before = at.saturating_sub(1 + usize::from(at > 0 && sql.0[at - 1].is("AS")));
+            let is_alias =
+                tables.contains(&before) || ends_subquery(sql, before) && is_in_from(sql, before);
+            let is_variable = at > 0 && sql.0[at - 1].is("@")
+                || at > 1 && sql.0[at - 1].is("INTO") && !is_insert(sql, at - 1);
+            !is_database
+                && !is_variable
+                && (tables.contains(&at)
+                    || is_qualifier(sql, at)
+                    || is_alias
+                    || at > 0 && sql.0[at - 1].is("DELETE")
+                    || sql.matches_at(at + 1, &["AS", "("]))
+        };
+        let new_name =
+            |at: usize| Some((at, self.names.iter().find(|(old, _)| is_same(at, old))?.1));
+        let changes: Vec<_> = (0..sql.0.len())
+            .filter(|&at| sql.0[at].may_be_name())
+            .filter_map(new_name)
+            .filter(|&(at, _)| names_table(at))
+            .collect();
+        for (at, name) in changes {
+            sql.replace(at..at + 1, &identifier(name));
+        }
+    }
+}
+
+/// Whether the subquery that ends there is a table, and not a value.
+fn is_in_from(sql: &Sql, end: usize) -> bool {
+    let mut before = sql.0[..end].iter().rev().filter(|token| token.depth <= sql.0[end].depth);
+    before
+        .find(|token| token.is_any(&["SELECT", "FROM", "JOIN"]))
+        .is_some_and(|token| !token.is("SELECT"))
+}
+
+/// Elsewhere, INTO leads to a variable.
+fn is_insert(sql: &Sql, into: usize) -> bool {
+    sql.0[into - 1].is_any(&[
+        "INSERT",
+        "REPLACE",
+        "IGNORE",
+        "DELAYED",
+        "LOW_PRIORITY",
+        "HIGH_PRIORITY",
+    ])
+}
