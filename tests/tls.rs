@@ -95,6 +95,8 @@ fn tls_is_used_and_checked_as_the_url_asks() {
             format!("sslMode=VERIFY_CA&{}x", trust(&jks)),
             Some("check the file and its password"),
         ),
+        ("SSL", by_address, format!("serverSslCert={trusted}"), None),
+        ("SSL", by_address, format!("serverSslCert={stranger}"), Some("UnknownIssuer")),
         ("SSL", by_name, format!("sslMode=VERIFY_IDENTITY&{}", trust(&trusted)), None),
         (
             "SSL",

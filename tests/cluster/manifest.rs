@@ -33,7 +33,7 @@ fn its_pods_run_the_job_with_passwords_from_the_secret() {
         .collect();
     assert_eq!(
         commands.iter().map(|words| &words[1]).collect::<Vec<_>>(),
-        ["prepare", "work", "finish"]
+        ["prepare", "work", "prepare", "finish"]
     );
     let pod = |step: usize, index: &str| {
         let (mut command, words) = (datax(), commands[step].iter());
@@ -49,7 +49,8 @@ fn its_pods_run_the_job_with_passwords_from_the_secret() {
         pod(0, index);
         pod(1, index);
     }
-    pod(2, "0").counts(ROWS, 0).says("Verified");
+    pod(2, "0");
+    pod(3, "0").counts(ROWS, 0).says("Verified");
     proxied.assert_exact();
 
     // The job file names the same run.
@@ -101,4 +102,36 @@ fn it_needs_no_server_or_password_and_refuses_what_it_could_not_hide_or_hold() {
         .says("writeMode");
     manifest(&job, "1", &["--secret", "No"]).exits(2).says("Kubernetes name");
     Run(&job, "1").step("manifest").exits(2).says("--image");
+}
+
+#[test]
+fn it_takes_resources_and_says_when_a_plain_apply_would_fail() {
+    let job = DatabasePair::loading().job();
+    let flags = ["--pod-cpu", "250m", "--pod-memory-limit", "1Gi"];
+    manifest(&job, "r", &flags)
+        .succeeds()
+        .says("cpu: \"250m\"")
+        .never_says("cpu: \"1\"")
+        .says("limits:")
+        .says("memory: \"1Gi\"")
+        .never_says("--server-side");
+    manifest(&job, "r", &["--pod-cpu", "1\""]).exits(2);
+    manifest(&job.reader(json!({"where": "id + ".repeat(60_000) + "1"})), "r", &[])
+        .succeeds()
+        .says("--server-side");
+}
+
+#[test]
+fn finish_does_not_wait_its_hour_for_a_worker_that_has_failed() {
+    let proxied = sharded(DatabasePair::loading());
+    let run = Run(&proxied.job, "r");
+    run.step("prepare").succeeds();
+    proxied.pair.at_source("RENAME TABLE s0 TO gone, s1 TO gone1, s2 TO gone2");
+    run.work(0).fails();
+    Outcome::from(run.spawn("finish", &["--wait", "1h"])).fails().says("is not complete");
+    proxied.pair.at_source("RENAME TABLE gone TO s0, gone1 TO s1, gone2 TO s2");
+    run.work_all(0..3);
+    run.step("finish").succeeds();
+    proxied.assert_exact();
+    assert_eq!(proxied.pair.at_target("SELECT COUNT(*) FROM _datax_rs_ledger"), "1");
 }

@@ -1,14 +1,17 @@
 //! `datax-rs copy`.
 
+mod accounts;
 mod changed_facts;
 mod existing;
 mod fit;
 mod hosted;
 mod incremental;
 mod locks;
+mod losses;
 mod old_schemas;
 mod schema;
 mod showing;
+mod staging;
 mod triggers;
 mod versions;
 
@@ -29,6 +32,13 @@ pub fn copy_between(source: &str, target: &str, flags: &[&str]) -> Outcome {
 impl DatabasePair {
     pub fn copy(&self, flags: &[&str]) -> Outcome {
         copy(&self.source, &self.target, flags)
+    }
+
+    /// Runs `copy`, `verify` or the like, with this key for masks.
+    pub fn with_key(&self, key: &str, command: &str, flags: &[&[&str]]) -> Outcome {
+        let mut datax = datax();
+        datax.env("DATAX_MASK_KEY", key).args([command, &self.source.url(), &self.target.url()]);
+        datax.args(flags.concat()).output().unwrap().into()
     }
 
     /// The target's tables and views.

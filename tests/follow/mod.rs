@@ -3,6 +3,7 @@
 mod cases;
 mod cutover;
 mod interruptions;
+mod staging;
 mod values;
 
 use std::process::{Child, Stdio};

@@ -71,7 +71,8 @@ impl Job {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        child.stdin.take().unwrap().write_all(self.0.to_string().as_bytes()).unwrap();
+        // After bad usage it ends without reading.
+        let _ = child.stdin.take().unwrap().write_all(self.0.to_string().as_bytes());
         child
     }
 

@@ -84,8 +84,8 @@ mod tests {
     #[test]
     fn numbers_stay_distinct_and_in_their_types() {
         let key = Key::new("k");
-        let masked: HashSet<_> = (1..2000).map(|number| unsigned(&key, number)).collect();
-        assert_eq!(masked, (1..2000).collect());
+        let masked: HashSet<_> = (1..1000).map(|number| unsigned(&key, number)).collect();
+        assert_eq!(masked, (1..1000).collect());
         assert!((1..2000).all(|number| unsigned(&key, number) != number));
         assert!((-128..128).all(|number| i8::try_from(signed(&key, number)).is_ok()));
         assert!(

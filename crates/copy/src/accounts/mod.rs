@@ -7,7 +7,7 @@ mod survey;
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::error::{SYNTAX_ERROR, unless_refused};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbError, DbResult, Fault};
 use datax_mysql_schema::{Dialect, Notes, prepare_to_define};
@@ -46,11 +46,21 @@ impl Accounts {
     pub async fn create(&self, conn: &mut Connection, notes: &Notes) -> DbResult<Vec<usize>> {
         let mut present = Vec::new();
         for (at, Account { name, definition, .. }) in self.accounts.iter().enumerate() {
-            match conn.run(&definition.statement).await {
-                Ok(()) => _ = self.created().insert(at),
-                Err(error)
-                    if error.code() == Some(ACCOUNT_EXISTS) && self.created().contains(&at) => {}
-                Err(error) if error.code() == Some(ACCOUNT_EXISTS) => {
+            // The target may have an account that it would refuse to create.
+            let is_there =
+                unless_refused(conn.run(&format!("SHOW GRANTS FOR {}", name.quoted())).await)?
+                    .is_some();
+            let outcome = if is_there {
+                Ok(false)
+            } else {
+                conn.run(&definition.statement).await.map(|()| true)
+            };
+            match outcome.or_else(|error| {
+                if error.code() == Some(ACCOUNT_EXISTS) { Ok(false) } else { Err(error) }
+            }) {
+                Ok(true) => _ = self.created().insert(at),
+                Ok(false) if self.created().contains(&at) => {}
+                Ok(false) => {
                     notes.add(name.label(), "exists in the target, and keeps its password there")
                 }
                 Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
@@ -229,8 +239,8 @@ async fn reaches_further(conn: &mut Connection, role: &AccountName) -> DbResult<
 fn without_hash(error: &DbError, definition: &Definition) -> String {
     match (error.code(), &definition.plugin) {
         _ if error.is_denial() => "the target's login lacks CREATE USER".to_owned(),
-        (Some(PLUGIN_NOT_LOADED), Some(plugin)) => format!(
-            "the target lacks {plugin}; turn that on, or create the account there with a password"
+        (Some(PLUGIN_NOT_LOADED | SYNTAX_ERROR), Some(plugin)) => format!(
+            "the target does not take its {plugin} login; turn that plugin on, or create the account there with a password"
         ),
         (code, _) => format!(
             "the target refuses its definition (MySQL error {}); create the account there",

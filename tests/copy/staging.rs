@@ -1,0 +1,155 @@
+//! `--where`, `--rename` and `--mask`.
+
+use super::large_table;
+use crate::support::DatabasePair;
+
+const SHOP: &str = "CREATE TABLE people (id INT PRIMARY KEY, email VARCHAR(60) CHARSET latin1 NOT NULL UNIQUE, phone VARCHAR(20), born DATE, note TEXT,
+        pay DECIMAL(8,2), shout VARCHAR(60) AS (UPPER(email)));
+    CREATE TABLE orders (id INT PRIMARY KEY, person INT, email VARCHAR(40) CHARSET latin1, at DATETIME,
+        FOREIGN KEY (person) REFERENCES people (id), FOREIGN KEY (email) REFERENCES people (email));
+    CREATE TABLE items (id INT PRIMARY KEY, orders INT, FOREIGN KEY (orders) REFERENCES orders (id));
+    INSERT INTO people (id, email, phone, born, note, pay) VALUES (1, 'secret.é@a.org', '+44 (0)20-7946', '1980-01-02', 'secret', 1234.50), (2, 'secret.b@b.org', NULL, NULL, NULL, NULL);
+    INSERT INTO orders VALUES (1, 1, 'SECRET.É@a.org', NOW()), (2, 2, NULL, NOW() - INTERVAL 90 DAY);
+    INSERT INTO items VALUES (1, 1), (2, 2);
+    CREATE VIEW totals AS SELECT orders.id, items.orders FROM orders JOIN items ON items.orders = orders.id;
+    CREATE TRIGGER counting AFTER INSERT ON orders FOR EACH ROW INSERT INTO items (id, orders) SELECT 100 + COUNT(*), MAX(orders.id) FROM orders";
+const RULES: &[&str] = &[
+    "--where",
+    "orders: at > NOW() - INTERVAL 30 DAY",
+    "--rename",
+    "orders=recent",
+    "--mask",
+    "*.email=email",
+    "--mask",
+    "people.phone=digits",
+    "--mask",
+    "people.born=constant:2000-01-01",
+    "--mask",
+    "people.note=null",
+    "--mask",
+    "people.pay=digits",
+    "--mask",
+    "people.id=hash",
+    "--mask",
+    "orders.person=hash",
+];
+
+#[test]
+fn a_staging_copy_keeps_its_joins_and_shows_no_real_value() {
+    for pair in DatabasePair::both() {
+        pair.at_source(SHOP);
+        pair.with_key("k", "copy", &[RULES, &["--verify", "--strict", "--loglevel", "debug"]])
+            .succeeds()
+            .says("1 orphan row has no parent in recent")
+            .never_says("secret");
+        // Stored targets rely on these very values.
+        assert_eq!(pair.at_target("SELECT p.id, p.email, phone, born, note, pay FROM people p JOIN recent r ON r.person = p.id AND r.email = p.email"), "3|d6c6f878129fb687@example.com|+54 (5)17-8798|2000-01-01|NULL|7207.37");
+        assert_eq!(
+            pair.at_target("SELECT phone, born, pay FROM people WHERE pay IS NULL"),
+            "NULL|NULL|NULL"
+        );
+        assert_eq!(pair.at_target("SELECT * FROM totals"), "1|1");
+        pair.with_key("k", "verify", &[RULES]).succeeds();
+        pair.with_key("k", "verify", &[RULES, &["--use-checksums"]]).succeeds();
+
+        pair.at_target("INSERT INTO recent (id) VALUES (5); UPDATE people SET phone = 'x'");
+        assert_eq!(pair.at_target("SELECT orders FROM items WHERE id = 102"), "5");
+        pair.with_key("k", "verify", &[RULES])
+            .fails()
+            .says("phone")
+            .never_says("secret")
+            .never_says("7946");
+        for (key, flags) in [("k", &[][..]), ("other", RULES), ("k", &RULES[2..])] {
+            pair.with_key(key, "verify", &[flags, &["--repair"]])
+                .fails()
+                .says("Nothing was repaired")
+                .never_says("secret");
+        }
+        pair.with_key("k", "verify", &[])
+            .fails()
+            .says("--mask people.email=email")
+            .never_says("secret");
+        pair.with_key("k", "copy", &[&["--if-exists", "upsert", "--tables", "people"]])
+            .fails()
+            .says("give the same masks");
+        pair.with_key("k", "verify", &[RULES, &["--repair"]]).succeeds();
+        assert_eq!(
+            pair.at_target("SELECT COUNT(*) FROM people WHERE phone = 'x' OR email LIKE 'secret%'"),
+            "0"
+        );
+    }
+}
+
+#[test]
+fn rules_that_do_not_fit_are_refused_before_any_write() {
+    let pair = DatabasePair::inserting();
+    pair.at_source(SHOP);
+    for (flag, rule, cause) in [
+        ("--where", "order: id = 1", "did you mean orders?"),
+        ("--where", "orders: ids = 1", "Unknown column"),
+        ("--where", "orders: 1) or (1", "one SQL condition"),
+        ("--rename", "nothing=x", "matches no table"),
+        ("--rename", "orders=items", "the same name in the target"),
+        ("--mask", "*.mail=hash", "matches no column"),
+        ("--mask", "people.email=email", "both need the same mask"),
+        ("--mask", "*.email=null", "is NOT NULL"),
+        ("--mask", "*.email=constant:a", "one constant cannot fill"),
+        ("--mask", "people.born=hash", "does not fit"),
+        ("--mask", "people.shout=hash", "is generated"),
+        ("--mask", "people.note=blur", "the masks are"),
+    ] {
+        pair.with_key("k", "copy", &[&[flag, rule]]).fails().says(cause);
+    }
+    pair.with_key("", "copy", &[RULES]).fails().says("set DATAX_MASK_KEY");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let flags = ["--rules", file.path().to_str().unwrap()];
+    std::fs::write(&file, r#"{"masks": {"*.email": "hash"}}"#).unwrap();
+    pair.with_key("k", "copy", &[&flags]).fails().says("is no kind of rule");
+    assert_eq!(pair.copied_names(), "");
+    std::fs::write(&file, "\u{feff}{\"mask\": {\"people.note\": null},\r\n\"where\": [\"items: id = 2\"], \"rename\": {\"items\": \"parts\"}}").unwrap();
+    pair.with_key("", "copy", &[&flags]).succeeds();
+    assert_eq!(pair.at_target("SELECT id, (SELECT COUNT(note) FROM people) FROM parts"), "2|0");
+}
+
+#[test]
+fn a_resume_and_a_verify_keep_the_clock_and_the_ledger_holds_no_masked_key() {
+    let proxied = large_table(DatabasePair::inserting(), "id INT, v VARCHAR(200) PRIMARY KEY");
+    let pair = &proxied.pair;
+    pair.at_source("ALTER TABLE t ADD at BIGINT DEFAULT 0");
+    let rules = ["--where", "t: id < 19000 AND at < UNIX_TIMESTAMP()", "--mask", "t.v=hash"];
+    let urls = [pair.source.url(), pair.target.url_at(&proxied.target.address)];
+    let copy = || {
+        let mut command = crate::support::datax();
+        command
+            .env("DATAX_MASK_KEY", "k")
+            .arg("copy")
+            .args(&urls)
+            .args(rules)
+            .args(["--resume", "--verify"]);
+        command.stdout(std::process::Stdio::piped()).spawn().unwrap()
+    };
+    proxied.target.inject(datax_testdb::Fault::Silence, datax_testdb::Direction::ToServer, 300_000);
+    let child = copy();
+    crate::support::eventually("the writer hangs", || proxied.target.has_injected());
+    super::kill(child);
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM _datax_rs_ledger WHERE CONVERT(CONCAT(definition, standing, IFNULL(sample, '')) USING latin1) REGEXP '[.]{9}|(2E){9}'"), "0");
+    // By a running clock, this row would be chosen from the next second on.
+    pair.at_source("INSERT INTO t VALUES (-1, 'late', UNIX_TIMESTAMP()); DO SLEEP(1.1)");
+    crate::support::Outcome::from(copy()).succeeds().says("all 19000 rows");
+    pair.with_key("k", "verify", &[&rules]).succeeds();
+    assert_eq!(
+        pair.at_target("SELECT COUNT(DISTINCT v), MIN(id), MAX(LENGTH(v)) FROM t"),
+        "19000|0|16"
+    );
+}
+
+#[test]
+fn a_record_of_format_1_still_guards_its_table() {
+    let pair = DatabasePair::inserting();
+    pair.create("id INT PRIMARY KEY, v VARCHAR(20)");
+    pair.at_source("INSERT INTO t VALUES (1, 'secret')");
+    pair.at_target(include_str!("../fixtures/rules-format-1.sql").trim_end());
+    pair.with_key("k", "verify", &[&["--repair"]]).fails().says("--mask t.v=null");
+    pair.with_key("k", "verify", &[&["--repair", "--mask", "t.v=null"]]).succeeds();
+    assert_eq!(pair.at_target("SELECT * FROM t"), "1|NULL");
+}
