@@ -2,10 +2,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use datax_testdb::Fault;
+use datax_testdb::{Fault, Wanted};
 use serde_json::json;
 
-use crate::support::{DatabasePair, Job, KEYED, KEYLESS, Outcome, ProxiedJob, ROWS, User};
+use crate::support::{
+    DatabasePair, INSERT, INSERTING, Job, KEYED, KEYLESS, Outcome, ProxiedJob, ROWS, User,
+    test_server,
+};
 
 const ACCOUNTS: usize = 4000;
 
@@ -33,7 +36,10 @@ fn during_transfers(pair: &DatabasePair, job: &Job) -> Outcome {
 #[test]
 fn transfers_during_the_copy_leave_its_total_unchanged() {
     let halves = ["select * from t where id < 2000", "select * from t where id >= 2000"];
-    for (pair, is_split) in DatabasePair::both().iter().zip([true, false]) {
+    // querySql takes the global lock, which would wait for other tests' long queries.
+    let quiet = test_server(Wanted::TARGET, "--local-infile=1");
+    let pairs = [DatabasePair::loading(), DatabasePair::new(&quiet, &INSERTING, INSERT)];
+    for (pair, is_split) in pairs.iter().zip([true, false]) {
         pair.create("id INT PRIMARY KEY, balance INT");
         pair.fill(ACCOUNTS, "n, 100");
         let careless = json!({"splitPk": "id", "session": ["set session transaction isolation level read committed"]});

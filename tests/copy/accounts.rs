@@ -73,3 +73,17 @@ fn accounts_cross_versions() {
     copies_accounts(Flavour::MariaDb, Flavour::Mysql84);
     copies_accounts(Flavour::Mysql84, Flavour::MariaDb);
 }
+
+#[test]
+fn what_a_new_account_will_lack_is_lost() {
+    let [source, target] = [(); 2].map(|()| Server::local(Flavour::Mysql84, &[]).unwrap());
+    let pair = DatabasePair::new(&source, &target, INSERT);
+    pair.at_source("CREATE TABLE t (id INT PRIMARY KEY); CREATE USER admin, app IDENTIFIED BY 'a', ''@'10.9.9.9'; GRANT SELECT ON *.* TO admin;
+        GRANT SELECT ON t TO app, ''@'10.9.9.9'; ALTER USER app IDENTIFIED BY 'b' RETAIN CURRENT PASSWORD; CREATE DEFINER = admin VIEW v AS SELECT * FROM t");
+    pair.copy(&["--users", "--strict"])
+        .fails()
+        .says("account admin@%: defines views")
+        .says("account app@%: has only its current password")
+        .says("account @10.9.9.9: left out")
+        .says("2 items were lost");
+}

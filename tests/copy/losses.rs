@@ -122,3 +122,17 @@ fn names_that_have_become_keywords_are_quoted() {
     pair.at_target("INSERT INTO t VALUES (0, 9, 9, 9)");
     assert_eq!(pair.at_target("SELECT total(5), MAX(`rank`) FROM t"), "15|2");
 }
+
+#[test]
+fn an_index_of_other_columns_and_a_missing_check_are_lost() {
+    let pair = DatabasePair::loading();
+    pair.create_unlike(
+        "a INT, b INT, KEY k (a), CONSTRAINT positive CHECK (a > 0)",
+        "a INT, b INT, KEY k (b)",
+    );
+    pair.copy(&["--strict", "--create-missing"])
+        .fails()
+        .says("t (index k)")
+        .says("positive")
+        .says("2 items were lost");
+}

@@ -153,3 +153,22 @@ fn a_record_of_format_1_still_guards_its_table() {
     pair.with_key("k", "verify", &[&["--repair", "--mask", "t.v=null"]]).succeeds();
     assert_eq!(pair.at_target("SELECT * FROM t"), "1|NULL");
 }
+
+#[test]
+fn a_plain_column_does_not_get_what_the_source_generates_from_a_masked_one() {
+    let pair = DatabasePair::loading();
+    pair.create_unlike("email TEXT, lowered TEXT AS (LOWER(email))", "email TEXT, lowered TEXT");
+    pair.at_source("INSERT INTO t (email) VALUES ('secret')");
+    pair.with_key("k", "copy", &[&["--mask", "t.email=hash"]]).fails().says("which no mask hides");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "0");
+}
+
+#[test]
+fn routines_follow_a_rename_and_a_later_run_must_repeat_it() {
+    let pair = DatabasePair::loading();
+    pair.at_source("CREATE TABLE t (id INT); CREATE TABLE other (id INT);
+        CREATE PROCEDURE p() BEGIN CREATE TEMPORARY TABLE spare LIKE t; DELETE other, t FROM other JOIN t USING (id); DESCRIBE t; END");
+    pair.copy(&["--rename", "t=u", "--strict"]).succeeds();
+    assert!(pair.at_target("CALL p()").starts_with("id|int"));
+    pair.copy(&["--schema-only", "--create-missing"]).fails().says("add --rename t=u");
+}

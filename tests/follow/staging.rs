@@ -53,3 +53,24 @@ fn changes_arrive_masked_and_ddl_cannot_unmask_them() {
     pair.with_key("k", "cutover", &[]).succeeds().says("Triggers created: idle");
     pair.with_key("k", "verify", &[RULES, more]).succeeds();
 }
+
+#[test]
+fn masked_values_cannot_move_under_a_known_name() {
+    for ddl in [
+        "ALTER TABLE t CHANGE email email_old TEXT, ADD email TEXT",
+        "ALTER TABLE t DROP contact, RENAME COLUMN email TO contact",
+        "RENAME TABLE t TO spare; ALTER TABLE old RENAME t; RENAME TABLE spare TO old",
+    ] {
+        let pair = DatabasePair::to_follow(
+            &SOURCE,
+            "CREATE TABLE t (id INT PRIMARY KEY, email TEXT, contact TEXT); CREATE TABLE old LIKE t; INSERT INTO t VALUES (1, 'secret@a', '')",
+        );
+        let follow = || pair.with_key("k", "copy", &[&["--mask", "t.email=email"], CATCH_UP]);
+        follow().succeeds();
+        pair.at_source("ALTER TABLE old ADD KEY (email(5)), COMMENT 'harmless'");
+        follow().succeeds();
+        pair.at_source(ddl);
+        follow().fails().says("could bring unmasked values");
+        assert_eq!(pair.at_target("SELECT COUNT(*) FROM (SELECT * FROM t UNION ALL SELECT * FROM old) b WHERE CONCAT(email, contact) LIKE '%secret%'"), "0");
+    }
+}

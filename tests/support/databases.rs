@@ -9,7 +9,7 @@ use super::job::Job;
 pub const LOAD_DATA: &str = "Write path: LOAD DATA LOCAL";
 pub const INSERT: &str = "Write path: prepared INSERT";
 
-fn shared_server(variable: &str, local_infile: &str) -> Server {
+pub fn test_server(variable: &str, local_infile: &str) -> Server {
     let wanted = Wanted::from_environment(variable).unwrap();
     let options = [
         local_infile,
@@ -21,9 +21,9 @@ fn shared_server(variable: &str, local_infile: &str) -> Server {
 }
 
 pub static INSERTING: LazyLock<Server> =
-    LazyLock::new(|| shared_server(Wanted::SOURCE, "--local-infile=0"));
+    LazyLock::new(|| test_server(Wanted::SOURCE, "--local-infile=0"));
 pub static LOADING: LazyLock<Server> =
-    LazyLock::new(|| shared_server(Wanted::TARGET, "--local-infile=1"));
+    LazyLock::new(|| test_server(Wanted::TARGET, "--local-infile=1"));
 
 pub struct DatabasePair {
     pub source: Database,

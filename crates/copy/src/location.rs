@@ -69,7 +69,9 @@ impl Location {
 /// What stands before the host, and the rest. A password may hold any character as it is.
 fn split_login(text: &str) -> Result<(&str, &str), String> {
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
-    if !matches!(scheme.to_lowercase().trim_start_matches("jdbc:"), "mysql" | "mariadb") {
+    if JdbcUrl::parse(&format!("jdbc:{}://host", scheme.to_lowercase().trim_start_matches("jdbc:")))
+        .is_err()
+    {
         return Err(format!("is not a MySQL URL; {FORM}"));
     }
     let lowered = rest.to_ascii_lowercase();
@@ -113,6 +115,7 @@ mod tests {
             ("mysql://u:p@s/s?w#:@h:1/d?a=b", "u:p@s/s?w#:", "h:1/d?a=b"),
             ("jdbc:mysql://h/d?user=u@x&password=p@ss", "", "h/d?user=u@x&password=p@ss"),
             ("MariaDB://u:password=@[::1]/d", "u:password=", "[::1]/d"),
+            ("jdbc:mysql:aurora://u@h/d", "u", "h/d"),
         ] {
             assert_eq!(split_login(text), Ok((login, rest)));
         }

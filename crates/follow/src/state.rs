@@ -8,7 +8,8 @@ use datax_copy::{Request, Rules};
 use datax_engine::{Error, Result};
 use datax_mask::TableMasks;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
-use datax_mysql_client::sql::{identifier, utf8_literal};
+use datax_mysql_client::sql::tokens::ANY;
+use datax_mysql_client::sql::{Sql, identifier, utf8_literal};
 use datax_mysql_client::{Connection, DbResult};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,9 @@ pub struct State {
     /// Here and below, a table goes by the target's name for it.
     #[serde(default)]
     pub masks: BTreeMap<String, TableMasks>,
+    /// By table, the columns to which DDL may have moved masked values.
+    #[serde(default)]
+    pub exposed: BTreeMap<String, BTreeSet<String>>,
     /// Each with a hash of the source's definition that the target has been given, if it is known.
     pub followed: BTreeMap<String, Option<String>>,
     /// By table, the columns that came from the source, in lower case. No other is ever dropped.
@@ -161,6 +165,52 @@ impl Record {
 impl State {
     pub fn needs_settling(&self) -> bool {
         self.has_new_schema || !self.stale.is_empty()
+    }
+
+    /// Notes where a `statement` on these `tables` may have put masked values.
+    pub fn trace_masks(&mut self, tables: &BTreeSet<String>, statement: &[u8]) {
+        if self.masks.is_empty() {
+            return;
+        }
+        let sql = Sql::scan(&String::from_utf8_lossy(statement));
+        let renames_table = sql
+            .find_all(&["RENAME", ANY])
+            .any(|found| !sql.0[found.end - 1].is_any(&["COLUMN", "INDEX", "KEY"]));
+        let takes_other_rows = renames_table
+            || sql.has(&["EXCHANGE", "PARTITION"])
+            || sql.matches_at(0, &["CREATE"]) && !sql.has(&["INDEX", ANY, "ON"]);
+        let leads: [&[&str]; 5] = [
+            &["RENAME", "COLUMN"],
+            &["RENAME", "COLUMN", "IF", "EXISTS"],
+            &["CHANGE"],
+            &["CHANGE", "COLUMN"],
+            &["CHANGE", "COLUMN", "IF", "EXISTS"],
+        ];
+        let name = |at: usize| Some(sql.0.get(at)?.name().to_lowercase());
+        let renamed =
+            |at: usize| name(at).zip(name(at + 1 + usize::from(sql.matches_at(at + 1, &["TO"]))));
+        let renames: Vec<_> = leads
+            .iter()
+            .flat_map(|lead| sql.find_all(lead))
+            .filter_map(|found| renamed(found.end))
+            .collect();
+        for table in tables {
+            let mut exposed = self.exposed.remove(table).unwrap_or_default();
+            if takes_other_rows {
+                exposed.extend(self.masks.values().flat_map(|masks| masks.columns.keys().cloned()));
+            }
+            let is_masked = |column: &String| {
+                exposed.contains(column)
+                    || self.masks.get(table).is_some_and(|masks| masks.get(column).is_some())
+            };
+            let moved: Vec<_> = renames
+                .iter()
+                .filter(|(old, _)| is_masked(old))
+                .map(|(_, new)| new.clone())
+                .collect();
+            exposed.extend(moved);
+            self.exposed.insert(table.clone(), exposed);
+        }
     }
 
     /// The `table`, and all that a cascade from it can reach.

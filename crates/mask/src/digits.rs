@@ -7,6 +7,8 @@ use crate::key::Key;
 const ROUNDS: u8 = 8;
 /// As many digits as are permuted together.
 const BLOCK: usize = 36;
+/// ASCII, full width, Arabic, Persian, and the scripts of South and Southeast Asia.
+const ZEROS: &str = "0０٠۰०০੦૦୦௦౦೦൦๐໐༠၀០᠐";
 /// Where each of MySQL's integer types ends.
 const TYPE_ENDS: [u32; 10] = [7, 8, 15, 16, 23, 24, 31, 32, 63, 64];
 
@@ -29,9 +31,12 @@ pub fn signed(key: &Key, number: i64) -> i64 {
 
 /// Replaces the digits, and leaves all else. A leading zero stays, and no other digit becomes one.
 pub fn within_text(key: &Key, text: &mut [u8]) {
-    let mut digits: Vec<_> = text.iter_mut().filter(|byte| byte.is_ascii_digit()).collect();
-    for block in digits.chunks_mut(BLOCK) {
-        let number = block.iter().fold(0, |number, digit| number * 10 + u128::from(**digit - b'0'));
+    // In UTF-8, only the last byte differs between the digits of one script.
+    let characters = std::str::from_utf8(text).into_iter().flat_map(str::char_indices);
+    let digits: Vec<_> =
+        characters.filter_map(|(at, c)| Some((at + c.len_utf8() - 1, digit_value(c)?))).collect();
+    for block in digits.chunks(BLOCK) {
+        let number = block.iter().fold(0, |number, &(_, digit)| number * 10 + u128::from(digit));
         let first_full = 10u128.pow(block.len() as u32 - 1);
         let range = match number {
             0 => continue,
@@ -39,10 +44,18 @@ pub fn within_text(key: &Key, text: &mut [u8]) {
             _ => first_full..first_full * 10,
         };
         let mut rest = next(key, number, range);
-        for digit in block.iter_mut().rev() {
-            (**digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        for &(at, digit) in block.iter().rev() {
+            (text[at], rest) = (text[at] - digit + (rest % 10) as u8, rest / 10);
         }
     }
+}
+
+fn digit_value(c: char) -> Option<u8> {
+    ZEROS
+        .chars()
+        .take(if c.is_ascii() { 1 } else { usize::MAX })
+        .find_map(|zero| u32::from(c).checked_sub(zero.into()).filter(|&value| value < 10))
+        .map(|value| value as u8)
 }
 
 /// The one after `number` in a secret circular order of the `range`, and so never itself.
@@ -93,6 +106,27 @@ mod tests {
                 && signed(&key, i64::MAX) > 0
                 && unsigned(&key, u64::MAX) >= 10u64.pow(19)
         );
+    }
+
+    #[test]
+    fn digits_of_other_scripts_are_masked_in_their_script() {
+        let mask = |text: &str| {
+            let mut text = text.as_bytes().to_vec();
+            within_text(&Key::new("k"), &mut text);
+            String::from_utf8(text).unwrap()
+        };
+        for zero in ZEROS.chars() {
+            let write = |text: &str| -> String {
+                text.chars()
+                    .map(|c| {
+                        c.to_digit(10)
+                            .and_then(|digit| char::from_u32(zero as u32 + digit))
+                            .unwrap_or(c)
+                    })
+                    .collect()
+            };
+            assert_eq!(mask(&write("090-1234 5678")), write(&mask("090-1234 5678")));
+        }
     }
 
     #[test]

@@ -54,7 +54,7 @@ impl Renames<'_> {
                 && (tables.contains(&at)
                     || is_qualifier(sql, at)
                     || is_alias
-                    || at > 0 && sql.0[at - 1].is("DELETE")
+                    || is_listed_without_from(sql, at)
                     || sql.matches_at(at + 1, &["AS", "("]))
         };
         let new_name =
@@ -68,6 +68,22 @@ impl Renames<'_> {
             sql.replace(at..at + 1, &identifier(name));
         }
     }
+}
+
+/// As after `DESCRIBE` and `CREATE TABLE t LIKE`, or in the lists of `DELETE a, b` and `FOR UPDATE OF a, b`.
+fn is_listed_without_from(sql: &Sql, mut at: usize) -> bool {
+    let before = |at: usize, distance: usize, words: &[&str]| {
+        at >= distance && sql.0[at - distance].is_any(words)
+    };
+    if before(at, 1, &["DESCRIBE", "EXPLAIN"])
+        || before(at, 1, &["LIKE"]) && before(at, 3, &["TABLE", "EXISTS"])
+    {
+        return true;
+    }
+    while at >= 2 && before(at, 1, &[","]) {
+        at -= 2;
+    }
+    before(at, 1, &["DELETE"]) || before(at, 1, &["OF"]) && before(at, 2, &["UPDATE", "SHARE"])
 }
 
 /// Whether the subquery that ends there is a table, and not a value.

@@ -101,6 +101,11 @@ impl TableDefinition {
         names.into_iter().filter(|name| self.column(name).is_some()).collect()
     }
 
+    /// On the table, or on a column.
+    pub fn has_checks(&self) -> bool {
+        self.items.iter().any(|item| item.sql.has(&["CHECK", "("]))
+    }
+
     /// In lower case.
     pub fn engine(&self) -> String {
         self.options

@@ -30,7 +30,7 @@ pub fn losses(remarks: &Remarks, verb: &str) -> Option<String> {
         false => "do as each line says",
     };
     let then = if verb == "were" {
-        ", then create what is missing with: datax-rs copy SRC_URL DST_URL --schema-only --create-missing"
+        ", then create what is missing with: datax-rs copy SRC_URL DST_URL --schema-only --create-missing (keep any --tables, --exclude, --rename or --users)"
     } else {
         "."
     };

@@ -33,6 +33,8 @@ struct Account {
     privileges: Vec<Privileges>,
     /// Each with whether the account may grant it.
     roles: Vec<(AccountName, bool)>,
+    /// What it will lack if it is created.
+    losses: Vec<&'static str>,
 }
 
 impl AccountName {
@@ -45,7 +47,7 @@ impl Accounts {
     /// Creates those that the target lacks, and gives the places of all that it has now. Safe to repeat.
     pub async fn create(&self, conn: &mut Connection, notes: &Notes) -> DbResult<Vec<usize>> {
         let mut present = Vec::new();
-        for (at, Account { name, definition, .. }) in self.accounts.iter().enumerate() {
+        for (at, Account { name, definition, losses, .. }) in self.accounts.iter().enumerate() {
             // The target may have an account that it would refuse to create.
             let is_there =
                 unless_refused(conn.run(&format!("SHOW GRANTS FOR {}", name.quoted())).await)?
@@ -58,7 +60,10 @@ impl Accounts {
             match outcome.or_else(|error| {
                 if error.code() == Some(ACCOUNT_EXISTS) { Ok(false) } else { Err(error) }
             }) {
-                Ok(true) => _ = self.created().insert(at),
+                Ok(true) => {
+                    self.created().insert(at);
+                    losses.iter().for_each(|&loss| notes.add_loss(name.label(), loss));
+                }
                 Ok(false) if self.created().contains(&at) => {}
                 Ok(false) => {
                     notes.add(name.label(), "exists in the target, and keeps its password there")

@@ -47,6 +47,16 @@ impl Accounts {
         let (mut chosen, mut others): (Vec<_>, Vec<_>) = all.iter().partition(|listed| {
             is_definer(&listed.name) || !relocation.own_grants(listed).is_empty()
         });
+        for anonymous in chosen.extract_if(.., |listed| listed.name.user.is_empty()) {
+            notes.add(
+                anonymous.name.label(),
+                "left out, as it is anonymous and would let any name log in",
+            );
+        }
+        others.retain(|listed| !listed.name.user.is_empty());
+        let query = "SELECT CONCAT(User, '@', Host) FROM mysql.user WHERE User_attributes LIKE '%additional_password%'";
+        let with_two_passwords =
+            unless_refused(conn.rows::<String>(query).await)?.unwrap_or_default();
         // A role's members have its grants.
         while let Some(at) = others.iter().position(|other| {
             other.roles().any(|(role, _)| chosen.iter().any(|listed| listed.name == *role))
@@ -90,7 +100,24 @@ impl Accounts {
                     ),
                 }
             }
+            let relies_on_globals = is_definer(&listed.name)
+                && listed.privileges().any(|grant| grant.database.is_none())
+                && relocation.own_grants(listed).iter().all(|grant| grant.object.is_some());
+            let losses = [
+                (
+                    relies_on_globals,
+                    "defines views, routines or triggers that may fail without its global privileges; grant it what they need on the database",
+                ),
+                (
+                    with_two_passwords.contains(&listed.name.to_string()),
+                    "has only its current password, not the retained one; have its clients use the current one",
+                ),
+            ];
             accounts.push(Account {
+                losses: losses
+                    .into_iter()
+                    .filter_map(|(applies, loss)| applies.then_some(loss))
+                    .collect(),
                 privileges: relocation.privileges(listed, &name),
                 name,
                 definition,
@@ -114,7 +141,7 @@ async fn list(conn: &mut Connection, dialect: &Dialect) -> DbResult<Vec<Listed>>
         () => "FALSE",
     };
     let query = format!(
-        "SELECT User, Host, {is_role} FROM mysql.user WHERE User NOT IN ('', 'PUBLIC', 'mariadb.sys') AND User NOT LIKE 'mysql.%' ORDER BY 1, 2"
+        "SELECT User, Host, {is_role} FROM mysql.user WHERE User NOT IN ('PUBLIC', 'mariadb.sys') AND User NOT LIKE 'mysql.%' ORDER BY 1, 2"
     );
     let mut all = Vec::new();
     for (user, host, is_role) in conn.rows::<(String, String, bool)>(&query).await? {

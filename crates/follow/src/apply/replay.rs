@@ -203,6 +203,7 @@ impl<'a> Replay<'a> {
             Impact::None => {}
             Impact::Schema(tables) => {
                 self.record.state.has_new_schema = true;
+                self.record.state.trace_masks(&tables, &statement.text);
                 tables
                     .iter()
                     .for_each(|table| self.mark_stale(table, "the source has run DDL on it"));

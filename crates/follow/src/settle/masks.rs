@@ -12,7 +12,14 @@ impl Replay<'_> {
         let state = &mut self.record.state;
         for table in &survey.source.tables {
             let is_bare = |column: &&String| table.rules.masks.get(column).is_none();
-            let cause = if state.followed.contains_key(&table.name) {
+            let mut exposed = state.exposed.get(&table.name).into_iter().flatten();
+            let cause = if let Some(column) =
+                exposed.find(|column| is_bare(column) && table.definition.column(column).is_some())
+            {
+                Some(format!(
+                    "a masked column, or its table, may have been renamed to give its column {column}"
+                ))
+            } else if state.followed.contains_key(&table.name) {
                 let known = state.columns.get(&table.name);
                 let gains_column = table.definition.of_kind(ItemKind::Column).any(|column| {
                     is_bare(&&column.name)
@@ -39,6 +46,7 @@ impl Replay<'_> {
                 )));
             }
         }
+        state.exposed.clear();
         // Those of a dropped table stay, as a new table may be the same one renamed.
         for table in &survey.source.tables {
             match table.rules.masks.is_empty() {

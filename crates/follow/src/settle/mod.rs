@@ -57,6 +57,9 @@ impl Replay<'_> {
             .map(|table| table.name.clone())
             .filter(|name| due.contains(name))
             .collect();
+        if self.request.rules.has_masks() {
+            self.altered_since_checkpoint().await?;
+        }
         self.adopt_masks(&survey).await?;
         survey.advance_sequences().await?;
         let reshaped = self.reshape_tables(&survey, &due, &notes).await?;
@@ -88,7 +91,8 @@ impl Replay<'_> {
         self.commit("").await.map(|()| repaired)
     }
 
-    /// A snapshot does not hide DDL, so such a table may have been read as it was later.
+    /// A snapshot does not hide DDL, so such a table may have been read as it was later. Also traces
+    /// the masks through that DDL.
     async fn altered_since_checkpoint(&mut self) -> Result<BTreeSet<String>> {
         let (end, mut altered) = (self.server.log_end().await?, BTreeSet::new());
         let Some(from) = &self.record.checkpoint else { return Ok(altered) };
@@ -97,6 +101,7 @@ impl Replay<'_> {
             if let Event::Statement(statement) = event
                 && let Impact::Schema(tables) = self.scope().impact(&statement)
             {
+                self.record.state.trace_masks(&tables, &statement.text);
                 altered.extend(tables);
             }
         }
