@@ -18,6 +18,8 @@ struct Case {
     exit: String,
     setup: String,
     job: String,
+    input: String,
+    lines: Vec<String>,
     args: Vec<String>,
     tz: Option<String>,
     needs_hosts: Vec<String>,
@@ -97,6 +99,8 @@ fn run_case(case: &Case, server: &Server) {
     if !case.setup.is_empty() {
         source.run(&fill(&case.setup)).unwrap();
     }
+    std::fs::write(directory.path().join("input"), &case.input).unwrap();
+    std::fs::create_dir(directory.path().join("output")).unwrap();
     let path = directory.path().join("job.json");
     std::fs::write(&path, fill(&case.job)).unwrap();
     let started = Instant::now();
@@ -121,6 +125,18 @@ fn run_case(case: &Case, server: &Server) {
     for (name, content) in &case.files {
         assert_eq!(std::fs::read_to_string(directory.path().join(name)).unwrap(), *content);
     }
+    let outputs = directory
+        .path()
+        .join("output")
+        .read_dir()
+        .unwrap()
+        .map(|entry| std::fs::read_to_string(entry.unwrap().path()));
+    if !case.lines.is_empty() {
+        assert_eq!(
+            outputs.collect::<Result<String, _>>().unwrap().lines().collect::<Vec<_>>(),
+            case.lines
+        );
+    }
     let matches = |pattern: &str| {
         RegexBuilder::new(pattern)
             .multi_line(true)
@@ -138,7 +154,8 @@ fn run_case(case: &Case, server: &Server) {
 }
 
 macro_rules! case_files {
-    ($($test:ident: $file:literal,)*) => {$(
+    ($($(#[$only:meta])? $test:ident: $file:literal,)*) => {$(
+        $(#[$only])?
         #[test]
         fn $test() {
             run_file(include_str!(concat!("cases/", $file)));
@@ -152,6 +169,8 @@ case_files! {
     cross_types: "cross-type.toml",
     dirty: "dirty.toml",
     field: "field.toml",
+    #[cfg(feature = "hadoop")]
+    files: "files.toml",
     job_files: "job-files.toml",
     planning: "planning.toml",
     splitting: "splitting.toml",

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use datax_testdb::example_job;
 
-use crate::support::{DatabasePair, Job};
+use crate::support::{DatabasePair, Job, Outcome, datax};
 
 #[test]
 fn every_example_runs_on_the_seed_data() {
@@ -18,12 +18,16 @@ fn every_example_runs_on_the_seed_data() {
     ));
     pair.at_target(&read("seed/target.sql".as_ref()));
 
-    let mut output = String::new();
+    let (mut output, scratch) = (String::new(), tempfile::tempdir().unwrap());
     for entry in std::fs::read_dir(root.join("configs")).unwrap() {
         let job = example_job(&read(&entry.unwrap().path()), &pair.source, &pair.target).unwrap();
-        output +=
-            &Job(serde_json::from_str(&job).unwrap()).run().succeeds().never_says("WARN").text;
+        let child =
+            Job(serde_json::from_str(&job).unwrap()).start_with(datax().current_dir(&scratch));
+        output += &Outcome::from(child).succeeds().never_says("WARN").text;
     }
+    let exported =
+        scratch.path().join("export").read_dir().unwrap().next().unwrap().unwrap().path();
+    assert_eq!(std::fs::read_to_string(exported).unwrap().lines().count(), 1 + 20_000);
     for query in ["SELECT * FROM cities ORDER BY id", "SELECT * FROM orders ORDER BY id"] {
         assert!(pair.at_source(query) == pair.at_target(query), "{query}");
     }

@@ -18,6 +18,7 @@ mod examples;
 mod extra_writers;
 mod failover;
 mod failures;
+mod files;
 mod follow;
 mod groups;
 mod hosted;

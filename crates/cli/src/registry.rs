@@ -5,6 +5,7 @@ use datax_engine::api::Plugin;
 pub const PLUGINS: &[Plugin] = &[
     datax_mysql::PLUGIN,
     datax_stream::PLUGIN,
+    datax_files::PLUGIN,
     // It has no reader or writer, and serves jobs from MySQL to MySQL.
     datax_verify::PLUGIN,
 ];

@@ -105,7 +105,7 @@ impl Decider<'_> {
             if let Some(new) = self.target.recorded_rules.renamed(&table.origin).filter(|new| {
                 self.request.creates_missing
                     && **new != table.name
-                    && self.target.tables.get(&table.name).is_none()
+                    && !self.target.tables.contains_key(&table.name)
             }) {
                 refuse(&format!("was copied as {new}; add --rename {}={new}", table.origin));
             }

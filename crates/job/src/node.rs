@@ -211,6 +211,29 @@ impl<'a> Node<'a> {
         self.accept(flag.map_err(|_| format!("is \"{text}\"; give true or false")))
     }
 
+    /// The value of the name that is written, in any case.
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
+        let text = self.trimmed()?;
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        self.accept(
+            chosen
+                .map(|&(_, value)| value)
+                .ok_or_else(|| format!("{text} is not supported; use one of {}", names.join(", "))),
+        )
+    }
+
+    /// The keys and values of an object whose keys are free.
+    pub fn members(&self) -> impl Iterator<Item = (&'a str, Self)> {
+        if self.is_set() && !self.is_object() {
+            self.expect_keys(&[]);
+        }
+        self.value
+            .members()
+            .iter()
+            .map(|(key, value)| (key.as_str(), self.member(&printable_key(key), value)))
+    }
+
     fn values(&self) -> &'a [Json] {
         match self.value {
             Json::Null => &[],

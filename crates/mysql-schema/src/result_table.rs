@@ -1,9 +1,9 @@
-//! A table that can hold a query's result.
+//! A table that can hold a query's result, or a file's records.
 
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{DbResult, ResultColumn};
-use datax_record::ColumnType;
+use datax_record::{ColumnType, Schema};
 use mysql_async::Column;
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 
@@ -21,7 +21,42 @@ pub fn statement(
     for (column, name) in columns.iter().zip(names) {
         items.push(format!("{} {} NULL", identifier(name), type_of(column, room, collations)?));
     }
-    Ok(format!("CREATE TABLE t ({}) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4", items.join(", ")))
+    Ok(table_of(&items))
+}
+
+/// For columns that no server has described.
+pub fn statement_for_records(columns: &Schema, names: &[String]) -> String {
+    let item = |(column, name): (&datax_record::Column, &String)| {
+        let kind = match (&column.kind, column.size.zip(column.scale)) {
+            (ColumnType::Long | ColumnType::Year, _)
+                if column.size.is_some_and(|bits| bits <= 32) =>
+            {
+                "int".to_owned()
+            }
+            (ColumnType::Long | ColumnType::Year, _) => "bigint".to_owned(),
+            (ColumnType::UnsignedLong | ColumnType::Bits, _) => "bigint unsigned".to_owned(),
+            (ColumnType::Decimal, Some((whole, scale @ ..=30)))
+                if whole + u32::from(scale) <= 65 =>
+            {
+                format!("decimal({},{scale})", whole + u32::from(scale))
+            }
+            (ColumnType::Float, _) => "float".to_owned(),
+            (ColumnType::Double, _) => "double".to_owned(),
+            (ColumnType::Bool, _) => "tinyint(1)".to_owned(),
+            (ColumnType::Date, _) => "date".to_owned(),
+            // A sample of a text file does not bound the later rows' fractions.
+            (ColumnType::DateTime | ColumnType::Timestamp, _) => "datetime(6)".to_owned(),
+            (ColumnType::Time, _) => "time(6)".to_owned(),
+            (ColumnType::Bytes, _) => "longblob".to_owned(),
+            (ColumnType::Text(_) | ColumnType::Decimal, _) => "longtext".to_owned(),
+        };
+        format!("{} {kind} NULL", identifier(name))
+    };
+    table_of(&columns.iter().zip(names).map(item).collect::<Vec<_>>())
+}
+
+fn table_of(items: &[String]) -> String {
+    format!("CREATE TABLE t ({}) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4", items.join(", "))
 }
 
 fn type_of(sent: &Column, room: u32, collations: &Collations) -> DbResult<String> {

@@ -1,7 +1,8 @@
 //! `--create-table`: makes a job's missing targets from its source tables, or from the columns
-//! that its queries yield.
+//! that its queries or its files yield.
 
 use std::collections::HashSet;
+use std::sync::{Arc, PoisonError};
 
 use async_trait::async_trait;
 use datax_engine::Result;
@@ -18,16 +19,23 @@ use tracing::{info, warn};
 
 use crate::reader::{MysqlReader, Query, SourceQueries};
 use crate::target::Config;
-use crate::writer::MysqlWriter;
+use crate::writer::{CheckedSources, MysqlWriter};
 
 pub struct MysqlTableCreator {
-    sources: SourceQueries,
-    targets: std::sync::Arc<Config>,
+    /// `None` for another kind of reader.
+    queries: Option<SourceQueries>,
+    /// What the reader's check has described.
+    sources: CheckedSources,
+    targets: Arc<Config>,
 }
 
 impl MysqlTableCreator {
-    pub fn new(reader: &MysqlReader, writer: &MysqlWriter) -> Self {
-        Self { sources: reader.queries(), targets: writer.config() }
+    pub fn new(reader: Option<&MysqlReader>, writer: &MysqlWriter) -> Self {
+        Self {
+            queries: reader.map(MysqlReader::queries),
+            sources: Arc::clone(&writer.checked_sources),
+            targets: writer.config(),
+        }
     }
 
     async fn create(
@@ -39,13 +47,43 @@ impl MysqlTableCreator {
         notes: &Notes,
     ) -> Result<()> {
         // As in the check, targets pair with sources only if they are as many.
-        let is_paired = self.sources.count() == self.targets.tables.len();
-        let (query, mut source) = self.sources.open(if is_paired { position } else { 0 }).await?;
-        let definition = self.define(&mut source, query, table, notes).await?;
-        let from = Dialect::fetch(&mut source).await?;
-        source.close().await;
-        let definition = Translator { from: &from, to, notes }.table(table, &definition);
+        let paired =
+            |sources: usize| if sources == self.targets.tables.len() { position } else { 0 };
+        let definition = match &self.queries {
+            Some(queries) => {
+                let (query, mut source) = queries.open(paired(queries.count())).await?;
+                let definition = self.define(&mut source, query, table, notes).await?;
+                let from = Dialect::fetch(&mut source).await?;
+                source.close().await;
+                Translator { from: &from, to, notes }.table(table, &definition)
+            }
+            None => {
+                let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+                let described = sources
+                    .iter()
+                    .skip(paired(sources.len()))
+                    .find(|source| !source.schema.is_empty());
+                let columns = described.map_or(&[][..], |source| &source.schema);
+                let written = self.written_names(
+                    &columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>(),
+                )?;
+                notes.add(table, "made from the file's columns, so it has no key or index");
+                parse(&result_table::statement_for_records(columns, &written))?
+            }
+        };
         Ok(datax_mysql_schema::create_table(conn, table, table, &definition, notes).await?)
+    }
+
+    fn written_names(&self, read: &[String]) -> DbResult<Vec<String>> {
+        let written = self.targets.columns.clone().unwrap_or_else(|| read.to_vec());
+        if read.is_empty() || written.len() != read.len() {
+            return Err(DbError::Other(format!(
+                "the reader is known to yield {} columns, and {} are written; make the two lists match, or create the table yourself",
+                read.len(),
+                written.len()
+            )));
+        }
+        Ok(written)
     }
 
     async fn define(
@@ -57,14 +95,7 @@ impl MysqlTableCreator {
     ) -> DbResult<TableDefinition> {
         let columns = source.describe(&query.sql()).await?;
         let read: Vec<_> = columns.iter().map(|column| column.name_str().into_owned()).collect();
-        let written = self.targets.columns.clone().unwrap_or_else(|| read.clone());
-        if columns.is_empty() || written.len() != read.len() {
-            return Err(DbError::Other(format!(
-                "the reader is known to yield {} columns, and {} are written; make the two lists match, or create the table yourself",
-                read.len(),
-                written.len()
-            )));
-        }
+        let written = self.written_names(&read)?;
         source.run(PLAIN_SYNTAX).await?;
         let is_plain = |entry: &str| {
             entry.trim() == "*" || sql::is_name(entry.trim()) && read.contains(&column_name(entry))
@@ -84,8 +115,7 @@ impl MysqlTableCreator {
         notes.add(subject, "made from the result's columns, so it has no key or index");
         let statement =
             result_table::statement(&columns, &written, &Collations::fetch(source).await?)?;
-        TableDefinition::parse(statement.as_bytes())
-            .ok_or_else(|| DbError::Other("a column has no name; give it one".to_owned()))
+        parse(&statement)
     }
 
     /// The source's table, cut down to the columns that are `read`.
@@ -132,6 +162,11 @@ impl MysqlTableCreator {
         }
         Some(table)
     }
+}
+
+fn parse(statement: &str) -> DbResult<TableDefinition> {
+    TableDefinition::parse(statement.as_bytes())
+        .ok_or_else(|| DbError::Other("a column has no name; give it one".to_owned()))
 }
 
 #[async_trait(?Send)]

@@ -66,9 +66,10 @@ fn add_services(
     if reader.is_some() || writer.is_some() {
         services.load_monitor = Some(Box::new(Servers::of_job(reader, writer)));
     }
-    let Some((reader, writer)) = reader.zip(writer) else { return };
-    services.source_guard = Some(Box::new(PreSqlGuard::new(reader, writer, options.retry_window)));
+    let Some(writer) = writer else { return };
     if options.create_table {
         services.table_creator = Some(Box::new(MysqlTableCreator::new(reader, writer)));
     }
+    let Some(reader) = reader else { return };
+    services.source_guard = Some(Box::new(PreSqlGuard::new(reader, writer, options.retry_window)));
 }

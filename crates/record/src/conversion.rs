@@ -151,6 +151,10 @@ impl Conversion {
                 let length = self.source.size.unwrap_or(1).div_ceil(8).min(8) as usize;
                 Cell::Bytes(bits.to_be_bytes()[8 - length..].to_vec().into())
             }
+            // Valid text would come out the same, and a file's binary column can be read as a string.
+            (TargetType::Bytes { .. }, Value::Bytes(bytes)) if matches!(&self.source.kind, ColumnType::Text(charset) if charset.is_declared() && charset.decoding() == Decoding::Utf8 && formats.encoding.decoding() == Decoding::Utf8) => {
+                Cell::Bytes(bytes.into())
+            }
             (TargetType::Bytes { .. }, _) => Cell::Bytes(formats.encoding.encode(text()?)?),
             (TargetType::Bit { width }, _) => {
                 Cell::Bits(self.bits(*width, value, formats)?.ok_or_else(refusal)?)

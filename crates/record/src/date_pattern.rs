@@ -198,7 +198,8 @@ fn full_year(two_digits: u16) -> u16 {
 /// `None` if digits past the sixth would be lost.
 pub(crate) fn fraction_micros(digits: &str) -> Option<u32> {
     let kept = digits.trim_end_matches('0');
-    (kept.len() <= 6).then(|| format!("{kept:0<6}").parse().ok())?
+    let padded = kept.bytes().chain(std::iter::repeat(b'0')).take(6);
+    (kept.len() <= 6).then(|| padded.fold(0, |micros, digit| micros * 10 + u32::from(digit - b'0')))
 }
 
 pub(crate) fn take_digits<'a>(rest: &mut &'a str, max: usize) -> Option<&'a str> {

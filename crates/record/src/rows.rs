@@ -126,6 +126,10 @@ impl Rows {
 }
 
 impl<'a> Row<'a> {
+    pub fn schema(self) -> &'a Schema {
+        self.schema
+    }
+
     #[inline]
     pub fn is_null(self, index: usize) -> bool {
         self.ends[index + 1] & NULL != 0

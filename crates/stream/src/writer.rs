@@ -138,15 +138,7 @@ impl Writer for StreamWriter {
     }
 
     fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics) {
-        let has_dates =
-            |source: &Source| source.schema.iter().any(|column| column.kind.is_temporal());
-        if sources.iter().any(|source| source.shifted_zone.is_some() && has_dates(source)) {
-            problems.error(
-                &self.0.key_path,
-                "Java would shift dates by the reader's serverTimezone, and datax-rs does not; \
-                 remove useTimezone and useLegacyDatetimeCode, or set common.column.timeZone to that zone",
-            );
-        }
+        sources.iter().for_each(|source| source.refuse_shifted_dates(&self.0.key_path, problems));
     }
 
     async fn prepare(&mut self) -> Result<()> {

@@ -39,6 +39,18 @@ impl Source {
     pub fn new(name: impl Into<String>, schema: Arc<Schema>) -> Self {
         Self { name: name.into(), schema, shifted_zone: None, timestamp_offsets: None }
     }
+
+    /// For a writer that has no time zone of its own.
+    pub fn refuse_shifted_dates(&self, place: &str, problems: &Diagnostics) {
+        if self.shifted_zone.is_some() && self.schema.iter().any(|column| column.kind.is_temporal())
+        {
+            problems.error(
+  place,
+  "Java would shift dates by the reader's serverTimezone, and datax-rs does not; \
+                 remove useTimezone and useLegacyDatetimeCode, or set common.column.timeZone to that zone",
+ );
+        }
+    }
 }
 
 #[async_trait]

@@ -125,7 +125,9 @@ impl Entry {
             refuse(
                 reader.or(writer).or(unserved(self.services.table_creator.is_some())),
                 &|name| {
-                    format!("--create-table needs MySQL on both sides; leave it out with {name}")
+                    format!(
+                        "--create-table needs MySQL on both sides; leave it out with {name}. A file can also be the source"
+                    )
                 },
             );
         }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use datax_engine::api::{
@@ -30,6 +30,8 @@ pub enum Finding {
     Writable(Placement, Clock),
 }
 
+pub type CheckedSources = Arc<Mutex<Vec<Source>>>;
+
 pub struct MysqlWriter {
     pub(super) shared: Arc<Shared>,
     channels: usize,
@@ -39,6 +41,8 @@ pub struct MysqlWriter {
     pub(super) findings: HashMap<usize, Finding>,
     /// Kept to check a table that only preSql creates.
     pub(super) unchecked_sources: Vec<Source>,
+    /// Shared with `--create-table`.
+    pub(crate) checked_sources: CheckedSources,
     /// By table, under `--resume` or `--verify`.
     initial_states: Vec<InitialState>,
     /// The check has found an unfinished run of this job, which this run will not continue.
@@ -63,6 +67,7 @@ impl MysqlWriter {
             channels,
             findings: HashMap::new(),
             unchecked_sources: Vec::new(),
+            checked_sources: Arc::default(),
             initial_states: Vec::new(),
             has_stale_ledger: false,
         }
@@ -142,6 +147,9 @@ impl Writer for MysqlWriter {
     }
 
     fn check_fit(&mut self, sources: &[Source], problems: &Diagnostics) {
+        if self.shared.run_options.create_table {
+            *self.checked_sources.lock().unwrap_or_else(PoisonError::into_inner) = sources.to_vec();
+        }
         self.check_sources(sources, problems);
     }
 

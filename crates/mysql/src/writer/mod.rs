@@ -20,5 +20,6 @@ mod shared;
 mod sharing;
 
 pub(crate) use hook::Hook;
+pub(crate) use job::CheckedSources;
 pub use job::MysqlWriter;
 pub use narrowing::loss;

@@ -8,6 +8,7 @@ use datax_testdb::{Address, Database};
 use serde::Serialize;
 use serde_json::json;
 
+use super::files;
 use super::shape::Shape;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
@@ -25,6 +26,8 @@ pub enum Contender {
     Copy,
     /// The same without LOAD DATA LOCAL, as with local_infile off
     CopyInsert,
+    /// datax-rs copy --bulk, into a server that holds nothing else
+    CopyBulk,
     /// datax-rs verify, of an exact copy
     Verify,
     /// datax-rs verify --repair, with one row in 1,000 changed
@@ -39,6 +42,10 @@ pub enum Contender {
     Mydumper,
     /// The same with the schema, into a database that has no table yet
     MydumperSchema,
+    /// The same with no binary log and no redo log, into the server of copy-bulk
+    MydumperBulk,
+    /// The server's own LOAD DATA, on one connection
+    LoadData,
     /// Java DataX, from --datax-home
     Java,
     /// MySQL Shell's util.copyTables
@@ -56,6 +63,8 @@ pub struct Copy<'a> {
     pub from: &'a Address,
     pub to: &'a Address,
     pub scratch: &'a Path,
+    /// Where a shape's files are written or read.
+    pub files: &'a Path,
 }
 
 pub struct Tools {
@@ -64,6 +73,8 @@ pub struct Tools {
     /// The server's own clients first, then PATH.
     pub search_path: std::ffi::OsString,
     pub has_local_infile: bool,
+    /// Whether the target is a throwaway server.
+    pub owns_target: bool,
 }
 
 impl Contender {
@@ -76,6 +87,9 @@ impl Contender {
             Self::Copy => "datax-rs copy",
             Self::CopyInsert => "datax-rs copy, local_infile off",
             Self::Verify => "datax-rs verify",
+            Self::CopyBulk => "datax-rs copy --bulk",
+            Self::MydumperBulk => "mydumper, with both logs off",
+            Self::LoadData => "LOAD DATA",
             Self::Repair => "datax-rs verify --repair",
             Self::RepairAll => "datax-rs verify --repair, all rows",
             Self::PtTableSync => "pt-table-sync",
@@ -96,6 +110,7 @@ impl Contender {
     fn own_command(self) -> Option<&'static [&'static str]> {
         match self {
             Self::Copy | Self::CopyInsert => Some(&["copy"]),
+            Self::CopyBulk => Some(&["copy", "--bulk"]),
             Self::Verify => Some(&["verify"]),
             Self::Repair | Self::RepairAll => Some(&["verify", "--repair"]),
             _ => None,
@@ -113,7 +128,19 @@ impl Contender {
     }
 
     pub fn creates_tables(self) -> bool {
-        matches!(self, Self::Copy | Self::CopyInsert | Self::MydumperSchema)
+        matches!(self, Self::Copy | Self::CopyInsert | Self::MydumperSchema) || self.is_bulk()
+    }
+
+    /// These change the settings of their target, so they get a server of their own.
+    pub fn is_bulk(self) -> bool {
+        matches!(self, Self::CopyBulk | Self::MydumperBulk)
+    }
+
+    pub fn uses_local_infile(self) -> bool {
+        matches!(
+            self,
+            Self::DataxRs | Self::DataxRsResume | Self::Copy | Self::Mysqlsh | Self::LoadData
+        )
     }
 
     /// Why it cannot make this copy.
@@ -122,8 +149,22 @@ impl Contender {
             (Self::Java, _) if tools.datax_home.is_none() => {
                 return Some("give --datax-home".to_owned());
             }
-            (Self::DataxRs | Self::DataxRsResume | Self::Mysqlsh, _) if !tools.has_local_infile => {
+
+            _ if self.uses_local_infile() && self != Self::Copy && !tools.has_local_infile => {
                 return Some("local_infile is off on the target".to_owned());
+            }
+            _ if self.is_bulk() && !tools.owns_target => {
+                return Some(
+                    "changes the settings of its target, so it needs a throwaway server".to_owned(),
+                );
+            }
+            (Self::LoadData, Shape::FromCsv) => &["mysql"],
+            (Self::LoadData, _) => return Some("is measured on the from-csv shape".to_owned()),
+            (Self::DataxRsInsert | Self::DataxRsResume, Shape::FromCsv) => &[],
+            _ if !matches!(self, Self::DataxRs | Self::Java)
+                && (shape.is_export() || shape == Shape::FromCsv) =>
+            {
+                return Some("has no such file".to_owned());
             }
             (_, Shape::Dirty | Shape::Upsert | Shape::Query) if self.creates_tables() => {
                 return Some("copies whole tables into new ones".to_owned());
@@ -139,7 +180,9 @@ impl Contender {
             }
             (Self::PtTableSync, _) => &["pt-table-sync"],
             (Self::Mysqldump, _) => &["mysqldump", "mysql"],
-            (Self::Mydumper | Self::MydumperSchema, _) => &["mydumper", "myloader"],
+            (Self::Mydumper | Self::MydumperSchema | Self::MydumperBulk, _) => {
+                &["mydumper", "myloader"]
+            }
             (Self::Mysqlsh, _) => &["mysqlsh"],
             (Self::Java, _) => &["python3", "java"],
             _ => &[],
@@ -177,7 +220,7 @@ impl Contender {
             command.arg(tools.datax_home.clone().unwrap_or_default().join("bin/datax.py"));
         }
         if self == Self::Java || self.is_ours() {
-            std::fs::write(&job_path, self.job(copy).to_string())?;
+            std::fs::write(&job_path, self.job_for_shape(copy).to_string())?;
             command.arg(job_path).args((self == Self::DataxRsResume).then_some("--resume"));
             return Ok(Some(command));
         }
@@ -205,12 +248,31 @@ impl Contender {
         Ok(Some(command))
     }
 
+    fn job_for_shape(self, copy: &Copy<'_>) -> serde_json::Value {
+        match copy.shape {
+            Shape::FromCsv => self.file_job(copy, "reader"),
+            shape if shape.is_export() => self.file_job(copy, "writer"),
+            _ => self.job(copy),
+        }
+    }
+
+    /// With the shape's files on one `side`.
+    pub fn file_job(self, copy: &Copy<'_>, side: &str) -> serde_json::Value {
+        let mut job = self.job(copy);
+        job["job"]["content"][0][side] =
+            if side == "reader" { files::reader } else { files::writer }(copy.shape, copy.files);
+        job["common"] = json!({"column": {"timeZone": "UTC"}});
+        job
+    }
+
     fn job(self, copy: &Copy<'_>) -> serde_json::Value {
         let tables = copy.shape.tables();
         let mut reading =
             json!({"jdbcUrl": [copy.source.jdbc_url_at(copy.from) + "&characterEncoding=utf8"]});
         match copy.shape {
-            Shape::Query | Shape::FiveRows => reading["querySql"] = json!(["select * from orders"]),
+            Shape::Query | Shape::FiveRows | Shape::FromCsv => {
+                reading["querySql"] = json!(["select * from orders"])
+            }
             _ => reading["table"] = json!(tables),
         }
         let switch = if self == Self::DataxRsInsert { "&allowLoadLocalInfile=false" } else { "" };
@@ -247,22 +309,25 @@ impl Contender {
                 MYSQL_PWD=$TO_PASSWORD mysql --no-defaults {to} $plain --binary-mode --default-character-set=utf8mb4 "$TO_DB""#,
                 if copy.shape == Shape::Upsert { "--replace" } else { "" }
             ),
-            // It exits with 2 if it has changed rows.
+            Self::LoadData => format!(
+r#"MYSQL_PWD=$TO_PASSWORD mysql --no-defaults {to} --ssl-mode=DISABLED --get-server-public-key --local-infile "$TO_DB" -e "
+                   LOAD DATA LOCAL INFILE '$(echo {}/*)' INTO TABLE orders CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '\"' ESCAPED BY ''""#,
+copy.files.display()),
+// It exits with 2 if it has changed rows.
             Self::PtTableSync => r#"pt-table-sync --execute --no-version-check --no-check-slave --charset utf8mb4 \
                     "h=$FROM_HOST,P=$FROM_PORT,u=$FROM_USER,p=$FROM_PASSWORD,D=$FROM_DB,t=orders" \
                     "h=$TO_HOST,P=$TO_PORT,u=$TO_USER,p=$TO_PASSWORD,D=$TO_DB,t=orders" || [ $? = 2 ]"#
                 .to_owned(),
             // myloader would skip the binary log, which the others keep.
-            Self::Mydumper | Self::MydumperSchema => format!(
+            Self::Mydumper | Self::MydumperSchema | Self::MydumperBulk => format!(
                 r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} {} --no-locks -o dump
-                MYSQL_PWD=$TO_PASSWORD myloader {to} -B "$TO_DB" -t {threads} --enable-binlog -d dump"#,
+                MYSQL_PWD=$TO_PASSWORD myloader {to} -B "$TO_DB" -t {threads} {} -d dump"#,
                 if copy.shape == Shape::SmallTables {
                     String::new()
                 } else {
                     format!("--rows {}", copy.rows.div_ceil(threads * 5).max(100))
                 },
-                if self.creates_tables() { "" } else { "--no-schemas" }
-            ),
+                if self.creates_tables() { "" } else { "--no-schemas" }, if self.is_bulk() { "" } else { "--enable-binlog" }),
             _ => format!(
                 r#"printf '%s\n' "$FROM_PASSWORD" | mysqlsh {from} --passwords-from-stdin --ssl-mode=DISABLED --js -e "
                     util.copyTables('$FROM_DB', [], {{host: os.getenv('TO_HOST'), port: $TO_PORT, user: os.getenv('TO_USER'), password: os.getenv('TO_PASSWORD')}},

@@ -4,24 +4,25 @@
 mod chart;
 mod checksum;
 mod contender;
+mod files;
 mod floor;
 pub mod measure;
+mod race;
 mod results;
 mod shape;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use datax_testdb::{Database, Proxy, Server, Wanted};
+use datax_testdb::{Server, Wanted};
 
 use crate::servers::Servers;
 use crate::workspace;
-use contender::{Contender, Copy, Tools};
-use measure::Sample;
+use contender::{Contender, Tools};
+use race::Race;
 use results::{Entry, Scenario, Settings};
 use shape::Shape;
 
@@ -44,7 +45,7 @@ pub struct Options {
     all_shapes: bool,
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
     rounds: u64,
-    /// The settings of throwaway servers [default: tuned]
+    /// The settings of throwaway servers [default: stock]
     #[arg(long, value_delimiter = ',')]
     settings: Vec<Settings>,
     /// Milliseconds added to each round trip to either server
@@ -64,15 +65,6 @@ pub struct Options {
     follow: bool,
 }
 
-/// One shape's rows on both servers: in the source to be copied, and in the target for the floor.
-struct Databases<'a> {
-    servers: [&'a Server; 2],
-    source: Database,
-    seeded: Database,
-    target: Database,
-    expected: checksum::Checksum,
-}
-
 pub fn run(options: &Options) -> Result<()> {
     if options.follow {
         let binary = workspace::release_binary()?;
@@ -86,7 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
     let all_settings = match (is_given, &options.settings[..]) {
         (true, []) => &[Settings::Given],
         (true, _) => bail!("--settings is for throwaway servers; a given server stays as it is"),
-        (false, []) => &[Settings::Tuned],
+        (false, []) => &[Settings::Stock],
         (false, chosen) => chosen,
     };
     if let Some(launcher) = datax_home.as_ref().map(|home| home.join("bin/datax.py")) {
@@ -95,6 +87,8 @@ pub fn run(options: &Options) -> Result<()> {
     std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
     let binary = workspace::release_binary()?;
     let is_stopped = stop_on_signals()?;
+    let contenders =
+        if options.only.is_empty() { Contender::value_variants() } else { &options.only };
     let mut scenarios = Vec::new();
     for &settings in all_settings {
         let tuning: &[&str] = if settings == Settings::Tuned {
@@ -103,24 +97,37 @@ pub fn run(options: &Options) -> Result<()> {
             &[]
         };
         let source = Server::obtain(&wanted[0], tuning)?;
-        let target = Server::obtain(&wanted[1], &[tuning, &["--local-infile=1"]].concat())?;
+        let target = Server::obtain(&wanted[1], tuning)?;
+        let owns_target = matches!(wanted[1], Wanted::Throwaway(_));
+        let needs_bulk_target =
+            owns_target && contenders.iter().any(|contender| contender.is_bulk());
+        let bulk_target =
+            needs_bulk_target.then(|| Server::obtain(&wanted[1], tuning)).transpose()?;
         let path = std::env::var_os("PATH").unwrap_or_default();
         let search_path = std::env::join_paths(
             source.binary_directory().into_iter().chain(std::env::split_paths(&path)),
         )?;
-        let has_local_infile = target.connect()?.value("SELECT @@local_infile + 0")? == "1";
+        let has_local_infile =
+            owns_target || target.connect()?.value("SELECT @@local_infile + 0")? == "1";
         let tools = Tools {
             binary: binary.clone(),
             datax_home: datax_home.clone(),
             search_path,
             has_local_infile,
+            owns_target,
         };
+        let mut seeded: Option<Race<'_>> = None;
         for (&shape, &asked) in
             shapes.iter().flat_map(|shape| options.rows.iter().map(move |rows| (shape, rows)))
         {
             let rows = shape.rows(asked);
-            eprintln!("Seeding {} with {rows} rows ...", shape.name());
-            let databases = Databases::seed([&source, &target], shape, rows)?;
+            let race = match seeded.take().filter(|race| race.has_rows_of(shape, rows)) {
+                Some(race) => race,
+                None => {
+                    Race::seed([&source, &target], bulk_target.as_ref(), shape.seed_shape(), rows)?
+                }
+            };
+            let race = seeded.insert(race);
             for (&delay_ms, &channels) in options
                 .delay_ms
                 .iter()
@@ -128,7 +135,7 @@ pub fn run(options: &Options) -> Result<()> {
             {
                 let mut scenario =
                     Scenario { shape, rows, channels, settings, delay_ms, entries: Vec::new() };
-                databases.compete(&mut scenario, options, &tools, &is_stopped)?;
+                race.run(&mut scenario, contenders, options.rounds, &tools, &is_stopped)?;
                 println!("\n{}", scenario.table());
                 scenarios.push(scenario);
                 save(&scenarios, &out)?;
@@ -152,105 +159,6 @@ fn stop_on_signals() -> Result<Arc<AtomicBool>> {
         signal_hook::flag::register(signal, Arc::clone(&is_stopped))?;
     }
     Ok(is_stopped)
-}
-
-impl<'a> Databases<'a> {
-    fn seed(servers: [&'a Server; 2], shape: Shape, rows: u64) -> Result<Self> {
-        let (source, seeded, target) =
-            (servers[0].database()?, servers[1].database()?, servers[1].database()?);
-        std::thread::scope(|scope| {
-            let other = scope.spawn(|| shape.seed(&seeded, rows));
-            shape
-                .seed(&source, rows)
-                .and(other.join().unwrap_or_else(|_| Err(anyhow::anyhow!("seeding panicked"))))
-        })?;
-        shape.add_indexes(&source)?;
-        let expected = checksum(&source, &shape.tables(), shape.good_rows())?;
-        Ok(Self { servers, source, seeded, target, expected })
-    }
-
-    fn compete(
-        &self,
-        scenario: &mut Scenario,
-        options: &Options,
-        tools: &Tools,
-        is_stopped: &AtomicBool,
-    ) -> Result<()> {
-        let (shape, rows, channels) = (scenario.shape, scenario.rows, scenario.channels);
-        let contenders =
-            if options.only.is_empty() { Contender::value_variants() } else { &options.only };
-        let entry = |&contender: &Contender| Entry {
-            contender,
-            absent: contender.obstacle(shape, tools),
-            has_failed: false,
-            samples: Vec::new(),
-        };
-        scenario.entries = contenders.iter().map(entry).collect();
-        let delayed = |server: &Server| {
-            (scenario.delay_ms > 0)
-                .then(|| Proxy::start(&server.address, Duration::from_millis(scenario.delay_ms)))
-                .transpose()
-        };
-        let proxies = [delayed(self.servers[0])?, delayed(self.servers[1])?];
-        let [from, to] = [0, 1].map(|side| {
-            proxies[side].as_ref().map_or(&self.servers[side].address, |proxy| &proxy.address)
-        });
-        let floor = floor::statements(shape, &self.seeded, rows)?;
-
-        let mut is_exact_copy = false;
-        for round in 1..=options.rounds {
-            for entry in scenario.entries.iter_mut().filter(|entry| entry.absent.is_none()) {
-                match (entry.contender.changed_rows(), entry.contender.creates_tables()) {
-                    (Some(changed), _) => {
-                        if !is_exact_copy {
-                            shape.prepare_target(&self.target, &self.seeded)?;
-                            floor::copy(&floor, &self.target)?;
-                        }
-                        self.target.run(&format!(
-                            "UPDATE orders SET amount = amount + 0.01 WHERE {changed}"
-                        ))?;
-                    }
-                    (None, true) => shape.drop_tables(&self.target)?,
-                    (None, false) => shape.prepare_target(&self.target, &self.seeded)?,
-                }
-                is_exact_copy = false;
-                let scratch = tempfile::tempdir()?;
-                let copy = Copy {
-                    shape,
-                    rows,
-                    channels,
-                    source: &self.source,
-                    target: &self.target,
-                    from,
-                    to,
-                    scratch: scratch.path(),
-                };
-                let command = entry.contender.command(&copy, tools)?;
-                let measured = measure::measure(&self.servers, || match command {
-                    Some(command) => measure::run_client(command, scratch.path()),
-                    None => floor::copy(&floor, &self.target).map(|()| Sample::default()),
-                });
-                ensure!(!is_stopped.load(Ordering::Relaxed), "stopped by a signal");
-                match measured {
-                    Ok(sample) => {
-                        eprintln!(
-                            "  round {round}, {}: {:.2} s",
-                            entry.contender.label(),
-                            sample.wall_seconds
-                        );
-                        let exact = checksum(&self.target, &shape.tables(), shape.copied_rows())?
-                            == self.expected;
-                        is_exact_copy = exact;
-                        entry.samples.push(Sample { exact, ..sample });
-                    }
-                    Err(error) => {
-                        (entry.absent, entry.has_failed) = (Some(format!("{error:#}")), true)
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 fn save(scenarios: &[Scenario], directory: &Path) -> Result<()> {

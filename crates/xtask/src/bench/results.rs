@@ -8,14 +8,14 @@ use super::measure::Sample;
 use super::shape::Shape;
 
 /// Above this share of stolen CPU time, a run's wall time says more of the host than of the copy.
-const DISTURBING_STEAL: f64 = 0.05;
+pub const DISTURBING_STEAL: f64 = 0.05;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Settings {
     /// A 4 GB buffer pool and no binary log
     Tuned,
-    /// As shipped, but for local_infile
+    /// As shipped. local_infile is on only for the contenders that use it
     Stock,
     #[value(skip)]
     Given,

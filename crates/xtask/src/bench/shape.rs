@@ -37,6 +37,16 @@ pub enum Shape {
     SmallTables,
     /// Five orders; Java DataX keeps its stock poll interval
     FiveRows,
+    /// Orders to plain text, by hdfswriter on file:///
+    ToText,
+    /// The same with gzip
+    ToGzip,
+    /// Orders to ORC
+    ToOrc,
+    /// Orders to Parquet with Snappy
+    ToParquet,
+    /// Orders from one CSV file
+    FromCsv,
 }
 
 impl Shape {
@@ -62,6 +72,19 @@ impl Shape {
                 (0..SMALL_TABLES).map(|number| format!("orders_{number}")).collect()
             }
             _ => vec!["orders".to_owned()],
+        }
+    }
+
+    pub fn is_export(self) -> bool {
+        matches!(self, Self::ToText | Self::ToGzip | Self::ToOrc | Self::ToParquet)
+    }
+
+    /// The shape whose source it shares.
+    pub fn seed_shape(self) -> Self {
+        if self.is_export() || matches!(self, Self::FromCsv | Self::Query | Self::Upsert) {
+            Self::Orders
+        } else {
+            self
         }
     }
 

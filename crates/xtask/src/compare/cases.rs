@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::options::Options;
 use crate::workspace;
 
-const BUILT_IN: [&str; 8] = [
+const BUILT_IN: [&str; 9] = [
     "planning",
     "splitting",
     "types",
@@ -19,6 +19,7 @@ const BUILT_IN: [&str; 8] = [
     "writing",
     "dirty",
     "transformers",
+    "files",
 ];
 
 pub struct Case {
@@ -27,6 +28,8 @@ pub struct Case {
     /// For the source server and the target server.
     pub setups: [String; 2],
     pub has_target_setup: bool,
+    /// The file that a file reader gets.
+    pub input: Vec<u8>,
     pub known_difference: Option<String>,
 }
 
@@ -37,12 +40,18 @@ pub fn from_files(options: &Options) -> Result<Vec<Case>> {
     for word in shlex::split(&options.params).context("-p has a quote that is not closed")? {
         variables.define(&word);
     }
+    let input = options
+        .input
+        .as_ref()
+        .map(|path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display())))
+        .transpose()?;
     let case = |path: &std::path::PathBuf| {
         Ok(Case {
             name: path.display().to_string(),
             job: parse(&read(path)?, &variables).with_context(|| path.display().to_string())?,
             setups: [setup.clone(), target_setup.clone().unwrap_or_else(|| setup.clone())],
             has_target_setup: target_setup.is_some(),
+            input: input.clone().unwrap_or_default(),
             known_difference: None,
         })
     };
@@ -57,6 +66,8 @@ pub fn built_in(only: &str) -> Result<Vec<Case>> {
         job: String,
         #[serde(default)]
         setup: String,
+        #[serde(default)]
+        input: String,
     }
     let fill = |text: &str| {
         let values = [
@@ -82,6 +93,7 @@ pub fn built_in(only: &str) -> Result<Vec<Case>> {
                 job: parse(&fill(&case.job), &Variables::default())?,
                 setups: [setup.clone(), setup],
                 has_target_setup: false,
+                input: case.input.into_bytes(),
                 known_difference: Some(case.java).filter(|verdict| verdict != "same"),
                 name: case.name,
             });

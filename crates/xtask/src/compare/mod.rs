@@ -3,6 +3,7 @@
 mod cases;
 mod observation;
 mod options;
+mod output;
 mod retarget;
 mod snapshot;
 
@@ -14,6 +15,7 @@ use datax_testdb::{Flavour, Server};
 use crate::workspace;
 use cases::Case;
 use observation::Observation;
+use output::Engine;
 
 pub use options::Options;
 
@@ -48,8 +50,15 @@ pub fn run(options: &Options) -> Result<()> {
     let (mut same, mut documented, mut unexplained) = (0, 0, Vec::new());
     for case in &cases {
         println!("\n== {}", case.name);
-        let observed = observe(case, &servers, Command::new("python3").arg(&launcher))
-            .and_then(|java| Ok((java, observe(case, &servers, &mut Command::new(&binary))?)));
+        let java = || {
+            let mut python = Command::new("python3");
+            python.arg(&launcher);
+            python
+        };
+        let engines: [Engine<'_>; 2] =
+            [("Java DataX", &java), ("datax-rs", &|| Command::new(&binary))];
+        let observed = observe(case, &servers, &engines, 0)
+            .and_then(|java| Ok((java, observe(case, &servers, &engines, 1)?)));
         match observed.map(|(java, ours)| observation::print_side_by_side(&java, &ours)) {
             Ok(true) => same += 1,
             Ok(false) if case.known_difference.is_some() => {
@@ -71,13 +80,19 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn observe(case: &Case, servers: &[Server; 2], engine: &mut Command) -> Result<Observation> {
+fn observe(
+    case: &Case,
+    servers: &[Server; 2],
+    engines: &[Engine<'_>; 2],
+    chosen: usize,
+) -> Result<Observation> {
     let scratch = tempfile::tempdir()?;
-    let files = scratch.path().join("files");
+    std::fs::write(scratch.path().join(retarget::INPUT), &case.input)?;
+    std::fs::create_dir(scratch.path().join(retarget::OUTPUT))?;
     let job = retarget::retarget(
         &case.job,
         &servers.each_ref().map(|server| server.address.clone()),
-        &files,
+        scratch.path(),
     )?;
     for (side, server) in servers.iter().enumerate() {
         snapshot::reset(
@@ -89,9 +104,10 @@ fn observe(case: &Case, servers: &[Server; 2], engine: &mut Command) -> Result<O
         .context("in the setup SQL")?;
     }
     let path = scratch.path().join("job.json");
-    std::fs::write(&path, job.text)?;
-    let mut observation = Observation::of(engine.arg(path).current_dir(scratch.path()))?;
+    std::fs::write(&path, job.job.to_string())?;
+    let mut observation =
+        Observation::of(engines[chosen].1().arg(path).current_dir(scratch.path()))?;
     observation.tables = snapshot::tables(&servers[1])?;
-    observation.tables.extend(snapshot::files(&files));
+    observation.tables.extend(output::tables(&job.job, scratch.path(), engines)?);
     Ok(observation)
 }

@@ -13,6 +13,9 @@ pub struct Options {
     /// SQL for the target server instead, for jobs whose two sides use the same names
     #[arg(long, requires = "jobs")]
     pub target_setup: Option<PathBuf>,
+    /// The file that txtfilereader and hdfsreader read, whatever their path
+    #[arg(long, requires = "jobs")]
+    pub input: Option<PathBuf>,
     /// Variables for the jobs, as "-Dname=value ..."
     #[arg(short, long, allow_hyphen_values = true, default_value = "")]
     pub params: String,

@@ -27,27 +27,31 @@ const KEPT_PARAMETERS: [&str; 10] = [
     "maxRows",
 ];
 
+const KINDS: [&str; 4] = ["mysql", "stream", "txtfile", "hdfs"];
+/// In the scratch directory, the file that a reader gets and the directory that a writer fills.
+pub const INPUT: &str = "input";
+pub const OUTPUT: &str = "output";
+
 pub struct Retargeted {
-    pub text: String,
+    pub job: Value,
     /// The databases that the reader's and the writer's URLs name.
     pub databases: [Vec<String>; 2],
 }
 
-pub fn retarget(job: &Json, servers: &[Address; 2], files: &Path) -> Result<Retargeted> {
+pub fn retarget(job: &Json, servers: &[Address; 2], scratch: &Path) -> Result<Retargeted> {
     let original = to_value(job);
     let content = &original["job"]["content"];
     let mut entry = content.get(0).unwrap_or(content).clone();
     let mut databases = [Vec::new(), Vec::new()];
     for (index, side) in ["reader", "writer"].into_iter().enumerate() {
         let name = entry[side]["name"].as_str().unwrap_or_default().to_owned();
-        ensure!(
-            name == format!("mysql{side}") || name == format!("stream{side}"),
-            "the {side} must be mysql{side} or stream{side}"
-        );
+        let kind = name.strip_suffix(side).filter(|kind| KINDS.contains(kind));
+        let kind =
+            kind.with_context(|| format!("the {side} must be one of these: {}", KINDS.join(", ")))?;
         let parameter = entry[side]["parameter"]
             .as_object_mut()
             .with_context(|| format!("the {side} has no parameter"))?;
-        if name.starts_with("mysql") {
+        if kind == "mysql" {
             parameter.retain(|key, _| !key.starts_with('*') && !key.contains("jdbcUrl"));
             parameter.insert("username".to_owned(), json!(servers[index].user));
             parameter.insert("password".to_owned(), json!(servers[index].password));
@@ -57,11 +61,18 @@ pub fn retarget(job: &Json, servers: &[Address; 2], files: &Path) -> Result<Reta
                 .context("connection must be a list")?;
             databases[index] =
                 move_connections(connections, servers[index].port, side == "reader")?;
+        } else if side == "reader" && kind != "stream" {
+            parameter.insert("path".to_owned(), json!(scratch.join(INPUT)));
         } else if parameter.contains_key("path") && parameter.contains_key("fileName") {
             parameter.extend([
-                ("path".to_owned(), json!(files)),
+                ("path".to_owned(), json!(scratch.join(OUTPUT))),
                 ("fileName".to_owned(), json!("output")),
             ]);
+        }
+        if kind == "hdfs" {
+            parameter
+                .retain(|key, _| key != "hadoopConfig" && !key.to_lowercase().contains("kerberos"));
+            parameter.insert("defaultFS".to_owned(), json!("file:///"));
         }
     }
     ensure!(
@@ -88,7 +99,7 @@ pub fn retarget(job: &Json, servers: &[Address; 2], files: &Path) -> Result<Reta
         }},
     });
     drop_unset(&mut rebuilt);
-    Ok(Retargeted { text: rebuilt.to_string(), databases })
+    Ok(Retargeted { job: rebuilt, databases })
 }
 
 /// Returns the databases that the connections name.
@@ -168,7 +179,7 @@ mod tests {
             user: "ours".into(),
             password: "ours".into(),
         };
-        Ok(retarget(&job, &[address(1), address(2)], Path::new("/scratch"))?.text)
+        Ok(retarget(&job, &[address(1), address(2)], Path::new("/scratch"))?.job.to_string())
     }
 
     #[test]

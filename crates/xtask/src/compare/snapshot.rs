@@ -1,7 +1,6 @@
 //! Resets a throwaway server, and records what an engine left on it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
 use datax_testdb::Server;
@@ -84,16 +83,7 @@ pub fn tables(server: &Server) -> Result<Tables> {
     Ok(tables)
 }
 
-/// What a streamwriter wrote, as a table of lines.
-pub fn files(directory: &Path) -> Option<(String, Table)> {
-    let content = std::fs::read(directory.join("output")).ok()?;
-    let mut rows: Vec<_> =
-        content.split(|&byte| byte == b'\n').map(|line| vec![show(Some(line.to_vec()))]).collect();
-    rows.sort();
-    Some(("the output file".to_owned(), Table { columns: vec!["line".to_owned()], rows }))
-}
-
-fn show(cell: Option<Vec<u8>>) -> String {
+pub fn show(cell: Option<Vec<u8>>) -> String {
     match cell.map(String::from_utf8) {
         None => "NULL".to_owned(),
         Some(Ok(text)) => format!("{text:?}"),

@@ -1,0 +1,78 @@
+//! Exact arithmetic on a number's text.
+
+/// An exponent must not make a small field into a huge number.
+const MAX_EXPONENT: i64 = 400;
+
+/// A number times a power of ten, cut to a whole number.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Scaled {
+    /// With its sign.
+    pub digits: String,
+    pub dropped: Dropped,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dropped {
+    Nothing,
+    UnderHalf,
+    HalfOrMore,
+}
+
+impl Scaled {
+    /// `None` unless `text` is a number.
+    pub fn of(text: &str, scale: u8) -> Option<Self> {
+        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let exponent = exponent
+            .parse()
+            .ok()
+            .filter(|exponent| (-MAX_EXPONENT..=MAX_EXPONENT).contains(exponent))?;
+        let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        let all = || whole.bytes().chain(fraction.bytes());
+        if all().next().is_none() || !all().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        let point: i64 = whole.len() as i64 + exponent + i64::from(scale);
+        let kept = point.max(0) as usize;
+        let mut digits = String::from(if mantissa.starts_with('-') { "-" } else { "" });
+        let padded = all().chain(std::iter::repeat(b'0')).take(kept);
+        digits.extend(padded.skip_while(|&digit| digit == b'0').map(char::from));
+        if digits.len() == usize::from(mantissa.starts_with('-')) {
+            digits.push('0');
+        }
+        let dropped = match all().nth(kept) {
+            Some(b'5'..) if point >= 0 => Dropped::HalfOrMore,
+            _ if all().skip(kept).any(|digit| digit != b'0') => Dropped::UnderHalf,
+            _ => Dropped::Nothing,
+        };
+        Some(Self { digits, dropped })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Dropped::{HalfOrMore, Nothing, UnderHalf};
+    use super::*;
+
+    #[test]
+    fn a_number_is_scaled_and_says_what_was_dropped() {
+        for (text, scale, digits, dropped) in [
+            ("12.50", 2, "1250", Nothing),
+            ("-0.005", 2, "-0", HalfOrMore),
+            ("+007.9", 0, "7", HalfOrMore),
+            ("1E3", 1, "10000", Nothing),
+            ("5e-2", 0, "0", UnderHalf),
+            (".5", 0, "0", HalfOrMore),
+            ("18446744073709551616.0", 0, "18446744073709551616", Nothing),
+        ] {
+            assert_eq!(
+                Scaled::of(text, scale),
+                Some(Scaled { digits: digits.to_owned(), dropped }),
+                "{text}"
+            );
+        }
+        for text in ["", "-", ".", "1e", "1e999999", "1,5", "NaN", "--1"] {
+            assert_eq!(Scaled::of(text, 0), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What a format offers the reader, and where it puts a file's rows.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datax_engine::api::{Position, RecordSender};
+use datax_engine::{Error, Result};
+use datax_record::{Column, ColumnType};
+
+use super::selection::Cell;
+use crate::storage::Cursor;
+
+/// What the start of a file tells.
+#[derive(Default)]
+pub struct Description {
+    /// The types that best describe the values, for checks and `--create-table`.
+    pub schema: Vec<Column>,
+    pub rows: Option<u64>,
+    pub warnings: Vec<String>,
+}
+
+#[async_trait]
+pub trait ReadFormat: Send + Sync {
+    async fn describe(&self, file: Cursor) -> Result<Description>;
+    async fn read(&self, file: Cursor, rows: &mut FileRows<'_>) -> Result<()>;
+}
+
+/// Sends a file's records. A position is their count, and the checksum of their text.
+pub struct FileRows<'a> {
+    pub path: &'a str,
+    sender: &'a mut RecordSender,
+    schema: Vec<Column>,
+    /// Where an earlier run stopped, until the reading has come that far.
+    resume_at: Option<(u64, u32)>,
+    count: u64,
+    checksum: crc32fast::Hasher,
+}
+
+impl<'a> FileRows<'a> {
+    pub fn new(
+        path: &'a str,
+        after: Option<&Position>,
+        sender: &'a mut RecordSender,
+    ) -> Result<Self> {
+        let resume_at = after
+            .map(|position| serde_json::from_str(&position.0))
+            .transpose()
+            .map_err(Error::fatal)?;
+        Ok(Self {
+            path,
+            sender,
+            schema: Vec::new(),
+            resume_at,
+            count: 0,
+            checksum: crc32fast::Hasher::new(),
+        })
+    }
+
+    pub fn begin(&mut self, schema: Vec<Column>) {
+        self.sender.begin(Arc::from(&schema[..]));
+        self.schema = schema;
+    }
+
+    /// Counts the next record, if an earlier run has sent it.
+    pub fn skips(&mut self, text: &[u8]) -> Result<bool> {
+        match self.resume_at {
+            None => return Ok(false),
+            Some((count, _)) if self.count < count => self.pass(text),
+            Some(_) => self.check_resumed()?,
+        }
+        Ok(self.resume_at.is_some())
+    }
+
+    /// Fails unless the skipped records are those that the earlier run sent.
+    pub fn check_resumed(&mut self) -> Result<()> {
+        match self.resume_at.take() {
+            Some(position) if position != self.position() => Err(Error::fatal(
+                "the file has changed since the run began; put the old file back, or add --restart to start over",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn send(&mut self, text: &[u8], cells: &[Cell<'_>]) -> Result<()> {
+        // DataX's integers are unbounded. From the first that is too large, a column holds digits.
+        let is_too_large = |(cell, column): (&Cell<'_>, &Column)| {
+            matches!(cell, Cell::LargeInteger(_)) && column.kind == ColumnType::Long
+        };
+        if cells.iter().zip(&self.schema).any(is_too_large) {
+            self.flush().await?;
+            let widen = |(cell, column): (&Cell<'_>, &Column)| match is_too_large((cell, column)) {
+                true => Column { kind: ColumnType::Decimal, scale: Some(0), ..column.clone() },
+                false => column.clone(),
+            };
+            self.begin(cells.iter().zip(&self.schema).map(widen).collect());
+        }
+        for (cell, column) in cells.iter().zip(&self.schema) {
+            cell.push(column, self.sender.rows()).map_err(Error::fatal)?;
+        }
+        self.end_record(text).await
+    }
+
+    pub async fn reject(&mut self, text: &[u8], fields: &[&[u8]], reason: String) -> Result<()> {
+        self.sender.reject(fields, reason)?;
+        self.end_record(text).await
+    }
+
+    async fn end_record(&mut self, text: &[u8]) -> Result<()> {
+        self.pass(text);
+        if self.sender.is_full() { self.flush().await } else { Ok(()) }
+    }
+
+    fn pass(&mut self, text: &[u8]) {
+        self.count += 1;
+        self.checksum.update(text);
+    }
+
+    fn position(&self) -> (u64, u32) {
+        (self.count, self.checksum.clone().finalize())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let (count, checksum) = self.position();
+        self.sender.flush(Some(Position(format!("[{count},{checksum}]")))).await
+    }
+}

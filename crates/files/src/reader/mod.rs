@@ -1,0 +1,11 @@
+//! The reader that txtfilereader and hdfsreader share. Each file is one task.
+
+mod format;
+mod job;
+mod listing;
+mod selection;
+
+pub use format::{Description, FileRows, ReadFormat};
+pub use job::FileReader;
+pub use listing::{Paths, Wildcards};
+pub use selection::{Cell, FieldType, Origin, Selected, Selection};

@@ -1,0 +1,129 @@
+//! Turns a file into chunks of UTF-8.
+
+use std::io::{self, Read};
+
+use datax_engine::{Error, Result};
+use datax_job::Node;
+use datax_record::{Charset, Decoding};
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
+
+use crate::compression::{Compression, Signature};
+use crate::storage::Cursor;
+use crate::thread::Emit;
+
+const CHUNK_BYTES: u64 = 256 << 10;
+/// Stands for bytes that the encoding lacks. UTF-8 never has it.
+pub const INVALID: u8 = 0xff;
+
+pub enum Chunk {
+    /// A file begins. One inside a zip archive has a name.
+    Begin(Option<String>),
+    Text(Vec<u8>),
+    /// The bytes look like UTF-8, which the job does not name.
+    LooksLikeUtf8,
+    End,
+}
+
+#[derive(Clone)]
+pub struct Decoder {
+    pub compression: Compression,
+    pub encoding_name: String,
+    /// `None` for ISO-8859-1, a name that the library gives to another encoding.
+    encoding: Option<&'static Encoding>,
+}
+
+impl Decoder {
+    pub fn read(parameter: &Node<'_>) -> Self {
+        let node = parameter.key("encoding");
+        let name = node.trimmed().unwrap_or("UTF-8");
+        let utf16 = Encoding::for_label_no_replacement(name.as_bytes())
+            .filter(|encoding| !encoding.is_ascii_compatible());
+        let encoding = utf16.or_else(|| match node.accept(Charset::declared(name))?.decoding() {
+            Decoding::Other(encoding) => Some(encoding),
+            Decoding::Latin1 => None,
+            _ => Some(UTF_8),
+        });
+        Self {
+            compression: Compression::read(&parameter.key("compress"), Compression::READABLE),
+            encoding_name: name.to_owned(),
+            encoding,
+        }
+    }
+
+    pub fn decode(&self, file: Cursor, emit: Emit<'_, Chunk>) -> Result<()> {
+        let signature = Signature::of(&file).map_err(Error::fatal)?;
+        if let Some(found) =
+            signature.filter(|&found| found != Signature::Compressed(self.compression))
+        {
+            return Err(Error::fatal(found.advice()));
+        }
+        let emit = |chunk| emit(chunk).map_err(io::Error::other);
+        let decoding = self.compression.decompress(file, |name, content| {
+            emit(Chunk::Begin(name))?;
+            self.decode_member(content, &emit)?;
+            emit(Chunk::End)
+        });
+        decoding.map_err(|error| match (self.compression, signature) {
+            (Compression::None, _) => Error::fatal(error),
+            (kind, Some(_)) => Error::fatal(format_args!(
+                "its {} data is damaged or cut short ({error}); get the file again",
+                kind.name()
+            )),
+            (kind, None) => Error::fatal(format_args!(
+                "it cannot be read as {} ({error}); if it is plain text, leave out compress",
+                kind.name()
+            )),
+        })
+    }
+
+    fn decode_member(
+        &self,
+        content: &mut dyn Read,
+        emit: &dyn Fn(Chunk) -> io::Result<()>,
+    ) -> io::Result<()> {
+        // It drops a byte-order mark, and follows the encoding that the mark names.
+        let mut decoder = self.encoding.map(Encoding::new_decoder);
+        let (mut bytes, mut has_left_ascii) = (Vec::new(), false);
+        loop {
+            bytes.clear();
+            let is_last = content.take(CHUNK_BYTES).read_to_end(&mut bytes)? < CHUNK_BYTES as usize;
+            let text = match &mut decoder {
+                Some(decoder) => transcode(decoder, &bytes, is_last),
+                None => encoding_rs::mem::decode_latin1(&bytes).as_bytes().to_vec(),
+            };
+            if !has_left_ascii && !bytes.is_ascii() {
+                has_left_ascii = true;
+                let is_utf8 = std::str::from_utf8(&bytes)
+                    .err()
+                    .is_none_or(|error| error.error_len().is_none() && !is_last);
+                if is_utf8 && decoder.as_ref().is_none_or(|decoder| decoder.encoding() != UTF_8) {
+                    emit(Chunk::LooksLikeUtf8)?;
+                }
+            }
+            emit(Chunk::Text(text))?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn transcode(decoder: &mut encoding_rs::Decoder, mut bytes: &[u8], is_last: bool) -> Vec<u8> {
+    let (mut text, mut length) = (vec![0; bytes.len() + 16], 0);
+    loop {
+        if text.len() - length < 16 {
+            text.resize(text.len() * 2, 0);
+        }
+        let room = text.len() - 1;
+        let (outcome, read, written) =
+            decoder.decode_to_utf8_without_replacement(bytes, &mut text[length..room], is_last);
+        (bytes, length) = (&bytes[read..], length + written);
+        match outcome {
+            DecoderResult::InputEmpty => break,
+            DecoderResult::OutputFull => {}
+            DecoderResult::Malformed(..) => (text[length], length) = (INVALID, length + 1),
+        }
+    }
+    text.truncate(length);
+    text
+}

@@ -1,0 +1,199 @@
+//! Splits one record into its fields, and tells which were quoted.
+
+use std::ops::Range;
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use memchr::{memchr, memchr_iter, memchr2, memmem};
+
+use super::dialect::{Dialect, Quoting};
+
+/// Stands for a delimiter of several bytes, which the parser cannot take. UTF-8 never has it.
+const WIDE_DELIMITER: u8 = 0xfe;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Quotes {
+    None,
+    Sound,
+    /// A field goes on after its closing quote, or has an unknown escape.
+    Broken,
+    /// They were broken, and so are kept as text.
+    Literal,
+}
+
+pub struct Fields {
+    dialect: Dialect,
+    delimiter: u8,
+    parser: Reader,
+    text: Vec<u8>,
+    /// Each with whether it was quoted.
+    spans: Vec<(Range<usize>, bool)>,
+}
+
+impl Fields {
+    pub fn new(dialect: &Dialect) -> Self {
+        // A line's end as the delimiter makes each line one field.
+        let is_narrow = dialect.delimiter.is_ascii() && !"\r\n".contains(dialect.delimiter);
+        let delimiter = if is_narrow { dialect.delimiter as u8 } else { WIDE_DELIMITER };
+        let mut parser = ReaderBuilder::new();
+        if let Some(Quoting { quote, has_backslashes }) = dialect.quoting {
+            parser
+                .delimiter(delimiter)
+                .quote(quote)
+                .escape(has_backslashes.then_some(b'\\'))
+                .double_quote(!has_backslashes);
+        }
+        Self {
+            dialect: dialect.clone(),
+            delimiter,
+            parser: parser.build(),
+            text: Vec::new(),
+            spans: Vec::new(),
+        }
+    }
+
+    /// Adds a chunk of the file to the `input` of [`Self::split`].
+    pub fn append(&self, chunk: &[u8], input: &mut Vec<u8>) {
+        match self.dialect.delimiter.is_ascii() {
+            true => input.extend(chunk),
+            false => replace(
+                chunk,
+                self.dialect.delimiter.to_string().as_bytes(),
+                &[WIDE_DELIMITER],
+                input,
+            ),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// With whether it was quoted.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<(&[u8], bool)> {
+        let (span, is_quoted) = self.spans.get(index)?;
+        let text = &self.text[span.clone()];
+        Some((if self.dialect.trims && !is_quoted { text.trim_ascii() } else { text }, *is_quoted))
+    }
+
+    pub fn texts(&self) -> Vec<&[u8]> {
+        (0..self.len()).filter_map(|index| Some(self.get(index)?.0)).collect()
+    }
+
+    /// Takes the record that starts `input`, and gives its length up to its line's end. `None` if
+    /// more input is needed.
+    pub fn split(&mut self, input: &[u8]) -> Option<(usize, Quotes)> {
+        let end = memchr2(b'\n', b'\r', input)?;
+        let is_comment = self.dialect.comment == Some(input[0]);
+        let quotes = match self
+            .dialect
+            .quoting
+            .filter(|quoting| !is_comment && memchr(quoting.quote, &input[..end]).is_some())
+        {
+            None => Quotes::None,
+            Some(quoting) if self.dialect.quotes_span_lines => {
+                return self.split_quoted(input, quoting);
+            }
+            Some(quoting) => match self.split_quoted(&input[..=end], quoting) {
+                None | Some((_, Quotes::Broken)) => Quotes::Literal,
+                sound => return sound,
+            },
+        };
+        self.text.clear();
+        self.spans.clear();
+        self.text.extend(&input[..end]);
+        let mut start = 0;
+        for stop in memchr_iter(self.delimiter, &self.text).chain([end]) {
+            self.spans.push((start..stop, false));
+            start = stop + 1;
+        }
+        Some((end, quotes))
+    }
+
+    fn split_quoted(&mut self, input: &[u8], quoting: Quoting) -> Option<(usize, Quotes)> {
+        self.text.clear();
+        self.spans.clear();
+        self.parser.reset();
+        // Past its first input, the parser no longer drops a byte-order mark.
+        self.parser.read_field(b"\n", &mut [0]);
+        let (mut at, mut quotes, delimiter) = (0, Quotes::None, self.delimiter);
+        let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t') && **byte != delimiter;
+        loop {
+            let blanks = input[at..].iter().take_while(is_blank).count();
+            let is_quoted = *input.get(at + blanks)? == quoting.quote;
+            at += if is_quoted { blanks } else { 0 };
+            let (length, ends_record) = self.measure_field(&input[at..])?;
+            let (field, start) = (&input[at..at + length], self.text.len());
+            if is_quoted {
+                let field = &field[..length - field.iter().rev().take_while(is_blank).count()];
+                let is_sound = self.unquote(&field[1..], quoting).is_some();
+                quotes = if is_sound && quotes != Quotes::Broken {
+                    Quotes::Sound
+                } else {
+                    Quotes::Broken
+                };
+                if !is_sound {
+                    self.text.truncate(start);
+                    self.text.extend(field);
+                }
+            } else {
+                self.text.extend(field);
+            }
+            self.spans.push((start..self.text.len(), is_quoted));
+            if ends_record {
+                return Some((at + length, quotes));
+            }
+            at += length + 1;
+        }
+    }
+
+    /// The length of the field that starts `input`, and whether it is its record's last.
+    fn measure_field(&mut self, input: &[u8]) -> Option<(usize, bool)> {
+        let (mut length, mut unused) = (0, [0; 128]);
+        while length < input.len() {
+            let (outcome, read, _) = self.parser.read_field(&input[length..], &mut unused);
+            length += read;
+            if let ReadFieldResult::Field { record_end } = outcome {
+                return Some((length - 1, record_end));
+            }
+        }
+        None
+    }
+
+    /// Takes what follows an opening quote. The parser's own result hides a misplaced quote.
+    fn unquote(
+        &mut self,
+        mut rest: &[u8],
+        Quoting { quote, has_backslashes }: Quoting,
+    ) -> Option<()> {
+        let escape = if has_backslashes { b'\\' } else { quote };
+        loop {
+            let at = memchr::memchr3(quote, escape, WIDE_DELIMITER, rest)?;
+            self.text.extend(&rest[..at]);
+            let (plain, tail) = match rest[at..] {
+                [last] if last == quote => return Some(()),
+                [WIDE_DELIMITER, ref tail @ ..] => (self.dialect.delimiter, tail),
+                [first, next, ref tail @ ..] if first == escape => match next {
+                    _ if next == quote || next == escape => (next.into(), tail),
+                    b'n' if has_backslashes => ('\n', tail),
+                    b'r' if has_backslashes => ('\r', tail),
+                    b't' if has_backslashes => ('\t', tail),
+                    _ => return None,
+                },
+                _ => return None,
+            };
+            self.text.extend(plain.encode_utf8(&mut [0; 4]).as_bytes());
+            rest = tail;
+        }
+    }
+}
+
+fn replace(text: &[u8], from: &[u8], to: &[u8], output: &mut Vec<u8>) {
+    let mut start = 0;
+    for at in memmem::find_iter(text, from) {
+        output.extend(&text[start..at]);
+        output.extend(to);
+        start = at + from.len();
+    }
+    output.extend(&text[start..]);
+}

@@ -1,0 +1,89 @@
+//! Counts the rows that a file cannot hold exactly, and that are written all the same because Java
+//! writes them and their readers expect them.
+
+use std::collections::BTreeMap;
+
+use datax_record::Schema;
+use tracing::warn;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    Unescaped,
+    LooksNull,
+    TimeCut,
+    Backslash,
+    #[cfg(feature = "hadoop")]
+    Rounded,
+    #[cfg(feature = "hadoop")]
+    ZeroDate,
+}
+
+impl Loss {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Unescaped => {
+                "a delimiter or a line break, which text cannot escape, so readers will split them wrongly. Write CSV, ORC or Parquet, or choose another fieldDelimiter"
+            }
+            Self::LooksNull => {
+                "a value that readers cannot tell from NULL. Set nullFormat to text that no value has, such as \"\\\\N\""
+            }
+            Self::TimeCut => {
+                "a time of day or a fraction of a second that was dropped. Use a date format or a type that keeps it"
+            }
+            Self::Backslash => {
+                "a backslash, which MySQL would take as an escape. For MySQL, set quoteChar to `"
+            }
+            #[cfg(feature = "hadoop")]
+            Self::Rounded => {
+                "a number with more digits than its column's type keeps. Use a wider decimal, or string"
+            }
+            #[cfg(feature = "hadoop")]
+            Self::ZeroDate => {
+                "a date that the calendar lacks, such as 0000-00-00, which became NULL. To keep it, use the type string"
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct RowLosses {
+    /// The one being written.
+    pub column: usize,
+    /// Each with its first column.
+    found: Vec<(Loss, usize)>,
+}
+
+impl RowLosses {
+    #[inline]
+    pub fn note_if(&mut self, applies: bool, loss: Loss) {
+        if applies && self.found.iter().all(|&(known, _)| known != loss) {
+            self.found.push((loss, self.column));
+        }
+    }
+}
+
+/// Each with its number of rows, and the name of a column that has it.
+#[derive(Default)]
+pub struct Losses(BTreeMap<Loss, (u64, String)>);
+
+impl Losses {
+    #[inline]
+    pub fn add(&mut self, row: &RowLosses, schema: &Schema) {
+        for &(loss, column) in &row.found {
+            self.0.entry(loss).or_insert_with(|| (0, schema[column].name.clone())).0 += 1;
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (loss, (rows, column)) in other.0 {
+            self.0.entry(loss).or_insert((0, column)).0 += rows;
+        }
+    }
+
+    pub fn warn(&self) {
+        for (loss, (rows, column)) in &self.0 {
+            let subject = if *rows == 1 { "row has" } else { "rows have" };
+            warn!(target: "FileWriter", "{rows} {subject} {}. One such value is in column {column}.", loss.words());
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! `--resume` from files into MySQL.
+
+use serde_json::json;
+
+use super::Files;
+use crate::support::{Job, eventually};
+
+const ROWS: usize = 3000;
+
+pub fn kill_midway(files: &Files, job: &Job) {
+    let mut child =
+        job.clone().with("/job/setting/speed", json!({"record": 300})).spawn(&["--resume"]);
+    eventually("rows arrive", || files.pair.at_target("SELECT COUNT(*) FROM t") != "0");
+    child.kill().and_then(|()| child.wait()).unwrap();
+}
+
+#[test]
+fn a_load_continues_unless_its_files_have_changed() {
+    let files = Files::with_table("id INT, v TEXT");
+    let text: String = (0..ROWS).map(|id| format!("{id},\"a\nb\"\n")).collect();
+    files.put("a", &text);
+    let (job, path) = (files.load(json!({})), files.directory().join("a"));
+    kill_midway(&files, &job);
+
+    let modified = path.metadata().unwrap().modified().unwrap();
+    let rewrite = |text: &str| {
+        files.put("a", text);
+        std::fs::File::open(&path).unwrap().set_modified(modified).unwrap();
+    };
+    files.put("a", &text);
+    job.command(&["--resume"]).fails().says("/a has changed").says("--restart");
+    rewrite(&text.replacen('a', "z", 1));
+    job.command(&["--resume"]).fails().says("the file has changed since the run began");
+    rewrite(&text);
+    files.put("b", "9,new\n");
+    job.command(&["--resume"]).fails().says("/b is new");
+    std::fs::remove_file(files.directory().join("b")).unwrap();
+
+    job.command(&["--resume"]).counts(ROWS, 0).says("Continuing");
+    assert_eq!(
+        files.pair.at_target("SELECT COUNT(*), COUNT(DISTINCT id), MAX(v) FROM t"),
+        format!("{ROWS}|{ROWS}|a\nb")
+    );
+}
