@@ -127,6 +127,14 @@ fn a_value_that_its_type_cannot_hold_is_dirty() {
     files.hive_load("orc", json!(["*"])).run().succeeds();
     assert_eq!(files.take_rows(), "127|9.990|NULL");
     files
+        .hive_export("orc", "bigint string string")
+        .queries(&["select 5"])
+        .run()
+        .counts(1, 0)
+        .says("lists 3 columns");
+    files.hive_load("orc", json!(["*"])).run().succeeds();
+    assert_eq!(files.take_rows(), "5|NULL|NULL");
+    files
         .hive_export("parquet", "int int")
         .run()
         .fails()

@@ -73,7 +73,7 @@ fn we_read_pyarrows_files() {
         Files::with_table("id INT, d DECIMAL(9,2), at DATETIME(6), b BLOB, list TEXT, map TEXT");
     let table = "table = pa.table({'id': [1, 2], 'd': pa.array([decimal.Decimal('-1.50'), None], pa.decimal128(9, 2)),
     'at': [dt.datetime(1960, 1, 2, 3, 4, 5, 6), None], 'b': [b'a', None], 'list': [[1, None], None],
-    'map': pa.array([[('k', 'v')], None], pa.map_(pa.string(), pa.string()))})\n";
+    'map': pa.array([[(7, 'v')], None], pa.map_(pa.int32(), pa.string()))})\n";
     for (file_type, write) in [
         ("orc", "orc.write_table(table, 'a', compression='zstd')"),
         ("parquet", "pq.write_table(table, 'a', store_decimal_as_integer=True, compression='lz4')"),
@@ -84,7 +84,7 @@ fn we_read_pyarrows_files() {
             in_utc(files.hive_load(file_type, column)).run().counts(2, 0);
             assert_eq!(
                 files.take_rows(),
-                r#"1|-1.50|1960-01-02 03:04:05.000006|a|[1,null]|{"k":"v"};2|NULL|NULL|NULL|NULL|NULL"#,
+                r#"1|-1.50|1960-01-02 03:04:05.000006|a|[1,null]|{"7":"v"};2|NULL|NULL|NULL|NULL|NULL"#,
                 "{write}"
             );
         }

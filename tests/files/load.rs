@@ -38,7 +38,7 @@ fn files_as_people_save_them_load_like_clean_ones() {
                 .reader(json!({"skipHeader": true, "column": column}))
                 .run()
                 .counts(3, 0)
-                .never_says("FileReader -");
+                .never_says("more fields");
             assert_eq!(files.take_rows(), "1|汉字;2|a,\n\"b\";3| c ", "{}", content.escape_ascii());
         }
     }
@@ -67,7 +67,7 @@ fn records_are_whole_wherever_a_chunk_ends() {
 #[test]
 fn a_bad_line_is_dirty_with_its_file_and_line() {
     let files = Files::with_table(TWO);
-    files.put("a.csv", b"1,\"two\nlines\"\n1.9,cut\n4\n5,\"a\"b\n6,\xff\n,empty\n8.0,good\n");
+    files.put("a.csv", b"1,\"two\nlines\"\n1.9,cut\n4\n5,\"a\"b\n6,a\xd6b\n,empty\n8.0,good\n");
     let outcome =
         files.load(json!({"column": by_index("long string")})).tolerant().run().counts(7, 5);
     outcome
@@ -75,6 +75,7 @@ fn a_bad_line_is_dirty_with_its_file_and_line() {
         .says("a.csv, line 4: it has 1 fields")
         .says("a.csv, line 5: a quoted field has a stray quote")
         .says("a.csv, line 6: the bytes are not valid UTF-8; set encoding")
+        .says(r#""rawData":"a\\xd6b""#)
         .says("a.csv, line 7: the field at index 0 is not a whole number; if it means NULL");
     assert_eq!(files.take_rows(), "1|two\nlines;8|good");
 }
@@ -109,6 +110,7 @@ fn a_wrong_setting_is_named_before_pre_sql() {
     refused(&gzip("1,a\n")[..20], json!({"compress": "gzip"}), "damaged or cut short");
     refused(b"1,a\n", json!({"compress": "bzip2"}), "leave out compress");
     refused(b"1\0,\0a\0\n\0", json!({}), "UTF-16");
+    refused(b"1,\xd6\xd0\n", json!({}), "not valid UTF-8; set encoding");
     refused(b"1,a\n", json!({"compress": "lzo"}), "lzo is not supported");
     refused(
         b"1,a\n",
@@ -178,4 +180,24 @@ fn a_table_is_made_from_the_header() {
     assert_eq!(job.plan()["tasks"], 1);
     job.command(&["--verify"]).fails().says("no proof is possible with txtfilereader");
     job.command(&["--snapshot"]).fails().says("leave out --snapshot");
+}
+
+#[test]
+fn what_may_be_misread_gets_a_warning() {
+    let files = Files::with_table(TWO);
+    let keys = json!({"skipHeader": true, "nullFormat": "N", "column": by_index("string string")});
+    for (content, warning, rows) in [
+        ("\n1,a\n2,b\n", "first line 2, were skipped as a header", "2|b"),
+        ("id,v\n1,Smith, John\n", "have more fields", "1|Smith"),
+        ("id,v\n1,\"N\"\n2,N\n", "have nullFormat's text in quotes", "1|N;2|NULL"),
+    ] {
+        files.put("a", content);
+        files.load(keys.clone()).run().succeeds().says(warning);
+        assert_eq!(files.take_rows(), rows);
+    }
+    files.put("b", "v,id\n3,4\n");
+    files.load(keys).command(&["check"]).succeeds().says("has its columns in another order");
+    files.put("a", "\t\n1\ta\n");
+    files.load(json!({"path": files.directory().join("a"), "skipHeader": true, "fieldDelimiter": "\t"})).run().counts(1, 0);
+    assert_eq!(files.take_rows(), "1|a");
 }

@@ -26,7 +26,7 @@ fn assert_untouched(files: &Files) {
 #[test]
 fn write_modes_touch_only_the_jobs_own_files() {
     let files = with_old_export();
-    files.put("t_item__old", "");
+    files.put("t___old", "");
     files
         .export(json!({"writeMode": "nonConflict"}))
         .run()
@@ -38,7 +38,9 @@ fn write_modes_touch_only_the_jobs_own_files() {
     let names = files.names();
     let shape = regex::Regex::new("^t__[0-9a-f]{8}(_[0-9a-f]{4}){3}_[0-9a-f]{12}$").unwrap();
     assert!(
-        names.len() == 2 && shape.is_match(&names[0]) && names[1] == "t_item__old",
+        names.len() == 2
+            && names.iter().any(|name| shape.is_match(name))
+            && names.contains(&"t___old".to_owned()),
         "{names:?}"
     );
     assert_eq!(files.text().lines().count(), 3000);

@@ -213,6 +213,11 @@ fn exact_fit(node: &Node<'_>, table: &Table) -> Fit {
     Fit { key: node.path().to_owned(), listed, allowed: listed..=listed }
 }
 
+/// As in Java, the last columns may be left NULL.
+fn loose_fit(node: &Node<'_>, table: &Table) -> Fit {
+    Fit { allowed: 1..=table.columns.len(), ..exact_fit(node, table) }
+}
+
 fn text(parameter: &Node<'_>, table: Table) -> Format {
     let (delimiter, encoding) = (parameter.key("fieldDelimiter"), parameter.key("encoding"));
     if !delimiter.is_set() {
@@ -235,9 +240,7 @@ fn text(parameter: &Node<'_>, table: Table) -> Format {
         Compression::Bzip2 => ".bz2",
         _ => "",
     };
-    // Hive reads the missing last fields as NULL.
-    let fit =
-        Fit { allowed: 1..=table.columns.len(), ..exact_fit(&parameter.key("column"), &table) };
+    let fit = loose_fit(&parameter.key("column"), &table);
     (
         Box::new(TextWriting {
             lines: Arc::new(HiveLines { table, style }),
@@ -256,7 +259,7 @@ fn orc(parameter: &Node<'_>, table: Table) -> Format {
         .choice(&[("none", false), ("zlib", false), ("snappy", true)])
         .unwrap_or(false);
     let (fit, format) = (
-        exact_fit(&parameter.key("column"), &table),
+        loose_fit(&parameter.key("column"), &table),
         Orc { columns: table.columns.clone(), uses_snappy },
     );
     (Box::new(ColumnarWriting { table: Arc::new(table), format: Arc::new(format) }), "", fit)

@@ -99,7 +99,9 @@ impl Cells {
                 nanoseconds(array)?,
                 (field.timestamp == Some(Timestamp::Instant)).then(|| zone.clone()),
             ),
-            _ if array.data_type().is_nested() => Values::Text(json(array)?),
+            _ if array.data_type().is_nested() => {
+                Values::Text(json(&cast(with_text_keys(array.data_type()))?)?)
+            }
             _ => Values::Text(cast(DataType::Utf8)?.as_string().clone()),
         };
         Ok(Self { nulls: array.logical_nulls(), values })
@@ -183,6 +185,30 @@ fn unwrap_negative_fraction(nanos: i128) -> i128 {
         signed if signed % 1000 != 0 || !(i64::MIN.into()..0).contains(&signed) => nanos,
         signed if signed < -SECOND => signed + SECOND,
         signed => signed,
+    }
+}
+
+/// The keys of a JSON object are text.
+fn with_text_keys(data_type: &DataType) -> DataType {
+    let retype =
+        |field: &Arc<Field>, to: DataType| Arc::new(field.as_ref().clone().with_data_type(to));
+    let convert = |field: &Arc<Field>| retype(field, with_text_keys(field.data_type()));
+    match data_type {
+        DataType::List(item) => DataType::List(convert(item)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(convert).collect()),
+        DataType::Map(entry, is_sorted) => match entry.data_type() {
+            DataType::Struct(pair) if pair.len() == 2 => DataType::Map(
+                retype(
+                    entry,
+                    DataType::Struct(
+                        vec![retype(&pair[0], DataType::Utf8), convert(&pair[1])].into(),
+                    ),
+                ),
+                *is_sorted,
+            ),
+            _ => data_type.clone(),
+        },
+        _ => data_type.clone(),
     }
 }
 

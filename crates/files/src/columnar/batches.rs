@@ -73,7 +73,9 @@ impl Columnar {
 }
 
 pub fn damaged(error: impl std::fmt::Display) -> Error {
-    Error::fatal(format_args!("it cannot be read ({error}); if it is damaged, get it again"))
+    Error::fatal(format_args!(
+        "it cannot be read ({error}); if it is damaged, get it again, and otherwise write it with plainer types and Snappy"
+    ))
 }
 
 fn field_of(field: &Field) -> FileField {

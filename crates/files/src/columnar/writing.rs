@@ -84,6 +84,7 @@ impl FileWriter for ColumnarFile {
             });
             match storing {
                 Ok(()) => {
+                    values.resize_with(self.columns.len(), || Stored::Null);
                     self.bytes += self
                         .columns
                         .iter_mut()

@@ -9,6 +9,7 @@ use datax_engine::api::{
 };
 use datax_engine::{Error, Result};
 use datax_job::Diagnostics;
+use datax_record::Schema;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -45,6 +46,12 @@ fn file_of(task: &TaskConfig) -> Result<Entry> {
         ReadTask { format: TASK_FORMAT, file } => Ok(file),
         _ => Err(Error::fatal("a newer datax-rs began this run; continue it with that release")),
     }
+}
+
+fn is_reordered(first: &Schema, other: &Schema) -> bool {
+    first.iter().zip(other).any(|(one, other)| {
+        one.name != other.name && first.iter().any(|column| column.name == other.name)
+    })
 }
 
 impl FileReader {
@@ -94,7 +101,7 @@ impl Reader for FileReader {
             return Vec::new();
         };
         listing.warnings.iter().for_each(|warning| problems.warn(&self.paths.key, warning));
-        let mut sources = Vec::new();
+        let mut sources: Vec<Source> = Vec::new();
         for (index, Entry { path, .. }) in listing.files.iter().enumerate() {
             let mut description = Description::default();
             if index < MAX_CHECKED_FILES {
@@ -107,6 +114,11 @@ impl Reader for FileReader {
             }
             description.warnings.iter().for_each(|warning| problems.warn(path, warning));
             self.estimates.extend(description.rows.map(|rows| (path.clone(), rows)));
+            if let Some(first) =
+                sources.first().filter(|first| is_reordered(&first.schema, &description.schema))
+            {
+                problems.warn(path, format_args!("has its columns in another order than {}, and they are read by position; load it with a job of its own", first.name));
+            }
             sources.push(Source::new(path, description.schema.into()));
         }
         sources

@@ -102,7 +102,7 @@ impl CellText {
             _ => {
                 let cell = self.formats.text(column, value).map_err(|cause| match column.kind {
                     ColumnType::Bytes => {
-                        format!("{cause}; to keep binary values, set byteEncoding to base64")
+                        format!("{cause}; to keep binary values, set byteEncoding to base64, or in hdfswriter use the type binary")
                     }
                     _ => cause,
                 })?;

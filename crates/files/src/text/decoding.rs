@@ -12,7 +12,7 @@ use crate::storage::Cursor;
 use crate::thread::Emit;
 
 const CHUNK_BYTES: u64 = 256 << 10;
-/// Stands for bytes that the encoding lacks. UTF-8 never has it.
+/// With two hexadecimal digits, it stands for a byte that the encoding lacks. UTF-8 never has it.
 pub const INVALID: u8 = 0xff;
 
 pub enum Chunk {
@@ -108,22 +108,47 @@ impl Decoder {
     }
 }
 
-fn transcode(decoder: &mut encoding_rs::Decoder, mut bytes: &[u8], is_last: bool) -> Vec<u8> {
-    let (mut text, mut length) = (vec![0; bytes.len() + 16], 0);
+fn transcode(decoder: &mut encoding_rs::Decoder, bytes: &[u8], is_last: bool) -> Vec<u8> {
+    const ROOM: usize = 16;
+    let (mut text, mut length, mut position) = (vec![0; bytes.len() + 2 * ROOM], 0, 0);
     loop {
-        if text.len() - length < 16 {
+        if text.len() - length < 2 * ROOM {
             text.resize(text.len() * 2, 0);
         }
-        let room = text.len() - 1;
-        let (outcome, read, written) =
-            decoder.decode_to_utf8_without_replacement(bytes, &mut text[length..room], is_last);
-        (bytes, length) = (&bytes[read..], length + written);
+        let end = text.len() - ROOM;
+        let (outcome, read, written) = decoder.decode_to_utf8_without_replacement(
+            &bytes[position..],
+            &mut text[length..end],
+            is_last,
+        );
+        (position, length) = (position + read, length + written);
         match outcome {
             DecoderResult::InputEmpty => break,
             DecoderResult::OutputFull => {}
-            DecoderResult::Malformed(..) => (text[length], length) = (INVALID, length + 1),
+            DecoderResult::Malformed(count, after) => {
+                for back in (1..=count).rev() {
+                    // A byte of the last chunk is no longer known.
+                    let byte = position
+                        .checked_sub(usize::from(back + after))
+                        .map_or(INVALID, |at| bytes[at]);
+                    text[length] = INVALID;
+                    _ = hex::encode_to_slice([byte], &mut text[length + 1..length + 3]);
+                    length += 3;
+                }
+            }
         }
     }
     text.truncate(length);
     text
+}
+
+/// Puts back the bytes for which [`INVALID`] stands.
+pub fn with_invalid_bytes(text: &[u8]) -> Vec<u8> {
+    let mut parts = text.split(|&byte| byte == INVALID);
+    let mut bytes = parts.next().unwrap_or_default().to_vec();
+    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(2)) {
+        bytes.extend(hex::decode(digits).unwrap_or_default());
+        bytes.extend(rest);
+    }
+    bytes
 }

@@ -8,7 +8,7 @@ use datax_job::Node;
 use datax_record::{Column, ColumnType, DateTime, Value};
 use tracing::warn;
 
-use super::decoding::{Decoder, INVALID};
+use super::decoding::{Decoder, INVALID, with_invalid_bytes};
 use super::dialect::Dialect;
 use super::fields::Quotes;
 use super::records::Records;
@@ -35,6 +35,8 @@ struct Sample {
     header: Vec<String>,
     records: Vec<Vec<Vec<u8>>>,
     bytes: usize,
+    /// How many of the records and the header have bytes that the encoding lacks.
+    invalid: usize,
     /// That of the header, or of most records.
     width: usize,
 }
@@ -42,6 +44,8 @@ struct Sample {
 /// What is read as Java reads it, and yet may not be what the file means.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Doubt {
+    LateHeader,
+    QuotedNull,
     BlankLine,
     ExtraFields,
     QuotesRemoved,
@@ -51,6 +55,12 @@ enum Doubt {
 impl Doubt {
     fn words(self) -> &'static str {
         match self {
+            Self::LateHeader => {
+                "were skipped as a header, though blank lines or comments come before them. If they are rows, leave out skipHeader"
+            }
+            Self::QuotedNull => {
+                "have nullFormat's text in quotes, which was kept as a string. If it means NULL, export it without quotes"
+            }
             Self::BlankLine => {
                 "are blank and were skipped, though in a file of one column they may be values. To read them, set skipEmptyRecords to false in csvReaderConfig"
             }
@@ -106,6 +116,7 @@ impl TextReading {
                     "it looks like UTF-16; set encoding to UTF-16LE or UTF-16BE",
                 ));
             }
+            sample.invalid += usize::from(records.text().contains(&INVALID));
             if records.is_first && self.has_header {
                 let name = |text: &[u8]| String::from_utf8_lossy(text).trim().to_owned();
                 sample.header = records.fields.texts().into_iter().map(name).collect();
@@ -124,6 +135,13 @@ impl TextReading {
         let fits_header = widths.is_empty() || widths.contains_key(&sample.header.len());
         sample.width = if fits_header { sample.header.len() } else { usual };
         Ok(sample)
+    }
+
+    fn invalid_bytes(&self) -> String {
+        format!(
+            "the bytes are not valid {}; set encoding to that of the file, such as GBK or UTF-8",
+            self.decoder.encoding_name
+        )
     }
 
     /// For `*`, what it stands for.
@@ -177,10 +195,7 @@ impl TextReading {
         record: &'a Records,
     ) -> Result<Vec<Cell<'a>>, String> {
         if memchr::memchr(INVALID, record.text()).is_some() {
-            return Err(format!(
-                "the bytes are not valid {}; set encoding to that of the file, such as GBK or UTF-8",
-                self.decoder.encoding_name
-            ));
+            return Err(self.invalid_bytes());
         }
         let count = record.fields.len();
         let misfit = |wanted: String| {
@@ -227,10 +242,21 @@ impl TextReading {
         Ok(cells)
     }
 
-    fn doubt(&self, width: usize, record: &Records) -> Option<Doubt> {
+    fn doubt(&self, columns: &[Selected], width: usize, record: &Records) -> Option<Doubt> {
+        let is_quoted_null = |selected: &Selected| match (
+            selected.kind,
+            &selected.origin,
+            &self.selection.null_text,
+        ) {
+            (FieldType::String, &Origin::Field(index), Some(null)) => {
+                record.fields.get(index) == Some((null.as_bytes(), true))
+            }
+            _ => false,
+        };
         match record.quotes {
             _ if record.fields.len() > width => Some(Doubt::ExtraFields),
             Quotes::Literal => Some(Doubt::QuotesKept),
+            Quotes::Sound if columns.iter().any(is_quoted_null) => Some(Doubt::QuotedNull),
             Quotes::Sound if !self.dialect.quotes_span_lines => Some(Doubt::QuotesRemoved),
             _ => None,
         }
@@ -247,6 +273,15 @@ impl ReadFormat for TextReading {
     async fn describe(&self, file: Cursor) -> Result<Description> {
         let file_bytes = file.input.bytes();
         let (sample, mut description) = (self.sample(file).await?, Description::default());
+        match sample.invalid {
+            0 => {}
+            lines if lines >= sample.records.len() => {
+                return Err(Error::fatal(self.invalid_bytes()));
+            }
+            _ => description
+                .warnings
+                .push(format!("in some of its first lines, {}", self.invalid_bytes())),
+        }
         let lines = sample.records.iter().map(|record| &record[0][..]);
         if let Some(advice) =
             self.likely_delimiter(lines).filter(|_| sample.width == 1 && !sample.records.is_empty())
@@ -287,6 +322,8 @@ impl ReadFormat for TextReading {
                 .map(|(place, selected)| selected.column(place, &sample.header))
                 .collect(),
         );
+        let expected_fields =
+            if sample.header.is_empty() || !all.is_empty() { width } else { sample.header.len() };
         let mut record = Records::open(file, &self.decoder, &self.dialect)?;
         let mut doubts = BTreeMap::<Doubt, (u64, String)>::new();
         let mut note = |doubt, record: &Records| {
@@ -300,15 +337,27 @@ impl ReadFormat for TextReading {
                 if width == 1 {
                     note(Doubt::BlankLine, &record);
                 }
-            } else if !(record.is_first && self.has_header || rows.skips(text)?) {
+            } else if record.is_first && self.has_header {
+                if !record.is_on_first_line() {
+                    note(Doubt::LateHeader, &record);
+                }
+            } else if !rows.skips(text)? {
                 match self.cells(columns, width, &record) {
                     Ok(cells) => {
-                        self.doubt(width, &record).inspect(|&doubt| note(doubt, &record));
+                        self.doubt(columns, expected_fields, &record)
+                            .inspect(|&doubt| note(doubt, &record));
                         rows.send(text, &cells).await?;
                     }
                     Err(cause) => {
                         let reason = format!("{}, {}: {cause}", rows.path, record.place());
-                        rows.reject(text, &record.fields.texts(), reason).await?;
+                        let fields: Vec<_> =
+                            record.fields.texts().into_iter().map(with_invalid_bytes).collect();
+                        rows.reject(
+                            text,
+                            &fields.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+                            reason,
+                        )
+                        .await?;
                     }
                 }
             }

@@ -60,6 +60,10 @@ impl Records {
         &self.input[self.span.clone()]
     }
 
+    pub fn is_on_first_line(&self) -> bool {
+        self.line == 1
+    }
+
     pub fn place(&self) -> String {
         let member = self.member.as_ref().map(|name| format!("{name}, ")).unwrap_or_default();
         format!("{member}line {}", self.line)
@@ -96,7 +100,8 @@ impl Records {
         self.span = self.next_start..self.next_start + length;
         (self.quotes, self.next_start, self.next_line) =
             (quotes, self.span.end + line_end, self.line + 1 + breaks);
-        let is_data = !rest[..length].trim_ascii().is_empty() && self.comment != Some(rest[0]);
+        let is_data = (self.fields.len() > 1 || !rest[..length].trim_ascii().is_empty())
+            && self.comment != Some(rest[0]);
         self.is_first = is_data && !self.has_had_record;
         self.has_had_record |= is_data;
         Ok(true)

@@ -102,13 +102,20 @@ impl Destination {
             entry.name().strip_prefix(&self.file_name).is_some_and(|rest| {
                 match rest.strip_prefix("__") {
                     // Further underscores belong to a longer `fileName`.
-                    Some(id) => !is_txtfile || !entry.is_directory && !id.contains("__"),
+                    Some(id) => {
+                        !(is_txtfile && entry.is_directory
+                            || id.starts_with('_')
+                            || id.contains("__"))
+                    }
                     None => is_txtfile && rest.is_empty() && !entry.is_directory,
                 }
             })
         };
         similar.retain(|entry| {
-            is_own(entry) || is_txtfile && entry.name().starts_with(&self.file_name)
+            entry
+                .name()
+                .strip_prefix(&self.file_name)
+                .is_some_and(|rest| is_txtfile || rest.starts_with("__"))
         });
         match (self.mode, similar.first()) {
             (WriteMode::NonConflict, Some(entry)) => Err(Error::fatal(format_args!(
