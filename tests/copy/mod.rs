@@ -1,6 +1,7 @@
 //! `datax-rs copy`.
 
 mod accounts;
+mod bulk;
 mod changed_facts;
 mod existing;
 mod fit;

@@ -14,8 +14,7 @@ use crate::pending::{self, PendingDdl};
 use crate::{dropped_triggers, watermarks};
 
 impl DatabaseCopy {
-    /// Creates what the target lacks. No row is touched yet, but for those of `--if-exists recreate`.
-    pub(crate) async fn create_tables(&self) -> Result<()> {
+    pub(crate) async fn create_database(&self) -> Result<()> {
         if self.continues {
             return Ok(());
         }
@@ -31,6 +30,14 @@ impl DatabaseCopy {
                 .map_err(|error| Error::from(error).at(format_args!("creating {endpoint}")))?;
         }
         conn.close().await;
+        Ok(())
+    }
+
+    /// Creates what the target lacks. No row is touched yet, but for those of `--if-exists recreate`.
+    pub(crate) async fn create_tables(&self) -> Result<()> {
+        if self.continues {
+            return Ok(());
+        }
         self.advance_sequences().await?;
         let pool = self.target_pool();
         pool.with(async |conn| Ok(pending::add(conn, &self.pending_tables()).await?)).await?;

@@ -8,6 +8,7 @@
 mod accounts;
 mod after_rows;
 mod before_rows;
+mod bulk;
 mod compare;
 mod database_copy;
 mod decide;

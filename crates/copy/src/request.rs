@@ -31,6 +31,8 @@ pub struct Request {
     /// A loss fails the copy.
     pub is_strict: bool,
     pub copies_users: bool,
+    /// The target's settings may be changed for speed.
+    pub is_bulk: bool,
     pub rate: Rate,
     pub rules: Rules,
     /// False for `--dry-run` and `--emit-job`.
@@ -80,6 +82,7 @@ impl Request {
             schema_only: false,
             is_strict: false,
             copies_users: false,
+            is_bulk: false,
             rate: Rate::default(),
             rules: Rules::default(),
             will_write: true,

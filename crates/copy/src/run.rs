@@ -9,6 +9,7 @@ use datax_mysql_client::Connection;
 use datax_mysql_schema::Remarks;
 use tracing::warn;
 
+use crate::bulk::{self, Bulk};
 use crate::database_copy::DatabaseCopy;
 use crate::request::Request;
 
@@ -43,8 +44,16 @@ pub async fn run_copy(
     before_rows: impl AsyncFnOnce(Vec<(String, TableMasks)>) -> Result<()>,
 ) -> Result<()> {
     let _watch = transfer.watch(Some(&request.servers()), options).await?;
+    unless_cancelled(transfer.stop, bulk::restore_abandoned(request)).await?;
+    let request = &unless_cancelled(transfer.stop, bulk::skipping_log(request)).await?;
+    let bulk = unless_cancelled(transfer.stop, Bulk::acquire(request)).await?;
     let (copy, container) = unless_cancelled(transfer.stop, survey(request, options)).await?;
     let running = async {
+        unless_cancelled(transfer.stop, copy.create_database()).await?;
+        if let Some(bulk) = &bulk {
+            // A change that a signal cut short could take effect after it has been put back.
+            bulk.apply(&copy).await?;
+        }
         unless_cancelled(transfer.stop, copy.create_tables()).await?;
         unless_cancelled(
             transfer.stop,
@@ -58,7 +67,10 @@ pub async fn run_copy(
         .await?;
         run(&copy, container, transfer, &mut summary.created).await
     };
-    let outcome = running.await;
+    let mut outcome = running.await;
+    if let Some(bulk) = bulk {
+        outcome = bulk.end(outcome, options).await;
+    }
     summary.remarks = copy.remarks();
     outcome.map_err(|error| copy.with_advice(error))
 }

@@ -68,6 +68,9 @@ pub struct CopyArgs {
     /// Also copy the accounts that use the database, and their grants on it
     #[arg(long, conflicts_with = "emit_job")]
     users: bool,
+    /// For a new target that nobody uses yet: turn its logs off during the copy, where that is safe
+    #[arg(long, conflicts_with_all = ["emit_job", "incremental"])]
+    bulk: bool,
     /// Copy no faster than this, over all channels
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..), value_name = "N")]
     max_rows_per_second: Option<u64>,
@@ -165,6 +168,7 @@ impl CopyArgs {
             schema_only: self.schema_only,
             is_strict: self.strict,
             copies_users: self.users,
+            is_bulk: self.bulk,
             rate: Rate { records: self.max_rows_per_second, bytes: self.max_bytes_per_second },
             rules,
             will_write: self.will_write(),

@@ -147,6 +147,10 @@ fn advice_on_source(journal: &Journal) -> &'static str {
 
 fn advice_on_target(journal: &Journal) -> &'static str {
     match (journal.writers_advice, journal.channels, journal.is_copy) {
+        (Some(advice), ..) if journal.could_be_bulk && advice.contains("local_infile") => {
+            "turn local_infile on in the target, which allows LOAD DATA; or add --bulk, if nobody uses the target yet"
+        }
+        (None, 2.., _) if journal.could_be_bulk => "add --bulk, if nobody uses the target yet",
         (Some(advice), ..) => advice,
         (None, 1, true) => "raise --channels to one or two for each core of the target",
         (None, 1, false) => "raise speed.channel to one or two for each core of the target",

@@ -35,6 +35,8 @@ pub struct Journal {
     pub held_by_load: Duration,
     pub dirty_samples: Vec<serde_json::Value>,
     pub writers_advice: Option<&'static str>,
+    /// It is a copy that created tables, without `--bulk`.
+    pub could_be_bulk: bool,
     /// A verification, or the differences, for each entry.
     pub verifications: Vec<Result<String, String>>,
     /// The same in detail, for the `verify` command.
@@ -86,6 +88,7 @@ impl SharedJournal {
             held_by_load: Duration::ZERO,
             dirty_samples: Vec::new(),
             writers_advice: None,
+            could_be_bulk: false,
             verifications: Vec::new(),
             verdicts: Vec::new(),
             following: None,

@@ -107,6 +107,11 @@ impl Options {
         if collation.is_some_and(|name| !is_plain_word(name)) {
             return Err("connectionCollation must be a collation's name".to_owned());
         }
+        if parameters.flag("useCompression")? == Some(true) {
+            warn(
+                "useCompression has no effect, as the driver that reads rows cannot compress; for a slow link, use a tunnel that does, such as ssh -C",
+            );
+        }
         let shifts = parameters.flag("useTimezone")? == Some(true)
             || parameters.flag("useLegacyDatetimeCode")? == Some(false);
         Ok(Self {

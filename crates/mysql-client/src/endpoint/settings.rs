@@ -27,6 +27,7 @@ pub(super) struct Inner {
     database: Option<Arc<str>>,
     pub(super) login: Login,
     options: Arc<Options>,
+    assignment: Option<&'static str>,
     /// What the next connection tries first.
     pub(super) encryption: Mutex<Encryption>,
 }
@@ -79,6 +80,7 @@ impl Endpoint {
                 database: database.clone(),
                 login: login.clone(),
                 options: Arc::clone(&options),
+                assignment: None,
                 encryption: encryption.into(),
             }))
         };
@@ -87,16 +89,26 @@ impl Endpoint {
 
     /// The same server and login, in no database.
     pub fn without_database(&self) -> Self {
-        Self(Arc::new(Inner {
+        Self(Arc::new(Inner { database: None, ..self.inner() }))
+    }
+
+    /// The same, with one more `assignment` in each session.
+    pub fn with_session_variable(&self, assignment: &'static str) -> Self {
+        Self(Arc::new(Inner { assignment: Some(assignment), ..self.inner() }))
+    }
+
+    fn inner(&self) -> Inner {
+        Inner {
             key_path: self.0.key_path.clone(),
             host: self.0.host.clone(),
-            database: None,
+            database: self.0.database.clone(),
             login: self.0.login.clone(),
             options: Arc::clone(&self.0.options),
+            assignment: self.0.assignment,
             encryption: Mutex::new(
                 *self.0.encryption.lock().unwrap_or_else(PoisonError::into_inner),
             ),
-        }))
+        }
     }
 
     pub fn username(&self) -> &str {
@@ -134,7 +146,8 @@ impl Endpoint {
         if let Some(collation) = &options.collation {
             statement += &format!(", collation_connection = {collation}");
         }
-        if let Some(assignments) = &options.session_variables {
+        for assignments in options.session_variables.as_deref().into_iter().chain(self.0.assignment)
+        {
             statement += &format!(", {assignments}");
         }
         statement + ", autocommit = 1"

@@ -129,7 +129,7 @@ impl Destination {
         screened.rejections.extend(
             paths
                 .inserter
-                .insert(conn, &self.table, &batch.rows, &screened.rows, &shared.notices)
+                .insert(conn, &self.table, batch, &screened.rows, &shared.notices)
                 .await?,
         );
         screened.rejections.sort_by_key(|rejection| rejection.row);

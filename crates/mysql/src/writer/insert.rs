@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datax_engine::api::Rejection;
+use datax_engine::api::{Batch, Checkpoint, Rejection};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbError, DbResult, Fault};
 use datax_record::{Cell, DateTime, Rows, TargetType};
@@ -20,6 +20,8 @@ use crate::target::{HOLDER, KeyedUpsert, Table, WriteMode};
 
 /// On a quick link, both smaller and larger statements measure slower.
 const BEST_PARAMETERS: usize = 2048;
+/// Preparing a statement costs about as much as running it.
+const SMALL_TABLE_PARAMETERS: usize = 384;
 const QUICK_ROUND_TRIP: Duration = Duration::from_micros(250);
 
 const MAX_STRETCH: u128 = 16;
@@ -40,9 +42,13 @@ pub struct Inserter {
     can_undo: bool,
     prepared: HashMap<usize, Statement>,
     max_rows: usize,
+    /// For a table that gets no other rows, so that each statement is prepared for it alone.
+    max_rows_of_small_table: usize,
     /// Rows written since the last dirty one, and the usual such distance.
     clean_run: usize,
     usual_run: usize,
+    /// Whether to look for rows that will be refused: from a refusal, until such a guess is wrong.
+    foresees: bool,
 }
 
 /// The statement's text before and after its rows.
@@ -107,8 +113,11 @@ impl Inserter {
             keyed_upsert,
             prepared: HashMap::new(),
             max_rows: max_rows.max(1),
+            max_rows_of_small_table: (SMALL_TABLE_PARAMETERS * stretch * stretch / columns)
+                .clamp(1, max_rows.max(1)),
             clean_run: 0,
             usual_run: max_rows * 4,
+            foresees: false,
         }
     }
 
@@ -116,10 +125,16 @@ impl Inserter {
         &mut self,
         conn: &mut Connection,
         table: &Table,
-        rows: &Rows,
+        batch: &Batch,
         indexes: &[usize],
         notices: &Notices,
     ) -> DbResult<Vec<Rejection>> {
+        let (rows, Checkpoint { sequence, ends_task, .. }) = (&batch.rows, &batch.checkpoint);
+        let is_small_table = *sequence == 0
+            && *ends_task
+            && indexes.len() <= self.max_rows * 4
+            && !self.prepared.contains_key(&(1 << self.max_rows.ilog2()));
+        let max_rows = if is_small_table { self.max_rows_of_small_table } else { self.max_rows };
         let mut rejections = Vec::new();
         let mut rest = indexes;
         // How many of the next rows are known to include a bad one.
@@ -127,7 +142,13 @@ impl Inserter {
         while let Some(&first) = rest.first() {
             let wanted =
                 if suspects > 0 { suspects / 2 } else { self.clean_run.max(self.usual_run) / 4 };
-            let count = self.fitting(rows, &rest[..wanted.clamp(1, self.max_rows).min(rest.len())]);
+            let next = &rest[..wanted.clamp(1, max_rows).min(rest.len())];
+            // A refused statement wastes the work on its earlier rows, so a likely cause goes alone.
+            let foreseen = next
+                .iter()
+                .take_while(|_| self.foresees)
+                .position(|&index| self.mapping.is_suspect(rows.row(index)));
+            let count = self.fitting(rows, &next[..foreseen.unwrap_or(next.len()).max(1)]);
             // A small table, or a small batchSize, needs just one statement of its own size.
             let has_own_size = count == indexes.len()
                 && (self.prepared.is_empty() || self.prepared.contains_key(&count));
@@ -144,6 +165,7 @@ impl Inserter {
                     }
                     self.clean_run += count;
                     suspects = suspects.saturating_sub(count);
+                    self.foresees &= foreseen != Some(0);
                 }
                 Err(error) if error.fault() != Fault::Row => return Err(error),
                 Err(error) if count > 1 && !self.can_undo => return Err(error.never_the_rows()),
@@ -159,10 +181,13 @@ impl Inserter {
                         _ => Err(error.to_string()),
                     };
                     rejections.extend(outcome.err().map(|reason| Rejection { row: first, reason }));
-                    // Small statements waste less work while bad rows are frequent.
-                    self.usual_run = (self.usual_run * 3
-                        + std::mem::take(&mut self.clean_run).min(self.max_rows * 8))
-                        / 4;
+                    if foreseen != Some(0) {
+                        // Small statements waste less work while unforeseen bad rows are frequent.
+                        self.usual_run = (self.usual_run * 3
+                            + std::mem::take(&mut self.clean_run).min(self.max_rows * 8))
+                            / 4;
+                    }
+                    self.foresees = true;
                     suspects = 0;
                 }
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datax_engine::api::Rejection;
-use datax_record::{Cell, Formats, Row, Rows, Schema, TargetType, Value};
+use datax_record::{Cell, ColumnType, Formats, Row, Rows, Schema, TargetType, Value};
 
 use super::binding::Binding;
 use crate::target::{Placement, SessionRules};
@@ -93,6 +93,24 @@ impl Mapping {
             }
         }
         size
+    }
+
+    /// Whether the target will probably refuse the row. It only decides which rows share a statement.
+    pub fn is_suspect(&self, row: Row<'_>) -> bool {
+        self.bindings.iter().any(|Binding { index, source, target, .. }| {
+            match (row.value(*index), &source.kind, &target.kind) {
+                (Value::Null, ..) => !target.nullable && !target.auto_increment,
+                (
+                    Value::Bytes(text),
+                    ColumnType::Text(charset),
+                    TargetType::Text { size: Some(size), .. },
+                ) => text.len() > *size as usize && charset.utf16_len(text) > *size as usize,
+                (Value::Bytes(bytes), _, TargetType::Bytes { size: Some(size) }) => {
+                    bytes.len() > *size as usize
+                }
+                _ => false,
+            }
+        })
     }
 
     pub fn screen(&self, rows: &Rows) -> Screened {

@@ -266,7 +266,7 @@ impl Contender {
     }
 
     fn job(self, copy: &Copy<'_>) -> serde_json::Value {
-        let tables = copy.shape.tables();
+        let tables = copy.shape.tables(copy.rows);
         let mut reading =
             json!({"jdbcUrl": [copy.source.jdbc_url_at(copy.from) + "&characterEncoding=utf8"]});
         match copy.shape {
@@ -322,7 +322,7 @@ copy.files.display()),
             Self::Mydumper | Self::MydumperSchema | Self::MydumperBulk => format!(
                 r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} {} --no-locks -o dump
                 MYSQL_PWD=$TO_PASSWORD myloader {to} -B "$TO_DB" -t {threads} {} -d dump"#,
-                if copy.shape == Shape::SmallTables {
+                if copy.shape.has_many_tables() {
                     String::new()
                 } else {
                     format!("--rows {}", copy.rows.div_ceil(threads * 5).max(100))

@@ -17,7 +17,7 @@ pub fn statements(shape: Shape, seeded: &Database, rows: u64) -> Result<Vec<Stri
             seeded.name
         )
     };
-    let tables = shape.tables();
+    let tables = shape.tables(rows);
     if tables.len() > 1 {
         let share = |tables: &[String]| tables.iter().map(|table| insert(table, "TRUE")).collect();
         return Ok(tables.chunks(tables.len().div_ceil(cores)).map(share).collect());

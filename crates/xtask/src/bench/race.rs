@@ -49,7 +49,7 @@ impl<'a> Race<'a> {
                 .and(other.join().unwrap_or_else(|_| Err(anyhow!("seeding panicked"))))
         })?;
         shape.add_indexes(&source)?;
-        let expected = checksum(&source, &shape.tables(), shape.good_rows())?;
+        let expected = checksum(&source, &shape.tables(rows), shape.good_rows())?;
         let (servers, bulk_target) = (
             servers.into_iter().chain(bulk_server).collect(),
             bulk_server.map(Server::database).transpose()?,
@@ -193,11 +193,11 @@ impl<'a> Race<'a> {
         });
         let is_readable = measured.is_ok()
             && (!shape.is_export() || run_file_job(&copy, "reader", tools).is_ok());
-        let exact =
-            is_readable && checksum(target, &shape.tables(), shape.copied_rows())? == self.expected;
+        let exact = is_readable
+            && checksum(target, &shape.tables(rows), shape.copied_rows())? == self.expected;
         if contender.is_bulk() {
             // Its pages would otherwise be written during the next contender's turn.
-            shape.drop_tables(target)?;
+            shape.drop_tables(target, self.rows)?;
         } else {
             self.is_copied = exact;
         }
@@ -214,13 +214,13 @@ impl<'a> Race<'a> {
         match (contender.changed_rows(), contender.creates_tables()) {
             (Some(changed), _) => {
                 if !self.is_copied {
-                    shape.prepare_target(target, &self.seeded)?;
+                    shape.prepare_target(target, &self.seeded, self.rows)?;
                     floor::copy(floor, target)?;
                 }
                 target.run(&format!("UPDATE orders SET amount = amount + 0.01 WHERE {changed}"))
             }
-            (None, true) => shape.drop_tables(target),
-            (None, false) => shape.prepare_target(target, &self.seeded),
+            (None, true) => shape.drop_tables(target, self.rows),
+            (None, false) => shape.prepare_target(target, &self.seeded, self.rows),
         }
     }
 }

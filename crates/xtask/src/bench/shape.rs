@@ -35,6 +35,8 @@ pub enum Shape {
     Dirty,
     /// 500 tables that share a twentieth of the orders
     SmallTables,
+    /// Tables of ten orders each, at most 10,000 of them
+    ManyTables,
     /// Five orders; Java DataX keeps its stock poll interval
     FiveRows,
     /// Orders to plain text, by hdfswriter on file:///
@@ -61,18 +63,23 @@ impl Shape {
             Self::Wide => asked.div_ceil(10),
             Self::Blobs => asked.div_ceil(400),
             Self::SmallTables => asked.div_ceil(20 * SMALL_TABLES) * SMALL_TABLES,
+            Self::ManyTables => asked.min(100_000).next_multiple_of(10),
             Self::FiveRows => 5,
             _ => asked,
         }
     }
 
-    pub fn tables(self) -> Vec<String> {
-        match self {
-            Self::SmallTables => {
-                (0..SMALL_TABLES).map(|number| format!("orders_{number}")).collect()
-            }
-            _ => vec!["orders".to_owned()],
-        }
+    pub fn tables(self, rows: u64) -> Vec<String> {
+        let count = match self {
+            Self::SmallTables => SMALL_TABLES,
+            Self::ManyTables => rows / 10,
+            _ => return vec!["orders".to_owned()],
+        };
+        (0..count).map(|number| format!("orders_{number}")).collect()
+    }
+
+    pub fn has_many_tables(self) -> bool {
+        matches!(self, Self::SmallTables | Self::ManyTables)
     }
 
     pub fn is_export(self) -> bool {
@@ -164,9 +171,8 @@ impl Shape {
                 "ALTER TABLE orders MODIFY title VARCHAR(200) NULL; \
                  UPDATE orders SET title = IF(CRC32(id) % 300 = 0, NULL, REPEAT('x', 150)) WHERE CRC32(id) % 300 IN (0, 100)",
             )?,
-            Self::SmallTables => {
-                let each = rows / SMALL_TABLES;
-                for (number, table) in (0..).zip(self.tables()) {
+            Self::SmallTables | Self::ManyTables => { let each = rows / self.tables(rows).len() as u64;
+                for (number, table) in (0..).zip(self.tables(rows)) {
                     let range = format!("id > {} AND id <= {}", number * each, (number + 1) * each);
                     client.run(&format!("CREATE TABLE {table} LIKE orders; INSERT INTO {table} SELECT * FROM orders WHERE {range}"))?;
                 }
@@ -174,16 +180,16 @@ impl Shape {
             }
             _ => {}
         }
-        client.run(&format!("ANALYZE TABLE {}", self.tables().join(", ")))
+        client.run(&format!("ANALYZE TABLE {}", self.tables(rows).join(", ")))
     }
 
     /// Gives the target its tables as they are before a copy. `seeded` is on the same server.
-    pub fn prepare_target(self, target: &Database, seeded: &Database) -> Result<()> {
+    pub fn prepare_target(self, target: &Database, seeded: &Database, rows: u64) -> Result<()> {
         let (mut client, from) = (target.connect()?, &seeded.name);
-        for table in self.tables() {
+        for table in self.tables(rows) {
             // Making 500 tables anew would take far longer than any copy of them.
             client.run(&match self {
-                Self::SmallTables => format!(
+                Self::SmallTables | Self::ManyTables => format!(
                     "CREATE TABLE IF NOT EXISTS {table} LIKE {from}.{table}; DELETE FROM {table}"
                 ),
                 _ => format!(
@@ -216,8 +222,8 @@ impl Shape {
         }
     }
 
-    pub fn drop_tables(self, target: &Database) -> Result<()> {
-        target.run(&format!("DROP TABLE IF EXISTS {}", self.tables().join(", ")))
+    pub fn drop_tables(self, target: &Database, rows: u64) -> Result<()> {
+        target.run(&format!("DROP TABLE IF EXISTS {}", self.tables(rows).join(", ")))
     }
 
     /// The target rows that a copy wrote, as opposed to those planted to collide with it.

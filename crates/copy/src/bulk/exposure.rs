@@ -1,0 +1,52 @@
+//! Who else would suffer from a target without its logs. Where the login cannot tell, someone may.
+
+use std::collections::HashSet;
+
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::{Connection, DbResult, Grants};
+
+use crate::database_copy::DatabaseCopy;
+use crate::request::is_our_own;
+
+/// Why the binary log must stay.
+pub async fn to_replicas(conn: &mut Connection) -> DbResult<Option<&'static str>> {
+    let cluster = "SHOW GLOBAL VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON' OR Variable_name = 'group_replication_group_name' AND Value <> ''";
+    if !conn.rows::<(String, String)>(cluster).await?.is_empty() {
+        return Ok(Some("it belongs to a cluster"));
+    }
+    // A replica is listed by SHOW REPLICAS only if it has registered.
+    if !Grants::fetch(conn).await.has_globally("PROCESS") {
+        return Ok(Some("the login cannot see whether replicas are attached; grant it PROCESS"));
+    }
+    let readers = "SELECT EXISTS (SELECT 1 FROM information_schema.PROCESSLIST WHERE COMMAND LIKE 'Binlog Dump%')";
+    Ok((unless_refused(conn.row(readers).await)? != Some(false))
+        .then_some("replicas are attached to it"))
+}
+
+/// Why the redo log must stay.
+pub async fn to_crash(conn: &mut Connection, copy: &DatabaseCopy) -> DbResult<Option<String>> {
+    if copy.run_options.resume {
+        return Ok(Some("--resume and --follow must outlast a crash".to_owned()));
+    } else if !Grants::fetch(conn).await.has_globally("SELECT") {
+        return Ok(Some(
+            "the login cannot see whether the server holds other data; grant it SELECT on *.*"
+                .to_owned(),
+        ));
+    }
+    let (target, database) = (&copy.target, copy.target.fold(&copy.request.target.database));
+    let replaced: HashSet<_> = copy
+        .tables
+        .iter()
+        .filter(|table| table.starts_empty())
+        .map(|table| target.fold(&table.name))
+        .collect();
+    let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE' \
+        AND TABLE_SCHEMA NOT IN ('mysql', 'sys', 'performance_schema', 'information_schema')";
+    let mut tables = conn.rows::<(String, String)>(query).await?.into_iter();
+    let other = tables.find(|(schema, name)| {
+        !(schema == database && (replaced.contains(name.as_str()) || is_our_own(name)))
+    });
+    Ok(other.map(|(schema, name)| {
+        format!("the server holds other data, such as {:?}", format!("{schema}.{name}"))
+    }))
+}

@@ -1,0 +1,150 @@
+//! `--bulk`: changes the target's settings for the time of a copy, and puts them back.
+
+mod changes;
+mod exposure;
+mod record;
+
+use std::sync::Arc;
+
+use datax_engine::api::RunOptions;
+use datax_engine::{Error, Result};
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::locks::job_lock::{JobLock, LOCK_WAIT};
+use datax_mysql_client::{Connection, DbResult, Endpoint};
+use tracing::{info, warn};
+
+use crate::database_copy::DatabaseCopy;
+use crate::request::Request;
+use changes::Change;
+use record::Record;
+
+/// One for the whole server, as its settings are.
+const LOCK: &str = "datax-rs:bulk";
+
+/// Holds the right to change the server's settings, and to put them back.
+pub struct Bulk {
+    server: Endpoint,
+    _lock: JobLock,
+}
+
+async fn connect(server: &Endpoint) -> Result<Connection> {
+    let mut conn = Connection::connect(server).await?;
+    // The record is about this server alone, and must not reach a replica.
+    unless_refused(conn.run("SET sql_log_bin = 0").await)?;
+    Ok(conn)
+}
+
+/// The `request`, with sessions that skip the target's binary log if that is asked for and safe.
+pub async fn skipping_log(request: &Arc<Request>) -> Result<Arc<Request>> {
+    if !request.is_bulk {
+        return Ok(Arc::clone(request));
+    }
+    let mut conn = Connection::connect(&request.target.endpoint.without_database()).await?;
+    let mut request = Request::clone(request);
+    if conn.row("SELECT @@log_bin AND @@sql_log_bin").await? {
+        let denial = unless_refused(conn.run("SET sql_log_bin = 0").await)?
+            .is_none()
+            .then_some("the login may not skip it; grant it SESSION_VARIABLES_ADMIN or SUPER");
+        match exposure::to_replicas(&mut conn).await?.or(denial) {
+            Some(reason) => {
+                warn!(target: "Copy", "--bulk keeps the target's binary log, as {reason}.")
+            }
+            None => {
+                warn!(target: "Copy", "--bulk skips the target's binary log. Its replicas, and any restore from that log, will miss these tables and rows.");
+                request.target.endpoint =
+                    request.target.endpoint.with_session_variable("sql_log_bin = 0");
+            }
+        }
+    }
+    conn.close().await;
+    Ok(Arc::new(request))
+}
+
+/// Puts back the settings that a killed run has left, unless a living one holds them.
+pub async fn restore_abandoned(request: &Request) -> Result<()> {
+    let server = request.target.endpoint.without_database();
+    let mut conn = Connection::connect(&server).await?;
+    let is_left = !Record::find(&mut conn).await?.is_empty();
+    conn.close().await;
+    if is_left && let Some(lock) = JobLock::try_acquire(&server, LOCK, Default::default()).await? {
+        warn!(target: "Copy", "An earlier copy --bulk was killed before it had put the target's settings back.");
+        Bulk { server, _lock: lock }.restore().await?;
+    }
+    Ok(())
+}
+
+impl Bulk {
+    /// `None` if it is not asked for, or another copy has changed the settings.
+    pub async fn acquire(request: &Request) -> Result<Option<Self>> {
+        if !request.is_bulk {
+            return Ok(None);
+        }
+        let server = request.target.endpoint.without_database();
+        let lock = JobLock::try_acquire(&server, LOCK, LOCK_WAIT).await?;
+        if lock.is_none() {
+            warn!(target: "Copy", "--bulk changes no global setting, as another copy --bulk is using the target. If that has turned the redo log off, a crash loses this copy too.");
+        }
+        Ok(lock.map(|lock| Self { server, _lock: lock }))
+    }
+
+    /// Call once the target's database exists, and [`Self::restore`] whatever this returns.
+    pub async fn apply(&self, copy: &DatabaseCopy) -> Result<()> {
+        let mut conn = connect(&self.server).await?;
+        let applying = async {
+            // Another run may have been killed while this one waited for the lock.
+            restore_all(&mut conn).await?;
+            let changes = Change::wanted(&mut conn, copy).await?;
+            if changes.is_empty() {
+                return Ok(());
+            }
+            let Some(record) = Record::create(&mut conn, &copy.request.target.database).await?
+            else {
+                warn!(target: "Copy", "--bulk changes no global setting, as the login may not create the table that records the earlier ones.");
+                return Ok(());
+            };
+            for change in changes {
+                record.add(&mut conn, &change).await?;
+                if !change.apply(&mut conn).await? {
+                    record.remove(&mut conn, &change).await?;
+                }
+            }
+            Ok(())
+        };
+        let applied: DbResult<()> = applying.await;
+        conn.close().await;
+        applied.map_err(|error| Error::from(error).at("--bulk"))
+    }
+
+    pub async fn restore(&self) -> Result<()> {
+        let mut conn = connect(&self.server).await?;
+        restore_all(&mut conn).await?;
+        conn.close().await;
+        Ok(())
+    }
+
+    /// Adds to a copy's `outcome` the putting back of the settings, which no signal cuts short.
+    pub async fn end(self, outcome: Result<()>, options: &RunOptions) -> Result<()> {
+        let Err(error) = datax_engine::retrying(options.retry_window, || self.restore()).await
+        else {
+            return outcome;
+        };
+        let rows = outcome.err().map_or("every row is copied".to_owned(), |error| error.message);
+        Err(Error::fatal(format_args!(
+            "{rows}, but the target's settings could not be put back, so its redo log may still be off: {error}. The next copy to that server puts them back"
+        )))
+    }
+}
+
+async fn restore_all(conn: &mut Connection) -> DbResult<()> {
+    for record in Record::find(conn).await? {
+        let mut is_whole = true;
+        for change in record.changes(conn).await? {
+            is_whole &= change.undo(conn).await?;
+        }
+        if is_whole {
+            record.discard(conn).await?;
+            info!(target: "Copy", "The target's settings are back as they were before --bulk.");
+        }
+    }
+    Ok(())
+}

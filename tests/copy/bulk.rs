@@ -1,0 +1,141 @@
+//! `--bulk` changes the target's settings only as far as is safe, and always puts them back.
+
+use datax_testdb::{Flavour, Server};
+
+use crate::support::{
+    DatabasePair, INSERTING, LOAD_DATA, Outcome, User, datax, eventually, signal,
+};
+
+const SHIPPED: &str = "0|104857600|ON|0";
+
+fn new_target(flavour: Flavour) -> (Server, DatabasePair) {
+    let server = Server::local(flavour, &["--log-bin=binlog", "--server-id=7"]).unwrap();
+    let pair = DatabasePair::new(&INSERTING, &server, LOAD_DATA);
+    pair.at_source("CREATE TABLE t (id INT PRIMARY KEY, v TEXT, KEY (v(3)))");
+    pair.fill(3000, "n, CONCAT('value ', n)");
+    (server, pair)
+}
+
+/// With the number of records of them.
+fn settings(pair: &DatabasePair) -> String {
+    let redo_log = pair
+        .at_target("SHOW GLOBAL STATUS LIKE 'Innodb_redo_log_enabled'")
+        .replace("Innodb_redo_log_enabled|", "");
+    let records =
+        "SELECT COUNT(*) FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = '_datax_rs_bulk'";
+    pair.at_target(&format!(
+        "SELECT @@local_infile + 0, @@innodb_redo_log_capacity, '{redo_log}', ({records})"
+    ))
+}
+
+fn log_bytes(pair: &DatabasePair) -> String {
+    pair.at_target("SHOW BINARY LOGS")
+}
+
+fn start_slow(pair: &DatabasePair) -> std::process::Child {
+    let mut command = datax();
+    command.args([
+        "copy",
+        &pair.source.url(),
+        &pair.target.url(),
+        "--bulk",
+        "--if-exists",
+        "truncate",
+        "--max-rows-per-second",
+        "50",
+    ]);
+    let child = command
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    eventually("the settings change", || settings(pair) == "1|104857600|OFF|1");
+    child
+}
+
+#[test]
+fn settings_come_back_at_the_end_after_a_signal_and_after_a_kill() {
+    let (_server, pair) = new_target(Flavour::Mysql84);
+    let logged = log_bytes(&pair);
+    pair.copy(&["--bulk", "--dry-run"]).succeeds();
+    pair.copy(&["--bulk", "--verify"])
+        .succeeds()
+        .says(LOAD_DATA)
+        .says("will miss these tables and rows")
+        .says("the whole instance is lost")
+        .says("Verified");
+    pair.assert_same("*");
+    assert_eq!((settings(&pair).as_str(), log_bytes(&pair)), (SHIPPED, logged));
+
+    let child = start_slow(&pair);
+    signal(&child, "TERM");
+    Outcome::from(child).exits(143);
+    assert_eq!(settings(&pair), SHIPPED);
+
+    let mut child = start_slow(&pair);
+    pair.copy(&["--rename", "t=u"]).succeeds().never_says("was killed");
+    assert_eq!(settings(&pair), "1|104857600|OFF|1");
+    child.kill().and_then(|()| child.wait()).unwrap();
+    eventually("its lock is free", || {
+        pair.at_target("SELECT IS_FREE_LOCK('datax-rs:bulk')") == "1"
+    });
+    pair.copy(&["--if-exists", "truncate"]).succeeds().says("An earlier copy --bulk was killed");
+    assert_eq!(settings(&pair), SHIPPED);
+
+    pair.at_target(include_str!("../fixtures/bulk-format-1.sql"));
+    pair.copy(&["--if-exists", "truncate"]).succeeds();
+    assert_eq!(settings(&pair), SHIPPED);
+}
+
+#[test]
+fn the_logs_stay_on_where_others_depend_on_them() {
+    let (server, pair) = new_target(Flavour::Mysql84);
+    let bulk = |more: &[&str]| {
+        pair.copy(&[&["--bulk"], more].concat()).succeeds().never_says("redo log off")
+    };
+    bulk(&["--resume"]).says("leaves the target's redo log on, as --resume");
+    bulk(&["--if-exists", "upsert"]).says("the server holds other data");
+    let other = server.database().unwrap();
+    other.run("CREATE TABLE precious (id INT PRIMARY KEY)").unwrap();
+    bulk(&["--if-exists", "truncate"]).says(".precious");
+
+    let (replica, address) = (Server::local(Flavour::Mysql84, &[]).unwrap(), &server.address);
+    let link = format!(
+        "SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = '{}', SOURCE_PASSWORD = '{}'",
+        address.port, address.user, address.password
+    );
+    replica.connect().unwrap().run(&format!("CHANGE REPLICATION SOURCE TO {link}, GET_SOURCE_PUBLIC_KEY = 1; START REPLICA IO_THREAD")).unwrap();
+    eventually("it attaches", || !pair.at_target("SHOW REPLICAS").is_empty());
+    let logged = log_bytes(&pair);
+    bulk(&["--if-exists", "truncate"])
+        .says("keeps the target's binary log, as replicas are attached");
+    assert_ne!(log_bytes(&pair), logged);
+    assert_eq!(settings(&pair), SHIPPED);
+}
+
+#[test]
+fn a_login_without_privileges_copies_all_the_same() {
+    let (_server, pair) = new_target(Flavour::Mysql84);
+    let user = User::create(&pair.target, "ALL");
+    let outcome = Outcome::from(
+        datax()
+            .args(["copy", &pair.source.url(), &user.url(&pair.target), "--bulk"])
+            .output()
+            .unwrap(),
+    );
+    outcome.succeeds().says("grant it PROCESS").says("goes on without SET GLOBAL local_infile");
+    pair.assert_same("*");
+    assert_eq!((settings(&pair).as_str(), pair.at_target("SHOW TABLES").as_str()), (SHIPPED, "t"));
+}
+
+#[test]
+#[ignore = "needs MariaDB and MySQL 5.7"]
+fn older_servers_skip_their_binary_logs() {
+    for flavour in [Flavour::Mysql57, Flavour::MariaDb] {
+        let (_server, pair) = new_target(flavour);
+        let logged = log_bytes(&pair);
+        pair.copy(&["--bulk"]).succeeds().says(LOAD_DATA);
+        pair.assert_same("*");
+        assert_eq!(log_bytes(&pair), logged);
+    }
+}
