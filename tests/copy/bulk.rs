@@ -57,7 +57,11 @@ fn start_slow(pair: &DatabasePair) -> std::process::Child {
 fn settings_come_back_at_the_end_after_a_signal_and_after_a_kill() {
     let (_server, pair) = new_target(Flavour::Mysql84);
     let logged = log_bytes(&pair);
-    pair.copy(&["--bulk", "--dry-run"]).succeeds();
+    pair.copy(&["--bulk", "--dry-run"])
+        .succeeds()
+        .says("will miss these tables")
+        .says("the whole instance is lost");
+    assert_eq!(settings(&pair), SHIPPED);
     pair.copy(&["--bulk", "--verify"])
         .succeeds()
         .says(LOAD_DATA)
@@ -67,13 +71,18 @@ fn settings_come_back_at_the_end_after_a_signal_and_after_a_kill() {
     pair.assert_same("*");
     assert_eq!((settings(&pair).as_str(), log_bytes(&pair)), (SHIPPED, logged));
 
-    let child = start_slow(&pair);
-    signal(&child, "TERM");
-    Outcome::from(child).exits(143);
-    assert_eq!(settings(&pair), SHIPPED);
+    for name in ["TERM", "HUP"] {
+        let child = start_slow(&pair);
+        signal(&child, name);
+        Outcome::from(child).exits(143);
+        assert_eq!(settings(&pair), SHIPPED);
+    }
 
     let mut child = start_slow(&pair);
-    pair.copy(&["--rename", "t=u"]).succeeds().never_says("was killed");
+    pair.copy(&["--rename", "t=u"])
+        .succeeds()
+        .never_says("was killed")
+        .says("ALTER INSTANCE ENABLE INNODB REDO_LOG");
     assert_eq!(settings(&pair), "1|104857600|OFF|1");
     child.kill().and_then(|()| child.wait()).unwrap();
     eventually("its lock is free", || {
@@ -96,7 +105,9 @@ fn the_logs_stay_on_where_others_depend_on_them() {
     bulk(&["--resume"]).says("leaves the target's redo log on, as --resume");
     bulk(&["--if-exists", "upsert"]).says("the server holds other data");
     let other = server.database().unwrap();
-    other.run("CREATE TABLE precious (id INT PRIMARY KEY)").unwrap();
+    other.run("CREATE PROCEDURE handy() SELECT 1").unwrap();
+    bulk(&["--if-exists", "truncate"]).says(".handy");
+    other.run("DROP PROCEDURE handy; CREATE TABLE precious (id INT PRIMARY KEY)").unwrap();
     bulk(&["--if-exists", "truncate"]).says(".precious");
 
     let (replica, address) = (Server::local(Flavour::Mysql84, &[]).unwrap(), &server.address);
@@ -126,6 +137,31 @@ fn a_login_without_privileges_copies_all_the_same() {
     outcome.succeeds().says("grant it PROCESS").says("goes on without SET GLOBAL local_infile");
     pair.assert_same("*");
     assert_eq!((settings(&pair).as_str(), pair.at_target("SHOW TABLES").as_str()), (SHIPPED, "t"));
+}
+
+#[test]
+fn a_login_that_cannot_see_one_database_leaves_the_redo_log_on() {
+    let (server, pair) = new_target(Flavour::Mysql84);
+    let hidden = server.database().unwrap();
+    hidden.run(&format!("CREATE TABLE precious (id INT PRIMARY KEY); SET GLOBAL partial_revokes = ON; \
+        CREATE USER loader IDENTIFIED BY 'pw'; GRANT ALL ON *.* TO loader; REVOKE ALL ON {}.* FROM loader", hidden.name)).unwrap();
+    let url = format!("mysql://loader:pw@127.0.0.1:{}/{}", server.address.port, pair.target.name);
+    let outcome =
+        Outcome::from(datax().args(["copy", &pair.source.url(), &url, "--bulk"]).output().unwrap());
+    outcome
+        .succeeds()
+        .says("cannot see whether the server holds other data")
+        .never_says("redo log off");
+}
+
+#[test]
+fn a_record_of_a_later_release_stops_only_a_bulk_copy() {
+    let (_server, pair) = new_target(Flavour::Mysql84);
+    pair.at_target(include_str!("../fixtures/bulk-format-1.sql"));
+    pair.at_target("UPDATE _datax_rs_bulk._datax_rs_bulk SET format = 2");
+    pair.copy(&["--bulk"]).exits(1).says("is in format 2");
+    pair.copy(&[]).succeeds().says("is in format 2");
+    pair.assert_same("*");
 }
 
 #[test]

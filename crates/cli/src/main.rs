@@ -9,6 +9,7 @@ mod log;
 mod memory;
 mod registry;
 mod report;
+mod signals;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -44,7 +45,8 @@ fn main() -> ExitCode {
     };
     let status = runtime.block_on(async {
         let stop = CancellationToken::new();
-        if let Err(error) = cancel_on_signals(&stop) {
+        let must_restore_settings = matches!(&command, Command::Copy(copy) if copy.bulk);
+        if let Err(error) = signals::cancel_on_signals(&stop, must_restore_settings) {
             tracing::warn!(target: "Engine", "A signal will end the process abruptly: {error}");
         }
         let outcome = commands::execute(&args, &command, &stop).await;
@@ -62,16 +64,4 @@ fn main() -> ExitCode {
     });
     runtime.shutdown_background();
     status
-}
-
-fn cancel_on_signals(stop: &CancellationToken) -> std::io::Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            stop.cancel();
-        });
-    }
-    Ok(())
 }

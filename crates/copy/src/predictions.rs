@@ -29,6 +29,9 @@ impl DatabaseCopy {
         };
         asking.await.map_err(|error| Error::from(error).at(endpoint.place()))?;
         conn.close().await;
+        if self.request.is_bulk {
+            crate::bulk::log_steps(self).await?;
+        }
         match refusals.lines().join("\n") {
             lines if lines.is_empty() => Ok(()),
             lines => Err(Error::fatal(format_args!("A copy to {endpoint} would fail.\n{lines}"))),

@@ -69,7 +69,7 @@ pub async fn run_copy(
     };
     let mut outcome = running.await;
     if let Some(bulk) = bulk {
-        outcome = bulk.end(outcome, options).await;
+        outcome = bulk.end(outcome, options, transfer.stop).await;
     }
     summary.remarks = copy.remarks();
     outcome.map_err(|error| copy.with_advice(error))

@@ -18,6 +18,11 @@ impl Grants {
         self.lines("GRANT").any(|line| line.object() == ("*", "*") && line.has(privilege))
     }
 
+    /// Globally, and revoked for no database.
+    pub fn has_everywhere(&self, privilege: &str) -> bool {
+        self.has_globally(privilege) && !self.lines("REVOKE").any(|line| line.has(privilege))
+    }
+
     pub fn has_on_database(&self, privilege: &str, database: &str) -> bool {
         let of_databases =
             |verb| self.lines(verb).filter(|line| line.object().0 != "*" && line.object().1 == "*");

@@ -70,7 +70,7 @@ pub struct CopyArgs {
     users: bool,
     /// For a new target that nobody uses yet: turn its logs off during the copy, where that is safe
     #[arg(long, conflicts_with_all = ["emit_job", "incremental"])]
-    bulk: bool,
+    pub bulk: bool,
     /// Copy no faster than this, over all channels
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..), value_name = "N")]
     max_rows_per_second: Option<u64>,

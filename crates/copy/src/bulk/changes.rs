@@ -36,14 +36,11 @@ impl Setting {
     }
 
     /// `None` if the server lacks it.
-    async fn value(self, conn: &mut Connection) -> DbResult<Option<u64>> {
-        let kind = if self == Self::RedoLog { "STATUS" } else { "VARIABLES" };
-        let rows: Vec<(String, String)> =
-            conn.rows(&format!("SHOW GLOBAL {kind} LIKE '{}'", self.name())).await?;
-        Ok(rows.first().map(|(_, value)| value.parse().unwrap_or((value == "ON").into())))
+    pub async fn value(self, conn: &mut Connection) -> DbResult<Option<u64>> {
+        global(conn, if self == Self::RedoLog { "STATUS" } else { "VARIABLES" }, self.name()).await
     }
 
-    fn statement(self, value: u64) -> String {
+    pub fn statement(self, value: u64) -> String {
         match self {
             Self::RedoLog => format!(
                 "ALTER INSTANCE {} INNODB REDO_LOG",
@@ -52,6 +49,12 @@ impl Setting {
             _ => format!("SET GLOBAL {} = {value}", self.name()),
         }
     }
+}
+
+async fn global(conn: &mut Connection, kind: &str, name: &str) -> DbResult<Option<u64>> {
+    let rows: Vec<(String, String)> =
+        conn.rows(&format!("SHOW GLOBAL {kind} LIKE '{name}'")).await?;
+    Ok(rows.first().map(|(_, value)| value.parse().unwrap_or((value == "ON").into())))
 }
 
 impl Change {
@@ -74,7 +77,13 @@ impl Change {
             .min(MAX_REDO_BYTES)
             >> 20
             << 20;
-        let smaller = Setting::RedoCapacity.value(conn).await?.filter(|&earlier| earlier < during);
+        // Under the older options for the log's files the variable is not in force, so its value
+        // would not put the size back.
+        let in_force = global(conn, "STATUS", "Innodb_redo_log_capacity_resized").await?;
+        let smaller = Setting::RedoCapacity
+            .value(conn)
+            .await?
+            .filter(|&earlier| Some(earlier) == in_force && earlier < during);
         changes.extend(smaller.map(|earlier| Self {
             setting: Setting::RedoCapacity,
             earlier,
@@ -86,23 +95,27 @@ impl Change {
     /// False if the target refuses it.
     pub async fn apply(&self, conn: &mut Connection) -> DbResult<bool> {
         let statement = self.setting.statement(self.during);
-        match (conn.run(&statement).await, self.setting) {
-            (Err(error), _) if error.fault() == Fault::Job => {
+        match conn.run(&statement).await {
+            Err(error) if error.fault() == Fault::Job => {
                 warn!(target: "Copy", "--bulk goes on without {statement}: {error}");
-                return Ok(false);
+                Ok(false)
             }
-            (Err(error), _) => return Err(error),
-            (Ok(()), Setting::LocalInfile) => {
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    pub fn log_cost(&self) {
+        match self.setting {
+            Setting::LocalInfile => {
                 info!(target: "Copy", "--bulk turns local_infile on in the target, for all its clients.")
             }
-            (Ok(()), Setting::RedoCapacity) => {
+            Setting::RedoCapacity => {
                 info!(target: "Copy", "--bulk enlarges the target's redo log to {} MB, which takes that much disk.", self.during >> 20)
             }
-            (Ok(()), Setting::RedoLog) => {
+            Setting::RedoLog => {
                 warn!(target: "Copy", "--bulk turns the target's redo log off. If the server crashes before the copy ends, the whole instance is lost and must be initialised again.");
             }
         }
-        Ok(true)
     }
 
     /// Leaves a value that a restart or a person has set since. False if the login may not.

@@ -27,7 +27,7 @@ pub async fn to_replicas(conn: &mut Connection) -> DbResult<Option<&'static str>
 pub async fn to_crash(conn: &mut Connection, copy: &DatabaseCopy) -> DbResult<Option<String>> {
     if copy.run_options.resume {
         return Ok(Some("--resume and --follow must outlast a crash".to_owned()));
-    } else if !Grants::fetch(conn).await.has_globally("SELECT") {
+    } else if !Grants::fetch(conn).await.has_everywhere("SELECT") {
         return Ok(Some(
             "the login cannot see whether the server holds other data; grant it SELECT on *.*"
                 .to_owned(),
@@ -40,13 +40,15 @@ pub async fn to_crash(conn: &mut Connection, copy: &DatabaseCopy) -> DbResult<Op
         .filter(|table| table.starts_empty())
         .map(|table| target.fold(&table.name))
         .collect();
-    let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE' \
-        AND TABLE_SCHEMA NOT IN ('mysql', 'sys', 'performance_schema', 'information_schema')";
-    let mut tables = conn.rows::<(String, String)>(query).await?.into_iter();
-    let other = tables.find(|(schema, name)| {
-        !(schema == database && (replaced.contains(name.as_str()) || is_our_own(name)))
+    // The views and routines of the copy's own database hold no rows.
+    let query = "SELECT * FROM (SELECT TABLE_SCHEMA AS db, TABLE_NAME, TABLE_TYPE <> 'VIEW' FROM information_schema.TABLES \
+        UNION ALL SELECT ROUTINE_SCHEMA, ROUTINE_NAME, FALSE FROM information_schema.ROUTINES) objects \
+        WHERE db NOT IN ('mysql', 'sys', 'performance_schema', 'information_schema')";
+    let mut objects = conn.rows::<(String, String, bool)>(query).await?.into_iter();
+    let other = objects.find(|(schema, name, has_rows)| {
+        schema != database || *has_rows && !replaced.contains(name.as_str()) && !is_our_own(name)
     });
-    Ok(other.map(|(schema, name)| {
+    Ok(other.map(|(schema, name, _)| {
         format!("the server holds other data, such as {:?}", format!("{schema}.{name}"))
     }))
 }

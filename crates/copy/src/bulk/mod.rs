@@ -7,15 +7,16 @@ mod record;
 use std::sync::Arc;
 
 use datax_engine::api::RunOptions;
-use datax_engine::{Error, Result};
+use datax_engine::{Error, Result, retrying, unless_cancelled};
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::locks::job_lock::{JobLock, LOCK_WAIT};
 use datax_mysql_client::{Connection, DbResult, Endpoint};
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::database_copy::DatabaseCopy;
 use crate::request::Request;
-use changes::Change;
+use changes::{Change, Setting};
 use record::Record;
 
 /// One for the whole server, as its settings are.
@@ -60,16 +61,35 @@ pub async fn skipping_log(request: &Arc<Request>) -> Result<Arc<Request>> {
     Ok(Arc::new(request))
 }
 
+/// `--dry-run`: logs the steps that a copy would try, with their costs.
+pub async fn log_steps(copy: &DatabaseCopy) -> Result<()> {
+    skipping_log(&copy.request).await?;
+    let mut conn = Connection::connect(&copy.request.target.endpoint.without_database()).await?;
+    Change::wanted(&mut conn, copy).await?.iter().for_each(Change::log_cost);
+    conn.close().await;
+    Ok(())
+}
+
 /// Puts back the settings that a killed run has left, unless a living one holds them.
 pub async fn restore_abandoned(request: &Request) -> Result<()> {
     let server = request.target.endpoint.without_database();
     let mut conn = Connection::connect(&server).await?;
-    let is_left = !Record::find(&mut conn).await?.is_empty();
-    conn.close().await;
-    if is_left && let Some(lock) = JobLock::try_acquire(&server, LOCK, Default::default()).await? {
+    if !Record::find(&mut conn).await?.is_empty()
+        && let Some(lock) = JobLock::try_acquire(&server, LOCK, Default::default()).await?
+    {
         warn!(target: "Copy", "An earlier copy --bulk was killed before it had put the target's settings back.");
-        Bulk { server, _lock: lock }.restore().await?;
+        match (Bulk { server, _lock: lock }).restore().await {
+            // A plain copy does not depend on the record.
+            Err(error) if !request.is_bulk => {
+                warn!(target: "Copy", "They stay as they are: {error}")
+            }
+            restored => restored?,
+        }
     }
+    if unless_refused(Setting::RedoLog.value(&mut conn).await)? == Some(Some(0)) {
+        warn!(target: "Copy", "The target's redo log is off, so a crash would lose the whole instance. Unless a load is running there, turn it on: {}", Setting::RedoLog.statement(1));
+    }
+    conn.close().await;
     Ok(())
 }
 
@@ -104,8 +124,9 @@ impl Bulk {
             };
             for change in changes {
                 record.add(&mut conn, &change).await?;
-                if !change.apply(&mut conn).await? {
-                    record.remove(&mut conn, &change).await?;
+                match change.apply(&mut conn).await? {
+                    true => change.log_cost(),
+                    false => record.remove(&mut conn, &change).await?,
                 }
             }
             Ok(())
@@ -122,15 +143,22 @@ impl Bulk {
         Ok(())
     }
 
-    /// Adds to a copy's `outcome` the putting back of the settings, which no signal cuts short.
-    pub async fn end(self, outcome: Result<()>, options: &RunOptions) -> Result<()> {
-        let Err(error) = datax_engine::retrying(options.retry_window, || self.restore()).await
-        else {
-            return outcome;
-        };
+    /// Adds to a copy's `outcome` the putting back of the settings. After a signal, that is tried once.
+    pub async fn end(
+        self,
+        outcome: Result<()>,
+        options: &RunOptions,
+        stop: &CancellationToken,
+    ) -> Result<()> {
+        let restored =
+            match unless_cancelled(stop, retrying(options.retry_window, || self.restore())).await {
+                Err(_) if stop.is_cancelled() => self.restore().await,
+                restored => restored,
+            };
+        let Err(error) = restored else { return outcome };
         let rows = outcome.err().map_or("every row is copied".to_owned(), |error| error.message);
         Err(Error::fatal(format_args!(
-            "{rows}, but the target's settings could not be put back, so its redo log may still be off: {error}. The next copy to that server puts them back"
+            "{rows}, but the target's settings could not be put back, so its redo log may still be off: {error}. The next copy to that server puts them back. A server that crashed without its redo log does not start, and must be initialised again"
         )))
     }
 }
