@@ -35,8 +35,11 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
             false => run_copy(&request, &run_options, transfer, &mut summary, async |_| Ok(())).await,
         };
         let outcome = outcome.and_then(|()| summary.check_losses(&request));
-let mut journal = journal.lock(); journal.could_be_bulk = summary.created.is_some() && !request.is_bulk && request.incremental.is_none();
-(journal.created, journal.remarks) = (summary.created, summary.remarks); outcome.map(|()| !copy_args.follow && !request.schema_only)
+        let mut journal = journal.lock();
+        journal.could_be_bulk =
+            summary.created.is_some() && !request.is_bulk && request.incremental.is_none();
+        (journal.created, journal.remarks) = (summary.created, summary.remarks);
+        outcome.map(|()| !copy_args.follow && !request.schema_only)
     })
     .await
 }
