@@ -31,7 +31,10 @@ fn every_example_runs_on_the_seed_data() {
     for query in ["SELECT * FROM cities ORDER BY id", "SELECT * FROM orders ORDER BY id"] {
         assert!(pair.at_source(query) == pair.at_target(query), "{query}");
     }
-    assert_eq!(pair.at_target("SELECT (SELECT COUNT(*) FROM orders), COUNT(*), MIN(YEAR(seen_at)), MAX(YEAR(seen_at)) FROM events"), "20000|100000|2024|2024");
+    assert_eq!(
+        pair.at_target("SELECT (SELECT COUNT(*) FROM orders), COUNT(*), MIN(YEAR(seen_at)), MAX(YEAR(seen_at)) FROM events"),
+        "20000|100000|2024|2024"
+    );
     assert!(
         output.contains("Scheduler starts [3] taskGroups.")
             && output.contains("1\tcfcd********65ef\t"),

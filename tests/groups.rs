@@ -28,7 +28,8 @@ fn a_group_runs_its_allotted_number_of_tasks_and_never_more() {
 
     // Group 0 has two channels for the even tasks, and group 1 has one for the odd.
     let running = || {
-        pair.at_source("SELECT SUBSTRING(INFO, 8, 1) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'User lock' ORDER BY 1").replace('\n', "")
+        pair.at_source("SELECT SUBSTRING(INFO, 8, 1) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'User lock' ORDER BY 1")
+            .replace('\n', "")
     };
     for (expected, released) in [
         ("012", 0),

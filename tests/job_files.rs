@@ -58,7 +58,9 @@ fn bad_usage_exits_2_and_an_unreadable_job_1() {
 
 #[test]
 fn unsupported_plugins_are_refused_with_the_supported_ones() {
-    run_file(STREAM.replace("streamwriter", "oraclewriter"), &[]).fails().says("job.content[0].writer.name: oraclewriter is not supported; use one of mysqlwriter, streamwriter");
+    run_file(STREAM.replace("streamwriter", "oraclewriter"), &[])
+        .fails()
+        .says("job.content[0].writer.name: oraclewriter is not supported; use one of mysqlwriter, streamwriter");
 }
 
 #[test]

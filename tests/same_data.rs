@@ -141,7 +141,9 @@ fn members_of_a_replication_group_hold_the_same_data() {
              --group-replication-group-name=5b0e8f2c-6f57-4c43-9a55-0d3c1a7e4b19 \
              --group-replication-local-address=127.0.0.1:{} --group-replication-group-seeds=127.0.0.1:{} \
              --group-replication-ip-allowlist=127.0.0.1 --group-replication-recovery-use-ssl",
-            at + 1, ports[at], ports[0]
+            at + 1,
+            ports[at],
+            ports[0]
         );
         Server::local(Flavour::Mysql84, &options.split(' ').collect::<Vec<_>>()).unwrap()
     });

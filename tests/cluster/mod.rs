@@ -21,9 +21,9 @@ const MIDWAY_BYTES: u64 = 150_000;
 fn sharded(pair: DatabasePair) -> ProxiedJob {
     let proxied = ProxiedJob::new(pair, KEYED, KEYLESS);
     for shard in 0..6 {
-        proxied.pair.at_source(&format!(
-            "CREATE TABLE s{shard} LIKE t; INSERT INTO s{shard} SELECT * FROM t WHERE id % 6 = {shard}"
-        ));
+        proxied
+            .pair
+            .at_source(&format!("CREATE TABLE s{shard} LIKE t; INSERT INTO s{shard} SELECT * FROM t WHERE id % 6 = {shard}"));
     }
     proxied.pair.at_target("CREATE TABLE hooks (name VARCHAR(9), rows_then INT)");
     let hook = |name| format!("insert into hooks select '{name}', count(*) from t");

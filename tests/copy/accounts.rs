@@ -14,10 +14,13 @@ fn copies_accounts(from: Flavour, to: Flavour) {
     for user in ["app", "known", "member", "stranger", "owner"] {
         pair.at_source(&format!("CREATE USER {user} IDENTIFIED {native} BY 'Pass-{user}'"));
     }
-    pair.at_source(&format!("CREATE TABLE t (id INT PRIMARY KEY, secret INT); INSERT INTO t VALUES (1, 2); CREATE PROCEDURE p() SELECT 7;
+    pair.at_source(&format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, secret INT); INSERT INTO t VALUES (1, 2); CREATE PROCEDURE p() SELECT 7;
         CREATE DEFINER = owner VIEW v AS SELECT 1 one; ALTER USER owner ACCOUNT LOCK;
         GRANT SELECT (id), INSERT ON t TO app; GRANT EXECUTE ON PROCEDURE p TO app; GRANT PROCESS ON *.* TO app;
-        GRANT SELECT ON `{}%`.* TO known; GRANT SELECT ON mysql.* TO stranger", &name[..9]));
+        GRANT SELECT ON `{}%`.* TO known; GRANT SELECT ON mysql.* TO stranger",
+        &name[..9]
+    ));
     if has_roles {
         let to = if from == Flavour::MariaDb { "FOR" } else { "TO" };
         pair.at_source(&format!("CREATE ROLE reading; GRANT SELECT ON {name}.* TO reading; GRANT reading TO member; SET DEFAULT ROLE reading {to} member"));

@@ -115,7 +115,11 @@ fn the_logs_stay_on_where_others_depend_on_them() {
         "SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = '{}', SOURCE_PASSWORD = '{}'",
         address.port, address.user, address.password
     );
-    replica.connect().unwrap().run(&format!("CHANGE REPLICATION SOURCE TO {link}, GET_SOURCE_PUBLIC_KEY = 1; START REPLICA IO_THREAD")).unwrap();
+    replica
+        .connect()
+        .unwrap()
+        .run(&format!("CHANGE REPLICATION SOURCE TO {link}, GET_SOURCE_PUBLIC_KEY = 1; START REPLICA IO_THREAD"))
+        .unwrap();
     eventually("it attaches", || !pair.at_target("SHOW REPLICAS").is_empty());
     let logged = log_bytes(&pair);
     bulk(&["--if-exists", "truncate"])
@@ -143,8 +147,10 @@ fn a_login_without_privileges_copies_all_the_same() {
 fn a_login_that_cannot_see_one_database_leaves_the_redo_log_on() {
     let (server, pair) = new_target(Flavour::Mysql84);
     let hidden = server.database().unwrap();
-    hidden.run(&format!("CREATE TABLE precious (id INT PRIMARY KEY); SET GLOBAL partial_revokes = ON; \
-        CREATE USER loader IDENTIFIED BY 'pw'; GRANT ALL ON *.* TO loader; REVOKE ALL ON {}.* FROM loader", hidden.name)).unwrap();
+    hidden
+        .run(&format!("CREATE TABLE precious (id INT PRIMARY KEY); SET GLOBAL partial_revokes = ON; \
+        CREATE USER loader IDENTIFIED BY 'pw'; GRANT ALL ON *.* TO loader; REVOKE ALL ON {}.* FROM loader", hidden.name))
+        .unwrap();
     let url = format!("mysql://loader:pw@127.0.0.1:{}/{}", server.address.port, pair.target.name);
     let outcome =
         Outcome::from(datax().args(["copy", &pair.source.url(), &url, "--bulk"]).output().unwrap());

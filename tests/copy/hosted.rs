@@ -9,7 +9,10 @@ use crate::support::{DatabasePair, INSERT, LOAD_DATA, User, numbers};
 fn a_servers_limits_on_queries_do_not_stop_a_copy_and_a_refusal_names_its_setting() {
     let server = Server::local(Flavour::Mysql84, &["--disabled-storage-engines=ARCHIVE"]).unwrap();
     let pair = DatabasePair::new(&server, &server, INSERT);
-    pair.at_source(&format!("CREATE TABLE t (id INT PRIMARY KEY, at DATE); INSERT INTO t SELECT n, '2024-01-01' FROM {}", numbers(20_000)));
+    pair.at_source(&format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, at DATE); INSERT INTO t SELECT n, '2024-01-01' FROM {}",
+        numbers(20_000)
+    ));
     let mut admin = server.connect().unwrap();
     admin.run("SET GLOBAL max_execution_time = 1, GLOBAL max_join_size = 10, GLOBAL sql_safe_updates = 1").unwrap();
     pair.copy(&["--incremental", "at"]).succeeds();

@@ -43,7 +43,10 @@ fn a_staging_copy_keeps_its_joins_and_shows_no_real_value() {
             .says("1 orphan row has no parent in recent")
             .never_says("secret");
         // Stored targets rely on these very values.
-        assert_eq!(pair.at_target("SELECT p.id, p.email, phone, born, note, pay FROM people p JOIN recent r ON r.person = p.id AND r.email = p.email"), "3|d6c6f878129fb687@example.com|+54 (5)17-8798|2000-01-01|NULL|7207.37");
+        assert_eq!(
+            pair.at_target("SELECT p.id, p.email, phone, born, note, pay FROM people p JOIN recent r ON r.person = p.id AND r.email = p.email"),
+            "3|d6c6f878129fb687@example.com|+54 (5)17-8798|2000-01-01|NULL|7207.37"
+        );
         assert_eq!(
             pair.at_target("SELECT phone, born, pay FROM people WHERE pay IS NULL"),
             "NULL|NULL|NULL"

@@ -21,13 +21,19 @@ const CATCH_UP: &[&str] = &["--follow", "--until-caught-up"];
 
 #[test]
 fn changes_arrive_masked_and_ddl_cannot_unmask_them() {
-    let pair = DatabasePair::to_follow(&SOURCE, "CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(50) CHARSET latin1, pay DECIMAL(6,2), note TEXT); CREATE TABLE log (phone VARCHAR(20));
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        "CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(50) CHARSET latin1, pay DECIMAL(6,2), note TEXT); CREATE TABLE log (phone VARCHAR(20));
         INSERT INTO t VALUES (1, 'secret@a', 1.5, 'secret'), (2, NULL, NULL, NULL); INSERT INTO log VALUES ('555-1234');
-        CREATE TRIGGER idle BEFORE INSERT ON t FOR EACH ROW SET @a = 1");
+        CREATE TRIGGER idle BEFORE INSERT ON t FOR EACH ROW SET @a = 1",
+    );
     pair.with_key("k", "copy", &[RULES, CATCH_UP]).succeeds();
     pair.at_source("INSERT INTO t VALUES (-30, 'Secret.é\\'@b', -0.25, 'secret'); UPDATE t SET email = 'secret@c', id = 77 WHERE id = 1; DELETE FROM t WHERE id = 2; UPDATE log SET phone = '555-9999'");
     pair.with_key("k", "copy", &[RULES, CATCH_UP, &["--verify"]]).succeeds().never_says("repaired");
-    assert_eq!(pair.at_target("SELECT COUNT(*), SUM(email LIKE '%@example.com'), SUM(id IN (77, -30)), MAX(note) FROM u"), "2|2|0|x");
+    assert_eq!(
+        pair.at_target("SELECT COUNT(*), SUM(email LIKE '%@example.com'), SUM(id IN (77, -30)), MAX(note) FROM u"),
+        "2|2|0|x"
+    );
     pair.with_key("k", "copy", &[CATCH_UP]).fails().says("is followed with --rename t=u");
     pair.with_key("k", "verify", &[&["--repair"]]).fails().says("is followed with");
 
@@ -71,6 +77,9 @@ fn masked_values_cannot_move_under_a_known_name() {
         follow().succeeds();
         pair.at_source(ddl);
         follow().fails().says("could bring unmasked values");
-        assert_eq!(pair.at_target("SELECT COUNT(*) FROM (SELECT * FROM t UNION ALL SELECT * FROM old) b WHERE CONCAT(email, contact) LIKE '%secret%'"), "0");
+        assert_eq!(
+            pair.at_target("SELECT COUNT(*) FROM (SELECT * FROM t UNION ALL SELECT * FROM old) b WHERE CONCAT(email, contact) LIKE '%secret%'"),
+            "0"
+        );
     }
 }

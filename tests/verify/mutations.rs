@@ -155,7 +155,9 @@ fn what_a_value_hides_is_a_difference_unless_no_copy_can_carry_it() {
         UPDATE t SET doc = JSON_ARRAY(DATE'2024-01-02', 1.5e0) WHERE id = 3; UPDATE t SET doc = JSON_ARRAY('2024-01-02', 1.5) WHERE id = 4";
     let rows: Vec<_> =
         (1..=4).map(|id| format!("({id}, 0, '', '[\"2024-01-02\", 1.5]')")).collect();
-    source.run(&format!("CREATE TABLE t (id INT PRIMARY KEY, zero DOUBLE, member ENUM('', 'a'), doc JSON); INSERT INTO t VALUES {}", rows.join(","))).unwrap();
+    source
+        .run(&format!("CREATE TABLE t (id INT PRIMARY KEY, zero DOUBLE, member ENUM('', 'a'), doc JSON); INSERT INTO t VALUES {}", rows.join(",")))
+        .unwrap();
     copy(&source, &target, &[]).succeeds();
     // The server skips an update to JSON that it finds equal.
     let hidden = format!("UPDATE t SET doc = NULL WHERE id = 4; {hidden}");

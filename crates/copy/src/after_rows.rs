@@ -27,7 +27,10 @@ impl DatabaseCopy {
                 let removed = upsert.finish(conn, &identifier(&table.name), &table.columns).await;
                 match removed.map_err(|error| Error::from(error).at(&table.name))? {
                     0 => {}
-                    rows => self.notes.add(&table.name, format!("rows that the source lacks were deleted, as other rows now have their unique values: {rows}")),
+                    rows => self.notes.add(
+                        &table.name,
+                        format!("rows that the source lacks were deleted, as other rows now have their unique values: {rows}"),
+                    ),
                 }
                 Ok(())
             });

@@ -128,7 +128,10 @@ impl DatabaseCopy {
         match conn.run_ddl(&counter).await {
             // The table is empty by now, and needs its rows more than its counter.
             Err(error) if error.fault() == Fault::Job => {
-                self.notes.add(&table.name, format!("its AUTO_INCREMENT counter follows its last row, and not the source's counter: {error}"));
+                self.notes.add(
+                    &table.name,
+                    format!("its AUTO_INCREMENT counter follows its last row, and not the source's counter: {error}"),
+                );
                 Ok(())
             }
             outcome => outcome.map_err(|error| Error::from(error).at(counter)),

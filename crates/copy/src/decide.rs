@@ -147,7 +147,10 @@ impl Decider<'_> {
             definition.of_kind(ItemKind::Column).filter(|column| column.type_name() == "json");
         for column in documents.filter(|column| !column.is_generated() && !self.request.schema_only)
         {
-            self.notes.add(format!("{name}.{}", column.name), "travels as text, so a DECIMAL, date or binary value that SQL has put in a document becomes a plain JSON number or string");
+            self.notes.add(
+                format!("{name}.{}", column.name),
+                "travels as text, so a DECIMAL, date or binary value that SQL has put in a document becomes a plain JSON number or string",
+            );
         }
         let has_key = held.identifying_key().is_some();
         let mut table = TableCopy {
@@ -209,7 +212,8 @@ impl Decider<'_> {
     fn list_unmendable(&self, table: &TableCopy, existing: &TargetTable) {
         let held = &existing.definition;
         let lose = |subject: String| {
-            self.notes.add_loss(subject, "is missing or different in the target's table; `datax-rs verify` prints the statement that mends it")
+            self.notes
+                .add_loss(subject, "is missing or different in the target's table; `datax-rs verify` prints the statement that mends it")
         };
         let is_index = |item: &&Item| {
             matches!(item.kind, ItemKind::PrimaryKey | ItemKind::UniqueKey | ItemKind::Key)
@@ -382,7 +386,10 @@ impl Decider<'_> {
             if let (Some(from), Some(to)) = (own, existing.definition.collation_of(held))
                 && from != to
             {
-                self.notes.add(format!("{}.{}", table.name, held.name), format!("is {to} in the target, not {from}, so the upsert merges any keys that only {from} tells apart"));
+                self.notes.add(
+                    format!("{}.{}", table.name, held.name),
+                    format!("is {to} in the target, not {from}, so the upsert merges any keys that only {from} tells apart"),
+                );
             }
         }
         if let (Some(column), Some(incremental), [mark]) =
@@ -510,7 +517,9 @@ impl Decider<'_> {
     ) -> Option<String> {
         let wanted = &self.request.incremental.as_ref()?.column;
         let remark = match definition.column(wanted) {
-            _ if !has_key => "emptied and copied whole each time, for want of a primary key or NOT NULL unique key".to_owned(),
+            _ if !has_key => {
+                "emptied and copied whole each time, for want of a primary key or NOT NULL unique key".to_owned()
+            }
             Some(column) if is_date(column) => return Some(column.name.clone()),
             _ => format!("upserted whole each time, for want of a DATE, DATETIME or TIMESTAMP column {wanted}"),
         };

@@ -93,7 +93,13 @@ impl DatabaseCopy {
         };
         let tables = decider.decide(&refusals);
         if target.is_followed && !request.follows && !target.tables.is_empty() {
-            refusals.add("the database", format!("is kept up to date by copy --follow; add --follow, or drop its table {} to give that up", crate::followed::TABLE));
+            refusals.add(
+                "the database",
+                format!(
+                    "is kept up to date by copy --follow; add --follow, or drop its table {} to give that up",
+                    crate::followed::TABLE
+                ),
+            );
         }
         if refusals.lines().is_empty() && !(request.schema_only && target.replaced.is_empty()) {
             let replaced = target.replaced.values().flat_map(|table| &table.triggers);
@@ -232,10 +238,11 @@ async fn test_create_triggers(
     let mut conn = Connection::connect(&request.target.endpoint).await?;
     for trigger in triggers {
         match test_create_trigger(&mut conn, trigger).await {
-            Err(error) if error.fault() == Fault::Job => refusals.add(trigger.label(), format!(
-                "must be dropped until the rows are in, and the login could not create it again: {error}. Use a login \
-                 that may create triggers, or set log_bin_trust_function_creators in the target, or add --fire-triggers"
-            )),
+            Err(error) if error.fault() == Fault::Job => refusals.add(
+                trigger.label(),
+                format!("must be dropped until the rows are in, and the login could not create it again: {error}. Use a login \
+                 that may create triggers, or set log_bin_trust_function_creators in the target, or add --fire-triggers"),
+            ),
             outcome => outcome?,
         }
     }

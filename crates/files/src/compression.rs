@@ -179,17 +179,21 @@ impl Signature {
                 "it is a zip archive; set compress to zip, or save an Excel workbook as CSV"
                     .to_owned()
             }
-            Self::Compressed(kind) => format!(
-                "it is compressed with {0}; read it as text, with compress set to {0}",
-                kind.name()
-            ),
+            Self::Compressed(kind) => {
+                format!(
+                    "it is compressed with {0}; read it as text, with compress set to {0}",
+                    kind.name()
+                )
+            }
             Self::Orc => "it is an ORC file; read it with hdfsreader and fileType orc".to_owned(),
             Self::Parquet => {
                 "it is a Parquet file; read it with hdfsreader and fileType parquet".to_owned()
             }
-            Self::Unsupported(name) => format!(
-                "it is in {name} format, which is not supported; convert it to plain or gzip text"
-            ),
+            Self::Unsupported(name) => {
+                format!(
+                    "it is in {name} format, which is not supported; convert it to plain or gzip text"
+                )
+            }
         }
     }
 }

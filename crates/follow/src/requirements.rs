@@ -77,11 +77,17 @@ async fn source(server: &mut SourceServer) -> Result<Vec<String>> {
         (!has_log, "set log_bin in its configuration, and restart it.".to_owned()),
         (format != "ROW", "SET GLOBAL binlog_format = 'ROW'; then reconnect its clients.".to_owned()),
         (image != "FULL", "SET GLOBAL binlog_row_image = 'FULL'; then reconnect its clients.".to_owned()),
-        (!logs_replicated && is_replica(conn).await?, "set log_slave_updates (log_replica_updates) in its configuration and restart it, as it is a replica.".to_owned()),
+        (
+            !logs_replicated && is_replica(conn).await?,
+            "set log_slave_updates (log_replica_updates) in its configuration and restart it, as it is a replica.".to_owned(),
+        ),
         (is_filtered, format!("let binlog_do_db and binlog_ignore_db in its configuration pass {database}, and restart it.")),
         (status.is_none(), format!("GRANT REPLICATION CLIENT ON *.* TO {account};")),
         (!can_read_log, format!("GRANT REPLICATION SLAVE ON *.* TO {account};")),
-        (!has("LOCK TABLES") && !grants.has_globally("RELOAD"), format!("GRANT LOCK TABLES ON {database}.* TO {account};")),
+        (
+            !has("LOCK TABLES") && !grants.has_globally("RELOAD"),
+            format!("GRANT LOCK TABLES ON {database}.* TO {account};"),
+        ),
         (!has("TRIGGER"), format!("GRANT TRIGGER ON {database}.* TO {account};")),
     ]
     .into_iter()

@@ -132,7 +132,13 @@ impl Object {
         let (is_view, (moved, left)) =
             (self.kind == ObjectKind::View, relocation.apply(&mut self.sql));
         if left > 0 && !is_view {
-            notes.add(&label, format!("{0}.NAME is left where {0} may be a table or an alias; check whether it means the source database", relocation.from));
+            notes.add(
+                &label,
+                format!(
+                    "{0}.NAME is left where {0} may be a table or an alias; check whether it means the source database",
+                    relocation.from
+                ),
+            );
         }
         if moved > 0 && !is_view {
             notes.add(

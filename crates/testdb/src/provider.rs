@@ -71,9 +71,10 @@ fn fetch(prefix: &Path, packages: &[impl Borrow<str>]) -> Result<()> {
     }
     let fetched = run(command.arg(prefix).args(packages.iter().map(Borrow::borrow)));
     // Half a download would pass for a server the next time.
-    fetched.map(drop).inspect_err(|_| _ = std::fs::remove_dir_all(prefix)).context(
-        "cannot fetch it; put that version's mysqld on PATH, or give server URLs in DATAX_TEST_SOURCE and DATAX_TEST_TARGET",
-    )
+    fetched
+        .map(drop)
+        .inspect_err(|_| _ = std::fs::remove_dir_all(prefix))
+        .context("cannot fetch it; put that version's mysqld on PATH, or give server URLs in DATAX_TEST_SOURCE and DATAX_TEST_TARGET")
 }
 
 pub fn cache_directory() -> Result<PathBuf> {

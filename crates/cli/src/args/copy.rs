@@ -122,8 +122,14 @@ impl CopyArgs {
         }
         [
             (reliability.snapshot, "--follow takes its own snapshots; leave out --snapshot"),
-            (reliability.verify && !self.until_caught_up, "--follow does not end, so --verify would never run; run datax-rs verify beside it"),
-            (matches!(self.if_exists, Action::Append | Action::Upsert), "--follow makes the target's tables equal to the source's, so they can keep no other rows; use --if-exists truncate"),
+            (
+                reliability.verify && !self.until_caught_up,
+                "--follow does not end, so --verify would never run; run datax-rs verify beside it",
+            ),
+            (
+                matches!(self.if_exists, Action::Append | Action::Upsert),
+                "--follow makes the target's tables equal to the source's, so they can keep no other rows; use --if-exists truncate",
+            ),
         ]
         .into_iter()
         .find_map(|(applies, reason)| (self.follow && applies).then_some(reason))

@@ -111,10 +111,16 @@ fn what_next(verify: &VerifyArgs, verdicts: &[Verdict]) -> Option<String> {
     let rows_differ =
         verdicts.iter().flat_map(|verdict| &verdict.tables).any(|table| !table.is_equal);
     Some(match &verify.sql {
-        Some(path) if rows_differ => format!("nothing was changed; the statements that repair the rows are in {}", path.display()),
+        Some(path) if rows_differ => {
+            format!("nothing was changed; the statements that repair the rows are in {}", path.display())
+        }
         _ if verify.job().is_some() => return None,
-        _ if !rows_differ => "the target's definitions differ from the source's, and no repair changes them".to_owned(),
-        _ if verify.repair => "the target still differs from the source; either a side is taking writes, or the target stores or generates other values than it is given".to_owned(),
+        _ if !rows_differ => {
+            "the target's definitions differ from the source's, and no repair changes them".to_owned()
+        }
+        _ if verify.repair => {
+            "the target still differs from the source; either a side is taking writes, or the target stores or generates other values than it is given".to_owned()
+        }
         _ => "the target differs from the source; --repair makes its rows equal".to_owned(),
     })
 }

@@ -114,7 +114,10 @@ impl Accounts {
                 .filter(|(role, _)| all.iter().any(|(_, other)| other.name == *role))
             {
                 if !self.is_new(role) && reaches_further(conn, role).await? {
-                    notes.add_loss(account.name.label(), format!("does not get the role {role}, which in the target may have global privileges"));
+                    notes.add_loss(
+                        account.name.label(),
+                        format!("does not get the role {role}, which in the target may have global privileges"),
+                    );
                 } else {
                     statements.push(role_statement(account, role, *is_grantable));
                     defaults.extend(
@@ -244,9 +247,11 @@ async fn reaches_further(conn: &mut Connection, role: &AccountName) -> DbResult<
 fn without_hash(error: &DbError, definition: &Definition) -> String {
     match (error.code(), &definition.plugin) {
         _ if error.is_denial() => "the target's login lacks CREATE USER".to_owned(),
-        (Some(PLUGIN_NOT_LOADED | SYNTAX_ERROR), Some(plugin)) => format!(
-            "the target does not take its {plugin} login; turn that plugin on, or create the account there with a password"
-        ),
+        (Some(PLUGIN_NOT_LOADED | SYNTAX_ERROR), Some(plugin)) => {
+            format!(
+                "the target does not take its {plugin} login; turn that plugin on, or create the account there with a password"
+            )
+        }
         (code, _) => format!(
             "the target refuses its definition (MySQL error {}); create the account there",
             code.unwrap_or_default()

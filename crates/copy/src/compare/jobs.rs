@@ -106,7 +106,9 @@ pub async fn verify_job(
             && verdict.tables.iter().any(|table| table.extra > 0)
             && extra_rows == ExtraRows::Report
         {
-            verdict.notes.push("extra rows stay, as other jobs may have written them; --delete-extra deletes them, and --allow-extra accepts them".to_owned());
+            verdict
+                .notes
+                .push("extra rows stay, as other jobs may have written them; --delete-extra deletes them, and --allow-extra accepts them".to_owned());
         }
         verdicts.extend((!verdict.tables.is_empty()).then_some(verdict));
         job.close().await;

@@ -88,7 +88,10 @@ impl Compared<'_> {
         let is_in_doubt = has_written && due.contains(&Some(Triggers::Unknown));
         for (repair, due) in repairs.iter().zip(&due) {
             if *due == Some(Triggers::Unknown) {
-                notes.add(&repair.pair.name, "any triggers that the target's login cannot see fire for the repaired rows; grant it TRIGGER");
+                notes.add(
+                    &repair.pair.name,
+                    "any triggers that the target's login cannot see fire for the repaired rows; grant it TRIGGER",
+                );
             }
             match is_in_doubt || has_written && due.is_some() {
                 true => {

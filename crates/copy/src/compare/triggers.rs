@@ -13,10 +13,11 @@ pub async fn test_create(target: &Endpoint, triggers: &[Object], refusals: &Note
     let mut conn = Connection::connect(target).await?;
     for trigger in triggers {
         match test_create_trigger(&mut conn, trigger).await {
-            Err(error) if error.fault() == Fault::Job => refusals.add(trigger.label(), format!(
-                "must be dropped for the repair, and the login could not create it again: {error}. Use a login that may \
-                 create triggers, or set log_bin_trust_function_creators in the target"
-            )),
+            Err(error) if error.fault() == Fault::Job => refusals.add(
+                trigger.label(),
+                format!("must be dropped for the repair, and the login could not create it again: {error}. Use a login that may \
+                 create triggers, or set log_bin_trust_function_creators in the target"),
+            ),
             outcome => outcome?,
         }
     }
@@ -61,7 +62,8 @@ pub async fn restore(
     recorded: &[Object],
     notes: &Notes,
 ) -> Result<()> {
-    let held: Vec<String> = conn.rows("SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE TRIGGER_SCHEMA = DATABASE()").await?;
+    let held: Vec<String> =
+        conn.rows("SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE TRIGGER_SCHEMA = DATABASE()").await?;
     for trigger in recorded.iter().filter(|trigger| !held.contains(&trigger.name)) {
         if !create_object(conn, trigger, notes).await? {
             return Err(Error::fatal(format_args!(

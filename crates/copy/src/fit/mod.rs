@@ -112,7 +112,8 @@ impl Fit<'_> {
                     || to.auto_increment
                     || to.type_name() == "enum" => {}
                 None => {
-                    let cause = "is NOT NULL with no default in the target, and the source lacks it; give it a default".to_owned();
+                    let cause =
+                        "is NOT NULL with no default in the target, and the source lacks it; give it a default".to_owned();
                     tests.push(Test { condition: "TRUE".to_owned(), subject, cause });
                 }
             }
@@ -200,10 +201,13 @@ impl Fit<'_> {
             if unless_refused(conn.rows::<u8>(&query).await)?.is_some_and(|found| !found.is_empty())
             {
                 let names: Vec<_> = key.iter().map(|(name, _)| name.as_str()).collect();
-                refusals.add(&self.table.name, format!(
-                    "has a unique key on {} in the target, in which two rows of the source are duplicates; make the keys alike, or drop the table",
-                    names.join(", ")
-                ));
+                refusals.add(
+                    &self.table.name,
+                    format!(
+                        "has a unique key on {} in the target, in which two rows of the source are duplicates; make the keys alike, or drop the table",
+                        names.join(", ")
+                    ),
+                );
             }
         }
         Ok(())

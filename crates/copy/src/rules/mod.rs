@@ -80,7 +80,9 @@ impl Rules {
         let secret = Login::password_from_environment(KEY_VARIABLE)
             .map_err(Error::fatal)?
             .filter(|secret| !secret.is_empty());
-        self.key = Key::new(&secret.ok_or_else(|| Error::fatal(format_args!("the mask {kind} needs a key; set {KEY_VARIABLE} to a long random secret, and keep it for later runs")))?);
+        self.key = Key::new(&secret.ok_or_else(|| {
+            Error::fatal(format_args!("the mask {kind} needs a key; set {KEY_VARIABLE} to a long random secret, and keep it for later runs"))
+        })?);
         match *self.key_check.get_or_insert(self.key.check_value()) == self.key.check_value() {
             true => Ok(()),
             false => Err(Error::fatal(format_args!(

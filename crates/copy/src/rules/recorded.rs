@@ -69,15 +69,23 @@ impl RecordedRules {
             return Ok(());
         }
         pool.with(async |conn| {
-if !set.is_empty() {
-conn.run(&format!("CREATE TABLE IF NOT EXISTS {TABLE} (table_name VARBINARY(256) NOT NULL PRIMARY KEY, format INT NOT NULL, \
-rules MEDIUMBLOB NOT NULL) ENGINE=InnoDB COMMENT 'datax-rs copy: the filters, renames and masks of each table'")).await?;
-}
-for (name, rules) in set {
-let [name, rules] = [name, &serde_json::json!(rules).to_string()].map(utf8_literal);
-conn.run(&format!("REPLACE INTO {TABLE} (table_name, format, rules) VALUES ({name}, {FORMAT}, {rules})")).await?;
-}
-Ok(pending::remove_rows(conn, TABLE, &cleared.iter().map(|(name, _)| *name).collect::<Vec<_>>()).await?)
-}).await
+            if !set.is_empty() {
+                conn.run(&format!("CREATE TABLE IF NOT EXISTS {TABLE} (table_name VARBINARY(256) NOT NULL PRIMARY KEY, format INT NOT NULL, \
+                    rules MEDIUMBLOB NOT NULL) ENGINE=InnoDB COMMENT 'datax-rs copy: the filters, renames and masks of each table'"))
+                    .await?;
+            }
+            for (name, rules) in set {
+                let [name, rules] = [name, &serde_json::json!(rules).to_string()].map(utf8_literal);
+                conn.run(&format!("REPLACE INTO {TABLE} (table_name, format, rules) VALUES ({name}, {FORMAT}, {rules})"))
+                    .await?;
+            }
+            Ok(pending::remove_rows(
+                conn,
+                TABLE,
+                &cleared.iter().map(|(name, _)| *name).collect::<Vec<_>>(),
+            )
+            .await?)
+        })
+        .await
     }
 }

@@ -150,10 +150,14 @@ impl Source {
         let renames =
             Renames { names: &rules.renames, database: &request.source.database, case: &self.case };
         for table in &mut self.tables {
-            match rules.target_name(&table.origin).filter(|name| rules.origin(name) == table.origin) {
-Some(name) => name.clone_into(&mut table.name),
-None => refusals.add(&table.origin, "would have the same name in the target as another table; rename one of them, or leave it out with --exclude"),
-}
+            match rules.target_name(&table.origin).filter(|name| rules.origin(name) == table.origin)
+            {
+                Some(name) => name.clone_into(&mut table.name),
+                None => refusals.add(
+                    &table.origin,
+                    "would have the same name in the target as another table; rename one of them, or leave it out with --exclude",
+                ),
+            }
             renames.apply_to_table(&mut table.definition);
         }
         for found in &mut self.objects {
@@ -215,11 +219,22 @@ impl Rules {
         }
         for column in TableColumn::list(conn, &quoted).await? {
             let fitting = self.kind_for(origin, &column.name).and_then(|kind| match kind {
-// The target computes it again, from the masked values.
-Some(_) if column.generated && table.definition.inputs_of(&column.name).iter().all(|input| is_covered(input)) => Ok(None),
-Some(_) if column.generated => Err("is generated, and the target computes it again; mask the columns that it is made of".to_owned()),
-kind => kind.map(|kind| Ok((kind, kind.fit(&column)?))).transpose(),
-});
+                // The target computes it again, from the masked values.
+                Some(_)
+                    if column.generated
+                        && table
+                            .definition
+                            .inputs_of(&column.name)
+                            .iter()
+                            .all(|input| is_covered(input)) =>
+                {
+                    Ok(None)
+                }
+                Some(_) if column.generated => {
+                    Err("is generated, and the target computes it again; mask the columns that it is made of".to_owned())
+                }
+                kind => kind.map(|kind| Ok((kind, kind.fit(&column)?))).transpose(),
+            });
             match fitting {
                 Ok(Some((kind, mask))) => {
                     rules.kinds.insert(column.name.to_lowercase(), kind.clone());

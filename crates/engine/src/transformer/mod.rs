@@ -70,11 +70,13 @@ impl Transformers {
         for step in &self.steps {
             match step.column_of(&source.schema) {
                 Err(message) => problems.error("", message),
-                Ok(column) if column.kind.is_temporal() && source.shifted_zone.is_some() => problems.error(
-                    &step.index_path,
-                    "Java would shift this date by the reader's serverTimezone; \
+                Ok(column) if column.kind.is_temporal() && source.shifted_zone.is_some() => {
+                    problems.error(
+                        &step.index_path,
+                        "Java would shift this date by the reader's serverTimezone; \
                      remove useTimezone and useLegacyDatetimeCode, or set common.column.timeZone to that zone",
-                ),
+                    )
+                }
                 Ok(_) => {}
             }
         }

@@ -117,7 +117,13 @@ impl Reader for FileReader {
             if let Some(first) =
                 sources.first().filter(|first| is_reordered(&first.schema, &description.schema))
             {
-                problems.warn(path, format_args!("has its columns in another order than {}, and they are read by position; load it with a job of its own", first.name));
+                problems.warn(
+                    path,
+                    format_args!(
+                        "has its columns in another order than {}, and they are read by position; load it with a job of its own",
+                        first.name
+                    ),
+                );
             }
             sources.push(Source::new(path, description.schema.into()));
         }

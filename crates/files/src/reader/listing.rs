@@ -157,7 +157,10 @@ impl Search<'_> {
         };
         for hidden in children.extract_if(.., is_hidden) {
             if hidden.is_directory || hidden.bytes > 0 && !hidden.name().ends_with(".crc") {
-                self.listing.warnings.push(format!("{} is left out, as its name marks it as hidden or temporary; to read it, add it to path", hidden.path));
+                self.listing.warnings.push(format!(
+                    "{} is left out, as its name marks it as hidden or temporary; to read it, add it to path",
+                    hidden.path
+                ));
             }
         }
         Ok(children)

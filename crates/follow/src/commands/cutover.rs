@@ -196,7 +196,8 @@ async fn final_checks(replay: &mut Replay<'_>) -> Result<Done> {
 }
 
 async fn enabled_events(source: &mut Connection, survey: &Survey) -> Result<Vec<String>> {
-    let names: Vec<String> = source.rows("SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS <> 'DISABLED' ORDER BY 1").await?;
+    let names: Vec<String> =
+        source.rows("SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS <> 'DISABLED' ORDER BY 1").await?;
     let is_followed = |name: &&String| {
         survey
             .source

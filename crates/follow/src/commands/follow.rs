@@ -188,7 +188,9 @@ impl Follower<'_> {
         outcome.map_err(|error| match self.failed_settlings {
             _ if error.is_retryable() => error,
             ..SETTLE_ATTEMPTS => Error::transient(error),
-            _ => Error::fatal(format_args!("{error}. Mend that and run the same command again, or leave the table out with --exclude and --restart")),
+            _ => Error::fatal(format_args!(
+                "{error}. Mend that and run the same command again, or leave the table out with --exclude and --restart"
+            )),
         })
     }
 }

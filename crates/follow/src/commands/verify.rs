@@ -69,7 +69,11 @@ pub async fn verify_followed(
         // Only `copy --follow --verify` applies changes without a running follower.
         Action::Report if !is_ready || !is_running && !request.follows => {
             verify_databases(&chosen, options, action, transfer, verdict).await?;
-            verdict.notes.extend((!is_ready || !verdict.is_equal()).then(|| "the target is followed, but no follower is applying this source's changes now, so the latest ones show as differences".to_owned()));
+            verdict.notes.extend(
+                (!is_ready || !verdict.is_equal()).then(|| {
+                    "the target is followed, but no follower is applying this source's changes now, so the latest ones show as differences".to_owned()
+                }),
+            );
             if !is_ready {
                 return Ok(());
             }

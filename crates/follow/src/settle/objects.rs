@@ -40,7 +40,8 @@ pub async fn update_objects(
     let (views, mut ordered): (Vec<_>, Vec<_>) =
         wanted.into_iter().partition(|object| object.kind == ObjectKind::View);
     ordered.extend(datax_mysql_schema::in_dependency_order(views));
-    let enabled: Vec<String> = conn.rows("SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS = 'ENABLED'").await?;
+    let enabled: Vec<String> =
+        conn.rows("SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS = 'ENABLED'").await?;
     for object in &ordered {
         let held = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
         let would_run = object.kind == ObjectKind::Event && enabled.contains(&object.name);

@@ -105,7 +105,10 @@ fn loosely(name: &str, wanted: &TableDefinition, held: Printed<'_>, notes: &Note
         if let Some(other) =
             held.table.items.iter().find(is_alike).filter(|other| held.words(other) != own)
         {
-            notes.add(format!("{name}.{}", item.name), "compared without its parentheses, as the login may not create a temporary table in the target");
+            notes.add(
+                format!("{name}.{}", item.name),
+                "compared without its parentheses, as the login may not create a temporary table in the target",
+            );
             *item = other.clone();
         }
     }

@@ -232,6 +232,7 @@ async fn explain(conn: &mut Connection, query: &str) -> DbResult<Step> {
 
 /// Whether each wall-clock reading of the session names one instant.
 async fn has_steady_clock(conn: &mut Connection) -> DbResult<bool> {
-    let zone: String = conn.row("SELECT IF(@@time_zone = 'SYSTEM', IF(@@system_time_zone = 'UTC', 'UTC', ''), @@time_zone)").await?;
+    let zone: String =
+        conn.row("SELECT IF(@@time_zone = 'SYSTEM', IF(@@system_time_zone = 'UTC', 'UTC', ''), @@time_zone)").await?;
     Ok(zone == "UTC" || zone.starts_with(['+', '-']))
 }

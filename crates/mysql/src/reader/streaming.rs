@@ -40,9 +40,11 @@ impl StreamingConnection {
     /// The check asks its questions through the other driver, which can log in where this one cannot.
     pub async fn test_login(endpoint: &Endpoint) -> Result<()> {
         let conn = endpoint.connect_sqlx().await.map_err(|error| match error.code() {
-Some(1045) => DbError::Other(format!("the driver that reads rows cannot log in: {error}. A mysql_native_password account needs a password that is not empty")),
-_ => error,
-});
+            Some(1045) => DbError::Other(format!(
+                "the driver that reads rows cannot log in: {error}. A mysql_native_password account needs a password that is not empty"
+            )),
+            _ => error,
+        });
         match conn {
             Ok(conn) => _ = conn.close().await,
             // The tasks will try again.

@@ -48,7 +48,8 @@ impl Catalog {
             Some(engine) => Some(engine.to_owned()),
             None => {
                 let (database, table) = (utf8_literal(&database), utf8_literal(&table));
-                conn.row(&format!("SELECT MAX(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}")).await?
+                conn.row(&format!("SELECT MAX(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}"))
+                    .await?
             }
         };
         let triggers = match self.has_triggers(conn, &database, &table).await? {

@@ -50,12 +50,14 @@ impl TargetConnection {
              {KEEP_LITERALS} {SHOW_GENERATED_KEYS}"
         ))
         .await?;
-        let (max_packet, sql_mode, local_infile, log_format, lock_mode): (usize, String, bool, String, u8) = conn
-            .row(
-                "SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
-                 IF(@@log_bin AND @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode",
-            )
-            .await?;
+        let (max_packet, sql_mode, local_infile, log_format, lock_mode): (
+            usize,
+            String,
+            bool,
+            String,
+            u8,
+        ) = conn.row("SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
+                 IF(@@log_bin AND @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode").await?;
         // Under REPEATABLE READ a refused row leaves gap locks, on which other writers deadlock.
         let mut own_settings = config.session.iter().chain(&endpoint.options().session_variables);
         if purpose == Purpose::Working

@@ -50,7 +50,10 @@ impl MysqlWriter {
             if shared.ledger.is_some()
                 && let Some(limit) = group_transaction_limit(&mut connection.conn).await
             {
-                problems.warn(endpoint.place(), format_args!("Group Replication refuses a transaction of over {limit} bytes, and under --resume a task that is not read in key order is one transaction; if such a task is larger, raise group_replication_transaction_size_limit, or split it"));
+                problems.warn(
+                    endpoint.place(),
+                    format_args!("Group Replication refuses a transaction of over {limit} bytes, and under --resume a task that is not read in key order is one transaction; if such a task is larger, raise group_replication_transaction_size_limit, or split it"),
+                );
             }
             for (position, (_, name)) in
                 config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
@@ -74,7 +77,12 @@ impl MysqlWriter {
                         } else {
                             "preSql must"
                         };
-                        problems.advise(place, format_args!("does not exist yet, so {maker} create it; its columns are checked then"));
+                        problems.advise(
+                            place,
+                            format_args!(
+                                "does not exist yet, so {maker} create it; its columns are checked then"
+                            ),
+                        );
                         self.findings.insert(position, Finding::ToBeCreated);
                     }
                     Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
@@ -104,11 +112,14 @@ impl MysqlWriter {
                 && one.shifted_zone == other.shifted_zone
         });
         if !config.has_one_table() && config.tables.len() < sources.len() {
-            problems.error(config.key("connection"), format_args!(
-                "names {} tables, but the reader has {} tables or queries; give one table, or one for each task",
-                config.tables.len(),
-                sources.len()
-            ));
+            problems.error(
+                config.key("connection"),
+                format_args!(
+                    "names {} tables, but the reader has {} tables or queries; give one table, or one for each task",
+                    config.tables.len(),
+                    sources.len()
+                ),
+            );
         }
         for (position, (_, name)) in config.tables.iter().enumerate() {
             let is_one_for_each = config.tables.len() == sources.len();
@@ -182,10 +193,13 @@ impl MysqlWriter {
             !(column.nullable || column.has_default || column.auto_increment || column.generated)
         };
         for column in table.left_out(&placement).filter(lacks_value) {
-            problems.warn(config.key("column"), format_args!(
-                "{} is NOT NULL with no default and is not written, so rows may be refused; add it to the list",
-                column.name
-            ));
+            problems.warn(
+                config.key("column"),
+                format_args!(
+                    "{} is NOT NULL with no default and is not written, so rows may be refused; add it to the list",
+                    column.name
+                ),
+            );
         }
         Some(placement)
     }
@@ -216,24 +230,31 @@ impl MysqlWriter {
                     written_in.unwrap_or(&formats.zone),
                 )
             {
-                problems.error(&place, format_args!(
-                    "Java would shift {} between time zones, because of useTimezone or useLegacyDatetimeCode in jdbcUrl, and \
+                problems.error(
+                    &place,
+                    format_args!(
+                        "Java would shift {} between time zones, because of useTimezone or useLegacyDatetimeCode in jdbcUrl, and \
                      datax-rs does not; remove that parameter to copy the wall clock, or use CONVERT_TZ in the reader's column",
-                    to.name
-                ));
+                        to.name
+                    ),
+                );
             }
             let both_timestamps = from.kind == ColumnType::Timestamp
                 && matches!(to.kind, TargetType::Timestamp { .. });
             let remedy =
                 "to keep the instants, add \"set time_zone='+00:00'\" to session on both sides";
             match source.timestamp_offsets.as_ref().filter(|_| both_timestamps) {
-                Some(offsets) if *offsets != clock.offsets => problems.warn(&place, format_args!(
-                    "TIMESTAMP values keep their wall clock from time zone {offsets} to {}, so their instants move; {remedy}",
-                    clock.offsets
-                )),
-                Some(offsets) if offsets.contains('/') => problems.warn(&place, format_args!(
-                    "TIMESTAMP values in the hour that time zone {offsets} repeats each year can move by that hour; {remedy}"
-                )),
+                Some(offsets) if *offsets != clock.offsets => problems.warn(
+                    &place,
+                    format_args!(
+                        "TIMESTAMP values keep their wall clock from time zone {offsets} to {}, so their instants move; {remedy}",
+                        clock.offsets
+                    ),
+                ),
+                Some(offsets) if offsets.contains('/') => problems.warn(
+                    &place,
+                    format_args!("TIMESTAMP values in the hour that time zone {offsets} repeats each year can move by that hour; {remedy}"),
+                ),
                 _ => {}
             }
         }

@@ -61,15 +61,21 @@ impl Notices {
             };
             let (read, written) = (&binding.source.name, &binding.target.name);
             let message = match change {
-                Change::ZeroDateToNull => format!(
-                    "Zero dates in {read} are written as NULL, as the target's sql_mode refuses them; to keep them, set a sql_mode without NO_ZERO_DATE in the writer's session."
-                ),
-                Change::ZeroToGeneratedId => format!(
-                    "An id 0 in {written} is renumbered, as the column is AUTO_INCREMENT; to keep it, add NO_AUTO_VALUE_ON_ZERO to sql_mode in the writer's session."
-                ),
-                Change::NullToCurrentTime => format!(
-                    "NULL in {written} is stored as the current time, as the column is TIMESTAMP NOT NULL; to keep it, make the column nullable."
-                ),
+                Change::ZeroDateToNull => {
+                    format!(
+                        "Zero dates in {read} are written as NULL, as the target's sql_mode refuses them; to keep them, set a sql_mode without NO_ZERO_DATE in the writer's session."
+                    )
+                }
+                Change::ZeroToGeneratedId => {
+                    format!(
+                        "An id 0 in {written} is renumbered, as the column is AUTO_INCREMENT; to keep it, add NO_AUTO_VALUE_ON_ZERO to sql_mode in the writer's session."
+                    )
+                }
+                Change::NullToCurrentTime => {
+                    format!(
+                        "NULL in {written} is stored as the current time, as the column is TIMESTAMP NOT NULL; to keep it, make the column nullable."
+                    )
+                }
             };
             if self.is_new(&message) {
                 warn!(target: "MysqlWriter", "{message}");

@@ -87,7 +87,9 @@ impl<'a> RepairSession<'a> {
                 Ok(self.conn.run(statements.trim_end_matches([';', '\n'])).await?)
             }
             Output::Script(mut file) => file.write_all(statements.as_bytes()).map_err(|error| {
-                Error::fatal(format_args!("--sql: cannot keep the statements ({error}); set TMPDIR to a directory with room"))
+                Error::fatal(format_args!(
+                    "--sql: cannot keep the statements ({error}); set TMPDIR to a directory with room"
+                ))
             }),
         }
     }

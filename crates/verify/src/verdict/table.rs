@@ -141,11 +141,23 @@ fn hints(pair: &TablePair, found: &Findings, subject: Subject) -> Vec<String> {
     let converted = names(&|at, to| is_job && to.is_converted && (missing > 0 || has_changed(at)));
     let generated = names(&|at, to| to.column.generated && has_changed(at));
     [
-        (pair.key.is_empty() && missing > 0 && extra > 0, "The table has no key, so a changed row counts as one missing and one extra.".to_owned()),
-        (pair.is_volatile && missing + extra + changed > 0, "No proof is possible where a function such as NOW() or UUID() gives each reading other values.".to_owned()),
+        (
+            pair.key.is_empty() && missing > 0 && extra > 0,
+            "The table has no key, so a changed row counts as one missing and one extra.".to_owned(),
+        ),
+        (
+            pair.is_volatile && missing + extra + changed > 0,
+            "No proof is possible where a function such as NOW() or UUID() gives each reading other values.".to_owned(),
+        ),
         (!ids.is_empty(), "No proof is possible for an AUTO_INCREMENT id that the job leaves to the server by writing NULL or 0.".to_owned()),
-        (!converted.is_empty(), format!("No proof is possible where the job converts a value's type, which it may do in {converted}; cast in the reader to the target's type.")),
-        (!generated.is_empty(), format!("The target generates {generated}. If no other column differs, compare the two expressions.")),
+        (
+            !converted.is_empty(),
+            format!("No proof is possible where the job converts a value's type, which it may do in {converted}; cast in the reader to the target's type."),
+        ),
+        (
+            !generated.is_empty(),
+            format!("The target generates {generated}. If no other column differs, compare the two expressions."),
+        ),
     ]
     .into_iter()
     .filter_map(|(applies, hint)| applies.then_some(hint))

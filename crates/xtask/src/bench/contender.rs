@@ -310,14 +310,16 @@ impl Contender {
                 if copy.shape == Shape::Upsert { "--replace" } else { "" }
             ),
             Self::LoadData => format!(
-r#"MYSQL_PWD=$TO_PASSWORD mysql --no-defaults {to} --ssl-mode=DISABLED --get-server-public-key --local-infile "$TO_DB" -e "
+                r#"MYSQL_PWD=$TO_PASSWORD mysql --no-defaults {to} --ssl-mode=DISABLED --get-server-public-key --local-infile "$TO_DB" -e "
                    LOAD DATA LOCAL INFILE '$(echo {}/*)' INTO TABLE orders CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '\"' ESCAPED BY ''""#,
-copy.files.display()),
-// It exits with 2 if it has changed rows.
-            Self::PtTableSync => r#"pt-table-sync --execute --no-version-check --no-check-slave --charset utf8mb4 \
+                copy.files.display()
+            ),
+            // It exits with 2 if it has changed rows.
+            Self::PtTableSync => {
+                r#"pt-table-sync --execute --no-version-check --no-check-slave --charset utf8mb4 \
                     "h=$FROM_HOST,P=$FROM_PORT,u=$FROM_USER,p=$FROM_PASSWORD,D=$FROM_DB,t=orders" \
-                    "h=$TO_HOST,P=$TO_PORT,u=$TO_USER,p=$TO_PASSWORD,D=$TO_DB,t=orders" || [ $? = 2 ]"#
-                .to_owned(),
+                    "h=$TO_HOST,P=$TO_PORT,u=$TO_USER,p=$TO_PASSWORD,D=$TO_DB,t=orders" || [ $? = 2 ]"#.to_owned()
+            }
             // myloader would skip the binary log, which the others keep.
             Self::Mydumper | Self::MydumperSchema | Self::MydumperBulk => format!(
                 r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} {} --no-locks -o dump
@@ -327,12 +329,12 @@ copy.files.display()),
                 } else {
                     format!("--rows {}", copy.rows.div_ceil(threads * 5).max(100))
                 },
-                if self.creates_tables() { "" } else { "--no-schemas" }, if self.is_bulk() { "" } else { "--enable-binlog" }),
-            _ => format!(
-                r#"printf '%s\n' "$FROM_PASSWORD" | mysqlsh {from} --passwords-from-stdin --ssl-mode=DISABLED --js -e "
-                    util.copyTables('$FROM_DB', [], {{host: os.getenv('TO_HOST'), port: $TO_PORT, user: os.getenv('TO_USER'), password: os.getenv('TO_PASSWORD')}},
-                        {{all: true, schema: '$TO_DB', dataOnly: true, consistent: false, threads: {threads}, showProgress: false}})""#
+                if self.creates_tables() { "" } else { "--no-schemas" },
+                if self.is_bulk() { "" } else { "--enable-binlog" }
             ),
+            _ => format!(r#"printf '%s\n' "$FROM_PASSWORD" | mysqlsh {from} --passwords-from-stdin --ssl-mode=DISABLED --js -e "
+                    util.copyTables('$FROM_DB', [], {{host: os.getenv('TO_HOST'), port: $TO_PORT, user: os.getenv('TO_USER'), password: os.getenv('TO_PASSWORD')}},
+                        {{all: true, schema: '$TO_DB', dataOnly: true, consistent: false, threads: {threads}, showProgress: false}})""#),
         }
     }
 }

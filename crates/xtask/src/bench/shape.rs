@@ -167,14 +167,17 @@ impl Shape {
         client.run(&format!("SET @rows = {rows}; {sql}"))?;
         match self {
             // Duplicates are planted in the target, by `prepare_target`.
-            Self::Dirty => client.run(
-                "ALTER TABLE orders MODIFY title VARCHAR(200) NULL; \
-                 UPDATE orders SET title = IF(CRC32(id) % 300 = 0, NULL, REPEAT('x', 150)) WHERE CRC32(id) % 300 IN (0, 100)",
-            )?,
-            Self::SmallTables | Self::ManyTables => { let each = rows / self.tables(rows).len() as u64;
+            Self::Dirty => {
+                client.run("ALTER TABLE orders MODIFY title VARCHAR(200) NULL; \
+                 UPDATE orders SET title = IF(CRC32(id) % 300 = 0, NULL, REPEAT('x', 150)) WHERE CRC32(id) % 300 IN (0, 100)")?
+            }
+            Self::SmallTables | Self::ManyTables => {
+                let each = rows / self.tables(rows).len() as u64;
                 for (number, table) in (0..).zip(self.tables(rows)) {
                     let range = format!("id > {} AND id <= {}", number * each, (number + 1) * each);
-                    client.run(&format!("CREATE TABLE {table} LIKE orders; INSERT INTO {table} SELECT * FROM orders WHERE {range}"))?;
+                    client.run(&format!(
+                        "CREATE TABLE {table} LIKE orders; INSERT INTO {table} SELECT * FROM orders WHERE {range}"
+                    ))?;
                 }
                 client.run("DROP TABLE orders")?;
             }

@@ -153,7 +153,11 @@ impl Bench<'_> {
                         "INSERT INTO entry (account, amount, note) VALUES ({account}, {amount}, 'transfer number {number}')"
                     )
                 };
-                client.run(&format!("BEGIN; UPDATE account SET balance = balance + 1 WHERE id = {account}; {}; {}; COMMIT", entry(2), entry(-1)))?;
+                client.run(&format!(
+                    "BEGIN; UPDATE account SET balance = balance + 1 WHERE id = {account}; {}; {}; COMMIT",
+                    entry(2),
+                    entry(-1)
+                ))?;
             }
             Ok::<_, anyhow::Error>(())
         };

@@ -27,16 +27,18 @@ impl ControlPlane {
         let url = |scheme| anyhow::Ok(format!("{scheme}://127.0.0.1:{}", unused_port()?));
         let (store, peer, port) = (url("http")?, url("http")?, unused_port()?);
         plane.write_credentials(port)?;
-        plane.spawn("etcd", &format!(
-            "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={store} --advertise-client-urls={store} \
-             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
-        ))?;
-        plane.spawn("kube-apiserver", &format!(
-            "--etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
+        plane.spawn(
+            "etcd",
+            &format!("--data-dir=etcd --unsafe-no-fsync --listen-client-urls={store} --advertise-client-urls={store} \
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"),
+        )?;
+        plane.spawn(
+            "kube-apiserver",
+            &format!("--etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 --cert-dir=certificates \
              --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-issuer=datax-rs \
-             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key"
-        ))?;
+             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key"),
+        )?;
         plane.await_answer(&["get", "--raw", "/readyz"])?;
         plane.spawn(
             "kube-controller-manager",

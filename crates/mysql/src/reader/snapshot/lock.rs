@@ -85,14 +85,14 @@ pub async fn lock_all(lockers: &mut [Locker]) -> Result<()> {
     while let Err((place, error)) = lock_each(lockers, is_global).await {
         let cause = match error.fault() {
             _ if is_denied(&error) && !is_global => None,
-            _ if is_denied(&error) && knows_tables => Some(
-                "the reader may not take its lock; grant it LOCK TABLES on the database, or RELOAD, \
-                 and REPLICATION CLIENT for the binary log position".to_owned(),
-            ),
-            _ if is_denied(&error) => Some(
-                "querySql and subqueries need the global read lock; grant the reader RELOAD, and \
-                 REPLICATION CLIENT for the binary log position".to_owned(),
-            ),
+            _ if is_denied(&error) && knows_tables => {
+                Some("the reader may not take its lock; grant it LOCK TABLES on the database, or RELOAD, \
+                 and REPLICATION CLIENT for the binary log position".to_owned())
+            }
+            _ if is_denied(&error) => {
+                Some("querySql and subqueries need the global read lock; grant the reader RELOAD, and \
+                 REPLICATION CLIENT for the binary log position".to_owned())
+            }
             Fault::Contention => None,
             _ => Some(error.to_string()),
         };
