@@ -202,6 +202,26 @@ mod tests {
                 && text.contains("maxRows=5"),
             "{text}"
         );
-        assert!(retargeted(&job.replace("mysqlwriter", "hdfswriter")).is_err());
+        assert!(retargeted(&job.replace("mysqlwriter", "oraclewriter")).is_err());
+    }
+
+    #[test]
+    fn nothing_of_the_jobs_own_hdfs_remains() {
+        let keys = "{defaultFS: 'hdfs://theirs', path: '/theirs', fileName: 'theirs', \
+                    hadoopConfig: {'dfs.nameservices': 'theirs'}, kerberosPrincipal: 'theirs'}";
+        let reader = format!(
+            "{{name: 'hdfsreader', parameter: {}}}",
+            keys.replace("fileName: 'theirs',", "")
+        );
+        let writer = format!("{{name: 'hdfswriter', parameter: {keys}}}");
+        let text =
+            retargeted(&format!("{{job: {{content: [{{reader: {reader}, writer: {writer}}}]}}}}"))
+                .unwrap();
+        assert!(
+            !text.contains("theirs")
+                && text.contains("/scratch/input")
+                && text.contains("/scratch/output"),
+            "{text}"
+        );
     }
 }
