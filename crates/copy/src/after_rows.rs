@@ -9,10 +9,10 @@ use datax_mysql_schema::{ItemKind, ObjectKind, TableDefinition, add_parts};
 use tracing::info;
 
 use crate::database_copy::DatabaseCopy;
-use crate::decide::{TableAction, TableCopy};
 use crate::listing::Listing;
 use crate::pending::{self, PendingDdl};
 use crate::request::IfExists;
+use crate::table_copy::{TableAction, TableCopy};
 use crate::{dropped_triggers, objects, orphans, watermarks};
 
 impl DatabaseCopy {

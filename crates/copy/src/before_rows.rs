@@ -9,8 +9,8 @@ use datax_mysql_client::{Connection, Fault};
 use datax_mysql_schema::{Object, create_table};
 
 use crate::database_copy::DatabaseCopy;
-use crate::decide::{TableAction, TableCopy};
 use crate::pending::{self, PendingDdl};
+use crate::table_copy::{TableAction, TableCopy};
 use crate::{dropped_triggers, watermarks};
 
 impl DatabaseCopy {

@@ -15,11 +15,11 @@ use datax_mysql_schema::{Notes, Object, Remarks};
 use datax_record::Formats;
 
 use crate::accounts::Accounts;
-use crate::decide::TableCopy;
 use crate::locks::TableLocks;
 use crate::pool::Pool;
 use crate::request::Request;
 use crate::sequences::{self, Sequence};
+use crate::table_copy::TableCopy;
 use crate::target::Target;
 use crate::watermarks::Watermark;
 use crate::{dropped_triggers, job};

@@ -7,8 +7,8 @@ use datax_mysql::ledger::{RecordedTable, RecordedTables};
 use datax_mysql_client::sql::identifier;
 use tracing::warn;
 
-use crate::decide::TableCopy;
 use crate::request::{IfExists, Request};
+use crate::table_copy::TableCopy;
 
 const START_OVER: &str = "add --restart and --if-exists truncate to start over";
 

@@ -9,9 +9,9 @@ use datax_mysql::target::{Fence, TableOptions, WriteMode, WriterOptions};
 use datax_mysql_client::sql::identifier;
 use serde_json::{Value, json};
 
-use crate::decide::{TableAction, TableCopy};
 use crate::location::Location;
 use crate::request::Request;
+use crate::table_copy::{TableAction, TableCopy};
 
 const MIN_RANGE_BYTES: u64 = 4 << 20;
 /// As DataX's `splitFactor`: smaller tasks let the channels end together.

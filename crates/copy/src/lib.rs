@@ -34,6 +34,7 @@ mod sequences;
 mod source;
 mod source_changes;
 mod survey;
+mod table_copy;
 mod target;
 mod watermarks;
 

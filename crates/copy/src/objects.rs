@@ -8,10 +8,10 @@ use datax_mysql_schema::{
     prepare_to_define,
 };
 
-use crate::decide::TableCopy;
 use crate::listing::Listing;
 use crate::request::Request;
 use crate::source::{Source, SourceObject};
+use crate::table_copy::TableCopy;
 use crate::target::Target;
 
 pub const LACKING: &str =

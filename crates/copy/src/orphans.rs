@@ -6,7 +6,7 @@ use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, Fault};
 use datax_mysql_schema::{Item, Notes};
 
-use crate::decide::TableCopy;
+use crate::table_copy::TableCopy;
 
 pub async fn report(
     conn: &mut Connection,

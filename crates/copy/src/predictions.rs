@@ -7,8 +7,8 @@ use datax_mysql_client::{Connection, DbError, DbResult, Grants};
 use datax_mysql_schema::{Notes, ObjectKind, TableDefinition, prepare_to_define, syntax_error_in};
 
 use crate::database_copy::DatabaseCopy;
-use crate::decide::TableAction;
 use crate::objects::is_held;
+use crate::table_copy::TableAction;
 
 pub const UNPREDICTABLE: &str = "A dry run cannot know whether the target has room, takes every row, finds a key or row too long, has \
 each definer and function that an object names, or takes each account.";

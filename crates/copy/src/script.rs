@@ -5,10 +5,10 @@ use datax_mysql_schema::ObjectKind;
 
 use crate::before_rows::{drop_statement, emptying_statements};
 use crate::database_copy::DatabaseCopy;
-use crate::decide::TableAction;
 use crate::objects;
 use crate::pending::PendingDdl;
 use crate::request::IfExists;
+use crate::table_copy::TableAction;
 
 impl DatabaseCopy {
     pub fn script(&self) -> String {

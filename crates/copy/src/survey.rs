@@ -11,11 +11,12 @@ use datax_mysql_schema::{Notes, Object, ObjectKind, Translator, test_create_trig
 
 use crate::accounts::Accounts;
 use crate::database_copy::DatabaseCopy;
-use crate::decide::{Decider, TableAction, TableCopy};
+use crate::decide::Decider;
 use crate::locks::{LockNames, TableLocks};
 use crate::pool::Pool;
 use crate::request::{IfExists, Request};
 use crate::source::Source;
+use crate::table_copy::{TableAction, TableCopy};
 use crate::target::Target;
 use crate::watermarks::{self, Watermark};
 use crate::{earlier_run, fit, guard, job, objects};

@@ -13,8 +13,8 @@ use datax_mysql_client::{Connection, DbResult, ResultColumn, TableColumn};
 use datax_mysql_schema::{ItemKind, Notes, TableDefinition};
 use datax_record::Formats;
 
-use crate::decide::{TableAction, TableCopy};
 use crate::pool::Pool;
+use crate::table_copy::{TableAction, TableCopy};
 use crate::target::Target;
 
 /// A condition on the source's rows, and the refusal if one meets it.

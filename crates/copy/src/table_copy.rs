@@ -1,0 +1,67 @@
+//! What a copy does with one table.
+
+use std::sync::Arc;
+
+use datax_mysql::target::KeyedUpsert;
+use datax_mysql_schema::{Object, TableDefinition};
+
+use crate::pending::PendingDdl;
+use crate::request::{IfExists, Request};
+use crate::rules::TableRules;
+
+pub struct TableCopy {
+    /// In the target, and in the source.
+    pub name: String,
+    pub origin: String,
+    pub rules: TableRules,
+    pub bytes: u64,
+    /// The source's, as the target would have it.
+    pub definition: TableDefinition,
+    pub columns: Vec<String>,
+    pub action: TableAction,
+    pub upserts: bool,
+    /// The column that has the watermark, and the rows that have changed by it.
+    pub tracked: Option<String>,
+    pub filter: Option<String>,
+    pub pending_ddl: Option<PendingDdl>,
+    /// Whether triggers are created on it after the rows.
+    pub gets_triggers_later: bool,
+    /// The target's triggers that are the source's too, to be dropped until the rows are in.
+    pub triggers_to_drop: Vec<Object>,
+    /// Those, and any that an earlier copy has dropped. The copy fails unless it creates them all.
+    pub to_restore: Vec<Object>,
+    /// Present if it upserts, and a row can meet another in a second unique key.
+    pub keyed_upsert: Option<Arc<KeyedUpsert>>,
+}
+
+pub enum TableAction {
+    /// Without the keys that are added after the rows.
+    Create(TableDefinition),
+    Truncate,
+    FoundEmpty,
+    KeepRows,
+}
+
+impl TableCopy {
+    /// The condition for the source's rows that the run reads.
+    pub fn read_filter(&self) -> Option<String> {
+        self.rules
+            .filter()
+            .into_iter()
+            .chain(self.filter.clone())
+            .reduce(|one, other| format!("({one} and {other})"))
+    }
+
+    pub fn starts_empty(&self) -> bool {
+        !matches!(self.action, TableAction::KeepRows)
+    }
+
+    /// Whether another copy may add rows to it meanwhile, as the two cannot spoil each other's work.
+    pub fn can_be_shared(&self, request: &Request) -> bool {
+        let has_key = self.upserts || self.definition.identifying_key().is_some();
+        !request.needs_tables_alone()
+            && (request.if_exists == IfExists::Append || has_key)
+            && !matches!(self.action, TableAction::Truncate)
+            && !self.gets_triggers_later
+    }
+}
