@@ -6,34 +6,14 @@ use datax_engine::api::{CheckLevel, Ledger, RunOptions};
 use datax_engine::{Error, JobContainer, Result, Transfer, unless_cancelled};
 use datax_mask::TableMasks;
 use datax_mysql_client::Connection;
-use datax_mysql_schema::Remarks;
 use tracing::warn;
 
 use crate::bulk::{self, Bulk};
 use crate::database_copy::DatabaseCopy;
 use crate::request::Request;
+use crate::summary::CopySummary;
 
 const MAX_SURVEYS: usize = 3;
-
-/// What a copy says at its end, even if it fails.
-#[derive(Default)]
-pub struct CopySummary {
-    pub created: Option<String>,
-    /// What it has left out or changed.
-    pub remarks: Remarks,
-}
-
-impl CopySummary {
-    /// Under `--strict`, fails if anything was lost.
-    pub fn check_losses(&self, request: &Request) -> Result<()> {
-        match self.remarks.losses {
-            1.. if request.is_strict => {
-                Err(Error::fatal("--strict allows no loss, and those listed above remain"))
-            }
-            _ => Ok(()),
-        }
-    }
-}
 
 /// `before_rows` is told the tables and their masks, once the target has them.
 pub async fn run_copy(
