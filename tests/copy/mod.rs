@@ -3,13 +3,16 @@
 mod accounts;
 mod bulk;
 mod changed_facts;
+mod definitions;
 mod existing;
 mod fit;
 mod hosted;
 mod incremental;
+mod instant;
 mod locks;
 mod losses;
 mod old_schemas;
+mod origins;
 mod schema;
 mod showing;
 mod staging;

@@ -1,0 +1,1 @@
+//! Definitions that a server does not print as it holds them.

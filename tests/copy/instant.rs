@@ -1,0 +1,1 @@
+//! A copy of a source that takes writes is of one instant.

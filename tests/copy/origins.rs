@@ -1,0 +1,1 @@
+//! What the target records of its rows, and the writes that this forbids.

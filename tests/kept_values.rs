@@ -1,0 +1,1 @@
+//! Values that text would lose, in jobs, copies, repairs and followers.
