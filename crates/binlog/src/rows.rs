@@ -38,6 +38,7 @@ pub struct Row {
 }
 
 /// An insert has no row before it, and a delete none after.
+#[derive(Clone)]
 pub struct Change {
     pub before: Option<Row>,
     pub after: Option<Row>,

@@ -85,7 +85,15 @@ impl Layout {
 
     /// As the target is to have them. Fails with what keeps them from being exact.
     pub fn changes(&self, rows: &mut RowsEvent) -> Result<Vec<Change>, &'static str> {
-        let mut changes = rows.take_changes(&self.logged)?;
+        self.mask(self.unmasked_changes(rows)?)
+    }
+
+    /// As the source has logged them.
+    pub fn unmasked_changes(&self, rows: &mut RowsEvent) -> Result<Vec<Change>, &'static str> {
+        rows.take_changes(&self.logged)
+    }
+
+    pub fn mask(&self, mut changes: Vec<Change>) -> Result<Vec<Change>, &'static str> {
         if self.masks.is_empty() {
             return Ok(changes);
         }
