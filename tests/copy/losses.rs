@@ -21,11 +21,15 @@ fn losses_are_foreseen_counted_and_mended() {
     pair.at_source(SCHEMA);
     let user = User::create(&pair.target, "ALL");
     let copy = |flags: &[&str]| copy_between(&pair.source.url(), &user.url(&pair.target), flags);
-    copy(&["--dry-run"]).succeeds().says("2 items would be lost").says("cannot know");
-    copy(&["--dry-run", "--strict"]).fails();
+    copy(&["--dry-run", "--no-strict"])
+        .succeeds()
+        .says("2 items would be lost")
+        .says("cannot know");
+    copy(&["--dry-run"]).fails().says("--no-strict");
+    copy(&["--dry-run", "--no-strict", "--strict"]).fails();
     let report = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
     copy(&["--report", report.path().to_str().unwrap()])
-        .succeeds()
+        .fails()
         .says("2 items were lost. To mend that, set log_bin_trust_function_creators");
     let report: serde_json::Value =
         serde_json::from_slice(&std::fs::read(report.path()).unwrap()).unwrap();
@@ -37,13 +41,13 @@ fn losses_are_foreseen_counted_and_mended() {
         report["adapted"].to_string().contains("event idle")
             && !report["lost"].to_string().contains("event idle")
     );
-    copy(&["--if-exists", "truncate", "--strict"])
-        .fails()
-        .says("trigger doubling: missing in the target");
+    copy(&["--if-exists", "truncate", "--no-strict"]).succeeds().says("Lost:");
+    pair.assert_same("*");
+    copy(&["--if-exists", "truncate"]).fails().says("trigger doubling: missing in the target");
 
     pair.at_target("SET GLOBAL log_bin_trust_function_creators = 1");
     pair.at_source("ALTER TABLE t ADD KEY newer (v, id); INSERT INTO t VALUES (3, 3)");
-    copy(&["--schema-only"]).succeeds().says("t (index newer)").says("2 items were lost");
+    copy(&["--schema-only"]).fails().says("t (index newer)").says("2 items were lost");
     copy(&["--schema-only", "--create-missing", "--strict"]).succeeds().never_says("Lost:");
     assert_eq!(pair.at_target(TRIGGERS), "1");
     assert_eq!(pair.at_target("SELECT COUNT(*), unit() FROM t FORCE INDEX (newer)"), "2|1");
@@ -135,4 +139,16 @@ fn an_index_of_other_columns_and_a_missing_check_are_lost() {
         .says("t (index k)")
         .says("positive")
         .says("2 items were lost");
+}
+
+#[test]
+fn what_a_login_cannot_see_and_may_not_exist_is_no_loss() {
+    let pair = DatabasePair::inserting();
+    pair.at_source("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let user = User::create(&pair.source, "SELECT");
+    let copy = |flags| copy_between(&user.url(&pair.source), &pair.target.url(), flags);
+    copy(&[]).succeeds().says("grant it TRIGGER").never_says("Lost:");
+    pair.assert_same("*");
+    pair.at_source("CREATE VIEW unreadable AS SELECT id FROM t");
+    copy(&["--if-exists", "truncate"]).fails().says("view unreadable: left out");
 }

@@ -80,7 +80,7 @@ impl Request {
             fire_triggers: false,
             creates_missing: false,
             schema_only: false,
-            is_strict: false,
+            is_strict: true,
             copies_users: false,
             is_bulk: false,
             rate: Rate::default(),

@@ -76,7 +76,8 @@ impl Source {
             check_patterns(request, &listing)?;
         }
         for (kinds, privilege) in hidden_kinds(&grants, &database) {
-            notes.add_loss(
+            // There may be none, so this is no loss.
+            notes.add(
                 kinds,
                 format!(
                     "any that the source's login cannot see are left out; grant it {privilege}"

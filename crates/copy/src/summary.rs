@@ -14,12 +14,12 @@ pub struct CopySummary {
 }
 
 impl CopySummary {
-    /// Under `--strict`, fails if anything was lost.
+    /// Fails if anything was lost, unless `--no-strict` accepts that.
     pub fn check_losses(&self, request: &Request) -> Result<()> {
         match self.remarks.losses {
-            1.. if request.is_strict => {
-                Err(Error::fatal("--strict allows no loss, and those listed above remain"))
-            }
+            1.. if request.is_strict => Err(Error::fatal(
+                "the target does not get what is listed as lost; mend that, or add --no-strict to accept it",
+            )),
             _ => Ok(()),
         }
     }

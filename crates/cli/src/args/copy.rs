@@ -62,8 +62,11 @@ pub struct CopyArgs {
     /// Create tables and objects, and copy no row
     #[arg(long, conflicts_with_all = ["incremental", "follow", "emit_job"])]
     schema_only: bool,
-    /// Exit 1 if anything is lost, such as a trigger that the target refuses
-    #[arg(long)]
+    /// Exit 0 even if something is lost, such as a trigger that the target refuses
+    #[arg(long, overrides_with = "strict")]
+    no_strict: bool,
+    /// Exit 1 if anything is lost; this is the default
+    #[arg(long, overrides_with = "no_strict")]
     strict: bool,
     /// Also copy the accounts that use the database, and their grants on it
     #[arg(long, conflicts_with = "emit_job")]
@@ -172,7 +175,7 @@ impl CopyArgs {
             fire_triggers: self.fire_triggers,
             creates_missing: self.create_missing,
             schema_only: self.schema_only,
-            is_strict: self.strict,
+            is_strict: !self.no_strict,
             copies_users: self.users,
             is_bulk: self.bulk,
             rate: Rate { records: self.max_rows_per_second, bytes: self.max_bytes_per_second },
