@@ -20,32 +20,48 @@ pub enum ErrorKind {
     Cancelled,
 }
 
+/// A reason for failing that some caller treats in its own way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// More records are dirty than the job allows.
+    DirtyRecords,
+}
+
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub kind: ErrorKind,
+    pub cause: Option<Cause>,
     pub message: String,
 }
 
 impl Error {
+    fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, cause: None, message: message.to_string() }
+    }
+
     pub fn fatal(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Fatal, message: message.to_string() }
+        Self::new(ErrorKind::Fatal, message)
     }
 
     pub fn transient(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Transient, message: message.to_string() }
+        Self::new(ErrorKind::Transient, message)
     }
 
     pub fn given_up(message: impl Display) -> Self {
-        Self { kind: ErrorKind::GivenUp, message: message.to_string() }
+        Self::new(ErrorKind::GivenUp, message)
     }
 
     pub fn in_doubt(message: impl Display) -> Self {
-        Self { kind: ErrorKind::InDoubt, message: message.to_string() }
+        Self::new(ErrorKind::InDoubt, message)
     }
 
     pub fn cancelled() -> Self {
-        Self { kind: ErrorKind::Cancelled, message: "the job was stopped".to_owned() }
+        Self::new(ErrorKind::Cancelled, "the job was stopped")
+    }
+
+    pub fn caused_by(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     /// Whether running the same command again, with a ledger, may succeed.
@@ -55,7 +71,11 @@ impl Error {
 
     /// For an operation that has been tried for long enough.
     pub fn without_retry(self) -> Self {
-        if self.kind == ErrorKind::Transient { Self::given_up(self) } else { self }
+        if self.kind == ErrorKind::Transient {
+            Self { kind: ErrorKind::GivenUp, ..self }
+        } else {
+            self
+        }
     }
 
     /// Lists an error that a check has met.
@@ -88,6 +108,6 @@ impl Error {
 
     /// Puts the place or the step before the cause.
     pub fn at(self, place: impl Display) -> Self {
-        Self { kind: self.kind, message: format!("{place}: {}", self.message) }
+        Self { message: format!("{place}: {}", self.message), ..self }
     }
 }

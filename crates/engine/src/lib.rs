@@ -20,7 +20,7 @@ mod transformer;
 pub use backoff::{Backoff, retrying};
 pub use cancel::{unless_cancelled, with_grace};
 pub use container::{JobContainer, Named};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Cause, Error, ErrorKind, Result};
 pub use events::{Event, WaitReason};
 pub use lifecycle::{ClusterProcess, Entry, Observer, Reporting, Transfer, dry_run, run_job};
 pub use pause_signal::PauseSignal;

@@ -3,13 +3,13 @@
 use datax_job::ErrorLimit;
 
 use crate::api::Counters;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 
 const REMEDY: &str = "mend the records that the log shows, or raise the limit";
 
 pub fn check_so_far(limit: ErrorLimit, totals: &Counters) -> Result<()> {
     match limit {
-        ErrorLimit::Records(max) if totals.dirty > max => Err(Error::fatal(format_args!(
+        ErrorLimit::Records(max) if totals.dirty > max => Err(exceeded(format_args!(
             "job.setting.errorLimit.record: {} dirty records are more than the limit of {max}; {REMEDY}",
             totals.dirty
         ))),
@@ -20,7 +20,7 @@ pub fn check_so_far(limit: ErrorLimit, totals: &Counters) -> Result<()> {
 pub fn check_at_end(limit: ErrorLimit, totals: &Counters) -> Result<()> {
     match limit {
         ErrorLimit::Fraction(max) if totals.dirty as f64 / totals.read.max(1) as f64 > max => {
-            Err(Error::fatal(format_args!(
+            Err(exceeded(format_args!(
                 "job.setting.errorLimit.percentage: {} of {} records are dirty, \
                  more than the fraction {max}; {REMEDY}",
                 totals.dirty, totals.read
@@ -28,4 +28,8 @@ pub fn check_at_end(limit: ErrorLimit, totals: &Counters) -> Result<()> {
         }
         _ => check_so_far(limit, totals),
     }
+}
+
+fn exceeded(message: std::fmt::Arguments<'_>) -> Error {
+    Error::fatal(message).caused_by(Cause::DirtyRecords)
 }
