@@ -48,6 +48,9 @@ pub trait Writer: Any + Send + Sync {
     /// Whether it can take that many tasks. Asks no server.
     fn check_task_count(&self, _tasks: RangeInclusive<usize>, _problems: &Diagnostics) {}
 
+    /// Any dirty record will fail the job after its last row, so no task may publish its own rows.
+    fn hold_back_until_finish(&mut self) {}
+
     /// Runs once before any task.
     async fn prepare(&mut self) -> Result<()> {
         Ok(())
