@@ -2,8 +2,8 @@
 
 use datax_testdb::{Flavour, Server};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PublicKeyData,
-    SigningKey,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, DnValue, IsCa,
+    KeyPair, PublicKeyData, SigningKey,
 };
 use serde_json::json;
 
@@ -104,6 +104,12 @@ fn tls_is_used_and_checked_as_the_url_asks() {
             format!("sslMode=VERIFY_IDENTITY&{}", trust(&trusted)),
             Some("not valid for name"),
         ),
+        (
+            "X509",
+            by_address,
+            format!("serverSslCert={trusted}&clientCertificateKeyStoreUrl=file:{client}"),
+            None,
+        ),
         ("X509", by_address, "sslMode=REQUIRED".to_owned(), Some("Access denied")),
         (
             "X509",
@@ -132,9 +138,9 @@ fn tls_is_used_and_checked_as_the_url_asks() {
 
     // The check's connection fills the cache; emptying it again leaves the full exchange to sqlx.
     pair.at_source(&format!("ALTER USER {} REQUIRE NONE", reader.name));
-    for url in
-        [pair.source.jdbc_url(), pair.source.jdbc_url().replace("useSSL=false", "sslMode=REQUIRED")]
-    {
+    let with = |parameters: &str| pair.source.jdbc_url().replace("useSSL=false", parameters);
+    let verifying = with(&format!("sslMode=VERIFY_CA&{}", trust(&trusted)));
+    for url in [pair.source.jdbc_url(), with("sslMode=REQUIRED"), verifying.clone()] {
         pair.job()
             .reader(reader.login())
             .reading(json!({"jdbcUrl": url}))
@@ -142,6 +148,40 @@ fn tls_is_used_and_checked_as_the_url_asks() {
             .run()
             .counts(1, 0);
     }
+
+    // No public authority signs for a test, but the error shows whether its key was tried: only an
+    // issuer that is trusted can have a bad signature. preSql changes the certificate after the
+    // check, so that the connection that reads rows is the first to see it.
+    let posing = named_as_a_public_authority();
+    let posing_ca = file("posing-ca.pem", posing.pem().as_bytes());
+    let posing = file("posing.pem", identity("localhost", &posing).as_bytes());
+    let show = |ca: &str, path: &str| {
+        format!(
+            "SET GLOBAL ssl_ca = '{ca}', ssl_cert = '{path}', ssl_key = '{path}'; ALTER INSTANCE RELOAD TLS"
+        )
+    };
+    let job = |url: &str| pair.job().queries(&["SELECT 1"]).reading(json!({"jdbcUrl": url}));
+    for url in [verifying, with(&format!("serverSslCert={trusted}"))] {
+        pair.at_source(&show(&trusted, &own));
+        let outcome = job(&url).writer(json!({"preSql": [show(&posing_ca, &posing)]})).run();
+        outcome.fails().says("Running preSql").says("UnknownIssuer");
+    }
+    job(&with("sslMode=VERIFY_CA")).run().fails().says("BadSignature");
+}
+
+fn named_as_a_public_authority() -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.distinguished_name = DistinguishedName::new();
+    for (kind, text) in [
+        (DnType::CountryName, "US"),
+        (DnType::OrganizationName, "Internet Security Research Group"),
+        (DnType::CommonName, "ISRG Root X2"),
+    ] {
+        params.distinguished_name.push(kind, DnValue::PrintableString(text.try_into().unwrap()));
+    }
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
+    CertifiedIssuer::self_signed(params, key).unwrap()
 }
 
 #[test]

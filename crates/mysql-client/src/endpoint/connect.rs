@@ -155,7 +155,7 @@ fn fallback(failed: Encryption, mode: Mode, cause: &str) -> Option<Encryption> {
     match failed {
         Encryption::None => None,
         _ if cause == TLS_NOT_OFFERED => (mode <= Mode::Preferred).then_some(Encryption::None),
-        Encryption::ByDriver => (mode <= Mode::Required).then_some(Encryption::ByTunnel),
+        Encryption::ByDriver => Some(Encryption::ByTunnel),
         Encryption::ByTunnel => (mode == Mode::Unspecified).then_some(Encryption::None),
     }
 }

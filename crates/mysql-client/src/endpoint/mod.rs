@@ -1,6 +1,5 @@
 //! From a JDBC URL to a login with either driver.
 
-mod any_certificate;
 mod connect;
 mod keystore;
 mod login_panic;
@@ -10,6 +9,7 @@ mod settings;
 mod tls;
 mod tunnel;
 mod url;
+mod verifier;
 
 pub use options::{Options, Shift};
 pub use parameters::Parameters;

@@ -7,7 +7,7 @@ use datax_job::{Login, Node, Resource};
 
 use super::options::Options;
 use super::parameters::Parameters;
-use super::tls::{Encryption, Mode};
+use super::tls::Encryption;
 use super::url::{Host, JdbcUrl};
 
 const DEFAULT_PORT: u16 = 3306;
@@ -69,10 +69,7 @@ impl Endpoint {
             login.password = Arc::new(password.into());
         }
         let (key_path, database) = (Arc::from(key_path), url.database.as_deref().map(Arc::from));
-        let encryption = match options.tls.mode {
-            Mode::Disabled => Encryption::None,
-            _ => Encryption::ByDriver,
-        };
+        let encryption = options.tls.first_encryption();
         let endpoint = |host: &Host| {
             Self(Arc::new(Inner {
                 key_path: Arc::clone(&key_path),

@@ -1,13 +1,13 @@
-//! The TLS parameters of a JDBC URL, as settings for both drivers.
+//! The TLS parameters of a JDBC URL, as settings for both drivers and the tunnel.
 
 use std::sync::Arc;
 
 use mysql_async::{ClientIdentity, SslOpts};
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 
-use super::any_certificate;
 use super::keystore::{self, Pem};
 use super::parameters::Parameters;
+use super::verifier::{self, Trust};
 
 /// Any of these shows that the URL's author wants TLS, unless it turns TLS off.
 const TLS_PARAMETERS: [&str; 7] = [
@@ -34,8 +34,10 @@ pub enum Mode {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encryption {
+    /// The driver checks no certificate.
     ByDriver,
-    /// For a certificate that need not be checked, and that the drivers cannot read.
+    /// For a certificate that must be checked, or that the drivers cannot read. sqlx would trust
+    /// the public authorities beside a given one.
     ByTunnel,
     None,
 }
@@ -83,45 +85,47 @@ impl Tls {
             }
             None => store("trustCertificate")?,
         };
+        if trusted.is_some() && mode < Mode::VerifyCa {
+            warn(
+                "the URL names a CA but turns the check of the certificate off; use sslMode=VERIFY_CA",
+            );
+        }
         Ok(Self { mode, trusted, client })
+    }
+
+    /// What the first connection tries.
+    pub fn first_encryption(&self) -> Encryption {
+        match self.mode {
+            Mode::Disabled => Encryption::None,
+            Mode::Unspecified | Mode::Preferred | Mode::Required => Encryption::ByDriver,
+            Mode::VerifyCa | Mode::VerifyIdentity => Encryption::ByTunnel,
+        }
     }
 
     pub fn for_mysql_async(&self) -> SslOpts {
         let identity = |pem: &Pem| {
             ClientIdentity::new(pem.certificates.clone().into(), pem.key.clone().into())
         };
-        let skips_name = self.mode == Mode::VerifyCa;
         SslOpts::default()
-            .with_danger_accept_invalid_certs(self.mode < Mode::VerifyCa)
-            .with_danger_skip_domain_validation(skips_name)
-            // mysql_async excuses a name mismatch only if the error's text holds this word, which
-            // rustls no longer prints; it does print the name that was expected.
-            .with_danger_tls_hostname_override(skips_name.then_some("NotValidForName.invalid"))
-            .with_root_certs(
-                self.trusted.iter().map(|pem| pem.certificates.clone().into()).collect(),
-            )
-            .with_disable_built_in_roots(self.trusted.is_some())
+            .with_danger_accept_invalid_certs(true)
             .with_client_identity(self.client.as_deref().map(identity))
     }
 
     pub fn for_tunnel(&self) -> Result<rustls::ClientConfig, String> {
-        any_certificate::client_config(self.client.as_deref()).map_err(|error| error.to_string())
+        let trust = (self.mode >= Mode::VerifyCa)
+            .then(|| Trust::new(self.trusted.as_deref(), self.mode == Mode::VerifyIdentity));
+        let trust =
+            trust.transpose().map_err(|error| format!("the trusted certificates: {error}"))?;
+        verifier::client_config(trust, self.client.as_deref()).map_err(|error| error.to_string())
     }
 
     pub fn for_sqlx(&self, mut options: MySqlConnectOptions) -> MySqlConnectOptions {
-        if let Some(pem) = &self.trusted {
-            options = options.ssl_ca_from_pem(pem.certificates.clone());
-        }
         if let Some(pem) = &self.client {
             options = options
                 .ssl_client_cert_from_pem(&pem.certificates)
                 .ssl_client_key_from_pem(&pem.key);
         }
-        options.ssl_mode(match self.mode {
-            Mode::VerifyIdentity => MySqlSslMode::VerifyIdentity,
-            Mode::VerifyCa => MySqlSslMode::VerifyCa,
-            _ => MySqlSslMode::Required,
-        })
+        options.ssl_mode(MySqlSslMode::Required)
     }
 }
 

@@ -22,6 +22,7 @@ pub const KEEPALIVE: Duration = Duration::from_secs(20);
 const TLS_FLAG: u8 = 0x08;
 /// The request for TLS is this much of the client's first packet.
 const TLS_REQUEST_BYTES: usize = 32;
+const COPY_BYTES: usize = 64 << 10;
 const OK: u8 = 0x00;
 const ERROR: u8 = 0xFF;
 /// What `caching_sha2_password` answers to a scramble.
@@ -139,9 +140,23 @@ async fn copy_until_closed(mut driver: UnixStream, server: TlsStream<TcpStream>)
     // The driver learns of a failure from its closed socket.
     let _ = tokio::select! {
         biased;
-        ended = tokio::io::copy(&mut from_server, &mut to_driver) => ended,
-        ended = tokio::io::copy(&mut from_driver, &mut to_server) => ended,
+        ended = copy(&mut from_server, &mut to_driver) => ended,
+        ended = copy(&mut from_driver, &mut to_server) => ended,
     };
+}
+
+/// As `tokio::io::copy`, whose small buffer would take several calls for each TLS record.
+async fn copy(
+    from: &mut (impl AsyncRead + Unpin),
+    to: &mut (impl AsyncWrite + Unpin),
+) -> io::Result<()> {
+    let mut buffer = Vec::with_capacity(COPY_BYTES);
+    while from.read_buf(&mut buffer).await? > 0 {
+        to.write_all(&buffer).await?;
+        to.flush().await?;
+        buffer.clear();
+    }
+    Ok(())
 }
 
 /// One side of a login. Each side numbers its own packets, as the server sees more of them.

@@ -1,25 +1,54 @@
-//! A TLS client for certificates that webpki refuses to parse, such as X.509 version 1. It trusts
-//! any server, but checks that the server holds the key of the certificate that it shows.
+//! The tunnel's TLS client, and the only code that checks a server's certificate. Where nothing is
+//! to be checked, it also takes certificates that webpki refuses to parse, such as X.509 version 1.
 
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{
     CertificateDer, PrivateKeyDer, ServerName, SubjectPublicKeyInfoDer, UnixTime,
 };
+use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 
 use super::keystore::Pem;
 
-pub fn client_config(identity: Option<&Pem>) -> Result<ClientConfig, Error> {
+/// What a server's certificate must satisfy.
+#[derive(Debug)]
+pub struct Trust {
+    authorities: RootCertStore,
+    checks_name: bool,
+}
+
+impl Trust {
+    /// The public authorities count only if none is `given`.
+    pub fn new(given: Option<&Pem>, checks_name: bool) -> Result<Self, Error> {
+        let mut authorities = RootCertStore::empty();
+        match given {
+            None => authorities.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
+            Some(pem) => {
+                for certificate in CertificateDer::pem_slice_iter(&pem.certificates) {
+                    authorities.add(certificate.map_err(|_| CertificateError::BadEncoding)?)?;
+                }
+            }
+        }
+        Ok(Self { authorities, checks_name })
+    }
+}
+
+/// Without `trust`, any server will do that holds the key of the certificate that it shows.
+pub fn client_config(trust: Option<Trust>, identity: Option<&Pem>) -> Result<ClientConfig, Error> {
     #[allow(deprecated, reason = "both drivers use ring, and a second library would add nothing")]
     let provider = Arc::new(ring::default_provider());
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let verifier = AnyCertificate(builder.crypto_provider().signature_verification_algorithms);
+    let verifier =
+        Verifier { trust, algorithms: builder.crypto_provider().signature_verification_algorithms };
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let Some(identity) = identity else { return Ok(builder.with_no_client_auth()) };
     let unreadable = |error| Error::General(format!("the client's certificate or key: {error}"));
@@ -31,17 +60,33 @@ pub fn client_config(identity: Option<&Pem>) -> Result<ClientConfig, Error> {
 }
 
 #[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+struct Verifier {
+    trust: Option<Trust>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
 
-impl ServerCertVerifier for AnyCertificate {
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if let Some(Trust { authorities, checks_name }) = &self.trust {
+            let certificate = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &certificate,
+                authorities,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
+            if *checks_name {
+                verify_server_name(&certificate, name)?;
+            }
+        }
         Ok(ServerCertVerified::assertion())
     }
 
@@ -55,7 +100,8 @@ impl ServerCertVerifier for AnyCertificate {
         let key = webpki::RawPublicKeyEntity::try_from(&key)
             .map_err(|_| CertificateError::BadEncoding)?;
         // In TLS 1.2 a scheme does not fix the curve, so it has several algorithms.
-        let of_scheme = self.0.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let of_scheme =
+            self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
         of_scheme
             .flat_map(|(_, algorithms)| *algorithms)
             .any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok())
@@ -69,11 +115,16 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.0)
+        verify_tls13_signature_with_raw_key(
+            message,
+            &public_key(certificate)?,
+            signed,
+            &self.algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }
 
