@@ -39,19 +39,24 @@ fn sql_statements_come_back_exactly() {
 }
 
 #[test]
-fn text_is_written_byte_for_byte_and_what_it_cannot_hold_is_counted() {
+fn text_is_written_byte_for_byte_and_what_it_cannot_hold_is_dirty() {
     let files = Files::with_table("id INT, v TEXT, at DATETIME(3)");
     files.pair.at_source(r"INSERT INTO t VALUES (-1, '=1+1', '2024-01-02 03:04:05.670'), (2, 'a,b', '2024-01-02'), (3, 'c\nd', NULL), (4, 'null', NULL)");
+    for keys in
+        [json!({}), json!({"fileFormat": "csv", "csvWriterConfig": {"useTextQualifier": false}})]
+    {
+        let job = files.export(json!({"header": ["id", "v", "at"]})).writer(keys).tolerant();
+        job.run()
+            .counts(4, 3)
+            .says("column v: the value holds the delimiter")
+            .says("would be read as NULL");
+        assert_eq!(files.text(), "id,v,at\n-1,=1+1,2024-01-02 03:04:05.670000\n");
+    }
     files
-        .export(json!({"header": ["id", "v", "at"]}))
+        .export(json!({"header": ["id", "v,w", "at"]}))
         .run()
-        .counts(4, 0)
-        .says("2 rows have a delimiter or a line break")
-        .says("1 row has a value that readers cannot tell from NULL");
-    assert_eq!(
-        files.text(),
-        "id,v,at\n-1,=1+1,2024-01-02 03:04:05.670000\n2,a,b,2024-01-02 00:00:00\n3,c\nd,null\n4,null,null\n"
-    );
+        .fails()
+        .says("header: has a name with");
     let keys = json!({"fileFormat": "csv", "escapeFormulas": true, "dateFormat": "yyyy/MM/dd", "lineDelimiter": "\r\n"});
     files.export(keys).run().counts(4, 0).says("1 row has a time of day");
     assert_eq!(
@@ -76,4 +81,30 @@ fn a_character_that_the_encoding_lacks_is_dirty() {
         .command(&["--resume"])
         .fails()
         .says("txtfilewriter cannot keep a ledger");
+}
+
+#[test]
+fn a_long_delimiter_makes_dirty_only_the_rows_that_would_split() {
+    let files = Files::with_table("a TEXT, b TEXT");
+    files.pair.at_source(r"INSERT INTO t VALUES ('|a', 'b|'), ('c|', 'd'), ('e|@', 'f'), ('g\rh', 'i'), ('j', 'k||@|')");
+    for (keys, dirty, text) in [
+        (json!({"fieldDelimiter": "||"}), 3, "|a||b|\ne|@||f\n"),
+        (json!({"fieldDelimiter": "|@|"}), 3, "|a|@|b|\nc||@|d\n"),
+        (json!({"fieldDelimiter": "@", "lineDelimiter": ";"}), 2, "|a@b|;c|@d;g\rh@i;"),
+    ] {
+        files.export(keys).tolerant().run().counts(5, dirty);
+        assert_eq!(files.text(), text);
+    }
+}
+
+#[test]
+fn a_dirty_row_without_a_limit_leaves_the_old_files() {
+    let files = Files::with_table("v TEXT");
+    files.pair.at_source("INSERT INTO t VALUES ('old')");
+    let job = files.export(json!({})).without_error_limit();
+    job.run().counts(1, 0);
+    files.pair.at_source("INSERT INTO t VALUES ('new'), ('a,b')");
+    job.run().fails().says("errorLimit");
+    assert_eq!(files.text(), "old\n");
+    assert_eq!(super::names_in(files.root.path()), ["data"]);
 }

@@ -47,20 +47,21 @@ fn orc_and_parquet_come_back_exactly() {
         ("parquet", "SNAPPY", ".snappy.parquet"),
         ("parquet", "gzip", ".gz.parquet"),
     ] {
-        in_utc(files.hive_export(file_type, AWKWARD_TYPES))
+        files
+            .hive_export(file_type, AWKWARD_TYPES)
             .writer(json!({"compress": compress}))
             .run()
             .counts(6, 0)
             .never_says("WARN");
         assert_eq!(&files.names()[0][39..], ending);
         for column in columns.map(by_index).into_iter().chain([json!(["*"])]) {
-            in_utc(files.hive_load(file_type, column)).run().counts(6, 0);
+            files.hive_load(file_type, column).run().counts(6, 0);
             files.pair.assert_same(AWKWARD_COLUMNS);
             files.pair.at_target("DELETE FROM t");
         }
     }
     files.pair.at_target("DROP TABLE t");
-    in_utc(files.hive_load("parquet", json!(["*"]))).command(&["--create-table"]).counts(6, 0);
+    files.hive_load("parquet", json!(["*"])).command(&["--create-table"]).counts(6, 0);
     let types = "SELECT GROUP_CONCAT(DATA_TYPE ORDER BY ORDINAL_POSITION) FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE()";
     assert_eq!(
         files.pair.at_target(types),
@@ -76,22 +77,17 @@ fn orc_and_parquet_come_back_exactly() {
 fn text_is_what_a_hive_table_expects() {
     let files =
         Files::with_table("id INT, x DOUBLE, at DATETIME(6), flag BIT(1), v TEXT, d DECIMAL(6,3)");
-    files.pair.at_source("SET sql_mode = ''; INSERT INTO t VALUES (1, 1e20, '2024-01-02 03:04:05.120', 1, 'a\tb', -0.125), (2, 5, '0000-00-00', NULL, '', NULL)");
+    files.pair.at_source("INSERT INTO t VALUES (1, 1e20, '2024-01-02 03:04:05.120', 1, 'a b', -0.12), (2, 5, NULL, NULL, '', NULL)");
     let job = files.hive_export("text", "int double timestamp boolean varchar(9) decimal(5,2)");
-    job.run()
-        .counts(2, 0)
-        .says("timestamps are shifted")
-        .says("1 row has a delimiter")
-        .says("1 row has a number with more digits")
-        .says("1 row has a date that the calendar lacks");
+    job.run().counts(2, 0).says("1 row has an empty field");
     assert_eq!(
         files.text(),
-        "1\t1.0E20\t2024-01-01 19:04:05.12\ttrue\ta\tb\t-0.13\n2\t5.0\t\t\t\t\n"
+        "1\t1.0E20\t2024-01-02 03:04:05.12\ttrue\ta b\t-0.12\n2\t5.0\t\t\t\t\n"
     );
-    in_utc(job.clone()).writer(json!({"nullFormat": "\\N"})).run().succeeds().never_says("shifted");
+    job.clone().writer(json!({"nullFormat": "\\N"})).run().succeeds().never_says("WARN");
     assert_eq!(
         files.text(),
-        "1\t1.0E20\t2024-01-02 03:04:05.12\ttrue\ta\tb\t-0.13\n2\t5.0\t\\N\t\\N\t\t\\N\n"
+        "1\t1.0E20\t2024-01-02 03:04:05.12\ttrue\ta b\t-0.12\n2\t5.0\t\\N\t\\N\t\t\\N\n"
     );
     job.clone().writer(json!({"compress": "GZIP"})).run().succeeds();
     assert!(files.names()[0].ends_with(".gz") && files.bytes().starts_with(&[0x1f, 0x8b]));
@@ -100,25 +96,89 @@ fn text_is_what_a_hive_table_expects() {
 }
 
 #[test]
-fn timestamps_shift_as_in_java() {
+fn timestamps_keep_their_clock_time() {
     let files = Files::with_table("at DATETIME(6)");
-    files.pair.at_source("INSERT INTO t VALUES ('2024-01-02 03:04:05.000006')");
-    for (file_type, keys, read) in [
-        ("orc", json!({}), "01 19"),
-        ("parquet", json!({}), "02 03"),
-        ("parquet", json!({"parquetUtcTimestamp": true}), "01 19"),
-    ] {
-        files.hive_export(file_type, "timestamp").run().succeeds();
-        files.hive_load(file_type, by_index("date")).reader(keys).run().succeeds();
-        assert_eq!(files.take_rows(), format!("2024-01-{read}:04:05.000006"));
+    // New York's clocks skipped this time.
+    let at = "2024-03-10 02:04:05.000006";
+    files.pair.at_source(&format!("INSERT INTO t VALUES ('{at}')"));
+    let in_new_york =
+        |job: Job| job.with("", json!({"common": {"column": {"timeZone": "America/New_York"}}}));
+    let micros = json!({"parquetSchema": "message m { optional int64 at (TIMESTAMP_MICROS); }"});
+    for (file_type, keys) in
+        [("text", json!({})), ("orc", json!({})), ("parquet", json!({})), ("parquet", micros)]
+    {
+        let export = files.hive_export(file_type, "timestamp").writer(keys);
+        for export in [export.clone(), in_new_york(export)] {
+            export.run().counts(1, 0);
+            files.hive_load(file_type, by_index("date")).run().counts(1, 0);
+            assert_eq!(files.take_rows(), at, "{file_type}");
+        }
     }
+}
+
+#[test]
+fn parquet_holds_instants_if_the_job_asks() {
+    let files = Files::with_table("at DATETIME");
+    files.pair.at_source("INSERT INTO t VALUES ('2024-01-02 03:04:05')");
+    files
+        .hive_export("parquet", "timestamp")
+        .writer(json!({"parquetUtcTimestamp": false}))
+        .run()
+        .succeeds();
+    for (as_stored, read) in [(false, "2024-01-02 03:04:05"), (true, "2024-01-01 19:04:05")] {
+        let keys = json!({"parquetUtcTimestamp": as_stored});
+        files.hive_load("parquet", by_index("date")).reader(keys).run().succeeds();
+        assert_eq!(files.take_rows(), read);
+    }
+}
+
+#[test]
+fn a_row_that_text_would_split_is_dirty() {
+    let files = Files::new();
+    let query = r"SELECT 1, 'fine' UNION SELECT 2, 'two\nlines' UNION SELECT 3, 'a\tb' UNION SELECT 4, 'c\r'";
+    files.hive_export("text", "int string").queries(&[query]).tolerant().run().counts(4, 3);
+    assert_eq!(files.text(), "1\tfine\n");
+}
+
+#[test]
+fn a_value_that_its_type_would_round_or_cut_is_dirty() {
+    let files = Files::with_table("day DATE, at DATETIME");
+    files.pair.at_source("SET sql_mode = ''; INSERT INTO t VALUES ('0000-00-00', '2024-03-00')");
+    let (types, (kept, changed)): (Vec<_>, (Vec<_>, Vec<_>)) = [
+        ("decimal(5,2)", ("1.250", "1.251")),
+        ("bigint", ("2.0", "2.5")),
+        ("float", ("0.10000000149011612e0", "16777217")),
+        ("double", ("0.1", "9007199254740993")),
+        ("boolean", ("1", "2")),
+        ("varchar(2)", ("'汉字'", "'abc'")),
+        ("CHAR(1)", ("7", "77")),
+        ("date", ("TIMESTAMP '2024-01-02 00:00:00'", "TIMESTAMP '2024-01-02 00:00:01'")),
+        ("bigint", ("TIMESTAMP '1970-01-01 08:00:00.001'", "TIMESTAMP '1970-01-01 08:00:00.0011'")),
+        ("date", ("NULL", "day")),
+        ("timestamp", ("NULL", "at")),
+    ]
+    .into_iter()
+    .unzip();
+    // The first query has no changed value, and each other query has one.
+    let query = |place: Option<usize>| {
+        let mut values = kept.clone();
+        place.inspect(|&place| values[place] = changed[place]);
+        format!("SELECT {} FROM t", values.join(", "))
+    };
+    let queries: Vec<_> = [None].into_iter().chain((0..types.len()).map(Some)).map(query).collect();
+    for file_type in ["orc", "parquet", "text"] {
+        let job = files.hive_export(file_type, &types.join(" ")).queries(&queries);
+        job.tolerant().run().counts(queries.len(), types.len());
+    }
+    assert_eq!(files.text(), "1.25\t2\t0.1\t0.1\ttrue\t汉字\t7\t2024-01-02\t1\t\t\n");
 }
 
 #[test]
 fn a_value_that_its_type_cannot_hold_is_dirty() {
     let files = Files::with_table("n BIGINT, d DECIMAL(9,3), at DATETIME(6)");
-    files.pair.at_source("INSERT INTO t VALUES (127, 9.994, NULL), (128, 0, NULL), (1, 9.995, NULL), (2, 0, '1969-12-31 23:59:59.5')");
-    in_utc(files.hive_export("orc", "tinyint decimal(3,2) timestamp"))
+    files.pair.at_source("INSERT INTO t VALUES (127, 9.99, NULL), (128, 0, NULL), (1, 10, NULL), (2, 0, '1969-12-31 23:59:59.5')");
+    files
+        .hive_export("orc", "tinyint decimal(3,2) timestamp")
         .tolerant()
         .run()
         .counts(4, 3)

@@ -41,7 +41,8 @@ for row in table.select([0, 1, 2, 5, 6, 7, 9]).to_pylist(): print('|'.join(map(s
     for (file_type, module, compress) in
         [("orc", "orc", "none"), ("orc", "orc", "snappy"), ("parquet", "pq", "snappy")]
     {
-        in_utc(files.hive_export(file_type, AWKWARD_TYPES))
+        files
+            .hive_export(file_type, AWKWARD_TYPES)
             .writer(json!({"compress": compress}))
             .run()
             .succeeds();

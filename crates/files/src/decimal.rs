@@ -8,14 +8,8 @@ const MAX_EXPONENT: i64 = 400;
 pub struct Scaled {
     /// With its sign.
     pub digits: String,
-    pub dropped: Dropped,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Dropped {
-    Nothing,
-    UnderHalf,
-    HalfOrMore,
+    /// Whether only zeros were cut.
+    pub is_exact: bool,
 }
 
 impl Scaled {
@@ -40,34 +34,28 @@ impl Scaled {
         if digits.len() == usize::from(mantissa.starts_with('-')) {
             digits.push('0');
         }
-        let dropped = match all().nth(kept) {
-            Some(b'5'..) if point >= 0 => Dropped::HalfOrMore,
-            _ if all().skip(kept).any(|digit| digit != b'0') => Dropped::UnderHalf,
-            _ => Dropped::Nothing,
-        };
-        Some(Self { digits, dropped })
+        Some(Self { digits, is_exact: all().skip(kept).all(|digit| digit == b'0') })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Dropped::{HalfOrMore, Nothing, UnderHalf};
     use super::*;
 
     #[test]
-    fn a_number_is_scaled_and_says_what_was_dropped() {
-        for (text, scale, digits, dropped) in [
-            ("12.50", 2, "1250", Nothing),
-            ("-0.005", 2, "-0", HalfOrMore),
-            ("+007.9", 0, "7", HalfOrMore),
-            ("1E3", 1, "10000", Nothing),
-            ("5e-2", 0, "0", UnderHalf),
-            (".5", 0, "0", HalfOrMore),
-            ("18446744073709551616.0", 0, "18446744073709551616", Nothing),
+    fn a_number_is_scaled_and_says_whether_digits_were_cut() {
+        for (text, scale, digits, is_exact) in [
+            ("12.50", 2, "1250", true),
+            ("-0.005", 2, "-0", false),
+            ("+007.9", 0, "7", false),
+            ("1E3", 1, "10000", true),
+            ("5e-2", 0, "0", false),
+            (".5", 0, "0", false),
+            ("18446744073709551616.0", 0, "18446744073709551616", true),
         ] {
             assert_eq!(
                 Scaled::of(text, scale),
-                Some(Scaled { digits: digits.to_owned(), dropped }),
+                Some(Scaled { digits: digits.to_owned(), is_exact }),
                 "{text}"
             );
         }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use datax_engine::api::{Descriptor, Feature, PluginContext, Reader, Writer};
 use datax_job::Node;
-use datax_record::{Charset, DatePattern, Decoding, same_clock};
-use jiff::tz::TimeZone;
+use datax_record::{Charset, DatePattern, Decoding};
 use parquet::basic::{Compression as Codec, GzipLevel, ZstdLevel};
 use serde_json::json;
 
@@ -14,7 +13,7 @@ use crate::columnar::{
     read_parquet_schema,
 };
 use crate::compression::Compression;
-use crate::hive::{HiveColumn, HiveLines, HiveType, Table};
+use crate::hive::{HiveColumn, HiveLines, Table};
 use crate::reader::{FileReader, Paths, ReadFormat, Selection, Wildcards};
 use crate::storage::{Hdfs, Kerberos, Local, Storage};
 use crate::text::{CellText, Style, TextReading, TextWriting, one_character};
@@ -179,16 +178,12 @@ fn writer(&PluginContext { parameter, formats, .. }: &PluginContext<'_>) -> Box<
             has_pattern.then(|| DatePattern::read(&date_format, "")),
             false,
         ),
-        zone: if is_on("parquetUtcTimestamp", false) {
-            TimeZone::UTC
-        } else {
-            formats.zone.clone()
-        },
+        zone: (is_parquet && !is_on("parquetUtcTimestamp", true)).then(|| formats.zone.clone()),
     };
     let (format, extension, fit) = match file_type {
         FileType::Parquet => parquet(parameter, table),
-        FileType::Orc => orc(parameter, shifted_table(parameter, table)),
-        _ => text(parameter, shifted_table(parameter, table)),
+        FileType::Orc => orc(parameter, table(HiveColumn::read_list(&parameter.key("column")))),
+        _ => text(parameter, table(HiveColumn::read_list(&parameter.key("column")))),
     };
     let destination = Destination::read(parameter, storage, Conventions::Hadoop, extension);
     Box::new(DirectoryWriter::new(parameter.path(), destination, format, Some(fit)))
@@ -196,17 +191,6 @@ fn writer(&PluginContext { parameter, formats, .. }: &PluginContext<'_>) -> Box<
 
 /// With the extension of its files.
 type Format = (Box<dyn WriteFormat>, &'static str, Fit);
-
-fn shifted_table(parameter: &Node<'_>, table: impl Fn(Vec<HiveColumn>) -> Table) -> Table {
-    let node = parameter.key("column");
-    let table = table(HiveColumn::read_list(&node));
-    if table.columns.iter().any(|column| column.kind == HiveType::Timestamp)
-        && !same_clock(&table.zone, &TimeZone::UTC)
-    {
-        node.warn("as in Java, timestamps are shifted from common.column.timeZone, which is GMT+8 unless set, to UTC; to keep their clock time, set that zone to UTC");
-    }
-    table
-}
 
 fn exact_fit(node: &Node<'_>, table: &Table) -> Fit {
     let listed = table.columns.len();
@@ -290,6 +274,7 @@ fn parquet(parameter: &Node<'_>, table: impl Fn(Vec<HiveColumn>) -> Table) -> Fo
     };
     let (fields, columns) = node.accept(schema).unwrap_or_default();
     let table = table(columns);
-    let (fit, format) = (exact_fit(&node, &table), Parquet { fields, compression });
+    let fit = exact_fit(&node, &table);
+    let format = Parquet { fields, compression, has_clock_readings: table.zone.is_none() };
     (Box::new(ColumnarWriting { table: Arc::new(table), format: Arc::new(format) }), extension, fit)
 }

@@ -95,11 +95,16 @@ fn writer(&PluginContext { parameter, formats, .. }: &PluginContext<'_>) -> Box<
     let line_end = read_mark(&parameter.key("lineDelimiter"), "\n");
     let lines: Arc<dyn LineFormat> = match file_format {
         FileFormat::Sql => Arc::new(Inserts::new(parameter, cells, &header, line_end)),
-        _ => Arc::new(Delimited {
-            style: style(parameter, file_format == FileFormat::Csv, line_end),
-            cells,
-            header,
-        }),
+        _ => {
+            let style = style(parameter, file_format == FileFormat::Csv, line_end);
+            let splits = |(index, name): (usize, &String)| {
+                style.splits(name.as_bytes(), index + 1 == header.len())
+            };
+            if style.quoting.is_none() && header.iter().enumerate().any(splits) {
+                header_node.error("has a name with the delimiter or a line break; list each name on its own, or write CSV with quotes");
+            }
+            Arc::new(Delimited { style, cells, header })
+        }
     };
     let encoding = parameter.key("encoding");
     let format = TextWriting {

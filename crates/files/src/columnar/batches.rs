@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::Type as Physical;
 
+use super::parquet::CLOCK_READINGS;
 use crate::compression::Signature;
 use crate::storage::Cursor;
 
@@ -22,7 +23,7 @@ const MAX_BATCH_ROWS: u64 = 4096;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Columnar {
     Orc,
-    /// INT96 timestamps are instants, unless the job says that they are clock readings.
+    /// INT96 timestamps are instants, unless the job or the file says that they are clock readings.
     Parquet {
         has_clock_readings: bool,
     },
@@ -120,12 +121,18 @@ fn open_parquet(file: Cursor, has_clock_readings: bool) -> parquet::errors::Resu
     let found =
         ArrowReaderMetadata::load(&file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
     let mut fields: Vec<_> = found.schema().fields().iter().map(|field| field_of(field)).collect();
+    let mut notes = found.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+    let is_marked = notes
+        .any(|note| (&note.key[..], note.value.as_deref().unwrap_or_default()) == CLOCK_READINGS);
     for (field, stored) in fields.iter_mut().zip(found.parquet_schema().root_schema().get_fields())
     {
         if field.timestamp.is_some() && stored.get_physical_type() == Physical::INT96 {
             field.data_type = DataType::Timestamp(TimeUnit::Microsecond, None);
             field.timestamp =
                 Some(if has_clock_readings { Timestamp::ClockReading } else { Timestamp::Instant });
+        }
+        if is_marked {
+            field.timestamp = field.timestamp.and(Some(Timestamp::ClockReading));
         }
     }
     let (metadata, options) = (

@@ -10,6 +10,7 @@ use parquet::basic::{Compression, ConvertedType};
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
 use parquet::data_type::{ByteArray, DataType, Int96};
 use parquet::errors::Result;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{Type, TypePtr};
@@ -19,6 +20,10 @@ use super::writing::{GroupFormat, GroupWriter};
 use crate::hive::Stored;
 use crate::storage::Output;
 
+/// In a file's footer, it says that the timestamps are clock readings. INT96 itself cannot.
+pub const CLOCK_READINGS: (&str, &str) = ("datax-rs.timestamps", "clock");
+/// Hive shows INT96 in this zone, and without it in its own.
+const HIVE_WRITER_ZONE: (&str, &str) = ("writer.time.zone", "UTC");
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 /// Values are put into the library's form this many at a time, which bounds their memory.
 const ROWS_AT_ONCE: usize = 4096;
@@ -26,11 +31,18 @@ const ROWS_AT_ONCE: usize = 4096;
 pub struct Parquet {
     pub fields: Vec<TypePtr>,
     pub compression: Compression,
+    /// Otherwise its timestamps are instants.
+    pub has_clock_readings: bool,
 }
 
 impl GroupFormat for Parquet {
     fn begin(&self, output: Box<dyn Output>) -> io::Result<Box<dyn GroupWriter>> {
-        let properties = WriterProperties::builder().set_compression(self.compression).build();
+        let notes = [CLOCK_READINGS, HIVE_WRITER_ZONE]
+            .map(|(key, value)| KeyValue::new(key.to_owned(), value.to_owned()));
+        let properties = WriterProperties::builder()
+            .set_compression(self.compression)
+            .set_key_value_metadata(self.has_clock_readings.then(|| notes.into()))
+            .build();
         let schema = Type::group_type_builder("m").with_fields(self.fields.clone()).build()?;
         Ok(Box::new(SerializedFileWriter::new(output, Arc::new(schema), Arc::new(properties))?))
     }

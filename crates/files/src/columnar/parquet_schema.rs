@@ -93,5 +93,6 @@ fn column_of(field: &Type) -> Result<HiveColumn, String> {
         name: field.name().to_owned(),
         kind,
         is_required: info.repetition() == Repetition::REQUIRED,
+        max_characters: None,
     })
 }

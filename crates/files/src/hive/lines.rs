@@ -27,7 +27,7 @@ impl LineFormat for HiveLines {
         self.style.push_line(row, text, losses, |index, value, text, losses| {
             let kind = self.table.columns[index].kind;
             match self.table.store(index, &row.schema()[index], value, losses)? {
-                Stored::Null => return Ok(false),
+                Stored::Null => {}
                 Stored::Integer(number) => {
                     text.extend(itoa::Buffer::new().format(number).as_bytes())
                 }
@@ -45,7 +45,7 @@ impl LineFormat for HiveLines {
                     push_iso(DateTime::from_civil(at).unwrap_or_default(), 0, text)
                 }
             }
-            Ok(true)
+            Ok(())
         })
     }
 }

@@ -1,17 +1,23 @@
 //! Turns a row's values into those of its Hive columns.
 
 use std::borrow::Cow;
+use std::str::FromStr;
 
 use datax_record::{Charset, Column, ColumnType, DateTime, Value};
 use jiff::civil;
-use jiff::tz::TimeZone;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::types::{HiveColumn, HiveType};
-use crate::decimal::{Dropped, Scaled};
+use crate::decimal::Scaled;
 use crate::text::CellText;
-use crate::writer::{Loss, RowLosses};
+use crate::writer::RowLosses;
 
 pub const UNIX_EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+
+const NO_FIT: &str = "the value does not fit the column's type; use a wider type, or string";
+const ROUNDED: &str = "the column's type would round or cut the value; use a wider type or string, or round it in the reader's column";
+const NO_DAY: &str =
+    "the calendar has no such date; use the type string, or make it NULL in the reader's column";
 
 pub enum Stored<'a> {
     Null,
@@ -29,8 +35,8 @@ pub enum Stored<'a> {
 pub struct Table {
     pub columns: Vec<HiveColumn>,
     pub cells: CellText,
-    /// Timestamps are moved from this zone to UTC.
-    pub zone: TimeZone,
+    /// Timestamps are moved from this zone to UTC. Without one, they keep their clock time.
+    pub zone: Option<TimeZone>,
 }
 
 impl Table {
@@ -69,14 +75,13 @@ impl Table {
                 self.cells.push(from, value, &mut text, losses)?;
                 Stored::Bytes(text.into())
             }
-            (HiveType::Date | HiveType::Timestamp, ..) => {
-                self.temporal(to.kind, from, value, losses)?
-            }
-            (kind, ..) => self
-                .number(kind, from, value, losses)
-                .ok_or("the value does not fit the column's type; use a wider type, or string")?,
+            (HiveType::Date | HiveType::Timestamp, ..) => self.temporal(to.kind, from, value)?,
+            (kind, ..) => self.number(kind, from, value)?,
         };
         match stored {
+            Stored::Bytes(text) if to.max_characters.is_some_and(|max| is_longer(&text, max)) => {
+                Err(ROUNDED.to_owned())
+            }
             Stored::Null if to.is_required => {
                 Err("the value is NULL, and parquetSchema requires one".to_owned())
             }
@@ -89,57 +94,41 @@ impl Table {
         to: HiveType,
         from: &Column,
         value: Value<'_>,
-        losses: &mut RowLosses,
-    ) -> Option<Stored<'static>> {
+    ) -> Result<Stored<'static>, &'static str> {
         let formats = &self.cells.formats;
         let integer = |number: i64, bits: u8| {
-            matches!(number >> (bits - 1), 0 | -1).then_some(Stored::Integer(number))
+            matches!(number >> (bits - 1), 0 | -1).then_some(Stored::Integer(number)).ok_or(NO_FIT)
         };
         let text = match (to, value) {
             (HiveType::Integer { bits }, Value::Long(number)) => return integer(number, bits),
             (HiveType::Integer { bits }, Value::Unsigned(number)) => {
-                return integer(number.try_into().ok()?, bits);
+                return integer(number.try_into().or(Err(NO_FIT))?, bits);
+            }
+            (HiveType::Integer { bits: 64 }, Value::DateTime(at)) if at.micros % 1000 != 0 => {
+                return Err(ROUNDED);
             }
             (HiveType::Integer { bits: 64 }, Value::DateTime(at)) => {
-                losses.note_if(at.micros % 1000 != 0, Loss::TimeCut);
-                losses.note_if(at.to_civil().is_none(), Loss::ZeroDate);
-                return Some(formats.epoch_millis(at).map_or(Stored::Null, Stored::Integer));
+                return formats.epoch_millis(at).map(Stored::Integer).ok_or(NO_DAY);
             }
             (_, Value::Unsigned(number)) => number.to_string().into(),
-            _ => formats.text(from, value).ok()??,
+            _ => formats.text(from, value).ok().flatten().ok_or(NO_FIT)?,
         };
         let text = text.trim();
-        Some(match to {
+        Ok(match to {
             HiveType::Boolean => Stored::Boolean(match text.parse::<i128>() {
-                Ok(number) => {
-                    losses.note_if(number != 0 && number != 1, Loss::Rounded);
-                    number != 0
-                }
-                Err(_) => text.to_lowercase().parse().ok()?,
+                Ok(number @ (0 | 1)) => number == 1,
+                _ => text.to_lowercase().parse().or(Err(NO_FIT))?,
             }),
-            HiveType::Float => Stored::Float(float(text, f32::DIGITS, losses)?),
-            HiveType::Double => Stored::Double(float(text, f64::DIGITS, losses)?),
-            HiveType::Integer { bits } => {
-                let Scaled { digits, dropped } = Scaled::of(text, 0)?;
-                // Java cuts a fraction for bigint, and refuses it for the others.
-                losses.note_if(dropped != Dropped::Nothing, Loss::Rounded);
-                integer(
-                    digits.parse().ok().filter(|_| dropped == Dropped::Nothing || bits == 64)?,
-                    bits,
-                )?
-            }
-            HiveType::Decimal { precision, scale } => {
-                let Scaled { digits, dropped } = Scaled::of(text, scale)?;
-                losses.note_if(dropped != Dropped::Nothing, Loss::Rounded);
-                let away_from_zero = i128::from(dropped == Dropped::HalfOrMore)
-                    * if digits.starts_with('-') { -1 } else { 1 };
-                let rounded = digits.parse::<i128>().ok()?.checked_add(away_from_zero)?;
-                Stored::Decimal(
-                    Some(rounded)
-                        .filter(|number| number.unsigned_abs() < 10u128.pow(precision.into()))?,
-                )
-            }
-            _ => return None,
+            HiveType::Float => Stored::Float(float(text, f32::DIGITS)?),
+            HiveType::Double => Stored::Double(float(text, f64::DIGITS)?),
+            HiveType::Integer { bits } => integer(scaled(text, 0)?, bits)?,
+            HiveType::Decimal { precision, scale } => match scaled::<i128>(text, scale)? {
+                number if number.unsigned_abs() < 10u128.pow(precision.into()) => {
+                    Stored::Decimal(number)
+                }
+                _ => return Err(NO_FIT),
+            },
+            _ => return Err(NO_FIT),
         })
     }
 
@@ -148,7 +137,6 @@ impl Table {
         to: HiveType,
         from: &Column,
         value: Value<'_>,
-        losses: &mut RowLosses,
     ) -> Result<Stored<'static>, String> {
         let formats = &self.cells.formats;
         let value = match from.kind {
@@ -169,46 +157,62 @@ impl Table {
             }
             _ => None,
         };
-        let Some(clock) = at.ok_or("the value is no date; use the type string")?.to_civil() else {
-            losses.note_if(true, Loss::ZeroDate);
-            return Ok(Stored::Null);
-        };
-        if to == HiveType::Date {
-            losses.note_if(clock.time() != civil::Time::midnight(), Loss::TimeCut);
-            return Ok(Stored::Date(clock.date()));
+        let clock =
+            at.ok_or("the value is no date; use the type string")?.to_civil().ok_or(NO_DAY)?;
+        Ok(match (to, &self.zone) {
+            (HiveType::Date, _) if clock.time() != civil::Time::midnight() => {
+                return Err("date would cut the time of day; use the type timestamp, or DATE() in the reader's column".to_owned());
+            }
+            (HiveType::Date, _) => Stored::Date(clock.date()),
+            (_, None) => Stored::Timestamp(clock),
+            (_, Some(zone)) => Stored::Timestamp(in_utc(clock, zone).ok_or(
+                "the time does not exist in common.column.timeZone, or in UTC; leave parquetUtcTimestamp out",
+            )?),
+        })
+    }
+}
+
+fn in_utc(clock: civil::DateTime, zone: &TimeZone) -> Option<civil::DateTime> {
+    let offset = match zone.to_ambiguous_timestamp(clock).offset() {
+        AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { after: offset, .. } => {
+            offset
         }
-        let offset = match self.zone.to_ambiguous_timestamp(clock).offset() {
-            jiff::tz::AmbiguousOffset::Unambiguous { offset }
-            | jiff::tz::AmbiguousOffset::Fold { after: offset, .. } => Some(offset),
-            jiff::tz::AmbiguousOffset::Gap { .. } => None,
-        };
-        let in_utc = offset.and_then(|offset| {
-            clock.checked_sub(offset.duration_since(jiff::tz::Offset::UTC)).ok()
-        });
-        let in_utc = in_utc.filter(|at| at.year() >= 0).ok_or(
-            "the time does not exist in common.column.timeZone, or in UTC; set that zone to UTC",
-        )?;
-        Ok(Stored::Timestamp(in_utc))
+        AmbiguousOffset::Gap { .. } => return None,
+    };
+    clock.checked_sub(offset.duration_since(Offset::UTC)).ok().filter(|at| at.year() >= 0)
+}
+
+fn is_longer(text: &[u8], max_characters: usize) -> bool {
+    text.len() > max_characters && String::from_utf8_lossy(text).chars().count() > max_characters
+}
+
+/// The number without its point, if it has at most `scale` digits after it.
+fn scaled<N: FromStr>(text: &str, scale: u8) -> Result<N, &'static str> {
+    match Scaled::of(text, scale).ok_or(NO_FIT)? {
+        Scaled { digits, is_exact: true } => digits.parse().or(Err(NO_FIT)),
+        _ => Err(ROUNDED),
     }
 }
 
 /// Any number of up to `sure_digits` digits survives.
-fn float<F: std::str::FromStr + std::fmt::LowerExp + Into<f64> + Copy>(
+fn float<F: FromStr + std::fmt::LowerExp + Into<f64> + Copy>(
     text: &str,
     sure_digits: u32,
-    losses: &mut RowLosses,
-) -> Option<F> {
-    let number: F = text.parse().ok()?;
+) -> Result<F, &'static str> {
+    let number: F = text.parse().or(Err(NO_FIT))?;
+    if !number.into().is_finite() {
+        return if text.contains(|c: char| c.is_ascii_digit()) { Err(NO_FIT) } else { Ok(number) };
+    }
     let digits = |text: &str| -> String {
         let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
         mantissa.replace(['-', '+', '.'], "").trim_matches('0').to_owned()
     };
-    if text.len() > sure_digits as usize || text.contains(['e', 'E']) {
-        losses.note_if(
-            number.into().is_finite() && digits(text) != digits(&format!("{number:e}")),
-            Loss::Rounded,
-        );
+    let is_sure = text.len() <= sure_digits as usize && !text.contains(['e', 'E']);
+    // A DOUBLE that was once a FLOAT shows more digits than the float that equals it.
+    let shows = |shown: String| digits(&shown) == digits(text);
+    if is_sure || shows(format!("{number:e}")) || shows(format!("{:e}", number.into())) {
+        Ok(number)
+    } else {
+        Err(ROUNDED)
     }
-    Some(number)
-        .filter(|&number| number.into().is_finite() || !text.contains(|c: char| c.is_ascii_digit()))
 }

@@ -23,6 +23,8 @@ pub struct HiveColumn {
     pub name: String,
     pub kind: HiveType,
     pub is_required: bool,
+    /// Of `varchar(n)` and `char(n)`, to which Hive cuts a value.
+    pub max_characters: Option<usize>,
 }
 
 impl HiveColumn {
@@ -33,20 +35,21 @@ impl HiveColumn {
         let read = |item: Node<'_>| {
             item.expect_keys(&["name", "type"]);
             let (name, kind) = (item.key("name").required("the column's name"), item.key("type"));
-            let kind =
+            let (kind, max_characters) =
                 kind.accept(HiveType::parse(kind.required("a Hive type such as string")?))?;
-            Some(Self { name: name?.to_owned(), kind, is_required: false })
+            Some(Self { name: name?.to_owned(), kind, is_required: false, max_characters })
         };
         node.items().filter_map(read).collect()
     }
 }
 
 impl HiveType {
-    fn parse(text: &str) -> Result<Self, String> {
+    /// With the length of a text type that has one.
+    fn parse(text: &str) -> Result<(Self, Option<usize>), String> {
         let lower = text.to_lowercase().replace(' ', "");
         let (name, size) =
             lower.strip_suffix(')').and_then(|rest| rest.split_once('(')).unwrap_or((&lower, ""));
-        Ok(match name {
+        let kind = match name {
             "tinyint" => Self::Integer { bits: 8 },
             "smallint" => Self::Integer { bits: 16 },
             "int" | "integer" => Self::Integer { bits: 32 },
@@ -67,7 +70,8 @@ impl HiveType {
                 Self::decimal(precision.parse().unwrap_or(0), scale.parse().unwrap_or(-1))?
             }
             _ => return Err(format!("{text} is not supported; use {NAMES}")),
-        })
+        };
+        Ok((kind, size.parse().ok().filter(|_| kind == Self::String)))
     }
 
     pub fn decimal(precision: i32, scale: i32) -> Result<Self, String> {

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use datax_job::Node;
 use datax_record::{Charset, Column, ColumnType, DatePattern, Formats, Rows, Value, WrongType};
 
-use crate::decimal::{Dropped, Scaled};
+use crate::decimal::Scaled;
 
 pub struct Selection {
     /// Empty for every field.
@@ -236,8 +236,8 @@ fn integer(text: &str) -> Option<Cell<'static>> {
     if let Ok(number) = text.parse() {
         return Some(Cell::Value(Value::Long(number)));
     }
-    let Scaled { digits, dropped } = Scaled::of(text, 0)?;
-    (dropped == Dropped::Nothing).then(|| {
+    let Scaled { digits, is_exact } = Scaled::of(text, 0)?;
+    is_exact.then(|| {
         digits.parse().map_or(Cell::LargeInteger(digits), |number| Cell::Value(Value::Long(number)))
     })
 }

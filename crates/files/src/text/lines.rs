@@ -62,14 +62,14 @@ impl Style {
         }
     }
 
-    /// Appends a line whose fields `push` appends. It answers false for NULL.
+    /// Appends a line whose fields `push` appends. It is not called for NULL.
     #[inline]
     pub fn push_line(
         &self,
         row: Row<'_>,
         text: &mut Vec<u8>,
         losses: &mut RowLosses,
-        mut push: impl FnMut(usize, Value<'_>, &mut Vec<u8>, &mut RowLosses) -> Result<bool, String>,
+        mut push: impl FnMut(usize, Value<'_>, &mut Vec<u8>, &mut RowLosses) -> Result<(), String>,
     ) -> Result<(), String> {
         let line_start = text.len();
         for (index, (column, value)) in row.cells().enumerate() {
@@ -78,18 +78,21 @@ impl Style {
             }
             losses.column = index;
             let start = text.len();
-            if value != Value::Null
-                && push(index, value, text, losses)
-                    .map_err(|cause| format!("column {}: {cause}", column.name))?
-            {
-                if self.escapes_formulas
-                    && matches!(column.kind, ColumnType::Text(_) | ColumnType::Bytes)
-                {
-                    escape_formula(text, start);
-                }
-                self.protect(text, start, index == 0, losses);
-            } else {
+            let in_column = |cause: &str| format!("column {}: {cause}", column.name);
+            if value == Value::Null {
                 text.extend(self.null_text.as_bytes());
+                continue;
+            }
+            push(index, value, text, losses).map_err(|cause| in_column(&cause))?;
+            if self.escapes_formulas
+                && matches!(column.kind, ColumnType::Text(_) | ColumnType::Bytes)
+            {
+                escape_formula(text, start);
+            }
+            let is_last = index + 1 == row.schema().len();
+            match self.quoting {
+                Some(quoting) => self.quote(quoting, text, start, index == 0, is_last),
+                None => self.check_unquoted(&text[start..], is_last, losses).map_err(in_column)?,
             }
         }
         if let Some(Quoting { quote, .. }) = self.quoting.filter(|_| text.len() == line_start) {
@@ -101,15 +104,43 @@ impl Style {
         Ok(())
     }
 
+    /// Fails if a reader would take the field for something else.
+    #[inline]
+    fn check_unquoted(
+        &self,
+        field: &[u8],
+        is_last: bool,
+        losses: &mut RowLosses,
+    ) -> Result<(), &'static str> {
+        if self.splits(field, is_last) {
+            return Err(
+                "the value holds the delimiter or a line break, which would split its row; write CSV with quotes, ORC or Parquet, or choose another delimiter",
+            );
+        }
+        let looks_null = field == self.null_text.as_bytes();
+        if looks_null && !field.is_empty() {
+            return Err(
+                "the value is the text of NULL, and would be read as NULL; set nullFormat to text that no value has, or write CSV with quotes",
+            );
+        }
+        // Hive tables rely on NULL being an empty field.
+        losses.note_if(looks_null, Loss::LooksNull);
+        Ok(())
+    }
+
     /// Quotes the field from `start` on, if a reader would otherwise change it.
     #[inline]
-    fn protect(&self, text: &mut Vec<u8>, start: usize, is_first: bool, losses: &mut RowLosses) {
-        let field = &text[start..];
-        let (looks_null, splits) = (field == self.null_text.as_bytes(), self.splits(field));
-        let Some(Quoting { quote, has_backslashes }) = self.quoting else {
-            losses.note_if(splits, Loss::Unescaped);
-            return losses.note_if(looks_null, Loss::LooksNull);
-        };
+    fn quote(
+        &self,
+        quoting: Quoting,
+        text: &mut Vec<u8>,
+        start: usize,
+        is_first: bool,
+        is_last: bool,
+    ) {
+        let (field, Quoting { quote, has_backslashes }) = (&text[start..], quoting);
+        let (looks_null, splits) =
+            (field == self.null_text.as_bytes(), self.splits(field, is_last));
         let is_trimmed = field.trim_ascii().len() < field.len();
         let starts_oddly = is_first && matches!(field, [] | [b'#', ..] | [0xef, 0xbb, 0xbf, ..]);
         if self.quotes_all
@@ -131,26 +162,27 @@ impl Style {
         }
     }
 
+    /// Whether a reader would end the unquoted field too early.
     #[inline]
-    fn splits(&self, field: &[u8]) -> bool {
-        let holds = |mark: &str| !mark.is_empty() && memmem::find(field, mark.as_bytes()).is_some();
-        match (self.delimiter.as_bytes(), self.line_end.as_bytes()) {
-            (&[delimiter], [b'\n'] | [b'\r', ..]) => {
-                memchr3(delimiter, b'\n', b'\r', field).is_some()
-            }
-            // Half a delimiter at a field's edge joins the real one beside it.
-            (mark @ [first, .., last], _)
-                if mark.is_ascii()
-                    && (field.first() == Some(last) || field.last() == Some(first)) =>
-            {
-                true
-            }
-            _ => {
-                holds(&self.delimiter)
-                    || holds(&self.line_end)
-                    || self.quoting.is_some() && (holds("\n") || holds("\r"))
-            }
+    pub fn splits(&self, field: &[u8], is_last: bool) -> bool {
+        let (delimiter, line_end) = (self.delimiter.as_bytes(), self.line_end.as_bytes());
+        let ends_at_breaks = matches!(line_end, b"\n" | b"\r" | b"\r\n");
+        if let (&[delimiter], true) = (delimiter, ends_at_breaks) {
+            return memchr3(delimiter, b'\n', b'\r', field).is_some();
         }
+        let holds = |mark: &[u8]| !mark.is_empty() && memmem::find(field, mark).is_some();
+        // With the delimiter `||`, the field `a|` ends one byte early.
+        let next = self.mark_after(is_last);
+        let joins_next = (1..next.len())
+            .any(|part| field.ends_with(&next[..part]) && next.starts_with(&next[part..]));
+        holds(delimiter)
+            || holds(line_end)
+            || joins_next
+            || (ends_at_breaks || self.quoting.is_some()) && (holds(b"\n") || holds(b"\r"))
+    }
+
+    fn mark_after(&self, is_last: bool) -> &[u8] {
+        if is_last { &self.line_end } else { &self.delimiter }.as_bytes()
     }
 }
 
@@ -169,15 +201,11 @@ impl LineFormat for Delimited {
             if self.style.escapes_formulas {
                 escape_formula(&mut text, start);
             }
-            self.style.protect(&mut text, start, index == 0, &mut RowLosses::default());
-            text.extend(
-                if index + 1 < self.header.len() {
-                    &self.style.delimiter
-                } else {
-                    &self.style.line_end
-                }
-                .as_bytes(),
-            );
+            let is_last = index + 1 == self.header.len();
+            if let Some(quoting) = self.style.quoting {
+                self.style.quote(quoting, &mut text, start, index == 0, is_last);
+            }
+            text.extend(self.style.mark_after(is_last));
         }
         text
     }
@@ -190,7 +218,7 @@ impl LineFormat for Delimited {
         losses: &mut RowLosses,
     ) -> Result<(), String> {
         self.style.push_line(row, text, losses, |index, value, text, losses| {
-            self.cells.push(&row.schema()[index], value, text, losses).map(|()| true)
+            self.cells.push(&row.schema()[index], value, text, losses)
         })
     }
 }

@@ -1,5 +1,5 @@
-//! Counts the rows that a file cannot hold exactly, and that are written all the same because Java
-//! writes them and their readers expect them.
+//! Counts the rows that lose something to a format which the job itself has chosen. Any other loss
+//! makes its row dirty.
 
 use std::collections::BTreeMap;
 
@@ -8,38 +8,22 @@ use tracing::warn;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
-    Unescaped,
     LooksNull,
     TimeCut,
     Backslash,
-    #[cfg(feature = "hadoop")]
-    Rounded,
-    #[cfg(feature = "hadoop")]
-    ZeroDate,
 }
 
 impl Loss {
     fn words(self) -> &'static str {
         match self {
-            Self::Unescaped => {
-                "a delimiter or a line break, which text cannot escape, so readers will split them wrongly. Write CSV, ORC or Parquet, or choose another fieldDelimiter"
-            }
             Self::LooksNull => {
-                "a value that readers cannot tell from NULL. Set nullFormat to text that no value has, such as \"\\\\N\""
+                "an empty field, in which readers cannot tell NULL from an empty string. Set nullFormat to text that no value has, such as \"\\\\N\""
             }
             Self::TimeCut => {
-                "a time of day or a fraction of a second that was dropped. Use a date format or a type that keeps it"
+                "a time of day or a fraction of a second that the job's date format drops. To keep it, use a longer format"
             }
             Self::Backslash => {
                 "a backslash, which MySQL would take as an escape. For MySQL, set quoteChar to `"
-            }
-            #[cfg(feature = "hadoop")]
-            Self::Rounded => {
-                "a number with more digits than its column's type keeps. Use a wider decimal, or string"
-            }
-            #[cfg(feature = "hadoop")]
-            Self::ZeroDate => {
-                "a date that the calendar lacks, such as 0000-00-00, which became NULL. To keep it, use the type string"
             }
         }
     }

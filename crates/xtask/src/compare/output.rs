@@ -30,7 +30,7 @@ pub fn tables(job: &Value, scratch: &Path, engines: &[Engine<'_>; 2]) -> Result<
            "defaultFS": "file:///", "path": directory, "column": ["*"], "fileType": written["fileType"],
            "fieldDelimiter": written["fieldDelimiter"], "compress": if is_text { &written["compress"] } else { &Value::Null },
          }},
-         "writer": {"name": "txtfilewriter", "parameter": {"path": copy, "fileName": "lines", "writeMode": "append"}},
+         "writer": {"name": "txtfilewriter", "parameter": {"path": copy, "fileName": "lines", "writeMode": "append", "fileFormat": "csv"}},
         }]}});
         std::fs::write(&path, reading.to_string())?;
         ensure!(
