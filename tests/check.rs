@@ -23,7 +23,7 @@ fn one_pass_reports_the_problems_of_both_sides() {
     let mut outcome = job.command(&["check"]).fails().never_says(User::PASSWORD);
     for finding in [
         "NOT READY",
-        "wehre: unknown key, ignored; did you mean where?",
+        "wehre: unknown key, whose value would be ignored; did you mean where?",
         "batchSize: is \"0\"",
         "table (gone): Table",
         "INSERT command denied",

@@ -36,7 +36,7 @@ fn a_file_saved_on_windows_runs_and_one_in_another_encoding_is_named() {
 
 #[test]
 fn an_unset_variable_is_named() {
-    run_file(STREAM, &[]).counts(1, 0).says("line 2: ${word} has no value");
+    run_file(STREAM, &[]).fails().says("line 2: ${word} has no value");
     run_file(STREAM.replace(": 1,", ": ${count},"), &[])
         .fails()
         .says("${count} has no value")
@@ -64,11 +64,11 @@ fn unsupported_plugins_are_refused_with_the_supported_ones() {
 }
 
 #[test]
-fn only_the_first_content_runs_unless_all_are_asked_for() {
+fn several_entries_run_only_if_all_are_asked_for() {
     let entry = stream_job().0["job"]["content"][0].to_string();
     let job =
         format!(r#"{{"job": {{"content": [{entry}, {}]}}}}"#, entry.replace("hello", "again"));
-    run_file(&job, &[]).counts(1, 0).says("--all-content").never_says("again");
+    run_file(&job, &[]).fails().says("--all-content").never_says("hello").never_says("again");
     run_file(&job, &["--all-content"]).counts(2, 0).says("\nhello\n").says("\nagain\n");
 }
 
@@ -194,6 +194,7 @@ fn wrong_transformer_paras_make_records_dirty_and_an_unusable_pattern_fails() {
     let transformer = json!({"transformer": [{"name": "dx_pad", "parameter": {"columnIndex": 0, "paras": ["up", "3", "x"]}}]});
     stream_job()
         .with("/job/content/0", transformer)
+        .with("/job", json!({"setting": {"errorLimit": {"record": 1}}}))
         .run()
         .counts(1, 1)
         .says("every record will be dirty")

@@ -9,7 +9,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let mut variables = Variables::default();
     assert_eq!(variables.substitute(text, &problems).as_deref(), Some(text));
     variables.define(&format!("-D{definition}"));
+    let problems = Diagnostics::default();
     assert!(
-        Json::from_file(text.as_bytes(), &variables, &problems).is_some() != problems.has_errors()
+        Json::from_file(text.as_bytes(), &variables, &problems).is_some() || problems.has_errors()
     );
 });

@@ -15,7 +15,7 @@ fn its_pods_run_the_job_with_passwords_from_the_secret() {
     let (source, target) = (&proxied.pair.source.address, &proxied.pair.target.address);
     let job = proxied.job.clone().reader(json!({"where": "v <> '${odd}' and id >= 0"}));
     let job = job.reader(json!({"pwd": "hunter2"}));
-    let flags = ["-p", "-Dodd=\u{85}价$", "--verify", "--secret", "shop"];
+    let flags = ["-p", "-Dodd=\u{85}价$.$a", "--verify", "--secret", "shop"];
     let printed = manifest(&job, "Run: $(HOME)", &flags).succeeds();
     let printed =
         printed.never_says(&source.password).never_says(&target.password).never_says("\u{85}");
@@ -27,7 +27,8 @@ fn its_pods_run_the_job_with_passwords_from_the_secret() {
     assert_eq!(printed.stdout, manifest(&job, "Run: $(HOME)", &flags).stdout);
 
     let text = printed.stdout.split_once("job.json: |").unwrap().1.split_once("\n---").unwrap().0;
-    let in_pod = Job(serde_json::from_str(text).unwrap());
+    let in_pod = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&in_pod, text).unwrap();
     let commands: Vec<Vec<String>> = (printed.stdout.lines())
         .filter_map(|line| serde_json::from_str(line.trim().strip_prefix("args: ")?).ok())
         .collect();
@@ -43,7 +44,8 @@ fn its_pods_run_the_job_with_passwords_from_the_secret() {
         command
             .env("DATAX_READER_PASSWORD", &source.password)
             .env("DATAX_WRITER_PASSWORD", &target.password);
-        Outcome::from(in_pod.start_with(command.env("JOB_COMPLETION_INDEX", index))).succeeds()
+        command.env("JOB_COMPLETION_INDEX", index).arg(in_pod.path());
+        Outcome::from(command.output().unwrap()).succeeds()
     };
     for index in ["0", "1", "2"] {
         pod(0, index);
@@ -72,10 +74,13 @@ fn it_shows_only_what_the_engine_reads() {
         job.clone().reading(json!({"token": "hunter2"})),
         job.clone().with("", json!({"entry": {"jvm": "-Dkey=hunter2"}})),
         job.clone().with("/job", json!({"jobInfo": {"key": "hunter2"}})),
-        job.clone().with("/job", json!({"content": entries})),
     ] {
         manifest(&job, "1", &[]).succeeds().says("left out of the manifest").never_says("hunter2");
     }
+    manifest(&job.clone().with("/job", json!({"content": entries})), "1", &[])
+        .fails()
+        .says("one entry in each job")
+        .never_says("hunter2");
     manifest(&job.clone().reading(json!({"jdbcUrl": [url]})), "1", &[])
         .succeeds()
         .says("/d?useSSL=false&maxRows=5\"")

@@ -59,6 +59,10 @@ impl Job {
     }
 
     pub fn tolerant(self) -> Self {
+        self.with("/job/setting", json!({"errorLimit": {"percentage": 1}}))
+    }
+
+    pub fn without_error_limit(self) -> Self {
         self.with("/job/setting", json!({"errorLimit": null}))
     }
 

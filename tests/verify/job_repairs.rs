@@ -73,13 +73,9 @@ fn the_verdict_names_the_entries_that_were_not_compared() {
     pair.fill(4, "n");
     let mut job = pair.job().reader(json!({"where": "id < 2"}));
     let second = pair.job().reader(json!({"where": "id >= 2"})).0["job"]["content"][0].clone();
-    job.0["job"]["content"].as_array_mut().unwrap().push(second);
     job.run().counts(2, 0);
-    job.command(&["verify"])
-        .succeeds()
-        .says("t (2 rows)")
-        .says("t of job.content[1]")
-        .never_says("It holds no others");
+    job.0["job"]["content"].as_array_mut().unwrap().push(second);
+    job.command(&["verify"]).fails().says("--all-content").never_says("Verified");
     job.command(&["verify", "--all-content"]).fails().says("2 rows missing");
     job.command(&["verify", "--all-content", "--repair", "--delete-extra"])
         .fails()

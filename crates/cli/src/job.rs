@@ -31,14 +31,11 @@ impl Job {
         let formats = Arc::new(Formats::read(&spec.column_formats));
         let entry = |(index, content)| {
             let run_options = args.reliability.run_options(job_id::of_entry(content_hash, index));
-            let run_options = RunOptions {
-                create_table: args.create_table,
-                skipped_entries: spec.skipped_entries.clone(),
-                ..run_options
-            };
+            let run_options = RunOptions { create_table: args.create_table, ..run_options };
             Entry::new(content, PLUGINS, &spec.settings, run_options, &formats)
         };
         let entries = spec.contents.iter().enumerate().map(entry).collect();
+        root.report_near_misses();
         Self { formats, entries }
     }
 }

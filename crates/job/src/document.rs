@@ -4,12 +4,22 @@
 use crate::diagnostic::Diagnostics;
 use crate::json::Json;
 use crate::parser::{self, SyntaxError};
+use crate::pieces::{Piece, pieces};
 use crate::quota::{MAX_FILE_BYTES, too_large};
 use crate::variables::Variables;
 
 impl Json {
     /// Decodes a job file, substitutes its variables and parses it.
     pub fn from_file(bytes: &[u8], variables: &Variables, problems: &Diagnostics) -> Option<Self> {
+        Self::parse(&variables.substitute(Self::decode(bytes, problems)?, problems)?, problems)
+    }
+
+    /// For a file in which `$` has no meaning.
+    pub fn from_file_without_variables(bytes: &[u8], problems: &Diagnostics) -> Option<Self> {
+        Self::parse(Self::decode(bytes, problems)?, problems)
+    }
+
+    fn decode<'a>(bytes: &'a [u8], problems: &Diagnostics) -> Option<&'a str> {
         if bytes.len() > MAX_FILE_BYTES {
             problems.error("", too_large());
             return None;
@@ -20,8 +30,11 @@ impl Json {
                 problems.error(format!("line {line}"), "the file is not UTF-8; save it as UTF-8");
             })
             .ok()?;
-        let text = variables.substitute(text.trim_start_matches('\u{feff}'), problems)?;
-        let text = to_jsonc(&text);
+        Some(text.trim_start_matches('\u{feff}'))
+    }
+
+    fn parse(text: &str, problems: &Diagnostics) -> Option<Self> {
+        let text = to_jsonc(text);
         match parser::parse(&text) {
             Ok(Some(value)) => return Some(value),
             Ok(None) => problems.error("", "the file is empty; it must hold {\"job\": {...}}"),
@@ -45,32 +58,18 @@ const NEEDLESS_ESCAPES: &str = "'\"#&()*,.@[]_~";
 /// Rewrites what `jsonc_parser` lacks: `#` comments, and needless and numeric escapes. Lines stay in place.
 fn to_jsonc(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some(start) = rest.find(['"', '\'', '/', '#']) {
-        let (before, token) = rest.split_at(start);
-        result.push_str(before);
-        let line_end = || token.find('\n').unwrap_or(token.len());
-        let copied = match token.as_bytes() {
-            [b'#', ..] => {
-                result.push_str("//");
-                line_end()
-            }
-            [b'/', b'/', ..] => line_end(),
-            [b'/', b'*', ..] => token[2..].find("*/").map_or(token.len(), |end| end + 4),
-            [b'/', ..] => 1,
-            _ => {
-                rest = copy_string(token, &mut result);
-                continue;
-            }
-        };
-        result.push_str(&token[..copied]);
-        rest = &token[copied..];
+    for (kind, piece) in pieces(text) {
+        match kind {
+            Piece::String => copy_string(piece, &mut result),
+            Piece::Comment if piece.starts_with('#') => result.extend(["//", piece]),
+            Piece::Comment | Piece::Other => result.push_str(piece),
+        }
     }
-    result + rest
+    result
 }
 
-/// Copies the quoted string that `text` starts with, and returns what follows it.
-fn copy_string<'a>(text: &'a str, result: &mut String) -> &'a str {
+/// `text` is a string with its quotes.
+fn copy_string(text: &str, result: &mut String) {
     let mut chars = text.chars();
     let quote = chars.next();
     result.extend(quote);
@@ -88,12 +87,8 @@ fn copy_string<'a>(text: &'a str, result: &mut String) -> &'a str {
             result.extend(escaped);
         } else {
             result.push(c);
-            if Some(c) == quote {
-                break;
-            }
         }
     }
-    chars.as_str()
 }
 
 /// The character that `\x01` or `\001` stands for, and what follows it. `text` lacks the backslash.

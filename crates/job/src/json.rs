@@ -19,6 +19,15 @@ impl Json {
         self.members().iter().find(|(key, _)| key == name).map_or(&Self::Null, |(_, value)| value)
     }
 
+    /// A lone value counts as a list of one.
+    pub(crate) fn items(&self) -> &[Self] {
+        match self {
+            Self::Null => &[],
+            Self::List(items) => items,
+            lone => std::slice::from_ref(lone),
+        }
+    }
+
     pub(crate) fn members(&self) -> &[(CompactString, Self)] {
         match self {
             Self::Object(members) => members,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostics, Severity};
 use crate::json::Json;
+use crate::near_miss::{NearMisses, meant_key};
 use crate::quota::{Quota, Resource};
 use crate::read_keys::ReadKeys;
 use crate::secrets::mask_after;
@@ -24,6 +25,7 @@ pub struct Node<'a> {
 struct JobState {
     quota: Quota,
     read_keys: Option<ReadKeys>,
+    near_misses: NearMisses,
 }
 
 impl<'a> Node<'a> {
@@ -33,7 +35,7 @@ impl<'a> Node<'a> {
 
     /// A root that remembers which keys are read, for [`Self::without_unread_keys`].
     pub fn recording_root(value: &'a Json, problems: &'a Diagnostics) -> Self {
-        let job = JobState { quota: Quota::default(), read_keys: Some(ReadKeys::default()) };
+        let job = JobState { read_keys: Some(ReadKeys::default()), ..JobState::default() };
         Self { job: Arc::new(job), ..Self::root(value, problems) }
     }
 
@@ -56,14 +58,6 @@ impl<'a> Node<'a> {
             }
             (other, _) => other.clone(),
         }
-    }
-
-    /// The same value as a root of its own, so that reading it leaves no trace in the job.
-    pub fn detached<'b>(&self, problems: &'b Diagnostics) -> Node<'b>
-    where
-        'a: 'b,
-    {
-        Node::root(self.value, problems)
     }
 
     pub fn path(&self) -> &str {
@@ -113,32 +107,43 @@ impl<'a> Node<'a> {
         section
     }
 
-    /// Requires an object, if set, and warns of each key in it that is not among `known`.
+    /// Requires an object, if set, and warns of each key in it that is not among `known`. A key
+    /// that may be an error is left to [`Self::report_near_misses`].
     pub fn expect_keys(&self, known: &[&str]) {
         if self.is_set() && !self.is_object() {
             self.error("must be an object; write it as {\"key\": value}");
         }
+        self.job.near_misses.add_home(&self.path, self.value, known);
         let unknown = self.value.members().iter().filter(|(key, _)| !known.contains(&key.as_str()));
-        for (key, value) in unknown.take_while(|_| !self.problems.is_full(Severity::Warning)) {
-            let member = self.member(&printable_key(key), value);
-            match nearest(key, known) {
-                Some(likely) => {
-                    member.warn(format_args!("unknown key, ignored; did you mean {likely}?"))
+        for (key, value) in unknown {
+            let can_warn = !self.problems.is_full(Severity::Warning);
+            let likely = can_warn.then(|| nearest(key, known)).flatten();
+            let member = || self.member(&printable_key(key), value);
+            match (meant_key((&self.path, self.value), (key, value), likely), likely) {
+                (Some(meant), _) => self.job.near_misses.add_suspect(member().path, meant),
+                (None, Some(likely)) => {
+                    member().warn(format_args!("unknown key, ignored; did you mean {likely}?"))
                 }
-                None => member.warn("unknown key, ignored"),
+                (None, None) if can_warn => member().warn("unknown key, ignored"),
+                (None, None) => {}
             }
         }
+    }
+
+    /// Once the whole job has been read, refuses each misspelt or misplaced key that would have mattered.
+    pub fn report_near_misses(&self) {
+        self.job.near_misses.report(self.problems);
     }
 
     /// The items of a list. A lone value counts as a list of one.
     pub fn items(&self) -> impl ExactSizeIterator<Item = Self> + use<'a> {
         let list = self.clone();
-        self.values().iter().enumerate().map(move |(index, value)| list.item(index, value))
+        self.value.items().iter().enumerate().map(move |(index, value)| list.item(index, value))
     }
 
     /// Whether [`Self::items`] has none.
     pub fn is_empty(&self) -> bool {
-        self.values().is_empty()
+        self.value.items().is_empty()
     }
 
     /// The non-blank items of a list, trimmed.
@@ -148,7 +153,7 @@ impl<'a> Node<'a> {
             Json::Scalar(text) => Some(text.trim()),
             other => list.item(index, other).text(),
         };
-        self.values().iter().enumerate().filter_map(text).filter(|text| !text.is_empty())
+        self.value.items().iter().enumerate().filter_map(text).filter(|text| !text.is_empty())
     }
 
     pub fn texts(&self) -> Vec<String> {
@@ -232,14 +237,6 @@ impl<'a> Node<'a> {
             .members()
             .iter()
             .map(|(key, value)| (key.as_str(), self.member(&printable_key(key), value)))
-    }
-
-    fn values(&self) -> &'a [Json] {
-        match self.value {
-            Json::Null => &[],
-            Json::List(items) => items,
-            lone => std::slice::from_ref(lone),
-        }
     }
 
     fn item(&self, index: usize, value: &'a Json) -> Self {

@@ -42,7 +42,8 @@ pub struct Rate {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ErrorLimit {
-    Unlimited,
+    /// The good rows are written, and then any dirty record fails the job.
+    Unset,
     Records(u64),
     Fraction(f64),
 }
@@ -169,7 +170,7 @@ impl ErrorLimit {
         match (limit.key("record").at_least(0), fraction) {
             (Some(records), _) => Self::Records(records),
             (None, Some(fraction)) => Self::Fraction(fraction),
-            (None, None) => Self::Unlimited,
+            (None, None) => Self::Unset,
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The outline of a job. Each plugin reads its own `parameter`.
 
-use crate::diagnostic::Diagnostics;
 use crate::node::Node;
 use crate::settings::Settings;
 
@@ -9,8 +8,6 @@ const MAX_ENTRIES: usize = 100_000;
 pub struct JobSpec<'a> {
     pub settings: Settings,
     pub contents: Vec<Content<'a>>,
-    /// In words, the entries that follow the first and are left out.
-    pub skipped_entries: Vec<String>,
     /// `common.column`: date formats, time zone and encoding.
     pub column_formats: Node<'a>,
 }
@@ -28,7 +25,7 @@ pub struct PluginSpec<'a> {
 }
 
 impl<'a> JobSpec<'a> {
-    /// Reads the first `content` entry only, as Java DataX does, unless `all_content` is set.
+    /// Several `content` entries are an error unless `all_content` is set.
     pub fn read(root: &Node<'a>, all_content: bool) -> Self {
         root.expect_keys(&["job", "core", "common", "entry"]);
         let job =
@@ -42,9 +39,10 @@ impl<'a> JobSpec<'a> {
         let mut count = content.items().len();
         if count == 0 {
             content.missing("a list with one {\"reader\": ..., \"writer\": ...} entry");
-        } else if count > 1 && !all_content {
-            content.warn(format_args!(
-                "has {count} entries and only the first runs; pass --all-content to run them all"
+        } else if (2..=MAX_ENTRIES).contains(&count) && !all_content {
+            content.error(format_args!(
+                "has {count} entries, of which Java DataX runs only the first; pass --all-content \
+                 to run them all, or keep one entry in each job"
             ));
             count = 1;
         } else if count > MAX_ENTRIES {
@@ -56,12 +54,6 @@ impl<'a> JobSpec<'a> {
         Self {
             settings: Settings::read(&job, &root.key("core")),
             contents: content.items().take(count).map(|entry| Content::read(&entry)).collect(),
-            skipped_entries: content
-                .items()
-                .skip(count)
-                .take(MAX_ENTRIES)
-                .map(|entry| in_words(&entry))
-                .collect(),
             column_formats: root.section("common", &["column"]).key("column"),
         }
     }
@@ -100,19 +92,5 @@ impl<'a> PluginSpec<'a> {
             self.name,
             supported.join(", ")
         ));
-    }
-}
-
-fn in_words(entry: &Node<'_>) -> String {
-    let ignored = Diagnostics::default();
-    let connections = entry.detached(&ignored).key("writer").key("parameter").key("connection");
-    match connections
-        .items()
-        .flat_map(|connection| connection.key("table").texts())
-        .collect::<Vec<_>>()
-        .join(", ")
-    {
-        tables if tables.is_empty() => entry.path().to_owned(),
-        tables => format!("{tables} of {}", entry.path()),
     }
 }

@@ -3,8 +3,14 @@
 use std::collections::HashMap;
 
 use crate::diagnostic::Diagnostics;
+use crate::pieces::{Piece, pieces};
 use crate::quota::MAX_FILE_BYTES;
-use crate::secrets::ends_in_password_name;
+use crate::secrets::{assigns_password, ends_in_password_name};
+
+/// JSON's own way to write `$`. No variable starts there, in Java DataX either.
+const LITERAL_DOLLAR: &str = "\\u0024";
+/// How far around a variable the rest of a password is looked for.
+const NEARBY_BYTES: usize = 200;
 
 #[derive(Default, Clone)]
 pub struct Variables(HashMap<String, String>);
@@ -18,66 +24,107 @@ impl Variables {
         true
     }
 
-    /// Replaces `${name}` and `$name`. Unset and blank variables stay as written.
+    /// Replaces `${name}` and `$name` outside comments. An unset or blank variable stays as written,
+    /// and is an error unless it may be ordinary text or part of a password.
     pub fn substitute(&self, text: &str, problems: &Diagnostics) -> Option<String> {
-        let mut result = String::with_capacity(text.len());
-        let mut rest = text;
-        let mut line = 1;
-        while let Some(dollar) = rest.find('$') {
-            let (before, from_dollar) = rest.split_at(dollar);
-            line += before.matches('\n').count();
-            result.push_str(before);
-            let (name, length) = reference(from_dollar).unwrap_or(("", 1));
-            let (written, after) = from_dollar.split_at(length);
-            match self.0.get(name).filter(|value| !name.is_empty() && !value.trim().is_empty()) {
-                Some(value) => result.push_str(value),
-                None => {
-                    if written.starts_with("${") && !ends_inside_password(&result) {
-                        problems.warn(
-                            format!("line {line}"),
-                            format_args!(
-                                "{written} has no value and stays as written; \
-                                 set it with -p \"-D{name}=...\""
-                            ),
-                        );
-                    }
-                    result.push_str(written);
+        let (mut result, mut line) = (String::with_capacity(text.len()), 1);
+        let mut key = "";
+        for (kind, piece) in pieces(text) {
+            let mut copied = 0;
+            for (start, name, end) in references(if kind == Piece::Comment { "" } else { piece }) {
+                line += piece[copied..start].matches('\n').count();
+                result.push_str(&piece[copied..start]);
+                copied = end;
+                let (before, written, after) = (&piece[..start], &piece[start..end], &piece[end..]);
+                let value = self.0.get(name).filter(|value| !value.trim().is_empty());
+                result.push_str(value.map_or(written, String::as_str));
+                if value.is_none()
+                    && is_meant_as_variable(before, written)
+                    && !(kind == Piece::String && is_in_password(key, before, after))
+                {
+                    problems.error(
+                        format!("line {line}"),
+                        format_args!(
+                            "{written} has no value; set it with -p \"-D{name}=...\", or if it is \
+                             no variable, write its $ as {LITERAL_DOLLAR}"
+                        ),
+                    );
+                }
+                if result.len() > MAX_FILE_BYTES {
+                    break;
                 }
             }
-            if result.len() + after.len() > MAX_FILE_BYTES {
+            result.push_str(&piece[copied..]);
+            if result.len() > MAX_FILE_BYTES {
                 problems.error(format!("line {line}"), crate::quota::too_large());
                 return None;
             }
-            rest = after;
+            line += piece[copied..].matches('\n').count();
+            let word = piece.trim_matches(|c: char| c.is_whitespace() || ":\"'".contains(c));
+            if kind != Piece::Comment && (kind == Piece::String || !word.is_empty()) {
+                key = word;
+            }
         }
-        result.push_str(rest);
         Some(result)
     }
+}
+
+/// Rewrites strict JSON, so that no text of its strings is taken for a variable when it is read as a job.
+pub fn escape_variables(json: &str) -> String {
+    let (mut result, mut copied) = (String::with_capacity(json.len()), 0);
+    for (start, ..) in references(json) {
+        result.extend([&json[copied..start], LITERAL_DOLLAR]);
+        copied = start + 1;
+    }
+    result + &json[copied..]
+}
+
+/// Each with its start, its name and its end.
+fn references(text: &str) -> impl Iterator<Item = (usize, &str, usize)> {
+    text.match_indices('$').filter_map(|(start, _)| {
+        reference(&text[start..]).map(|(name, length)| (start, name, start + length))
+    })
 }
 
 /// The name and written length of the variable reference that `text` starts with.
 pub(crate) fn reference(text: &str) -> Option<(&str, usize)> {
     let body = text.strip_prefix('$')?;
-    let braced = body.strip_prefix('{');
-    let body = braced.unwrap_or(body);
-    let end = body.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(body.len());
-    let (name, after) = body.split_at(end);
-    match braced {
-        _ if name.is_empty() => None,
-        Some(_) => after.starts_with('}').then_some((name, end + 3)),
-        None => Some((name, end + 1)),
-    }
+    let (name, marks) = match body.strip_prefix('{') {
+        // A scheduler's own names have dots, dashes and more.
+        Some(body) => {
+            let (name, after) = body.split_at(body.find(|c| "{}$\"'\\\n".contains(c))?);
+            (after.starts_with('}').then_some(name)?, "${}")
+        }
+        None => (body.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?, "$"),
+    };
+    (!name.is_empty()).then_some((name, name.len() + marks.len()))
 }
 
-/// A warning would quote part of a password; `Login` reports an unset one itself.
-fn ends_inside_password(text: &str) -> bool {
-    let nearby = &text[text.ceil_char_boundary(text.len().saturating_sub(200))..];
-    let Some((before_value, value)) = nearby.rsplit_once(['"', '\'']) else { return false };
-    let key = before_value.trim_end_matches([' ', '\t', ':', '"', '\'']);
-    // A URL's password that is a variable as a whole has no other warning.
-    let parameter = value.rsplit('&').next().and_then(|pair| pair.rsplit_once('='));
+/// `a$b` is a name in MySQL, and `$5` is a price or a group of a regular expression.
+fn is_meant_as_variable(before: &str, written: &str) -> bool {
+    let follows_escape = before
+        .strip_suffix(['n', 'r', 't'])
+        .is_some_and(|rest| (rest.len() - rest.trim_end_matches('\\').len()) % 2 == 1);
+    let is_inside_word =
+        before.ends_with(|c: char| c.is_alphanumeric() || "_$".contains(c)) && !follows_escape;
+    written.starts_with("${")
+        || !is_inside_word && !written[1..].starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// For a place between `before` and `after`, in the string that follows `key`.
+fn is_in_password(key: &str, before: &str, after: &str) -> bool {
+    let is_url = before[..before.floor_char_boundary(NEARBY_BYTES)].contains("://");
+    let before = &before[before.ceil_char_boundary(before.len().saturating_sub(NEARBY_BYTES))..];
+    let after = &after[..after.floor_char_boundary(NEARBY_BYTES)];
+    let ends_parameter = |c: char| c == '&' || !is_url && (c.is_whitespace() || c == '\'');
+    let is_in_login = before.split_once("://").is_some_and(|(_, login)| {
+        login.contains(':')
+            && !login.contains(['/', '@'])
+            && after.split('?').take(1).any(|rest| rest.contains('@'))
+    });
     ends_in_password_name(key)
-        || parameter.is_some_and(|(name, start)| !start.is_empty() && ends_in_password_name(name))
+        || is_in_login
+        || before.rsplit(ends_parameter).next().is_some_and(assigns_password)
 }
 
 #[cfg(test)]
@@ -111,16 +158,52 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_reference_stays() {
-        let text = "$ $$ $.a ${a.b} ${a ${} 价$格$";
-        assert_eq!(substitute(&["-Da=1", "-Da.b=2", "-D=3"], text), (text.to_owned(), vec![]));
+    fn what_is_no_variable_stays() {
+        let text =
+            "'$ $$ $.a $[0] ${a ${} 价$格$ t$b 价$b $$b $5 ^x$|y' // ${a} $b\n/* $b */ # ${b}";
+        assert_eq!(substitute(&["-Da=1", "-D=3"], text), (text.to_owned(), vec![]));
     }
 
     #[test]
-    fn unset_braced_references_warn_except_in_passwords() {
-        let (_, warnings) = substitute(&["-Dday= "], "$x\n${day} \"password\": \"a${b}c\"");
-        assert_eq!(warnings.len(), 1);
-        assert!(warnings[0].starts_with("line 2: ${day} has no value"));
+    fn a_name_in_braces_may_have_dots() {
+        assert_eq!(substitute(&["-Da=1", "-Da.b=2"], "${a.b} $a.b").0, "2 1.b");
+    }
+
+    #[test]
+    fn an_unset_variable_is_an_error_with_its_line() {
+        for written in ["${day}", "t_${day}", "'$day'", "a=$day", "\\n$day", "${biz.day}", "$blank"]
+        {
+            let text = format!("/* a\n */ {{\"password\": \"\",\n\"where\": \"{written}\"}}");
+            let (_, errors) = substitute(&["-Dblank= "], &text);
+            assert!(matches!(&errors[..], [error] if error.starts_with("line 3: $")), "{written}");
+        }
+        for text in [
+            r#""where": "password = '$day'""#,
+            r#""jdbcUrl": "jdbc:mysql://h/d?password=a&user=$day""#,
+            r#""jdbcUrl": "jdbc:mysql://h:$port/d?user=a@b""#,
+            r#""column": ["password", "$day"]"#,
+        ] {
+            assert_eq!(substitute(&[], text).1.len(), 1, "{text}");
+        }
+    }
+
+    #[test]
+    fn no_part_of_a_password_is_named() {
+        for text in [
+            r#""password": "it's \"$a ${b}""#,
+            "{password /* of app */ :\n '$a'}",
+            r#""jdbcUrl": "jdbc:mysql://h/d?keyStorePassword=x= $a""#,
+            r#""jdbcUrl": "jdbc:mysql://u:$a@h/d""#,
+        ] {
+            assert_eq!(substitute(&[], text), (text.to_owned(), vec![]));
+        }
+    }
+
+    #[test]
+    fn escaped_text_holds_no_variable() {
+        let escaped = escape_variables(r#"["${a} $b \\$a $.c"]"#);
+        assert_eq!(escaped, r#"["\u0024{a} \u0024b \\\u0024a $.c"]"#);
+        assert_eq!(substitute(&["-Da=1"], &escaped), (escaped, vec![]));
     }
 
     #[test]

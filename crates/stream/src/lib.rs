@@ -1,6 +1,7 @@
 //! streamreader, which generates rows, and streamwriter, which prints them.
 
 mod generator;
+mod output_file;
 mod reader;
 mod writer;
 

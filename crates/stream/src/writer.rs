@@ -1,6 +1,5 @@
 //! streamwriter: one line for each record, on standard output, in a file, or nowhere.
 
-use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +15,8 @@ use datax_job::{Diagnostics, Node};
 use datax_record::{Formats, Row};
 use tokio::sync::Mutex;
 
+use crate::output_file::OutputFile;
+
 /// It is repeated for each cell of a batch.
 const MAX_DELIMITER_BYTES: usize = 256;
 
@@ -28,8 +29,8 @@ struct Config {
     /// A task pauses once, after this many records.
     pause: Option<(u64, Duration)>,
     formats: Arc<Formats>,
-    /// Keeps one batch's lines together, and the channels from taking a thread each.
-    appending: Mutex<()>,
+    /// Its lock also keeps one batch's lines together, and the channels from taking a thread each.
+    file: Arc<Mutex<Option<OutputFile>>>,
 }
 
 enum Output {
@@ -73,7 +74,7 @@ impl StreamWriter {
             output,
             delimiter: delimiter.to_owned(),
             formats,
-            appending: Mutex::new(()),
+            file: Arc::default(),
         }))
     }
 }
@@ -109,16 +110,6 @@ impl Config {
         text.push('\n');
         Ok(())
     }
-
-    fn append(&self, text: &str) -> io::Result<()> {
-        match &self.output {
-            Output::Discard => Ok(()),
-            Output::Print => io::stdout().write_all(text.as_bytes()),
-            Output::File(path) => {
-                OpenOptions::new().append(true).open(path)?.write_all(text.as_bytes())
-            }
-        }
-    }
 }
 
 #[async_trait]
@@ -143,9 +134,14 @@ impl Writer for StreamWriter {
 
     async fn prepare(&mut self) -> Result<()> {
         let Output::File(path) = &self.0.output else { return Ok(()) };
-        let created =
-            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, ""));
-        created.map_err(|error| self.0.failure(&error))
+        let file = OutputFile::open(path).map_err(|error| self.0.failure(&error))?;
+        *self.0.file.lock().await = Some(file);
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        let file = self.0.file.lock().await.take();
+        file.map_or(Ok(()), OutputFile::publish).map_err(|error| self.0.failure(&error))
     }
 
     async fn split(&mut self, readers: &[TaskConfig]) -> Result<Vec<TaskConfig>> {
@@ -202,12 +198,15 @@ impl WriterSession for Session {
     }
 
     async fn commit(&mut self, _: &TaskProgress) -> Result<()> {
-        let (config, text) = (Arc::clone(&self.config), std::mem::take(&mut self.pending));
+        let text = std::mem::take(&mut self.pending);
         if text.is_empty() {
             return Ok(());
         }
-        let _alone = self.config.appending.lock().await;
-        let appending = tokio::task::spawn_blocking(move || config.append(&text));
+        let file = Arc::clone(&self.config.file).lock_owned().await;
+        let appending = tokio::task::spawn_blocking(move || match file.as_ref() {
+            Some(file) => file.as_file().write_all(text.as_bytes()),
+            None => io::stdout().write_all(text.as_bytes()),
+        });
         appending.await.map_err(Error::fatal)?.map_err(|error| self.config.failure(&error))
     }
 

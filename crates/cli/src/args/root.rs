@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(short, long, global = true, allow_hyphen_values = true, value_name = "TEXT")]
     params: Option<String>,
 
-    /// Run every entry of job.content in turn, not only the first
+    /// Run every entry of job.content in turn; without this, a job may have only one
     #[arg(long, global = true)]
     pub all_content: bool,
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use datax_copy::Rules;
 use datax_engine::{Error, Result};
-use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Node, Variables};
+use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Node};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Staging copies")]
@@ -66,7 +66,7 @@ fn read_file(path: &Path, rules: &mut Rules) -> Result<()> {
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::fatal(format_args!("cannot be read ({error}); check the path")))?;
-    if let Some(document) = Json::from_file(&bytes, &Variables::default(), &problems) {
+    if let Some(document) = Json::from_file_without_variables(&bytes, &problems) {
         let root = Node::root(&document, &problems);
         // A misspelt key must not leave a column unmasked.
         match &document {

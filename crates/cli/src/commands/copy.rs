@@ -72,7 +72,7 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
         if file["job"]["content"].get(1).is_some() {
             warn!(target: "Copy", "The job has an entry for each table; run it with --all-content.");
         }
-        log::print(format_args!("{file:#}"));
+        log::print(datax_job::escape_variables(&format!("{file:#}")));
         return Ok(());
     }
     // All but the statements is comments, so that the output is a script.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use datax_job::{Content, Diagnostics, PluginSpec, Settings};
+use datax_job::{Content, Diagnostics, ErrorLimit, PluginSpec, Settings};
 use datax_record::Formats;
 
 use crate::api::{
@@ -43,7 +43,7 @@ impl Entry {
             build(spec, plugins.iter().flat_map(|plugin| plugin.readers), &context)
         });
         let transformers = Transformers::read(&content.transformers, Arc::clone(formats));
-        let writer = content.writer.as_ref().and_then(|spec| {
+        let mut writer = content.writer.as_ref().and_then(|spec| {
             let context = PluginContext {
                 parameter: &spec.parameter,
                 formats,
@@ -52,6 +52,9 @@ impl Entry {
             };
             build(spec, plugins.iter().flat_map(|plugin| plugin.writers), &context)
         });
+        if let (Some(writer), ErrorLimit::Unset) = (&mut writer, settings.error_limit) {
+            writer.plugin.hold_back_until_finish();
+        }
         let mut services = JobServices::default();
         if let (Some(reader), Some(writer)) = (&reader, &writer) {
             for add_services in plugins.iter().filter_map(|plugin| plugin.add_services) {

@@ -19,6 +19,13 @@ pub fn check_so_far(limit: ErrorLimit, totals: &Counters) -> Result<()> {
 
 pub fn check_at_end(limit: ErrorLimit, totals: &Counters) -> Result<()> {
     match limit {
+        ErrorLimit::Unset if totals.dirty > 0 => Err(exceeded(format_args!(
+            "job.setting.errorLimit: {} of {} records are dirty, and the job allows none. Rows that \
+             a table took stay there, but postSql is skipped and no file is published. Mend the \
+             records that the log shows, or allow some with \"errorLimit\": {{\"record\": {0}}}, \
+             or any number with \"errorLimit\": {{\"percentage\": 1}}",
+            totals.dirty, totals.read
+        ))),
         ErrorLimit::Fraction(max) if totals.dirty as f64 / totals.read.max(1) as f64 > max => {
             Err(exceeded(format_args!(
                 "job.setting.errorLimit.percentage: {} of {} records are dirty, \

@@ -290,6 +290,9 @@ impl Contender {
                 }},
             }],
         }});
+        if copy.shape == Shape::Dirty {
+            job["job"]["setting"]["errorLimit"] = json!({"percentage": 1});
+        }
         if copy.shape != Shape::FiveRows {
             job["core"] = json!({"container": {"job": {"sleepInterval": 50}, "taskGroup": {"sleepInterval": 10}}});
         }

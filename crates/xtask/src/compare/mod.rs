@@ -104,7 +104,7 @@ fn observe(
         .context("in the setup SQL")?;
     }
     let path = scratch.path().join("job.json");
-    std::fs::write(&path, job.job.to_string())?;
+    std::fs::write(&path, datax_job::escape_variables(&job.job.to_string()))?;
     let mut observation =
         Observation::of(engines[chosen].1().arg(path).current_dir(scratch.path()))?;
     observation.tables = snapshot::tables(&servers[1])?;

@@ -172,10 +172,10 @@ fn flow(value: &Value) -> String {
     printable(&value.to_string())
 }
 
-/// Escapes the characters that JSON allows, and that YAML refuses or takes for a line's end.
+/// Escapes what a pod would take for a variable, and what YAML refuses or takes for a line's end.
 fn printable(json: &str) -> String {
     let mut text = String::with_capacity(json.len());
-    for c in json.chars() {
+    for c in datax_job::escape_variables(json).chars() {
         match c {
             '\u{7f}'..='\u{9f}'
             | '\u{2028}'
