@@ -3,6 +3,7 @@
 use datax_testdb::{Flavour, Server};
 
 use super::{SOURCE, contents, logging_server};
+use crate::kept_values::DOCUMENTS;
 use crate::support::{DatabasePair, INSERT, INSERTING};
 use crate::verify::mutations::{NEIGHBOURS, SESSION};
 
@@ -23,6 +24,11 @@ const MORE: &[Kind] = &[
         "JSON",
         "'[1e300, 1.5e-20, 0.25, -7, 70000, 18446744073709551615, true, {\"\\\\n\": \"\\\\u0001é\"}]'",
         "JSON_ARRAY(REPEAT('x', 70000), 1, 70000)",
+    ),
+    (
+        "JSON",
+        "JSON_OBJECT('', 1.10, 'b', JSON_ARRAY(1.0, 0.9999999999999999e0))",
+        "JSON_ARRAY(-12345678901234567890.123456789)",
     ),
 ];
 
@@ -86,6 +92,7 @@ fn every_server_is_a_source_and_a_target() {
         println!("from server {from} to server {to}");
         replay_all(&servers[from], &servers[to]);
     }
+    replay_error_values(&servers[0], &servers[1]);
     let pair = DatabasePair::new(&servers[1], &servers[1], INSERT);
     pair.at_source("CREATE TABLE t (id UUID PRIMARY KEY, six INET6, four INET4)");
     pair.catch_up(&[]).succeeds();
@@ -94,4 +101,48 @@ fn every_server_is_a_source_and_a_target() {
     );
     pair.catch_up(&[]).succeeds().never_says("will be compared");
     pair.assert_same("*");
+}
+
+fn replay_error_values(source: &Server, target: &Server) {
+    let pair = DatabasePair::new(source, target, INSERT);
+    let columns = "e ENUM('', 'y') NOT NULL, v INT";
+    pair.at_source(&format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, {columns}); CREATE TABLE keyless (id INT, {columns}); \
+         CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES t (id) ON UPDATE CASCADE)"
+    ));
+    pair.catch_up(&[]).succeeds();
+    for change in [
+        "INSERT INTO @ VALUES (1, 'z', 0), (2, '', 0), (3, 'y', 0), (4, 'z', 0), (5, 'z', 0)",
+        "UPDATE @ SET e = 'z', v = 1 WHERE id IN (1, 3); DELETE FROM @ WHERE id = 4; UPDATE @ SET id = 6 WHERE id = 5",
+    ] {
+        for table in ["t", "keyless"] {
+            pair.at_source(&format!("SET sql_mode = ''; {}", change.replace('@', table)));
+        }
+        pair.catch_up(&[]).succeeds().never_says("will be compared");
+    }
+    for table in ["t", "keyless"] {
+        let positions = pair.at_target(&format!("SELECT id, e + 0 FROM {table} ORDER BY id"));
+        assert_eq!(positions, "1|0\n2|1\n3|0\n6|0");
+    }
+}
+
+#[test]
+fn an_enums_error_value_is_replayed() {
+    replay_error_values(&SOURCE, &INSERTING);
+}
+
+#[test]
+fn a_replayed_document_prints_as_in_the_source() {
+    for key in ["PRIMARY KEY", ""] {
+        let pair =
+            DatabasePair::to_follow(&SOURCE, &format!("CREATE TABLE t (id INT {key}, doc JSON)"));
+        pair.catch_up(&[]).succeeds();
+        let rows = DOCUMENTS.iter().enumerate().map(|(id, document)| format!("({id}, {document})"));
+        let insert = format!("INSERT INTO t VALUES {}", rows.collect::<Vec<_>>().join(","));
+        for change in [&insert, "UPDATE t SET doc = JSON_ARRAY(doc, 2.20)"] {
+            pair.at_source(change);
+            pair.catch_up(&[]).succeeds().never_says("will be compared");
+            pair.assert_same("*");
+        }
+    }
 }

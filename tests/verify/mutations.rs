@@ -173,7 +173,6 @@ fn what_a_value_hides_is_a_difference_unless_no_copy_can_carry_it() {
 
     source.run(&hidden).unwrap();
     let outcome = copy(&source, &target, &["--if-exists", "truncate", "--verify"]).succeeds();
-    outcome
-        .says("t`.member: in 1 rows, the ENUM's error value")
-        .says("t`.doc: in 2 rows, a DECIMAL");
+    outcome.never_says("t`.member").says("t`.doc: in 2 rows, a value inside JSON prints as");
+    assert_eq!(target.value("SELECT member + 0 FROM t WHERE id = 2").unwrap(), "0");
 }

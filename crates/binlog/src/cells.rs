@@ -4,7 +4,8 @@
 use std::fmt::Write;
 
 use datax_mysql_client::TableColumn;
-use datax_mysql_client::sql::text_literal;
+use datax_mysql_client::json::JsonParser;
+use datax_mysql_client::sql::{text_literal, utf8_literal};
 use datax_record::TargetType as To;
 
 use crate::cursor::Cursor;
@@ -40,10 +41,11 @@ pub fn suits(stored: Stored, column: &TableColumn) -> bool {
     }
 }
 
+/// `parser` is that of the column, if it holds documents.
 pub fn write(
     data: &mut Cursor<'_>,
     stored: Stored,
-    to: &To,
+    (to, parser): (&To, Option<JsonParser>),
     marks_doubles: bool,
     out: &mut String,
 ) -> Option<()> {
@@ -75,7 +77,14 @@ pub fn write(
             quoted(out, |out| temporal::timestamp(data.little_endian(4)?, 0, out))?
         }
         Stored::Json(width) => {
-            text("utf8mb4", json::to_text(data.counted(width)?, marks_doubles)?.as_bytes(), out)
+            let document = json::to_text(data.counted(width)?, marks_doubles)?.into_bytes();
+            match parser
+                .map_or(Ok(None), |parser| parser.expression(&document, utf8_literal))
+                .ok()?
+            {
+                Some(expression) => out.push_str(&expression),
+                None => text("utf8mb4", &document, out),
+            }
         }
         Stored::Counted(width) => text(
             if let To::Text { charset, .. } = to { charset } else { "binary" },

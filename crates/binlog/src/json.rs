@@ -4,12 +4,11 @@
 use std::fmt::Write;
 
 use base64::Engine;
+use datax_mysql_client::json::{MAX_DEPTH, print_double};
 
 use crate::cursor::Cursor;
 use crate::{decimal, temporal};
 
-/// The server's own limit.
-const MAX_DEPTH: usize = 100;
 /// In a sound document no two values share bytes, so its text cannot outgrow it by more.
 const MAX_GROWTH: usize = 8;
 
@@ -41,7 +40,7 @@ impl Printer {
             4 => out.write_str(["null", "true", "false"].get(usize::from(data.byte()?))?).ok(),
             5 | 7 | 9 => write!(out, "{}", data.signed(1 << ((kind - 3) / 2))?).ok(),
             6 | 8 | 10 => write!(out, "{}", data.little_endian(1 << ((kind - 4) / 2))?).ok(),
-            11 => self.double(f64::from_bits(data.little_endian(8)?)),
+            11 => print_double(f64::from_bits(data.little_endian(8)?), self.marks_doubles, out),
             12 => self.string(sized(&mut data)?),
             15 => opaque(data.byte()?, Cursor(sized(&mut data)?), out),
             _ => None,
@@ -82,24 +81,6 @@ impl Printer {
 
     fn string(&mut self, bytes: &[u8]) -> Option<()> {
         self.text.write_str(&serde_json::to_string(str::from_utf8(bytes).ok()?).ok()?).ok()
-    }
-
-    fn double(&mut self, number: f64) -> Option<()> {
-        let scientific = format!("{number:e}");
-        let (digits, exponent) = scientific.split_once('e')?;
-        let (digits, point) = (
-            digits.bytes().filter(u8::is_ascii_digit).count() as i32,
-            exponent.parse::<i32>().ok()? + 1,
-        );
-        if point < -14 || point > 15 && digits <= point {
-            return self.text.write_str(&scientific).ok();
-        }
-        write!(
-            self.text,
-            "{number}{}",
-            if self.marks_doubles && number.fract() == 0.0 { ".0" } else { "" }
-        )
-        .ok()
     }
 }
 

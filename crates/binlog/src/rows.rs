@@ -124,7 +124,13 @@ impl RowsEvent {
             text.push_str(if ends.is_empty() { "" } else { "," });
             match nulls[at / 8] >> (at % 8) & 1 {
                 1 => text.push_str("NULL"),
-                _ => cells::write(data, *stored, &column.kind, self.marks_doubles, &mut text)?,
+                _ => cells::write(
+                    data,
+                    *stored,
+                    (&column.kind, column.json_parser()),
+                    self.marks_doubles,
+                    &mut text,
+                )?,
             }
             match column.generated {
                 true => text.truncate(start),
@@ -166,7 +172,8 @@ mod tests {
             let map = [&[0; 8][..], &[0, 0, 0, 0, 1, code, 2], &details].concat();
             let stored = TableMap::parse(Cursor(&map)).unwrap().1.columns.unwrap()[0];
             let mut literal = String::new();
-            if cells::write(&mut Cursor(&cell), stored, &text, true, &mut literal).is_some() {
+            if cells::write(&mut Cursor(&cell), stored, (&text, None), true, &mut literal).is_some()
+            {
                 let tokens = Sql::parse(format!("{literal} end").as_bytes());
                 assert!(
                     tokens.0.last().unwrap().is("end")

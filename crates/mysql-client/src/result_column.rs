@@ -1,6 +1,6 @@
 //! A result's column definitions, from either driver, as the engine's columns.
 
-use datax_record::{Charset, Column, ColumnType};
+use datax_record::{Charset, Column, ColumnType, Origin};
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use serde::Deserialize;
 use sqlx::Column as _;
@@ -68,6 +68,8 @@ impl ResultColumn {
         };
         let mut flags = ColumnFlags::empty();
         flags.set(ColumnFlags::UNSIGNED_FLAG, info.flags.contains("UNSIGNED"));
+        flags.set(ColumnFlags::ENUM_FLAG, info.flags.contains("ENUM"));
+        flags.set(ColumnFlags::AUTO_INCREMENT_FLAG, info.flags.contains("AUTO_INCREMENT"));
         Ok(Self {
             name: column.name().to_owned(),
             wire,
@@ -147,7 +149,12 @@ impl ResultColumn {
                 )
             }
         };
-        Ok(Column { size, scale: self.scale, ..Column::new(&self.name, kind) })
+        let origin = match self.flags {
+            flags if flags.contains(ColumnFlags::AUTO_INCREMENT_FLAG) => Origin::AutoIncrement,
+            flags if flags.contains(ColumnFlags::ENUM_FLAG) => Origin::Enum,
+            _ => Origin::Other,
+        };
+        Ok(Column { size, scale: self.scale, origin, ..Column::new(&self.name, kind) })
     }
 }
 

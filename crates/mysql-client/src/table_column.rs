@@ -5,7 +5,9 @@ use mysql_async::Row;
 
 use crate::charsets;
 use crate::connection::Connection;
+use crate::enum_error::EnumError;
 use crate::error::{DbError, DbResult};
+use crate::json::JsonParser;
 use crate::sql::is_plain_word;
 
 #[derive(Debug, Clone)]
@@ -22,13 +24,16 @@ pub struct TableColumn {
     pub auto_increment: bool,
     pub generated: bool,
     pub invisible: bool,
+    /// Of its server.
+    is_mariadb: bool,
+    marks_doubles: bool,
 }
 
 impl TableColumn {
     /// `table` is as a statement names it.
     pub async fn list(conn: &mut Connection, table: &str) -> DbResult<Vec<Self>> {
         let rows: Vec<Row> = conn.rows(&format!("SHOW FULL COLUMNS FROM {table}")).await?;
-        rows.iter().map(Self::from_row).collect()
+        rows.iter().map(|row| Self::from_row(row, conn)).collect()
     }
 
     /// Such as `varchar`.
@@ -36,7 +41,18 @@ impl TableColumn {
         self.declared.split(['(', ' ']).next().unwrap_or_default()
     }
 
-    fn from_row(row: &Row) -> DbResult<Self> {
+    /// `None` unless the column stores parsed documents. MariaDB's JSON is text.
+    pub fn json_parser(&self) -> Option<JsonParser> {
+        (self.declared == "json").then_some(JsonParser { marks_doubles: self.marks_doubles })
+    }
+
+    /// `None` unless it is an ENUM.
+    pub fn enum_error(&self) -> Option<EnumError> {
+        let members = self.declared.strip_prefix("enum")?;
+        Some(EnumError { is_mariadb: self.is_mariadb, ..EnumError::among(members) })
+    }
+
+    fn from_row(row: &Row, conn: &Connection) -> DbResult<Self> {
         let field = |name| crate::connection::field(row, name);
         let required = |name| {
             field(name).ok_or_else(|| DbError::Other(format!("SHOW FULL COLUMNS gave no {name}")))
@@ -57,6 +73,8 @@ impl TableColumn {
             // DEFAULT_GENERATED marks an ordinary column with a computed default.
             generated: extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED"),
             invisible: extra.contains("INVISIBLE"),
+            is_mariadb: conn.is_mariadb(),
+            marks_doubles: conn.is_mysql_8_or_9(),
         })
     }
 }

@@ -15,6 +15,17 @@ pub struct Column {
     pub scale: Option<u8>,
     /// What a value adds to DataX's byte counter, where that is not the length of its text.
     pub counted_bytes: Option<u8>,
+    pub origin: Origin,
+}
+
+/// The kind of source column, where it gives one of its values a meaning of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// Its 0 is a row's id, and no request for a new one.
+    AutoIncrement,
+    /// Its empty text may be the value that stands for an invalid member.
+    Enum,
+    Other,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,7 +55,14 @@ impl Column {
             ColumnType::Bool | ColumnType::Bits => Some(1),
             _ => None,
         };
-        Self { name: name.into(), kind, size: None, scale: None, counted_bytes }
+        Self {
+            name: name.into(),
+            kind,
+            size: None,
+            scale: None,
+            counted_bytes,
+            origin: Origin::Other,
+        }
     }
 }
 

@@ -1,7 +1,20 @@
 //! Time zones as Java and databases name them.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
+
+/// The zone in which a database session shows and takes timestamps.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SessionZone {
+    /// For messages.
+    pub label: String,
+    /// Its UTC offsets at fixed instants since 2000, as two names may mean the same clock.
+    pub history: Arc<[i32]>,
+    /// Whether the job has set it.
+    pub is_chosen: bool,
+}
 
 /// Takes `Asia/Shanghai`, `UTC`, `GMT+8`, `GMT+0800` or `+08:00`.
 pub fn parse_zone(name: &str) -> Result<TimeZone, String> {

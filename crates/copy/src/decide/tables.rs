@@ -76,7 +76,7 @@ impl Decider<'_> {
         {
             self.notes.add(
                 format!("{name}.{}", column.name),
-                "travels as text, so a DECIMAL, date or binary value that SQL has put in a document becomes a plain JSON number or string",
+                "travels as text: each document prints as in the source, but a date or binary value that SQL has put in it becomes a string",
             );
         }
         let has_key = held.identifying_key().is_some();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datax_job::Diagnostics;
-use datax_record::Schema;
+use datax_record::{Schema, SessionZone};
 use jiff::tz::TimeZone;
 
 use super::batch::Position;
@@ -31,13 +31,12 @@ pub struct Source {
     pub schema: Arc<Schema>,
     /// The zone that Java would take its dates to be in, where that is not the job's.
     pub shifted_zone: Option<TimeZone>,
-    /// The UTC offsets, in winter and summer, in which it shows timestamps.
-    pub timestamp_offsets: Option<String>,
+    pub timestamp_zone: Option<SessionZone>,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, schema: Arc<Schema>) -> Self {
-        Self { name: name.into(), schema, shifted_zone: None, timestamp_offsets: None }
+        Self { name: name.into(), schema, shifted_zone: None, timestamp_zone: None }
     }
 
     /// For a writer that has no time zone of its own.

@@ -1,12 +1,13 @@
 //! A table as the replay needs it. It is read from the target, whose definition is that of the
 //! checkpoint, while the source's may be newer.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use datax_binlog::{Change, Columns, Row, RowsEvent};
 use datax_mask::{Mask, TableMasks};
 use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Connection, DbResult, TableColumn, indexes};
+use datax_mysql_client::{Connection, DbResult, EnumError, TableColumn, indexes};
 
 use crate::state::State;
 
@@ -21,6 +22,7 @@ pub struct Layout {
     /// An upsert cannot be trusted to change these: other unique values, and JSON, which the server
     /// leaves alone if it finds it equal.
     delicate: Vec<usize>,
+    enums: BTreeMap<usize, EnumError>,
     cascades_on_delete: bool,
     /// The columns whose update cascades.
     referenced: Vec<usize>,
@@ -70,6 +72,9 @@ impl Layout {
             name: name.to_owned(),
             key,
             delicate,
+            enums: (columns.iter().enumerate())
+                .filter_map(|(at, (_, column))| Some((at, column.enum_error()?)))
+                .collect(),
             cascades_on_delete: own().any(|cascade| cascade.on_delete),
             referenced,
             logged: logged.into(),
@@ -163,6 +168,30 @@ impl Layout {
             (value, _) => format!("{name} = {value}"),
         };
         self.columns.iter().enumerate().map(part).collect::<Vec<_>>().join(" AND ")
+    }
+
+    /// What writes the row's cell. The log gives an ENUM's error value as 0, which a strict session refuses.
+    pub fn value<'a>(&self, row: &'a Row, at: usize) -> Cow<'a, str> {
+        let error = self.enums.get(&at).filter(|_| row.cell(at) == "0");
+        error.map_or(row.cell(at).into(), |error| error.sql().into())
+    }
+
+    /// Each [`Self::value`], with commas between them.
+    pub fn values<'a>(&self, row: &'a Row) -> Cow<'a, str> {
+        if self.enum_error_in(row).is_none() {
+            return row.text().into();
+        }
+        (0..self.columns.len()).map(|at| self.value(row, at)).collect::<Vec<_>>().join(",").into()
+    }
+
+    /// What must run for a `statement` that writes these rows.
+    pub fn enclose<'a>(&self, statement: &'a str, rows: &[&Row]) -> Cow<'a, str> {
+        let error = rows.iter().find_map(|row| self.enum_error_in(row));
+        error.and_then(|error| error.enclose(statement)).map_or(statement.into(), Cow::from)
+    }
+
+    fn enum_error_in(&self, row: &Row) -> Option<EnumError> {
+        self.enums.iter().find_map(|(&at, &error)| (row.cell(at) == "0").then_some(error))
     }
 
     pub fn can_upsert(&self, before: &Row, after: &Row) -> bool {

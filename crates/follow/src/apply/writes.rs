@@ -97,13 +97,13 @@ impl Owner {
                         .columns
                         .iter()
                         .enumerate()
-                        .map(|(at, (name, _))| format!("{name}={}", after.cell(at)));
+                        .map(|(at, (name, _))| format!("{name}={}", layout.value(after, at)));
                     format!("UPDATE {table} SET {}", each.collect::<Vec<_>>().join(","))
                 };
                 let action =
                     after.as_ref().map_or_else(|| format!("DELETE FROM {table}"), assignment);
-                self.expect(&format!("{action} WHERE {} LIMIT 1", layout.is_row(before)), 1)
-                    .await?;
+                let statement = format!("{action} WHERE {} LIMIT 1", layout.is_row(before));
+                self.expect(&layout.enclose(&statement, after.as_ref().as_slice()), 1).await?;
             }
             Ok(())
         };
@@ -126,14 +126,20 @@ impl Owner {
             format!("INSERT INTO {} ({}) VALUES ", identifier(&layout.name), names.join(","));
         let (mut statement, mut count) = (String::new(), 0);
         for (at, row) in rows.iter().enumerate() {
-            statement.extend([if count == 0 { &heading } else { "," }, "(", row.text(), ")"]);
+            statement.extend([
+                if count == 0 { &heading } else { "," },
+                "(",
+                &layout.values(row),
+                ")",
+            ]);
             count += 1;
             if rows
                 .get(at + 1)
                 .is_none_or(|next| statement.len() + next.text().len() > STATEMENT_BYTES)
             {
                 statement.push_str(ending);
-                self.expect(&statement, std::mem::take(&mut count) * affected_per_row).await?;
+                let whole = layout.enclose(&statement, &rows[at + 1 - count..=at]);
+                self.expect(&whole, std::mem::take(&mut count) * affected_per_row).await?;
                 statement.clear();
             }
         }

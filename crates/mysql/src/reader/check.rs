@@ -9,7 +9,7 @@ use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::indexes::{self, MANY_TABLES};
 use datax_mysql_client::sql::{column_name, excerpt, is_call, utf8_literal};
-use datax_mysql_client::{Clock, Connection, DbError, DbResult, ResultColumn};
+use datax_mysql_client::{Clock, Connection, DbError, DbResult, ResultColumn, job_sets};
 use datax_record::{Column, ColumnType};
 
 use super::config::{Query, TableQuery};
@@ -33,7 +33,9 @@ impl MysqlReader {
         let (endpoint, mut conn) = self.connect(connection).await?;
         let collations = shared.collations(connection, &endpoint).await?;
         let clock = Clock::fetch(&mut conn, &endpoint, &self.formats).await;
-        let clock = clock.map_err(|error| datax_engine::Error::from(error).at(endpoint.place()))?;
+        let mut clock =
+            clock.map_err(|error| datax_engine::Error::from(error).at(endpoint.place()))?;
+        clock.zone.is_chosen = job_sets("time_zone", &endpoint, &shared.config.session);
         StreamingConnection::test_login(&endpoint).await?;
         let key_path = format!("{}.splitPk", shared.config.path);
 
@@ -86,7 +88,7 @@ impl MysqlReader {
                 name,
                 schema: schema.into(),
                 shifted_zone: clock.shifted_zone.clone(),
-                timestamp_offsets: Some(clock.offsets.clone()),
+                timestamp_zone: Some(clock.zone.clone()),
             });
         }
         conn.check_unbroken(&endpoint)?;

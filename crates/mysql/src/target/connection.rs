@@ -3,7 +3,7 @@
 use datax_engine::Result;
 use datax_mysql_client::indexes::MANY_TABLES;
 use datax_mysql_client::sql::{KEEP_LITERALS, utf8_literal};
-use datax_mysql_client::{Connection, Endpoint, Purpose};
+use datax_mysql_client::{Connection, DbResult, Endpoint, Purpose, job_sets};
 
 use super::catalog::Catalog;
 use super::config::Config;
@@ -14,6 +14,8 @@ const SHOW_GENERATED_KEYS: &str =
 
 /// Under this mode of MariaDB's, no statement can store `''`.
 const EMPTY_IS_NULL: &str = "EMPTY_STRING_IS_NULL";
+/// Under these a zero date would become NULL. They stay on only if the job has set the mode.
+const REFUSE_ZERO_DATES: [&str; 2] = ["NO_ZERO_DATE", "TRADITIONAL"];
 
 pub struct TargetConnection {
     pub conn: Connection,
@@ -23,7 +25,10 @@ pub struct TargetConnection {
 
 pub struct SessionRules {
     pub max_packet: usize,
+    pub is_strict: bool,
     pub refuses_zero_dates: bool,
+    /// Whether the job has set the session's time zone.
+    pub is_zone_chosen: bool,
     /// Whether 0 in an AUTO_INCREMENT column is stored rather than replaced.
     pub keeps_zero_ids: bool,
     /// Whether two loads into a table with an AUTO_INCREMENT column can overlap.
@@ -58,20 +63,23 @@ impl TargetConnection {
             u8,
         ) = conn.row("SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
                  IF(@@log_bin AND @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode").await?;
+        let sets = |variable| job_sets(variable, endpoint, &config.session);
         // Under REPEATABLE READ a refused row leaves gap locks, on which other writers deadlock.
-        let mut own_settings = config.session.iter().chain(&endpoint.options().session_variables);
         if purpose == Purpose::Working
             && matches!(log_format.as_str(), "ROW" | "NONE")
-            && !own_settings.any(|text| text.to_lowercase().contains("isolation"))
+            && !sets("isolation")
         {
             conn.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
         }
-        let has_mode = |wanted: &str| sql_mode.split(',').any(|mode| mode == wanted);
-        if has_mode(EMPTY_IS_NULL) {
-            let others: Vec<_> =
-                sql_mode.split(',').filter(|&mode| mode != EMPTY_IS_NULL).collect();
-            conn.run(&format!("SET sql_mode = {}", utf8_literal(&others.join(",")))).await?;
+        let is_kept = |mode: &&str| {
+            *mode != EMPTY_IS_NULL && (!REFUSE_ZERO_DATES.contains(mode) || sets("sql_mode"))
+        };
+        let modes: Vec<_> = sql_mode.split(',').filter(is_kept).collect();
+        if modes.join(",") != sql_mode {
+            conn.run(&format!("SET sql_mode = {}", utf8_literal(&modes.join(",")))).await?;
         }
+        let has_mode = |wanted: &str| modes.contains(&wanted);
+        let is_strict = has_mode("STRICT_TRANS_TABLES") || has_mode("STRICT_ALL_TABLES");
         let obstacles = [
             (!local_infile, "local_infile is off on the target"),
             (!endpoint.options().allow_load_data, "jdbcUrl sets allowLoadLocalInfile=false"),
@@ -79,8 +87,9 @@ impl TargetConnection {
         ];
         let rules = SessionRules {
             max_packet,
-            refuses_zero_dates: has_mode("NO_ZERO_DATE")
-                && (has_mode("STRICT_TRANS_TABLES") || has_mode("STRICT_ALL_TABLES")),
+            is_strict,
+            refuses_zero_dates: is_strict && has_mode("NO_ZERO_DATE"),
+            is_zone_chosen: sets("time_zone"),
             keeps_zero_ids: has_mode("NO_AUTO_VALUE_ON_ZERO"),
             interleaves_ids: lock_mode == 2,
             load_obstacle: obstacles
@@ -93,6 +102,13 @@ impl TargetConnection {
         )
         .await;
         Ok(Self { conn, rules, catalog })
+    }
+
+    /// Turns one part of the session's sql_mode on or off.
+    pub async fn set_mode(&mut self, mode: &str, is_on: bool) -> DbResult<()> {
+        let others = format!("REPLACE(CONCAT(',', @@sql_mode, ','), ',{mode},', ',')");
+        let all = if is_on { format!("CONCAT({others}, '{mode}')") } else { others };
+        self.conn.run(&format!("SET sql_mode = TRIM(BOTH ',' FROM {all})")).await
     }
 }
 

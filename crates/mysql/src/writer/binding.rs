@@ -6,6 +6,8 @@ use datax_record::{
     Cell, Column, Conversion, ConversionTarget, Formats, TargetType, Value, ZeroDates,
 };
 
+use super::spelling::Spelling;
+
 pub struct Binding {
     /// The cell's position in a record.
     pub index: usize,
@@ -14,6 +16,7 @@ pub struct Binding {
     /// The charset of the bytes sent, where the target takes text.
     pub charset: Option<String>,
     pub conversion: Conversion,
+    pub spelling: Option<Spelling>,
 }
 
 impl Binding {
@@ -38,7 +41,15 @@ impl Binding {
         );
         let charset = matches!(target.kind, TargetType::Text { .. } | TargetType::Parsed)
             .then(|| charsets::name_of(conversion.text_charset()).to_owned());
-        Self { index, source: source.clone(), target: target.clone(), charset, conversion }
+        let spelling = Spelling::of(source, target);
+        Self {
+            index,
+            source: source.clone(),
+            target: target.clone(),
+            charset,
+            conversion,
+            spelling,
+        }
     }
 
     /// Whether the bytes sent are in the column's own charset.

@@ -8,10 +8,11 @@ use datax_job::{Diagnostics, Severity};
 use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::sql::Sql;
 use datax_mysql_client::{Clock, Connection, Purpose, TableColumn};
-use datax_record::{ColumnType, TargetType, same_clock};
+use datax_record::{Origin, same_clock};
 
 use super::hook::Hook;
 use super::job::{Finding, MysqlWriter};
+use super::mapping::keeps_instant;
 use super::{insert, narrowing};
 use crate::target::{Placement, Table, TableOptions, TargetConnection, check_width};
 
@@ -34,10 +35,9 @@ impl MysqlWriter {
                 let mut connection =
                     TargetConnection::on(conn, config, endpoint, Purpose::Inspecting).await?;
                 let clock = Clock::fetch(&mut connection.conn, endpoint, &shared.formats).await;
-                Ok::<_, Error>((
-                    connection,
-                    clock.map_err(|error| Error::from(error).at(endpoint.place()))?,
-                ))
+                let mut clock = clock.map_err(|error| Error::from(error).at(endpoint.place()))?;
+                clock.zone.is_chosen = connection.rules.is_zone_chosen;
+                Ok::<_, Error>((connection, clock))
             };
             let Ok((mut connection, clock)) =
                 opening.await.inspect_err(|error| error.add_to(problems))
@@ -108,9 +108,16 @@ impl MysqlWriter {
         let mut distinct = sources.to_vec();
         distinct.dedup_by(|one, other| {
             one.schema == other.schema
-                && one.timestamp_offsets == other.timestamp_offsets
+                && one.timestamp_zone == other.timestamp_zone
                 && one.shifted_zone == other.shifted_zone
         });
+        let is_id = |&at: &usize| {
+            distinct.iter().all(|source| {
+                source.schema.get(at).is_some_and(|column| column.origin == Origin::AutoIncrement)
+            })
+        };
+        let width = distinct.first().map_or(0, |source| source.schema.len());
+        shared.source_ids.get_or_init(|| (0..width).filter(is_id).collect());
         if !config.has_one_table() && config.tables.len() < sources.len() {
             problems.error(
                 config.key("connection"),
@@ -239,21 +246,25 @@ impl MysqlWriter {
                     ),
                 );
             }
-            let both_timestamps = from.kind == ColumnType::Timestamp
-                && matches!(to.kind, TargetType::Timestamp { .. });
             let remedy =
                 "to keep the instants, add \"set time_zone='+00:00'\" to session on both sides";
-            match source.timestamp_offsets.as_ref().filter(|_| both_timestamps) {
-                Some(offsets) if *offsets != clock.offsets => problems.warn(
+            let own = &clock.zone;
+            match source.timestamp_zone.as_ref().filter(|_| keeps_instant(from, to)) {
+                Some(read) if read.history != own.history => problems.add(
+                    if read.is_chosen || own.is_chosen { Severity::Warning } else { Severity::Error },
                     &place,
                     format_args!(
-                        "TIMESTAMP values keep their wall clock from time zone {offsets} to {}, so their instants move; {remedy}",
-                        clock.offsets
+                        "TIMESTAMP values would keep their wall clock from time zone {} to {}, so their instants move; {remedy}",
+                        read.label, own.label
                     ),
                 ),
-                Some(offsets) if offsets.contains('/') => problems.warn(
+                Some(_) if own.history.iter().any(|offset| Some(offset) != own.history.last()) => problems.warn(
                     &place,
-                    format_args!("TIMESTAMP values in the hour that time zone {offsets} repeats each year can move by that hour; {remedy}"),
+                    format_args!(
+                        "TIMESTAMP values in an hour that time zone {} repeats {}; {remedy}",
+                        own.label,
+                        if own.is_chosen { "can move by that hour" } else { "will be dirty" }
+                    ),
                 ),
                 _ => {}
             }

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use datax_engine::api::{Batch, Rejection};
-use datax_mysql_client::{DbError, DbResult};
-use datax_record::Schema;
+use datax_mysql_client::{DbError, DbResult, RepeatedTimes};
+use datax_record::{Origin, Schema};
 use tracing::info;
 
 use super::binding::Binding;
 use super::insert::Inserter;
 use super::load::{self, Loader, Outcome};
-use super::mapping::Mapping;
+use super::mapping::{Mapping, Screened, keeps_instant};
 use super::quoting;
 use super::shared::Shared;
 use crate::target::{Placement, Table, TargetConnection, WriteTask, check_width};
 
 const LARGE_BATCH_BYTES: usize = 100_000;
+const KEEP_ZERO_IDS: &str = "NO_AUTO_VALUE_ON_ZERO";
 
 /// After `n` doubtful loads in a row, this many batches go straight to INSERT.
 fn batches_to_skip(n: u32) -> u32 {
@@ -83,13 +84,30 @@ impl Destination {
         }
         let paths = match self.paths.take() {
             Some(paths) => paths,
-            None => self.choose_paths(shared, connection, schema)?,
+            None => self.choose_paths(shared, connection, schema).await?,
         };
-        let paths = self.paths.insert(paths);
-        let conn = &mut connection.conn;
-        let mut screened = paths.mapping.screen(&batch.rows);
+        let screened = self.paths.insert(paths).mapping.screen(&batch.rows);
         self.has_generated_ids |= screened.generates_ids;
+        if !screened.has_zero_id {
+            return self.send(shared, connection, batch, screened, follows_rows).await;
+        }
+        connection.set_mode(KEEP_ZERO_IDS, true).await?;
+        let sent = self.send(shared, connection, batch, screened, follows_rows).await;
+        let restored = connection.set_mode(KEEP_ZERO_IDS, false).await;
+        sent.and_then(|rejections| restored.map(|()| rejections))
+    }
 
+    async fn send(
+        &mut self,
+        shared: &Shared,
+        connection: &mut TargetConnection,
+        batch: &Arc<Batch>,
+        mut screened: Screened,
+        follows_rows: bool,
+    ) -> DbResult<Vec<Rejection>> {
+        let paths =
+            self.paths.as_mut().ok_or(DbError::Other("no write path is chosen".to_owned()))?;
+        let conn = &mut connection.conn;
         if self.skipped_loads > 0 {
             self.skipped_loads -= 1;
         } else if let Some(loader) =
@@ -126,12 +144,9 @@ impl Destination {
             self.simple_quoting = Some(quoting::simplify(connection, &self.table).await?);
         }
         let conn = &mut connection.conn;
-        screened.rejections.extend(
-            paths
-                .inserter
-                .insert(conn, &self.table, batch, &screened.rows, &shared.notices)
-                .await?,
-        );
+        let refused =
+            paths.inserter.insert(conn, &self.table, batch, &screened, &shared.notices).await?;
+        screened.rejections.extend(refused);
         screened.rejections.sort_by_key(|rejection| rejection.row);
         shared.notices.report_changes(&screened, &paths.mapping);
         Ok(screened.rejections)
@@ -152,22 +167,36 @@ impl Destination {
         }
     }
 
-    fn choose_paths(
+    async fn choose_paths(
         &self,
         shared: &Shared,
-        connection: &TargetConnection,
+        connection: &mut TargetConnection,
         schema: &Arc<Schema>,
     ) -> DbResult<Paths> {
         let (table, rules) = (&self.table, &connection.rules);
         check_width(schema.len(), &self.placement, &table.name)
             .map_err(|cause| column_error(shared, &cause))?;
         let formats = Arc::clone(&shared.formats);
+        let mut columns = schema.to_vec();
+        for (at, column) in columns.iter_mut().enumerate() {
+            if shared.source_ids.get().is_some_and(|ids| ids.contains(&at)) {
+                column.origin = Origin::AutoIncrement;
+            }
+        }
+        let mut pairs = schema.iter().zip(&self.placement);
+        let has_instants =
+            pairs.any(|(from, to)| to.as_ref().is_some_and(|to| keeps_instant(from, to)));
+        let repeated_times = match has_instants && !rules.is_zone_chosen {
+            true => shared.repeated_times(&mut connection.conn, self.task.endpoint).await?,
+            false => RepeatedTimes::default(),
+        };
         let mapping = Arc::new(Mapping::new(
-            schema,
+            &columns,
             &self.placement,
             rules,
             shared.config.empty_as_null,
             formats,
+            repeated_times,
         ));
         let obstacle = load::obstacle(&self.task.mode, table, &self.placement, rules);
         match obstacle {

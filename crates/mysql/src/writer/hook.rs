@@ -14,6 +14,14 @@ pub enum Hook {
 }
 
 impl Hook {
+    /// Otherwise it runs once for each table, before the first row or after the last.
+    pub(super) fn is_run_by_tasks(self, shared: &Shared) -> bool {
+        match self {
+            Self::PreSql => shared.has_hooks_around_each_task(),
+            Self::PostSql => shared.has_post_sql_after_each_task(),
+        }
+    }
+
     pub fn key(self) -> &'static str {
         match self {
             Self::PreSql => "preSql",

@@ -8,14 +8,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datax_engine::api::{Batch, Checkpoint, Rejection};
+use datax_mysql_client::json::MAX_GROWTH;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbError, DbResult, Fault};
 use datax_record::{Cell, DateTime, Rows, TargetType};
 use mysql_async::{Statement, Value};
 
 use super::binding::Binding;
-use super::mapping::Mapping;
+use super::ignoring;
+use super::mapping::{Mapping, Screened};
 use super::notices::Notices;
+use super::spelling::Spelling;
 use crate::target::{HOLDER, KeyedUpsert, Table, WriteMode};
 
 /// On a quick link, both smaller and larger statements measure slower.
@@ -34,7 +37,8 @@ const ON_DUPLICATE: &str = " ON DUPLICATE KEY UPDATE ";
 
 pub struct Inserter {
     head: String,
-    tuple: String,
+    /// By column.
+    placeholders: Vec<String>,
     tail: String,
     mapping: Arc<Mapping>,
     keyed_upsert: Option<Arc<KeyedUpsert>>,
@@ -104,7 +108,7 @@ impl Inserter {
         let max_rows = if table.can_roll_back() || stops_at_bad_row { best_rows } else { 1 };
         Self {
             head,
-            tuple: format!("({})", placeholders.join(",")),
+            placeholders,
             tail,
             mapping,
             ignores: matches!(mode, WriteMode::Verbatim(words) if words.contains("ignore")),
@@ -126,7 +130,7 @@ impl Inserter {
         conn: &mut Connection,
         table: &Table,
         batch: &Batch,
-        indexes: &[usize],
+        Screened { rows: indexes, spelt, .. }: &Screened,
         notices: &Notices,
     ) -> DbResult<Vec<Rejection>> {
         let (rows, Checkpoint { sequence, ends_task, .. }) = (&batch.rows, &batch.checkpoint);
@@ -136,7 +140,7 @@ impl Inserter {
             && !self.prepared.contains_key(&(1 << self.max_rows.ilog2()));
         let max_rows = if is_small_table { self.max_rows_of_small_table } else { self.max_rows };
         let mut rejections = Vec::new();
-        let mut rest = indexes;
+        let mut rest = &indexes[..];
         // How many of the next rows are known to include a bad one.
         let mut suspects = 0;
         while let Some(&first) = rest.first() {
@@ -148,19 +152,28 @@ impl Inserter {
                 .iter()
                 .take_while(|_| self.foresees)
                 .position(|&index| self.mapping.is_suspect(rows.row(index)));
-            let count = self.fitting(rows, &next[..foreseen.unwrap_or(next.len()).max(1)]);
+            let count = self.fitting(rows, &next[..foreseen.unwrap_or(next.len()).max(1)], spelt);
             // A small table, or a small batchSize, needs just one statement of its own size.
             let has_own_size = count == indexes.len()
                 && (self.prepared.is_empty() || self.prepared.contains_key(&count));
             let count = if has_own_size { count } else { 1 << count.ilog2() };
-            match self.execute(conn, rows, &rest[..count]).await {
+            let is_spelt = rest[..count].iter().any(|index| spelt.binary_search(index).is_ok());
+            let undoes_altered = self.ignores && self.mapping.is_strict && table.can_roll_back();
+            if undoes_altered {
+                ignoring::begin(conn).await?;
+            }
+            let mut outcome = self.execute(conn, rows, &rest[..count], is_spelt).await;
+            if undoes_altered && outcome.is_ok() {
+                outcome = ignoring::refuse_altered(conn, count).await;
+            }
+            match outcome {
                 Ok(()) => {
                     let ignored = if self.ignores {
                         (count as u64).saturating_sub(conn.affected_rows())
                     } else {
                         0
                     };
-                    if u64::from(conn.warnings()) > ignored {
+                    if u64::from(conn.warnings()) > ignored && !undoes_altered {
                         notices.report_server_warnings(conn).await?;
                     }
                     self.clean_run += count;
@@ -204,10 +217,11 @@ impl Inserter {
     }
 
     /// How many of these rows one packet holds, and at least one.
-    fn fitting(&self, rows: &Rows, indexes: &[usize]) -> usize {
+    fn fitting(&self, rows: &Rows, indexes: &[usize], spelt: &[usize]) -> usize {
         let mut room = self.mapping.packet_room().min(MAX_BYTES);
         let fits = |&&index: &&usize| {
-            room.checked_sub(self.mapping.wire_bytes(rows.row(index)))
+            let growth = if spelt.binary_search(&index).is_ok() { MAX_GROWTH } else { 1 };
+            room.checked_sub(self.mapping.wire_bytes(rows.row(index)) * growth)
                 .map(|left| room = left)
                 .is_some()
         };
@@ -219,11 +233,19 @@ impl Inserter {
         conn: &mut Connection,
         rows: &Rows,
         indexes: &[usize],
+        is_spelt: bool,
     ) -> DbResult<()> {
+        if is_spelt {
+            let (sql, parameters) = self.spell_out(rows, indexes, &self.tail)?;
+            let statement = conn.prepare(&sql).await?;
+            let outcome = conn.execute(&statement, parameters).await;
+            let released = conn.release(statement).await;
+            return outcome.and(released);
+        }
         let count = indexes.len();
         if !self.prepared.contains_key(&count) {
-            let sql =
-                format!("{}{}{}", self.head, vec![self.tuple.as_str(); count].join(","), self.tail);
+            let tuples = vec![self.placeholders.join(","); count].join("),(");
+            let sql = format!("{}({tuples}){}", self.head, self.tail);
             // Whatever refuses a statement without its values is no row's fault.
             let statement = conn.prepare(&sql).await.map_err(DbError::never_the_rows)?;
             self.prepared.insert(count, statement);
@@ -241,14 +263,15 @@ impl Inserter {
         rows: &Rows,
         index: usize,
     ) -> DbResult<Result<(), String>> {
-        let probe = format!("{}{}{ON_DUPLICATE}{}", self.head, self.tuple, upsert.probe(table));
+        let (probe, parameters) =
+            self.spell_out(rows, &[index], &format!("{ON_DUPLICATE}{}", upsert.probe(table)))?;
         let probe = conn.prepare(&probe).await.map_err(DbError::never_the_rows)?;
         if table.can_roll_back() {
             conn.run("SAVEPOINT datax_rs_row").await?;
         }
         let outcome = loop {
             conn.run(&format!("SET {HOLDER} = NULL")).await?;
-            match conn.execute(&probe, self.parameters(rows, &[index])?).await {
+            match conn.execute(&probe, parameters.clone()).await {
                 Err(error) if error.fault() == Fault::Row => break Err(error.to_string()),
                 outcome => outcome?,
             }
@@ -264,6 +287,40 @@ impl Inserter {
             conn.run("ROLLBACK TO datax_rs_row").await?;
         }
         conn.release(probe).await.map(|()| outcome)
+    }
+
+    /// A statement for these rows alone, and its parameters.
+    fn spell_out(
+        &self,
+        rows: &Rows,
+        indexes: &[usize],
+        tail: &str,
+    ) -> DbResult<(String, Vec<Value>)> {
+        let (mut sql, mut parameters, mut enum_error) = (self.head.clone(), Vec::new(), None);
+        for (at, &index) in indexes.iter().enumerate() {
+            sql.push_str(if at == 0 { "(" } else { ",(" });
+            for (binding, placeholder) in self.mapping.bindings.iter().zip(&self.placeholders) {
+                let cell =
+                    binding.cell(rows.row(index).value(binding.index), &self.mapping.formats);
+                let cell = cell.map_err(DbError::Other)?;
+                let spelt = match (binding.spelling, &cell) {
+                    (Some(spelling), Cell::Bytes(text)) => spelling
+                        .sql(text, &mut parameters)
+                        .map_err(|cause| DbError::Other(cause.to_owned()))?,
+                    _ => None,
+                };
+                match (&spelt, binding.spelling) {
+                    (None, _) => parameters.push(parameter(binding, cell)),
+                    (_, Some(Spelling::Enum { error, .. })) => enum_error = Some(error),
+                    _ => {}
+                }
+                sql.extend([spelt.as_ref().unwrap_or(placeholder), ","]);
+            }
+            sql.pop();
+            sql.push(')');
+        }
+        sql.push_str(tail);
+        Ok((enum_error.and_then(|error| error.enclose(&sql)).unwrap_or(sql), parameters))
     }
 
     #[inline]

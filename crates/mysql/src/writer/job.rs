@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
@@ -84,7 +85,7 @@ impl MysqlWriter {
     }
 
     async fn run_job_hook(&self, hook: Hook) -> Result<()> {
-        if !self.shared.has_hooks_around_each_task() {
+        if !hook.is_run_by_tasks(&self.shared) {
             for (endpoint, table) in &self.shared.config.tables {
                 hook.run(&self.shared, *endpoint, table).await?;
             }
@@ -124,6 +125,10 @@ impl MysqlWriter {
 impl Writer for MysqlWriter {
     fn batch_limits(&self) -> BatchLimits {
         self.shared.config.batch_limits
+    }
+
+    fn hold_back_until_finish(&mut self) {
+        self.shared.fails_on_dirty.store(true, Ordering::Relaxed);
     }
 
     fn supports_fail_over(&self) -> bool {

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use datax_engine::api::Rejection;
-use datax_record::{Cell, ColumnType, Formats, Row, Rows, Schema, TargetType, Value};
+use datax_mysql_client::json::MAX_GROWTH;
+use datax_mysql_client::{RepeatedTimes, TableColumn};
+use datax_record::{
+    Cell, Column, ColumnType, Formats, Origin, Row, Rows, Schema, TargetType, Value,
+};
 
 use super::binding::Binding;
 use crate::target::{Placement, SessionRules};
@@ -20,8 +24,11 @@ pub struct Mapping {
     /// Indexes of the bindings whose cells can change size.
     converted: Vec<usize>,
     pub formats: Arc<Formats>,
+    pub is_strict: bool,
     max_packet: usize,
     keeps_zero_ids: bool,
+    /// A TIMESTAMP at one of these could be stored as the wrong instant.
+    repeated_times: RepeatedTimes,
 }
 
 /// What screening found in a batch.
@@ -30,6 +37,10 @@ pub struct Screened {
     /// Indexes of the rows to send.
     pub rows: Vec<usize>,
     pub rejections: Vec<Rejection>,
+    /// Those of the rows with a value that the statement must spell out.
+    pub spelt: Vec<usize>,
+    /// Some row has the id 0 of its source, which the session would replace.
+    pub has_zero_id: bool,
     /// LOAD DATA would fill in a NULL, round, or generate an id, otherwise than INSERT.
     pub needs_insert: bool,
     /// Some row may leave its AUTO_INCREMENT column to the server.
@@ -46,6 +57,11 @@ pub enum Change {
     NullToCurrentTime,
 }
 
+/// Whether both columns hold an instant, which travels as its wall clock.
+pub fn keeps_instant(from: &Column, to: &TableColumn) -> bool {
+    from.kind == ColumnType::Timestamp && matches!(to.kind, TargetType::Timestamp { .. })
+}
+
 impl Mapping {
     pub fn new(
         schema: &Schema,
@@ -53,6 +69,7 @@ impl Mapping {
         rules: &SessionRules,
         empty_as_null: bool,
         formats: Arc<Formats>,
+        repeated_times: RepeatedTimes,
     ) -> Self {
         let bindings: Vec<_> = (schema.iter().zip(placement).enumerate())
             .filter_map(|(index, (source, target))| {
@@ -72,8 +89,10 @@ impl Mapping {
             bindings,
             converted,
             formats,
+            is_strict: rules.is_strict,
             max_packet: rules.max_packet,
             keeps_zero_ids: rules.keeps_zero_ids,
+            repeated_times,
         }
     }
 
@@ -119,7 +138,11 @@ impl Mapping {
             let target = &binding.target;
             let fills_in_null =
                 !target.nullable && matches!(target.kind, TargetType::Timestamp { .. });
-            binding.conversion.needs_screening() || target.auto_increment || fills_in_null
+            binding.conversion.needs_screening()
+                || target.auto_increment
+                || fills_in_null
+                || binding.spelling.is_some()
+                || self.is_repeatable(binding)
         });
         let required: Vec<_> = sound
             .iter()
@@ -141,7 +164,7 @@ impl Mapping {
             }
             screened.needs_insert |= required.iter().any(|&index| row.is_null(index));
         }
-        screened.needs_insert |= screened.generates_ids;
+        screened.needs_insert |= screened.generates_ids || !screened.spelt.is_empty();
         screened
     }
 
@@ -162,8 +185,22 @@ impl Mapping {
             other => matches!(other, Cell::Int(0) | Cell::Unsigned(0) | Cell::Double(0.0)),
         };
         if target.auto_increment && !self.keeps_zero_ids && is_zero() {
-            screened.generates_ids = true;
-            screened.changes.push((index, binding.index, Change::ZeroToGeneratedId));
+            if binding.source.origin == Origin::AutoIncrement {
+                screened.has_zero_id = true;
+            } else {
+                screened.generates_ids = true;
+                screened.changes.push((index, binding.index, Change::ZeroToGeneratedId));
+            }
+        }
+        if let (Some(spelling), Cell::Bytes(text)) = (binding.spelling, &cell)
+            && spelling.applies_to(text)
+        {
+            let sql = spelling.sql(text, &mut Vec::new());
+            let sql = sql.map_err(|cause| format!("column {}: {cause}", target.name))?;
+            if row.held_bytes() * MAX_GROWTH > self.packet_room() {
+                self.check_length(sql.map_or(0, |sql| sql.len()) + self.bindings.len() * 512)?;
+            }
+            screened.spelt.extend(Some(index).filter(|index| screened.spelt.last() != Some(index)));
         }
         match cell {
             Cell::Null => {
@@ -176,6 +213,14 @@ impl Mapping {
                 }
             }
             Cell::Int(_) | Cell::Unsigned(_) => {}
+            Cell::DateTime(at)
+                if self.is_repeatable(binding) && self.repeated_times.contains(at) =>
+            {
+                return Err(format!(
+                    "column {}: {at} comes twice in the session's time zone, so its instant could move; add \"set time_zone='+00:00'\" to session on both sides",
+                    target.name
+                ));
+            }
             // LOAD DATA rounds a small negative fraction to 0, where INSERT refuses it.
             Cell::Bytes(text)
                 if matches!(target.kind, TargetType::Integer { unsigned: true, .. })
@@ -189,6 +234,10 @@ impl Mapping {
         Ok(())
     }
 
+    fn is_repeatable(&self, binding: &Binding) -> bool {
+        !self.repeated_times.is_empty() && keeps_instant(&binding.source, &binding.target)
+    }
+
     /// A packet over the limit would cost the connection, so the row is refused before it is sent.
     fn check_size(&self, row: Row<'_>) -> Result<(), String> {
         let size = self.wire_bytes(row);
@@ -199,7 +248,15 @@ impl Mapping {
         };
         let is_split = size > SPLIT_PACKET + self.bindings.len() * (CELL_OVERHEAD + 11)
             && self.max_packet >= SPLIT_PACKET;
-        if size <= self.packet_room() || is_split && self.bindings.iter().all(fits_alone) {
+        if is_split && self.bindings.iter().all(fits_alone) {
+            Ok(())
+        } else {
+            self.check_length(size)
+        }
+    }
+
+    fn check_length(&self, size: usize) -> Result<(), String> {
+        if size <= self.packet_room() {
             return Ok(());
         }
         Err(format!(

@@ -5,6 +5,7 @@ mod check;
 mod deadlock_gate;
 mod destination;
 mod hook;
+mod ignoring;
 mod insert;
 mod job;
 mod load;
@@ -18,6 +19,7 @@ mod sample;
 mod session;
 mod shared;
 mod sharing;
+mod spelling;
 
 pub(crate) use hook::Hook;
 pub(crate) use job::CheckedSources;

@@ -63,7 +63,7 @@ impl Notices {
             let message = match change {
                 Change::ZeroDateToNull => {
                     format!(
-                        "Zero dates in {read} are written as NULL, as the target's sql_mode refuses them; to keep them, set a sql_mode without NO_ZERO_DATE in the writer's session."
+                        "Zero dates in {read} are written as NULL, as the sql_mode that the job sets refuses them; to keep them, take NO_ZERO_DATE out of it."
                     )
                 }
                 Change::ZeroToGeneratedId => {

@@ -6,6 +6,8 @@ use datax_mysql_client::DbResult;
 
 use crate::target::{Table, TargetConnection};
 
+const MODE: &str = "NO_BACKSLASH_ESCAPES";
+
 /// Sets the mode unless the table has an expression whose meaning could depend on it, and says
 /// whether it did. Triggers run in a mode of their own.
 pub async fn simplify(connection: &mut TargetConnection, table: &Table) -> DbResult<bool> {
@@ -14,15 +16,15 @@ pub async fn simplify(connection: &mut TargetConnection, table: &Table) -> DbRes
         definition.contains('\\') || definition.to_lowercase().contains(" like ")
     };
     if !conn.is_mysql_8_or_9()
+        || !conn.reads_backslash_escapes().await?
         || !table.is_innodb()
         || table.definition.as_ref().is_none_or(is_affected)
     {
         return Ok(false);
     }
-    conn.run("SET @datax_rs_mode = @@sql_mode, sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'NO_BACKSLASH_ESCAPES')").await?;
-    Ok(true)
+    connection.set_mode(MODE, true).await.map(|()| true)
 }
 
 pub async fn restore(connection: &mut TargetConnection) -> DbResult<()> {
-    connection.conn.run("SET sql_mode = @datax_rs_mode").await
+    connection.set_mode(MODE, false).await
 }

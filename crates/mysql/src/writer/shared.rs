@@ -1,13 +1,14 @@
 //! What mysqlwriter's job half and its sessions share.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, ErrorKind, Result};
-use datax_mysql_client::{Connection, DbResult, Endpoint};
+use datax_mysql_client::{Connection, DbResult, Endpoint, RepeatedTimes};
 use datax_record::Formats;
-use tokio::sync::RwLock;
+use tokio::sync::{OnceCell, RwLock};
 
 use super::notices::Notices;
 use super::restart_detector::RestartDetector;
@@ -22,6 +23,15 @@ pub struct Shared {
     /// Kept under `--resume`.
     pub ledger: Option<Arc<MysqlLedger>>,
     pub deadlock_lock: Arc<RwLock<()>>,
+    /// Any dirty record fails the job after its last row.
+    pub fails_on_dirty: AtomicBool,
+    /// A table that is listed twice may be emptied by its next preSql, so its postSql cannot wait.
+    repeats_table: bool,
+    /// The places in a record that the check has traced to an AUTO_INCREMENT column. A result that
+    /// has passed through a temporary table no longer says so.
+    pub source_ids: OnceLock<Vec<usize>>,
+    /// By endpoint.
+    repeated_times: Vec<OnceCell<RepeatedTimes>>,
     /// By endpoint.
     restart_detectors: Vec<RestartDetector>,
     /// By endpoint and name, the tables that no preSql can still change.
@@ -44,6 +54,10 @@ impl Shared {
                 .iter()
                 .map(|_| RestartDetector::default())
                 .collect(),
+            fails_on_dirty: AtomicBool::default(),
+            repeats_table: config.tables.iter().collect::<HashSet<_>>().len() < config.tables.len(),
+            source_ids: OnceLock::new(),
+            repeated_times: config.endpoints.iter().map(|_| OnceCell::new()).collect(),
             config,
             formats,
             run_options: run_options.clone(),
@@ -65,6 +79,19 @@ impl Shared {
     /// both need all preSql before the first row, and all postSql after the last.
     pub fn has_hooks_around_each_task(&self) -> bool {
         !(self.config.has_one_table() || self.run_options.resume || self.run_options.verify)
+    }
+
+    pub fn has_post_sql_after_each_task(&self) -> bool {
+        self.has_hooks_around_each_task()
+            && (self.repeats_table || !self.fails_on_dirty.load(Ordering::Relaxed))
+    }
+
+    pub async fn repeated_times(
+        &self,
+        conn: &mut Connection,
+        endpoint: usize,
+    ) -> DbResult<RepeatedTimes> {
+        self.repeated_times[endpoint].get_or_try_init(|| RepeatedTimes::fetch(conn)).await.cloned()
     }
 
     /// One attempt at a connection for writing, to a server that still has the run's rows.

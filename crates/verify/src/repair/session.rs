@@ -6,7 +6,7 @@ use std::io::Write;
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
 use datax_mysql_client::sql::{identifier, utf8_literal};
-use datax_mysql_client::{Connection, Purpose};
+use datax_mysql_client::{Connection, EnumError, Purpose};
 use datax_mysql_schema::EXACT_MODE;
 
 use crate::rows::TablePair;
@@ -21,6 +21,8 @@ pub struct RepairSession<'a> {
     pub(super) max_packet: usize,
     /// Quoted.
     pub(super) table: String,
+    /// Set once a row has had that value.
+    pub(super) enum_error: Option<EnumError>,
     output: Output<'a>,
     unsent: String,
     uncommitted_bytes: usize,
@@ -56,8 +58,15 @@ impl<'a> RepairSession<'a> {
         let database = format!("USE {}", identifier(&pair.resolved.database));
         conn.run(&format!("{settings}; {database}")).await?;
         let table = identifier(&pair.resolved.table);
-        let mut session =
-            Self { conn, max_packet, table, output, unsent: String::new(), uncommitted_bytes: 0 };
+        let mut session = Self {
+            conn,
+            max_packet,
+            table,
+            enum_error: None,
+            output,
+            unsent: String::new(),
+            uncommitted_bytes: 0,
+        };
         if session.is_script() {
             session.add(&format!("{settings};\n{database}")).await?;
         }
@@ -75,6 +84,19 @@ impl<'a> RepairSession<'a> {
         self.unsent.extend([statement, ";\n"]);
         self.uncommitted_bytes += statement.len();
         Ok(())
+    }
+
+    /// For a statement that writes values.
+    pub(super) async fn add_write(&mut self, statement: &str) -> Result<()> {
+        match self.enum_error.and_then(|error| error.enclose(statement)) {
+            // A client that runs the script would split a block at its semicolons.
+            Some(block) => self.add(&format!("EXECUTE IMMEDIATE {}", utf8_literal(&block))).await,
+            None if statement.len() > self.max_packet => Err(Error::fatal(format_args!(
+                "a row needs a statement of {} bytes; raise the target's max_allowed_packet above that",
+                statement.len()
+            ))),
+            None => self.add(statement).await,
+        }
     }
 
     pub(super) async fn send(&mut self) -> Result<()> {

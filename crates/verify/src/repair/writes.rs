@@ -84,7 +84,8 @@ impl RepairSession<'_> {
             return Ok(());
         }
         let key = has_key(pair, &pair.target, source).ok_or_else(unwritable)?;
-        self.add(&format!("UPDATE {} SET {} WHERE {key}", self.table, assignments.join(", "))).await
+        self.add_write(&format!("UPDATE {} SET {} WHERE {key}", self.table, assignments.join(", ")))
+            .await
     }
 
     /// If the rows `have_own_columns`, the target's own stored ones follow the compared ones.
@@ -127,14 +128,36 @@ impl RepairSession<'_> {
                     ")",
                 ]);
                 if uses_variables || statement.len() > PACKET_BYTES {
-                    self.add(&std::mem::take(&mut statement)).await?;
+                    self.add_write(&std::mem::take(&mut statement)).await?;
                 }
             }
         }
-        if statement.is_empty() { Ok(()) } else { self.add(&statement).await }
+        if statement.is_empty() { Ok(()) } else { self.add_write(&statement).await }
     }
 
     async fn value(&mut self, at: usize, field: Field<'_>, to: &ComparedColumn) -> Result<String> {
+        if let (Cell::Bytes(document), Some(parser)) = (field.0, to.column.json_parser()) {
+            let mut texts = Vec::new();
+            let expression = parser.expression(document, |text| {
+                let variable = format!("@datax_rs_{at}_{}", texts.len());
+                texts.push((variable.clone(), text.to_owned()));
+                format!("CONVERT({variable} USING utf8mb4)")
+            });
+            for (variable, text) in texts {
+                self.set(&variable, text.as_bytes(), to).await?;
+            }
+            if let Some(sql) =
+                expression.map_err(|cause| Error::fatal(cause).at(&to.column.name))?
+            {
+                return Ok(sql);
+            }
+        }
+        if field.1 != 0
+            && let Some(error) = to.column.enum_error()
+        {
+            self.enum_error = Some(error);
+            return Ok(error.sql());
+        }
         let bytes = match field.0 {
             Cell::Bytes(bytes) if bytes.len() > LONGEST_LITERAL => bytes,
             Cell::Null if to.column.auto_increment => {
@@ -145,6 +168,12 @@ impl RepairSession<'_> {
             }
             _ => return literal(field, to).ok_or_else(unwritable),
         };
+        let variable = format!("@datax_rs_{at}");
+        self.set(&variable, bytes, to).await?;
+        Ok(format!("CONVERT({variable} USING {})", to.charset.as_deref().unwrap_or("binary")))
+    }
+
+    async fn set(&mut self, variable: &str, bytes: &[u8], to: &ComparedColumn) -> Result<()> {
         if bytes.len() > self.max_packet {
             return Err(Error::fatal(format_args!(
                 "a value of {} has {} bytes; raise the target's max_allowed_packet above that",
@@ -152,16 +181,15 @@ impl RepairSession<'_> {
                 bytes.len()
             )));
         }
-        let variable = format!("@datax_rs_{at}");
         for (index, piece) in bytes.chunks(PACKET_BYTES).enumerate() {
-            let before = if index == 0 { "_binary ''" } else { &variable };
+            let before = if index == 0 { "_binary ''" } else { variable };
             self.add(&format!(
                 "SET {variable} = CONCAT({before}, {})",
                 text_literal("binary", piece)
             ))
             .await?;
         }
-        Ok(format!("CONVERT({variable} USING {})", to.charset.as_deref().unwrap_or("binary")))
+        Ok(())
     }
 }
 

@@ -46,20 +46,6 @@ pub fn cell<'a>(
     (exact.unwrap_or_else(|| through_text(value, from, to, text)), false)
 }
 
-/// A JSON document with each number such as 1.0 as 1.
-pub fn without_point_zero(document: &[u8]) -> Vec<u8> {
-    let (mut bare, mut rest, mut is_in_string) =
-        (Vec::with_capacity(document.len()), document, false);
-    while let Some(&byte) = rest.first() {
-        let is_point_zero =
-            !is_in_string && matches!(rest, [b'.', b'0'] | [b'.', b'0', b',' | b']' | b'}', ..]);
-        let length = if is_point_zero || byte == b'\\' { rest.len().min(2) } else { 1 };
-        bare.extend(rest.split_off(..length).filter(|_| !is_point_zero).unwrap_or_default());
-        is_in_string ^= byte == b'"';
-    }
-    bare
-}
-
 /// Whether the job may rightly store another value than it read.
 pub fn is_conversion(from: &Column, kind: &TargetType) -> bool {
     let keeps = |scale: &u8| from.scale.is_some_and(|sent| sent <= *scale);

@@ -116,9 +116,7 @@ impl Described {
             );
             described.indexes.clear();
             // There an ENUM becomes plain text.
-            described.columns.iter_mut().for_each(|column| {
-                column.sent = column.sent.clone().with_flags(ColumnFlags::empty())
-            });
+            described.columns.iter_mut().for_each(DescribedColumn::take_as_text);
         }
         let probe = format!("SELECT 1 FROM {}", described.from);
         let probing = runner.ask(async |conn| conn.describe(&probe).await).await;
@@ -215,6 +213,11 @@ impl DescribedColumn {
             Wire::MYSQL_TYPE_VECTOR => format!("CAST({} AS BINARY)", self.name),
             _ => self.name.clone(),
         }
+    }
+
+    /// For an ENUM.
+    pub fn take_as_text(&mut self) {
+        self.sent = self.sent.clone().with_flags(ColumnFlags::empty());
     }
 
     pub fn is_enum(&self) -> bool {

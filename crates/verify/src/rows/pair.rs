@@ -61,8 +61,6 @@ pub struct ComparedColumn {
     pub is_targets_own: bool,
     /// Some source has another type, which may not convert exactly.
     pub is_converted: bool,
-    /// It is JSON in MySQL 5.7, which prints 1.0 as 1.
-    pub prints_whole_doubles_bare: bool,
 }
 
 impl ComparedColumn {

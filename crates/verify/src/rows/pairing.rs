@@ -83,6 +83,17 @@ impl PairRequest {
         if columns.is_empty() {
             return Err(Error::fatal("the two sides have no column in common"));
         }
+        for (at, to) in columns.iter().enumerate() {
+            // Text shows the error value, unless a member is empty too.
+            if to.column.enum_error().is_some_and(|error| !error.is_ambiguous)
+                && !sources.iter().all(|source| source.columns[at].is_enum())
+            {
+                sources
+                    .iter_mut()
+                    .chain([&mut target])
+                    .for_each(|side| side.columns[at].take_as_text());
+            }
+        }
         let (key, unique) = keys(&target.indexes, &columns);
         let has_indexed_sources =
             key.first().is_some_and(|&at| sources.iter().all(|source| source.has_index_on(at)));
@@ -180,14 +191,7 @@ impl ComparedColumn {
             TargetType::Parsed => Some("utf8mb4".to_owned()),
             _ => None,
         };
-        Self {
-            column,
-            charset,
-            lost_detail: None,
-            is_targets_own: false,
-            is_converted: false,
-            prints_whole_doubles_bare: false,
-        }
+        Self { column, charset, lost_detail: None, is_targets_own: false, is_converted: false }
     }
 }
 
@@ -205,7 +209,6 @@ fn compared(at: usize, sources: &[Described], target: &Described) -> Option<Comp
     to.is_targets_own = to.column.generated
         && any(&|from| !from.stored.as_ref().is_some_and(|stored| stored.generated));
     to.is_converted = any(&|from| is_conversion(&from.column, &to.column.kind));
-    to.prints_whole_doubles_bare = to.column.type_name() == "json" && !target.has_json_table;
     to.lost_detail = match to.column.kind {
         TargetType::Float | TargetType::Double
             if target.is_mariadb || to.column.declared.contains(',') =>
@@ -213,11 +216,9 @@ fn compared(at: usize, sources: &[Described], target: &Described) -> Option<Comp
             Some("-0 has become 0, as the target cannot store it")
         }
         TargetType::Float | TargetType::Double => None,
-        _ if any(&DescribedColumn::is_enum) => {
-            Some("the ENUM's error value has become the member '', as no statement can write it")
-        }
+        _ if to.column.type_name() == "enum" => None,
         _ => Some(
-            "a DECIMAL, date or binary value inside JSON has become a plain number or string, as JSON travels as text",
+            "a value inside JSON prints as in the source, but has lost its SQL type, such as DATE",
         ),
     };
     Some(to)

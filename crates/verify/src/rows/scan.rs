@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 use super::canonical;
 use super::pair::{Side, TablePair};
-use super::row::{Cell, write_detail};
+use super::row::write_detail;
 
 const BATCH_BYTES: usize = 128 << 10;
 
@@ -50,7 +50,6 @@ struct Slot {
     has_detail: bool,
     identifies: bool,
     is_kept_whole: bool,
-    ignores_point_zero: bool,
 }
 
 struct Encoder {
@@ -98,10 +97,7 @@ impl Scan {
                     mask: selected.mask.clone(),
                     has_detail: selected.detail.is_some(),
                     identifies: identifying.contains(&at),
-                    is_kept_whole: options.keeps_values
-                        || pair.key.contains(&at)
-                        || to.prints_whole_doubles_bare,
-                    ignores_point_zero: to.prints_whole_doubles_bare,
+                    is_kept_whole: options.keeps_values || pair.key.contains(&at),
                 });
             }
             (side.runner.clone(), side.select(&list.join(", "), condition.as_deref()), slots)
@@ -148,7 +144,6 @@ impl RowSink for Encoder {
     fn take(&mut self, row: &ResultRow<'_>) -> DbResult<bool> {
         let bytes = &mut self.batch.bytes;
         let (row_start, mut compared_end, mut id, mut index) = (bytes.len(), 0, 0, 0);
-        let (mut hashed, mut unhashed) = (Vec::new(), row_start);
         for (at, slot) in self.slots.iter().enumerate() {
             let value = match &slot.mask {
                 Some(mask) => self.masks.apply(mask, row.value(index)?, &mut self.masked)?,
@@ -162,19 +157,8 @@ impl RowSink for Encoder {
             } else {
                 cell.write_short(bytes)
             }
-            let bare = match cell {
-                Cell::Bytes(document) if slot.ignores_point_zero => {
-                    Some(canonical::without_point_zero(document))
-                }
-                _ => None,
-            };
             if slot.identifies {
-                id = xxh3_64_with_seed(bare.as_deref().unwrap_or(&bytes[start..]), id);
-            }
-            // The row keeps the document as it is, for a repair.
-            if let Some(bare) = bare.filter(|_| at < self.compared) {
-                hashed.extend(bytes[unhashed..start].iter().chain(&xxh3_128(&bare).to_le_bytes()));
-                unhashed = bytes.len();
+                id = xxh3_64_with_seed(&bytes[start..], id);
             }
             let detail = if slot.has_detail {
                 integer(row.value(index + 1)?).unwrap_or(0) as i64
@@ -187,9 +171,7 @@ impl RowSink for Encoder {
                 compared_end = bytes.len();
             }
         }
-        let rest = &bytes[unhashed..compared_end];
-        let hash =
-            if hashed.is_empty() { xxh3_128(rest) } else { xxh3_128(&[&hashed, rest].concat()) };
+        let hash = xxh3_128(&bytes[row_start..compared_end]);
         self.batch.rows.push((id, hash, bytes.len()));
         Ok(bytes.len() >= BATCH_BYTES)
     }

@@ -5,6 +5,8 @@ use datax_record::{Charset, Column, ColumnType, TargetType};
 
 /// Longer cells are hashed one by one, as a text past `max_allowed_packet` would become NULL.
 const LONGEST_INLINE: u32 = 255;
+/// How bytes, dates and times begin in a document's text.
+const TYPED_STRING: &str = "\"(base64:|[0-9]{4}-|-?[0-9]{2,3}:)";
 
 #[derive(Clone)]
 pub struct Selected {
@@ -25,7 +27,7 @@ pub struct Selected {
 pub enum Hidden {
     Nothing,
     EnumErrorValue,
-    /// Which values inside the document are DECIMAL, dates or bytes.
+    /// Which values inside the document are DECIMAL, dates or bytes, where their text does not show it.
     JsonTypes,
     /// Only whether some are, as far as a server without JSON_TABLE can tell.
     AnyJsonType,
@@ -59,13 +61,15 @@ impl Selected {
             Hidden::Nothing => None,
             Hidden::EnumErrorValue => Some(format!("({name} + 0 = 0)")),
             Hidden::AnyJsonType => Some(format!(
-                "(JSON_TYPE({name}) = 'DECIMAL' OR {name} <> CAST(CONCAT({name}) AS JSON))"
+                "({} OR CONCAT({name}) REGEXP '{TYPED_STRING}' AND {name} <> CAST(CONCAT({name}) AS JSON))",
+                is_hidden_decimal(&name)
             )),
             Hidden::JsonTypes => Some(format!(
                 "(SELECT BIT_XOR(CRC32(CONCAT(datax_rs_place, JSON_TYPE(datax_rs_value)))) FROM JSON_TABLE(\
                  JSON_MERGE_PRESERVE(JSON_ARRAY({name}), COALESCE(JSON_EXTRACT({name}, '$**.*', '$**[*]'), JSON_ARRAY())), \
                  '$[*]' COLUMNS (datax_rs_place FOR ORDINALITY, datax_rs_value JSON PATH '$')) datax_rs_values \
-                 WHERE JSON_TYPE(datax_rs_value) IN ('DECIMAL', 'DATE', 'TIME', 'DATETIME', 'BLOB', 'BIT', 'OPAQUE'))"
+                 WHERE JSON_TYPE(datax_rs_value) IN ('DATE', 'TIME', 'DATETIME', 'BLOB', 'BIT', 'OPAQUE') OR {})",
+                is_hidden_decimal("datax_rs_value")
             )),
         };
         let text = checksum_text(&value, &from.kind, to);
@@ -77,6 +81,13 @@ impl Selected {
         let is_integer = matches!(from.kind, ColumnType::Long | ColumnType::UnsignedLong);
         Self { name, value, detail, is_integer, mask: None, checksum_text }
     }
+}
+
+/// Whether a JSON value is a DECIMAL that prints as a plain number does.
+fn is_hidden_decimal(value: &str) -> String {
+    format!(
+        "JSON_TYPE({value}) = 'DECIMAL' AND CONCAT({value}) = CONCAT(CAST(CONCAT({value}) AS JSON))"
+    )
 }
 
 /// Its first letter keeps apart values of two kinds that print alike.

@@ -3,6 +3,7 @@
 mod recovery;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use datax_engine::api::{Batch, Rejection, Repetition, Task, TaskProgress, WriterSession};
@@ -25,6 +26,7 @@ pub struct Session {
     writer_lock: Option<usize>,
     deadlock_gate: DeadlockGate,
     has_generated_ids: bool,
+    has_dirty_records: bool,
 }
 
 struct Open {
@@ -62,6 +64,7 @@ impl Session {
             writer_lock: None,
             deadlock_gate: DeadlockGate::default(),
             has_generated_ids: false,
+            has_dirty_records: false,
         }
     }
 
@@ -126,7 +129,7 @@ impl Session {
 
     async fn run_hook(&self, hook: Hook) -> Result<()> {
         let task = self.task()?.1;
-        if self.shared.has_hooks_around_each_task() {
+        if hook.is_run_by_tasks(&self.shared) {
             hook.run(&self.shared, task.endpoint, &task.table).await?;
         }
         Ok(())
@@ -178,6 +181,7 @@ impl WriterSession for Session {
     }
 
     async fn commit(&mut self, task_progress: &TaskProgress) -> Result<()> {
+        self.has_dirty_records = task_progress.counters.dirty > 0;
         let rows = self.open.as_ref().map_or(0, |open| open.uncommitted_rows);
         let (ledger, id) = (self.shared.ledger.clone(), self.task()?.0);
         if rows == 0 && ledger.is_none() {
@@ -238,6 +242,9 @@ impl WriterSession for Session {
     }
 
     async fn finish_task(&mut self) -> Result<()> {
+        if self.has_dirty_records && self.shared.fails_on_dirty.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         self.run_hook(Hook::PostSql).await
     }
 
