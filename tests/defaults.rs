@@ -48,6 +48,26 @@ fn dirty_rows_fail_a_job_without_a_limit() {
 }
 
 #[test]
+fn a_dirty_row_in_the_last_table_skips_the_post_sql_of_all() {
+    let (pair, job) = with_a_dirty_row();
+    let tables = json!({"table": ["u", "t"]});
+    let job = job.reading(tables.clone()).writing(tables);
+    job.run().fails().says("errorLimit");
+    assert_eq!(arrived(&pair), "1,3|NULL");
+    job.reader(json!({"where": "id <> 2"})).run().counts(3, 0);
+    assert_eq!(arrived(&pair), "1,3|t,u");
+}
+
+#[test]
+fn a_table_that_is_listed_twice_publishes_each_clean_task() {
+    let (pair, job) = with_a_dirty_row();
+    let job = job.reading(json!({"table": ["u", "t"]})).writing(json!({"table": ["t", "t"]}));
+    let job = job.writer(json!({"postSql": ["INSERT INTO published SELECT id FROM t"]}));
+    job.run().fails().says("errorLimit");
+    assert_eq!(arrived(&pair), "1,3|4");
+}
+
+#[test]
 fn a_continued_run_remembers_its_dirty_rows() {
     let (pair, job) = with_a_dirty_row();
     job.command(&["--resume"]).fails().says("errorLimit");
