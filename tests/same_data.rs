@@ -108,6 +108,10 @@ fn replication_that_a_login_cannot_see_is_asked_of_the_other_side_or_warned_of()
     copy_between(&from, &primary.url(), TRUNCATE).fails().says("a replica of the target");
     let upsert = ["--if-exists", "upsert"];
     copy_between(&from, &user.url(&primary), &upsert).succeeds().says("REPLICATION CLIENT");
+    copy_between(&from, &user.url(&primary), TRUNCATE).fails().says("REPLICATION CLIENT");
+    replica.run("STOP REPLICA; SET GLOBAL read_only = ON").unwrap();
+    copy_between(&from, &user.url(&primary), TRUNCATE).fails().says("the source is read-only");
+    assert_eq!(primary.value("SHOW TABLES LIKE '%echo%'").unwrap(), "");
     assert_eq!(primary.value(COUNT).unwrap(), "3");
 }
 

@@ -90,3 +90,37 @@ fn what_a_new_account_will_lack_is_lost() {
         .says("account @10.9.9.9: left out")
         .says("2 items were lost");
 }
+
+#[test]
+fn a_new_account_takes_no_login_from_one_of_the_targets() {
+    let pair = DatabasePair::loading();
+    pair.at_source("CREATE TABLE t (id INT PRIMARY KEY)");
+    let (source, target) = (&pair.source.name, &pair.target.name);
+    for (at, (new, held, is_created)) in [
+        ("127.0.0.1", "%", false),
+        ("127.0.0.0/255.255.255.0", "127.%", false),
+        ("%", "127.0.0.1", true),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let user = format!("u{at}{}", &source[source.len() - 8..]);
+        pair.at_source(&format!(
+            "CREATE USER {user}@'{new}' IDENTIFIED BY 'old'; GRANT SELECT ON {source}.* TO {user}@'{new}'"
+        ));
+        pair.at_target(&format!(
+            "CREATE USER {user}@'{held}' IDENTIFIED BY 'new'; GRANT SELECT ON {target}.* TO {user}@'{held}'"
+        ));
+        pair.copy(&["--users"]).fails().says(&format!("account {user}@{new}: "));
+        let address = Address {
+            user: user.clone(),
+            password: "new".to_owned(),
+            ..pair.target.address.clone()
+        };
+        Client::connect(&address, Some(target)).unwrap();
+        let count = format!("SELECT COUNT(*) FROM mysql.user WHERE User = '{user}'");
+        assert_eq!(pair.at_target(&count), if is_created { "2" } else { "1" });
+        pair.at_source(&format!("DROP USER {user}@'{new}'"));
+        pair.at_target(&format!("DROP USER IF EXISTS {user}@'{new}', {user}@'{held}'"));
+    }
+}

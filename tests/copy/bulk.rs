@@ -181,3 +181,16 @@ fn older_servers_skip_their_binary_logs() {
         assert_eq!(log_bytes(&pair), logged);
     }
 }
+
+#[test]
+fn nothing_is_verified_until_a_repair_has_put_a_killed_copys_settings_back() {
+    let (_server, pair) = new_target(Flavour::Mysql84);
+    let child = start_slow(&pair);
+    eventually("the table is there", || pair.copied_names().ends_with('t'));
+    super::kill(child);
+    pair.at_source("DELETE FROM t WHERE id > 5");
+    pair.at_target("DELETE FROM t; INSERT INTO t VALUES (0, 'value 0')");
+    pair.verify(&[]).fails().says("the redo log is off").never_says("Verified");
+    pair.verify(&["--repair", "--delete-extra"]).succeeds().says("Verified");
+    assert_eq!(settings(&pair), SHIPPED);
+}

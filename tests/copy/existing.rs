@@ -1,6 +1,7 @@
 //! A target that has tables already.
 
-use crate::support::DatabasePair;
+use super::copy_between;
+use crate::support::{DatabasePair, User};
 
 const ROWS: &str = "SELECT GROUP_CONCAT(id, v ORDER BY id, v) FROM t";
 
@@ -79,7 +80,7 @@ fn an_upsert_needs_keys_that_tell_the_sources_rows_apart() {
         let pair = DatabasePair::loading();
         pair.create_unlike(source, target);
         pair.at_source("INSERT INTO t VALUES (1, 1, '2024-01-01'), (1, 2, '2024-01-01')");
-        let copy = || pair.copy(&["--incremental", "u"]);
+        let copy = || pair.copy(&["--incremental", "u", "--no-strict"]);
         if is_fit {
             copy().succeeds();
             copy().succeeds();
@@ -88,4 +89,70 @@ fn an_upsert_needs_keys_that_tell_the_sources_rows_apart() {
             copy().fails().says("has other unique keys in the target");
         }
     }
+}
+
+#[test]
+fn an_upsert_moves_unique_values_but_deletes_no_row_that_only_the_target_has() {
+    const MAILS: &str = "SELECT GROUP_CONCAT(id, v ORDER BY id) FROM t";
+    for flags in [&["--if-exists", "upsert"][..], &["--if-exists", "upsert", "--incremental", "at"]]
+    {
+        let pair = DatabasePair::loading();
+        pair.create("id INT PRIMARY KEY, v CHAR(1) NOT NULL UNIQUE, at DATE");
+        pair.at_source("INSERT INTO t (id, v) VALUES (1, 'a'), (2, 'b')");
+        pair.at_target("INSERT INTO t (id, v) VALUES (900, 'a')");
+        for _ in 0..2 {
+            pair.copy(flags).fails().says("only the target has that row");
+            assert_eq!(pair.at_target("SELECT v FROM t WHERE id = 900"), "a");
+        }
+        pair.at_target("UPDATE t SET v = 'z' WHERE id = 900");
+        pair.copy(flags).succeeds();
+        pair.at_source("DELETE FROM t; INSERT INTO t (id, v) VALUES (1, 'b'), (2, 'a')");
+        pair.copy(flags).succeeds();
+        assert_eq!(pair.at_target(MAILS), "1b,2a,900z");
+        // A run has succeeded by now, and the table is still no mirror.
+        pair.at_source("INSERT INTO t (id, v) VALUES (3, 'z')");
+        pair.copy(flags).fails().says("only the target has that row");
+        assert_eq!(pair.at_target(MAILS), "1b,2a,900z");
+    }
+}
+
+#[test]
+fn recreate_drops_nothing_that_the_targets_own_foreign_key_would_keep_out() {
+    const RECREATE: &[&str] = &["--if-exists", "recreate"];
+    for (parent, is_fit) in [
+        ("id BIGINT PRIMARY KEY", false),
+        ("id INT UNSIGNED PRIMARY KEY", false),
+        ("code INT PRIMARY KEY", false),
+        ("id INT", false),
+        ("id INT PRIMARY KEY COMMENT 'new'", true),
+    ] {
+        let pair = DatabasePair::loading();
+        pair.create_unlike(parent, "id INT PRIMARY KEY");
+        pair.at_source("INSERT INTO t VALUES (1)");
+        pair.at_target(
+            "INSERT INTO t VALUES (7); CREATE TABLE own (id INT, CONSTRAINT up FOREIGN KEY (id) REFERENCES t (id))",
+        );
+        if is_fit {
+            pair.copy(RECREATE).succeeds();
+            assert!(pair.target.run("INSERT INTO own VALUES (7)").is_err());
+        } else {
+            pair.copy(RECREATE).fails().says("own (foreign key up): is the target's own");
+        }
+        assert_eq!(pair.at_target("SELECT * FROM t"), if is_fit { "1" } else { "7" });
+        assert_eq!(pair.copied_names(), "own t");
+    }
+}
+
+#[test]
+fn no_table_is_dropped_or_emptied_that_could_not_be_filled_again() {
+    let pair = pair("id INT PRIMARY KEY, v CHAR(1)");
+    let user = User::create(&pair.target, "SELECT, INSERT, DROP");
+    copy_between(&pair.source.url(), &user.url(&pair.target), &["--if-exists", "recreate"])
+        .fails()
+        .says("could not be made again");
+    pair.at_source("ALTER TABLE t DISCARD TABLESPACE");
+    for action in ["recreate", "truncate"] {
+        pair.copy(&["--if-exists", action]).fails().says("discarded");
+    }
+    assert_eq!(pair.at_target(ROWS), "2x,3y");
 }

@@ -1,7 +1,8 @@
-//! Following under renames and masks.
+//! Following under renames and masks, and what a follower's record guards.
 
-use super::SOURCE;
-use crate::support::DatabasePair;
+use super::{SOURCE, TABLE};
+use crate::copy::{copy, copy_between};
+use crate::support::{DatabasePair, INSERT, INSERTING, User, numbers};
 
 const RULES: &[&str] = &[
     "--rename",
@@ -82,4 +83,108 @@ fn masked_values_cannot_move_under_a_known_name() {
             "0"
         );
     }
+}
+
+#[test]
+fn a_column_that_was_generated_from_a_masked_one_brings_no_real_value() {
+    for ddl in [
+        "ALTER TABLE t MODIFY folded TEXT",
+        "ALTER TABLE t CHANGE folded plain TEXT",
+        "ALTER TABLE t ADD COLUMN later TEXT AS (CONCAT(folded)) STORED; ALTER TABLE t MODIFY later TEXT",
+    ] {
+        let pair = DatabasePair::to_follow(
+            &SOURCE,
+            "CREATE TABLE t (id INT PRIMARY KEY, email TEXT, folded TEXT AS (LOWER(email)) STORED); INSERT INTO t (id, email) VALUES (1, 'secret@a')",
+        );
+        let follow =
+            |flags| pair.with_key("k", "copy", &[&["--mask", "t.email=email"], CATCH_UP, flags]);
+        follow(&[]).succeeds();
+        pair.at_source("ALTER TABLE t ADD size INT AS (LENGTH(email)), ADD other INT");
+        follow(&[]).succeeds();
+        pair.at_source(ddl);
+        for flags in [&[][..], &["--restart"]] {
+            follow(flags).fails().says("could bring unmasked values");
+        }
+        assert!(!pair.at_target("SELECT * FROM t").contains("secret"));
+    }
+}
+
+#[test]
+fn a_followers_target_is_copied_back_only_after_the_cutover() {
+    let pair = DatabasePair::new(&SOURCE, &SOURCE, INSERT);
+    let DatabasePair { source, target, .. } = &pair;
+    pair.at_source(TABLE);
+    pair.catch_up(&[]).succeeds();
+    let third = INSERTING.database().unwrap();
+    copy(target, &third, CATCH_UP).succeeds();
+    let truncate = &["--if-exists", "truncate"][..];
+    for from in [target, &third] {
+        copy(from, source, truncate).fails().says("follows the target");
+    }
+    copy(target, source, &[CATCH_UP, truncate].concat()).fails().says("follows the target");
+    crate::verify::verify(target, source, &["--repair"]).fails().says("follows the target");
+    pair.run("cutover", &[]).succeeds();
+    pair.at_target("INSERT INTO t VALUES (3, 3)");
+    copy(target, source, &[CATCH_UP, truncate].concat()).succeeds();
+    assert_eq!(pair.at_source("SELECT COUNT(*) FROM t"), "3");
+}
+
+#[test]
+fn a_restart_with_more_tables_keeps_their_masks_and_their_own_rows() {
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        &format!(
+            "{TABLE}; CREATE TABLE people (email TEXT); INSERT INTO people VALUES ('secret'); CREATE TABLE own (id INT)"
+        ),
+    );
+    pair.copy(&["--tables", "people", "--mask", "people.email=null"]).succeeds();
+    pair.at_target("CREATE TABLE own (id INT); INSERT INTO own VALUES (7)");
+    pair.catch_up(&["--tables", "t"]).succeeds();
+    for flags in [&["--restart"][..], &["--restart", "--if-exists", "truncate"]] {
+        pair.catch_up(flags).fails().says("would get real values");
+    }
+    let more = ["--restart", "--exclude", "people", "--if-exists", "truncate"];
+    pair.catch_up(&more[..3]).fails().says("own: is not followed yet");
+    assert_eq!(pair.at_target("SELECT * FROM people, own"), "NULL|7");
+    pair.catch_up(&more).succeeds();
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM own"), "0");
+}
+
+#[test]
+fn a_restart_from_an_emptier_database_removes_nothing_and_a_real_truncate_is_followed() {
+    let rows = format!(
+        "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t SELECT n FROM {}",
+        numbers(300)
+    );
+    let pair = DatabasePair::to_follow(&SOURCE, &rows);
+    pair.catch_up(&[]).succeeds();
+    let other = SOURCE.database().unwrap();
+    let restart = || {
+        copy(&other, &pair.target, &[CATCH_UP, &["--restart", "--if-exists", "truncate"]].concat())
+    };
+    restart().fails().says("t: would be dropped");
+    other.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)").unwrap();
+    restart().fails().says("has 300 rows in the target, and only 1");
+    pair.assert_same("*");
+    pair.at_source("TRUNCATE t; INSERT INTO t VALUES (5)");
+    pair.catch_up(&[]).succeeds();
+    assert_eq!(pair.at_target("SELECT * FROM t"), "5");
+}
+
+#[test]
+fn a_loss_in_the_first_copy_fails_each_run_until_it_is_accepted() {
+    let pair = DatabasePair::to_follow(&SOURCE, &format!("{TABLE}; CREATE VIEW v AS SELECT 1"));
+    let user = User::create(
+        &pair.target,
+        "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, INDEX, REFERENCES, TRIGGER, LOCK TABLES",
+    );
+    let follow = |flags| {
+        copy_between(&pair.source.url(), &user.url(&pair.target), &[CATCH_UP, flags].concat())
+    };
+    for _ in 0..2 {
+        follow(&[]).fails().says("view v: left out").says("--no-strict");
+    }
+    follow(&["--no-strict"]).succeeds();
+    follow(&[]).succeeds();
+    pair.assert_same("*");
 }

@@ -168,3 +168,28 @@ fn a_fresh_copy_between_versions_raises_no_alarm() {
         super::verify(&source, &target, &[]).succeeds();
     }
 }
+
+#[test]
+fn an_unreadable_table_hides_no_other_result() {
+    let pair = DatabasePair::copy_of(
+        "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2); CREATE TABLE here LIKE t;
+        CREATE TABLE there LIKE t; CREATE TABLE hidden (id INT, secret INT)",
+    );
+    pair.at_source("ALTER TABLE here DISCARD TABLESPACE");
+    pair.at_target("DELETE FROM t WHERE id = 1; ALTER TABLE there DISCARD TABLESPACE");
+    let user = User::create(&pair.source, "USAGE");
+    for grant in ["SELECT ON t", "SELECT ON here", "SELECT ON there", "SELECT (id) ON hidden"] {
+        pair.at_source(&format!("GRANT {grant} TO {}", user.name));
+    }
+    let verify = |flags| {
+        let outcome = verify_between(&user.url(&pair.source), &pair.target.url(), flags).fails();
+        ["here", "there", "hidden"]
+            .iter()
+            .fold(outcome, |outcome, name| outcome.says(&format!("{name} could not be compared")))
+            .never_says("Verified")
+    };
+    verify(&[]).says("1 rows missing");
+    verify(&["--repair"]).says("Repaired t: 1 rows inserted");
+    pair.assert_same("*");
+    verify(&[]).says("Equal rows in: t (2 rows).");
+}

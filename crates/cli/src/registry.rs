@@ -6,6 +6,7 @@ pub const PLUGINS: &[Plugin] = &[
     datax_mysql::PLUGIN,
     datax_stream::PLUGIN,
     datax_files::PLUGIN,
-    // It has no reader or writer, and serves jobs from MySQL to MySQL.
+    // These have no reader or writer, and serve jobs from MySQL to MySQL.
     datax_verify::PLUGIN,
+    datax_copy::PLUGIN,
 ];

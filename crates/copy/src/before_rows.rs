@@ -78,6 +78,7 @@ impl DatabaseCopy {
                 .filter(|table| table.starts_empty() || !self.request.schema_only);
             let rules = written.map(|table| (table.name.as_str(), &table.rules));
             self.target.recorded_rules.update(&pool, rules).await?;
+            self.record_origins(&pool).await?;
             // Last, so that a table which cannot be emptied costs no trigger.
             let with_triggers =
                 self.tables.iter().filter(|table| !table.triggers_to_drop.is_empty());
@@ -100,6 +101,27 @@ impl DatabaseCopy {
         })
     }
 
+    async fn record_origins(&self, pool: &crate::pool::Pool) -> Result<()> {
+        let Self { request, target, .. } = self;
+        let written =
+            self.tables.iter().filter(|table| table.starts_empty() || !request.schema_only);
+        let origins: Vec<_> = written
+            .map(|table| (table.name.as_str(), target.origins[&table.name].to_record(request)))
+            .collect();
+        // Two origins of one table would otherwise share a watermark.
+        let is_needed =
+            request.incremental.is_some() && origins.iter().any(|(_, origins)| origins.len() > 1);
+        pool.with(async |conn| match target.provenance.record(conn, &origins).await {
+            Err(error) if error.is_denial() && !is_needed => {
+                let remark = format!("where its rows came from is not recorded, so a later repair cannot tell them from another source's: {error}");
+                self.notes.add("the database", remark);
+                Ok(conn.run("ROLLBACK").await?)
+            }
+            outcome => Ok(outcome?),
+        })
+        .await
+    }
+
     async fn stage_marks(&self, pool: &crate::pool::Pool) -> Result<()> {
         if self.target.watermarks.is_empty() && self.marks.is_empty() {
             return Ok(());
@@ -110,6 +132,11 @@ impl DatabaseCopy {
             self.check_locks(conn, &[]).await?;
             if !self.target.watermarks.is_empty() {
                 watermarks::forget(conn, &emptied).await?;
+                for mark in &self.marks {
+                    if !self.target.origins[&mark.table].is_repeated {
+                        watermarks::unset(conn, &mark.source, &mark.table).await?;
+                    }
+                }
             }
             if !self.marks.is_empty() {
                 watermarks::stage(conn, &self.run_options.job_id, &self.marks).await?;

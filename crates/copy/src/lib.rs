@@ -22,6 +22,7 @@ mod listing;
 mod location;
 mod locks;
 mod objects;
+mod origins;
 mod orphans;
 mod pending;
 mod pool;
@@ -37,16 +38,22 @@ mod summary;
 mod survey;
 mod table_copy;
 mod target;
+mod trial;
 mod watermarks;
 
-pub use compare::{Action, ExtraRows, Sides, Survey, verify_databases, verify_job};
+pub use bulk::restore_abandoned;
+pub use compare::{
+    Action, Sides, Survey, is_mass_delete, refuse_mass_delete, verify_databases, verify_job,
+};
 pub use database_copy::DatabaseCopy;
 pub use datax_mysql_schema::Remarks;
+pub use guard::jobs::PLUGIN;
 pub use listing::Listing;
 pub use location::Location;
+pub use origins::{Place, Provenance};
 pub use predictions::UNPREDICTABLE;
-pub use request::{IfExists, Incremental, Request, is_our_own};
-pub use rules::Rules;
+pub use request::{ExtraRows, IfExists, Incremental, Request, is_our_own};
+pub use rules::{Rules, derived_columns};
 pub use run::{abandon_copy, run_copy};
 pub use source::Source;
 pub use summary::CopySummary;

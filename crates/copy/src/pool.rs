@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use datax_engine::{Error, PauseSignal, Result};
+use datax_engine::{Error, ErrorKind, PauseSignal, Result};
 use datax_mysql_client::{Connection, Endpoint};
 use datax_mysql_schema::prepare_to_define;
 use futures_util::{StreamExt, TryStreamExt};
@@ -47,12 +47,34 @@ impl Pool {
         items: impl IntoIterator<Item = T>,
         work: impl AsyncFn(&mut Connection, T) -> Result<R>,
     ) -> Result<Vec<R>> {
+        self.gather(items, work, |answer| answer).await
+    }
+
+    /// Goes on past an item that fails, unless the server is out of reach.
+    pub async fn try_each<T, R>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        work: impl AsyncFn(&mut Connection, T) -> Result<R>,
+    ) -> Result<Vec<Result<R>>> {
+        self.gather(items, work, |answer| match answer {
+            Err(error) if error.kind != ErrorKind::Fatal => Err(error),
+            answer => Ok(answer),
+        })
+        .await
+    }
+
+    async fn gather<T, R, A>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        work: impl AsyncFn(&mut Connection, T) -> Result<R>,
+        take: fn(Result<R>) -> Result<A>,
+    ) -> Result<Vec<A>> {
         let work = &work;
         let one = |(index, item)| async move {
-            Ok::<_, Error>((index, self.with(async |conn| work(conn, item).await).await?))
+            Ok::<_, Error>((index, take(self.with(async |conn| work(conn, item).await).await)?))
         };
         let working = futures_util::stream::iter(items.into_iter().enumerate().map(one));
-        let mut answers: Vec<(usize, R)> =
+        let mut answers: Vec<(usize, A)> =
             working.buffer_unordered(self.size).try_collect().await?;
         answers.sort_by_key(|(index, _)| *index);
         Ok(answers.into_iter().map(|(_, answer)| answer).collect())

@@ -23,6 +23,8 @@ pub struct Request {
     pub exclude: Vec<String>,
     pub channels: usize,
     pub if_exists: IfExists,
+    /// For `verify`.
+    pub extra_rows: ExtraRows,
     pub incremental: Option<Incremental>,
     pub fire_triggers: bool,
     /// Existing tables get the indexes, foreign keys and triggers that they lack.
@@ -60,6 +62,15 @@ impl IfExists {
     }
 }
 
+/// What becomes of the rows that only the target has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ExtraRows {
+    /// A repair between two URLs deletes them, unless they are many or may be another source's.
+    Report,
+    Allow,
+    Delete,
+}
+
 #[derive(Clone)]
 pub struct Incremental {
     pub column: String,
@@ -76,6 +87,7 @@ impl Request {
             exclude: Vec::new(),
             channels: 4,
             if_exists: IfExists::Refuse,
+            extra_rows: ExtraRows::Report,
             incremental: None,
             fire_triggers: false,
             creates_missing: false,

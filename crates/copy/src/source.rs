@@ -31,6 +31,8 @@ pub struct Source {
     pub sequences: Vec<Sequence>,
     /// The chosen objects whose text the login may not read.
     pub unreadable: Vec<String>,
+    /// The chosen tables that are not among the `tables`, each with the cause.
+    pub unreadable_tables: Vec<(String, Error)>,
 }
 
 pub struct SourceTable {
@@ -59,6 +61,23 @@ impl Source {
     }
 
     pub async fn survey(pool: &Pool, request: &Request, notes: &Notes) -> Result<Self> {
+        let source = Self::survey_readable(pool, request, notes).await?;
+        source.require_readable().map(|()| source)
+    }
+
+    pub(crate) fn require_readable(&self) -> Result<()> {
+        let failure = |(name, error): &(String, Error)| {
+            error.clone().at(format_args!("table {name}, which --exclude can leave out"))
+        };
+        self.unreadable_tables.first().map(failure).map_or(Ok(()), Err)
+    }
+
+    /// Goes on past a table whose definition cannot be read.
+    pub(crate) async fn survey_readable(
+        pool: &Pool,
+        request: &Request,
+        notes: &Notes,
+    ) -> Result<Self> {
         let (dialect, collation, (server, database), grants, mut listing) = pool
             .with(async |conn| {
                 let collation: String = conn.row("SELECT @@collation_database").await?;
@@ -102,20 +121,23 @@ impl Source {
             .await?;
         listing.tables.retain(|table| is_taken(table, request, notes));
         listing.tables.sort_by_key(|table| Reverse(table.bytes));
-        let reading = pool.each(&listing.tables, async |conn, ListedTable { name, bytes, .. }| {
-            let definition = TableDefinition::fetch(conn, &identifier(name)).await;
-            let failed = |error| {
-                Error::from(error).at(format_args!("table {name}, which --exclude can leave out"))
-            };
-            Ok(SourceTable {
-                name: name.clone(),
-                origin: name.clone(),
-                rules: TableRules::default(),
-                bytes: *bytes,
-                definition: definition.map_err(failed)?,
-            })
-        });
-        let tables = reading.await?;
+        let reading =
+            pool.try_each(&listing.tables, async |conn, ListedTable { name, bytes, .. }| {
+                Ok(SourceTable {
+                    name: name.clone(),
+                    origin: name.clone(),
+                    rules: TableRules::default(),
+                    bytes: *bytes,
+                    definition: TableDefinition::fetch(conn, &identifier(name)).await?,
+                })
+            });
+        let (mut tables, mut unreadable_tables) = (Vec::new(), Vec::new());
+        for (listed, table) in listing.tables.iter().zip(reading.await?) {
+            match table {
+                Ok(table) => tables.push(table),
+                Err(error) => unreadable_tables.push((listed.name.clone(), error)),
+            }
+        }
         let is_default = |name: &str| {
             tables.iter().any(|table| {
                 table.definition.without_counter().contains(&format!("({})", identifier(name)))
@@ -148,6 +170,7 @@ impl Source {
             objects,
             sequences,
             unreadable,
+            unreadable_tables,
         };
         source.apply_rules(pool, request).await?;
         Ok(source)

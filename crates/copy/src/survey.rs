@@ -12,14 +12,16 @@ use datax_mysql_schema::{Notes, Object, ObjectKind, Translator, test_create_trig
 use crate::accounts::Accounts;
 use crate::database_copy::DatabaseCopy;
 use crate::decide::Decider;
+use crate::guard::Writer;
 use crate::locks::{LockNames, TableLocks};
+use crate::origins::TableOrigins;
 use crate::pool::Pool;
 use crate::request::{IfExists, Request};
 use crate::source::Source;
 use crate::table_copy::{TableAction, TableCopy};
 use crate::target::Target;
 use crate::watermarks::{self, Watermark};
-use crate::{earlier_run, fit, guard, job, objects};
+use crate::{earlier_run, fit, guard, job, objects, trial};
 
 impl DatabaseCopy {
     pub async fn survey(request: Arc<Request>, run_options: &RunOptions) -> Result<Self> {
@@ -38,14 +40,14 @@ impl DatabaseCopy {
             false => None,
         };
         target.survey(&mut conn, &to, &source, &request, &notes).await?;
-        guard::refuse_writes_to_source(
-            [&mut source_conn, &mut conn],
-            &request,
-            &source,
-            &target,
-            "copied to",
-        )
-        .await?;
+        target.require_readable()?;
+        let conns = [&mut source_conn, &mut conn];
+        let provenance = guard::check(conns, &request, &source, &target, Writer::Copy).await?;
+        for table in &source.tables {
+            let origins = TableOrigins::find([&from, &to], &request, table, &provenance, &target);
+            let origins = origins.await?;
+            target.origins.insert(table.name.clone(), origins);
+        }
         measure_clock_changes(&mut source_conn, &request, &mut target.watermarks).await?;
         let earlier = match target.collation {
             Some(_) => job::ledger(&request, run_options).recorded_tables(&mut conn).await?,
@@ -63,16 +65,20 @@ impl DatabaseCopy {
             source.recall_clocks(&target.recorded_rules);
         } else if request.if_exists == IfExists::Recreate {
             target.replace_tables(&source, &notes);
-            check_readable(&from, &source, &target).await?;
         } else if has_earlier_run && request.schema_only {
             refusals.add("the database", "holds an unfinished copy; finish that first");
         }
         let accounts = match request.copies_users {
             true => {
-                from.with(async |conn| {
-                    Accounts::survey(conn, &request, &source, &target, &notes).await
-                })
-                .await?
+                let surveying = from.with(async |conn| {
+                    let mut accounts =
+                        Accounts::survey(conn, &request, &source, &target, &notes).await?;
+                    let mut target_conn = Connection::connect(&server).await?;
+                    accounts.avoid_shadowing([conn, &mut target_conn], &notes).await?;
+                    target_conn.close().await;
+                    Ok(accounts)
+                });
+                surveying.await?
             }
             false => Accounts::default(),
         };
@@ -92,8 +98,12 @@ impl DatabaseCopy {
             needs_innodb: run_options.resume,
             continued: continued.as_ref(),
         };
-        let tables = decider.decide(&refusals);
-        if target.is_followed && !request.follows && !target.tables.is_empty() {
+        let mut tables = decider.decide(&refusals);
+        check_readable(&from, &tables, &target).await?;
+        if target.provenance.follower().is_some()
+            && !request.follows
+            && !(target.tables.is_empty() && target.replaced.is_empty())
+        {
             refusals.add(
                 "the database",
                 format!(
@@ -117,6 +127,10 @@ impl DatabaseCopy {
             fit::check([&from, &to], &tables, &target, &notes, tries_rows.then_some(&refusals))
                 .await?;
         }
+        if refusals.lines().is_empty() {
+            trial::check(&to, &mut tables, &target, request.will_write, [&notes, &refusals])
+                .await?;
+        }
         if let Some(run) = &continued {
             // If a column is new in the source, adding it to the target would not help.
             earlier_run::check_tables(run, &tables)?;
@@ -133,7 +147,7 @@ impl DatabaseCopy {
             )));
         }
         let marks = match request.will_write && continued.is_none() {
-            true => take_marks(&from, &request, &tables).await?,
+            true => take_marks(&from, &request, &tables, &target).await?,
             false => Vec::new(),
         };
         futures_util::join!(from.close(), to.close());
@@ -204,11 +218,15 @@ pub async fn lock_tables(
     .await
 }
 
-/// No table may be dropped whose rows cannot be read again.
-async fn check_readable(pool: &Pool, source: &Source, target: &Target) -> Result<()> {
-    let replacing = source.tables.iter().filter(|table| target.replaced.contains_key(&table.name));
-    let checking = pool.each(replacing, async |conn, table| {
-        Ok(conn.describe(&format!("SELECT * FROM {}", identifier(&table.origin))).await?)
+/// No table may be dropped or emptied whose rows cannot be read again.
+async fn check_readable(pool: &Pool, tables: &[TableCopy], target: &Target) -> Result<()> {
+    let discarded = tables.iter().filter(|table| {
+        target.replaced.contains_key(&table.name) || matches!(table.action, TableAction::Truncate)
+    });
+    let checking = pool.each(discarded, async |conn, table| {
+        let name = identifier(&table.origin);
+        conn.describe(&format!("SELECT * FROM {name}")).await?;
+        Ok(conn.run(&format!("SELECT 1 FROM {name} LIMIT 1")).await?)
     });
     checking.await.map(drop)
 }
@@ -256,6 +274,7 @@ async fn take_marks(
     pool: &Pool,
     request: &Request,
     tables: &[TableCopy],
+    target: &Target,
 ) -> Result<Vec<Watermark>> {
     let Some(incremental) = &request.incremental else { return Ok(Vec::new()) };
     let (utc, earlier) = pool.with(async |conn| Ok(watermarks::clocks(conn).await?)).await?;
@@ -268,7 +287,8 @@ async fn take_marks(
             None => None,
         };
         Ok(Watermark {
-            source: request.source.endpoint.to_string(),
+            source: target.origins[&table.name].own.name.clone(),
+            has_succeeded: false,
             table: table.name.clone(),
             column: incremental.column.to_lowercase(),
             mark,

@@ -8,14 +8,15 @@ use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, Grants, NameCase};
 use datax_mysql_schema::{Dialect, Notes, Object, ObjectKind, TableDefinition, prepare_to_define};
 
+use crate::dropped_triggers;
 use crate::listing::Listing;
+use crate::origins::{Provenance, TableOrigins};
 use crate::pending::{self, PendingDdl};
 use crate::pool::Pool;
 use crate::request::Request;
-use crate::rules::{self, RecordedRules};
+use crate::rules::RecordedRules;
 use crate::source::Source;
-use crate::watermarks::{self, Watermark};
-use crate::{dropped_triggers, followed};
+use crate::watermarks::Watermark;
 
 pub struct Target {
     pub dialect: Dialect,
@@ -32,7 +33,11 @@ pub struct Target {
     /// By table, those that an earlier copy has on record.
     pub dropped_triggers: HashMap<String, Vec<Object>>,
     pub watermarks: Vec<Watermark>,
-    pub is_followed: bool,
+    pub provenance: Provenance,
+    /// By the table, what a copy would add to that.
+    pub origins: HashMap<String, TableOrigins>,
+    /// Those that it has too, and that are not among the `tables`, each with the cause.
+    pub unreadable: Vec<(String, Error)>,
 }
 
 pub struct TargetTable {
@@ -70,7 +75,9 @@ impl Target {
             pending: HashMap::new(),
             dropped_triggers: HashMap::new(),
             watermarks: Vec::new(),
-            is_followed: false,
+            provenance: Provenance::default(),
+            origins: HashMap::new(),
+            unreadable: Vec::new(),
         })
     }
 
@@ -99,19 +106,15 @@ impl Target {
         self.listing = Listing::fetch(conn, false).await?;
         self.case.learn(conn, self.listing.names()).await?;
         let has = |name| self.listing.tables.iter().any(|table| table.name == name);
-        self.is_followed = has(followed::TABLE) && followed::is_active(conn).await?;
         if has(pending::TABLE) {
             self.pending = pending::read(conn).await?;
         }
         if has(dropped_triggers::TABLE) {
             self.dropped_triggers = dropped_triggers::read(conn).await?;
         }
-        if has(rules::TABLE) {
-            self.recorded_rules = RecordedRules::read(conn).await?;
-        }
-        if has(watermarks::TABLE) {
-            self.watermarks = watermarks::read(conn).await?;
-        }
+        self.provenance = Provenance::read(conn, &request.target.endpoint).await?;
+        self.recorded_rules = self.provenance.rules.clone();
+        self.watermarks = self.provenance.watermarks.clone();
         let names: std::collections::HashSet<_> =
             self.listing.tables.iter().map(|table| self.fold(&table.name)).collect();
         let shared = source
@@ -119,14 +122,17 @@ impl Target {
             .iter()
             .map(|table| &table.name)
             .filter(|name| names.contains(self.fold(name)));
-        let reading = pool.each(shared, async |conn, name| {
-            let table = self.read_table(conn, name).await;
-            Ok((
-                name.clone(),
-                table.map_err(|error| Error::from(error).at(format_args!("table {name}")))?,
-            ))
-        });
-        self.tables = reading.await?.into_iter().collect();
+        let shared: Vec<_> = shared.cloned().collect();
+        let reading =
+            pool.try_each(&shared, async |conn, name| Ok(self.read_table(conn, name).await?));
+        let read = reading.await?;
+        self.unreadable.clear();
+        for (name, table) in shared.into_iter().zip(read) {
+            match table {
+                Ok(table) => drop(self.tables.insert(name, table)),
+                Err(error) => self.unreadable.push((name, error)),
+            }
+        }
         if !self.tables.is_empty()
             && !Grants::fetch(conn).await.has_on_database("TRIGGER", self.fold(database))
         {
@@ -136,6 +142,12 @@ impl Target {
             );
         }
         Ok(())
+    }
+
+    pub fn require_readable(&self) -> Result<()> {
+        let failure =
+            |(name, error): &(String, Error)| error.clone().at(format_args!("table {name}"));
+        self.unreadable.first().map(failure).map_or(Ok(()), Err)
     }
 
     /// From now on, its tables count as missing, and so do their triggers.

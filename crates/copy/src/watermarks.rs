@@ -15,13 +15,17 @@ pub const TABLE: &str = "_datax_rs_watermarks";
 const FORMAT: u32 = 1;
 const ROWS_PER_STATEMENT: usize = 200;
 
+#[derive(Clone)]
 pub struct Watermark {
+    /// The name of its origin.
     pub source: String,
     pub table: String,
     /// In lower case.
     pub column: String,
     /// `None` until a run has copied the whole table.
     pub mark: Option<String>,
+    /// Whether a run has ended since the table was emptied.
+    pub has_succeeded: bool,
     /// By how much the source's clock is put back or forward around the mark.
     pub clock_change: Duration,
 }
@@ -41,15 +45,18 @@ pub async fn read(conn: &mut Connection) -> DbResult<Vec<Watermark>> {
             "{TABLE} is in format {format}, and this release reads format {FORMAT}; use the release that wrote it, or drop that table"
         )));
     }
-    let rows =
-        conn.rows(&format!("SELECT source, table_name, column_name, mark FROM {TABLE}")).await?;
+    let query = format!(
+        "SELECT source, table_name, column_name, mark, mark IS NOT NULL OR next_job IS NULL FROM {TABLE}"
+    );
+    let rows = conn.rows(&query).await?;
     Ok(rows
         .into_iter()
-        .map(|(source, table, column, mark)| Watermark {
+        .map(|(source, table, column, mark, has_succeeded)| Watermark {
             source,
             table,
             column,
             mark,
+            has_succeeded,
             clock_change: Duration::ZERO,
         })
         .collect())
@@ -115,6 +122,15 @@ pub async fn forget(conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
         conn.run(&format!("DELETE FROM {TABLE} WHERE table_name IN ({})", names.join(","))).await?;
     }
     Ok(())
+}
+
+/// Has the next run read the whole table, should this one fail.
+pub async fn unset(conn: &mut Connection, source: &str, table: &str) -> DbResult<()> {
+    let [source, table] = [source, table].map(utf8_literal);
+    conn.run(&format!(
+        "UPDATE {TABLE} SET mark = NULL WHERE source = {source} AND table_name = {table}"
+    ))
+    .await
 }
 
 pub async fn stage(conn: &mut Connection, job_id: &str, marks: &[Watermark]) -> DbResult<()> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::Checkpoint;
 use datax_copy::followed::{CUT_OVER, TABLE};
-use datax_copy::{Request, Rules};
+use datax_copy::{Place, Request, Rules};
 use datax_engine::{Error, Result};
 use datax_mask::TableMasks;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
@@ -44,6 +44,12 @@ pub struct State {
     pub source: String,
     pub server: String,
     pub database: String,
+    /// The source, and the databases that the source followed in turn.
+    #[serde(default)]
+    pub upstream: Vec<Place>,
+    /// What the first copy has lost, until `--no-strict` accepts it.
+    #[serde(default)]
+    pub lost: Vec<String>,
     pub tables: Vec<String>,
     pub exclude: Vec<String>,
     #[serde(default)]
@@ -51,7 +57,7 @@ pub struct State {
     /// Here and below, a table goes by the target's name for it.
     #[serde(default)]
     pub masks: BTreeMap<String, TableMasks>,
-    /// By table, the columns to which DDL may have moved masked values.
+    /// By table, the columns that are generated from masked values, or to which DDL may have moved them.
     #[serde(default)]
     pub exposed: BTreeMap<String, BTreeSet<String>>,
     /// Each with a hash of the source's definition that the target has been given, if it is known.
@@ -208,7 +214,11 @@ impl State {
                 .filter(|(old, _)| is_masked(old))
                 .map(|(_, new)| new.clone())
                 .collect();
-            exposed.extend(moved);
+            let derived = generated_columns(&sql).filter(|(_, inputs)| {
+                inputs.iter().any(|input| is_masked(input) || moved.contains(input))
+            });
+            let derived: Vec<_> = derived.map(|(column, _)| column).collect();
+            exposed.extend(moved.into_iter().chain(derived));
             self.exposed.insert(table.clone(), exposed);
         }
     }
@@ -228,6 +238,23 @@ impl State {
         }
         found
     }
+}
+
+/// Those that a statement defines, each with the words of its expression, all in lower case.
+fn generated_columns(sql: &Sql) -> impl Iterator<Item = (String, Vec<String>)> {
+    sql.find_all(&["AS", "("]).filter_map(|found| {
+        let depth = sql.0[found.start].depth;
+        let lead = sql.0[..found.start].iter().rposition(|token| {
+            token.depth < depth
+                || token.depth == depth && token.is_any(&[",", "ADD", "MODIFY", "CHANGE"])
+        })?;
+        let mut names = sql.0[lead + 1..found.start]
+            .iter()
+            .filter(|token| !token.is_any(&["COLUMN", "IF", "NOT", "EXISTS"]));
+        let column = names.nth(usize::from(sql.0[lead].is("CHANGE")))?.name().to_lowercase();
+        let expression = sql.0.get(sql.parentheses(found.start)?)?;
+        Some((column, expression.iter().map(|token| token.name().to_lowercase()).collect()))
+    })
 }
 
 pub fn literal(value: &impl Serialize) -> String {

@@ -14,7 +14,7 @@ pub mod target;
 pub mod writer;
 
 pub use plugin::{PLUGIN, mysql_sides};
-pub use pre_sql_guard::write_reaching_source;
+pub use pre_sql_guard::{tables_read, write_reaching_source};
 pub use reader::MysqlReader;
 pub use server_load::Servers;
 pub use writer::MysqlWriter;

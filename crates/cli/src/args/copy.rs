@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use datax_copy::{IfExists, Incremental, Location, Request};
+use datax_copy::{ExtraRows, IfExists, Incremental, Location, Request};
 use datax_engine::{Error, Result};
 use datax_job::Rate;
 
@@ -168,6 +168,7 @@ impl CopyArgs {
             exclude: self.exclude.clone(),
             channels: self.channels.into(),
             if_exists,
+            extra_rows: ExtraRows::Report,
             incremental: self
                 .incremental
                 .clone()

@@ -48,12 +48,12 @@ pub struct VerifyArgs {
     #[arg(long, value_name = "FILE")]
     pub sql: Option<PathBuf>,
 
-    /// Let a job's repair delete the rows that the job would not write
-    #[arg(long, conflicts_with_all = ["target", "allow_extra"])]
+    /// Let a repair delete all rows that only the target has, however many, and whoever wrote them
+    #[arg(long, conflicts_with = "allow_extra")]
     delete_extra: bool,
 
-    /// Let a job's target hold other rows as well
-    #[arg(long, conflicts_with = "target")]
+    /// Let the target hold other rows as well
+    #[arg(long)]
     allow_extra: bool,
     #[command(flatten)]
     rules: RuleArgs,
@@ -79,6 +79,7 @@ impl VerifyArgs {
             tables: self.tables.clone(),
             exclude: self.exclude.clone(),
             rules: self.rules.read()?,
+            extra_rows: self.extra_rows(),
             channels: self.channels.map_or(cores.clamp(2, 8), usize::from),
             ..Request::between(&self.source.to_string_lossy(), target)?
         }))

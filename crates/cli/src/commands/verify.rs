@@ -115,6 +115,12 @@ fn what_next(verify: &VerifyArgs, verdicts: &[Verdict]) -> Option<String> {
             format!("nothing was changed; the statements that repair the rows are in {}", path.display())
         }
         _ if verify.job().is_some() => return None,
+        _ if verdicts.iter().any(|verdict| !verdict.unreadable.is_empty()) => {
+            "not every table could be compared; mend those, or leave them out with --exclude".to_owned()
+        }
+        _ if !rows_differ && verdicts.iter().all(|verdict| verdict.definitions.is_empty()) => {
+            "the rows are equal, but a crash would lose them; if copy --bulk was killed, --repair turns the redo log on".to_owned()
+        }
         _ if !rows_differ => {
             "the target's definitions differ from the source's, and no repair changes them".to_owned()
         }

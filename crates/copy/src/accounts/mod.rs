@@ -2,6 +2,7 @@
 
 mod definition;
 mod grant;
+mod shadowing;
 mod survey;
 
 use std::collections::HashSet;

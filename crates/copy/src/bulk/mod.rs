@@ -11,6 +11,7 @@ use datax_engine::{Error, Result, retrying, unless_cancelled};
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::locks::job_lock::{JobLock, LOCK_WAIT};
 use datax_mysql_client::{Connection, DbResult, Endpoint};
+use datax_verify::Verdict;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -72,25 +73,50 @@ pub async fn log_steps(copy: &DatabaseCopy) -> Result<()> {
 
 /// Puts back the settings that a killed run has left, unless a living one holds them.
 pub async fn restore_abandoned(request: &Request) -> Result<()> {
-    let server = request.target.endpoint.without_database();
+    restore_abandoned_on(&request.target.endpoint, request.is_bulk).await
+}
+
+/// Only a command that `needs_record` fails if that cannot be done.
+pub async fn restore_abandoned_on(target: &Endpoint, needs_record: bool) -> Result<()> {
+    let server = target.without_database();
     let mut conn = Connection::connect(&server).await?;
     if !Record::find(&mut conn).await?.is_empty()
         && let Some(lock) = JobLock::try_acquire(&server, LOCK, Default::default()).await?
     {
         warn!(target: "Copy", "An earlier copy --bulk was killed before it had put the target's settings back.");
         match (Bulk { server, _lock: lock }).restore().await {
-            // A plain copy does not depend on the record.
-            Err(error) if !request.is_bulk => {
-                warn!(target: "Copy", "They stay as they are: {error}")
-            }
+            Err(error) if !needs_record => warn!(target: "Copy", "They stay as they are: {error}"),
             restored => restored?,
         }
     }
-    if unless_refused(Setting::RedoLog.value(&mut conn).await)? == Some(Some(0)) {
-        warn!(target: "Copy", "The target's redo log is off, so a crash would lose the whole instance. Unless a load is running there, turn it on: {}", Setting::RedoLog.statement(1));
-    }
+    warn_of_redo_log(&mut conn).await?;
     conn.close().await;
     Ok(())
+}
+
+pub async fn warn_of_redo_log(conn: &mut Connection) -> DbResult<()> {
+    redo_log_danger(conn).await?.inspect(|danger| warn!(target: "Copy", "In the target, {danger}"));
+    Ok(())
+}
+
+/// Nothing is verified while a `--bulk` has the redo log off. An administrator may have reasons.
+pub async fn report_redo_log(conn: &mut Connection, verdict: &mut Verdict) -> DbResult<()> {
+    let Some(danger) = redo_log_danger(conn).await? else { return Ok(()) };
+    match Record::find(conn).await?.is_empty() {
+        true => verdict.notes.push(format!("in the target, {danger}")),
+        false => verdict.dangers.push(danger),
+    }
+    Ok(())
+}
+
+async fn redo_log_danger(conn: &mut Connection) -> DbResult<Option<String>> {
+    let is_off = unless_refused(Setting::RedoLog.value(conn).await)? == Some(Some(0));
+    Ok(is_off.then(|| {
+        format!(
+            "the redo log is off, so a crash would lose the whole instance. Unless a load is running there, turn it on: {}",
+            Setting::RedoLog.statement(1)
+        )
+    }))
 }
 
 impl Bulk {
@@ -158,7 +184,7 @@ impl Bulk {
         let Err(error) = restored else { return outcome };
         let rows = outcome.err().map_or("every row is copied".to_owned(), |error| error.message);
         Err(Error::fatal(format_args!(
-            "{rows}, but the target's settings could not be put back, so its redo log may still be off: {error}. The next copy to that server puts them back. A server that crashed without its redo log does not start, and must be initialised again"
+            "{rows}, but the target's settings could not be put back, so its redo log may still be off: {error}. The next copy or repair on that server puts them back. A server that crashed without its redo log does not start, and must be initialised again"
         )))
     }
 }

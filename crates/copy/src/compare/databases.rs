@@ -1,16 +1,20 @@
 //! `verify SRC_URL DST_URL`.
 
+use std::collections::HashMap;
+
 use datax_engine::api::{Ledger, RunOptions};
-use datax_engine::{Result, Transfer};
+use datax_engine::{ErrorKind, Result, Transfer};
+use datax_mysql_client::error::unless_refused;
 use datax_mysql_schema::Object;
-use datax_verify::{Comparer, Verdict};
+use datax_verify::{Comparer, TablePair, Verdict};
 
 use super::repairs::{Access, Action, Compared};
 use super::sides::Sides;
 use super::survey::Survey;
 use crate::job;
-use crate::request::Request;
-use crate::source::Source;
+use crate::origins::{Origin, TableOrigins};
+use crate::request::{ExtraRows, Request};
+use crate::source::{Source, SourceTable};
 use crate::target::Target;
 
 /// Fills in the `verdict`, also if a repair is then refused.
@@ -27,17 +31,21 @@ pub async fn verify_databases(
     survey.close().await;
     let (Survey { source, target, .. }, names) = (&survey, survey.shared_tables());
     let sides = Sides::new(request, &names);
-    let pairs = sides.pairs(request, options, source, &names).await?;
+    let mut pairs = readable_pairs(&sides, request, options, source, &names, verdict).await?;
+    pairs.iter_mut().for_each(|pair| pair.counts_extra = request.extra_rows != ExtraRows::Allow);
     if options.snapshot && !pairs.is_empty() {
         sides.source.take_snapshot(request.channels).await?;
     }
     let comparer = Comparer::new(&pairs, request.channels, options, action.keeps_differences());
-    let found = comparer.compare_all(&pairs).await?;
-    if locks.is_some() && found.iter().any(|found| !found.is_equal()) {
+    let found = comparer.compare_each(&pairs).await?;
+    let compared = Compared { comparer: &comparer, pairs: &pairs, found, deletes_extra: true };
+    if locks.is_some() && compared.has_differences() {
         // Continued after a repair, it would write rows a second time.
         job::ledger(request, options).abandon().await?;
     }
-    let access = |name: &String| Access {
+    let origins: HashMap<_, _> =
+        source.tables.iter().map(|table| (&table.name, origins(table, &survey))).collect();
+    let access = |TablePair { name, .. }: &TablePair| Access {
         locks: locks.as_ref(),
         is_reloaded: false,
         droppable_triggers: if locks.is_some() {
@@ -45,13 +53,76 @@ pub async fn verify_databases(
         } else {
             &[]
         },
+        limits_deletes: (request.extra_rows == ExtraRows::Report)
+            .then(|| &origins[name].others[..]),
     };
-    let access: Vec<_> = names.iter().map(access).collect();
-    let outcome = Compared { comparer: &comparer, pairs: &pairs, found, deletes_extra: true }
-        .settle(action, &access, verdict)
-        .await;
+    let access: Vec<_> = pairs.iter().map(access).collect();
+    let outcome = compared.settle(action, &access, verdict).await;
     sides.close().await;
-    outcome
+    outcome?;
+    if locks.is_some() {
+        record_origins(&survey, &origins, verdict).await?;
+    }
+    Ok(())
+}
+
+/// Tells the `verdict` of the tables that cannot be described.
+async fn readable_pairs(
+    sides: &Sides,
+    request: &Request,
+    options: &RunOptions,
+    source: &Source,
+    names: &[String],
+    verdict: &mut Verdict,
+) -> Result<Vec<TablePair>> {
+    let (mut pairs, mut groups) = (Vec::new(), vec![names]);
+    while let Some(group) = groups.pop() {
+        match (sides.pairs(request, options, source, group).await, group) {
+            (Ok(described), _) => pairs.extend(described),
+            (Err(error), _) if error.kind != ErrorKind::Fatal => return Err(error),
+            (Err(error), [name]) => verdict.add_unreadable(name, &error),
+            (Err(_), _) => groups.extend(group.chunks(group.len().div_ceil(2).max(1)).rev()),
+        }
+    }
+    Ok(pairs)
+}
+
+fn origins(table: &SourceTable, survey: &Survey) -> TableOrigins {
+    let (own, target) = (Origin::of(table, &survey.provenance), &survey.target);
+    let mut others = target.provenance.origins(&table.name);
+    // After a failover, another server answers at the URL of a table's only source.
+    let is_alone = others.len() == 1;
+    let at = others.iter().position(|other| other.is(&own) || is_alone && other.may_be(&own));
+    match at.map(|at| others.remove(at)) {
+        Some(own) => TableOrigins { own, others, is_repeated: true },
+        None => TableOrigins { own: own.named_among(&others), others, is_repeated: false },
+    }
+}
+
+/// A repaired table has rows from this source, and from no other if its extra rows are gone.
+async fn record_origins(
+    survey: &Survey,
+    origins: &HashMap<&String, TableOrigins>,
+    verdict: &Verdict,
+) -> Result<()> {
+    let mut records = Vec::new();
+    for table in verdict.tables.iter().filter(|table| table.repaired.is_some()) {
+        let TableOrigins { own, others, .. } = &origins[&table.name];
+        let mut kept = if table.counts_extra { Vec::new() } else { others.clone() };
+        if own.is_masked || !others.is_empty() {
+            kept.push(own.clone());
+            records.push((table.name.as_str(), kept));
+        }
+    }
+    if records.is_empty() {
+        return Ok(());
+    }
+    let recording = survey.target_pool.with(async |conn| {
+        Ok(unless_refused(survey.target.provenance.record(conn, &records).await)?)
+    });
+    recording.await?;
+    survey.close().await;
+    Ok(())
 }
 
 /// The target's triggers on a table, if the source has them all. Their effects are then in its rows.

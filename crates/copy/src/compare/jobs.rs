@@ -3,23 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 
 use datax_engine::api::{CheckLevel, Ledger};
-use datax_engine::{Error, JobContainer, Result, Transfer};
+use datax_engine::{Error, ErrorKind, JobContainer, Result, Transfer};
 use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::write_reaching_source;
 use datax_mysql_client::sql::TableName;
-use datax_mysql_client::{Clock, Identity, NameCase};
-use datax_verify::{Comparer, JobPairs, JobSides, Subject, TablePair, Verdict};
+use datax_mysql_client::{Clock, Connection, Identity, NameCase};
+use datax_verify::{Comparer, Findings, JobPairs, JobSides, Subject, TablePair, Verdict};
 
 use super::repairs::{Access, Action, Compared};
 use crate::locks::{LockNames, TableLocks};
-
-/// What becomes of target rows that the job would not write.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ExtraRows {
-    Report,
-    Allow,
-    Delete,
-}
+use crate::request::ExtraRows;
+use crate::{bulk, guard};
 
 /// A table as its server knows it, however the job spells the two.
 type Place = (String, TableName);
@@ -82,23 +76,31 @@ pub async fn verify_job(
             &sides.options,
             action.keeps_differences(),
         );
-        let found = job.compare(&comparer).await?;
-        if !locks.is_empty() && found.iter().any(|found| !found.is_equal()) {
+        let compared = Compared {
+            comparer: &comparer,
+            pairs: &job.pairs,
+            found: compare_readable(&job, &comparer).await?,
+            deletes_extra: extra_rows == ExtraRows::Delete,
+        };
+        if !locks.is_empty() && compared.has_differences() {
             // Continued after a repair, it would write rows a second time.
             MysqlLedger::new(&sides.targets, &sides.options, 1).abandon().await?;
         }
         let access = |(server, table): &Place| Access {
             locks: locks.get(&(server.clone(), table.database.clone())),
             droppable_triggers: &[],
+            limits_deletes: None,
             is_reloaded: !sides.targets.pre_sql.is_empty(),
         };
         let mut verdict = Verdict::new(Subject::Job, &sides.options.skipped_entries);
-        let compared = Compared {
-            comparer: &comparer,
-            pairs: &job.pairs,
-            found,
-            deletes_extra: extra_rows == ExtraRows::Delete,
-        };
+        for endpoint in &sides.targets.endpoints {
+            if matches!(action, Action::Repair) {
+                bulk::restore_abandoned_on(endpoint, false).await?;
+            }
+            let mut conn = Connection::connect(endpoint).await?;
+            bulk::report_redo_log(&mut conn, &mut verdict).await?;
+            conn.close().await;
+        }
         let outcome = compared
             .settle(action, &places.iter().map(access).collect::<Vec<_>>(), &mut verdict)
             .await;
@@ -110,11 +112,22 @@ pub async fn verify_job(
                 .notes
                 .push("extra rows stay, as other jobs may have written them; --delete-extra deletes them, and --allow-extra accepts them".to_owned());
         }
-        verdicts.extend((!verdict.tables.is_empty()).then_some(verdict));
+        verdicts.extend((!(verdict.tables.is_empty() && verdict.is_equal())).then_some(verdict));
         job.close().await;
         outcome?;
     }
     Ok(())
+}
+
+/// A table that cannot be read must not hide what the others hold.
+async fn compare_readable(job: &JobPairs, comparer: &Comparer) -> Result<Vec<Result<Findings>>> {
+    match job.compare(comparer).await {
+        Err(error) if error.kind == ErrorKind::Fatal && job.pairs.len() > 1 => {
+            let found = comparer.compare_each(&job.pairs).await?;
+            if found.iter().any(Result::is_err) { Ok(found) } else { Err(error) }
+        }
+        found => Ok(found?.into_iter().map(Ok).collect()),
+    }
 }
 
 async fn places(pairs: &[TablePair]) -> Result<Vec<Place>> {
@@ -147,6 +160,7 @@ async fn check_repairable(
             "the job has postSql, whose changes a repair would undo; run the job instead",
         ));
     }
+    guard::jobs::check(&sides.sources, &sides.targets, true).await?;
     for pair in pairs {
         for runner in pair.sides().map(|side| &side.runner) {
             let endpoint = runner.endpoint()?;

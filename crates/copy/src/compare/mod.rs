@@ -4,6 +4,7 @@
 
 mod databases;
 mod definitions;
+mod deletes;
 mod jobs;
 mod repairs;
 mod sides;
@@ -11,7 +12,8 @@ mod survey;
 mod triggers;
 
 pub use databases::verify_databases;
-pub use jobs::{ExtraRows, verify_job};
+pub use deletes::{is_mass_delete, refuse_mass_delete};
+pub use jobs::verify_job;
 pub use repairs::Action;
 pub use sides::Sides;
 pub use survey::Survey;

@@ -8,8 +8,9 @@ use datax_mysql_client::{Grants, indexes};
 use datax_mysql_schema::{Notes, Object};
 use datax_verify::{Comparer, Findings, Repair, RepairSession, TablePair, Verdict};
 
-use super::triggers;
+use super::{deletes, triggers};
 use crate::locks::TableLocks;
+use crate::origins::Origin;
 
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
@@ -23,7 +24,8 @@ pub enum Action<'a> {
 pub struct Compared<'a> {
     pub comparer: &'a Comparer,
     pub pairs: &'a [TablePair],
-    pub found: Vec<Findings>,
+    /// Each pair's, or why it cannot be read.
+    pub found: Vec<Result<Findings>>,
     pub deletes_extra: bool,
 }
 
@@ -36,6 +38,8 @@ pub struct Access<'a> {
     pub droppable_triggers: &'a [Object],
     /// A job with preSql replaces its rows each time, so the target's own columns start anew anyway.
     pub is_reloaded: bool,
+    /// The table's other origins, unless `--delete-extra` allows any delete.
+    pub limits_deletes: Option<&'a [Origin]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +56,10 @@ impl Action<'_> {
 }
 
 impl Compared<'_> {
+    pub fn has_differences(&self) -> bool {
+        self.found.iter().flatten().any(|found| !found.is_equal())
+    }
+
     /// Refuses before its first write if any table cannot be repaired. `access` has one for each pair.
     pub async fn settle(
         &self,
@@ -65,7 +73,17 @@ impl Compared<'_> {
             comparer: self.comparer,
             deletes_extra: self.deletes_extra,
         };
-        let repairs: Vec<_> = self.pairs.iter().zip(&self.found).map(repair).collect();
+        let (mut repairs, all, mut access) = (Vec::new(), access, Vec::new());
+        for ((pair, found), own) in self.pairs.iter().zip(&self.found).zip(all) {
+            match found {
+                Ok(found) => {
+                    repairs.push(repair((pair, found)));
+                    access.push(*own);
+                }
+                Err(error) => verdict.add_unreadable(&pair.name, error),
+            }
+        }
+        let access = &access;
         let (refusals, notes, mut due) = (Notes::default(), Notes::default(), Vec::new());
         for (repair, access) in repairs.iter().zip(access) {
             let is_due = action.keeps_differences() && !repair.events().is_empty();
@@ -130,6 +148,10 @@ async fn check(repair: &Repair<'_>, access: &Access<'_>, refusals: &Notes) -> Re
     let (would_fire, sees_triggers, is_table) = asking.await?;
     if let Some(obstacle) = repair.obstacle() {
         refusals.add(name, obstacle);
+    } else if let Some(objection) = access.limits_deletes.and_then(|others| {
+        deletes::objection(repair.counts().deleted, repair.found.target_rows, others)
+    }) {
+        refusals.add(name, objection);
     } else if repair.loses_own_values() && !access.is_reloaded {
         refusals.add(name, "has no NOT NULL unique key among the copied columns, so a changed row would be replaced, and lose the columns that only the target has; add such a key");
     } else if !is_table {

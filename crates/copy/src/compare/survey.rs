@@ -8,13 +8,15 @@ use datax_verify::{Subject, Verdict};
 
 use super::repairs::Action;
 use super::{definitions, triggers};
+use crate::guard::Writer;
 use crate::locks::TableLocks;
+use crate::origins::Provenance;
 use crate::pool::Pool;
 use crate::request::Request;
 use crate::source::{Source, SourceTable};
 use crate::survey::lock_tables;
 use crate::target::Target;
-use crate::{guard, objects};
+use crate::{bulk, guard, objects};
 
 pub struct Survey {
     /// Its objects are translated for the target.
@@ -24,30 +26,34 @@ pub struct Survey {
     pub target_pool: Pool,
     /// What was not chosen, or cannot be read.
     pub left_out: Vec<String>,
+    /// What the source's state tables say, if the survey is for a write.
+    pub provenance: Provenance,
 }
 
 impl Survey {
-    /// Refuses a target whose writes would reach the source. The caller keeps other writers out.
+    /// Fails if the guard refuses, or a table cannot be read. The caller keeps other writers out.
     pub async fn for_writing(request: &Request, options: &RunOptions) -> Result<Self> {
-        Ok(Self::take(request, options, true, false, &mut Verdict::new(Subject::Database, &[]))
-            .await?
-            .0)
+        let mut verdict = Verdict::new(Subject::Database, &[]);
+        let (survey, _) = Self::take(request, options, true, false, &mut verdict).await?;
+        survey.source.require_readable()?;
+        survey.target.require_readable().map(|()| survey)
     }
 
+    /// Leaves out the tables that cannot be read, and tells the `verdict`.
     pub(super) async fn for_action(
         request: &Request,
         options: &RunOptions,
         action: Action<'_>,
         verdict: &mut Verdict,
     ) -> Result<(Self, Option<TableLocks>)> {
-        Self::take(
-            request,
-            options,
-            action.keeps_differences(),
-            matches!(action, Action::Repair),
-            verdict,
-        )
-        .await
+        let (guards, locks) = (action.keeps_differences(), matches!(action, Action::Repair));
+        let (mut survey, locks) = Self::take(request, options, guards, locks, verdict).await?;
+        for (name, error) in survey.source.unreadable_tables.iter().chain(&survey.target.unreadable)
+        {
+            verdict.add_unreadable(name, error);
+            survey.source.tables.retain(|table| table.name != *name);
+        }
+        Ok((survey, locks))
     }
 
     async fn take(
@@ -66,7 +72,7 @@ impl Survey {
             Connection::connect(&server)
         )?;
         let (left_out, notes) = (Notes::default(), Notes::default());
-        let mut source = Source::survey(from, request, &left_out).await?;
+        let mut source = Source::survey_readable(from, request, &left_out).await?;
         let mut target = Target::of_server(&mut conn, &source, request).await?;
         let locks = match locks {
             true => {
@@ -81,20 +87,15 @@ impl Survey {
                 request.target.endpoint
             )));
         }
+        let mut provenance = Provenance::default();
         // A follower's state holds its rules.
         if !request.follows {
             check_rules(&source, &target, guards)?;
         }
         source.recall_clocks(&target.recorded_rules);
         if guards {
-            guard::refuse_writes_to_source(
-                [&mut source_conn, &mut conn],
-                request,
-                &source,
-                &target,
-                "repaired in",
-            )
-            .await?;
+            let conns = [&mut source_conn, &mut conn];
+            provenance = guard::check(conns, request, &source, &target, Writer::Repair).await?;
         } else if Identity::fetch(&mut conn).await?.is_some_and(|server| {
             source.identity == format!("{}/{}", server.name, target.fold(&request.target.database))
         }) {
@@ -102,6 +103,10 @@ impl Survey {
                 "both URLs lead to the same database, so it was compared with itself".to_owned(),
             );
         }
+        if locks.is_some() {
+            bulk::restore_abandoned(request).await?;
+        }
+        bulk::report_redo_log(&mut conn, verdict).await?;
         // An unfinished copy creates its own, after the rows.
         let is_due = |table: &String| {
             locks.is_some()
@@ -122,7 +127,17 @@ impl Survey {
         futures_util::join!(conn.close(), source_conn.close());
         objects::translate(&mut source, &target, request, &Notes::default());
         let [source_pool, target_pool] = pools;
-        Ok((Self { source, target, source_pool, target_pool, left_out: left_out.lines() }, locks))
+        Ok((
+            Self {
+                source,
+                target,
+                source_pool,
+                target_pool,
+                left_out: left_out.lines(),
+                provenance,
+            },
+            locks,
+        ))
     }
 
     pub async fn compare_definitions(
@@ -179,11 +194,11 @@ fn check_rules(source: &Source, target: &Target, repairs: bool) -> Result<()> {
     let (recorded, refusals) = (&target.recorded_rules, Notes::default());
     for SourceTable { name, origin, rules, .. } in &source.tables {
         let held = recorded.of(name);
+        // Several tables may have been renamed into one.
+        let is_origin = held.renamed_from == rules.renamed_from
+            || target.provenance.origins(name).iter().any(|known| known.table == *origin);
         let other = match target.tables.contains_key(name) {
-            true if repairs
-                && (&held.conditions, &held.renamed_from)
-                    != (&rules.conditions, &rules.renamed_from) =>
-            {
+            true if repairs && (held.conditions != rules.conditions || !is_origin) => {
                 Some(held.describe(name))
             }
             true => recorded.other_masks(name, rules),

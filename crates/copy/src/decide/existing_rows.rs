@@ -18,13 +18,14 @@ impl Decider<'_> {
         existing: &TargetTable,
         refuse: &dyn Fn(&str),
     ) {
-        let (request, source) = (self.request, self.request.source.endpoint.to_string());
+        let (request, origins) = (self.request, &self.target.origins[&table.name]);
         let marks = self
             .target
             .watermarks
             .iter()
             .filter(|mark| mark.table == table.name && request.incremental.is_some());
-        let (own, others): (Vec<_>, Vec<_>) = marks.partition(|mark| mark.source == source);
+        let own: Vec<_> = marks.filter(|mark| mark.source == origins.own.name).collect();
+        let others = &origins.others;
         let key = existing.definition.identifying_key();
         let will_upsert = match request.if_exists {
             IfExists::Upsert => existing.has_rows || request.incremental.is_some(),
@@ -45,7 +46,7 @@ impl Decider<'_> {
             IfExists::Append => {}
             IfExists::Refuse if own.is_empty() && request.incremental.is_some() => {
                 refuse(
-                    "has rows in the target that no --incremental from this URL has written; add --if-exists upsert or truncate",
+                    "has rows in the target that no --incremental from this source table has written; add --if-exists upsert or truncate",
                 );
             }
             IfExists::Refuse if own.is_empty() => {
@@ -83,20 +84,22 @@ impl Decider<'_> {
         }
         if let (Some(column), Some(incremental), [mark]) =
             (&table.tracked, &request.incremental, &own[..])
+            && origins.is_repeated
             && mark.column == column.to_lowercase()
         {
             let column = table.definition.column(column);
             table.filter = column.and_then(|column| mark.condition(column, incremental.overlap));
         }
+        let is_mirror = others.is_empty() && own.iter().any(|mark| mark.has_succeeded);
         table.keyed_upsert =
-            self.keyed_upsert(table, &existing.definition, !others.is_empty()).map(Arc::new);
+            self.keyed_upsert(table, &existing.definition, is_mirror).map(Arc::new);
     }
 
     fn keyed_upsert(
         &self,
         table: &TableCopy,
         held: &TableDefinition,
-        has_other_sources: bool,
+        is_mirror: bool,
     ) -> Option<KeyedUpsert> {
         let is_written = |name: &String| {
             table.columns.iter().any(|own| own.to_lowercase() == name.to_lowercase())
@@ -121,7 +124,7 @@ impl Decider<'_> {
             source_table: identifier(&table.origin),
             chosen_rows: table.rules.filter(),
             filter: table.filter.clone(),
-            has_other_sources,
+            is_mirror,
             state: Default::default(),
         })
     }

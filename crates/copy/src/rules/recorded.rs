@@ -15,7 +15,7 @@ pub const TABLE: &str = "_datax_rs_rules";
 const FORMAT: u32 = 1;
 
 /// By the target's name for each table. One that has no rules has no record.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RecordedRules(HashMap<String, TableRules>);
 
 impl RecordedRules {

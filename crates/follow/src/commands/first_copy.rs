@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datax_copy::Survey;
-use datax_copy::{CopySummary, IfExists, Request, Source, abandon_copy, run_copy};
+use datax_copy::{
+    CopySummary, IfExists, Place, Provenance, Request, Source, abandon_copy, restore_abandoned,
+    run_copy,
+};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, ErrorKind, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
@@ -14,6 +17,7 @@ use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::{Notes, ObjectKind, compare_tables};
 use tracing::warn;
 
+use super::restart;
 use super::session::{is_cut_over, look};
 use crate::owner::{Owner, Role};
 use crate::requirements;
@@ -49,8 +53,35 @@ pub async fn begin(
         )));
     } else {
         server.check(&record).await?;
+        accept_losses(request, &record).await?;
     }
     Ok((lock, server, options.restart || record.phase != Phase::Copying))
+}
+
+/// The same command must not exit 0 the second time, with the same things lost.
+async fn accept_losses(request: &Request, record: &Record) -> Result<()> {
+    if record.state.lost.is_empty() {
+        return Ok(());
+    } else if request.is_strict {
+        return Err(Error::fatal(format_args!(
+            "--follow: the first copy lost what is listed here; add --no-strict to go on. The follower then creates what the target takes by now.\n{}",
+            record.state.lost.join("\n")
+        )));
+    }
+    let (mut owner, record) = Owner::take_over(&request.target, Role::Follower).await?;
+    let state = State { lost: Vec::new(), ..record.state };
+    owner.commit(&format!(", state = {}", literal(&state))).await?;
+    owner.conn.close().await;
+    Ok(())
+}
+
+/// The source, and the databases that it follows in turn.
+async fn upstream(request: &Request) -> Result<Vec<Place>> {
+    let mut conn = Connection::connect(&request.source.endpoint).await?;
+    let source = Provenance::read(&mut conn, &request.source.endpoint).await?;
+    conn.close().await;
+    let further = source.follower().map(|followed| followed.upstream()).unwrap_or_default();
+    Ok([vec![source.place], further].concat())
 }
 
 async fn check_new_pair(request: &Request, options: &RunOptions) -> Result<()> {
@@ -106,9 +137,13 @@ async fn check_new_pair(request: &Request, options: &RunOptions) -> Result<()> {
 
 /// Forgets the position, so that every table is compared and repaired in place.
 async fn restart(request: &Request, options: &RunOptions, server: &SourceServer) -> Result<()> {
-    let source = Source::preview(request).await?;
-    cascades(&source)?;
+    let survey = Survey::for_writing(request, options).await?;
+    let source = &survey.source;
+    cascades(source)?;
     let (mut owner, record) = Owner::take_over(&request.target, Role::Follower).await?;
+    restart::check(request, &survey, &record.state).await?;
+    survey.close().await;
+    restore_abandoned(request).await?;
     if record.phase == Phase::CutOver {
         warn!(target: "Follow", "--restart: the target had been cut over. Its newer writes are now undone, and its triggers dropped.");
     }
@@ -118,10 +153,11 @@ async fn restart(request: &Request, options: &RunOptions, server: &SourceServer)
         .iter()
         .filter(|table| request.chooses(request.rules.origin(table)))
         .map(|table| (*table).to_owned());
-    // A table that is chosen again may hold the rows that it had when it was left.
     let tables = still_chosen.chain(source.tables.iter().map(|table| table.name.clone()));
     let state = State {
         masks: record.state.masks.clone(),
+        exposed: record.state.exposed.clone(),
+        upstream: upstream(request).await?,
         objects: record
             .state
             .objects
@@ -197,6 +233,7 @@ pub async fn copy(
         verify: false,
         ..options.clone()
     };
+    let state = State { upstream: upstream(&request).await?, ..state };
     let mut has_record = request.is_continued;
     let copying = run_copy(&request, &options, transfer, summary, async |tables| {
         let mut conn = Connection::connect(&request.target.endpoint).await?;
@@ -233,7 +270,9 @@ pub async fn copy(
             )
             .await?;
         }
-        owner.commit(&format!(", phase = '{}'", Phase::Following.name())).await?;
+        let lost = if request.is_strict { summary.remarks.lost.clone() } else { Vec::new() };
+        let state = literal(&State { lost, ..record.state });
+        owner.commit(&format!(", phase = '{}', state = {state}", Phase::Following.name())).await?;
         owner.conn.close().await;
         Ok(())
     };

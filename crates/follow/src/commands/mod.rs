@@ -4,6 +4,7 @@ mod cutover;
 mod first_copy;
 mod follow;
 mod proof;
+mod restart;
 mod session;
 mod status;
 mod verify;

@@ -1,6 +1,6 @@
 //! Keeps DDL in the source from moving masked values to where no rule hides them.
 
-use datax_copy::Survey;
+use datax_copy::{Survey, derived_columns};
 use datax_engine::{Error, Result};
 use datax_mysql_schema::ItemKind;
 
@@ -12,12 +12,21 @@ impl Replay<'_> {
         let state = &mut self.record.state;
         for table in &survey.source.tables {
             let is_bare = |column: &&String| table.rules.masks.get(column).is_none();
-            let mut exposed = state.exposed.get(&table.name).into_iter().flatten();
+            let is_masked = |column: &str| {
+                table.rules.masks.get(column).is_some()
+                    || state.masks.get(&table.name).is_some_and(|masks| masks.get(column).is_some())
+            };
+            let held = survey.target.tables.get(&table.name);
+            let derived = held.map(|held| derived_columns(&held.definition, is_masked));
+            let mut exposed = state.exposed.get(&table.name).into_iter().chain(&derived).flatten();
+            let is_copied = |column: &str| {
+                table.definition.column(column).is_some_and(|column| !column.is_generated())
+            };
             let cause = if let Some(column) =
-                exposed.find(|column| is_bare(column) && table.definition.column(column).is_some())
+                exposed.find(|column| is_bare(column) && is_copied(column))
             {
                 Some(format!(
-                    "a masked column, or its table, may have been renamed to give its column {column}"
+                    "a masked column, or its table, may have been renamed to give its column {column}, or that was generated from one"
                 ))
             } else if state.followed.contains_key(&table.name) {
                 let known = state.columns.get(&table.name);
@@ -49,6 +58,9 @@ impl Replay<'_> {
         state.exposed.clear();
         // Those of a dropped table stay, as a new table may be the same one renamed.
         for table in &survey.source.tables {
+            let derived =
+                derived_columns(&table.definition, |name| table.rules.masks.get(name).is_some());
+            state.exposed.extend((!derived.is_empty()).then(|| (table.name.clone(), derived)));
             match table.rules.masks.is_empty() {
                 true => state.masks.remove(&table.name),
                 false => state.masks.insert(table.name.clone(), table.rules.masks.clone()),

@@ -110,13 +110,16 @@ impl<'a> ServerPair<'a> {
         Ok(matches!(self.route, Route::SameServer) && case.fold(source) == case.fold(target))
     }
 
-    /// Says so if the `written` tables would reach those `rows` should the source be a replica,
+    /// Whether the `written` tables would reach those `rows` should the source be a replica,
     /// which its login may not see.
+    pub fn is_in_doubt(&self, written: &[TableName], rows: &SourceRows) -> bool {
+        matches!(self.route, Route::Unknown)
+            && written.iter().any(|table| rows.0.contains_key(table))
+    }
+
     pub fn warn_of_doubt(&self, written: &[TableName], rows: &SourceRows) {
         static WARNED: Once = Once::new();
-        if matches!(self.route, Route::Unknown)
-            && written.iter().any(|table| rows.0.contains_key(table))
-        {
+        if self.is_in_doubt(written, rows) {
             WARNED.call_once(|| {
             tracing::warn!(target: "Engine", "Whether the source replicates the target cannot be seen. If it does, emptying the target's tables empties the source's. To have that checked, grant the source's login REPLICATION CLIENT (on MariaDB, SLAVE MONITOR).");
             });

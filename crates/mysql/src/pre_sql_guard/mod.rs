@@ -14,7 +14,7 @@ use datax_engine::api::SourceGuard;
 use datax_engine::{Error, Result, retrying};
 use datax_mysql_client::same_data::{Overlap, ServerPair};
 use datax_mysql_client::sql::TableName;
-use datax_mysql_client::{Connection, Purpose};
+use datax_mysql_client::{Connection, Endpoint, Purpose};
 
 use crate::reader::{MysqlReader, SourceQueries};
 use crate::target::Config;
@@ -37,8 +37,9 @@ impl PreSqlGuard {
         let (config, endpoint) = (&self.targets, self.targets.endpoint(index)?);
         let mut conn = Connection::connect(endpoint).await?;
         Hook::PreSql.set_up(&mut conn, config, endpoint, Purpose::Inspecting).await?;
-        for SourceServer { conn: source, port, reads, .. } in sources {
-            let Some(mut servers) = ServerPair::connected(source, *port, &mut conn).await? else {
+        for SourceServer { conn: source, endpoint: from, reads, .. } in sources {
+            let Some(mut servers) = ServerPair::connected(source, from.port(), &mut conn).await?
+            else {
                 continue;
             };
             let rows = servers.source_rows(&Vec::from_iter(reads.keys().cloned())).await?;
@@ -86,8 +87,9 @@ pub async fn write_reaching_source(
     target: &mut Connection,
     written: &[TableName],
 ) -> Result<Option<Overlap>> {
-    for SourceServer { mut conn, port, reads, .. } in reads::survey(sources).await? {
-        if let Some(mut servers) = ServerPair::connected(&mut conn, port, target).await? {
+    for SourceServer { mut conn, endpoint, reads, .. } in reads::survey(sources).await? {
+        if let Some(mut servers) = ServerPair::connected(&mut conn, endpoint.port(), target).await?
+        {
             let rows = servers.source_rows(&Vec::from_iter(reads.into_keys())).await?;
             if let Some(overlap) = servers.overlap(written, &rows).await? {
                 return Ok(Some(overlap));
@@ -97,4 +99,14 @@ pub async fn write_reaching_source(
         conn.close().await;
     }
     Ok(None)
+}
+
+/// Each server that the job reads, with a connection to it and those tables.
+pub async fn tables_read(
+    sources: &SourceQueries,
+) -> Result<Vec<(Endpoint, Connection, Vec<TableName>)>> {
+    let servers = reads::survey(sources).await?.into_iter();
+    Ok(servers
+        .map(|server| (server.endpoint, server.conn, server.reads.into_keys().collect()))
+        .collect())
 }

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use datax_engine::Result;
 use datax_mysql_client::sql::{Sql, TableName};
-use datax_mysql_client::{Connection, Identity};
+use datax_mysql_client::{Connection, Endpoint, Identity};
 
 use crate::reader::{Query, SourceQueries};
 
 pub struct SourceServer {
     pub conn: Connection,
-    pub port: u16,
+    pub endpoint: Endpoint,
     identity: Option<String>,
     /// For each table, the conditions under which its rows are read; `None` is all of them.
     pub reads: HashMap<TableName, Vec<Option<String>>>,
@@ -30,7 +30,7 @@ pub async fn survey(sources: &SourceQueries) -> Result<Vec<SourceServer>> {
             Some(_) => conn.close().await,
             None => servers.push(SourceServer {
                 conn,
-                port: endpoint.port(),
+                endpoint: endpoint.clone(),
                 identity,
                 reads: HashMap::new(),
             }),

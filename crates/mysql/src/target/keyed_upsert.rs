@@ -1,7 +1,7 @@
 //! An upsert that matches rows by one key alone, into a table that has several unique keys.
 //!
 //! A unique value may have moved to the row from another, which still holds it in the target. That
-//! row is deleted, but only if the source says that it is gone, or that the run is still to bring it.
+//! row is deleted, but only if the run is still to bring it, or if a mirror's source has deleted it.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -31,8 +31,8 @@ pub struct KeyedUpsert {
     pub chosen_rows: Option<String>,
     /// Those of them that the run reads.
     pub filter: Option<String>,
-    /// Whether a row that the source lacks may be another source's.
-    pub has_other_sources: bool,
+    /// Whether each row of the target came from this source, so that one which it lacks was deleted there.
+    pub is_mirror: bool,
     pub state: UpsertState,
 }
 
@@ -56,10 +56,13 @@ impl KeyedUpsert {
 
     /// One that changes nothing, and tells [`Self::make_way`] which row was found.
     pub fn probe(&self, table: &Table) -> String {
-        let key = describe(table, &self.key, |name, kind| {
-            Some((name.to_owned(), literal_of(name, kind)))
-        });
+        let key = Self::key_condition(&table.columns, &self.key);
         self.idle_assignment(&format!("({HOLDER} := CONCAT({}, {key})) IS NULL", self.is_own_row()))
+    }
+
+    /// SQL with which a server writes the condition that finds a row by its `key`.
+    pub fn key_condition(columns: &[TableColumn], key: &[String]) -> String {
+        describe(columns, key, |name, kind| Some((name.to_owned(), literal_of(name, kind))))
     }
 
     /// Deletes the row that a probe has found, or says why it must stay.
@@ -139,7 +142,7 @@ impl KeyedUpsert {
         table: &Table,
         key: &str,
     ) -> DbResult<Result<bool, &'static str>> {
-        let values = describe(table, &self.unique_columns, comparable);
+        let values = describe(&table.columns, &self.unique_columns, comparable);
         let is_unchanged: String =
             conn.row(&format!("SELECT MAX({values}) FROM {} WHERE {key}", table.name)).await?;
         let filter = self.filter.as_deref().unwrap_or("TRUE");
@@ -156,10 +159,10 @@ impl KeyedUpsert {
         let found: Option<(bool, bool)> = source.rows(&query).await?.pop();
         *kept = Some(source);
         Ok(match found {
-            None if self.has_other_sources => {
-                Err("may come from another source; delete it if it does not")
-            }
-            None => Ok(false),
+            None if self.is_mirror => Ok(false),
+            None => Err(
+                "only the target has that row; delete or change it there, or use --if-exists truncate",
+            ),
             Some((true, _)) => Err(
                 "the target takes the two values for equal; give the column the source's collation",
             ),
@@ -189,7 +192,7 @@ impl KeyedUpsert {
 /// SQL with which the target writes the condition that a row's `columns` have their present values.
 /// `comparison` gives a column's operand, and the SQL for the text of its value.
 fn describe(
-    table: &Table,
+    all: &[TableColumn],
     columns: &[String],
     comparison: fn(&str, &TargetType) -> Option<(String, String)>,
 ) -> String {
@@ -203,7 +206,7 @@ fn describe(
             text_literal("binary", format!("{operand} <=> ").as_bytes())
         ))
     };
-    let parts: Vec<_> = table.columns.iter().filter(is_wanted).filter_map(part).collect();
+    let parts: Vec<_> = all.iter().filter(is_wanted).filter_map(part).collect();
     if parts.is_empty() {
         "'TRUE'".to_owned()
     } else {

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use datax_engine::api::RunOptions;
-use datax_engine::{Error, Result, retrying};
+use datax_engine::{Error, ErrorKind, Result, retrying};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, Semaphore};
 use tracing::info;
@@ -68,12 +68,30 @@ impl Comparer {
         }
     }
 
-    /// The findings are in the order of the pairs. A long comparison logs its progress.
+    /// The findings are in the order of the pairs. The first pair that cannot be read fails them all.
     pub async fn compare_all(&self, pairs: &[TablePair]) -> Result<Vec<Findings>> {
+        self.compare_with(pairs, |found| found).await
+    }
+
+    /// Goes on past a pair that cannot be read, unless a server is out of reach.
+    pub async fn compare_each(&self, pairs: &[TablePair]) -> Result<Vec<Result<Findings>>> {
+        let comparing = self.compare_with(pairs, |found| match found {
+            Err(error) if error.kind != ErrorKind::Fatal => Err(error),
+            found => Ok(found),
+        });
+        comparing.await
+    }
+
+    /// A long comparison logs its progress.
+    async fn compare_with<T>(
+        &self,
+        pairs: &[TablePair],
+        take: fn(Result<Findings>) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let done = Cell::new(0);
         let comparing = pairs
             .iter()
-            .map(async |pair| self.compare(pair).await.inspect(|_| done.set(done.get() + 1)));
+            .map(async |pair| take(self.compare(pair).await).inspect(|_| done.set(done.get() + 1)));
         let logging = async {
             loop {
                 tokio::time::sleep(PROGRESS_INTERVAL).await;

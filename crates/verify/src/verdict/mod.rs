@@ -3,7 +3,7 @@
 mod subject;
 mod table;
 
-use datax_engine::Result;
+use datax_engine::{Error, Result};
 use serde::Serialize;
 
 use crate::rows::{Findings, TablePair};
@@ -21,6 +21,9 @@ pub struct Verdict {
     pub tables: Vec<TableVerdict>,
     /// Those that differ.
     pub definitions: Vec<DefinitionVerdict>,
+    pub unreadable: Vec<Unreadable>,
+    /// Why the target may not keep what it holds. Equal rows are then no proof.
+    pub dangers: Vec<String>,
     pub not_compared: Vec<String>,
     /// Differences that are expected.
     pub notes: Vec<String>,
@@ -34,6 +37,13 @@ pub struct DefinitionVerdict {
     pub ddl: Option<String>,
 }
 
+/// A table that could not be compared, and so is not known to be equal.
+#[derive(Serialize)]
+pub struct Unreadable {
+    pub name: String,
+    pub cause: String,
+}
+
 impl Verdict {
     pub fn new(subject: Subject, skipped_entries: &[String]) -> Self {
         let skipped = |entry| format!("{entry}, which only --all-content takes");
@@ -42,6 +52,8 @@ impl Verdict {
             is_partial: !skipped_entries.is_empty(),
             tables: Vec::new(),
             definitions: Vec::new(),
+            unreadable: Vec::new(),
+            dangers: Vec::new(),
             not_compared: skipped_entries.iter().map(skipped).collect(),
             notes: Vec::new(),
         }
@@ -77,8 +89,15 @@ impl Verdict {
         Ok(())
     }
 
+    pub fn add_unreadable(&mut self, table: &str, error: &Error) {
+        self.unreadable.push(Unreadable { name: table.to_owned(), cause: error.message.clone() });
+    }
+
     pub fn is_equal(&self) -> bool {
-        self.definitions.is_empty() && self.tables.iter().all(|table| table.is_equal)
+        self.definitions.is_empty()
+            && self.unreadable.is_empty()
+            && self.dangers.is_empty()
+            && self.tables.iter().all(|table| table.is_equal)
     }
 
     pub fn text(&self) -> String {
@@ -88,6 +107,10 @@ impl Verdict {
             lines.push(format!("{name}: {difference}"));
             lines.extend(ddl.iter().flat_map(|ddl| ddl.lines()).map(|line| format!("  {line}")));
         }
+        for Unreadable { name, cause } in &self.unreadable {
+            lines.push(format!("{name} could not be compared: {cause}"));
+        }
+        lines.extend(self.dangers.iter().map(|danger| format!("In the target, {danger}")));
         lines.extend(self.is_equal().then(|| self.proof()));
         let equal = self.tables.iter().filter(|table| table.is_equal);
         let mut equal: Vec<_> =

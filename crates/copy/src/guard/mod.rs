@@ -1,0 +1,121 @@
+//! What every command asks before it writes: whether a write would reach the source, and whether the
+//! state tables of either side speak against it.
+
+mod direction;
+mod echo;
+pub mod jobs;
+mod masks;
+
+use datax_engine::{Error, Result};
+use datax_mysql_client::Connection;
+use datax_mysql_client::same_data::{ServerPair, stored_code};
+use datax_mysql_client::sql::TableName;
+use datax_mysql_schema::Notes;
+
+use crate::origins::{Place, Provenance};
+use crate::request::Request;
+use crate::source::Source;
+use crate::target::Target;
+use direction::Write;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writer {
+    Copy,
+    /// Also a follower's, and a script.
+    Repair,
+}
+
+/// Gives what the source's state tables say.
+pub async fn check(
+    [source_conn, target_conn]: [&mut Connection; 2],
+    request: &Request,
+    source: &Source,
+    target: &Target,
+    writer: Writer,
+) -> Result<Provenance> {
+    let (from, to) = (&request.source.endpoint, &request.target.endpoint);
+    let removes_rows = writer == Writer::Repair || request.if_exists.discards_rows();
+    let undone =
+        if writer == Writer::Copy || request.follows { "copied to" } else { "repaired in" };
+    let refuse = |cause: String| Error::fatal(format_args!("Nothing was {undone} {to}{cause}"));
+    let conns = [&mut *source_conn, &mut *target_conn];
+    if let Some(cause) = way_to_source(conns, request, source, target, removes_rows).await? {
+        return Err(refuse(format!(": {cause}")));
+    }
+    let reading = Provenance::read(source_conn, from).await;
+    let provenance = reading.map_err(|error| Error::from(error).at(from.place()))?;
+    let missing;
+    let held = match target.collation {
+        Some(_) => &target.provenance,
+        None => {
+            let place = Place::named(target_conn, to, target.fold(&request.target.database));
+            missing = Provenance::empty(place.await?);
+            &missing
+        }
+    };
+    let refusals = Notes::default();
+    for table in source.tables.iter().filter(|_| removes_rows || !request.schema_only) {
+        let existing = target.tables.get(&table.name);
+        let write = Write {
+            read: &table.origin,
+            written: &table.name,
+            meets_rows: existing.is_some_and(|table| table.has_rows),
+            removes_rows,
+        };
+        let cause = direction::objection(&provenance, held, &write)
+            .or_else(|| masks::objection(request, table, existing?, [&provenance, held]));
+        cause.into_iter().for_each(|cause| refusals.add(&table.name, cause));
+    }
+    match refusals.lines().join("\n") {
+        lines if lines.is_empty() => Ok(provenance),
+        lines => Err(refuse(format!(".\n{lines}"))),
+    }
+}
+
+/// How a write would reach the source, with the remedy.
+async fn way_to_source(
+    [source_conn, target_conn]: [&mut Connection; 2],
+    request: &Request,
+    source: &Source,
+    target: &Target,
+    removes_rows: bool,
+) -> Result<Option<String>> {
+    let (from, to) = (&request.source, &request.target);
+    let Some(mut servers) =
+        ServerPair::connected(source_conn, from.endpoint.port(), target_conn).await?
+    else {
+        return Ok(None);
+    };
+    if servers.is_one_database(&from.database, &to.database).await? {
+        return Err(Error::fatal(format_args!(
+            "{} would copy a database onto itself, as both URLs lead to the same database; name another as the target",
+            request.title()
+        )));
+    }
+    // The tables that are not chosen must come to no harm either.
+    let read: Vec<_> =
+        source.table_names.iter().map(|name| TableName::new(&from.database, name)).collect();
+    let rows = servers.source_rows(&read).await?;
+    let mut written: Vec<_> =
+        source.tables.iter().map(|table| TableName::new(&to.database, &table.name)).collect();
+    let has_triggers = |name: &&TableName| {
+        target.tables.get(&name.table).is_some_and(|table| !table.triggers.is_empty())
+    };
+    let firing: Vec<_> =
+        written.iter().filter(has_triggers).filter(|_| request.fire_triggers).cloned().collect();
+    written.extend(stored_code::tables_written_by_triggers(servers.target, &firing).await?);
+    if let Some(overlap) = servers.overlap(&written, &rows).await? {
+        return Ok(Some(format!("{overlap}; {}", overlap.remedy)));
+    } else if !target.tables.values().any(|table| table.has_rows) {
+        return Ok(None);
+    }
+    // A follower has asked before its first copy.
+    if removes_rows && !request.is_continued && servers.is_in_doubt(&written, &rows) {
+        let cause = echo::objection(&mut servers, request.will_write).await?;
+        if cause.is_some() {
+            return Ok(cause);
+        }
+    }
+    servers.warn_of_doubt(&written, &rows);
+    Ok(None)
+}
