@@ -113,7 +113,7 @@ fn every_missing_privilege_is_named_and_its_statement_is_enough() {
         .fails()
         .says("REPLICATION CLIENT")
         .says("REPLICATION SLAVE")
-        .says("LOCK TABLES")
+        .never_says("LOCK TABLES")
         .never_says(User::PASSWORD);
     assert_eq!(pair.at_target("SHOW TABLES"), "");
     outcome

@@ -1,5 +1,6 @@
 //! `copy --follow`, `status` and `cutover`.
 
+mod busy;
 mod cases;
 mod cutover;
 mod interruptions;

@@ -8,6 +8,7 @@ use datax_engine::api::{JobServices, RecordedRun, RunOptions};
 use datax_engine::{Error, JobContainer, Named, Result, Transformers};
 use datax_job::Settings;
 use datax_mysql::ledger::MysqlLedger;
+use datax_mysql::reader::Scope;
 use datax_mysql::target::Fence;
 use datax_mysql::{MysqlReader, MysqlWriter};
 use datax_mysql_client::Connection;
@@ -55,12 +56,16 @@ impl DatabaseCopy {
         let Self { request, tables, run_options, .. } = self;
         let (formats, channels) = (Arc::<Formats>::default(), request.channels);
         let fence = self.locks.clone().map(|locks| locks as Arc<dyn Fence>);
-        let reader = MysqlReader::of(
+        let mut reader = MysqlReader::of(
             job::reader_config(request, tables),
             formats.clone(),
             channels,
             run_options,
         );
+        if reader.instant.scope == Scope::MovingRows {
+            // A follower's first copy is compared with a snapshot afterwards.
+            reader.instant.scope = if request.follows { Scope::Nothing } else { Scope::AllTables };
+        }
         let writer = MysqlWriter::of(
             job::writer_config(request, tables, fence),
             formats.clone(),

@@ -1,9 +1,11 @@
 //! The steps of a copy, in order.
 
+mod one_instant;
+
 use std::sync::Arc;
 
-use datax_engine::api::{CheckLevel, Ledger, RunOptions};
-use datax_engine::{Error, JobContainer, Result, Transfer, unless_cancelled};
+use datax_engine::api::{CheckLevel, Counters, Ledger, RunOptions};
+use datax_engine::{Cause, Error, JobContainer, Result, Transfer, unless_cancelled};
 use datax_mask::TableMasks;
 use datax_mysql_client::Connection;
 use tracing::warn;
@@ -95,15 +97,25 @@ async fn run(
     transfer.observer.checked(earlier.is_some())?;
     unless_cancelled(stop, copy.empty_tables()).await?;
     let start = unless_cancelled(stop, container.prepare(earlier)).await?;
-    let to_verify = copy.run_options.verify.then(|| start.plan.clone());
+    copy.name_tables_without_snapshots(&container);
+    let plan = start.plan.clone();
     let running = async {
-        let moved = transfer.move_rows(&container, start).await.map_err(without_error_limit)?;
-        unless_cancelled(stop, copy.finish_upserts()).await?;
-        let verified = match (unless_cancelled(stop, copy.check_source()).await, to_verify) {
-            (Ok(()), Some(plan)) => transfer.verify(&container, &plan).await,
-            (checked, _) => checked,
+        let moved = match transfer.move_rows(&container, start).await {
+            Err(error) if error.cause != Some(Cause::DirtyRecords) => return Err(error),
+            Err(_) if copy.hand_over_to_repair(&container) => {
+                warn!(target: "Copy", "A row of the new instant may clash with an older one, so the rest is compared and repaired instead.");
+                Counters::default()
+            }
+            moved => moved.map_err(|_| refused_rows())?,
         };
-        // A source that is in use fails the verification, and its copy still needs a whole schema.
+        unless_cancelled(stop, copy.finish_upserts()).await?;
+        let verifying = async {
+            unless_cancelled(stop, copy.check_source()).await?;
+            unless_cancelled(stop, copy.repair_earlier_rows(&container, &plan)).await?;
+            transfer.verify(&container, &plan).await
+        };
+        let verified = verifying.await;
+        // A copy that differs from its source still needs a whole schema.
         unless_cancelled(stop, container.finish(&moved)).await?;
         *created = unless_cancelled(stop, copy.finish_schema()).await?;
         verified?;
@@ -114,14 +126,11 @@ async fn run(
 }
 
 /// A copy has no job file whose limit could be raised.
-fn without_error_limit(mut error: Error) -> Error {
-    if error.message.contains("job.setting.errorLimit") {
-        error.message =
-            "the target refused the rows that the log shows as dirty, and a copy leaves none out; \
-             mend those rows or the target's table, or leave the table out with --exclude"
-                .to_owned();
-    }
-    error
+fn refused_rows() -> Error {
+    Error::fatal(
+        "the target refused the rows that the log shows as dirty, and a copy leaves none out; \
+         mend those rows or the target's table, or leave the table out with --exclude",
+    )
 }
 
 /// Forgets an unfinished copy, for a caller that finishes its `tables` in another way.

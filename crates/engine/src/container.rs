@@ -162,6 +162,7 @@ impl JobContainer {
         if start.progress_by_task.iter().any(|task| !task.is_complete) {
             self.take_snapshot(&start.plan).await?;
         }
+        self.begin_reading(&start.plan, &start.progress_by_task).await?;
         if let Some(ledger) = self.ledger().filter(|_| is_new) {
             ledger.begin(&start.plan).await?;
         }
@@ -180,8 +181,27 @@ impl JobContainer {
             .await
     }
 
-    /// Fails as in doubt unless the ledger, if any, has every commit that the run counted.
+    async fn begin_reading(
+        &mut self,
+        plan: &Plan,
+        progress_by_task: &[TaskProgress],
+    ) -> Result<()> {
+        let task_configs: Vec<_> = plan.tasks.iter().map(|task| &task.reader).collect();
+        let channels = plan.channels().min(plan.concurrent_channels());
+        self.reader.plugin.begin(&task_configs, progress_by_task, channels).await
+    }
+
+    /// Has the reader check the rows of a `run` that other processes have read.
+    pub(crate) async fn confirm_recorded(&mut self, run: &RecordedRun) -> Result<()> {
+        let task_configs: Vec<_> = run.tasks.iter().map(|task| &task.reader).collect();
+        self.reader.plugin.begin(&task_configs, &run.progress_by_task, 1).await?;
+        self.reader.plugin.confirm(&run.progress_by_task).await
+    }
+
+    /// Has the reader check its rows. Fails as in doubt unless the ledger, if any, has every commit
+    /// that the run counted.
     pub(crate) async fn confirm(&self, progress_by_task: &[TaskProgress]) -> Result<()> {
+        self.reader.plugin.confirm(progress_by_task).await?;
         let Some(ledger) = self.ledger() else { return Ok(()) };
         match ledger.read().await? {
             Some(recorded) if recorded.progress_by_task == progress_by_task => Ok(()),

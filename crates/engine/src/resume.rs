@@ -41,7 +41,7 @@ impl RecordedRun {
                  to copy the rest as it is now, or {RESTART}"
             )));
         } else if has_rows && !stays_one_instant && self.had_snapshot {
-            warn!(target: "JobContainer", "The run's snapshot is lost: the rest is read as it is now, so the copy is not of one instant.");
+            warn!(target: "JobContainer", "The run's snapshot is lost: the rest is read as it is now.");
         }
         info!(
             target: "JobContainer",

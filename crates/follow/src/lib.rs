@@ -3,8 +3,9 @@
 //! One process at a time owns the target, and replays the source's row images into it. Whatever
 //! cannot be replayed exactly makes a table *stale*: DDL, a partial image, a row that is not where
 //! it should be. Its events are then skipped until it is *settled*, which means compared with a
-//! snapshot of the source at a known position, and repaired. After the first copy, all are stale.
+//! snapshot of the source that is *aligned* with the replay, and repaired. After the first copy, all are stale.
 
+mod align;
 mod apply;
 mod commands;
 mod impact;

@@ -84,10 +84,6 @@ async fn source(server: &mut SourceServer) -> Result<Vec<String>> {
         (is_filtered, format!("let binlog_do_db and binlog_ignore_db in its configuration pass {database}, and restart it.")),
         (status.is_none(), format!("GRANT REPLICATION CLIENT ON *.* TO {account};")),
         (!can_read_log, format!("GRANT REPLICATION SLAVE ON *.* TO {account};")),
-        (
-            !has("LOCK TABLES") && !grants.has_globally("RELOAD"),
-            format!("GRANT LOCK TABLES ON {database}.* TO {account};"),
-        ),
         (!has("TRIGGER"), format!("GRANT TRIGGER ON {database}.* TO {account};")),
     ]
     .into_iter()

@@ -7,7 +7,7 @@ use mysql_async::Row;
 use serde::{Deserialize, Serialize};
 
 use crate::connection::{Connection, field};
-use crate::error::{DbResult, SYNTAX_ERROR};
+use crate::error::{DbError, DbResult, SYNTAX_ERROR};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogPosition {
@@ -25,21 +25,66 @@ pub struct LogStatus {
 impl LogStatus {
     /// `None` if the log is off.
     pub async fn fetch(conn: &mut Connection) -> DbResult<Option<Self>> {
-        let rows = match conn.rows::<Row>("SHOW BINARY LOG STATUS").await {
-            Err(error) if error.code() == Some(SYNTAX_ERROR) => {
-                conn.rows("SHOW MASTER STATUS").await
-            }
-            rows => rows,
+        Ok(Self::ask(conn).await?.1.first().and_then(Self::of_row))
+    }
+
+    /// The statement by which this server gives it.
+    pub async fn query(conn: &mut Connection) -> DbResult<&'static str> {
+        Ok(Self::ask(conn).await?.0)
+    }
+
+    async fn ask(conn: &mut Connection) -> DbResult<(&'static str, Vec<Row>)> {
+        let (new, old) = ("SHOW BINARY LOG STATUS", "SHOW MASTER STATUS");
+        match conn.rows(new).await {
+            Err(error) if error.code() == Some(SYNTAX_ERROR) => Ok((old, conn.rows(old).await?)),
+            rows => Ok((new, rows?)),
+        }
+    }
+
+    /// From the answer to [`Self::query`].
+    pub fn of_row(row: &Row) -> Option<Self> {
+        let cell = |name| field(row, name).unwrap_or_default();
+        let end = LogPosition { file: cell("File"), offset: cell("Position").parse().ok()? };
+        Some(Self {
+            end,
+            only_databases: cell("Binlog_Do_DB"),
+            ignored_databases: cell("Binlog_Ignore_DB"),
+        })
+    }
+
+    /// How many transactions are in the log, or about to be, and not yet visible. They are its last
+    /// ones, unless `binlog_order_commits` is off.
+    pub async fn commits_under_way(conn: &mut Connection) -> DbResult<u64> {
+        if conn.is_mariadb() {
+            let end = Self::fetch(conn).await?.map(|status| status.end);
+            let visible = LogPosition::of_snapshot(&conn.rows(LogPosition::OF_SNAPSHOT).await?);
+            return Ok(u64::from(visible < end));
+        }
+        // A transaction owns its GTID, or counts as anonymous, from before it is logged until it is visible.
+        let query = "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'; \
+                     SELECT 'owned', LENGTH(@@global.gtid_owned) - LENGTH(REPLACE(@@global.gtid_owned, '#', ''))";
+        match conn.rows_among::<(String, u64)>(query).await?[..] {
+            [(_, anonymous), (_, owned)] => Ok(anonymous + owned),
+            _ => Err(DbError::Other(
+                "the server does not say which commits are under way".to_owned(),
+            )),
+        }
+    }
+}
+
+impl LogPosition {
+    /// Asks where the session's snapshot is in the log. Without a snapshot, MariaDB gives the end of
+    /// the last visible commit.
+    pub const OF_SNAPSHOT: &str = "SHOW STATUS LIKE 'binlog_snapshot_%'";
+
+    /// From the answer to [`Self::OF_SNAPSHOT`].
+    pub fn of_snapshot(status: &[(String, String)]) -> Option<Self> {
+        let value = |wanted| {
+            let found = status.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            found.map(|(_, value)| value).filter(|value| !value.is_empty())
         };
-        Ok(rows?.first().and_then(|row| {
-            let cell = |name| field(row, name).unwrap_or_default();
-            let end = LogPosition { file: cell("File"), offset: cell("Position").parse().ok()? };
-            Some(Self {
-                end,
-                only_databases: cell("Binlog_Do_DB"),
-                ignored_databases: cell("Binlog_Ignore_DB"),
-            })
-        }))
+        let offset = value("binlog_snapshot_position")?.parse().ok()?;
+        Some(Self { file: value("binlog_snapshot_file")?.clone(), offset })
     }
 }
 

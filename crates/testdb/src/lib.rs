@@ -1,6 +1,7 @@
 //! Throwaway MySQL servers and HDFS, and a proxy that injects faults, for tests and xtask.
 
 mod address;
+mod application;
 mod client;
 mod data_directory;
 mod examples;
@@ -12,6 +13,7 @@ mod proxy;
 mod server;
 
 pub use address::Address;
+pub use application::Application;
 pub use client::{Client, Database};
 pub use examples::example_job;
 pub use flavour::Flavour;

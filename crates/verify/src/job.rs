@@ -58,6 +58,16 @@ impl JobSides {
         plan: &Plan,
         counts_extra: impl Fn(bool) -> bool,
     ) -> Result<JobPairs> {
+        self.pairs_among(plan, |_| true, counts_extra).await
+    }
+
+    /// The same for the target tables that `is_chosen` takes, by their names in the job.
+    pub async fn pairs_among(
+        &self,
+        plan: &Plan,
+        is_chosen: impl Fn(&str) -> bool,
+        counts_extra: impl Fn(bool) -> bool,
+    ) -> Result<JobPairs> {
         let (reads, sources) = self
             .sources
             .of_tasks(&plan.tasks.iter().map(|task| &task.reader).collect::<Vec<_>>())?;
@@ -66,6 +76,9 @@ impl JobSides {
         let mut is_spread = false;
         for (task, read) in plan.tasks.iter().zip(&reads) {
             let write: WriteTask = task.writer.config()?;
+            if !is_chosen(&write.table) {
+                continue;
+            }
             let table = (write.endpoint, write.table.clone());
             if let Some(whole) = without_range(read) {
                 is_spread |=

@@ -4,6 +4,7 @@
 /// By id.
 const EVERYWHERE: &[&str] = &["loglevel"];
 const MOVING_ROWS: &[&str] = &[
+    "no_snapshot",
     "verify",
     "use_checksums",
     "dirty_file",

@@ -21,9 +21,13 @@ pub struct ReliabilityArgs {
     #[arg(long, global = true, default_value = "12h", value_parser = super::duration::duration, value_name = "TIME")]
     resume_max_age: Duration,
 
-    /// Read each source server as of one instant
+    /// Read each source server as of one instant, and log its binary log position; may lock briefly
     #[arg(long, global = true, alias = "s")]
     pub snapshot: bool,
+
+    /// Let each task read at an instant of its own, in a copy too
+    #[arg(long, global = true, conflicts_with = "snapshot")]
+    no_snapshot: bool,
 
     /// After the rows, compare the target with the source
     #[arg(long, global = true)]
@@ -65,6 +69,7 @@ impl ReliabilityArgs {
             max_threads_running: self.max_threads_running,
             resume_max_age: self.resume_max_age,
             snapshot: self.snapshot,
+            no_snapshot: self.no_snapshot,
             verify: self.verify,
             use_checksums: self.use_checksums,
             skipped_entries: Vec::new(),

@@ -14,6 +14,6 @@ mod triggers;
 pub use databases::verify_databases;
 pub use deletes::{is_mass_delete, refuse_mass_delete};
 pub use jobs::verify_job;
-pub use repairs::Action;
+pub use repairs::{Access, Action, Compared};
 pub use sides::Sides;
 pub use survey::Survey;

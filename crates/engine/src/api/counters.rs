@@ -1,5 +1,6 @@
 //! DataX's counters, for a batch, a task or a job.
 
+use std::num::Wrapping;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,10 @@ pub struct Counters {
     pub transformer_time: Duration,
     pub waited_for_reader: Duration,
     pub waited_for_writer: Duration,
+    /// Of a hash of each row's key, for a reader that checks later which rows it has read. A ledger
+    /// may lack it.
+    #[serde(default)]
+    pub key_sum: Wrapping<u64>,
 }
 
 impl Counters {
@@ -40,6 +45,7 @@ macro_rules! field_by_field {
                 self.transformer_time.$method(other.transformer_time);
                 self.waited_for_reader.$method(other.waited_for_reader);
                 self.waited_for_writer.$method(other.waited_for_writer);
+                self.key_sum.$method(other.key_sum);
             }
         }
     };

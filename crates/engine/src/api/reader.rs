@@ -10,7 +10,7 @@ use datax_job::Diagnostics;
 use datax_record::{Schema, SessionZone};
 use jiff::tz::TimeZone;
 
-use super::batch::Position;
+use super::batch::{Position, TaskProgress};
 use super::sender::RecordSender;
 use super::task::TaskConfig;
 use crate::error::{Error, Result};
@@ -90,6 +90,21 @@ pub trait Reader: Any + Send + Sync {
     /// of one instant.
     async fn take_snapshot(&mut self, _tasks: &[&TaskConfig], _channels: usize) -> Result<()> {
         Err(Error::fatal("the reader has no snapshots"))
+    }
+
+    /// Comes before the rows. `progress` is what an earlier run has read of each task.
+    async fn begin(
+        &mut self,
+        _tasks: &[&TaskConfig],
+        _progress: &[TaskProgress],
+        _channels: usize,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Comes after the rows, and fails if the source has changed so that one may be missing or doubled.
+    async fn confirm(&self, _progress: &[TaskProgress]) -> Result<()> {
+        Ok(())
     }
 
     /// For each server that logs its changes, where the snapshot stands in that log.

@@ -17,6 +17,8 @@ pub struct RunOptions {
     /// A run that began longer ago is not continued.
     pub resume_max_age: Duration,
     pub snapshot: bool,
+    /// Each task may read at an instant of its own, even where that can lose rows.
+    pub no_snapshot: bool,
     pub verify: bool,
     /// A verification has the servers compute checksums, and fetches only the rows that differ.
     pub use_checksums: bool,

@@ -1,11 +1,12 @@
 //! Where a reader puts its rows. They gather into a batch, which is handed on when it is full.
 
+use std::num::Wrapping;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datax_record::{Column, ColumnType, Rows, Schema, Value};
 
-use super::batch::{DirtyRecord, Position, Side};
+use super::batch::{DirtyRecord, Position, Side, TaskProgress};
 use super::limits::BatchLimits;
 use crate::error::{Error, Result};
 
@@ -17,6 +18,7 @@ pub trait BatchSink: Send {
         &mut self,
         rows: Rows,
         dirty: Vec<DirtyRecord>,
+        key_sum: Wrapping<u64>,
         position: Option<Position>,
         ends_task: bool,
     ) -> Result<()>;
@@ -34,13 +36,25 @@ pub struct RecordSender {
     /// After the last row handed on.
     position: Option<Position>,
     batches_sent: u64,
+    /// Of the rows up to the position, and of the open batch.
+    sent_key_sum: Wrapping<u64>,
+    open_key_sum: Wrapping<u64>,
 }
 
 impl RecordSender {
-    /// `position` is where the task starts, if not at its first row.
-    pub fn new(sink: Box<dyn BatchSink>, limits: BatchLimits, position: Option<Position>) -> Self {
-        let rows = Rows::new(Arc::new([]));
-        Self { sink, limits, rows, dirty: Vec::new(), dirty_bytes: 0, position, batches_sent: 0 }
+    /// The task goes on from what it has `committed`.
+    pub fn new(sink: Box<dyn BatchSink>, limits: BatchLimits, committed: TaskProgress) -> Self {
+        Self {
+            sink,
+            limits,
+            rows: Rows::new(Arc::new([])),
+            dirty: Vec::new(),
+            dirty_bytes: 0,
+            position: committed.position,
+            batches_sent: 0,
+            sent_key_sum: committed.counters.key_sum,
+            open_key_sum: Wrapping(0),
+        }
     }
 
     /// Call before asking for rows that could be megabytes each. Waits until there is memory.
@@ -59,6 +73,17 @@ impl RecordSender {
     #[inline]
     pub fn rows(&mut self) -> &mut Rows {
         &mut self.rows
+    }
+
+    /// Adds a row of the open batch to the task's `key_sum`.
+    #[inline]
+    pub fn add_key_hash(&mut self, hash: u64) {
+        self.open_key_sum += hash;
+    }
+
+    /// Of the task's rows up to its position.
+    pub fn key_sum(&self) -> Wrapping<u64> {
+        self.sent_key_sum
     }
 
     /// Reports a record that cannot be read, as the bytes of its fields. It is logged, and counts
@@ -106,6 +131,7 @@ impl RecordSender {
     pub(crate) fn discard_open_batch(&mut self) {
         (self.rows, self.dirty, self.dirty_bytes) =
             (Rows::new(Arc::clone(self.rows.schema())), Vec::new(), 0);
+        self.open_key_sum = Wrapping(0);
     }
 
     pub(crate) async fn finish(&mut self) -> Result<()> {
@@ -122,6 +148,8 @@ impl RecordSender {
         self.position.clone_from(&position);
         self.batches_sent += 1;
         self.dirty_bytes = 0;
-        self.sink.send(rows, std::mem::take(&mut self.dirty), position, ends_task).await
+        let key_sum = std::mem::take(&mut self.open_key_sum);
+        self.sent_key_sum += key_sum;
+        self.sink.send(rows, std::mem::take(&mut self.dirty), key_sum, position, ends_task).await
     }
 }

@@ -68,6 +68,7 @@ impl ClusterProcess<'_> {
                 error
             })?;
         }
+        self.container.confirm_recorded(&run).await?;
         let totals = run.totals();
         if self.container.run_options.verify {
             self.container.check(CheckLevel::BeforeRun).await?;

@@ -1,6 +1,7 @@
 //! The reading half of a channel: a batch passes the transformers and the rate limits, and joins
 //! the queue.
 
+use std::num::Wrapping;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,7 +50,7 @@ impl Handover {
             reservation: Reservation::default(),
             waited_for_writer: Duration::ZERO,
         };
-        RecordSender::new(Box::new(handover), limits, run.task_progress(task).position)
+        RecordSender::new(Box::new(handover), limits, run.task_progress(task))
     }
 }
 
@@ -59,6 +60,7 @@ impl BatchSink for Handover {
         &mut self,
         rows: Rows,
         mut dirty: Vec<DirtyRecord>,
+        key_sum: Wrapping<u64>,
         position: Option<Position>,
         ends_task: bool,
     ) -> Result<()> {
@@ -73,6 +75,7 @@ impl BatchSink for Handover {
         counters.read = rows.len() as u64 + counters.dirty;
         counters.read_bytes = rows.counted_bytes() + counters.dirty_bytes;
         counters.waited_for_writer = self.waited_for_writer;
+        counters.key_sum = key_sum;
 
         let now = Instant::now();
         let reserve =

@@ -1,9 +1,12 @@
 //! Replaying the log into the target.
 
 mod batch;
+mod in_doubt;
 mod layout;
 mod replay;
+mod window;
 mod writes;
 mod xa;
 
 pub use replay::{Replay, Until};
+pub use window::{Bounds, RowsInDoubt, Window};

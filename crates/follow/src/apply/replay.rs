@@ -17,6 +17,7 @@ use tracing::{info, warn};
 
 use super::batch::Batch;
 use super::layout::Layout;
+use super::window::{TableChanges, Window};
 use super::writes::Failure;
 use super::xa::XaRows;
 use crate::impact::{Impact, Scope};
@@ -46,6 +47,10 @@ pub struct Replay<'a> {
     pub record: Record,
     /// How many events so far have changed the followed database.
     pub changes: u64,
+    /// How many of them may have changed a definition.
+    pub schema_changes: u64,
+    /// Present while a snapshot is being aligned.
+    pub window: Option<Window>,
     progress: &'a RefCell<Progress>,
     saved: (State, Option<Checkpoint>, Instant),
     log: Option<LogReader>,
@@ -76,6 +81,8 @@ impl<'a> Replay<'a> {
             server,
             owner,
             changes: 0,
+            schema_changes: 0,
+            window: None,
             progress,
             saved: (record.state.clone(), record.checkpoint.clone(), Instant::now()),
             record,
@@ -150,6 +157,7 @@ impl<'a> Replay<'a> {
     async fn take(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Boundary(at) => {
+                self.window.iter_mut().for_each(|window| window.pass_boundary(&at));
                 self.record.checkpoint = Some(at);
                 self.touched.clear();
             }
@@ -202,7 +210,8 @@ impl<'a> Replay<'a> {
         match impact {
             Impact::None => {}
             Impact::Schema(tables) => {
-                self.record.state.has_new_schema = true;
+                self.note_new_schema();
+                self.window.iter_mut().for_each(|window| window.altered.extend(tables.clone()));
                 self.record.state.trace_masks(&tables, &statement.text);
                 tables
                     .iter()
@@ -239,16 +248,36 @@ impl<'a> Replay<'a> {
     async fn apply(&mut self, mut rows: RowsEvent) -> Result<()> {
         let Some(table) = &self.scope().name_for(rows.table()) else { return Ok(()) };
         if !self.record.state.followed.contains_key(table) {
-            self.record.state.has_new_schema = true;
+            self.note_new_schema();
             return Ok(());
         }
-        let Some(layout) = self.layout(table).await? else { return Ok(()) };
-        let changes = match layout.changes(&mut rows) {
+        let is_watched = self.window.as_ref().is_some_and(|window| window.watches(table));
+        let is_stale = self.record.state.stale.contains(table);
+        if is_stale && !is_watched {
+            return Ok(());
+        }
+        let Some(layout) = self.layout_in_target(table).await? else { return Ok(()) };
+        let decoding = layout.unmasked_changes(&mut rows).and_then(|unmasked| {
+            Ok((is_watched.then(|| unmasked.clone()), layout.mask(unmasked)?))
+        });
+        let (unmasked, changes) = match decoding {
             Ok(changes) => changes,
             Err(cause) => return self.judge(table, Err(Failure::Diverged(cause.to_owned()))),
         };
+        let cascades =
+            rows.checks_foreign_keys && changes.iter().any(|change| layout.cascades(change));
+        if let Some((window, unmasked)) = self.window.as_mut().zip(unmasked) {
+            let state = &self.record.state;
+            let children = state.cascades.iter().filter(|own| cascades && own.parent == *table);
+            window.add_untraced(children.flat_map(|own| state.with_descendants(&own.child)));
+            let (layout, masked) = (Rc::clone(&layout), changes.clone());
+            window.add(TableChanges { layout, unmasked, masked }, rows.size());
+        }
+        if is_stale {
+            return Ok(());
+        }
         self.uncommitted_rows += changes.len() as u64;
-        if rows.checks_foreign_keys && changes.iter().any(|change| layout.cascades(change)) {
+        if cascades {
             self.flush().await?;
             let outcome = self.owner.write_with_cascades(&layout, &changes).await;
             return self.judge(table, outcome);
@@ -267,9 +296,15 @@ impl<'a> Replay<'a> {
 
     /// `None` for a table that is stale.
     pub async fn layout(&mut self, table: &str) -> Result<Option<Rc<Layout>>> {
-        if self.record.state.stale.contains(table) {
-            return Ok(None);
-        } else if let Some(layout) = self.layouts.get(table) {
+        match self.record.state.stale.contains(table) {
+            true => Ok(None),
+            false => self.layout_in_target(table).await,
+        }
+    }
+
+    /// `None` if the target cannot describe it, which makes it stale.
+    async fn layout_in_target(&mut self, table: &str) -> Result<Option<Rc<Layout>>> {
+        if let Some(layout) = self.layouts.get(table) {
             return Ok(Some(Rc::clone(layout)));
         }
         match Layout::fetch(&mut self.owner.conn, table, &self.record.state).await {
@@ -319,10 +354,17 @@ impl<'a> Replay<'a> {
         if !self.record.state.stale.contains(table) {
             info!(target: "Follow", "{table} will be compared and repaired, as {cause}.");
         }
-        for table in self.record.state.with_descendants(table) {
+        let tables = self.record.state.with_descendants(table);
+        self.window.iter_mut().for_each(|window| window.add_untraced(tables.clone()));
+        for table in tables {
             self.batches.remove(&table);
             self.record.state.stale.insert(table);
         }
+    }
+
+    fn note_new_schema(&mut self) {
+        self.record.state.has_new_schema = true;
+        self.schema_changes += 1;
     }
 
     fn mark_each_stale(&mut self, tables: BTreeSet<String>, cause: &str) {

@@ -14,11 +14,12 @@ use tokio::time::Instant;
 
 use super::proof;
 use super::session::{look, not_followed, take_over, undo_cutover};
+use crate::align::SourceWrites;
 use crate::apply::{Replay, Until};
 use crate::owner::Role;
 use crate::requirements::is_replica;
 use crate::scan::Scan;
-use crate::settle::{SourceWrites, triggers_of};
+use crate::settle::triggers_of;
 use crate::state::Phase;
 
 /// For this long before the final checks, no followed table may have changed.

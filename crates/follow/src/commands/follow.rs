@@ -1,6 +1,7 @@
 //! `copy --follow`.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use datax_copy::{CopySummary, Request};
@@ -15,15 +16,15 @@ use tracing::{info, warn};
 
 use super::first_copy::{begin, copy, new_state};
 use super::session::take_over;
+use crate::align::SourceWrites;
 use crate::apply::{Replay, Until};
 use crate::lag::{self, Progress};
 use crate::owner::Role;
-use crate::settle::SourceWrites;
 use crate::state::{Phase, Record};
 
 /// How often it looks up from the log, for a command that waits or a table to settle.
 const TICK: Duration = Duration::from_millis(250);
-const BLOCKED_PAUSE: Duration = Duration::from_secs(20);
+const BLOCKED_PAUSE: Duration = Duration::from_secs(10);
 /// DDL in the source can fail an attempt in many ways, so only a lasting failure stops the follower.
 const SETTLE_ATTEMPTS: u32 = 4;
 
@@ -146,12 +147,7 @@ impl Follower<'_> {
         }
         if let Some(goal) = self.goal.clone() {
             replay.run(Until::Position(goal)).await?;
-            // A second round is for the tables whose foreign keys a renamed parent has changed.
-            for _ in 0..2 {
-                if replay.record.state.needs_settling() {
-                    self.settle(&mut replay).await?;
-                }
-            }
+            self.settle_all_once(&mut replay).await?;
             return replay.commit("").await;
         }
         let mut next_settling = Instant::now();
@@ -163,13 +159,13 @@ impl Follower<'_> {
             if replay.record.state.needs_settling() && Instant::now() >= next_settling {
                 let began = Instant::now();
                 let pause = match self.settle(&mut replay).await {
-                    // Such as a long transaction in the way of the snapshot's lock.
+                    // Such as a table without a key that is never still.
                     Err(error) if error.kind == ErrorKind::GivenUp => {
                         warn!(target: "Follow", "A repair has to wait, and the other tables are followed meanwhile: {error}");
                         BLOCKED_PAUSE
                     }
                     // The other tables get at least half of the time.
-                    outcome => outcome.map(|()| began.elapsed().max(4 * TICK))?,
+                    outcome => outcome.map(|_| began.elapsed().max(4 * TICK))?,
                 };
                 next_settling = Instant::now() + pause;
             }
@@ -177,12 +173,35 @@ impl Follower<'_> {
         }
     }
 
-    async fn settle(&mut self, replay: &mut Replay<'_>) -> Result<()> {
+    /// Settles each table once. One that becomes stale again has only later changes to catch up on.
+    async fn settle_all_once(&mut self, replay: &mut Replay<'_>) -> Result<()> {
+        let (mut settled, mut idle_rounds) = (BTreeSet::new(), 0);
+        for round in 0.. {
+            let state = &replay.record.state;
+            let waiting = state.stale.difference(&settled).next();
+            // A second round is for the tables whose foreign keys a renamed parent has changed.
+            if waiting.is_none() && (round >= 2 || !state.needs_settling()) {
+                break;
+            } else if let Some(table) = waiting.filter(|_| idle_rounds >= SETTLE_ATTEMPTS) {
+                return Err(Error::transient(format_args!(
+                    "the source keeps running DDL on {table}"
+                )));
+            }
+            let known = settled.len();
+            settled.extend(self.settle(replay).await?);
+            idle_rounds = if settled.len() > known { 0 } else { idle_rounds + 1 };
+        }
+        Ok(())
+    }
+
+    /// Gives the tables that are no longer stale.
+    async fn settle(&mut self, replay: &mut Replay<'_>) -> Result<Vec<String>> {
         // What the log itself cannot give is final.
         replay.catch_up().await?;
-        let outcome = replay.settle(SourceWrites::Continue).await.map(drop);
+        let outcome =
+            replay.settle(SourceWrites::Continue).await.map(|done| done.into_keys().collect());
         self.failed_settlings = match &outcome {
-            Ok(()) => 0,
+            Ok(_) => 0,
             Err(error) => self.failed_settlings + u32::from(!error.is_retryable()),
         };
         outcome.map_err(|error| match self.failed_settlings {

@@ -2,11 +2,11 @@
 //! to the source raise no false alarm.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::Checkpoint;
 use datax_copy::followed::TABLE;
-use datax_copy::{Action, Request, Sides, Survey, verify_databases};
+use datax_copy::{Action, Request, Survey, refuse_mass_delete, verify_databases};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result, Transfer};
 use datax_mysql_client::Connection;
@@ -14,9 +14,8 @@ use datax_verify::{Comparer, Repaired, Subject, Verdict};
 use tracing::warn;
 
 use super::session::{is_cut_over, look, take_over};
-use crate::apply::Until;
+use crate::align::{Aligned, SourceWrites};
 use crate::owner::Role;
-use crate::settle::SourceWrites;
 use crate::source::SourceServer;
 use crate::state::{Phase, Record, literal};
 
@@ -90,6 +89,7 @@ pub async fn verify_followed(
                 .map(|table| table.name.clone())
                 .collect();
             if matches!(action, Action::Repair) && !differing.is_empty() {
+                refuse_mass_delete(request, verdict)?;
                 position = compare(&chosen, options, &differing, verdict).await?;
             }
             position
@@ -101,65 +101,100 @@ pub async fn verify_followed(
     Ok(())
 }
 
-/// Repairs the tables `to_repair` first. Gives the position at which it has compared.
+/// Repairs the tables `to_repair` first. Gives the position from which on changes are not compared.
+///
+/// One snapshot may not serve all tables, and each round compares those that it does.
 async fn compare(
     request: &Request,
     options: &RunOptions,
     to_repair: &[String],
     verdict: &mut Verdict,
 ) -> Result<Option<Checkpoint>> {
-    let (lock, progress) = (Role::Command.lock(&request.target).await?, RefCell::default());
-    let mut replay = take_over(request, options, Role::Command, &progress).await?;
-    if replay.record.phase == Phase::CutOver {
-        return Err(Error::fatal("the target has just been cut over; run the command again"));
-    }
-    let mut repaired = BTreeMap::<_, Repaired>::new();
-    to_repair.iter().for_each(|table| replay.mark_stale(table, "it differs"));
-    for _ in 0..ALIGNMENTS {
+    let (mut settled, mut compared) = (BTreeMap::<_, Option<Repaired>>::new(), BTreeSet::new());
+    let (mut to_repair, mut first, mut idle_rounds) = (to_repair.iter(), None, 0);
+    while idle_rounds < ALIGNMENTS {
+        let (lock, progress) = (Role::Command.lock(&request.target).await?, RefCell::default());
+        let mut replay = take_over(request, options, Role::Command, &progress).await?;
+        if replay.record.phase == Phase::CutOver {
+            return Err(Error::fatal("the target has just been cut over; run the command again"));
+        }
+        to_repair.by_ref().for_each(|table| replay.mark_stale(table, "it differs"));
         replay.catch_up().await?;
+        let done = settled.len() + compared.len();
         if replay.record.state.needs_settling() {
-            repaired.extend(replay.settle(SourceWrites::Continue).await?);
+            for (table, repaired) in replay.settle(SourceWrites::Continue).await? {
+                let known = settled.entry(table).or_default();
+                *known = known.or(repaired);
+            }
         }
-        *verdict = Verdict::new(Subject::Database, &[]);
         let survey = Survey::for_writing(request, options).await?;
-        survey.compare_definitions(request, verdict).await?;
-        survey.close().await;
-        let tables = survey.shared_tables();
-        let sides = Sides::new(
-            request,
-            &replay.server.with_cascading_parents(&tables, &request.rules).await?,
-        );
-        let pairs = sides.pairs(request, options, &survey.source, &tables).await?;
-        if !tables.is_empty()
-            && let Some(position) = sides.source.take_snapshot(request.channels).await?
-        {
-            replay.run(Until::Position(position)).await?;
-            sides.target.take_snapshot_at_rest(request.channels).await?;
+        if compared.is_empty() {
+            *verdict = Verdict::new(Subject::Database, &[]);
+            survey.compare_definitions(request, verdict).await?;
         }
-        let state = &replay.record.state;
-        if state.has_new_schema || tables.iter().any(|table| state.stale.contains(table)) {
-            sides.close().await;
-            continue;
+        survey.close().await;
+        let mut left = survey.shared_tables();
+        left.retain(|table| !compared.contains(table));
+        let is_ready = |table: &&String| !replay.record.state.stale.contains(*table);
+        let ready: Vec<_> = left.iter().filter(is_ready).cloned().collect();
+        let mut aligned = replay.align(&ready, SourceWrites::Continue).await?;
+        // The definitions must be those of the position too.
+        let has_definitions = !compared.is_empty() || !replay.record.state.has_new_schema;
+        aligned
+            .tables
+            .retain(|table, _| has_definitions && !replay.record.state.stale.contains(table));
+        if !aligned.tables.is_empty() {
+            let mut snapshot = aligned.sides.target.manual_snapshot(request.channels).await?;
+            snapshot.start().await?;
+            snapshot.install();
         }
         replay.commit("").await?;
         let position = replay.record.checkpoint.take();
         // The follower goes on while the two snapshots are compared.
         replay.owner.conn.close().await;
         drop(lock);
+        let pairs = aligned.pairs(request, options, &survey.source).await?;
         let found =
-            Comparer::new(&pairs, request.channels, options, false).compare_all(&pairs).await?;
+            Comparer::new(&pairs, request.channels, options, false).compare_each(&pairs).await?;
         for (pair, found) in pairs.iter().zip(&found) {
-            verdict.add(pair, found, repaired.remove(&pair.name)).await?;
+            match found {
+                Ok(found) => {
+                    verdict.add(pair, found, settled.get(&pair.name).copied().flatten()).await?
+                }
+                Err(error) => verdict.add_unreadable(&pair.name, error),
+            }
         }
-        sides.close().await;
-        verdict.notes.extend(
-            position.iter().map(|at| format!("both sides were compared as of {}", at.position)),
-        );
-        return Ok(position);
+        aligned.sides.close().await;
+        verdict.notes.extend(position.and_then(|at| remark(&at, &aligned, left.len())));
+        if compared.is_empty() {
+            first = aligned.certain_until;
+        }
+        if has_definitions && aligned.tables.len() == left.len() {
+            return Ok(first);
+        }
+        compared.extend(aligned.tables.into_keys());
+        idle_rounds = if settled.len() + compared.len() > done { 0 } else { idle_rounds + 1 };
     }
     Err(Error::fatal(
         "the two sides cannot be brought to one position, as the source keeps running DDL or logging partial rows; try again later",
     ))
+}
+
+/// What one round has compared, of the tables that were `left`.
+fn remark(at: &Checkpoint, aligned: &Aligned, left: usize) -> Option<String> {
+    let subject = match aligned.tables.len() {
+        0 => return None,
+        count if count == left => "both sides were".to_owned(),
+        count => format!("{count} of the tables were"),
+    };
+    let exception = match aligned.tables.values().flatten().map(|rows| rows.last_images.len()).sum()
+    {
+        0usize => String::new(),
+        rows => format!(
+            ", but for {rows} rows that were changing just then, which the cutover compares"
+        ),
+    };
+    Some(format!("{subject} compared as of {}{exception}", at.position))
 }
 
 /// A restart since the `record` was read has emptied the checkpoint or changed the source.

@@ -6,89 +6,68 @@ mod schema;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use datax_copy::{Listing, Sides, Survey};
+use datax_copy::Survey;
 use datax_engine::{Error, Result};
 use datax_mysql_schema::Notes;
-use datax_verify::{Comparer, Repair, RepairSession, Repaired, Subject, Verdict};
+use datax_verify::{
+    Comparer, Findings, Repair, RepairSession, Repaired, Subject, TablePair, Verdict,
+};
 use tracing::{info, warn};
 
-use crate::apply::{Replay, Until};
+use crate::align::{Aligned, SourceWrites};
+use crate::apply::Replay;
 use crate::impact::Impact;
 use crate::scan::Scan;
 use datax_binlog::Event;
 pub use objects::{drop_triggers, triggers_of};
 pub use schema::cascades;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SourceWrites {
-    /// The stale tables are locked for the moment in which a snapshot begins.
-    Continue,
-    /// Nothing is locked. If a write comes after all, the tables stay stale.
-    HaveStopped,
-}
-
 impl Replay<'_> {
-    /// Tables that become stale meanwhile wait for the next call. Gives what it has repaired.
-    pub async fn settle(&mut self, writes: SourceWrites) -> Result<BTreeMap<String, Repaired>> {
+    /// Gives the tables that are no longer stale, each with its repair if it needed one. The others,
+    /// and those that become stale meanwhile, wait for the next call.
+    pub async fn settle(
+        &mut self,
+        writes: SourceWrites,
+    ) -> Result<BTreeMap<String, Option<Repaired>>> {
+        if self.record.checkpoint.is_none() {
+            self.record.checkpoint = Some(self.server.log_end().await?.into());
+        }
         self.catch_up().await?;
-        let (due, changes) = (self.due_tables().await?, self.changes);
-        let sides = Sides::new(
-            &self.request,
-            &self.server.with_cascading_parents(&due, &self.request.rules).await?,
+        // DDL after the checkpoint may show here already. Its table then stays stale.
+        let (survey, notes, schema_changes) = (
+            Survey::for_writing(&self.request, self.options).await?,
+            Notes::default(),
+            self.schema_changes,
         );
-        let position = match writes == SourceWrites::Continue && !due.is_empty() {
-            true => sides.source.take_snapshot(self.request.channels).await?,
-            false => None,
-        };
-        let position = match position {
-            Some(position) => position,
-            None => self.server.log_end().await?,
-        };
-        self.record.checkpoint.get_or_insert(position.clone().into());
-        self.run(Until::Position(position)).await?;
-
-        // DDL after the position may show here already. Its table then stays stale.
-        let (survey, notes) =
-            (Survey::for_writing(&self.request, self.options).await?, Notes::default());
-        let due: Vec<_> = survey
-            .source
-            .tables
-            .iter()
-            .map(|table| table.name.clone())
-            .filter(|name| due.contains(name))
-            .collect();
+        let state = &self.record.state;
+        let is_due =
+            |name: &String| state.stale.contains(name) || !state.followed.contains_key(name);
+        let due: Vec<_> =
+            survey.source.tables.iter().map(|table| table.name.clone()).filter(is_due).collect();
         if self.request.rules.has_masks() {
             self.altered_since_checkpoint().await?;
         }
         self.adopt_masks(&survey).await?;
         survey.advance_sequences().await?;
-        let reshaped = self.reshape_tables(&survey, &due, &notes).await?;
-        let repaired = self.repair(&sides, &survey, &due).await?;
-        sides.close().await;
+        let mut reshaped = self.reshape_tables(&survey, &due, &notes).await?;
+        self.forget_layouts();
+        let aligned = self.align(&due, writes).await?;
+        let mut settled = self.repair(&aligned, &survey).await?;
+        aligned.sides.close().await;
+        reshaped.retain(|table| settled.contains_key(table));
         self.finish_schema(&survey, &reshaped, &notes).await?;
         survey.close().await;
         notes.lines().iter().for_each(|note| warn!(target: "Follow", "{note}"));
-
-        let has_new_schema = survey
-            .source
-            .tables
-            .iter()
-            .any(|table| !self.record.state.followed.contains_key(&table.name));
-        self.record.state.has_new_schema = has_new_schema;
         self.forget_layouts();
-        if writes == SourceWrites::HaveStopped {
-            self.catch_up().await?;
-        }
-        let altered = self.altered_since_checkpoint().await?;
-        if writes == SourceWrites::Continue || self.changes == changes {
-            let state = &mut self.record.state;
-            let left = state.stale.iter().filter(|table| {
-                (!due.contains(table) || altered.contains(*table))
-                    && state.followed.contains_key(*table)
-            });
-            state.stale = left.flat_map(|table| state.with_descendants(table)).collect();
-        }
-        self.commit("").await.map(|()| repaired)
+        let state = &mut self.record.state;
+        state.has_new_schema = self.schema_changes != schema_changes;
+        let left = state
+            .stale
+            .iter()
+            .filter(|table| !settled.contains_key(*table) && state.followed.contains_key(*table));
+        state.stale = left.flat_map(|table| state.with_descendants(table)).collect();
+        settled.retain(|table, _| !state.stale.contains(table));
+        self.commit("").await.map(|()| settled)
     }
 
     /// A snapshot does not hide DDL, so such a table may have been read as it was later. Also traces
@@ -108,59 +87,65 @@ impl Replay<'_> {
         Ok(altered)
     }
 
-    /// The source's tables that are stale or new.
-    async fn due_tables(&mut self) -> Result<Vec<String>> {
-        let mut listing = Listing::fetch(&mut self.server.conn, true).await?;
-        listing.tables.retain(|table| table.has_own_rows());
-        let state = &self.record.state;
-        let is_due =
-            |name: &String| state.stale.contains(name) || !state.followed.contains_key(name);
-        Ok(listing
-            .tables
-            .iter()
-            .filter_map(|table| self.scope().name_for(&table.name))
-            .filter(is_due)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect())
-    }
-
+    /// Gives the tables that are now as the source had them at the replay's position.
     async fn repair(
         &mut self,
-        sides: &Sides,
+        aligned: &Aligned,
         survey: &Survey,
-        tables: &[String],
-    ) -> Result<BTreeMap<String, Repaired>> {
-        let pairs = sides.pairs(&self.request, self.options, &survey.source, tables).await?;
+    ) -> Result<BTreeMap<String, Option<Repaired>>> {
+        let pairs = aligned.pairs(&self.request, self.options, &survey.source).await?;
         let comparer = Comparer::new(&pairs, self.request.channels, self.options, true);
-        let (epoch, mut repaired) = (self.owner.epoch(), BTreeMap::new());
-        for (pair, found) in pairs
-            .iter()
-            .zip(comparer.compare_all(&pairs).await?)
-            .filter(|(_, found)| !found.is_equal())
+        let findings = comparer.compare_all(&pairs).await?;
+        let (altered, mut settled) = (self.altered_since_checkpoint().await?, BTreeMap::new());
+        for (pair, found) in
+            pairs.iter().zip(&findings).filter(|(pair, _)| !altered.contains(&pair.name))
         {
-            let repair = Repair { pair, found: &found, comparer: &comparer, deletes_extra: true };
-            let repairing = async {
-                repair.obstacle().map_or(Ok(()), |obstacle| Err(Error::fatal(obstacle)))?;
-                let mut session = RepairSession::on_target(pair, &epoch).await?;
-                repair.apply(&mut session).await?;
-                session.conn.close().await;
-                repair.recheck(false).await
-            };
-            let left = repairing
-                .await
-                .map_err(|error| error.at(format_args!("repairing {}", pair.name)))?;
-            let counts @ Repaired { inserted, updated, deleted } = repair.counts();
-            info!(target: "Follow", "Repaired {}: {inserted} rows inserted, {updated} updated, {deleted} deleted.", pair.name);
-            repaired.insert(pair.name.clone(), counts);
-            if !left.is_equal() {
-                let mut verdict = Verdict::new(Subject::Database, &[]);
-                verdict.add(pair, &left, None).await?;
-                warn!(target: "Follow", "No repair makes these rows equal, and a cutover will refuse them. {}", verdict.text());
-                self.record.verified = None;
-                self.commit(", verified = 'null'").await?;
+            let in_doubt = aligned.tables.get(&pair.name).and_then(Option::as_ref);
+            if let Some(rows) = in_doubt {
+                self.owner.delete_rows_in_doubt(rows).await?;
             }
+            let mut repaired = None;
+            if !found.is_equal() {
+                // The repair's own connection must not wait for those rows.
+                self.commit("").await?;
+                repaired = Some(self.repair_table(pair, found, &comparer).await?);
+            }
+            if let Some(rows) = in_doubt
+                && let Some(refusal) = self.owner.insert_last_images(rows).await?
+            {
+                return Err(Error::fatal(refusal).at(format_args!("repairing {}", pair.name)));
+            }
+            settled.insert(pair.name.clone(), repaired);
         }
-        Ok(repaired)
+        self.commit("").await.map(|()| settled)
+    }
+
+    async fn repair_table(
+        &mut self,
+        pair: &TablePair,
+        found: &Findings,
+        comparer: &Comparer,
+    ) -> Result<Repaired> {
+        let epoch = self.owner.epoch();
+        let repair = Repair { pair, found, comparer, deletes_extra: true };
+        let repairing = async {
+            repair.obstacle().map_or(Ok(()), |obstacle| Err(Error::fatal(obstacle)))?;
+            let mut session = RepairSession::on_target(pair, &epoch).await?;
+            repair.apply(&mut session).await?;
+            session.conn.close().await;
+            repair.recheck(false).await
+        };
+        let left =
+            repairing.await.map_err(|error| error.at(format_args!("repairing {}", pair.name)))?;
+        let counts @ Repaired { inserted, updated, deleted } = repair.counts();
+        info!(target: "Follow", "Repaired {}: {inserted} rows inserted, {updated} updated, {deleted} deleted.", pair.name);
+        if !left.is_equal() {
+            let mut verdict = Verdict::new(Subject::Database, &[]);
+            verdict.add(pair, &left, None).await?;
+            warn!(target: "Follow", "No repair makes these rows equal, and a cutover will refuse them. {}", verdict.text());
+            self.record.verified = None;
+            self.commit(", verified = 'null'").await?;
+        }
+        Ok(counts)
     }
 }

@@ -22,11 +22,15 @@ struct WrittenRows {
 impl MysqlLedger {
     pub(super) async fn check_written_rows(&self, run: &RecordedRun) -> Result<()> {
         let has_post_sql = !self.config.post_sql.is_empty();
-        if run.is_finished && has_post_sql {
+        let is_complete = run.progress_by_task.iter().all(|task| task.is_complete);
+        // Such a copy may have repaired its rows already, and will compare them all again.
+        let options = &self.run_options;
+        let is_compared =
+            self.config.options.owns_tables && !(options.snapshot || options.no_snapshot);
+        if run.is_finished && has_post_sql || is_complete && is_compared {
             return Ok(());
         }
-        let may_be_in_post_sql =
-            has_post_sql && run.progress_by_task.iter().all(|task| task.is_complete);
+        let may_be_in_post_sql = has_post_sql && is_complete;
         let mut by_endpoint: BTreeMap<_, BTreeMap<_, WrittenRows>> = BTreeMap::new();
         for (task, task_progress) in run.own_tasks() {
             let WriteTask { endpoint, table, initial_state, mode, .. } = task.writer.config()?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datax_engine::api::{
     CheckLevel, PluginContext, Reader, ReaderSession, RunOptions, SnapshotPosition, Source,
-    TaskConfig,
+    TaskConfig, TaskProgress,
 };
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, MAX_SQL_BYTES};
@@ -15,9 +15,11 @@ use datax_mysql_client::{Connection, Endpoint};
 use datax_record::Formats;
 
 use super::config::{Config, OwnSplit, Query};
-use super::order::{Found, OrderFinder};
+use super::instant::{OneInstant, Scope};
+use super::order::{Found, OrderFinder, is_in_primary_key};
 use super::position::KeyOrder;
 use super::shared::Shared;
+use super::snapshot::positioned;
 use super::task::{ColumnFacts, ReadTask};
 use super::{estimate, failover, recorded, session, snapshot, split};
 
@@ -38,6 +40,17 @@ pub struct MysqlReader {
     /// By connection and query, those that cannot be read as the job has them.
     pub(super) rewritten: HashMap<(usize, usize), Query>,
     pub(super) wants_snapshot: bool,
+    pub instant: OneInstant,
+}
+
+/// One task's share of a query.
+struct Part {
+    /// The query's, within its connection.
+    index: usize,
+    query: Query,
+    order: Found,
+    /// Whether its range is on a column outside the primary key.
+    has_changing_range: bool,
 }
 
 impl MysqlReader {
@@ -59,8 +72,10 @@ impl MysqlReader {
         channels: usize,
         run_options: &RunOptions,
     ) -> Self {
-        let shared = Arc::new(Shared::new(config));
+        let shared =
+            Arc::new(Shared { accepts_moved_rows: run_options.no_snapshot, ..Shared::new(config) });
         Self {
+            instant: OneInstant::new(&shared, run_options),
             shared,
             formats,
             channels,
@@ -74,7 +89,7 @@ impl MysqlReader {
 
     /// Takes the snapshot of a job with one connection before its tasks are known.
     pub async fn take_snapshot_early(&self) -> Result<()> {
-        snapshot::take(&self.shared, [((0, 0), self.channels)].into()).await
+        positioned::take(&self.shared, [((0, 0), self.channels)].into()).await
     }
 
     /// A connection to the connection's server that sees what a task's session will.
@@ -96,17 +111,18 @@ impl MysqlReader {
         self.shared.config.split_key.clone().filter(|_| channels > self.shared.config.query_count())
     }
 
-    /// Each of the connection's queries, by index, as one task or as `ranges` of them.
+    /// Each of the connection's queries, as one task or as `ranges` of them.
     async fn split_connection(
         &mut self,
         connection: usize,
         key: Option<&str>,
         ranges: usize,
-    ) -> Result<Vec<(usize, Query, Found)>> {
+    ) -> Result<Vec<Part>> {
         let shared = Arc::clone(&self.shared);
         let queries = &shared.config.connections[connection].queries;
         let verbatim = |(index, query): (usize, &Query)| {
-            (index, query.clone(), Err("it is a querySql".to_owned()))
+            let order = Err("it is a querySql".to_owned());
+            Part { index, query: query.clone(), order, has_changing_range: false }
         };
         if matches!(queries.first(), Some(Query::Verbatim(_)))
             && self.chosen.contains_key(&connection)
@@ -140,6 +156,10 @@ impl MysqlReader {
                     })?,
                 (None, None) => vec![table.clone()],
             };
+            let has_changing_range = match key.filter(|_| parts.len() > 1) {
+                Some(key) => !is_in_primary_key(&mut conn, &table.table, key).await?,
+                None => false,
+            };
             let found = match shared.config.order_obstacle(&endpoint) {
                 Some(why) => vec![Err(why.to_owned()); parts.len()],
                 None => {
@@ -157,12 +177,12 @@ impl MysqlReader {
                 Ok(order) if is_masked(&order) => Err("its key is masked".to_owned()),
                 found => found,
             });
-            tasks.extend(
-                parts
-                    .into_iter()
-                    .zip(found)
-                    .map(|(part, order)| (index, Query::Table(part), order)),
-            );
+            tasks.extend(parts.into_iter().zip(found).map(|(part, order)| Part {
+                index,
+                query: Query::Table(part),
+                order,
+                has_changing_range,
+            }));
         }
         conn.close().await;
         Ok(tasks)
@@ -212,14 +232,22 @@ impl Reader for MysqlReader {
             if entry.queries.len() == 1 {
                 ranges = ranges.saturating_mul(shared.config.split_factor);
             }
-            for (index, query, order) in
+            for Part { index, query, order, has_changing_range } in
                 self.split_connection(connection, key.as_deref(), ranges.min(max_ranges)).await?
             {
                 let alternative = self.chosen[&connection];
                 let columns = self.facts.get(&(connection, index)).cloned().unwrap_or_default();
-                let mut task_config =
-                    ReadTask { connection, alternative, query, order: None, columns }
-                        .into_task_config(order)?;
+                let rows_can_move = self.instant.scope == Scope::MovingRows
+                    && (has_changing_range || order.as_ref().is_ok_and(|order| order.can_change));
+                let mut task_config = ReadTask {
+                    connection,
+                    alternative,
+                    query,
+                    order: None,
+                    rows_can_move,
+                    columns,
+                }
+                .into_task_config(order)?;
                 task_config.mark = shared.endpoint(connection, alternative)?.mark();
                 task_config.source = earlier_sources + index;
                 task_configs.push(task_config);
@@ -230,11 +258,7 @@ impl Reader for MysqlReader {
     }
 
     async fn check_recorded(&self, task_configs: &[&TaskConfig]) -> Result<()> {
-        let tasks = task_configs
-            .iter()
-            .map(|task_config| task_config.config())
-            .collect::<Result<Vec<_>>>()?;
-        recorded::check(&self.shared, &tasks).await
+        recorded::check(&self.shared, &read_tasks(task_configs)?).await
     }
 
     async fn estimate(&self, task_configs: &[&TaskConfig]) -> Vec<Option<u64>> {
@@ -245,11 +269,21 @@ impl Reader for MysqlReader {
         if self.shared.snapshot.is_taken() {
             return Ok(());
         }
-        let tasks = task_configs
-            .iter()
-            .map(|task_config| task_config.config())
-            .collect::<Result<Vec<_>>>()?;
-        snapshot::take(&self.shared, snapshot::connections_for(&tasks, channels)).await
+        let counts = snapshot::connections_for(&read_tasks(task_configs)?, channels);
+        positioned::take(&self.shared, counts).await
+    }
+
+    async fn begin(
+        &mut self,
+        task_configs: &[&TaskConfig],
+        progress: &[TaskProgress],
+        channels: usize,
+    ) -> Result<()> {
+        self.instant.begin(read_tasks(task_configs)?, progress, channels).await
+    }
+
+    async fn confirm(&self, progress: &[TaskProgress]) -> Result<()> {
+        self.instant.confirm(progress).await
     }
 
     fn snapshot_positions(&self) -> Vec<SnapshotPosition> {
@@ -263,4 +297,8 @@ impl Reader for MysqlReader {
     fn session(&self) -> Box<dyn ReaderSession> {
         Box::new(session::Session::new(Arc::clone(&self.shared)))
     }
+}
+
+fn read_tasks(task_configs: &[&TaskConfig]) -> Result<Vec<ReadTask>> {
+    task_configs.iter().map(|task_config| task_config.config()).collect()
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::connection::field;
 use datax_mysql_client::indexes::{self, Index, Part};
-use datax_mysql_client::sql::{Sql, identifier};
+use datax_mysql_client::sql::{Sql, column_name, identifier};
 use datax_mysql_client::{Connection, DbError, DbResult, Fault, ResultColumn};
 use datax_record::ColumnType;
 use mysql_async::Row;
@@ -39,6 +39,8 @@ const FUNCTIONS_ACROSS_ROWS: [&str; 20] = [
     "json_objectagg",
     "st_collect",
 ];
+
+const LOCKING_ENGINES: [&str; 4] = ["MyISAM", "Aria", "MEMORY", "MRG_MyISAM"];
 
 /// An order, or why there is none.
 pub type Found = Result<KeyOrder, String>;
@@ -149,7 +151,14 @@ impl<'a> OrderFinder<'a> {
             };
             let follows = ordered.index.as_ref().is_none_or(|name| *name == index.name);
             if !ordered.sorts && follows && drives(&unordered) && drives(&ordered) {
-                return Ok(Ok(order));
+                let is_stored_by =
+                    |part: &KeyPart| stored_by.columns().any(|own| own == part.column);
+                let can_change = !order.parts.iter().all(is_stored_by);
+                let definition = indexes::definition(conn, &query.table).await?;
+                let locks_table = definition.is_some_and(|text| {
+                    LOCKING_ENGINES.iter().any(|name| text.contains(&format!("\n) ENGINE={name} ")))
+                });
+                return Ok(Ok(KeyOrder { can_change, locks_table, ..order }));
             }
         }
         Ok(Err(why.to_owned()))
@@ -176,8 +185,17 @@ impl<'a> OrderFinder<'a> {
             index: index.name.clone(),
             parts,
             fingerprint,
+            can_change: false,
+            locks_table: false,
         }))
     }
+}
+
+/// Whether the column `key` is part of the key that the table's rows are stored by.
+pub async fn is_in_primary_key(conn: &mut Connection, table: &str, key: &str) -> DbResult<bool> {
+    let (indexes, name) = (indexes::list(conn, table).await?, column_name(key).to_lowercase());
+    let primary = indexes.iter().find(|index| index.identifies_rows());
+    Ok(primary.is_some_and(|index| index.columns().any(|own| own.to_lowercase() == name)))
 }
 
 /// `None` if a task cannot continue from a value of these columns.

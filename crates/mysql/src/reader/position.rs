@@ -15,6 +15,12 @@ pub struct KeyOrder {
     pub parts: Vec<KeyPart>,
     /// Of those columns. A ledger may lack it.
     pub fingerprint: Option<String>,
+    /// Whether a part is outside the primary key. A ledger may lack this and the next.
+    #[serde(default)]
+    pub can_change: bool,
+    /// Whether the table's engine keeps writers waiting while a query runs, as MyISAM does.
+    #[serde(default)]
+    pub locks_table: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

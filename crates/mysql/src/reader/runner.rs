@@ -3,17 +3,18 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
+use datax_engine::Result;
 use datax_engine::api::ReaderSession;
-use datax_engine::{Error, Result};
-use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, LogPosition, ResultColumn};
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, ResultColumn};
 use datax_record::{Column, Value};
 use sqlx::mysql::MySqlRow;
 
 use super::config::{Config, TableQuery};
 use super::layout::Layout;
-use super::session::Session;
+use super::session::{Borrowed, Session};
 use super::shared::Shared;
-use super::snapshot;
+use super::snapshot::{ManualSnapshot, positioned};
+use super::snapshot_pool::Turn;
 
 /// Its clones share their connections.
 #[derive(Clone)]
@@ -80,20 +81,14 @@ impl QueryRunner {
         &self.shared.config.session
     }
 
-    /// From now on, up to `scans` at a time see one instant. Gives its place in the binary log.
-    pub async fn take_snapshot(&self, scans: usize) -> Result<Option<LogPosition>> {
-        snapshot::take(&self.shared, [(self.server, scans)].into()).await?;
-        Ok(self
-            .shared
-            .snapshot
-            .positions()
-            .pop()
-            .map(|at| LogPosition { file: at.file, offset: at.position }))
+    /// `--snapshot`: from now on, up to `scans` at a time see one instant.
+    pub async fn take_snapshot(&self, scans: usize) -> Result<()> {
+        positioned::take(&self.shared, [(self.server, scans)].into()).await
     }
 
-    /// The same without a lock, for tables that nothing writes to just now.
-    pub async fn take_snapshot_at_rest(&self, scans: usize) -> Result<()> {
-        snapshot::open(&self.shared, [(self.server, scans)].into(), false).await
+    /// The connections for up to `scans` at a time, whose snapshots the caller starts.
+    pub async fn manual_snapshot(&self, scans: usize) -> Result<ManualSnapshot> {
+        ManualSnapshot::connect(&self.shared, self.server, scans).await
     }
 
     pub async fn release_snapshot(&self) {
@@ -102,7 +97,7 @@ impl QueryRunner {
 
     /// How many scans can start now; `None` is any number.
     pub fn free_scans(&self) -> Option<usize> {
-        self.shared.snapshot.idle(self.server.0)
+        Some(self.shared.snapshot.pool(self.server.0)?.connections())
     }
 
     /// Lends a connection that is outside the snapshot, for questions about definitions.
@@ -131,10 +126,18 @@ impl QueryRunner {
     pub async fn scan(&self, sql: &str, sink: &mut impl RowSink) -> Result<()> {
         let (shared, endpoint) = (&self.shared, self.endpoint()?);
         let collations = shared.collations(self.server.0, endpoint).await?;
-        let failed = |error: DbError| shared.snapshot.explain(Error::from(error).at(endpoint));
         let idle = self.idle().sessions.pop();
         let mut session = idle.unwrap_or_else(|| Session::new(Arc::clone(shared)));
-        let mut streaming = session.borrow(self.server).await?;
+        let mut borrowed = session.borrow(self.server).await?;
+        let Borrowed { streaming, turn } = &mut borrowed;
+        let failed = |error: DbError| {
+            let error = Turn::explain(turn.as_ref(), error).at(endpoint);
+            // Comparisons that wait for fewer connections on both sides could deadlock.
+            match turn.as_ref().and_then(Turn::pool).map(|pool| pool.check_renewable()) {
+                Some(Err(lost)) if error.is_retryable() => lost.at(error),
+                _ => error,
+            }
+        };
         // Without a limit of its own, the query would take that of maxRows.
         let unlimited = format!("{sql} LIMIT {}", u64::MAX);
         let (mut rows, mut known) = (streaming.query(unlimited).await.map_err(failed)?, None);
@@ -152,7 +155,7 @@ impl QueryRunner {
             }
         }
         drop(rows);
-        session.give_back(self.server, sql, streaming).await;
+        session.give_back(self.server, sql, borrowed).await;
         self.idle().sessions.push(session);
         Ok(())
     }

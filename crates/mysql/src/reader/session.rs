@@ -5,20 +5,35 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datax_engine::api::{Position, ReaderSession, RecordSender, TaskConfig};
 use datax_engine::{Error, ErrorKind, Result};
-use datax_mysql_client::DbError;
-use datax_mysql_client::sql::{excerpt, is_call};
-use sqlx::Connection;
+use datax_mysql_client::sql::is_call;
+use sqlx::mysql::MySqlRow;
+use sqlx::{Connection, Row};
 
-use super::layout::Layout;
 use super::shared::Shared;
-use super::streaming::StreamingConnection;
+use super::snapshot::{self, moved_rows, unlocked};
+use super::snapshot_pool::Turn;
+use super::streaming::{StreamingConnection, cell_bytes};
 use super::task::ReadTask;
+use super::task_rows::TaskRows;
 use super::volatility;
+
+/// About how much a task reads in one turn. It holds that in memory, so that a slow writer keeps
+/// neither the connection nor a table's lock from others.
+const TURN_BYTES: usize = 1 << 20;
+/// Roughly what a held row takes beside its values.
+const ROW_BYTES: usize = 100;
+const FIRST_TURN_ROWS: usize = 1000;
 
 pub struct Session {
     shared: Arc<Shared>,
     /// Left by the last task, for the next one with the same connection and alternative.
     idle: Option<((usize, usize), StreamingConnection)>,
+}
+
+pub struct Borrowed {
+    pub streaming: StreamingConnection,
+    /// Present if the connection is a snapshot's.
+    pub turn: Option<Turn>,
 }
 
 impl Session {
@@ -27,86 +42,133 @@ impl Session {
     }
 
     /// `server` is a connection of the job's and its alternative.
-    pub async fn borrow(&mut self, server: (usize, usize)) -> Result<StreamingConnection> {
-        if let Some(streaming) = self.shared.snapshot.borrow(server.0)? {
-            return Ok(streaming);
+    pub async fn borrow(&mut self, server: (usize, usize)) -> Result<Borrowed> {
+        while let Some(pool) = self.shared.snapshot.pool(server.0) {
+            match pool.borrow().await {
+                Some((streaming, turn)) => return Ok(Borrowed { streaming, turn: Some(turn) }),
+                None => unlocked::renew(&self.shared, server.0, &pool).await?,
+            }
         }
         if let Some((_, streaming)) = self.idle.take_if(|(at, _)| *at == server) {
-            return Ok(streaming);
+            return Ok(Borrowed { streaming, turn: None });
         }
         self.close().await;
-        StreamingConnection::open(&self.shared.config, self.shared.endpoint(server.0, server.1)?)
-            .await
+        let endpoint = self.shared.endpoint(server.0, server.1)?;
+        let streaming = StreamingConnection::open(&self.shared.config, endpoint).await?;
+        Ok(Borrowed { streaming, turn: None })
     }
 
     /// After it has run the query `sql`.
-    pub async fn give_back(
-        &mut self,
-        server: (usize, usize),
-        sql: &str,
-        mut streaming: StreamingConnection,
-    ) {
+    pub async fn give_back(&mut self, server: (usize, usize), sql: &str, borrowed: Borrowed) {
+        let Borrowed { mut streaming, turn } = borrowed;
         streaming.conn.shrink_buffers();
-        let Some(streaming) = self.shared.snapshot.give_back(server.0, streaming) else { return };
-        // Java gives each task a new connection; that shows wherever a session holds state.
-        if self.shared.config.session.is_empty() && !sql.contains('@') {
-            self.idle = Some((server, streaming));
-        } else {
-            streaming.close().await;
+        match turn {
+            Some(turn) => turn.give_back(streaming),
+            // Java gives each task a new connection; that shows wherever a session holds state.
+            None if self.shared.config.session.is_empty() && !sql.contains('@') => {
+                self.idle = Some((server, streaming))
+            }
+            None => streaming.close().await,
         }
     }
 
-    async fn stream(
-        &self,
-        streaming: &mut StreamingConnection,
+    async fn read_task(
+        &mut self,
         task: &ReadTask,
-        after: Option<&Position>,
+        mut after: Option<Position>,
         sender: &mut RecordSender,
     ) -> Result<()> {
-        let endpoint = self.shared.endpoint(task.connection, task.alternative)?;
-        let collations = self.shared.collations(task.connection, endpoint).await?;
-        let relabel = self.shared.config.mandatory_encoding.as_ref();
-        let key_parts = task.order.as_ref().map_or(0, |order| order.parts.len());
-        let failed = |error: DbError| {
-            let query = excerpt(&task.query.sql());
-            Error::from(error).at(format_args!("reading [{query}] from {endpoint}"))
-        };
+        let (shared, server) = (Arc::clone(&self.shared), (task.connection, task.alternative));
         if task.columns.may_be_huge {
             sender.expect_huge_rows().await;
         }
-        let (masks, mut by_column, mut buffer) =
-            (self.shared.config.masks_of(&task.query), Vec::new(), Vec::new());
-        let (mut rows, mut layout) =
-            (streaming.query(task.sql(after)).await.map_err(failed)?, None);
-        while let Some(row) = rows.next().await.map_err(failed)? {
-            let layout = match &layout {
-                Some(layout) => layout,
-                None => {
-                    let first =
-                        Layout::of(&row, key_parts, &task.columns.scales, collations, relabel)
-                            .map_err(failed)?;
-                    by_column.extend(masks.iter().flat_map(|masks| {
-                        first.schema.iter().map(|column| masks.get(&column.name))
-                    }));
-                    sender.begin(first.schema.as_slice().into());
-                    &*layout.insert(first)
-                }
-            };
-            match masks {
-                None => layout.push(&row, sender.rows()),
-                Some(masks) => {
-                    layout.push_masked(&row, sender.rows(), masks, &by_column, &mut buffer)
-                }
-            }
-            .map_err(failed)?;
-            if sender.is_full() {
-                let position = task.order.as_ref().map(|order| layout.position_after(&row, order));
-                drop(row);
-                sender.flush(position.transpose().map_err(failed)?).await?;
-            }
+        let (mut borrowed, sql) = (self.borrow(server).await?, task.query.sql());
+        // With no snapshot to continue in, the rows so far must be those of the next query's instant.
+        let starts_snapshot = task.rows_can_move
+            && !shared.accepts_moved_rows
+            && after.is_some()
+            && borrowed.turn.is_none();
+        if starts_snapshot {
+            let streaming = &mut borrowed.streaming;
+            streaming.run(format!("{}; {}", snapshot::ISOLATION, snapshot::START)).await?;
+            moved_rows::check(streaming, task, after.as_ref(), sender.key_sum()).await?;
         }
-        Ok(())
+        let mut out = TaskRows::new(&shared, task, sender).await?;
+        let mut turn_rows = FIRST_TURN_ROWS;
+        loop {
+            let turn = borrowed.turn.as_ref();
+            if let Some((pool, table)) = turn.and_then(Turn::pool).zip(task.table()) {
+                pool.note_read(table);
+            }
+            let takes_turns = task.order.as_ref().is_some_and(|order| {
+                turn.is_some_and(Turn::is_shared) || order.locks_table && !order.can_change
+            });
+            let limit = takes_turns.then_some(turn_rows);
+            let read = read_turn(&mut borrowed, &mut out, &after, limit).await?;
+            let is_last = limit.is_none_or(|limit| read.rows < limit);
+            if starts_snapshot {
+                borrowed.streaming.run("COMMIT".to_owned()).await?;
+            }
+            let kept = match is_last || borrowed.turn.is_some() {
+                true => {
+                    self.give_back(server, &sql, borrowed).await;
+                    None
+                }
+                false => Some(borrowed),
+            };
+            if let Some(last) = read.held.last().filter(|_| !is_last) {
+                after = out.position_after(last)?;
+                turn_rows = (read.rows * TURN_BYTES / read.bytes).clamp(1, 8 * turn_rows);
+            }
+            out.take_all(read.held).await?;
+            borrowed = match kept {
+                _ if is_last => return Ok(()),
+                Some(borrowed) => borrowed,
+                None => self.borrow(server).await?,
+            };
+        }
     }
+}
+
+/// What one query has read. The counts are kept only if it had a limit.
+#[derive(Default)]
+struct TurnRead {
+    rows: usize,
+    bytes: usize,
+    /// The last rows, which are not handed on yet.
+    held: Vec<MySqlRow>,
+}
+
+async fn read_turn(
+    Borrowed { streaming, turn }: &mut Borrowed,
+    out: &mut TaskRows<'_>,
+    after: &Option<Position>,
+    limit: Option<usize>,
+) -> Result<TurnRead> {
+    let failed = |out: &TaskRows<'_>, error| out.at_query(Turn::explain(turn.as_ref(), error));
+    let mut sql = out.task.sql(after.as_ref());
+    sql.extend(limit.map(|limit| format!(" limit {limit}")));
+    let mut rows = streaming.query(sql).await.map_err(|error| failed(out, error))?;
+    let (mut read, mut held_bytes) = (TurnRead::default(), 0);
+    while let Some(row) = rows.next().await.map_err(|error| failed(out, error))? {
+        if limit.is_none() {
+            if out.take(&row)? {
+                out.flush(row).await?;
+            }
+            continue;
+        }
+        // The rows may be far larger than those by which the limit was chosen.
+        if held_bytes > 2 * TURN_BYTES {
+            out.take_all(std::mem::take(&mut read.held)).await?;
+            held_bytes = 0;
+        }
+        let cells = (0..row.len()).filter_map(|at| cell_bytes(&row, at));
+        let bytes = ROW_BYTES + cells.map(<[u8]>::len).sum::<usize>();
+        (read.rows, read.bytes, held_bytes) =
+            (read.rows + 1, read.bytes + bytes, held_bytes + bytes);
+        read.held.push(row);
+    }
+    Ok(read)
 }
 
 #[async_trait]
@@ -118,17 +180,13 @@ impl ReaderSession for Session {
         sender: &mut RecordSender,
     ) -> Result<()> {
         let task: ReadTask = task_config.config()?;
-        let server = (task.connection, task.alternative);
-        let mut streaming = self.borrow(server).await?;
-        let Err(error) = self.stream(&mut streaming, &task, after, sender).await else {
-            self.give_back(server, &task.query.sql(), streaming).await;
-            return Ok(());
-        };
-        if error.kind == ErrorKind::Transient && is_call(&task.query.sql()) {
-            let why = "A procedure is not called again, as its first call may have had effects";
-            return Err(Error::fatal(format_args!("{error}. {why}")));
+        match self.read_task(&task, after.cloned(), sender).await {
+            Err(error) if error.kind == ErrorKind::Transient && is_call(&task.query.sql()) => {
+                let why = "A procedure is not called again, as its first call may have had effects";
+                Err(Error::fatal(format_args!("{error}. {why}")))
+            }
+            outcome => outcome,
         }
-        Err(self.shared.snapshot.explain(error))
     }
 
     async fn keeps_values(&mut self, task_config: &TaskConfig) -> Result<bool> {

@@ -12,12 +12,14 @@ pub struct Shared {
     pub config: Config,
     pub collations: Vec<OnceCell<Collations>>,
     pub snapshot: Snapshot,
+    /// `--no-snapshot`, which a continued run may have added.
+    pub accepts_moved_rows: bool,
 }
 
 impl Shared {
     pub fn new(config: Config) -> Self {
         let collations = config.connections.iter().map(|_| OnceCell::new()).collect();
-        Self { config, collations, snapshot: Snapshot::default() }
+        Self { config, collations, snapshot: Snapshot::default(), accepts_moved_rows: false }
     }
 
     pub fn endpoint(&self, connection: usize, alternative: usize) -> Result<&Endpoint> {

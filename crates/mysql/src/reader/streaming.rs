@@ -6,8 +6,8 @@ use datax_mysql_client::kill_on_drop::KillOnDrop;
 use datax_mysql_client::{DbError, DbResult, Endpoint, Fault, Purpose};
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
-use sqlx::mysql::{MySqlConnection, MySqlQueryResult, MySqlRow};
-use sqlx::{AssertSqlSafe, Connection as _, Either, Executor};
+use sqlx::mysql::{MySql, MySqlConnection, MySqlQueryResult, MySqlRow};
+use sqlx::{AssertSqlSafe, Connection as _, Decode, Either, Executor, Row};
 
 use super::config::{Config, result_settings};
 
@@ -58,6 +58,14 @@ impl StreamingConnection {
         self.kill_on_drop.watch(self.conn.execute(AssertSqlSafe(statement))).await.map(drop)
     }
 
+    /// The rows of statements that each give a name and a value.
+    pub async fn pairs(&mut self, statements: &'static str) -> DbResult<Vec<(String, String)>> {
+        let rows = self.kill_on_drop.watch(self.conn.fetch_all(statements)).await?;
+        let text =
+            |row, at| String::from_utf8_lossy(cell_bytes(row, at).unwrap_or_default()).into();
+        Ok(rows.iter().map(|row| (text(row, 0), text(row, 1))).collect())
+    }
+
     /// Sends a query. If its rows are not read to their end, dropping the connection kills it.
     pub async fn query(&mut self, sql: String) -> DbResult<ResultRows<'_>> {
         if self.conn.cached_statements_size() >= KEPT_STATEMENTS {
@@ -72,6 +80,12 @@ impl StreamingConnection {
     pub async fn close(self) {
         let _ = self.conn.close().await;
     }
+}
+
+/// As the server has sent it; `None` for NULL.
+#[inline]
+pub fn cell_bytes(row: &MySqlRow, at: usize) -> Option<&[u8]> {
+    <&[u8] as Decode<MySql>>::decode(row.try_get_raw(at).ok()?).ok()
 }
 
 pub struct ResultRows<'a> {

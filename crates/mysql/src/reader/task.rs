@@ -16,6 +16,9 @@ pub struct ReadTask {
     pub alternative: usize,
     pub query: Query,
     pub order: Option<KeyOrder>,
+    /// Whether an update can move a row out of its range, or along its order. A ledger may lack it.
+    #[serde(default)]
+    pub rows_can_move: bool,
     #[serde(flatten)]
     pub columns: ColumnFacts,
 }
@@ -46,6 +49,14 @@ impl ReadTask {
         let mut task_config = TaskConfig::new(sql, &self)?;
         task_config.recovery = recovery;
         Ok(task_config)
+    }
+
+    /// Quoted; `None` for a querySql.
+    pub fn table(&self) -> Option<&str> {
+        match &self.query {
+            Query::Table(query) => Some(&query.table),
+            Query::Verbatim(_) => None,
+        }
     }
 
     pub fn sql(&self, after: Option<&Position>) -> String {

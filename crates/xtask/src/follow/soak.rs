@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use datax_testdb::{Database, Direction, Fault, Flavour, Proxy, Server};
+use datax_testdb::{Application, Database, Direction, Fault, Flavour, Proxy, Server};
 use fastrand::Rng;
 
 use super::commands::{LOGGING, Pair, succeed};
@@ -70,6 +70,8 @@ fn follow(
 ) -> Result<()> {
     let (source, target) = (servers[0].database()?, servers[1].database()?);
     source.run(workload::SCHEMA)?;
+    source.run(Application::BANK)?;
+    let application = Application::banking(&source);
     let proxies = [
         Proxy::start(&source.address, Duration::ZERO)?,
         Proxy::start(&target.address, Duration::ZERO)?,
@@ -106,6 +108,13 @@ fn follow(
                     follower = pair.follow(log)?;
                 }
             }
+            // It may fail, as the writes include DDL, but it must not disturb the application.
+            let verified = pair.command("verify", &[]).output()?;
+            let findings = String::from_utf8_lossy(&verified.stdout);
+            ensure!(
+                !findings.contains("checking differs") && !findings.contains("savings differs"),
+                "{findings}"
+            );
             Ok::<_, anyhow::Error>(follower)
         };
         let follower = inflict();
@@ -113,6 +122,7 @@ fn follow(
         follower
     });
     let mut follower = follower?;
+    application.stop().context("the application has had an error")?;
     std::thread::sleep(FAULT_WINDOW);
     if follower.0.try_wait()?.is_some() {
         follower = pair.follow(log)?;

@@ -7,7 +7,7 @@ mod fault;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use datax_testdb::{Flavour, Server};
+use datax_testdb::{Application, Flavour, Server};
 
 use crate::workspace;
 use copy::{Copy, Servers};
@@ -43,6 +43,8 @@ pub fn run(options: &Options) -> Result<()> {
         target: Server::local(options.server, &forgetful)?,
     };
     let source = copy::seed(&servers.source)?;
+    source.run(Application::BANK)?;
+    let application = Application::banking(&source);
     let mut rng = fastrand::Rng::with_seed(options.seed);
     let (mut landed, mut copies, mut starts, mut rewinds) = (BTreeMap::new(), 0, 0, 0);
     while landed.values().sum::<usize>() < options.faults {
@@ -73,8 +75,10 @@ pub fn run(options: &Options) -> Result<()> {
             landed.values().sum::<usize>()
         );
     }
+    let commits = application.stop().context("the application has had an error")?;
+    println!("\nThe source's application had no error in {commits} transactions.");
     println!(
-        "\n{copies} copies in {starts} runs, with {rewinds} rewinds, lost and doubled no row through these faults:"
+        "{copies} copies in {starts} runs, with {rewinds} rewinds, lost and doubled no row through these faults:"
     );
     landed.iter().for_each(|(name, count)| println!("{count:>5}  {name}"));
     Ok(())

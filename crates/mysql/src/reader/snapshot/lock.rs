@@ -1,7 +1,8 @@
-//! Stops a source's writers for the moment in which the snapshots begin.
+//! Stops a source's writers for the moment in which the snapshots of `--snapshot` begin.
 //!
-//! Locking just the job's tables disturbs least. The global lock also waits for every running
-//! query, so it serves only where the tables are not known or may not be locked.
+//! Locking just the job's table disturbs least. Several tables are never locked that way: the server
+//! would hold one while it waits for the next, deadlock with a transaction, and roll that back. They
+//! take the global lock, which also waits for every running query.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use datax_engine::api::SnapshotPosition;
 use datax_engine::{Backoff, Error, Result};
 use datax_mysql_client::sql::is_name;
-use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, Fault, LogStatus};
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, Fault, LogStatus, indexes};
 
 use crate::reader::config::Query;
 
@@ -22,23 +23,20 @@ const GLOBAL_LOCK: &str = "FLUSH TABLES WITH READ LOCK";
 
 pub struct Locker {
     pub endpoint: Endpoint,
-    conn: Connection,
-    /// `None` if the queries may read tables that the job does not name.
-    table_lock: Option<String>,
+    pub conn: Connection,
+    /// Quoted. `None` if the queries may read tables that the job does not name.
+    tables: Option<BTreeSet<String>>,
 }
 
 impl Locker {
     pub fn new(endpoint: &Endpoint, conn: Connection, queries: &[Query]) -> Self {
         let own_table = |query: &Query| match query {
             Query::Table(query) if !query.has_subquery() && is_name(&query.table) => {
-                Some(format!("{} READ", query.table))
+                Some(query.table.clone())
             }
             _ => None,
         };
-        let tables: Option<BTreeSet<_>> = queries.iter().map(own_table).collect();
-        let table_lock =
-            tables.map(|tables| format!("LOCK TABLES {}", Vec::from_iter(tables).join(", ")));
-        Self { endpoint: endpoint.clone(), conn, table_lock }
+        Self { endpoint: endpoint.clone(), conn, tables: queries.iter().map(own_table).collect() }
     }
 
     /// Where replication would take over, or else why that is not known.
@@ -47,8 +45,9 @@ impl Locker {
             Ok(Some(status)) => status.end,
             Ok(None) => return Ok(Err("the binary log is off")),
             Err(error) if is_denied(&error) => {
-                tracing::warn!(target: "MysqlReader", "The snapshot's binary log position is unknown; to have it logged, grant the reader REPLICATION CLIENT.");
-                return Ok(Err("binary log position unknown"));
+                return Ok(Err(
+                    "binary log position unknown, as the reader lacks REPLICATION CLIENT",
+                ));
             }
             Err(error) => return Err(error),
         };
@@ -61,67 +60,83 @@ impl Locker {
         }))
     }
 
-    pub async fn gtids(&mut self) -> DbResult<String> {
-        let query = "SELECT CONCAT_WS('', '' /*!50700 , @@global.gtid_executed */ /*M! , @@gtid_binlog_pos */)";
-        Ok(self.conn.row::<String>(query).await?.replace('\n', ""))
+    /// The `cause` for which there is no position, with the GTID set if there is one.
+    pub async fn with_gtids(&mut self, cause: &str) -> DbResult<String> {
+        let gtids = self.gtids().await?;
+        Ok(if gtids.is_empty() { cause.to_owned() } else { format!("{cause}, GTID set {gtids}") })
     }
 
     pub async fn close(self) {
         self.conn.close().await;
     }
 
-    async fn lock(&mut self, is_global: bool) -> DbResult<()> {
-        self.conn.run(BOUNDED_WAITS).await?;
-        self.conn
-            .run(self.table_lock.as_deref().filter(|_| !is_global).unwrap_or(GLOBAL_LOCK))
-            .await
+    async fn gtids(&mut self) -> DbResult<String> {
+        let query = "SELECT CONCAT_WS('', '' /*!50700 , @@global.gtid_executed */ /*M! , @@gtid_binlog_pos */)";
+        Ok(self.conn.row::<String>(query).await?.replace('\n', ""))
     }
 }
 
-/// Locks what these connections to one server read.
-pub async fn lock_all(lockers: &mut [Locker]) -> Result<()> {
-    let knows_tables = lockers.iter().all(|locker| locker.table_lock.is_some());
-    let (mut is_global, mut backoff) = (!knows_tables, Backoff::new(LOCK_WINDOW));
-    while let Err((place, error)) = lock_each(lockers, is_global).await {
-        let cause = match error.fault() {
-            _ if is_denied(&error) && !is_global => None,
-            _ if is_denied(&error) && knows_tables => {
-                Some("the reader may not take its lock; grant it LOCK TABLES on the database, or RELOAD, \
-                 and REPLICATION CLIENT for the binary log position".to_owned())
-            }
-            _ if is_denied(&error) => {
-                Some("querySql and subqueries need the global read lock; grant the reader RELOAD, and \
-                 REPLICATION CLIENT for the binary log position".to_owned())
-            }
-            Fault::Contention => None,
-            _ => Some(error.to_string()),
-        };
-        if let Some(cause) = cause {
-            return Err(Error::fatal(format_args!("--snapshot: {place}: {cause}")));
+/// Whether these connections to one server name several tables, or a view.
+pub async fn reads_several_tables(lockers: &mut [Locker]) -> DbResult<bool> {
+    match lockers {
+        _ if lockers.iter().any(|locker| locker.tables.is_none()) => Ok(false),
+        [Locker { conn, tables: Some(tables), .. }] => match Vec::from_iter(tables.iter())[..] {
+            [only] => Ok(indexes::definition(conn, only).await?.is_none()),
+            _ => Ok(true),
+        },
+        _ => Ok(true),
+    }
+}
+
+/// Locks what these connections to one server read. The inner error is a missing privilege.
+pub async fn lock(lockers: &mut [Locker], has_several_tables: bool) -> Result<Result<()>> {
+    let knows_tables = lockers.iter().all(|locker| locker.tables.is_some());
+    let (locker, mut backoff) = (&mut lockers[0], Backoff::new(LOCK_WINDOW));
+    let only =
+        locker.tables.iter().flatten().next().filter(|_| knows_tables && !has_several_tables);
+    let mut table_lock = only.map(|table| format!("LOCK TABLES {table} READ"));
+    let needed = match (&table_lock, knows_tables) {
+        (Some(_), _) => {
+            "the reader may not take its lock; grant it LOCK TABLES on the database, or RELOAD"
         }
-        unlock_all(lockers).await?;
-        is_global |= is_denied(&error);
+        (_, true) => {
+            "several tables of a busy server need the global read lock; grant the reader RELOAD"
+        }
+        _ => "querySql and subqueries need the global read lock; grant the reader RELOAD",
+    };
+    let place = format!("--snapshot: {}", locker.endpoint.place());
+    locker.conn.run(BOUNDED_WAITS).await?;
+    while let Err(error) = locker.conn.run(table_lock.as_deref().unwrap_or(GLOBAL_LOCK)).await {
+        if is_denied(&error) && table_lock.take().is_none() {
+            let cause = format!("{needed}, and REPLICATION CLIENT for the binary log position");
+            return Ok(Err(Error::fatal(cause).at(place)));
+        } else if !is_denied(&error) && error.fault() != Fault::Contention {
+            return Err(Error::fatal(error).at(place));
+        }
+        locker.conn.run("UNLOCK TABLES").await?;
         if !backoff.pause().await {
             return Err(Error::given_up(format_args!(
-                "--snapshot: {place}: no lock within {LOCK_WINDOW:?}, as a long transaction or query \
-                 is in the way; end it, or try again later"
+                "{place}: no lock within {LOCK_WINDOW:?}, as a long transaction or query is in the way; end it, or try again later"
             )));
         }
     }
-    Ok(())
+    Ok(Ok(()))
 }
 
-async fn lock_each(lockers: &mut [Locker], is_global: bool) -> Result<(), (String, DbError)> {
-    for locker in lockers.iter_mut().take(if is_global { 1 } else { usize::MAX }) {
-        locker.lock(is_global).await.map_err(|error| (locker.endpoint.place(), error))?;
-    }
-    Ok(())
+pub async fn unlock(lockers: &mut [Locker]) -> DbResult<()> {
+    lockers[0].conn.run("UNLOCK TABLES").await
 }
 
-pub async fn unlock_all(lockers: &mut [Locker]) -> DbResult<()> {
-    for locker in lockers {
-        locker.conn.run("UNLOCK TABLES").await?;
+/// Takes and frees a lock that cannot be done without, so that a refusal comes before preSql has
+/// emptied a target.
+pub async fn test_lock(locker: Locker) -> Result<()> {
+    let mut lockers = [locker];
+    if !reads_several_tables(&mut lockers).await? {
+        lock(&mut lockers, false).await??;
+        unlock(&mut lockers).await?;
     }
+    let [locker] = lockers;
+    locker.close().await;
     Ok(())
 }
 

@@ -1,35 +1,41 @@
-//! `--snapshot`: opens connections that all see one instant, before any task starts.
+//! Opens connections that all see one instant.
+//!
+//! `unlocked` is the default, and disturbs nobody. `positioned` is `--snapshot`, which may lock the
+//! source to learn where the instant is in its binary log. `manual` serves a follower.
 
-mod engines;
 mod lock;
+mod manual;
+pub mod moved_rows;
+pub mod positioned;
+mod stillness;
+mod tables;
+pub mod unlocked;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::BTreeMap;
 
 use datax_engine::Result;
-use datax_engine::api::SnapshotPosition;
-use datax_mysql_client::Identity;
 use datax_mysql_client::sql::Sql;
-use futures_util::future::{join_all, try_join_all};
-use tracing::info;
+use futures_util::future::try_join_all;
 
 use super::shared::Shared;
 use super::streaming::StreamingConnection;
 use super::task::ReadTask;
 
-pub use engines::check_engines;
-pub use lock::Locker;
+pub use lock::{Locker, test_lock};
+pub use manual::ManualSnapshot;
+pub use tables::check_engines;
 
-/// The connections of the job that lead to one server.
-#[derive(Default)]
-struct Server {
-    lockers: Vec<Locker>,
-    connections: Vec<(usize, StreamingConnection)>,
-}
+pub const START: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
+/// Under READ COMMITTED, a consistent snapshot is only a warning.
+pub const ISOLATION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
 
 /// By connection and alternative, how many connections to open.
 type ConnectionCounts = BTreeMap<(usize, usize), usize>;
 
-pub(super) fn connections_for(tasks: &[ReadTask], channels: usize) -> ConnectionCounts {
+pub(super) fn connections_for<'a>(
+    tasks: impl IntoIterator<Item = &'a ReadTask>,
+    channels: usize,
+) -> ConnectionCounts {
     let mut by_connection: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for task in tasks {
         by_connection.entry((task.connection, task.alternative)).or_default().push(task);
@@ -43,76 +49,17 @@ pub(super) fn connections_for(tasks: &[ReadTask], channels: usize) -> Connection
     by_connection.into_iter().map(count).collect()
 }
 
-pub(super) async fn take(shared: &Shared, counts: ConnectionCounts) -> Result<()> {
-    open(shared, counts, true).await
-}
-
-/// Without a lock, the connections see one instant only if nothing writes meanwhile.
-pub(super) async fn open(shared: &Shared, counts: ConnectionCounts, locks: bool) -> Result<()> {
-    let mut servers: BTreeMap<_, Server> = BTreeMap::new();
-    for ((connection, alternative), count) in counts {
-        let endpoint = shared.endpoint(connection, alternative)?;
-        let queries = &shared.config.connections[connection].queries;
-        let mut conn = shared.connect(connection, alternative).await?;
-        check_engines(&mut conn, queries).await.map_err(|error| error.at(endpoint.place()))?;
-        let identity = Identity::fetch(&mut conn).await?.map(|identity| identity.name);
-        let server = servers.entry(identity).or_default();
-        match locks {
-            true => server.lockers.push(Locker::new(endpoint, conn, queries)),
-            false => conn.close().await,
-        }
-        for _ in 0..count {
-            let mut streaming = StreamingConnection::open(&shared.config, endpoint).await?;
-            streaming
-                .run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ".to_owned())
-                .await?;
-            server.connections.push((connection, streaming));
-        }
-    }
-    let mut ready: HashMap<_, VecDeque<_>> = HashMap::new();
-    for mut server in servers.into_values() {
-        let position = server.begin().await?;
-        shared.snapshot.positions().extend(position);
-        for (connection, streaming) in server.connections {
-            ready.entry(connection).or_default().push_back(streaming);
-        }
-    }
-    *shared.snapshot.connections() = Some(ready);
-    Ok(())
-}
-
-impl Server {
-    async fn begin(&mut self) -> Result<Option<SnapshotPosition>> {
-        lock::lock_all(&mut self.lockers).await?;
-        let locked_at = std::time::Instant::now();
-        let start = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
-        try_join_all(
-            self.connections.iter_mut().map(|(_, streaming)| streaming.run(start.to_owned())),
-        )
-        .await?;
-        let Some(first) = self.lockers.first_mut() else { return Ok(None) };
-        let (place, position) = (first.endpoint.to_string(), first.log_position().await?);
-        let words = match &position {
-            Ok(position) => position.to_string(),
-            Err(cause) => match first.gtids().await? {
-                gtids if gtids.is_empty() => (*cause).to_owned(),
-                gtids => format!("{cause}, GTID set {gtids}"),
-            },
-        };
-        // That it succeeds proves that the lock has held until now.
-        lock::unlock_all(&mut self.lockers).await?;
-        let held = locked_at.elapsed().as_millis();
-        info!(target: "MysqlReader", "Snapshot of {place}, taken under a lock of {held} ms: {words}.");
-        join_all(self.lockers.drain(..).map(Locker::close)).await;
-        Ok(position.ok())
-    }
-}
-
-/// Takes and frees the lock, so that a refusal comes before preSql has emptied a target.
-pub async fn test_lock(locker: Locker) -> Result<()> {
-    let mut lockers = [locker];
-    lock::lock_all(&mut lockers).await?;
-    lock::unlock_all(&mut lockers).await?;
-    join_all(lockers.map(Locker::close)).await;
-    Ok(())
+/// Connections that are ready to start a snapshot.
+async fn connect(
+    shared: &Shared,
+    (connection, alternative): (usize, usize),
+    count: usize,
+) -> Result<Vec<StreamingConnection>> {
+    let endpoint = shared.endpoint(connection, alternative)?;
+    let opening = (0..count).map(async |_| {
+        let mut streaming = StreamingConnection::open(&shared.config, endpoint).await?;
+        streaming.run(ISOLATION.to_owned()).await?;
+        Ok(streaming)
+    });
+    try_join_all(opening).await
 }

@@ -1,0 +1,165 @@
+//! Keeps a copy at one instant of the source. A snapshot cannot be taken up again, so after a lost
+//! one, or `--resume`, the tables that were read earlier are compared with the new one and repaired.
+
+use std::collections::{HashMap, HashSet};
+
+use datax_engine::api::Plan;
+use datax_engine::{Backoff, Error, JobContainer, Result};
+use datax_mysql::mysql_sides;
+use datax_mysql::reader::{OneInstant, Scope};
+use datax_mysql_client::sql::identifier;
+use datax_verify::{Comparer, JobPairs, JobSides, Repaired, Subject, Verdict};
+use tracing::info;
+
+use crate::compare::{Access, Action, Compared};
+use crate::database_copy::DatabaseCopy;
+use crate::request::IfExists;
+use crate::table_copy::TableCopy;
+
+/// A comparison may outlast `--retry-window`, and still gets this many attempts.
+const MIN_ATTEMPTS: usize = 3;
+
+impl DatabaseCopy {
+    pub(super) fn name_tables_without_snapshots(&self, container: &JobContainer) {
+        for (table, engine) in instant_of(container).iter().flat_map(|own| &own.without_snapshots) {
+            self.notes.add(
+                table,
+                format!("not read at the copy's instant, as {engine} has no snapshots"),
+            );
+        }
+    }
+
+    /// After the target has refused a row, says whether the rest can be repaired instead. A unique
+    /// value that has moved between two instants is in two rows.
+    pub(super) fn hand_over_to_repair(&self, container: &JobContainer) -> bool {
+        let instant = instant_of(container).filter(|instant| instant.has_outdated_tables());
+        let instant = instant.filter(|_| self.request.if_exists != IfExists::Append);
+        instant.inspect(|instant| instant.outdate_all_tables()).is_some()
+    }
+
+    pub(super) async fn repair_earlier_rows(
+        &self,
+        container: &JobContainer,
+        plan: &Plan,
+    ) -> Result<()> {
+        let Some(instant) = instant_of(container) else { return Ok(()) };
+        let (mut backoff, mut origins) =
+            (Backoff::new(self.run_options.retry_window), HashSet::new());
+        for attempt in 0.. {
+            origins.extend(instant.take_outdated_tables().await?);
+            if origins.is_empty() {
+                break;
+            } else if attempt >= MIN_ATTEMPTS && !backoff.pause().await {
+                return Err(not_one_instant(Error::given_up("each new snapshot is lost too")));
+            }
+            info!(target: "Copy", "The tables that have rows of an earlier instant are compared with the source's snapshot: {} of {}.", origins.len(), self.tables.len());
+            match self.repair(container, plan, &origins).await {
+                Ok(()) => origins.clear(),
+                // What was found at two instants may contradict itself.
+                Err(_) if instant.has_outdated_tables() => {}
+                Err(error) => {
+                    backoff.retry(error, "Repairing again").await.map_err(not_one_instant)?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `origins` are the source's quoted names.
+    async fn repair(
+        &self,
+        container: &JobContainer,
+        plan: &Plan,
+        origins: &HashSet<String>,
+    ) -> Result<()> {
+        let sides =
+            JobSides::of(&*container.reader.plugin, &*container.writer.plugin, &self.run_options);
+        let sides = sides
+            .ok_or_else(|| Error::fatal("internal error: a copy is not between MySQL servers"))?;
+        let is_outdated = |table: &&TableCopy| origins.contains(&identifier(&table.origin));
+        let tables: HashMap<_, _> = self
+            .tables
+            .iter()
+            .filter(is_outdated)
+            .map(|table| (identifier(&table.name), table))
+            .collect();
+        let mut job = sides
+            .pairs_among(plan, |table| tables.contains_key(table), |began_empty| began_empty)
+            .await?;
+        let tables: Vec<_> = job.pairs.iter().map(|pair| tables[&pair.table]).collect();
+        let written = instant_of(container).and_then(OneInstant::rows_read);
+        let outcome = self.repair_pairs(&mut job, &tables, written.as_ref()).await;
+        job.close().await;
+        outcome
+    }
+
+    /// `written` has the rows that the run has written, by origin, unless it was cut short.
+    async fn repair_pairs(
+        &self,
+        job: &mut JobPairs,
+        tables: &[&TableCopy],
+        written: Option<&HashMap<String, u64>>,
+    ) -> Result<()> {
+        let mut counts = Vec::new();
+        for (pair, table) in job.pairs.iter_mut().zip(tables) {
+            let query = pair.target.select("COUNT(*)", None);
+            let held: u64 = pair.target.runner.ask(async |conn| conn.row(&query).await).await?;
+            let own = written.and_then(|written| written.get(&identifier(&table.origin)).copied());
+            // No row may be deleted from a table that holds anyone else's.
+            pair.counts_extra = (pair.counts_extra || table.starts_empty())
+                && own.map_or(!table.can_be_shared(&self.request), |own| held <= own);
+            counts.push([own, Some(held)]);
+        }
+        let comparer = Comparer::new(&job.pairs, self.request.channels, &self.run_options, true);
+        let found = job.compare(&comparer).await?;
+        let keeps_deleted_rows =
+            self.request.if_exists == IfExists::Upsert || self.request.incremental.is_some();
+        for ((pair, found), counts) in job.pairs.iter().zip(&found).zip(counts) {
+            let adds_up = counts.contains(&found.source_rows.checked_sub(found.missing));
+            if !(pair.counts_extra || keeps_deleted_rows || adds_up) {
+                return Err(Error::fatal(format_args!(
+                    "the source no longer has some rows that were copied to {}, and they cannot be told from the target's own",
+                    pair.name
+                )));
+            }
+        }
+        let access = |table: &&TableCopy| {
+            // An earlier run that had all its rows may have created the triggers already.
+            let held = self.target.tables.get(&table.name);
+            let held =
+                held.filter(|_| !self.request.fire_triggers && table.triggers_to_drop.is_empty());
+            let droppable_triggers = held.map_or(&[][..], |held| &held.triggers);
+            Access {
+                locks: self.locks.as_deref(),
+                droppable_triggers,
+                limits_deletes: None,
+                is_reloaded: table.starts_empty(),
+            }
+        };
+        let found = found.into_iter().map(Ok).collect();
+        let mut verdict = Verdict::new(Subject::Job, &[]);
+        Compared { comparer: &comparer, pairs: &job.pairs, found, deletes_extra: true }
+            .settle(Action::Repair, &tables.iter().map(access).collect::<Vec<_>>(), &mut verdict)
+            .await?;
+        for table in &verdict.tables {
+            if let Some(Repaired { inserted, updated, deleted }) = table.repaired {
+                info!(target: "Copy", "Repaired {}: {inserted} rows inserted, {updated} updated, {deleted} deleted.", table.name);
+            }
+        }
+        if verdict.is_equal() { Ok(()) } else { Err(Error::fatal(verdict.text())) }
+    }
+}
+
+/// `None` under `--snapshot` and `--no-snapshot`.
+fn instant_of(container: &JobContainer) -> Option<&OneInstant> {
+    let (reader, _) =
+        mysql_sides(container.reader.plugin.as_ref(), container.writer.plugin.as_ref());
+    Some(&reader?.instant).filter(|instant| instant.scope == Scope::AllTables)
+}
+
+fn not_one_instant(error: Error) -> Error {
+    let mut error = error.at("the rows of two instants could not be brought to one");
+    error.message +=
+        "\nCopy again from the start, or add --no-snapshot to accept rows of several instants.";
+    error
+}

@@ -1,0 +1,185 @@
+//! Brings the replay and a snapshot of the source to one position, and stops no writer for it.
+//!
+//! The snapshot begins between two positions of the log. The log names each key that has changed in
+//! between, so those rows are left out of a comparison, and all others are as at the later position.
+//! A table without a key, or one that a cascade has reached, needs a window with no change of it.
+
+mod bounds;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use datax_binlog::Checkpoint;
+use datax_copy::{Request, Sides, Source};
+use datax_engine::api::RunOptions;
+use datax_engine::{Error, Result};
+use datax_mysql::reader::ManualSnapshot;
+use datax_verify::TablePair;
+
+use crate::apply::{Bounds, Replay, RowsInDoubt, Until, Window};
+
+/// For this long, only a snapshot that serves all the tables is taken.
+const PATIENCE_FOR_ALL: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(8);
+const PAUSE: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SourceWrites {
+    /// As a last resort, one table is locked for the moment in which its snapshot begins.
+    Continue,
+    /// Nothing is locked or waited for. If writes come after all, fewer tables may be served.
+    HaveStopped,
+}
+
+/// The source's side reads in the snapshot. The replay must stay where it is until the target is
+/// written, or has a snapshot too.
+pub struct Aligned {
+    pub sides: Sides,
+    /// The tables that the snapshot serves.
+    pub tables: BTreeMap<String, Option<RowsInDoubt>>,
+    /// The rows in doubt have all changed after this.
+    pub certain_until: Option<Checkpoint>,
+}
+
+impl Replay<'_> {
+    /// Serves some of the `tables`, or none if DDL has reached them all.
+    pub async fn align(&mut self, tables: &[String], writes: SourceWrites) -> Result<Aligned> {
+        let sides = Sides::new(&self.request, tables);
+        let (start, state) = (self.record.checkpoint.clone(), &self.record.state);
+        let Some(start) = start.clone().filter(|_| !tables.is_empty()) else {
+            return Ok(Aligned { sides, tables: BTreeMap::new(), certain_until: start });
+        };
+        let parents = state.cascades.iter().map(|cascade| &cascade.parent);
+        let watched = tables.iter().chain(parents).cloned().collect();
+        let mut snapshot = sides.source.manual_snapshot(self.request.channels).await?;
+        self.window = Some(Window::new(watched, start));
+        let served = self.seek_window(&mut snapshot, tables, writes).await;
+        let certain_until = self.window.take().map(|window| window.start);
+        snapshot.install();
+        Ok(Aligned { sides, tables: served?, certain_until })
+    }
+
+    async fn seek_window(
+        &mut self,
+        snapshot: &mut ManualSnapshot,
+        tables: &[String],
+        writes: SourceWrites,
+    ) -> Result<BTreeMap<String, Option<RowsInDoubt>>> {
+        // A snapshot would only grow old while the replay catches up.
+        let backlog = self.server.bounds_of_present().await?;
+        self.run_through(backlog).await?;
+        let began = Instant::now();
+        loop {
+            let bounds = self.server.start_snapshot(snapshot).await?;
+            self.run_through(bounds).await?;
+            let served = self.served(tables.iter());
+            let is_waiting =
+                |table: &&String| !served.contains_key(*table) && !self.waits_for_ddl(table);
+            let waiting: Vec<_> = tables.iter().filter(is_waiting).collect();
+            let is_late = began.elapsed() >= PATIENCE_FOR_ALL;
+            if waiting.is_empty()
+                || is_late && (!served.is_empty() || writes == SourceWrites::HaveStopped)
+            {
+                return Ok(served);
+            } else if is_late
+                && let Some(served) = self.seek_exact_position(snapshot, &waiting).await?
+            {
+                return Ok(served);
+            } else if began.elapsed() >= PATIENCE {
+                return Err(Error::given_up(format_args!(
+                    "no snapshot of {} can be placed in the binary log, as commits do not end, or as it is never still and has no \
+                     key or takes cascades. Give it a key, grant the source's login LOCK TABLES, or pause its writers for a moment",
+                    waiting[0]
+                )));
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    /// For tables that are never still, a snapshot of one connection with no window at all.
+    async fn seek_exact_position(
+        &mut self,
+        snapshot: &mut ManualSnapshot,
+        waiting: &[&String],
+    ) -> Result<Option<BTreeMap<String, Option<RowsInDoubt>>>> {
+        if self.server.conn.is_mariadb() {
+            snapshot.keep_one_connection().await;
+            return Ok(None);
+        }
+        let state = &self.record.state;
+        let parents = |table: &String| {
+            let own = state
+                .cascades
+                .iter()
+                .filter(move |cascade| cascade.child == **table)
+                .collect::<Vec<_>>();
+            own.into_iter().map(|cascade| &cascade.parent)
+        };
+        // A stale parent would leave its child stale. Before MySQL 8, a cascade ignores a child's lock.
+        let can_be_locked = |table: &&&String| {
+            parents(table).all(|parent| {
+                self.server.conn.is_mysql_8_or_9()
+                    && (parent == **table || !waiting.contains(&parent))
+            })
+        };
+        let Some(&table) = waiting.iter().find(can_be_locked) else { return Ok(None) };
+        let origin = self.request.rules.origin(table);
+        let Some(bounds) = self.server.start_snapshot_under_lock(snapshot, origin).await? else {
+            return Ok(None);
+        };
+        self.run_through(bounds).await?;
+        Ok(Some(self.served(std::iter::once(table))))
+    }
+
+    async fn run_through(&mut self, bounds: Bounds) -> Result<()> {
+        let end = bounds.end.clone();
+        self.window.iter_mut().for_each(|window| window.expect(bounds.clone()));
+        self.run(Until::Position(end)).await
+    }
+
+    /// A table is of no use while a stale parent's cascades are not run.
+    fn served<'t>(
+        &self,
+        tables: impl Iterator<Item = &'t String>,
+    ) -> BTreeMap<String, Option<RowsInDoubt>> {
+        let (window, state) = (self.window.as_ref(), &self.record.state);
+        let mut served: BTreeMap<_, _> = tables
+            .filter_map(|table| Some((table.clone(), window?.rows_in_doubt(table)?)))
+            .collect();
+        let unserved = state.stale.iter().filter(|table| !served.contains_key(*table));
+        let behind: BTreeSet<_> =
+            unserved.flat_map(|table| state.with_descendants(table)).collect();
+        served.retain(|table, _| !behind.contains(table));
+        served
+    }
+
+    /// Whether DDL has reached the table or a parent of it, so that it needs a new definition first.
+    fn waits_for_ddl(&self, table: &str) -> bool {
+        let mut altered = self.window.iter().flat_map(|window| &window.altered);
+        altered.any(|altered| self.record.state.with_descendants(altered).contains(table))
+    }
+}
+
+impl Aligned {
+    /// Each served table of the `source`, without its rows in doubt.
+    pub async fn pairs(
+        &self,
+        request: &Request,
+        options: &RunOptions,
+        source: &Source,
+    ) -> Result<Vec<TablePair>> {
+        let names: Vec<_> = self.tables.keys().cloned().collect();
+        let mut pairs = self.sides.pairs(request, options, source, &names).await?;
+        for pair in &mut pairs {
+            let Some(Some(RowsInDoubt { others: [in_source, in_target], .. })) =
+                self.tables.get(&pair.name)
+            else {
+                continue;
+            };
+            // A follower has no `--where`, so there is no other filter.
+            pair.sources.iter_mut().for_each(|side| side.filter = Some(in_source.clone()));
+            pair.target.filter = Some(in_target.clone());
+        }
+        Ok(pairs)
+    }
+}

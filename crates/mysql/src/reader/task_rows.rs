@@ -1,0 +1,114 @@
+//! Turns the rows of a task's queries into its batches.
+
+use datax_engine::api::{Position, RecordSender};
+use datax_engine::{Error, Result};
+use datax_mask::{Mask, TableMasks};
+use datax_mysql_client::charsets::Collations;
+use datax_mysql_client::sql::excerpt;
+use datax_mysql_client::{DbError, DbResult, Endpoint};
+use datax_record::Charset;
+use sqlx::mysql::MySqlRow;
+
+use super::layout::Layout;
+use super::shared::Shared;
+use super::snapshot::moved_rows::key_hash;
+use super::task::ReadTask;
+
+pub struct TaskRows<'a> {
+    pub task: &'a ReadTask,
+    endpoint: &'a Endpoint,
+    collations: &'a Collations,
+    relabel: Option<&'a Charset>,
+    masks: Option<&'a TableMasks>,
+    sender: &'a mut RecordSender,
+    /// From the first row on, with each column's mask.
+    layout: Option<(Layout, Vec<Option<&'a Mask>>)>,
+    mask_buffer: Vec<u8>,
+}
+
+impl<'a> TaskRows<'a> {
+    pub async fn new(
+        shared: &'a Shared,
+        task: &'a ReadTask,
+        sender: &'a mut RecordSender,
+    ) -> Result<Self> {
+        let endpoint = shared.endpoint(task.connection, task.alternative)?;
+        Ok(Self {
+            task,
+            endpoint,
+            collations: shared.collations(task.connection, endpoint).await?,
+            relabel: shared.config.mandatory_encoding.as_ref(),
+            masks: shared.config.masks_of(&task.query),
+            sender,
+            layout: None,
+            mask_buffer: Vec::new(),
+        })
+    }
+
+    /// Says whether it is time to [`Self::flush`].
+    #[inline]
+    pub fn take(&mut self, row: &MySqlRow) -> Result<bool> {
+        self.push(row).map_err(|error| self.at_query(error))?;
+        if self.task.rows_can_move {
+            self.sender.add_key_hash(key_hash(row, self.task));
+        }
+        Ok(self.sender.is_full())
+    }
+
+    pub async fn flush(&mut self, last: MySqlRow) -> Result<()> {
+        let position = self.position_after(&last)?;
+        drop(last);
+        self.sender.flush(position).await
+    }
+
+    pub async fn take_all(&mut self, rows: Vec<MySqlRow>) -> Result<()> {
+        for row in rows {
+            if self.take(&row)? {
+                self.flush(row).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for a task that has no order.
+    pub fn position_after(&mut self, row: &MySqlRow) -> Result<Option<Position>> {
+        let Some(order) = &self.task.order else { return Ok(None) };
+        let position = self.begin(row).and_then(|()| {
+            self.layout.as_ref().map(|(layout, _)| layout.position_after(row, order)).transpose()
+        });
+        position.map_err(|error| self.at_query(error))
+    }
+
+    pub fn at_query(&self, error: impl Into<Error>) -> Error {
+        let query = excerpt(&self.task.query.sql());
+        error.into().at(format_args!("reading [{query}] from {}", self.endpoint))
+    }
+
+    #[inline]
+    fn push(&mut self, row: &MySqlRow) -> DbResult<()> {
+        self.begin(row)?;
+        let rows = self.sender.rows();
+        match (&self.layout, self.masks) {
+            (Some((layout, _)), None) => layout.push(row, rows),
+            (Some((layout, by_column)), Some(masks)) => {
+                layout.push_masked(row, rows, masks, by_column, &mut self.mask_buffer)
+            }
+            (None, _) => Err(DbError::Other("internal error: a row has no layout".to_owned())),
+        }
+    }
+
+    #[inline]
+    fn begin(&mut self, row: &MySqlRow) -> DbResult<()> {
+        if self.layout.is_some() {
+            return Ok(());
+        }
+        let key_parts = self.task.order.as_ref().map_or(0, |order| order.parts.len());
+        let layout =
+            Layout::of(row, key_parts, &self.task.columns.scales, self.collations, self.relabel)?;
+        let mask_of = |column: &datax_record::Column| self.masks?.get(&column.name);
+        let by_column = layout.schema.iter().map(mask_of).collect();
+        self.sender.begin(layout.schema.as_slice().into());
+        self.layout = Some((layout, by_column));
+        Ok(())
+    }
+}
