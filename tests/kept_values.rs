@@ -155,7 +155,7 @@ fn insert_ignore_skips_duplicates_and_cuts_nothing() {
 }
 
 /// A zone that puts its clock back from +02:00 to +01:00 at 2023-10-29 01:00 UTC.
-pub const CHANGING_ZONE: &str = "INSERT INTO mysql.time_zone VALUES (9999, 'N'); \
+const CHANGING_ZONE: &str = "INSERT INTO mysql.time_zone VALUES (9999, 'N'); \
     INSERT INTO mysql.time_zone_name VALUES ('Changing', 9999); \
     INSERT INTO mysql.time_zone_transition_type VALUES (9999, 0, 3600, 0, 'W'), (9999, 1, 7200, 1, 'S'); \
     INSERT INTO mysql.time_zone_transition VALUES (9999, 1679792400, 1), (9999, 1698541200, 0)";

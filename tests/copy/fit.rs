@@ -20,7 +20,8 @@ fn a_table_is_not_emptied_for_rows_that_will_not_fit() {
         ("CHAR(5)", "CHAR(5) CHARSET latin1", "'中'", "a character that its charset lacks"),
         ("CHAR(5)", "INT", "'one'", "text that is no number"),
         ("VARBINARY(9)", "VARCHAR(9)", "X'FF'", "bytes that are no text"),
-        ("ENUM('1')", "ENUM('1')", "'other'", "stands for an invalid member"),
+        ("CHAR(5)", "ENUM('1','b')", "'B'", "a value that is no member"),
+        ("ENUM('1','')", "ENUM('1')", "''", "a value that is no member"),
         ("DECIMAL(2,1)", "INT UNIQUE", "1.2", "two rows of the source are duplicates"),
         ("INT", "INT UNIQUE", "1", "two rows of the source are duplicates"),
     ] {
@@ -39,14 +40,141 @@ fn a_table_is_not_emptied_for_rows_that_will_not_fit() {
 }
 
 #[test]
-fn a_double_that_becomes_a_float_is_warned_of() {
+fn a_double_that_becomes_a_float_in_a_job_is_warned_of() {
     let pair = DatabasePair::loading();
     pair.create_unlike("v DOUBLE", "v FLOAT");
     pair.at_source("INSERT INTO t VALUES (0.123456789)");
-    let warning = "digits past its precision are rounded";
-    pair.copy(&["--dry-run"]).succeeds().says(warning);
-    pair.copy(&[]).succeeds().says(warning);
-    pair.job().run().counts(1, 0).says(warning);
+    pair.job().run().counts(1, 0).says("digits past its precision are rounded");
+}
+
+/// The two types, a value that is kept, and one that would be stored as another.
+const ROUNDINGS: &[[&str; 4]] = &[
+    ["DECIMAL(10,4)", "DECIMAL(10,2)", "1.23", "-1.2345"],
+    ["DECIMAL(10,4)", "TINYINT", "-3", "3.0001"],
+    ["DECIMAL(30,20)", "DOUBLE", "0.1", "0.12345678901234567891"],
+    ["BIGINT", "DOUBLE", "9007199254740992", "9007199254740993"],
+    ["INT", "FLOAT", "16777216", "16777217"],
+    ["DOUBLE", "FLOAT", "-0.375", "0.1"],
+    ["DOUBLE", "FLOAT", "0", "POW(2, -150)"],
+    ["DOUBLE", "DOUBLE(8,2)", "0.25", "0.125"],
+    ["DOUBLE", "DECIMAL(9,2)", "0.1", "1e-40"],
+    ["DOUBLE", "BIGINT", "1e3", "0.5"],
+    ["INT", "YEAR", "2024", "24"],
+    ["INT", "BIT(1)", "1", "2"],
+    ["VARCHAR(9)", "INT", "'7'", "'007'"],
+    ["VARCHAR(9)", "DECIMAL(3,1)", "'1.5'", "'1.55'"],
+    ["DATETIME(6)", "DATETIME(3)", "'2024-01-02 03:04:05.678'", "'2024-01-02 03:04:05.000001'"],
+    ["TIMESTAMP(1) NULL", "DATETIME", "'2024-01-02 03:04:05'", "'2024-01-02 03:04:05.5'"],
+    ["TIME(2)", "TIME", "'-100:00:01'", "'-00:00:00.01'"],
+    ["DATETIME", "DATE", "'2024-01-02'", "'2024-01-02 00:00:01'"],
+    ["DATETIME", "TIME", "NULL", "'2024-01-02 03:04:05'"],
+    ["DATETIME(3)", "VARCHAR(30)", "'2024-01-02 03:04:05'", "'2024-01-02 03:04:05.5'"],
+    ["VARCHAR(30)", "DATE", "'2024-01-02'", "'2024-01-02 03:04:05'"],
+    ["VARCHAR(9)", "CHAR(9)", "' a'", "'a '"],
+    ["VARCHAR(9)", "VARCHAR(2)", "'a '", "'a  '"],
+    ["VARBINARY(9)", "BINARY(2)", "'ab'", "'a'"],
+];
+
+fn refuses_rounding(pair: &DatabasePair) {
+    let tables = |side: usize, rows: &dyn Fn(&[&str; 4]) -> String| {
+        let table = |(at, case): (usize, &[&str; 4])| {
+            format!(
+                "CREATE TABLE t{at} (id INT PRIMARY KEY, v {}); INSERT INTO t{at} VALUES {}",
+                case[side],
+                rows(case)
+            )
+        };
+        ROUNDINGS.iter().enumerate().map(table).collect::<Vec<_>>().join(";")
+    };
+    pair.at_source(&tables(0, &|case| format!("(1, {}), (2, {})", case[2], case[3])));
+    pair.at_target(&tables(1, &|_| "(9, NULL)".to_owned()));
+    for mode in ["truncate", "append", "upsert"] {
+        let mut outcome = pair.copy(&["--if-exists", mode]).fails().never_says("cannot rule out");
+        for at in 0..ROUNDINGS.len() {
+            outcome = outcome.says(&format!("t{at}.v"));
+        }
+    }
+    for at in 0..ROUNDINGS.len() {
+        assert_eq!(pair.at_target(&format!("SELECT id FROM t{at}")), "9");
+        pair.at_source(&format!("DELETE FROM t{at} WHERE id = 2"));
+    }
+    pair.copy(TRUNCATE).succeeds();
+    assert_eq!(pair.at_target("SELECT * FROM t0"), "1|1.23");
+}
+
+#[test]
+fn no_value_is_rounded_into_an_existing_column() {
+    refuses_rounding(&DatabasePair::loading());
+}
+
+#[test]
+#[ignore = "needs MariaDB, and MySQL 5.7"]
+fn every_source_finds_the_values_that_would_be_rounded() {
+    for flavour in [Flavour::Mysql57, Flavour::MariaDb] {
+        refuses_rounding(&DatabasePair::new(
+            &Server::local(flavour, &[]).unwrap(),
+            &LOADING,
+            INSERT,
+        ));
+    }
+}
+
+#[test]
+fn an_empty_table_and_a_later_increment_are_not_rounded_into() {
+    let pair = DatabasePair::loading();
+    let columns = |scale| format!("id INT PRIMARY KEY, at DATETIME, price DECIMAL(9, {scale})");
+    pair.create_unlike(&columns(4), &columns(2));
+    let increment = || pair.copy(&["--incremental", "at"]);
+    pair.at_source("INSERT INTO t VALUES (1, NOW(), 1.2345)");
+    pair.copy(&[]).fails().says("t.price");
+    pair.at_source("UPDATE t SET price = 1.5");
+    increment().succeeds();
+    pair.at_source("UPDATE t SET price = 1.555, at = NOW()");
+    increment().fails().says("t.price");
+    assert_eq!(pair.at_target("SELECT price FROM t"), "1.50");
+}
+
+#[test]
+fn what_is_computed_in_the_servers_zone_is_kept_or_named() {
+    let server = Server::local(Flavour::Mysql84, &["--default-time-zone=+08:00"]).unwrap();
+    let create = |pair: &DatabasePair, part: &str| {
+        pair.at_source(&format!(
+            "CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP NULL, {part}); \
+             INSERT INTO t (id, at) VALUES (1, '2024-03-01 02:00:00'), (2, NULL)"
+        ))
+    };
+    for part in [
+        "local_day DATE AS (DATE(at)) STORED",
+        "v DATE AS (DATE(at)), local_day CHAR(10) AS (v) STORED",
+        "local_day DATE AS (DATE(at)), KEY (id, local_day)",
+        "local_day DATE AS (FROM_UNIXTIME(id - 1 + 72000, '%Y-%m-%d')) STORED",
+        "KEY local_day ((DATE(at)))",
+    ] {
+        let pair = DatabasePair::new(&server, &server, INSERT);
+        create(&pair, part);
+        pair.copy(&[]).fails().says("t.local_day: depends on the session's time zone");
+    }
+    let pair = DatabasePair::new(&server, &server, INSERT);
+    create(&pair, "CHECK (HOUR(at) < 12)");
+    pair.copy(&[]).fails().says("fails in UTC");
+
+    let pair = DatabasePair::new(&server, &server, INSERT);
+    create(
+        &pair,
+        "day DATE AS (DATE(at)), alive INT AS (IF(at IS NULL, 1, NULL)), UNIQUE (id, alive), \
+         same TIMESTAMP AS (at) STORED NULL, third DECIMAL(4, 1) AS (MINUTE(at) + 1 / 3) STORED",
+    );
+    pair.copy(&["--verify"]).succeeds();
+    pair.assert_same("*");
+
+    let pair = DatabasePair::new(&server, &server, INSERT);
+    create(&pair, "local_day DATE AS (DATE(at)) STORED");
+    pair.at_target(&format!("CREATE TABLE t LIKE {}.t", pair.source.name));
+    pair.verify(&["--repair"]).fails().says("local_day depends on the session's time zone");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "0");
+    pair.at_target("ALTER TABLE t MODIFY local_day DATE");
+    pair.copy(&[]).succeeds();
+    pair.assert_same("*");
 }
 
 #[test]

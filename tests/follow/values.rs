@@ -146,3 +146,27 @@ fn a_replayed_document_prints_as_in_the_source() {
         }
     }
 }
+
+#[test]
+fn a_follower_stops_at_a_day_that_the_target_computes_otherwise() {
+    for key in ["PRIMARY KEY", ""] {
+        let table = format!(
+            "CREATE TABLE t (local_day DATE AS (DATE(at)) STORED, id INT {key}, at TIMESTAMP NULL)"
+        );
+        let pair = DatabasePair::to_follow(&SOURCE, &table);
+        pair.catch_up(&[]).succeeds();
+        let insert = |rows| {
+            pair.at_source(&format!(
+                "SET time_zone = '+08:00'; INSERT INTO t (id, at) VALUES {rows}"
+            ))
+        };
+        insert("(1, '2024-03-01 12:00:00'), (2, NULL)");
+        pair.catch_up(&[]).succeeds().never_says("will be compared");
+        insert("(3, '2024-03-01 02:00:00')");
+        pair.catch_up(&[]).fails().says("t.local_day depends on the session's time zone");
+        assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "2");
+        pair.at_target("ALTER TABLE t MODIFY local_day DATE");
+        pair.catch_up(&[]).succeeds();
+        pair.assert_same("local_day, id");
+    }
+}

@@ -35,6 +35,8 @@ pub struct Row {
     /// With commas between them.
     text: String,
     ends: Vec<u32>,
+    /// The literals of the generated columns that are watched.
+    pub watched: Vec<String>,
 }
 
 /// An insert has no row before it, and a delete none after.
@@ -57,7 +59,7 @@ impl Row {
 
 impl FromIterator<String> for Row {
     fn from_iter<T: IntoIterator<Item = String>>(cells: T) -> Self {
-        let mut row = Self { text: String::new(), ends: Vec::new() };
+        let mut row = Self { text: String::new(), ends: Vec::new(), watched: Vec::new() };
         for cell in cells {
             row.text.extend([if row.ends.is_empty() { "" } else { "," }, &cell]);
             row.ends.push(row.text.len() as u32);
@@ -119,6 +121,7 @@ impl RowsEvent {
         let nulls = data.bytes(columns.len().div_ceil(8))?;
         let (mut text, mut ends) =
             (String::with_capacity(*room + 16), Vec::with_capacity(columns.len()));
+        let mut watched = Vec::new();
         for (at, (stored, column)) in stored.iter().zip(columns).enumerate() {
             let start = text.len();
             text.push_str(if ends.is_empty() { "" } else { "," });
@@ -133,12 +136,15 @@ impl RowsEvent {
                 )?,
             }
             match column.generated {
+                true if column.is_watched => {
+                    watched.push(text.split_off(start).trim_start_matches(',').to_owned())
+                }
                 true => text.truncate(start),
                 false => ends.push(text.len().try_into().ok()?),
             }
         }
         *room = text.len().min(1024);
-        Some(Row { text, ends })
+        Some(Row { text, ends, watched })
     }
 }
 

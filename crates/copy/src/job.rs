@@ -34,9 +34,16 @@ const ORDERED_TYPES: [&str; 13] = [
 
 pub fn reader_config(request: &Request, tables: &[TableCopy]) -> reader::Config {
     let query = |table: &TableCopy| {
-        let select = |name: &String| match table.rules.masks.get(name) {
-            Some(mask) => format!("{} AS {}", mask.input(&identifier(name)), identifier(name)),
-            None => identifier(name),
+        let select = |name: &String| {
+            let (column, marker) =
+                (identifier(name), table.enum_markers.iter().find(|(own, _)| own == name));
+            match (table.rules.masks.get(name), marker) {
+                (Some(mask), _) => format!("{} AS {column}", mask.input(&column)),
+                (None, Some((_, marker))) => {
+                    format!("IF({column} + 0 = 0, '{marker}', {column}) AS {column}")
+                }
+                (None, None) => column,
+            }
         };
         let query = TableQuery {
             columns: table.columns.iter().map(select).collect::<Vec<_>>().join(",").into(),

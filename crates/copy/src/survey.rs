@@ -119,13 +119,9 @@ impl DatabaseCopy {
             });
             let triggers = tables.iter().flat_map(|table| &table.triggers_to_drop).chain(replaced);
             test_create_triggers(&request, triggers.collect(), &refusals).await?;
-            let is_at_stake = |table: &TableCopy| {
-                !matches!(table.action, TableAction::Create(_) | TableAction::FoundEmpty)
-                    || !table.triggers_to_drop.is_empty()
-            };
-            let tries_rows = continued.is_none() && tables.iter().any(is_at_stake);
-            fit::check([&from, &to], &tables, &target, &notes, tries_rows.then_some(&refusals))
-                .await?;
+            if continued.is_none() && !request.schema_only {
+                fit::check([&from, &to], &tables, &target, &refusals).await?;
+            }
         }
         if refusals.lines().is_empty() {
             trial::check(&to, &mut tables, &target, request.will_write, [&notes, &refusals])

@@ -18,6 +18,8 @@ pub struct TableCopy {
     /// The source's, as the target would have it.
     pub definition: TableDefinition,
     pub columns: Vec<String>,
+    /// The ENUM columns whose error value reads as a member does, each with the text to send for it.
+    pub enum_markers: Vec<(String, &'static str)>,
     pub action: TableAction,
     pub upserts: bool,
     /// The column that has the watermark, and the rows that have changed by it.

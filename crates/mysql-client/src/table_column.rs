@@ -24,6 +24,8 @@ pub struct TableColumn {
     pub auto_increment: bool,
     pub generated: bool,
     pub invisible: bool,
+    /// Set for a generated column whose logged values a follower compares with the target's.
+    pub is_watched: bool,
     /// Of its server.
     is_mariadb: bool,
     marks_doubles: bool,
@@ -73,6 +75,7 @@ impl TableColumn {
             // DEFAULT_GENERATED marks an ordinary column with a computed default.
             generated: extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED"),
             invisible: extra.contains("INVISIBLE"),
+            is_watched: false,
             is_mariadb: conn.is_mariadb(),
             marks_doubles: conn.is_mysql_8_or_9(),
         })

@@ -20,6 +20,7 @@ pub mod result_table;
 mod session;
 mod table;
 mod translate;
+mod zone_dependent;
 
 pub use comparison::{Drift, compare_objects, compare_tables};
 pub use create_object::{create_object, syntax_error_in, test_create_trigger};
@@ -32,3 +33,4 @@ pub use renames::Renames;
 pub use session::{EXACT_MODE, PLAIN_SYNTAX, prepare_to_define};
 pub use table::{Item, ItemKind, TableDefinition};
 pub use translate::Translator;
+pub use zone_dependent::ZoneDependent;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use datax_mysql_client::EnumError;
 use datax_mysql_schema::{Item, ItemKind, Notes, ObjectKind, TableDefinition, Translator};
 
 use super::decider::Decider;
@@ -86,6 +87,7 @@ impl Decider<'_> {
             rules: source.rules.clone(),
             bytes: source.bytes,
             columns: definition.stored_columns(),
+            enum_markers: enum_markers(&definition, held),
             action: TableAction::KeepRows,
             upserts: false,
             tracked: self.tracked_column(name, &definition, has_key),
@@ -204,6 +206,17 @@ impl Decider<'_> {
         self.notes.add(table, remark);
         None
     }
+}
+
+fn enum_markers(own: &TableDefinition, held: &TableDefinition) -> Vec<(String, &'static str)> {
+    let error = |column: &Item| {
+        (column.type_name() == "enum").then(|| EnumError::among(&column.members().join(",")))
+    };
+    let marker = |column: &Item| {
+        let (from, to) = (error(column)?, error(held.column(&column.name)?)?);
+        (from.is_ambiguous || to.is_ambiguous).then(|| (column.name.clone(), to.marker))
+    };
+    own.of_kind(ItemKind::Column).filter_map(marker).collect()
 }
 
 fn is_date(column: &Item) -> bool {

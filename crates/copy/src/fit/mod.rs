@@ -1,20 +1,17 @@
 //! Whether the source's rows fit a target table that is defined otherwise, found out before the
-//! table is emptied. A narrower column is no fault in itself, so the source is asked for such a row.
+//! table is emptied or written. A narrower column is no fault in itself, so the source is asked for such a row.
 
+mod rounding;
 mod values;
 
 use datax_engine::Result;
-use datax_job::Severity;
-use datax_mysql::writer::loss;
-use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::{identifier, is_plain_word};
-use datax_mysql_client::{Connection, DbResult, ResultColumn, TableColumn};
-use datax_mysql_schema::{ItemKind, Notes, TableDefinition};
-use datax_record::Formats;
+use datax_mysql_client::{Connection, DbResult, TableColumn};
+use datax_mysql_schema::{Notes, TableDefinition};
 
 use crate::pool::Pool;
-use crate::table_copy::{TableAction, TableCopy};
+use crate::table_copy::TableCopy;
 use crate::target::Target;
 
 /// A condition on the source's rows, and the refusal if one meets it.
@@ -22,74 +19,50 @@ struct Test {
     condition: String,
     subject: String,
     cause: String,
+    /// The target would take the row all the same, so this test is the only guard.
+    is_silent: bool,
 }
 
 struct Fit<'a> {
     table: &'a TableCopy,
     held: &'a TableDefinition,
     own_columns: Vec<TableColumn>,
+    /// Empty if the target's table is as the source's.
     held_columns: Vec<TableColumn>,
 }
 
-/// Notes the values that will be rounded. With `refusals`, adds to it the rows that will be refused.
+/// Adds to the `refusals` the rows that the target would refuse or alter.
 pub async fn check(
     [from, to]: [&Pool; 2],
     tables: &[TableCopy],
     target: &Target,
-    notes: &Notes,
-    refusals: Option<&Notes>,
+    refusals: &Notes,
 ) -> Result<()> {
-    let differing = tables.iter().filter_map(|table| {
-        let held = &target.tables.get(&table.name)?.definition;
-        // Even the same ENUM refuses the error value that a lenient source may hold.
-        let has_enum = held.of_kind(ItemKind::Column).any(|column| column.type_name() == "enum");
-        let is_doubtful = !held.is_like(&table.definition)
-            || has_enum && refusals.is_some() && matches!(table.action, TableAction::Truncate);
-        (is_doubtful && !table.columns.is_empty()).then_some((table, held))
+    let doubtful = tables.iter().filter(|table| !table.columns.is_empty()).filter_map(|table| {
+        let held =
+            target.tables.get(&table.name).map_or(&table.definition, |held| &held.definition);
+        let differs = target.tables.contains_key(&table.name) && !held.is_like(&table.definition);
+        let is_zoned = !held.zone_dependents().is_empty()
+            || held.checks().iter().any(|check| held.depends_on_zone(check));
+        (differs || is_zoned).then_some((table, held, differs))
     });
-    let described = to.each(differing, async |conn, (table, held)| {
-        Ok((table, held, TableColumn::list(conn, &identifier(&table.name)).await?))
+    let described = to.each(doubtful, async |conn, (table, held, differs)| {
+        let held_columns = match differs {
+            true => TableColumn::list(conn, &identifier(&table.name)).await?,
+            false => Vec::new(),
+        };
+        Ok((table, held, held_columns))
     });
-    let described = described.await?;
-    if described.is_empty() {
-        return Ok(());
-    }
-    let collations = from.with(async |conn| Ok(Collations::fetch(conn).await?)).await?;
-    let checking = from.each(described, async |conn, (table, held, held_columns)| {
+    let checking = from.each(described.await?, async |conn, (table, held, held_columns)| {
         let own_columns = TableColumn::list(conn, &identifier(&table.origin)).await?;
         let fit = Fit { table, held, own_columns, held_columns };
-        fit.note_rounding(conn, &collations, notes).await?;
-        if let Some(refusals) = refusals {
-            fit.try_rows(conn, fit.tests(target), refusals).await?;
-            fit.try_keys(conn, refusals).await?;
-        }
-        Ok(())
+        fit.try_rows(conn, fit.tests(target), refusals).await?;
+        Ok(fit.try_keys(conn, refusals).await?)
     });
     checking.await.map(drop)
 }
 
 impl Fit<'_> {
-    async fn note_rounding(
-        &self,
-        conn: &mut Connection,
-        collations: &Collations,
-        notes: &Notes,
-    ) -> DbResult<()> {
-        let names: Vec<_> = self.table.columns.iter().map(|name| identifier(name)).collect();
-        for sent in conn.describe(&self.select(&names.join(","), "TRUE")).await? {
-            let from = ResultColumn::from(&sent).to_column(collations, None)?;
-            if let Some(to) = named(&self.held_columns, &from.name)
-                && let Some((Severity::Warning, loss)) = loss(&from, to, &Formats::default())
-            {
-                notes.add_loss(
-                    self.subject(to),
-                    format!("is {} in the target, so {loss}", to.declared),
-                );
-            }
-        }
-        Ok(())
-    }
-
     fn tests(&self, target: &Target) -> Vec<Test> {
         const REMEDY: &str = "make it as the source has it, or drop the target's table";
         let mut tests = Vec::new();
@@ -99,12 +72,16 @@ impl Fit<'_> {
             match named(&self.own_columns, &to.name).zip(self.held.column(&to.name)) {
                 Some(_) if self.table.rules.masks.get(&to.name).is_some() => {}
                 Some((from, held)) => {
-                    for (condition, value) in values::misfits(from, to, held, &target.dialect) {
+                    let refused = values::misfits(from, to, held, &target.dialect)
+                        .into_iter()
+                        .map(|misfit| (misfit, false));
+                    let altered = rounding::altered(from, to).map(|misfit| (misfit, true));
+                    for ((condition, value), is_silent) in refused.chain(altered) {
                         let cause = format!(
                             "is {}{required} in the target, and the source has {value}; {REMEDY}",
                             to.declared
                         );
-                        tests.push(Test { condition, subject: subject.clone(), cause });
+                        tests.push(Test { condition, subject: subject.clone(), cause, is_silent });
                     }
                 }
                 None if to.nullable
@@ -114,20 +91,44 @@ impl Fit<'_> {
                 None => {
                     let cause =
                         "is NOT NULL with no default in the target, and the source lacks it; give it a default".to_owned();
-                    tests.push(Test { condition: "TRUE".to_owned(), subject, cause });
+                    tests.push(Test {
+                        condition: "TRUE".to_owned(),
+                        subject,
+                        cause,
+                        is_silent: false,
+                    });
                 }
             }
         }
+        for dependent in self.held.zone_dependents() {
+            let is_copied =
+                named(&self.own_columns, &dependent.name).is_some_and(|own| own.generated);
+            if is_copied || !dependent.is_column {
+                let (subject, cause) =
+                    (format!("{}.{}", self.table.name, dependent.name), dependent.refusal());
+                tests.push(Test { condition: dependent.changes, subject, cause, is_silent: true });
+            }
+        }
         let mut add = |condition, cause| {
-            tests.push(Test { condition, subject: self.table.name.clone(), cause })
+            tests.push(Test {
+                condition,
+                subject: self.table.name.clone(),
+                cause,
+                is_silent: false,
+            })
         };
         let own_checks = self.table.definition.checks();
-        for check in self.held.checks().into_iter().filter(|check| !own_checks.contains(check)) {
+        for check in self.held.checks() {
+            let cause = match self.held.depends_on_zone(&check) {
+                true => {
+                    "fails in UTC, the zone in which rows are written; give the target's table no such check until the rows are in"
+                }
+                false if own_checks.contains(&check) => continue,
+                false => "fails; drop the check, or the table",
+            };
             add(
                 format!("NOT {check}"),
-                format!(
-                    "has the check {check} in the target, which a row of the source fails; drop the check, or the table"
-                ),
+                format!("has the check {check} in the target, which a row of the source {cause}"),
             );
         }
         let outside = self.held.outside_partitions();
@@ -153,15 +154,21 @@ impl Fit<'_> {
                 .enumerate()
                 .map(|(at, test)| format!("WHEN {} THEN {at}", test.condition));
             let failed = format!("CASE {} END", cases.collect::<Vec<_>>().join(" "));
-            let query =
-                format!("{} LIMIT 1", self.select(&failed, &format!("{failed} IS NOT NULL")));
+            let found =
+                self.select(&failed, self.table.read_filter(), &format!("{failed} IS NOT NULL"));
+            let query = format!("{found} LIMIT 1");
             match unless_refused(conn.rows::<usize>(&query).await)? {
                 Some(found) => found
                     .iter()
                     .filter_map(|&at| group.get(at))
                     .for_each(|test| refusals.add(&test.subject, &test.cause)),
                 None if group.len() > 1 => groups.extend(group.chunks(1)),
-                None => {}
+                None => group.iter().filter(|test| test.is_silent).for_each(|test| {
+                    refusals.add(
+                        &test.subject,
+                        format!("the source cannot rule out that it {}", test.cause),
+                    )
+                }),
             }
         }
         Ok(())
@@ -195,7 +202,8 @@ impl Fit<'_> {
                 .join(" AND ");
             let query = format!(
                 "{} GROUP BY {} HAVING COUNT(*) > 1 LIMIT 1",
-                self.select("1", &are_given),
+                // A changed row can collide with one that an earlier run has copied.
+                self.select("1", self.table.rules.filter(), &are_given),
                 values.join(",")
             );
             if unless_refused(conn.rows::<u8>(&query).await)?.is_some_and(|found| !found.is_empty())
@@ -213,9 +221,8 @@ impl Fit<'_> {
         Ok(())
     }
 
-    /// From the rows that the copy reads.
-    fn select(&self, what: &str, condition: &str) -> String {
-        let filter = self.table.read_filter().unwrap_or("TRUE".to_owned());
+    fn select(&self, what: &str, filter: Option<String>, condition: &str) -> String {
+        let filter = filter.unwrap_or("TRUE".to_owned());
         format!(
             "SELECT {what} FROM {} WHERE {filter} AND {condition}",
             identifier(&self.table.origin)

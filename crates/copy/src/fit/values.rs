@@ -23,13 +23,6 @@ pub fn misfits(
     if from.nullable && !to.nullable {
         found.push((format!("{cell} <=> NULL"), "a NULL"));
     }
-    if from.type_name() == "enum"
-        && to.type_name() == "enum"
-        && !held.members().contains(&"''".to_owned())
-    {
-        found
-            .push((format!("{cell} + 0 = 0"), "the empty value that stands for an invalid member"));
-    }
     if let Some(srid) = held.srid() {
         found.push((format!("ST_SRID({cell}) <> {srid}"), "a shape with another SRID"));
     }
@@ -40,11 +33,11 @@ pub fn misfits(
     let text = format!("CONVERT({cell} USING utf8mb4)");
     match &to.kind {
         TargetType::Text { .. } if ["enum", "set"].contains(&to.type_name()) => {
-            found.extend(
-                non_members(&text, to, held)
-                    .filter(|_| is_text)
-                    .map(|test| (test, "a value that is no member")),
-            );
+            let keeps_error_value = from.type_name() == "enum" && to.type_name() == "enum";
+            let is_valid =
+                if keeps_error_value { format!("{cell} + 0 > 0 AND ") } else { String::new() };
+            let test = non_members(&text, to, held).map(|test| format!("{is_valid}{test}"));
+            found.extend(test.map(|test| (test, "a value that is no member")));
         }
         TargetType::Bytes { .. } if SHAPES.contains(&to.type_name()) => {
             let test = format!("ST_GeometryType({cell}) <> '{}'", to.type_name().to_uppercase());
@@ -160,11 +153,10 @@ fn non_members(text: &str, to: &TableColumn, held: &Item) -> Option<String> {
     if members.iter().any(|member| member.contains('?')) {
         return None;
     }
-    let minds_case = to.collation.as_ref().is_some_and(|name| !name.ends_with("_ci"));
-    let text =
-        format!("{text} COLLATE {}", if minds_case { "utf8mb4_bin" } else { "utf8mb4_general_ci" });
+    // The target would store its own spelling of a member.
+    let text = format!("{text} COLLATE utf8mb4_bin");
     if to.type_name() == "enum" {
-        return Some(format!("{text} NOT IN ({})", members.join(",")));
+        return Some(format!("({text} NOT IN ({}) OR {text} LIKE '% ')", members.join(",")));
     }
     let known: Vec<_> =
         members.iter().map(|member| format!("(FIND_IN_SET({member}, {text}) > 0)")).collect();

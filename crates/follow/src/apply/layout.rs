@@ -8,6 +8,7 @@ use datax_binlog::{Change, Columns, Row, RowsEvent};
 use datax_mask::{Mask, TableMasks};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, EnumError, TableColumn, indexes};
+use datax_mysql_schema::ZoneDependent;
 
 use crate::state::State;
 
@@ -22,6 +23,8 @@ pub struct Layout {
     /// An upsert cannot be trusted to change these: other unique values, and JSON, which the server
     /// leaves alone if it finds it equal.
     delicate: Vec<usize>,
+    /// In the order of [`Row::watched`].
+    pub watched: Vec<(TableColumn, ZoneDependent)>,
     enums: BTreeMap<usize, EnumError>,
     cascades_on_delete: bool,
     /// The columns whose update cascades.
@@ -33,7 +36,7 @@ pub struct Layout {
 impl Layout {
     pub async fn fetch(conn: &mut Connection, name: &str, state: &State) -> DbResult<Self> {
         let table = identifier(name);
-        let (logged, indexes) =
+        let (mut logged, indexes) =
             (TableColumn::list(conn, &table).await?, indexes::list(conn, &table).await?);
         let stored = logged.iter().filter(|column| !column.generated);
         let columns: Vec<_> =
@@ -65,6 +68,19 @@ impl Layout {
             key: state.rules.key(),
             ..state.masks.get(name).cloned().unwrap_or_default()
         };
+        let mut watched = Vec::new();
+        // A mask may change a generated column's input.
+        if masks.is_empty() && logged.iter().any(|column| column.generated) {
+            for dependent in ZoneDependent::list(conn, &table).await? {
+                let is_it = |column: &&mut TableColumn| {
+                    dependent.is_column && column.name == dependent.name
+                };
+                if let Some(column) = logged.iter_mut().find(is_it) {
+                    column.is_watched = true;
+                    watched.push((column.clone(), dependent));
+                }
+            }
+        }
         let own = || state.cascades.iter().filter(|cascade| cascade.parent == name);
         let referenced =
             or_all(own().flat_map(|cascade| &cascade.on_update).map(|name| place(name)).collect());
@@ -72,6 +88,7 @@ impl Layout {
             name: name.to_owned(),
             key,
             delicate,
+            watched,
             enums: (columns.iter().enumerate())
                 .filter_map(|(at, (_, column))| Some((at, column.enum_error()?)))
                 .collect(),
@@ -150,23 +167,8 @@ impl Layout {
         if !self.key.is_empty() {
             return self.has_any_key(&[&self.key_of(row)]);
         }
-        let part = |(at, (name, column)): (usize, &(String, TableColumn))| match (
-            row.cell(at),
-            column.type_name(),
-        ) {
-            ("NULL", _) => format!("{name} <=> NULL"),
-            (value, "enum" | "set" | "bit") => format!("{name} + 0 = {value}"),
-            (value @ ("0e0" | "-0e0"), _) => {
-                format!("{name} = 0 AND ATAN2({name}, -1) = ATAN2({value}, -1)")
-            }
-            (value, "float" | "double") => format!("{name} + 0e0 = {value}"),
-            (value, "time") => format!("{name} = CAST({value} AS TIME(6))"),
-            (value, "json") => format!("CAST(CONCAT({name}) AS BINARY) = CAST({value} AS BINARY)"),
-            (value, _) if column.collation.is_some() => {
-                format!("{name} = {value} AND CAST({name} AS BINARY) = CAST({value} AS BINARY)")
-            }
-            (value, _) => format!("{name} = {value}"),
-        };
+        let part =
+            |(at, (name, column)): (usize, &(String, _))| has_value(name, column, row.cell(at));
         self.columns.iter().enumerate().map(part).collect::<Vec<_>>().join(" AND ")
     }
 
@@ -206,5 +208,21 @@ impl Layout {
             }
             (before, _) => before.is_some() && self.cascades_on_delete,
         }
+    }
+}
+
+/// The condition that the `column` of that quoted `name` has just this `value`.
+pub fn has_value(name: &str, column: &TableColumn, value: &str) -> String {
+    match (value, column.type_name()) {
+        ("NULL", _) => format!("{name} <=> NULL"),
+        (_, "enum" | "set" | "bit") => format!("{name} + 0 = {value}"),
+        ("0e0" | "-0e0", _) => format!("{name} = 0 AND ATAN2({name}, -1) = ATAN2({value}, -1)"),
+        (_, "float" | "double") => format!("{name} + 0e0 = {value}"),
+        (_, "time") => format!("{name} = CAST({value} AS TIME(6))"),
+        (_, "json") => format!("CAST(CONCAT({name}) AS BINARY) = CAST(CONCAT({value}) AS BINARY)"),
+        _ if column.collation.is_some() => {
+            format!("{name} = {value} AND CAST({name} AS BINARY) = CAST({value} AS BINARY)")
+        }
+        _ => format!("{name} = {value}"),
     }
 }

@@ -5,7 +5,7 @@ use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{DbError, Fault};
 
 use super::batch::Batch;
-use super::layout::Layout;
+use super::layout::{Layout, has_value};
 use crate::owner::Owner;
 
 const STATEMENT_BYTES: usize = 512 << 10;
@@ -78,7 +78,37 @@ impl Owner {
             2,
         )
         .await?;
-        self.insert(layout, &inserted, "", 1).await
+        self.insert(layout, &inserted, "", 1).await?;
+        self.check_computed(layout, &[upserted, inserted].concat()).await
+    }
+
+    /// Fails if the target has computed another value from a TIMESTAMP than the source has logged.
+    /// A repair would compute the same.
+    async fn check_computed(&mut self, layout: &Layout, rows: &[&Row]) -> Written {
+        for (at, (column, dependent)) in layout.watched.iter().enumerate() {
+            let (name, mut differs) = (identifier(&column.name), String::new());
+            for (index, row) in rows.iter().enumerate() {
+                let is_kept = has_value(&name, column, &row.watched[at]);
+                differs += &format!(" OR {} AND ({is_kept}) IS NOT TRUE", layout.is_row(row));
+                if (index + 1) % KEYS_PER_DELETE > 0
+                    && differs.len() < STATEMENT_BYTES
+                    && index + 1 < rows.len()
+                {
+                    continue;
+                }
+                let any = std::mem::take(&mut differs);
+                let query = format!(
+                    "SELECT COUNT(*) > 0 FROM {} WHERE FALSE{any}",
+                    identifier(&layout.name)
+                );
+                if self.conn.row(&query).await.map_err(Failure::Server)? {
+                    let refusal =
+                        format!("{}.{} {}", layout.name, column.name, dependent.refusal());
+                    return Err(Failure::Server(DbError::Other(refusal)));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Runs one change of a parent as the source has, so that the target runs the same cascades.
@@ -104,6 +134,7 @@ impl Owner {
                     after.as_ref().map_or_else(|| format!("DELETE FROM {table}"), assignment);
                 let statement = format!("{action} WHERE {} LIMIT 1", layout.is_row(before));
                 self.expect(&layout.enclose(&statement, after.as_ref().as_slice()), 1).await?;
+                self.check_computed(layout, after.as_ref().as_slice()).await?;
             }
             Ok(())
         };

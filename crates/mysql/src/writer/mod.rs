@@ -24,4 +24,3 @@ mod spelling;
 pub(crate) use hook::Hook;
 pub(crate) use job::CheckedSources;
 pub use job::MysqlWriter;
-pub use narrowing::loss;

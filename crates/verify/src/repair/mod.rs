@@ -6,6 +6,8 @@ mod session;
 mod writes;
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::sql::is_name;
+use datax_mysql_schema::ZoneDependent;
 
 use crate::rows::{Comparer, Difference, Findings, Subset, TablePair, count};
 use crate::verdict::Repaired;
@@ -81,6 +83,7 @@ impl Repair<'_> {
     /// Deletes come first, as they free unique values for the other rows.
     pub async fn apply(&self, session: &mut RepairSession<'_>) -> Result<()> {
         let pair = self.pair;
+        self.check_zone(session).await?;
         let extra = |difference| match difference {
             Difference::Extra(row, copies) if self.deletes_extra => Some((row, copies)),
             _ => None,
@@ -122,6 +125,35 @@ impl Repair<'_> {
             session.commit_if_due().await?;
         }
         session.commit().await
+    }
+
+    /// Fails if the target would compute other values from a TIMESTAMP than the source has. A job's
+    /// source is a query, and its repair writes in the job's own zone.
+    async fn check_zone(&self, session: &mut RepairSession<'_>) -> Result<()> {
+        let dependents = ZoneDependent::list(&mut session.conn, &session.table).await?;
+        let is_targets_own = |name: &str| {
+            let own = self
+                .pair
+                .columns
+                .iter()
+                .filter(|to| to.is_targets_own)
+                .chain(&self.pair.own_columns);
+            own.into_iter().any(|to| to.column.name == name)
+        };
+        for dependent in dependents.iter().filter(|it| !(it.is_column && is_targets_own(&it.name)))
+        {
+            for side in self.pair.sources.iter().filter(|side| is_name(&side.from)) {
+                let query = side.select("COUNT(*)", Some(&format!("({})", dependent.changes)));
+                if count(&side.runner, &query).await? > 0 {
+                    return Err(Error::fatal(format_args!(
+                        "{} {}",
+                        dependent.name,
+                        dependent.refusal()
+                    )));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// In one transaction, as two rows may have swapped unique values.
