@@ -23,7 +23,11 @@ fn keeps_documents(pair: &DatabasePair) {
     }
     pair.copy(&["--verify"]).succeeds();
     pair.assert_same("*");
-    for (mode, before) in [("insert", "TRUNCATE t"), ("update", "UPDATE t SET doc = '1'")] {
+    for (mode, before) in [
+        ("insert", "TRUNCATE t"),
+        ("update", "UPDATE t SET doc = '1'"),
+        ("update", "UPDATE t SET doc = CONCAT(doc), v = v + 1; UPDATE t SET v = v - 1"),
+    ] {
         pair.job().writer(json!({"writeMode": mode, "preSql": [before]})).run().succeeds();
         pair.assert_same("*");
     }

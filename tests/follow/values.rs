@@ -5,7 +5,7 @@ use datax_testdb::{Flavour, Server};
 use super::{SOURCE, contents, logging_server};
 use crate::kept_values::DOCUMENTS;
 use crate::support::{DatabasePair, INSERT, INSERTING};
-use crate::verify::mutations::{NEIGHBOURS, SESSION};
+use crate::verify::mutations::{NEIGHBOURS, SESSION, flags_for};
 
 /// A type and two of its values.
 type Kind = (&'static str, &'static str, &'static str);
@@ -42,7 +42,8 @@ fn replay_all(source: &Server, target: &Server) {
     pair.at_source(&format!(
         "CREATE TABLE t (id INT PRIMARY KEY, {columns}); CREATE TABLE keyless (id INT, {columns})"
     ));
-    pair.catch_up(&[]).succeeds();
+    let flags = flags_for(&pair.source, &pair.target);
+    pair.catch_up(flags).succeeds();
     let (first, second) = (list(&|_, kind| kind.1.to_owned()), list(&|_, kind| kind.2.to_owned()));
     let to_second = list(&|at, kind| format!("c{at} = {}", kind.2));
     for change in [
@@ -57,9 +58,9 @@ fn replay_all(source: &Server, target: &Server) {
                 change.replace('@', table).replace("'x';", &format!("'{}';", pair.source.name))
             ));
         }
-        pair.catch_up(&[]).succeeds().never_says("will be compared");
+        pair.catch_up(flags).succeeds().never_says("will be compared");
         let copied = target.database().unwrap();
-        crate::copy::copy(&pair.source, &copied, &[]).succeeds();
+        crate::copy::copy(&pair.source, &copied, flags).succeeds();
         assert_eq!(contents(&pair.target, ""), contents(&copied, ""));
     }
 }

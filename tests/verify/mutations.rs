@@ -69,6 +69,12 @@ pub const NEIGHBOURS: &[(&str, &str, &str)] = &[
 ];
 pub const SESSION: &str = "SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'";
 
+/// MySQL 5.7 lacks the checks that MariaDB puts on JSON.
+pub fn flags_for(source: &Database, target: &Database) -> &'static [&'static str] {
+    let [from, to] = [source, target].map(|side| side.value("SELECT VERSION()").unwrap());
+    if from.contains("MariaDB") && to.starts_with("5.7") { &["--no-strict"] } else { &[] }
+}
+
 /// Row `2n` has the second value of column `n`, and row `2n + 1` the first. All its other cells
 /// are the opposite, so the rows of a table without a key are hard to tell apart.
 fn find_and_repair(source: &Database, target: &Database) {
@@ -87,7 +93,7 @@ fn find_and_repair(source: &Database, target: &Database) {
     source
         .run(&format!("{SESSION}; {}; {}", create("t", "PRIMARY KEY"), create("keyless", "")))
         .unwrap();
-    copy(source, target, &["--verify"]).succeeds();
+    copy(source, target, &[&["--verify"], flags_for(source, target)].concat()).succeeds();
     let held = || {
         let mut client = target.connect().unwrap();
         ["t", "keyless"]

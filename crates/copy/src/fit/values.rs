@@ -149,8 +149,8 @@ fn too_long(cell: &str, from: &TableColumn, to: &TableColumn) -> Option<String> 
 
 fn non_members(text: &str, to: &TableColumn, held: &Item) -> Option<String> {
     let members = held.members();
-    // The server prints an emoji as `?`.
-    if members.iter().any(|member| member.contains('?')) {
+    // A server may print an emoji as `?`, and bytes in hexadecimal.
+    if members.iter().any(|member| member.contains('?') || !member.starts_with('\'')) {
         return None;
     }
     // The target would store its own spelling of a member.

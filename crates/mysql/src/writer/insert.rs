@@ -15,10 +15,10 @@ use datax_record::{Cell, DateTime, Rows, TargetType};
 use mysql_async::{Statement, Value};
 
 use super::binding::Binding;
-use super::ignoring;
 use super::mapping::{Mapping, Screened};
 use super::notices::Notices;
 use super::spelling::Spelling;
+use super::{equal_json, ignoring};
 use crate::target::{HOLDER, KeyedUpsert, Table, WriteMode};
 
 /// On a quick link, both smaller and larger statements measure slower.
@@ -40,6 +40,8 @@ pub struct Inserter {
     /// By column.
     placeholders: Vec<String>,
     tail: String,
+    /// See [`equal_json`]. Unset until a row needs it.
+    first_tail: Option<Option<String>>,
     mapping: Arc<Mapping>,
     keyed_upsert: Option<Arc<KeyedUpsert>>,
     ignores: bool,
@@ -110,6 +112,7 @@ impl Inserter {
             head,
             placeholders,
             tail,
+            first_tail: None,
             mapping,
             ignores: matches!(mode, WriteMode::Verbatim(words) if words.contains("ignore")),
             // Rows that stay behind are upserted again, to no effect.
@@ -130,7 +133,7 @@ impl Inserter {
         conn: &mut Connection,
         table: &Table,
         batch: &Batch,
-        Screened { rows: indexes, spelt, .. }: &Screened,
+        Screened { rows: indexes, spelt, generates_ids, .. }: &Screened,
         notices: &Notices,
     ) -> DbResult<Vec<Rejection>> {
         let (rows, Checkpoint { sequence, ends_task, .. }) = (&batch.rows, &batch.checkpoint);
@@ -139,6 +142,13 @@ impl Inserter {
             && indexes.len() <= self.max_rows * 4
             && !self.prepared.contains_key(&(1 << self.max_rows.ilog2()));
         let max_rows = if is_small_table { self.max_rows_of_small_table } else { self.max_rows };
+        if self.first_tail.is_none() && !spelt.is_empty() {
+            self.first_tail = Some(
+                equal_json::first_tail(conn, table, &self.mapping.bindings, &self.tail).await?,
+            );
+        }
+        // A second run would add a row with a generated id again.
+        let first_tail = self.first_tail.clone().flatten().filter(|_| !generates_ids);
         let mut rejections = Vec::new();
         let mut rest = &indexes[..];
         // How many of the next rows are known to include a bad one.
@@ -162,7 +172,11 @@ impl Inserter {
             if undoes_altered {
                 ignoring::begin(conn).await?;
             }
-            let mut outcome = self.execute(conn, rows, &rest[..count], is_spelt).await;
+            let mut outcome = match (is_spelt, &first_tail) {
+                (false, _) => self.execute(conn, rows, &rest[..count]).await,
+                (true, None) => self.execute_spelt(conn, rows, &rest[..count], &self.tail).await,
+                (true, Some(tail)) => self.upsert_spelt(conn, rows, &rest[..count], tail).await,
+            };
             if undoes_altered && outcome.is_ok() {
                 outcome = ignoring::refuse_altered(conn, count).await;
             }
@@ -233,15 +247,7 @@ impl Inserter {
         conn: &mut Connection,
         rows: &Rows,
         indexes: &[usize],
-        is_spelt: bool,
     ) -> DbResult<()> {
-        if is_spelt {
-            let (sql, parameters) = self.spell_out(rows, indexes, &self.tail)?;
-            let statement = conn.prepare(&sql).await?;
-            let outcome = conn.execute(&statement, parameters).await;
-            let released = conn.release(statement).await;
-            return outcome.and(released);
-        }
         let count = indexes.len();
         if !self.prepared.contains_key(&count) {
             let tuples = vec![self.placeholders.join(","); count].join("),(");
@@ -251,6 +257,39 @@ impl Inserter {
             self.prepared.insert(count, statement);
         }
         conn.execute(&self.prepared[&count], self.parameters(rows, indexes)?).await
+    }
+
+    async fn execute_spelt(
+        &self,
+        conn: &mut Connection,
+        rows: &Rows,
+        indexes: &[usize],
+        tail: &str,
+    ) -> DbResult<()> {
+        let (sql, parameters) = self.spell_out(rows, indexes, tail)?;
+        let statement = conn.prepare(&sql).await?;
+        let outcome = conn.execute(&statement, parameters).await;
+        let released = conn.release(statement).await;
+        outcome.and(released)
+    }
+
+    async fn upsert_spelt(
+        &self,
+        conn: &mut Connection,
+        rows: &Rows,
+        indexes: &[usize],
+        first_tail: &str,
+    ) -> DbResult<()> {
+        equal_json::begin(conn).await?;
+        self.execute_spelt(conn, rows, indexes, first_tail).await?;
+        if !equal_json::is_unfinished(conn).await? {
+            return Ok(());
+        }
+        let outcome = self.execute_spelt(conn, rows, indexes, &self.tail).await;
+        if outcome.as_ref().is_err_and(|error| error.fault() == Fault::Row) {
+            equal_json::undo(conn).await?;
+        }
+        outcome
     }
 
     /// Deletes the row's earlier version and the rows that hold its unique values, and inserts it.

@@ -4,6 +4,7 @@ mod binding;
 mod check;
 mod deadlock_gate;
 mod destination;
+mod equal_json;
 mod hook;
 mod ignoring;
 mod insert;
