@@ -1,8 +1,9 @@
 //! Definitions that old servers and odd clients have left. The source says what is right.
 
-use datax_testdb::{Database, Flavour, Server};
+use datax_testdb::{Flavour, Server};
 use serde::Deserialize;
 
+use super::definitions::answers;
 use super::{copy, remove};
 
 #[derive(Deserialize)]
@@ -17,12 +18,6 @@ struct Case {
     target: String,
     setup: String,
     check: String,
-    or_listed: Option<String>,
-}
-
-fn answers(database: &Database, check: &str) -> Vec<String> {
-    let mut client = database.connect().unwrap();
-    check.trim().lines().map(|statement| format!("{:?}", client.rows(statement).unwrap())).collect()
 }
 
 #[test]
@@ -46,12 +41,11 @@ fn each_arrives_and_works_without_its_source() {
             ))
             .unwrap();
         remove(&target);
-        let outcome = copy(&source, &target, &["--verify"]).succeeds();
+        // The history of its rows is lost.
+        let has_history = case.setup.contains("WITH SYSTEM VERSIONING");
+        copy(&source, &target, &["--verify"]).exits(has_history.into());
         let expected = answers(&source, &case.check);
         remove(&source);
-        match case.or_listed {
-            Some(remark) => assert!(regex::Regex::new(&remark).unwrap().is_match(&outcome.stdout)),
-            None => assert_eq!(answers(&target, &case.check), expected),
-        }
+        assert_eq!(answers(&target, &case.check), expected);
     }
 }

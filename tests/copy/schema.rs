@@ -115,7 +115,7 @@ fn routines_work_on_the_new_database_and_literals_keep_their_bytes() {
            CREATE TABLE {name}.report SELECT id FROM {name}.t; END; \
          CREATE PROCEDURE aliased() INSERT INTO {name}.report SELECT {name}.t FROM (SELECT 7 t) {name}"
     ));
-    let outcome = pair.copy(&[]).succeeds().says("t.mood: a ? in a member may stand for an emoji");
+    let outcome = pair.copy(&[]).succeeds();
     outcome
         .says("t.facts: travels as text")
         .says(&format!("procedure aliased: {name}.NAME is left"));
@@ -123,4 +123,6 @@ fn routines_work_on_the_new_database_and_literals_keep_their_bytes() {
     assert_eq!(pair.at_target("SELECT GROUP_CONCAT(id ORDER BY id) FROM report"), "1,7");
     assert_eq!(pair.at_source("SHOW TABLES LIKE 'report'"), "");
     assert_eq!(pair.at_target("SELECT HEX(b) FROM raw"), "FF");
+    pair.at_target("UPDATE t SET mood = 2");
+    assert_eq!(pair.at_target("SELECT mood FROM t"), "😁");
 }

@@ -72,9 +72,9 @@ fn a_whole_schema_goes_through_three_servers_and_back() {
         .unwrap();
     assert_works(&old);
     let event = "SELECT STATUS FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE()";
-    let move_on = |from: &Database, to: &Database| {
+    let move_on = |from: &Database, to: &Database, flags: &[&str]| {
         remove(to);
-        let outcome = copy(from, to, &["--verify"])
+        let outcome = copy(from, to, &[&["--verify"], flags].concat())
             .succeeds()
             .says("2 functions, 1 procedure, 5 views, 3 triggers, 1 event.")
             .says("Adding 4 indexes and foreign keys to ticket.")
@@ -86,7 +86,7 @@ fn a_whole_schema_goes_through_three_servers_and_back() {
         assert_eq!(to.value(event).unwrap(), "DISABLED");
         outcome
     };
-    move_on(&old, &middle).says("Created 17 tables");
+    move_on(&old, &middle, &[]).says("Created 17 tables");
 
     middle.run(&format!("{NEWER}; ANALYZE TABLE ticket")).unwrap();
     let assert_newer = |database: &Database| {
@@ -99,17 +99,17 @@ fn a_whole_schema_goes_through_three_servers_and_back() {
         assert_eq!(answers[1], "6元's|中文");
         database.run("ANALYZE TABLE ticket").unwrap();
     };
-    move_on(&middle, &maria)
+    move_on(&middle, &maria, &["--no-strict"])
         .says("utf8mb4_0900_ai_ci becomes utf8mb4_uca1400_nopad_ai_ci")
         .says("berth (index doubled): left out");
     assert_newer(&maria);
 
     let again = servers[1].database().unwrap();
-    move_on(&maria, &again);
+    move_on(&maria, &again, &[]);
     assert_newer(&again);
 
     // 5.7 has no collation that counts trailing spaces, and must not merge 'a' and 'a '.
     copy(&again, &old, &["--tables", "berth"]).fails().says("MySQL error 1062");
     again.run("DROP TABLE berth, price").unwrap();
-    move_on(&again, &old);
+    move_on(&again, &old, &[]);
 }

@@ -62,11 +62,6 @@ impl Connection {
         Ok(())
     }
 
-    /// For a statement in the session's `character_set_client`.
-    pub async fn run_bytes(&mut self, statement: &[u8]) -> DbResult<()> {
-        self.kill_on_drop.watch(self.conn.query_drop(statement)).await
-    }
-
     /// Runs a definition, again if it deadlocks with one for a table that a foreign key ties to it.
     pub async fn run_ddl(&mut self, statement: &str) -> DbResult<()> {
         let mut backoff = Backoff::new(DEADLOCK_WINDOW);

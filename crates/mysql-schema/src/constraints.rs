@@ -3,7 +3,7 @@
 use datax_mysql_client::sql::Sql;
 use datax_mysql_client::sql::tokens::ANY;
 
-use crate::table::{Item, ItemKind, TableDefinition};
+use crate::table::{Item, TableDefinition};
 
 impl TableDefinition {
     /// The expressions of the checks that it enforces.
@@ -93,8 +93,7 @@ impl Item {
 
     /// The literals of an ENUM's or a SET's members.
     pub fn members(&self) -> Vec<String> {
-        let list = self.sql.parentheses(0).filter(|_| self.kind == ItemKind::Column);
-        list.map(|list| self.sql.list(list).iter().map(Sql::to_string).collect())
-            .unwrap_or_default()
+        let members = self.member_literals().into_iter();
+        members.map(|member| self.sql.part(member.range).to_string()).collect()
     }
 }

@@ -1,18 +1,29 @@
 //! Creates a view, routine, trigger or event under the settings that it was made with.
 
 use datax_mysql_client::error::{SYNTAX_ERROR, unless_refused};
-use datax_mysql_client::sql::{identifier, is_plain_word, utf8_literal};
+use datax_mysql_client::sql::{identifier, utf8_literal};
 use datax_mysql_client::{Connection, DbError, DbResult, Fault};
 
+use crate::literal::Literal;
 use crate::notes::Notes;
 use crate::object::Object;
 
 const TRIGGER_EXISTS: u16 = 1359;
+/// Concerns only the text that information_schema shows. The text that runs is read back and checked.
+const NOT_IN_CATALOG_CHARSET: u16 = 1300;
 const NO_SUCH_DEFINER: u16 = 1449;
 /// Naming another account, or a missing one, needs a privilege.
 const MAY_NOT_NAME_DEFINER: [u16; 3] = [1227, NO_SUCH_DEFINER, 4006];
 /// Concerns only GRANT, and went in MySQL 8.
 pub const IDLE_MODE: &str = "NO_AUTO_CREATE_USER";
+/// Of the modes that some servers lack, these change a result. The others concern printing, or
+/// stand for modes that are listed beside them.
+const FELT_MODES: [&str; 4] = [
+    "EMPTY_STRING_IS_NULL",
+    "SIMULTANEOUS_ASSIGNMENT",
+    "TIME_ROUND_FRACTIONAL",
+    "TIME_TRUNCATE_FRACTIONAL",
+];
 
 /// Says whether the target took it. Leaves the session under the object's own settings.
 pub async fn create_object(
@@ -25,7 +36,8 @@ pub async fn create_object(
             notes.add_loss(object.label(), format!("left out, as the target refuses it: {error}"));
             Ok(false)
         }
-        outcome => outcome.map(|()| true),
+        Err(error) => Err(error),
+        Ok(()) => check_strings(conn, object, notes).await.map(|()| true),
     }
 }
 
@@ -68,7 +80,7 @@ async fn define_under_collation(
     let held: String = conn.row(query).await?;
     let alter = |collation: &str| format!("ALTER DATABASE COLLATE {}", identifier(collation));
     if unless_refused(conn.run_ddl(&alter(wanted)).await)?.is_none() {
-        notes.add(
+        notes.add_loss(
             object.label(),
             format!(
                 "its variables take {held}, not {wanted}, as the login may not alter the database"
@@ -83,7 +95,7 @@ async fn define_under_collation(
 async fn define(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<()> {
     let (label, definer) = (object.label(), object.definer().unwrap_or_default());
     adopt_settings(conn, object, notes).await?;
-    let cause = match run_as_typed(conn, object, &object.statement()).await {
+    let cause = match run_for_warnings(conn, &object.statement()).await {
         Err(error) if error.code().is_some_and(|code| MAY_NOT_NAME_DEFINER.contains(&code)) => {
             format!("the target lacks {definer}, or the login may not name it")
         }
@@ -98,46 +110,42 @@ async fn define(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResu
             format!("the target lacks {definer}")
         }
     };
-    let warnings = run_as_typed(conn, object, &object.statement_without_definer()).await?;
+    let warnings = run_for_warnings(conn, &object.statement_without_definer()).await?;
     notes.add(&label, format!("the definer is the copy's login, as {cause}"));
     notes.add_all(&label, warnings);
     Ok(())
 }
 
-/// Sends the statement in the charset of the client that first did. A literal such as `_utf8mb4'é'`
-/// keeps those bytes, whatever they mean in that charset. Gives the warnings.
-async fn run_as_typed(
-    conn: &mut Connection,
-    object: &Object,
-    statement: &str,
-) -> DbResult<Vec<(u16, String)>> {
-    let charset = object
-        .client_charset
-        .as_deref()
-        .filter(|name| is_plain_word(name) && !name.starts_with("utf8") && !statement.is_ascii());
-    let mut typed = None;
-    if let Some(charset) = charset {
-        let (text, converted) = (
-            utf8_literal(statement),
-            format!("CONVERT({} USING {charset})", utf8_literal(statement)),
-        );
-        let query = format!(
-            "SELECT CAST({converted} AS BINARY), HEX(CONVERT({converted} USING utf8mb4)) = HEX({text})"
-        );
-        typed = unless_refused(conn.row::<(Vec<u8>, bool)>(&query).await)?;
+async fn run_for_warnings(conn: &mut Connection, statement: &str) -> DbResult<Vec<(u16, String)>> {
+    conn.run_ddl(statement).await?;
+    let mut warnings = conn.warning_list().await?;
+    warnings.retain(|(code, _)| *code != NOT_IN_CATALOG_CHARSET);
+    Ok(warnings)
+}
+
+/// A server may take a string and store another, with no warning.
+async fn check_strings(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<()> {
+    let strings = |object: &Object| -> Vec<_> {
+        let literals =
+            Literal::all(&object.sql).into_iter().filter(|literal| !literal.bytes.is_ascii());
+        literals.map(|literal| literal.plain_form()).collect()
+    };
+    let wanted = strings(object);
+    if wanted.is_empty() {
+        return Ok(());
     }
-    let (Some(charset), Some((bytes, true))) = (charset, typed) else {
-        conn.run_ddl(statement).await?;
-        return conn.warning_list().await;
+    conn.run("SET NAMES utf8mb4").await?;
+    let Some(held) = unless_refused(Object::fetch(conn, object.kind, &object.name).await)? else {
+        return Ok(());
     };
-    conn.run(&format!("SET character_set_client = {charset}")).await?;
-    let warnings = async {
-        conn.run_bytes(&bytes).await?;
-        conn.warning_list().await
-    };
-    let warnings = warnings.await;
-    conn.run("SET character_set_client = utf8mb4").await?;
-    warnings
+    let stored = strings(&held);
+    if let Some(value) = wanted.iter().find(|value| !stored.contains(value)) {
+        notes.add_loss(
+            object.label(),
+            format!("the target has stored another value in place of {value:.80}"),
+        );
+    }
+    Ok(())
 }
 
 async fn adopt_settings(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<()> {
@@ -149,10 +157,10 @@ async fn adopt_settings(conn: &mut Connection, object: &Object, notes: &Notes) -
                 Ok(()) => known.push(mode),
                 Err(error) if error.fault() != Fault::Job => return Err(error),
                 Err(_) if mode == IDLE_MODE => {}
-                Err(_) => notes.add(
-                    object.label(),
-                    format!("runs without sql_mode {mode}, which the target lacks"),
-                ),
+                Err(_) => {
+                    let remark = format!("runs without sql_mode {mode}, which the target lacks");
+                    notes.add_as(FELT_MODES.contains(&mode), object.label(), remark);
+                }
             }
         }
         conn.run(&set_modes(&known.join(","))).await?;

@@ -1,20 +1,14 @@
 //! Creates tables, without the parts that the target will not take.
 
 use datax_mysql_client::sql::Sql;
-use datax_mysql_client::sql::tokens::ANY;
-use datax_mysql_client::{Connection, DbError, DbResult, Fault};
+use datax_mysql_client::{Connection, DbError, DbResult};
 
 use crate::notes::Notes;
-use crate::table::TableDefinition;
+use crate::parts::Part;
+use crate::refused_parts::{DUPLICATE_MEMBER, Trials, refusal};
+use crate::table::{Item, TableDefinition};
 
-const TABLE_EXISTS: u16 = 1050;
-const FORBIDDEN_BY_OPTION: u16 = 1290;
-/// It cannot be partitioned, or is unknown, not the enforced one, or disabled.
-const ENGINE_REFUSED: [u16; 4] = [1178, 1286, FORBIDDEN_BY_OPTION, 3161];
-/// An option that the engine lacks, or a row or key that is too long for the format.
-const OPTION_REFUSED: [u16; 6] = [1005, 1031, 1071, 1118, 1478, 1709];
-/// Another table of the database has a foreign key or a check of that name.
-const NAME_TAKEN: [u16; 3] = [1022, 1826, 3822];
+const DUPLICATE_ROW: u16 = 1062;
 
 /// `table` is quoted, and `subject` is its name in the notes.
 pub async fn create_table(
@@ -24,53 +18,161 @@ pub async fn create_table(
     definition: &TableDefinition,
     notes: &Notes,
 ) -> DbResult<()> {
-    let mut definition = definition.clone();
-    loop {
-        let error = match create_in_parts(conn, table, subject, &definition, notes).await {
-            Err(error) if is_refusal(&error) || error.code() == Some(FORBIDDEN_BY_OPTION) => error,
-            outcome => return outcome,
-        };
-        let Some(change) = relax(&mut definition, &error) else { return Err(with_setting(error)) };
-        notes.add(subject, format!("{change}, as the target refuses it: {error}"));
-    }
+    let mut creation = Creation { conn, table, subject, notes };
+    let created = match creation.run(&definition.statement(table)).await? {
+        None => definition.clone(),
+        Some(error) => creation.create_fitted(definition.clone(), &error).await?,
+    };
+    creation.check_values(&created).await
 }
 
-async fn create_in_parts(
+/// `parts` holds each one's name, and its clause of ALTER TABLE.
+pub async fn add_parts(
     conn: &mut Connection,
     table: &str,
     subject: &str,
-    definition: &TableDefinition,
+    parts: &[(String, String)],
     notes: &Notes,
 ) -> DbResult<()> {
-    match conn.run_ddl(&definition.statement(table)).await {
-        Err(error) if is_refusal(&error) && error.code() != Some(TABLE_EXISTS) => {}
-        outcome => return notes.add_warnings(outcome.map(|()| conn)?, subject).await,
+    let mut creation = Creation { conn, table, subject, notes };
+    let clauses: Vec<_> = parts.iter().map(|(_, clause)| clause.as_str()).collect();
+    match creation.run(&format!("ALTER TABLE {table} {}", clauses.join(", "))).await? {
+        Some(_) => creation.add_each(parts).await,
+        None => Ok(()),
     }
-    let mut bare = definition.clone();
-    let parts = bare.strip();
-    conn.run_ddl(&bare.statement(table)).await?;
-    notes.add_warnings(conn, subject).await?;
-    add_each(conn, table, subject, &parts, notes).await
 }
 
-/// Takes out a way of storing the rows that may be the cause of the `error`, and says which.
-fn relax(table: &mut TableDefinition, error: &DbError) -> Option<String> {
-    let (code, engine, options) = (error.code()?, table.engine(), &mut table.options);
-    if ENGINE_REFUSED.contains(&code) && engine != "innodb" {
-        options
-            .find_all(&["ENGINE", "=", ANY])
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|found| "InnoDB".clone_into(&mut options.0[found.end - 1].text));
-        return Some(format!("becomes InnoDB and not {engine}"));
+struct Creation<'a> {
+    conn: &'a mut Connection,
+    table: &'a str,
+    subject: &'a str,
+    notes: &'a Notes,
+}
+
+impl Creation<'_> {
+    /// Gives the target's objection, or notes its warnings.
+    async fn run(&mut self, statement: &str) -> DbResult<Option<DbError>> {
+        let found = refusal(self.conn, statement).await?;
+        if found.is_none() {
+            self.notes.add_warnings(self.conn, self.subject).await?;
+        }
+        Ok(found)
     }
-    let found = ["ROW_FORMAT", "KEY_BLOCK_SIZE"]
-        .into_iter()
-        .find_map(|name| options.find(&[name, "=", ANY]))
-        .filter(|_| OPTION_REFUSED.contains(&code))?;
-    let change = format!("{} is left out", options.part(found.clone()));
-    options.replace(found, "");
-    Some(change)
+
+    /// For a table that was refused with the `error`. Gives what it has created at once.
+    async fn create_fitted(
+        &mut self,
+        mut whole: TableDefinition,
+        error: &DbError,
+    ) -> DbResult<TableDefinition> {
+        if let Some(mut trials) = Trials::start(self.conn, self.table).await? {
+            if error.code() == Some(DUPLICATE_MEMBER) {
+                for column in trials.separate_members(&mut whole).await? {
+                    self.notes.add_loss(
+                        format!("{}.{column}", self.subject),
+                        "takes a binary collation, as its own holds two of its members equal",
+                    );
+                }
+            }
+            whole.unmark_partitioning();
+            let parts = whole.parts();
+            if let Some(refused) = trials.refused_parts(&whole, &parts).await? {
+                let fitted = whole.without(refused.iter().map(|(at, _)| &parts[*at]));
+                if self.run(&fitted.statement(self.table)).await?.is_none() {
+                    refused.iter().for_each(|(at, error)| {
+                        parts[*at].note(&whole, self.subject, error, self.notes)
+                    });
+                    return Ok(fitted);
+                }
+            }
+        }
+        // Without trials, the table is made bare and then altered.
+        let additions = whole.strip();
+        whole.unmark_partitioning();
+        let mut options = whole.parts();
+        options.retain(|part| part.item.is_none());
+        options.reverse();
+        let table = self.table;
+        match self.run_without_fewest(&whole, &options, |fitted| fitted.statement(table)).await? {
+            Some(error) => Err(with_setting(error)),
+            None => self.add_each(&additions).await.map(|()| whole),
+        }
+    }
+
+    async fn add_each(&mut self, parts: &[(String, String)]) -> DbResult<()> {
+        let table = self.table;
+        for (name, clause) in parts {
+            let item =
+                clause.strip_prefix("ADD ").and_then(|text| Item::new(Sql::parse(text.as_bytes())));
+            let refused = match item {
+                Some(item) => {
+                    let attributes = item.attributes(0, None);
+                    let alone = TableDefinition { items: vec![item], options: Sql::default() };
+                    let statement = |fitted: &TableDefinition| {
+                        let clause: String = fitted.items.iter().map(Item::addition).collect();
+                        format!("ALTER TABLE {table} {clause}")
+                    };
+                    self.run_without_fewest(&alone, &attributes, statement).await?
+                }
+                None => self.run(&format!("ALTER TABLE {table} {clause}")).await?,
+            };
+            if let Some(error) = refused {
+                let subject = format!("{} ({name})", self.subject);
+                self.notes
+                    .add_loss(subject, format!("left out, as the target refuses it: {error}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries without none of the `parts`, then without each, each two, and all. Gives the last
+    /// objection if nothing helps.
+    async fn run_without_fewest(
+        &mut self,
+        whole: &TableDefinition,
+        parts: &[Part],
+        statement: impl Fn(&TableDefinition) -> String,
+    ) -> DbResult<Option<DbError>> {
+        let Some(first) = self.run(&statement(whole)).await? else { return Ok(None) };
+        if first.code() == Some(DUPLICATE_ROW) {
+            return Ok(Some(first));
+        }
+        let singles = parts.iter().map(|part| vec![part]);
+        let pairs = parts
+            .iter()
+            .enumerate()
+            .flat_map(|(at, one)| parts[..at].iter().map(move |other| vec![one, other]));
+        let all = (parts.len() > 2).then(|| parts.iter().collect());
+        let mut last = None;
+        for omitted in singles.chain(pairs).chain(all).collect::<Vec<_>>() {
+            last = self.run(&statement(&whole.without(omitted.iter().copied()))).await?;
+            if last.is_none() {
+                omitted.iter().for_each(|part| part.note(whole, self.subject, &first, self.notes));
+                return Ok(None);
+            }
+        }
+        Ok(last.or(Some(first)))
+    }
+
+    /// A server may take a value and store another, with no warning.
+    async fn check_values(&mut self, created: &TableDefinition) -> DbResult<()> {
+        if created.items.iter().all(|item| item.delicate_values().is_empty()) {
+            return Ok(());
+        }
+        let mut held = TableDefinition::fetch(self.conn, self.table).await?;
+        held.assume_members_of(created);
+        let stored: Vec<_> = held.items.iter().flat_map(Item::delicate_values).collect();
+        for item in &created.items {
+            if let Some(value) = item.delicate_values().iter().find(|value| !stored.contains(value))
+            {
+                self.notes.add_loss(
+                    format!("{} ({})", self.subject, item.label()),
+                    format!("the target has stored another value in place of {value:.80}"),
+                );
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Names the setting that would let a refused table in.
@@ -86,56 +188,4 @@ fn with_setting(error: DbError) -> DbError {
         _ => return error,
     };
     DbError::Other(format!("{error}; to let it in, {setting} in the target"))
-}
-
-/// `parts` holds each one's name, and its clause of ALTER TABLE.
-pub async fn add_parts(
-    conn: &mut Connection,
-    table: &str,
-    subject: &str,
-    parts: &[(String, String)],
-    notes: &Notes,
-) -> DbResult<()> {
-    let clauses: Vec<_> = parts.iter().map(|(_, clause)| clause.as_str()).collect();
-    match conn.run_ddl(&format!("ALTER TABLE {table} {}", clauses.join(", "))).await {
-        Err(error) if is_refusal(&error) => add_each(conn, table, subject, parts, notes).await,
-        outcome => notes.add_warnings(outcome.map(|()| conn)?, subject).await,
-    }
-}
-
-async fn add_each(
-    conn: &mut Connection,
-    table: &str,
-    subject: &str,
-    parts: &[(String, String)],
-    notes: &Notes,
-) -> DbResult<()> {
-    for (name, clause) in parts {
-        let subject = format!("{subject} ({name})");
-        let mut outcome = conn.run_ddl(&format!("ALTER TABLE {table} {clause}")).await;
-        if outcome.as_ref().is_err_and(|error| {
-            error.code().is_some_and(|code| NAME_TAKEN.contains(&code))
-                || error.to_string().contains("errno: 121")
-        }) {
-            let mut unnamed = Sql::parse(clause.as_bytes());
-            unnamed.swap(&["CONSTRAINT", ANY], "");
-            outcome = conn.run_ddl(&format!("ALTER TABLE {table} {unnamed}")).await;
-            let kind = if unnamed.has(&["CHECK"]) { "check" } else { "foreign key" };
-            notes.add(&subject, format!("the target gives this {kind} a name of its own"));
-        }
-        match outcome {
-            Err(error) if is_refusal(&error) => {
-                notes.add_loss(subject, format!("left out, as the target refuses it: {error}"))
-            }
-            outcome => notes.add_warnings(outcome.map(|()| &mut *conn)?, &subject).await?,
-        }
-    }
-    Ok(())
-}
-
-/// The target objects to the definition itself, and is not short of a privilege or of room.
-fn is_refusal(error: &DbError) -> bool {
-    matches!(error.fault(), Fault::Job | Fault::Row)
-        && !error.is_denial()
-        && !matches!(error.code(), None | Some(3 | 1021 | 1030 | 1037 | 1041 | 1114 | 1878))
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use datax_mysql_client::charsets::Collations;
+use datax_mysql_client::sql::tokens::Token;
 use datax_mysql_client::{Connection, DbResult};
 
 use crate::table::{ItemKind, TableDefinition};
@@ -71,6 +72,18 @@ impl Dialect {
     /// Whether the two print a definition alike.
     pub(crate) fn is_release_of(&self, other: &Self) -> bool {
         self.version == other.version
+    }
+
+    /// Whether the token opens a version comment whose text this server does not read.
+    pub(crate) fn skips(&self, token: &Token) -> bool {
+        let Some(mark) = token.text.strip_prefix("/*") else { return false };
+        let number: u32 = mark.trim_start_matches(['M', '!']).parse().unwrap_or(0);
+        let is_for_others = if self.is_mariadb {
+            (50700..100_000).contains(&number)
+        } else {
+            mark.starts_with('M')
+        };
+        is_for_others || self.version < (number / 10_000, number / 100 % 100, number % 100)
     }
 
     pub fn is_mysql_from(&self, version: (u32, u32, u32)) -> bool {

@@ -1,18 +1,24 @@
 //! Definitions as one server prints them, made fit for another.
 //!
 //! A [`TableDefinition`] or an [`Object`] (a view, routine, trigger or event) is the text of
-//! `SHOW CREATE`, as tokens. A [`Translator`] rewrites it from one server's [`Dialect`] to
+//! `SHOW CREATE`, as tokens, with the true values where that text is inexact. A [`Translator`] rewrites it from one server's [`Dialect`] to
 //! another's, and keeps [`Notes`] of each change that a user could feel.
 
+mod clauses;
+mod client_text;
 mod collation;
 mod comparison;
 mod constraints;
 mod create_object;
 mod create_table;
 mod dialect;
+mod expression_strings;
 mod keys;
+mod literal;
 mod notes;
 mod object;
+mod parts;
+mod refused_parts;
 mod relocation;
 mod renames;
 mod reserved_words;
@@ -20,6 +26,7 @@ pub mod result_table;
 mod session;
 mod table;
 mod translate;
+mod true_values;
 mod zone_dependent;
 
 pub use comparison::{Drift, compare_objects, compare_tables};

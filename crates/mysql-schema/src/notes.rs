@@ -38,6 +38,10 @@ impl Notes {
         self.insert(subject.into(), remark.into(), true);
     }
 
+    pub(crate) fn add_as(&self, is_loss: bool, subject: impl Into<String>, remark: String) {
+        self.insert(subject.into(), remark, is_loss);
+    }
+
     pub fn lines(&self) -> Vec<String> {
         self.notes().iter().map(Note::line).collect()
     }

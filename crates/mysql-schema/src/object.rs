@@ -2,12 +2,10 @@
 
 use std::collections::HashSet;
 
-use datax_mysql_client::connection::field;
 use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
 use datax_mysql_client::sql::{Sql, identifier};
-use datax_mysql_client::{Connection, DbError, DbResult};
-use mysql_async::Row;
 
+use crate::literal::is_wide;
 use crate::relocation::Relocation;
 use crate::translate::Translator;
 
@@ -28,7 +26,6 @@ pub struct Object {
     pub sql_mode: String,
     pub collation: String,
     pub time_zone: Option<String>,
-    pub(crate) client_charset: Option<String>,
     /// The database's default when it was created, if that has changed since.
     pub(crate) database_collation: Option<String>,
     pub(crate) sql: Sql,
@@ -55,39 +52,8 @@ impl ObjectKind {
 }
 
 impl Object {
-    /// From the connection's current database.
-    pub async fn fetch(conn: &mut Connection, kind: ObjectKind, name: &str) -> DbResult<Self> {
-        let row: Row =
-            conn.row(&format!("SHOW CREATE {} {}", kind.keyword(), identifier(name))).await?;
-        let heading = match kind {
-            ObjectKind::Function => "Create Function",
-            ObjectKind::Procedure => "Create Procedure",
-            ObjectKind::View => "Create View",
-            ObjectKind::Trigger => "SQL Original Statement",
-            ObjectKind::Event => "Create Event",
-        };
-        let hidden =
-            || DbError::Other("the login may not read its text; grant it SELECT on *.*".to_owned());
-        // A binary literal in it need not be UTF-8.
-        let text = row.get_opt::<Vec<u8>, _>(heading).and_then(Result::ok);
-        let text = text.filter(|text| !text.is_empty()).ok_or_else(hidden)?;
-        let setting = |name| field(&row, name).unwrap_or_default();
-        let object =
-            Self::parse(kind, name, &text, setting("sql_mode"), setting("collation_connection"));
-        let mut database_collation = field(&row, "Database Collation");
-        if database_collation.is_some() {
-            let now: String = conn.row("SELECT @@collation_database").await?;
-            database_collation.take_if(|then| *then == now);
-        }
-        // A view's text is the server's own, and not the client's.
-        let client_charset =
-            field(&row, "character_set_client").filter(|_| kind != ObjectKind::View);
-        Ok(Self {
-            time_zone: field(&row, "time_zone"),
-            client_charset,
-            database_collation,
-            ..object
-        })
+    pub(crate) fn has_escapes(&self) -> bool {
+        !self.sql_mode.contains("NO_BACKSLASH_ESCAPES")
     }
 
     pub fn parse(
@@ -104,7 +70,6 @@ impl Object {
             sql_mode,
             collation,
             time_zone: None,
-            client_charset: None,
             database_collation: None,
             sql,
         }
@@ -123,6 +88,22 @@ impl Object {
         let (label, notes) = (self.label(), translator.notes);
         translator.named_collations(&mut self.sql, &label);
         crate::reserved_words::quote(&mut self.sql, translator.from, translator.to);
+        if translator.to.is_mysql_from((8, 0, 0)) && self.mask_wide_comments() {
+            notes.add(
+                &label,
+                "has ? for each four-byte character in its comments, which the target refuses",
+            );
+        }
+        let [was_narrow, is_narrow] =
+            [translator.from, translator.to].map(|server| server.is_mysql_from((8, 0, 0)));
+        if was_narrow != is_narrow && self.has_wide_parameters() {
+            notes.add_as(
+                is_narrow,
+                &label,
+                "MySQL 8 and later read ? for each four-byte character in its parameters"
+                    .to_owned(),
+            );
+        }
         self.collation = translator.collation(&self.collation, &label);
         self.database_collation =
             self.database_collation.as_ref().map(|name| translator.collation(name, &label));
@@ -159,6 +140,18 @@ impl Object {
             }
             notes.add(label, "left disabled; ALTER EVENT ... ENABLE starts it");
         }
+    }
+
+    fn has_wide_parameters(&self) -> bool {
+        let is_routine = matches!(self.kind, ObjectKind::Function | ObjectKind::Procedure);
+        let parameters = self.sql.parentheses(0).filter(|_| is_routine).unwrap_or_default();
+        self.sql.0[parameters].iter().any(|token| token.text.contains(is_wide))
+    }
+
+    /// Says whether there were any.
+    fn mask_wide_comments(&mut self) -> bool {
+        let wide = self.sql.0.iter_mut().filter(|token| token.gap.contains(is_wide));
+        wide.map(|token| token.gap = token.gap.replace(is_wide, "?")).count() > 0
     }
 
     pub fn statement(&self) -> String {

@@ -1,6 +1,7 @@
 //! The session in which definitions are read and created.
 
 use datax_mysql_client::{Connection, DbResult, Fault};
+use mysql_async::Row;
 
 /// Under these, every server prints and reads a definition in one way.
 pub const PLAIN_SYNTAX: &str = "SET sql_mode = 0, sql_quote_show_create = 1, time_zone = '+00:00' \
@@ -27,4 +28,17 @@ pub async fn prepare_to_define(conn: &mut Connection) -> DbResult<()> {
         }
     }
     Ok(())
+}
+
+/// The rows of the `statements`, with no text converted. That would change the bytes of a binary
+/// value, or of a string in another charset.
+pub async fn show_in_bytes(conn: &mut Connection, statements: &str) -> DbResult<Vec<Row>> {
+    let as_text = "SET character_set_results = utf8mb4";
+    let rows = conn
+        .rows_among(&format!("SET character_set_results = binary; {statements}; {as_text}"))
+        .await;
+    if rows.is_err() && !conn.is_broken() {
+        conn.run(as_text).await?;
+    }
+    rows
 }

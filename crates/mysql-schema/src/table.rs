@@ -1,9 +1,17 @@
 //! A table as `SHOW CREATE TABLE` prints it: columns, keys and constraints, then options.
 
+use std::ops::Range;
+
 use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
 use datax_mysql_client::sql::{Sql, identifier};
 use datax_mysql_client::{Connection, DbError, DbResult};
 
+use crate::clauses::clauses;
+use crate::literal::Literal;
+use crate::session::show_in_bytes;
+
+const TEXT_TYPES: [&str; 8] =
+    ["char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set"];
 const SEQUENCE_FUNCTIONS: [&str; 3] = ["nextval", "lastval", "setval"];
 
 #[derive(Clone)]
@@ -18,6 +26,10 @@ pub struct Item {
     /// Empty for the primary key.
     pub name: String,
     pub(crate) sql: Sql,
+    /// The positions of an ENUM's or a SET's members whose true text the server has not told.
+    pub(crate) unknown_members: Vec<usize>,
+    /// What else may differ from the truth.
+    pub(crate) doubt: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,13 +56,9 @@ pub struct Reference {
 }
 
 impl TableDefinition {
-    /// `table` is quoted. The connection must be under [`crate::PLAIN_SYNTAX`].
-    pub async fn fetch(conn: &mut Connection, table: &str) -> DbResult<Self> {
-        // Converted to text, the bytes of a binary default would be lost.
-        let query = format!(
-            "SET character_set_results = binary; SHOW CREATE TABLE {table}; SET character_set_results = utf8mb4"
-        );
-        let rows = conn.rows_among::<mysql_async::Row>(&query).await?;
+    /// The text as the server prints it, which [`Self::fetch`] corrects.
+    pub(crate) async fn fetch_printed(conn: &mut Connection, name: &str) -> DbResult<Self> {
+        let rows = show_in_bytes(conn, &format!("SHOW CREATE TABLE {name}")).await?;
         let text = rows.first().and_then(|row| row.get_opt::<Vec<u8>, _>("Create Table")?.ok());
         let unreadable = || DbError::Other("it is no base table that can be described".to_owned());
         let mut table = text.and_then(|text| Self::parse(&text)).ok_or_else(unreadable)?;
@@ -120,11 +128,47 @@ impl TableDefinition {
 
     /// Says whether it had any.
     pub fn drop_partitions(&mut self) -> bool {
-        let Some(found) = self.options.find(&["PARTITION", "BY"]) else { return false };
+        self.options.0.drain(self.partitioning_start()..).count() > 0
+    }
+
+    /// The position among the options, or their end.
+    pub(crate) fn partitioning_start(&self) -> usize {
+        let Some(found) = self.options.find(&["PARTITION", "BY"]) else {
+            return self.options.0.len();
+        };
         let is_in_comment =
             found.start > 0 && self.options.0[found.start - 1].text.starts_with("/*!");
-        self.options.0.truncate(found.start - usize::from(is_in_comment));
-        true
+        found.start - usize::from(is_in_comment)
+    }
+
+    /// Takes the partitioning out of its version comments, so that any piece of it can be cut.
+    pub(crate) fn unmark_partitioning(&mut self) {
+        let partitioning = self.options.0.split_off(self.partitioning_start());
+        self.options.0.extend(partitioning.into_iter().filter(|token| !token.is_version_mark()));
+    }
+
+    /// The default for its columns.
+    pub(crate) fn charset(&self) -> Option<String> {
+        self.options.after(&["CHARSET", "="]).map(Token::name)
+    }
+
+    /// `None` unless the column holds strings.
+    pub(crate) fn charset_of(&self, column: &Item) -> Option<String> {
+        let kind = column.type_name();
+        if kind.ends_with("binary") || kind.ends_with("blob") {
+            return Some("binary".to_owned());
+        }
+        let own = column.sql.after(&["CHARACTER", "SET"]).map(Token::name);
+        column.is_text().then(|| own.or_else(|| self.charset())).flatten()
+    }
+
+    /// `None` is the default of the column's charset.
+    pub(crate) fn spelt_collation(&self, column: &Item) -> Option<String> {
+        let inherited = self
+            .options
+            .after(&["COLLATE", "="])
+            .filter(|_| !column.sql.has(&["CHARACTER", "SET"]));
+        column.sql.after(&["COLLATE"]).or(inherited).map(Token::name)
     }
 
     /// The collation of a text column, as far as the definition spells it out.
@@ -159,7 +203,7 @@ impl TableDefinition {
 }
 
 impl Item {
-    fn new(sql: Sql) -> Option<Self> {
+    pub(crate) fn new(sql: Sql) -> Option<Self> {
         let first = sql.0.first()?;
         let kind = match first.text.as_str() {
             _ if first.kind == Kind::Name => ItemKind::Column,
@@ -171,12 +215,14 @@ impl Item {
             _ => ItemKind::Other,
         };
         let name = sql.0.iter().find(|token| token.kind == Kind::Name && token.depth == 0);
-        Some(Self { kind, name: name.map(Token::name).unwrap_or_default(), sql })
+        let name = name.map(Token::name).unwrap_or_default();
+        Some(Self { kind, name, sql, unknown_members: Vec::new(), doubt: None })
     }
 
     /// For people.
     pub fn label(&self) -> String {
         let kind = match self.kind {
+            ItemKind::PrimaryKey => return "primary key".to_owned(),
             ItemKind::Column => "column",
             ItemKind::ForeignKey => "foreign key",
             ItemKind::Check => "check",
@@ -194,6 +240,35 @@ impl Item {
     /// A column's, in lower case.
     pub fn type_name(&self) -> String {
         self.sql.0.get(1).map(|token| token.text.to_lowercase()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_text(&self) -> bool {
+        TEXT_TYPES.contains(&self.type_name().as_str())
+    }
+
+    /// The tokens of a column's default value, unless that is NULL.
+    pub(crate) fn default(&self) -> Option<Range<usize>> {
+        let start = self
+            .sql
+            .find(&["DEFAULT"])
+            .filter(|found| !self.sql.matches_at(found.end, &["NULL"]))?
+            .start;
+        clauses(&self.sql, start..self.sql.0.len()).first().map(|clause| start + 1..clause.end)
+    }
+
+    /// An ENUM's or a SET's parentheses.
+    fn member_list(&self) -> Range<usize> {
+        let has_members =
+            self.kind == ItemKind::Column && ["enum", "set"].contains(&self.type_name().as_str());
+        has_members.then(|| self.sql.parentheses(0)).flatten().unwrap_or_default()
+    }
+
+    pub(crate) fn member_literals(&self) -> Vec<Literal> {
+        Literal::all(&self.sql.part(0..self.member_list().end)).into_iter().rev().collect()
+    }
+
+    pub(crate) fn is_in_expression(&self, literal: &Literal) -> bool {
+        self.sql.0[literal.range.start].depth > 0 && literal.range.start >= self.member_list().end
     }
 
     pub fn is_generated(&self) -> bool {

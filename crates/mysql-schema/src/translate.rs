@@ -1,16 +1,27 @@
 //! Rewrites a definition for the target, and notes each change that a user could feel.
 
-use datax_mysql_client::sql::Sql;
-use datax_mysql_client::sql::tokens::{ANY, Kind};
+use std::ops::Range;
 
+use datax_mysql_client::sql::tokens::{ANY, Kind};
+use datax_mysql_client::sql::{Sql, identifier};
+
+use crate::clauses::{clauses, unmarked};
 use crate::collation::substitute;
 use crate::dialect::Dialect;
+use crate::expression_strings;
+use crate::literal::Literal;
 use crate::notes::Notes;
+use crate::parts::is_felt;
 use crate::table::{Item, ItemKind, TableDefinition};
 
 /// MariaDB's own types, and the text that holds each.
 const TEXT_FOR_TYPE: [(&str, &str); 3] =
     [("uuid", "char(36)"), ("inet4", "varchar(15)"), ("inet6", "varchar(45)")];
+/// These name files of the source's machine.
+const FILE_OPTIONS: [&str; 3] = ["DATA", "INDEX", "TABLESPACE"];
+/// Options of only MySQL or only MariaDB, which need no trial.
+const OF_ONE_FAMILY: [&str; 6] =
+    ["COLUMN_FORMAT", "STORAGE", "COMPRESSION", "ENCRYPTION", "PAGE_CHECKSUM", "TRANSACTIONAL"];
 
 #[derive(Clone, Copy)]
 pub struct Translator<'a> {
@@ -22,10 +33,15 @@ pub struct Translator<'a> {
 impl Translator<'_> {
     pub fn table(&self, name: &str, source: &TableDefinition) -> TableDefinition {
         let mut table = source.clone();
+        for (column, doubt) in source.doubts() {
+            self.notes.add_loss(format!("{name}.{column}"), doubt);
+        }
+        if self.from.is_mariadb && !self.to.is_mariadb {
+            move_checks_of_several_columns(&mut table);
+        }
         table.items.retain_mut(|item| {
             let subject = format!("{name}.{}", item.name);
             self.collations(&mut item.sql, &subject);
-            self.strings(&mut item.sql);
             match item.kind {
                 ItemKind::Column => self.column(item, &subject),
                 ItemKind::Other if item.sql.matches_at(0, &["PERIOD"]) && !self.to.is_mariadb => {
@@ -38,7 +54,19 @@ impl Translator<'_> {
             true
         });
         self.collations(&mut table.options, name);
-        self.options(&mut table.options, name);
+        self.options(&mut table, name);
+        let columns = table.clone();
+        for item in &mut table.items {
+            match (self.from.is_mariadb, self.to.is_mariadb) {
+                (false, true) => expression_strings::for_mariadb(item, &columns),
+                (true, false) => expression_strings::from_mariadb(item, &columns),
+                _ => {}
+            }
+            if item.kind != ItemKind::Check {
+                let (subject, end) = (format!("{name}.{}", item.name), item.sql.0.len());
+                self.leave_out(&mut item.sql, 2..end, &subject);
+            }
+        }
         let has_primary_key = table.of_kind(ItemKind::PrimaryKey).next().is_some();
         if self.to.generates_primary_keys && !has_primary_key && table.engine() == "innodb" {
             self.notes.add(name, "gains the invisible primary key my_row_id, as the login may not turn sql_generate_invisible_primary_key off");
@@ -80,22 +108,18 @@ impl Translator<'_> {
             if let Some(token) = sql.0.get_mut(at)
                 && self.from.collations.contains(&token.name().to_lowercase())
             {
-                token.text = self.collation(&token.name().to_lowercase(), subject);
+                // Older servers take the bare word for a keyword.
+                token.text = match self.collation(&token.name().to_lowercase(), subject) {
+                    name if name == "binary" => identifier(&name),
+                    name => name,
+                };
             }
         }
     }
 
-    /// MySQL prints a charset before each string of an expression. MariaDB would store such a
-    /// string with its escapes garbled.
-    fn strings(&self, sql: &mut Sql) {
-        if self.to.is_mariadb {
-            sql.drop_introducers(|name| {
-                name != "binary" && self.from.default_collations.contains_key(name)
-            });
-        }
-    }
-
     fn column(&self, column: &mut Item, subject: &str) {
+        column.number_unknown_members();
+        self.default(column);
         let (to, kind, is_generated) = (self.to, column.type_name(), column.is_generated());
         let (sql, note) = (&mut column.sql, |remark: &str| self.notes.add(subject, remark));
         let lose = |remark: &str| self.notes.add_loss(subject, remark);
@@ -129,29 +153,8 @@ impl Translator<'_> {
         if !to.is_mysql_from((8, 0, 3)) && sql.swap(&["/*!80003", "SRID", ANY, "*/"], "") {
             lose("the target does not hold the column to its SRID; the values keep theirs");
         }
-        let members = sql.parentheses(0).filter(|_| ["enum", "set"].contains(&kind.as_str()));
-        if members
-            .is_some_and(|members| sql.0[members].iter().any(|member| member.text.contains('?')))
-        {
-            note(
-                "a ? in a member may stand for an emoji, which the source does not print; if so, create the table in the target first",
-            );
-        }
-        let default = sql
-            .after(&["DEFAULT"])
-            .filter(|_| kind == "float" && !sql.matches_at(2, &["("]))
-            .map(|value| value.name());
-        if default.is_some_and(|text| {
-            text.split('e')
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches(['-', '0', '.'])
-                .bytes()
-                .filter(u8::is_ascii_digit)
-                .count()
-                >= 6
-        }) {
-            note("its default may be rounded, as the source prints a FLOAT with six digits");
+        if !to.is_mysql_from((8, 0, 14)) && sql.swap(&["NOT", "SECONDARY"], "") {
+            note("NOT SECONDARY is left out");
         }
         if kind == "vector"
             && !to.is_mysql_from((9, 0, 0))
@@ -190,7 +193,49 @@ impl Translator<'_> {
             if sql.has(&["CHECK"]) && !to.is_mysql_from((8, 0, 16)) {
                 lose("the target does not enforce checks");
             }
-            bracket_default(sql, kind.ends_with("text") || kind.ends_with("blob"));
+        }
+    }
+
+    /// MySQL 8 wants parentheses around an expression, and around any default of a TEXT or BLOB.
+    /// Older releases take no parentheses.
+    fn default(&self, column: &mut Item) {
+        let Some(range) = column.default().filter(|_| !self.to.is_mariadb) else { return };
+        let (kind, mut value) = (column.type_name(), column.sql.part(range.clone()));
+        let is_bracketed = value.parentheses(0) == Some(0..value.0.len());
+        if is_bracketed {
+            value = value.part(1..value.0.len() - 1);
+        }
+        let is_large = kind.ends_with("text") || kind.ends_with("blob") || kind == "json";
+        let literal = Literal::at(&value, 0).filter(|literal| literal.range.end == value.0.len());
+        let is_clock = ["timestamp", "datetime"].contains(&kind.as_str())
+            && value.0.first().is_some_and(|first| first.is_any(&["current_timestamp", "now"]))
+            && value.parentheses(0).is_none_or(|digits| digits.end == value.0.len());
+        let is_constant = literal.is_some()
+            || value.matches_at(0, &["b"])
+            || value.to_string().parse::<f64>().is_ok();
+        let is_simple = !is_large && (is_constant || is_clock);
+        if is_bracketed && is_simple && !self.to.is_mysql_from((8, 0, 13)) {
+            column.sql.replace(range, &value.to_string());
+        } else if !is_bracketed && !is_simple && self.from.is_mariadb {
+            column.sql.replace(range, &format!("({value})"));
+        }
+    }
+
+    /// Takes out the clauses that the target is known to lack, or would skip in silence.
+    fn leave_out(&self, sql: &mut Sql, range: Range<usize>, subject: &str) {
+        let changes_family = self.from.is_mariadb != self.to.is_mariadb;
+        for clause in clauses(sql, range).into_iter().rev() {
+            let (first, words) = (&sql.0[clause.start], unmarked(sql, clause.clone()));
+            let Some(name) = words.0.first() else { continue };
+            // Only MariaDB has options whose names are quoted.
+            let is_foreign = name.kind == Kind::Name
+                || name.is_any(&OF_ONE_FAMILY)
+                || words.has(&["SYSTEM", "VERSIONING"])
+                || words.has(&["ROW_FORMAT", "=", "PAGE"]);
+            if changes_family && is_foreign || name.is_any(&FILE_OPTIONS) || self.to.skips(first) {
+                self.notes.add_as(is_felt(&words), subject, format!("{words} is left out"));
+                sql.replace(clause, "");
+            }
         }
     }
 
@@ -228,27 +273,13 @@ impl Translator<'_> {
         }
     }
 
-    fn options(&self, sql: &mut Sql, subject: &str) {
-        // These name files of the source's machine.
-        let mut dropped = vec![
-            &["DATA", "DIRECTORY", "=", ANY][..],
-            &["INDEX", "DIRECTORY", "=", ANY],
-            &["TABLESPACE", "=", ANY],
-            &["TABLESPACE", ANY],
-        ];
-        if self.from.is_mariadb != self.to.is_mariadb {
-            dropped.extend([
-                &["PAGE_CHECKSUM", "=", ANY][..],
-                &["TRANSACTIONAL", "=", ANY],
-                &["`PAGE_COMPRESSED`", "=", ANY],
-                &["`ENCRYPTED`", "=", ANY],
-                &["COMPRESSION", "=", ANY],
-                &["ENCRYPTION", "=", ANY],
-                &["ROW_FORMAT", "=", "PAGE"],
-                &["WITH", "SYSTEM", "VERSIONING"],
-            ]);
-        }
-        for pattern in dropped {
+    fn options(&self, table: &mut TableDefinition, subject: &str) {
+        let end = table.partitioning_start();
+        let sql = &mut table.options;
+        let only_innodb = end < sql.0.len() && self.to.is_mysql_from((8, 0, 0));
+        self.leave_out(sql, 0..end, subject);
+        // Those of the partitions.
+        for pattern in [&[ANY, "DIRECTORY", "=", ANY][..], &["TABLESPACE", "=", ANY]] {
             while let Some(found) = { sql.find_all(pattern).next() } {
                 self.notes.add(subject, format!("{} is left out", sql.part(found.clone())));
                 sql.replace(found, "");
@@ -259,23 +290,31 @@ impl Translator<'_> {
             if !self.to.engines.contains(&engine.to_lowercase()) {
                 self.notes.add(subject, format!("becomes InnoDB, as the target lacks {engine}"));
                 "InnoDB".clone_into(engine);
+            } else if only_innodb
+                && !["innodb", "ndbcluster"].contains(&engine.to_lowercase().as_str())
+            {
+                self.notes.add(
+                    subject,
+                    format!("becomes InnoDB, as the target cannot partition {engine}"),
+                );
+                "InnoDB".clone_into(engine);
             }
         }
     }
 }
 
-/// MySQL wants parentheses around a function, and around any default of a TEXT or BLOB.
-fn bracket_default(sql: &mut Sql, is_large: bool) {
-    let Some(at) = sql.find(&["DEFAULT"]).map(|found| found.end) else { return };
-    let value = match sql.0.get(at) {
-        Some(token) if token.is_any(&["NULL", "current_timestamp", "("]) => None,
-        Some(token) if token.kind == Kind::Word && sql.matches_at(at + 1, &["("]) => {
-            sql.parentheses(at).map(|arguments| at..arguments.end)
+/// In MySQL, a column's own check may name no other column.
+fn move_checks_of_several_columns(table: &mut TableDefinition) {
+    let mut moved = Vec::new();
+    for column in table.items.iter_mut().filter(|item| item.kind == ItemKind::Column) {
+        let Some(found) = column.sql.find(&["CHECK", "("]) else { continue };
+        let clause =
+            found.start..column.sql.parentheses(found.start).map_or(found.end, |list| list.end);
+        let check = column.sql.part(clause.clone());
+        if check.0.iter().any(|token| token.kind == Kind::Name && token.name() != column.name) {
+            moved.extend(Item::new(Sql::parse(format!("CONSTRAINT {check}").as_bytes())));
+            column.sql.replace(clause, "");
         }
-        Some(token) if is_large || token.kind == Kind::Name => Some(at..at + 1),
-        _ => None,
-    };
-    if let Some(value) = value {
-        sql.replace(value.clone(), &format!("({})", sql.part(value)));
     }
+    table.items.extend(moved);
 }

@@ -36,6 +36,13 @@ pub async fn compare(
         unseen.add(*kinds, format!("any that the target's login cannot see; grant it {privilege}"));
     }
 
+    for table in &source.tables {
+        let held = target.tables.get(&table.name).map(|held| held.definition.doubts());
+        for (column, doubt) in table.definition.doubts().into_iter().chain(held.unwrap_or_default())
+        {
+            unseen.add(format!("{}.{column}", table.name), doubt);
+        }
+    }
     let tables =
         to.each(&source.tables, async |conn, table| match target.tables.get(&table.name) {
             Some(held) => Ok(compare_tables(

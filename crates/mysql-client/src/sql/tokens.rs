@@ -153,29 +153,6 @@ impl Sql {
         self.0.splice(range, new);
     }
 
-    /// Takes the charset's name from before each string that is more than plain ASCII.
-    pub fn drop_introducers(&mut self, is_charset: impl Fn(&str) -> bool) {
-        for at in (1..self.0.len()).rev() {
-            if let Some(text) = self.0[at - 1]
-                .text
-                .strip_prefix('_')
-                .filter(|name| is_charset(name))
-                .and_then(|name| decoded(name, &self.0[at].text))
-            {
-                (self.0[at].text, self.0[at].kind) = (text, Kind::Text);
-            }
-            let (before, literal) = (&self.0[at - 1], &self.0[at]);
-            let is_plain = literal.text.is_ascii() && !literal.text.contains('\\');
-            if literal.text.starts_with('\'')
-                && !is_plain
-                && before.text.strip_prefix('_').is_some_and(&is_charset)
-            {
-                self.0[at].gap = std::mem::take(&mut self.0[at - 1].gap);
-                self.0.remove(at - 1);
-            }
-        }
-    }
-
     /// Replaces the first match outside all parentheses, and says whether there was one.
     pub fn swap(&mut self, pattern: &[&str], text: &str) -> bool {
         self.find(pattern).map(|found| self.replace(found, text)).is_some()
@@ -223,17 +200,6 @@ fn quoted_length(text: &[u8], has_escapes: bool) -> usize {
         at += 1 + usize::from(is_pair);
     }
     at + 1
-}
-
-/// A literal that [`in_hex`] has made, as a string in UTF-8.
-fn decoded(charset: &str, literal: &str) -> Option<String> {
-    let bytes = hex::decode(literal.strip_prefix("0x")?).ok().filter(|bytes| !bytes.is_ascii())?;
-    let text = crate::charsets::by_name(charset)
-        .decode(&bytes)
-        .ok()?
-        .replace('\\', "\\\\")
-        .replace('\'', "''");
-    Some(format!("'{text}'"))
 }
 
 /// Servers print some literals as raw bytes, which no text can carry.

@@ -7,6 +7,7 @@ use datax_mysql_client::{Connection, DbResult};
 use super::probe;
 use super::words::{Drift, Words, without_parentheses, words};
 use crate::create_object::IDLE_MODE;
+use crate::literal::with_plain_literals;
 use crate::object::{Object, ObjectKind};
 use crate::translate::Translator;
 
@@ -39,7 +40,11 @@ pub async fn compare_objects(
     }
     let is_one_release = from.is_release_of(to);
     let [own, other] = [wanted, held].map(|object| comparable(object, database, is_one_release));
-    let [own_words, other_words] = [&own, &other].map(words);
+    let [own_words, other_words] = [&own, &other].map(|sql| match held.kind {
+        // A view's text is the server's own, and each prints a string in its own way.
+        ObjectKind::View => words(&with_plain_literals(sql)),
+        _ => words(sql),
+    });
     let is_equal = match (own_words == other_words, held.kind) {
         (true, ObjectKind::View) => true,
         (true, _) => {
@@ -84,10 +89,8 @@ fn comparable(object: &Object, database: &str, is_one_release: bool) -> Sql {
     if object.kind == ObjectKind::Trigger {
         object.unqualify_heading();
     }
-    let mut sql = Sql::parse_with(
-        object.statement_without_definer().as_bytes(),
-        !object.sql_mode.contains("NO_BACKSLASH_ESCAPES"),
-    );
+    let mut sql =
+        Sql::parse_with(object.statement_without_definer().as_bytes(), object.has_escapes());
     match object.kind {
         ObjectKind::Event => {
             let body = sql.find(&["DO"]).map_or(0, |found| found.start);
@@ -171,14 +174,15 @@ async fn are_one_view(
         (Some(own), Some(other)) => own == other,
         _ => {
             !is_one_release
-                && without_parentheses(&words(&own)) == without_parentheses(&words(&other))
+                && without_parentheses(&words(&with_plain_literals(&own)))
+                    == without_parentheses(&words(&with_plain_literals(&other)))
         }
     })
 }
 
 /// A query's names and constants, in order.
 fn operands(query: &Sql, with_operators: bool) -> Words {
-    let mut sql = query.clone();
+    let mut sql = with_plain_literals(query);
     // MySQL 8 prints a number that is used as a condition as a comparison with 0.
     for pattern in [&["0", "<", ">"][..], &["0", "="], &["<", ">", "0"], &["=", "0"]]
         .into_iter()

@@ -5,6 +5,7 @@ use datax_mysql_client::sql::{Sql, identifier};
 use datax_mysql_client::{Connection, DbResult};
 
 use super::words::{Words, words};
+use crate::literal::with_plain_literals;
 use crate::table::{ItemKind, TableDefinition};
 
 const TABLE: &str = "`_datax_rs_probe`";
@@ -43,7 +44,11 @@ pub async fn table(
     )?
     .is_some()
     {
-        printed = Some(TableDefinition::fetch(conn, TABLE).await?);
+        let mut probed = TableDefinition::fetch(conn, TABLE).await?;
+        probed.assume_members_of(definition);
+        // It was made without most options, so its own would hide that a table lacks them.
+        probed.options = definition.options.clone();
+        printed = Some(probed);
         conn.run(&format!("DROP TEMPORARY TABLE {TABLE}")).await?;
     }
     if !is_unlogged {
@@ -69,5 +74,5 @@ pub async fn query(conn: &mut Connection, query: &Sql) -> DbResult<Option<Words>
     };
     conn.run("ROLLBACK").await?;
     let rewritten = warnings.into_iter().find(|(code, _)| *code == REWRITTEN_QUERY);
-    Ok(rewritten.map(|(_, text)| words(&Sql::parse(text.as_bytes()))))
+    Ok(rewritten.map(|(_, text)| words(&with_plain_literals(&Sql::parse(text.as_bytes())))))
 }

@@ -6,13 +6,14 @@ use datax_mysql_client::{Connection, DbResult};
 
 use super::probe;
 use super::words::{Drift, Words, without_parentheses, words};
+use crate::clauses::{clauses, unmarked};
 use crate::dialect::Dialect;
+use crate::literal::with_plain_literals;
 use crate::notes::Notes;
+use crate::parts::is_felt;
 use crate::table::{Item, ItemKind, TableDefinition};
 use crate::translate::Translator;
 
-const TEXT_TYPES: [&str; 8] =
-    ["char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set"];
 const GENERATED_KEY: &str = "my_row_id";
 
 /// A definition, and the server that has printed it.
@@ -34,13 +35,16 @@ pub async fn compare_tables(
     if source.counter() != held.counter() {
         notes.add(name, "has another AUTO_INCREMENT counter");
     }
-    let row_format = |table: &TableDefinition| {
-        table.options.after(&["ROW_FORMAT", "="]).map(|format| format.name())
-    };
-    if row_format(source) != row_format(held) {
-        notes.add(name, "has another ROW_FORMAT");
+    let (mut source, mut held) = (source.clone(), held.clone());
+    source.assume_members_of(&held);
+    held.assume_members_of(&source);
+    let source = &source;
+    let [own, other] = [source, &held].map(storage_options);
+    for (option, _) in
+        own.iter().chain(&other).filter(|option| own.contains(option) != other.contains(option))
+    {
+        notes.add(name, format!("has another {option}"));
     }
-    let mut held = held.clone();
     if source.column(GENERATED_KEY).is_none()
         && held.column(GENERATED_KEY).is_some_and(|column| column.sql.has(&["INVISIBLE"]))
     {
@@ -74,6 +78,22 @@ pub async fn compare_tables(
         }
         None => Ok(loosely(name, &translated, held, notes)),
     }
+}
+
+/// The name and the words of each option that only says how the rows are stored.
+fn storage_options(table: &TableDefinition) -> Vec<(String, Words)> {
+    const COMPARED_APART: [&str; 3] = ["AUTO_INCREMENT", "COLLATE", "ENGINE"];
+    let named = |option: Sql| {
+        let name =
+            option.0.first().filter(|name| !name.is_any(&COMPARED_APART) && !is_felt(&option))?;
+        Some((name.name(), words(&option)))
+    };
+    option_clauses(table).filter_map(named).collect()
+}
+
+fn option_clauses(table: &TableDefinition) -> impl Iterator<Item = Sql> {
+    let found = clauses(&table.options, 0..table.partitioning_start());
+    found.into_iter().map(|clause| unmarked(&table.options, clause))
 }
 
 /// Takes out the expressions that no statement can give the target.
@@ -168,11 +188,11 @@ fn drifts(
                 (format!("the target has {}", other.sql), clause)
             }
         };
-        found.push(drift(label(item), difference, Some(clause)));
+        found.push(drift(item.label(), difference, Some(clause)));
     }
     for (item, _) in unmatched {
         found.push(drift(
-            label(item),
+            item.label(),
             "only in the target".to_owned(),
             Some(removal(item, held.dialect)),
         ));
@@ -195,7 +215,7 @@ fn drifts(
         if all().all(|printed| form(&printed.options()[at].1) != form(&value)) {
             let [held, wanted] = [&value, &wanted.options()[at].1]
                 .map(|value| if value.is_empty() { "none" } else { value }.to_owned());
-            let clause = (what != "partitioning").then(|| {
+            let clause = ["engine", "collate", "comment"].contains(&what).then(|| {
                 format!("{} {}", what.to_uppercase(), if wanted == "none" { "''" } else { &wanted })
             });
             found.push(drift(
@@ -210,7 +230,7 @@ fn drifts(
 
 impl Printed<'_> {
     fn words(&self, item: &Item) -> Words {
-        let mut sql = item.sql.clone();
+        let mut sql = with_plain_literals(&item.sql);
         sql.0.retain(|token| !token.is_version_mark());
         match item.kind {
             // Servers name and rename checks on their own.
@@ -235,7 +255,7 @@ impl Printed<'_> {
         if !sql.has(&["NOT", "NULL"]) {
             while sql.swap(&["DEFAULT", "NULL"], "") || sql.swap(&["NULL"], "") {}
         }
-        let is_text = TEXT_TYPES.contains(&column.type_name().as_str());
+        let is_text = column.is_text();
         // MySQL quotes a number that is a default, and MariaDB does not.
         if let Some(at) = sql.find(&["DEFAULT", ANY]).map(|found| found.end - 1)
             && !is_text
@@ -266,15 +286,23 @@ impl Printed<'_> {
         collation.or(charset.map(default)).map(|name| name.replace("utf8mb3", "utf8"))
     }
 
-    fn options(&self) -> [(&'static str, String); 4] {
-        let mut sql = self.table.options.clone();
+    fn options(&self) -> [(&'static str, String); 6] {
+        let mut sql = with_plain_literals(&self.table.options);
         sql.0.retain(|token| !token.is_version_mark());
         let mut partitioning =
             sql.part(sql.find(&["PARTITION", "BY"]).map_or(0..0, |found| found.start..sql.0.len()));
-        while let Some(found) = { partitioning.find_all(&["ENGINE", "=", ANY]).next() } {
-            partitioning.replace(found, "");
+        // A partition's other options only say how its rows are stored.
+        for found in partitioning.find_all(&[ANY, "=", ANY]).collect::<Vec<_>>().into_iter().rev() {
+            if !partitioning.0[found.start].is_any(&["COMMENT", "ALGORITHM"]) {
+                partitioning.replace(found, "");
+            }
         }
+        let is_encrypted = option_clauses(self.table)
+            .any(|option| is_felt(&option) && option.0[0].name().starts_with("ENCRYPT"));
+        let switch = |is_on: bool| if is_on { "on".to_owned() } else { String::new() };
         [
+            ("encryption", switch(is_encrypted)),
+            ("system versioning", switch(sql.has(&["WITH", "SYSTEM", "VERSIONING"]))),
             ("engine", self.table.engine()),
             ("collate", self.default_collation()),
             (
@@ -291,10 +319,6 @@ fn is_same_part(one: &Item, other: &Item) -> bool {
         |item: &Item| matches!(item.kind, ItemKind::UniqueKey | ItemKind::Key | ItemKind::Other);
     (one.kind == other.kind || is_index(one) && is_index(other))
         && one.name.to_lowercase() == other.name.to_lowercase()
-}
-
-fn label(item: &Item) -> String {
-    if item.kind == ItemKind::PrimaryKey { "primary key".to_owned() } else { item.label() }
 }
 
 /// Where ADD puts a column.

@@ -1,7 +1,7 @@
 //! A definition as words that every server would print alike.
 
 use datax_mysql_client::sql::Sql;
-use datax_mysql_client::sql::tokens::{ANY, Kind};
+use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
 
 const INTEGERS: [&str; 6] = ["tinyint", "smallint", "mediumint", "int", "bigint", "year"];
 /// Some servers print these, and others leave them unsaid.
@@ -50,16 +50,11 @@ pub fn words(sql: &Sql) -> Words {
             sql.replace(found.start + 1..found.end, "");
         }
     }
-    let mut words = Vec::new();
-    for (at, token) in sql.0.iter().enumerate() {
-        let next_is_text = sql.0.get(at + 1).is_some_and(|next| next.kind == Kind::Text);
-        match token.kind {
-            Kind::Text => words.push(token.text.clone()),
-            Kind::Word if token.text.starts_with('_') && !token.is("_binary") && next_is_text => {}
-            _ => words.push(token.name().to_lowercase().replace("utf8mb3", "utf8")),
-        }
-    }
-    words
+    let word = |token: &Token| match token.kind {
+        Kind::Text => token.text.clone(),
+        _ => token.name().to_lowercase().replace("utf8mb3", "utf8"),
+    };
+    sql.0.iter().map(word).collect()
 }
 
 /// For when no server can be asked whether two expressions are one.

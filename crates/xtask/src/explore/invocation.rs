@@ -22,7 +22,14 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// It accepts what is listed as lost, so that the rows are still judged.
     pub fn plain_copy(source: Route, target: Route) -> Self {
+        let mut copy = Self::strict_copy(source, target);
+        copy.arguments.push("--no-strict".to_owned());
+        copy
+    }
+
+    pub fn strict_copy(source: Route, target: Route) -> Self {
         let arguments =
             vec!["copy".to_owned(), source.0.url_at(source.1), target.0.url_at(target.1)];
         Self { arguments, job: None }

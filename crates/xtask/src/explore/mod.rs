@@ -1,10 +1,13 @@
 //! `cargo xtask explore`: copies generated tables between servers with generated settings, split
 //! and with cuts, and compares both sides by code that shares nothing with the product.
+//! It also copies generated schemas, and compares how they behave.
 //! The seed fixes the tables, settings and commands, but not the timing of the cuts.
 
 mod case;
 mod column;
 mod contents;
+mod definitions;
+mod feature;
 mod host;
 mod invocation;
 mod process;
@@ -25,6 +28,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use datax_testdb::Flavour;
 
 use crate::workspace;
+use definitions::Outcome;
 use host::{Host, Pairing};
 use random::Choose;
 use report::Summary;
@@ -42,6 +46,9 @@ pub struct Options {
     /// Tables in each round
     #[arg(long, default_value_t = 20)]
     tables: usize,
+    /// Schemas in each round, with definitions that servers print inexactly or refuse
+    #[arg(long, default_value_t = 4)]
+    schemas: usize,
     /// The servers to pair
     #[arg(long, value_delimiter = ',', default_value = "5.7,8.4,9,mariadb")]
     servers: Vec<String>,
@@ -92,7 +99,7 @@ pub fn run(options: &Options) -> Result<()> {
         let pairing = Pairing { source: host(source)?, target: host(target)? };
         let settings = settings::draw(&mut rng, pairing);
         let round = Round { binary: &binary, pairing, settings, seed: rng.u64(..) };
-        for (table, case, trial) in round.run(numbers(options.table, options.tables))? {
+        for (table, (case, trial)) in round.run(numbers(options.table, options.tables))? {
             let place = format!("--round {number} --table {table}");
             summary.add(&trial, &place);
             if options.table.is_some() {
@@ -115,10 +122,26 @@ pub fn run(options: &Options) -> Result<()> {
                 println!();
             }
         }
+        let schemas = if options.table.is_some() || options.follow { 0 } else { options.schemas };
+        for (count, (schema, outcome)) in round.run_schemas(1..=schemas)? {
+            let place = format!("--round {number} --tables 0 --schemas {count}");
+            summary.add_schema(&outcome, &place);
+            match outcome {
+                Outcome::Fault(_) => {
+                    let (seed, servers) = (options.seed, options.servers.join(","));
+                    println!(
+                        "\nFAULT: cargo xtask explore --seed {seed} --servers {servers} {place}"
+                    );
+                }
+                Outcome::Refused(_) if options.print_refusals => println!("\nREFUSED: {place}"),
+                _ => continue,
+            }
+            report::print_schema(pairing, &round.settings, &schema, &outcome);
+        }
         println!("round {number}, {source} to {target}: {} faults so far", summary.faults);
     }
     summary.print(plans.len())?;
-    ensure!(summary.faults == 0, "{} tables met a fault", summary.faults);
+    ensure!(summary.faults == 0, "{} cases met a fault", summary.faults);
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::case::{Case, InterruptionKind, Method};
+use super::definitions::{Outcome, Schema};
 use super::host::Pairing;
 use super::settings::Setting;
 use super::trial::{FaultKind, Trial, Verdict};
@@ -13,7 +14,7 @@ use super::trial::{FaultKind, Trial, Verdict};
 const MAX_ROWS_SHOWN: usize = 20;
 const LOG_LINES_SHOWN: usize = 8;
 
-pub fn print_case(pairing: Pairing, settings: &[Setting], case: &Case, trial: &Trial) {
+fn print_servers(pairing: Pairing, settings: &[Setting]) {
     println!("From {} to {}", pairing.source.version, pairing.target.version);
     for Setting { on_source, name, value } in settings {
         println!(
@@ -21,6 +22,18 @@ pub fn print_case(pairing: Pairing, settings: &[Setting], case: &Case, trial: &T
             if *on_source { "source" } else { "target" }
         );
     }
+}
+
+pub fn print_schema(pairing: Pairing, settings: &[Setting], schema: &Schema, outcome: &Outcome) {
+    print_servers(pairing, settings);
+    schema.statements().iter().for_each(|statement| println!("{statement};"));
+    if let Outcome::Fault(detail) | Outcome::Refused(detail) = outcome {
+        println!("{detail}\n");
+    }
+}
+
+pub fn print_case(pairing: Pairing, settings: &[Setting], case: &Case, trial: &Trial) {
+    print_servers(pairing, settings);
     let print_rows = |rows: &[Vec<String>]| {
         let shown = rows.len().min(MAX_ROWS_SHOWN);
         println!(
@@ -59,6 +72,9 @@ type Causes = BTreeMap<String, (usize, String)>;
 pub struct Summary {
     tables: usize,
     exact: usize,
+    schemas: usize,
+    alike: usize,
+    listed: usize,
     rows: usize,
     split: usize,
     landed: Vec<InterruptionKind>,
@@ -82,15 +98,26 @@ impl Summary {
         }
     }
 
+    pub fn add_schema(&mut self, outcome: &Outcome, place: &str) {
+        self.schemas += 1;
+        match outcome {
+            Outcome::Alike => self.alike += 1,
+            Outcome::Listed => self.listed += 1,
+            Outcome::Refused(error) => self.refusals.push((error.clone(), place.to_owned())),
+            Outcome::Fault(_) => self.faults += 1,
+        }
+    }
+
     pub fn print(&self, rounds: usize) -> Result<()> {
         print_causes("Interrupted runs that exited 1, and were run again", &self.stops)?;
         print_causes("Refusals", &self.refusals)?;
         let count = |kind| self.landed.iter().filter(|&&landed| landed == kind).count();
         let (reader, kills) = (count(InterruptionKind::CutReader), count(InterruptionKind::Kill));
         let writer = self.landed.len() - reader - kills;
-        let Self { tables, rows, split, exact, faults, .. } = self;
+        let Self { tables, rows, split, exact, faults, schemas, alike, listed, .. } = self;
         println!("\n{rounds} rounds, {tables} tables ({split} split), {rows} rows");
         println!("{reader} cuts of a reader, {writer} of a writer, {kills} kills");
+        println!("{schemas} schemas: {alike} behave alike, {listed} differ as listed");
         println!("{exact} exact, {} refused, {faults} faults", self.refusals.len());
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Result, anyhow, bail};
 
 use super::case::Case;
+use super::definitions::{self, Outcome, Schema};
 use super::host::Pairing;
 use super::random;
 use super::settings::{self, Setting};
@@ -24,13 +25,30 @@ pub struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// The results come in the order of the tables' numbers.
-    pub fn run(&self, tables: RangeInclusive<usize>) -> Result<Vec<(usize, Case, Trial)>> {
-        let next = AtomicUsize::new(*tables.start());
+    pub fn run(&self, tables: RangeInclusive<usize>) -> Result<Vec<(usize, (Case, Trial))>> {
+        self.each(tables, |number| self.try_table(number))
+    }
+
+    pub fn run_schemas(
+        &self,
+        schemas: RangeInclusive<usize>,
+    ) -> Result<Vec<(usize, (Schema, Outcome))>> {
+        self.each(schemas, |number| {
+            definitions::explore(self.binary, self.pairing, &mut random::derive(!self.seed, number))
+        })
+    }
+
+    /// The results come in the order of their numbers.
+    fn each<T: Send>(
+        &self,
+        numbers: RangeInclusive<usize>,
+        attempt: impl Fn(usize) -> Result<T> + Sync,
+    ) -> Result<Vec<(usize, T)>> {
+        let next = AtomicUsize::new(*numbers.start());
         let work = || -> Result<Vec<_>> {
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                .take_while(|number| tables.contains(number))
-                .map(|number| self.try_table(number))
+                .take_while(|number| numbers.contains(number))
+                .map(|number| Ok((number, attempt(number)?)))
                 .collect()
         };
         settings::with(self.pairing, &self.settings, || {
@@ -47,14 +65,14 @@ impl Round<'_> {
     }
 
     /// Draws again while the source refuses the table, which is simpler than knowing its rules.
-    fn try_table(&self, number: usize) -> Result<(usize, Case, Trial)> {
+    fn try_table(&self, number: usize) -> Result<(Case, Trial)> {
         let (mut rng, mut last_error) = (random::derive(self.seed, number), String::new());
         for _ in 0..MAX_DRAWS {
             let case = Case::draw(&mut rng, self.pairing);
             let trial = trial::run(self.binary, self.pairing, &case)?;
             match trial.verdict {
                 Verdict::Invalid(error) => last_error = error,
-                _ => return Ok((number, case, trial)),
+                _ => return Ok((case, trial)),
             }
         }
         bail!("the source accepted none of {MAX_DRAWS} tables: {last_error}")
