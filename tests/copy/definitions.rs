@@ -110,7 +110,9 @@ fn verify_sees_what_a_table_lacks_across_versions() {
         }
     }
     maria.0.run(&table("WITH SYSTEM VERSIONING", "1", "😀")).unwrap();
-    verify(&maria.0, &new.0, &[]).fails().says("t (system versioning)");
+    let plain = maria.1.database().unwrap();
+    plain.run(&table("", "1", "😀")).unwrap();
+    verify(&maria.0, &plain, &[]).fails().says("t (system versioning)");
 }
 
 fn assert_exact_defaults(target: &Database) {
@@ -148,9 +150,11 @@ fn a_job_creates_the_true_table() {
 }
 
 #[test]
+#[ignore = "needs MySQL 5.7"]
 fn a_refused_option_is_found_with_and_without_the_drop_privilege() {
+    let old = Server::local(Flavour::Mysql57, &[]).unwrap();
     for privileges in ["ALL", "CREATE, ALTER, INDEX, SELECT, INSERT"] {
-        let pair = DatabasePair::inserting();
+        let pair = DatabasePair { source: old.database().unwrap(), ..DatabasePair::inserting() };
         pair.at_source(
             "SET innodb_strict_mode = 0; CREATE TABLE t (id INT PRIMARY KEY, v INT, KEY k (v)) \
              ROW_FORMAT=COMPRESSED KEY_BLOCK_SIZE=3 STATS_PERSISTENT=0; INSERT INTO t VALUES (1, 2)",

@@ -111,5 +111,5 @@ fn a_whole_schema_goes_through_three_servers_and_back() {
     // 5.7 has no collation that counts trailing spaces, and must not merge 'a' and 'a '.
     copy(&again, &old, &["--tables", "berth"]).fails().says("MySQL error 1062");
     again.run("DROP TABLE berth, price").unwrap();
-    move_on(&again, &old, &[]);
+    move_on(&again, &old, &["--no-strict"]).says("as the target has no checks");
 }

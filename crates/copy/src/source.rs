@@ -22,7 +22,7 @@ pub struct Source {
     pub case: NameCase,
     /// Tells the server and the database from any other, however the URL spells them.
     pub identity: String,
-    /// Of all its tables and views, chosen or not.
+    /// Of all its tables, views and sequences, chosen or not.
     pub table_names: Vec<String>,
     /// The largest first.
     pub tables: Vec<SourceTable>,
@@ -109,6 +109,9 @@ impl Source {
             .iter()
             .map(|table| &table.name)
             .chain(views.map(|view| &view.name))
+            .chain(
+                listing.others.iter().filter(|(kind, _)| kind == "sequence").map(|(_, name)| name),
+            )
             .cloned()
             .collect();
         let (sequences, others): (Vec<_>, Vec<_>) =

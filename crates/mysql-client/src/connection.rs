@@ -110,6 +110,8 @@ impl Connection {
             while !results.is_empty() {
                 rows.extend(results.collect::<Row>().await?);
             }
+            // The error of a later statement would otherwise wait for the next call.
+            results.drop_result().await?;
             Ok::<_, mysql_async::Error>(rows)
         };
         typed(self.kill_on_drop.watch(reading).await?)

@@ -94,7 +94,7 @@ impl Creation<'_> {
         options.reverse();
         let table = self.table;
         match self.run_without_fewest(&whole, &options, |fitted| fitted.statement(table)).await? {
-            Some(error) => Err(with_setting(error)),
+            Some(error) => Err(with_remedy(error, &whole)),
             None => self.add_each(&additions).await.map(|()| whole),
         }
     }
@@ -175,8 +175,8 @@ impl Creation<'_> {
     }
 }
 
-/// Names the setting that would let a refused table in.
-fn with_setting(error: DbError) -> DbError {
+/// Says what would let a refused table in.
+fn with_remedy(error: DbError, table: &TableDefinition) -> DbError {
     let setting = match error.code() {
         Some(1118) => "turn innodb_strict_mode off",
         Some(1173) => "turn innodb_force_primary_key off",
@@ -185,6 +185,11 @@ fn with_setting(error: DbError) -> DbError {
         }
         Some(3161) => "take the engine out of disabled_storage_engines",
         Some(3750) => "turn sql_require_primary_key off",
+        _ if table.items.iter().any(Item::is_generated) => {
+            return DbError::Other(format!(
+                "{error}; if a generated column is the cause, create the table in the target with an ordinary column, which a copy fills"
+            ));
+        }
         _ => return error,
     };
     DbError::Other(format!("{error}; to let it in, {setting} in the target"))

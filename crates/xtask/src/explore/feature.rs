@@ -144,7 +144,10 @@ pub fn draw(rng: &mut Rng, source: Flavour, number: usize) -> Feature {
         _ => {
             let value = format!("'{}'", text(rng));
             let probes = vec![
-                format!("INSERT IGNORE INTO t (id, s) VALUES ({id}, CONCAT({value}, '{name}'))"),
+                // MariaDB skips a refused row only if there are several.
+                format!(
+                    "INSERT IGNORE INTO t (id, s) VALUES ({id}, CONCAT({value}, '{name}')), ({id} + 1, 'a')"
+                ),
                 format!("SELECT COUNT(*) FROM t WHERE id = {id}"),
             ];
             feature(
@@ -175,7 +178,7 @@ fn expression(rng: &mut Rng, operand: &str) -> String {
         "CONCAT($, @)",
         "MD5(CONCAT($, @))",
         "IF($ = 'a', @, 'b')",
-        "REPLACE($, 'a', @)",
+        "CONCAT_WS(@, $, 'b')",
         "CONCAT($, HEX(@))",
     ]);
     shape.replace('$', operand).replace('@', &literal)
