@@ -4,7 +4,6 @@
 //! garbles one that has a charset's name and is more than plain ASCII.
 
 use datax_mysql_client::sql::Sql;
-use datax_mysql_client::sql::tokens::Kind;
 
 use crate::literal::{Literal, encoded, in_hex, quoted};
 use crate::table::{Item, TableDefinition};
@@ -91,7 +90,7 @@ fn column_met<'a>(sql: &Sql, literal: &Literal, table: &'a TableDefinition) -> O
             .iter()
             .skip(skipped)
             .flat_map(|argument| &argument.0)
-            .filter(|token| token.kind == Kind::Name);
+            .filter(|token| token.may_be_name());
         let mut columns = names.filter_map(|name| table.column(&name.name()));
         let column =
             columns.find(|column| table.charset_of(column).is_some_and(|name| name != "binary"));

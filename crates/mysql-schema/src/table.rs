@@ -103,7 +103,8 @@ impl TableDefinition {
             .column(column)
             .iter()
             .flat_map(|item| item.sql.0.iter().skip(1))
-            .filter(|token| token.kind == Kind::Name)
+            // MySQL 5.7 keeps the names unquoted if the table was made with sql_quote_show_create off.
+            .filter(|token| token.kind == Kind::Name || token.kind == Kind::Word && token.depth > 0)
             .map(Token::name)
             .collect::<Vec<_>>();
         names.into_iter().filter(|name| self.column(name).is_some()).collect()

@@ -7,6 +7,7 @@ use super::random::{Choose, Rng};
 use super::text::hex;
 
 const LETTERS: [&str; 12] = ["a", "?", "é", "ß", "中", "表", "😀", "😁", "''", "\\\\", " x", "%"];
+const FOREIGN_LITERALS: [&str; 3] = ["_latin1 X'E9'", "_gbk X'D6D0'", "_utf16 X'00E9'"];
 const CHARSETS: &str = "utf8mb4 utf8mb4 utf8mb4 latin1 utf16 gbk cp932 utf8";
 const OPTIONS: &str = "ROW_FORMAT=FIXED ROW_FORMAT=COMPACT ROW_FORMAT=COMPRESSED KEY_BLOCK_SIZE=3 \
     KEY_BLOCK_SIZE=8 STATS_PERSISTENT=1 STATS_SAMPLE_PAGES=9 CHECKSUM=1 MAX_ROWS=99 PACK_KEYS=1";
@@ -37,8 +38,10 @@ pub struct Feature {
 pub fn draw(rng: &mut Rng, source: Flavour, number: usize) -> Feature {
     let name = format!("x{number}x");
     let feature = |place, sql, probes| Feature { name: name.clone(), place, sql, probes };
+    // The probes avoid the key, through which 5.7 misreads NULL in a partitioned MyISAM table.
     let column = |sql: String, value: &str| {
-        let probe = format!("SELECT {} FROM t WHERE id < 3 ORDER BY id", value.replace('@', &name));
+        let probe =
+            format!("SELECT {} FROM t WHERE id + 0 < 3 ORDER BY id + 0", value.replace('@', &name));
         feature(Place::Item, format!("{name} {sql}"), vec![probe])
     };
     let (charset, id) = (rng.word(CHARSETS), 100 * (number + 1));
@@ -57,7 +60,7 @@ pub fn draw(rng: &mut Rng, source: Flavour, number: usize) -> Feature {
             );
             column.probes.extend([
                 format!("INSERT INTO t (id, {name}) VALUES ({id}, 1), ({id} + 1, 2), ({id} + 2, {third})"),
-                format!("SELECT HEX({name}) FROM t WHERE id BETWEEN {id} AND {id} + 2 ORDER BY id"),
+                format!("SELECT HEX({name}) FROM t WHERE id - {id} IN (0, 1, 2) ORDER BY id + 0"),
             ]);
             column
         }
@@ -170,7 +173,9 @@ fn text(rng: &mut Rng) -> String {
 
 fn expression(rng: &mut Rng, operand: &str) -> String {
     let literal = match rng.u8(..8) {
-        0 => rng.pick(&["_latin1 X'E9'", "_gbk X'D6D0'", "_utf16 X'00E9'"]).to_owned(),
+        // Servers differ in which charset wins between two literals.
+        0 if operand != "s" => format!("HEX({})", rng.pick(&FOREIGN_LITERALS)),
+        0 => rng.pick(&FOREIGN_LITERALS).to_owned(),
         1 => format!("_utf8mb4'{}'", text(rng)),
         _ => format!("'{}'", text(rng)),
     };
