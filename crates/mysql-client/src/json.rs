@@ -177,6 +177,9 @@ impl JsonParser {
             {
                 Number::Double
             }
+            [b'.', _, .., b'0'] if !unsigned.iter().any(|byte| matches!(byte, b'e' | b'E')) => {
+                Number::Decimal
+            }
             _ => self.unusual_number(str::from_utf8(text).unwrap_or_default()),
         }
     }
@@ -211,16 +214,38 @@ impl Number {
 
 /// As a server prints it in a document.
 pub fn print_double(number: f64, marks_doubles: bool, out: &mut String) -> Option<()> {
-    let scientific = format!("{number:e}");
-    let (digits, exponent) = scientific.split_once('e')?;
-    let (digits, point) = (
-        digits.bytes().filter(u8::is_ascii_digit).count() as i32,
-        exponent.parse::<i32>().ok()? + 1,
-    );
-    if point < -14 || point > 15 && digits <= point {
-        return out.write_str(&scientific).ok();
+    // Of two shortest texts, this takes the even one as the server does, and `format!` does not.
+    let mut buffer = zmij::Buffer::new();
+    let shortest = buffer.format(Some(number.abs()).filter(|number| number.is_finite())?);
+    let (mantissa, exponent) = shortest.split_once('e').unwrap_or((shortest, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = [whole, fraction].concat();
+    let from_first = all.trim_start_matches('0');
+    let (digits, point) = match from_first.trim_end_matches('0') {
+        "" => ("0", 1),
+        digits => (
+            digits,
+            exponent.parse::<isize>().ok()? + from_first.len() as isize - fraction.len() as isize,
+        ),
+    };
+    let (count, places) = (digits.len() as isize, point.unsigned_abs());
+    out.push_str(if number.is_sign_negative() { "-" } else { "" });
+    if point < -14 || point > 15 && count <= point {
+        let dot = if count > 1 { "." } else { "" };
+        write!(out, "{}{dot}{}e{}", &digits[..1], &digits[1..], point - 1).ok()
+    } else if point <= 0 {
+        write!(out, "0.{}{digits}", "0".repeat(places)).ok()
+    } else if point < count {
+        write!(out, "{}.{}", &digits[..places], &digits[places..]).ok()
+    } else {
+        write!(out, "{digits:0<places$}{}", if marks_doubles { ".0" } else { "" }).ok()
     }
-    write!(out, "{number}{}", if marks_doubles && number.fract() == 0.0 { ".0" } else { "" }).ok()
+}
+
+/// False if no number in the document can have too many digits for [`JsonParser::expression`].
+pub fn may_have_long_number(document: &[u8]) -> bool {
+    let mut runs = document.split(|byte| !matches!(byte, b'0'..=b'9' | b'.'));
+    runs.any(|run| run.len() > (DECIMAL_GROUPS - 1) * 9)
 }
 
 /// The place after the string that begins at `start`.
@@ -253,6 +278,17 @@ mod tests {
         let document =
             r#"{"1.10": ["\"1.10", 1.0, -0.0, 19.99, 1e20, 18446744073709551615, true]}"#;
         assert!(!PARSER.alters(document.as_bytes()));
+    }
+
+    #[test]
+    fn doubles_print_as_on_a_server() {
+        let texts = "0.0 -0.0 1.5 -100.0 0.001 0.000000000000001 1e-16 100000000000000.0 1e15 -1.25e300 \
+            1234567890123456.8 277976849375271.12 5e-324";
+        for text in texts.split(' ') {
+            let mut printed = String::new();
+            print_double(text.parse().unwrap(), true, &mut printed);
+            assert_eq!(printed, text);
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datax_engine::api::Rejection;
-use datax_mysql_client::json::MAX_GROWTH;
+use datax_mysql_client::json::{MAX_GROWTH, may_have_long_number};
 use datax_mysql_client::{RepeatedTimes, TableColumn};
 use datax_record::{
     Cell, Column, ColumnType, Formats, Origin, Row, Rows, Schema, TargetType, Value,
@@ -195,9 +195,9 @@ impl Mapping {
         if let (Some(spelling), Cell::Bytes(text)) = (binding.spelling, &cell)
             && spelling.applies_to(text)
         {
-            let sql = spelling.sql(text, &mut Vec::new());
-            let sql = sql.map_err(|cause| format!("column {}: {cause}", target.name))?;
-            if row.held_bytes() * MAX_GROWTH > self.packet_room() {
+            if row.held_bytes() * MAX_GROWTH > self.packet_room() || may_have_long_number(text) {
+                let sql = spelling.sql(text, &mut Vec::new());
+                let sql = sql.map_err(|cause| format!("column {}: {cause}", target.name))?;
                 self.check_length(sql.map_or(0, |sql| sql.len()) + self.bindings.len() * 512)?;
             }
             screened.spelt.extend(Some(index).filter(|index| screened.spelt.last() != Some(index)));
