@@ -11,13 +11,12 @@ use datax_engine::api::{Batch, Checkpoint, Rejection};
 use datax_mysql_client::json::MAX_GROWTH;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbError, DbResult, Fault};
-use datax_record::{Cell, DateTime, Rows, TargetType};
-use mysql_async::{Statement, Value};
+use datax_record::Rows;
+use mysql_async::Statement;
 
-use super::binding::Binding;
 use super::mapping::{Mapping, Screened};
 use super::notices::Notices;
-use super::spelling::Spelling;
+use super::statements::Statements;
 use super::{equal_json, ignoring};
 use crate::target::{HOLDER, KeyedUpsert, Table, WriteMode};
 
@@ -32,13 +31,10 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 /// A statement has costs of its own for each column, so a wide table needs this many rows.
 const MIN_ROWS: usize = 32;
 const MAX_BYTES: usize = 512 << 10;
-const MAX_SIGNED: u64 = i64::MAX as u64;
 const ON_DUPLICATE: &str = " ON DUPLICATE KEY UPDATE ";
 
 pub struct Inserter {
-    head: String,
-    /// By column.
-    placeholders: Vec<String>,
+    statements: Statements,
     tail: String,
     /// See [`equal_json`]. Unset until a row needs it.
     first_tail: Option<Option<String>>,
@@ -92,25 +88,16 @@ impl Inserter {
         if let Some(upsert) = &keyed_upsert {
             tail = tail.replacen(ON_DUPLICATE, &format!("{ON_DUPLICATE}{},", upsert.guard()), 1);
         }
-        let placeholder = |binding: &Binding| match &binding.charset {
-            _ if !binding.sends_hex() => "?".to_owned(),
-            Some(charset) if !binding.sends_targets_charset() => {
-                format!("CONVERT(UNHEX(?) USING {charset})")
-            }
-            _ => "UNHEX(?)".to_owned(),
-        };
-        let placeholders: Vec<_> = mapping.bindings.iter().map(placeholder).collect();
         // On a slow link, larger statements keep the wait for each a small part of its time.
         let stretch =
             (round_trip.as_micros() / QUICK_ROUND_TRIP.as_micros()).clamp(1, MAX_STRETCH) as usize;
-        let columns = placeholders.len().max(1);
+        let columns = mapping.bindings.len().max(1);
         let best_rows =
             ((BEST_PARAMETERS / columns).max(MIN_ROWS) * stretch).min(MAX_PARAMETERS / columns);
         // Where a refused statement keeps its first rows, a bad row is found only if it goes alone.
         let max_rows = if table.can_roll_back() || stops_at_bad_row { best_rows } else { 1 };
         Self {
-            head,
-            placeholders,
+            statements: Statements::new(head, Arc::clone(&mapping)),
             tail,
             first_tail: None,
             mapping,
@@ -250,13 +237,12 @@ impl Inserter {
     ) -> DbResult<()> {
         let count = indexes.len();
         if !self.prepared.contains_key(&count) {
-            let tuples = vec![self.placeholders.join(","); count].join("),(");
-            let sql = format!("{}({tuples}){}", self.head, self.tail);
+            let sql = self.statements.for_any(count, &self.tail);
             // Whatever refuses a statement without its values is no row's fault.
             let statement = conn.prepare(&sql).await.map_err(DbError::never_the_rows)?;
             self.prepared.insert(count, statement);
         }
-        conn.execute(&self.prepared[&count], self.parameters(rows, indexes)?).await
+        conn.execute(&self.prepared[&count], self.statements.parameters(rows, indexes)?).await
     }
 
     async fn execute_spelt(
@@ -266,7 +252,7 @@ impl Inserter {
         indexes: &[usize],
         tail: &str,
     ) -> DbResult<()> {
-        let (sql, parameters) = self.spell_out(rows, indexes, tail)?;
+        let (sql, parameters) = self.statements.spell_out(rows, indexes, tail)?;
         let statement = conn.prepare(&sql).await?;
         let outcome = conn.execute(&statement, parameters).await;
         let released = conn.release(statement).await;
@@ -302,8 +288,11 @@ impl Inserter {
         rows: &Rows,
         index: usize,
     ) -> DbResult<Result<(), String>> {
-        let (probe, parameters) =
-            self.spell_out(rows, &[index], &format!("{ON_DUPLICATE}{}", upsert.probe(table)))?;
+        let (probe, parameters) = self.statements.spell_out(
+            rows,
+            &[index],
+            &format!("{ON_DUPLICATE}{}", upsert.probe(table)),
+        )?;
         let probe = conn.prepare(&probe).await.map_err(DbError::never_the_rows)?;
         if table.can_roll_back() {
             conn.run("SAVEPOINT datax_rs_row").await?;
@@ -326,84 +315,5 @@ impl Inserter {
             conn.run("ROLLBACK TO datax_rs_row").await?;
         }
         conn.release(probe).await.map(|()| outcome)
-    }
-
-    /// A statement for these rows alone, and its parameters.
-    fn spell_out(
-        &self,
-        rows: &Rows,
-        indexes: &[usize],
-        tail: &str,
-    ) -> DbResult<(String, Vec<Value>)> {
-        let (mut sql, mut parameters, mut enum_error) = (self.head.clone(), Vec::new(), None);
-        for (at, &index) in indexes.iter().enumerate() {
-            sql.push_str(if at == 0 { "(" } else { ",(" });
-            for (binding, placeholder) in self.mapping.bindings.iter().zip(&self.placeholders) {
-                let cell =
-                    binding.cell(rows.row(index).value(binding.index), &self.mapping.formats);
-                let cell = cell.map_err(DbError::Other)?;
-                let spelt = match (binding.spelling, &cell) {
-                    (Some(spelling), Cell::Bytes(text)) => spelling
-                        .sql(text, &mut parameters)
-                        .map_err(|cause| DbError::Other(cause.to_owned()))?,
-                    _ => None,
-                };
-                match (&spelt, binding.spelling) {
-                    (None, _) => parameters.push(parameter(binding, cell)),
-                    (_, Some(Spelling::Enum { error, .. })) => enum_error = Some(error),
-                    _ => {}
-                }
-                sql.extend([spelt.as_ref().unwrap_or(placeholder), ","]);
-            }
-            sql.pop();
-            sql.push(')');
-        }
-        sql.push_str(tail);
-        Ok((enum_error.and_then(|error| error.enclose(&sql)).unwrap_or(sql), parameters))
-    }
-
-    #[inline]
-    fn parameters(&self, rows: &Rows, indexes: &[usize]) -> DbResult<Vec<Value>> {
-        let mut parameters = Vec::with_capacity(indexes.len() * self.mapping.bindings.len());
-        for row in indexes.iter().map(|&index| rows.row(index)) {
-            for binding in &self.mapping.bindings {
-                parameters.push(parameter(
-                    binding,
-                    binding
-                        .cell(row.value(binding.index), &self.mapping.formats)
-                        .map_err(DbError::Other)?,
-                ));
-            }
-        }
-        Ok(parameters)
-    }
-}
-
-/// MySQL 8 prepares a statement again whenever a parameter's type is not its column's. Text
-/// always passes, as does an integer of the column's signedness.
-#[inline(always)]
-fn parameter(binding: &Binding, cell: Cell<'_>) -> Value {
-    match (cell, &binding.target.kind) {
-        (Cell::Null, _) => Value::NULL,
-        (Cell::Int(number @ 0..), TargetType::Integer { unsigned: true, .. }) => {
-            Value::UInt(number as u64)
-        }
-        (Cell::Unsigned(number @ ..=MAX_SIGNED), TargetType::Integer { unsigned: false, .. }) => {
-            Value::Int(number as i64)
-        }
-        (Cell::Int(number) | Cell::Year(number), _) => Value::Int(number),
-        (Cell::Unsigned(number) | Cell::Bits(number), _) => Value::UInt(number),
-        // The server prints each parameter for its logs, and text is the cheaper to print.
-        (Cell::Double(number), _) => Value::Bytes(zmij::Buffer::new().format(number).into()),
-        (Cell::Bytes(bytes), _) if binding.sends_hex() => {
-            Value::Bytes(hex::encode(bytes).into_bytes())
-        }
-        (Cell::Bytes(bytes), _) => Value::Bytes(bytes.into_owned()),
-        (Cell::Date(at), _) => Value::Bytes(at.to_ascii()[..10].to_vec()),
-        (Cell::DateTime(at), _) => {
-            let DateTime { year, month, day, hour, minute, second, micros } = at;
-            Value::Date(year, month, day, hour, minute, second, micros)
-        }
-        (Cell::Time(time), _) => Value::Bytes(time.to_string().into_bytes()),
     }
 }

@@ -21,6 +21,7 @@ mod session;
 mod shared;
 mod sharing;
 mod spelling;
+mod statements;
 
 pub(crate) use hook::Hook;
 pub(crate) use job::CheckedSources;
