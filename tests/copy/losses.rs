@@ -152,3 +152,15 @@ fn what_a_login_cannot_see_and_may_not_exist_is_no_loss() {
     pair.at_source("CREATE VIEW unreadable AS SELECT id FROM t");
     copy(&["--if-exists", "truncate"]).fails().says("view unreadable: left out");
 }
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn a_loss_fails_the_same_command_again() {
+    let maria = Server::local(Flavour::MariaDb, &[]).unwrap();
+    let pair = DatabasePair::new(&INSERTING, &maria, INSERT);
+    pair.at_source("CREATE TABLE t (n INT, KEY doubled ((n * 2))); INSERT INTO t VALUES (1)");
+    for _ in 0..2 {
+        pair.copy(&["--if-exists", "truncate"]).fails().says("t (index doubled)");
+        pair.assert_same("*");
+    }
+}

@@ -1,10 +1,10 @@
 //! The target knows where its rows came from, and no command writes against that.
 
-use datax_testdb::Database;
+use datax_testdb::{Database, Flavour, Server};
 use serde_json::json;
 
 use super::{copy, copy_between};
-use crate::support::{DatabasePair, INSERTING, Job, LOADING, User};
+use crate::support::{DatabasePair, INSERT, INSERTING, Job, LOADING, User};
 use crate::verify::verify;
 
 const TRUNCATE: &[&str] = &["--if-exists", "truncate"];
@@ -209,4 +209,27 @@ fn origins_of_format_1_still_guard_their_table() {
     pair.at_target("UPDATE _datax_rs_origins SET format = 2");
     pair.copy(TRUNCATE).fails().says("is in format 2");
     assert_eq!(pair.at_target(IDS), "1,2,9");
+}
+
+#[test]
+fn a_staging_server_that_ignores_case_still_knows_its_masks() {
+    let ignoring = Server::local(Flavour::Mysql84, &["--lower-case-table-names=1"]).unwrap();
+    let pair = DatabasePair::new(&INSERTING, &ignoring, INSERT);
+    pair.at_source("CREATE TABLE People (v TEXT); INSERT INTO People VALUES ('a')");
+    pair.copy(&["--mask", "People.v=null"]).succeeds();
+    let back = ["--rename", "people=People", "--if-exists", "truncate"];
+    copy(&pair.target, &pair.source, &back).fails().says(SWAPPED);
+    assert_eq!(pair.at_source("SELECT * FROM People"), "a");
+}
+
+#[test]
+fn an_incremental_run_merges_no_new_key_with_an_old_one() {
+    let pair = DatabasePair::loading();
+    let columns = |collation| format!("v VARCHAR(9) COLLATE {collation} PRIMARY KEY, at DATE");
+    pair.create_unlike(&columns("utf8mb4_bin"), &columns("utf8mb4_general_ci"));
+    pair.at_source("INSERT INTO t VALUES ('a', '2020-01-01'), ('b', '2024-01-01')");
+    pair.copy(&["--incremental", "at"]).succeeds();
+    pair.at_source("INSERT INTO t VALUES ('A', '2024-02-01')");
+    pair.copy(&["--incremental", "at"]).fails().says("two rows of the source are duplicates");
+    assert_eq!(pair.at_target("SELECT * FROM t WHERE v = 'a'"), "a|2020-01-01");
 }

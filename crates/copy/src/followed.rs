@@ -6,7 +6,7 @@ use datax_mysql_client::{Connection, DbError, DbResult};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::origins::Place;
+use crate::place::Place;
 
 pub const TABLE: &str = "_datax_rs_follow";
 /// The last value of its column `phase`.
@@ -50,6 +50,10 @@ impl Followed {
             database: self.database.clone(),
             url: self.source.clone(),
         }]
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &String> {
+        self.followed.keys()
     }
 
     pub fn has(&self, table: &str) -> bool {

@@ -37,7 +37,7 @@ pub struct Request {
     pub is_bulk: bool,
     pub rate: Rate,
     pub rules: Rules,
-    /// False for `--dry-run` and `--emit-job`.
+    /// False for `--dry-run`, `--emit-job` and `--sql`.
     pub will_write: bool,
     /// The target gets its triggers only at the cutover.
     pub follows: bool,

@@ -80,6 +80,7 @@ impl VerifyArgs {
             exclude: self.exclude.clone(),
             rules: self.rules.read()?,
             extra_rows: self.extra_rows(),
+            will_write: self.sql.is_none(),
             channels: self.channels.map_or(cores.clamp(2, 8), usize::from),
             ..Request::between(&self.source.to_string_lossy(), target)?
         }))

@@ -38,7 +38,8 @@ pub async fn verify_databases(
     }
     let comparer = Comparer::new(&pairs, request.channels, options, action.keeps_differences());
     let found = comparer.compare_each(&pairs).await?;
-    let compared = Compared { comparer: &comparer, pairs: &pairs, found, deletes_extra: true };
+    let deletes_extra = request.extra_rows != ExtraRows::Allow;
+    let compared = Compared { comparer: &comparer, pairs: &pairs, found, deletes_extra };
     if locks.is_some() && compared.has_differences() {
         // Continued after a repair, it would write rows a second time.
         job::ledger(request, options).abandon().await?;

@@ -33,13 +33,21 @@ pub struct Survey {
 impl Survey {
     /// Fails if the guard refuses, or a table cannot be read. The caller keeps other writers out.
     pub async fn for_writing(request: &Request, options: &RunOptions) -> Result<Self> {
-        let mut verdict = Verdict::new(Subject::Database, &[]);
-        let (survey, _) = Self::take(request, options, true, false, &mut verdict).await?;
+        let survey =
+            Self::of_readable(request, options, &mut Verdict::new(Subject::Database, &[])).await?;
         survey.source.require_readable()?;
         survey.target.require_readable().map(|()| survey)
     }
 
-    /// Leaves out the tables that cannot be read, and tells the `verdict`.
+    /// Like [`Self::for_writing`], but leaves out the tables that cannot be read, and tells the `verdict`.
+    pub async fn of_readable(
+        request: &Request,
+        options: &RunOptions,
+        verdict: &mut Verdict,
+    ) -> Result<Self> {
+        Ok(Self::take(request, options, true, false, verdict).await?.0)
+    }
+
     pub(super) async fn for_action(
         request: &Request,
         options: &RunOptions,
@@ -47,13 +55,7 @@ impl Survey {
         verdict: &mut Verdict,
     ) -> Result<(Self, Option<TableLocks>)> {
         let (guards, locks) = (action.keeps_differences(), matches!(action, Action::Repair));
-        let (mut survey, locks) = Self::take(request, options, guards, locks, verdict).await?;
-        for (name, error) in survey.source.unreadable_tables.iter().chain(&survey.target.unreadable)
-        {
-            verdict.add_unreadable(name, error);
-            survey.source.tables.retain(|table| table.name != *name);
-        }
-        Ok((survey, locks))
+        Self::take(request, options, guards, locks, verdict).await
     }
 
     async fn take(
@@ -124,6 +126,10 @@ impl Survey {
             target.survey(&mut conn, to, &source, request, &Notes::default()).await?;
         }
         verdict.notes.extend(notes.lines());
+        for (name, error) in source.unreadable_tables.iter().chain(&target.unreadable) {
+            verdict.add_unreadable(name, error);
+            source.tables.retain(|table| table.name != *name);
+        }
         futures_util::join!(conn.close(), source_conn.close());
         objects::translate(&mut source, &target, request, &Notes::default());
         let [source_pool, target_pool] = pools;

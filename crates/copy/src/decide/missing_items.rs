@@ -50,6 +50,16 @@ impl Decider<'_> {
             .filter(is_index)
             .filter(differs)
             .for_each(|key| lose(format!("{} ({})", table.name, key.label())));
+        // The first copy has said why the target cannot have these, and the next must not hide that.
+        let is_finished = table.pending_ddl.is_none() && self.continued.is_none();
+        for own in self.source.tables.iter().filter(|own| is_finished && own.name == table.name) {
+            let mut left_out = own.definition.clone();
+            left_out.items = own.definition.keys_missing_in(&table.definition).cloned().collect();
+            for key in left_out.keys_missing_in(held) {
+                let subject = format!("{} ({})", table.name, key.label());
+                self.notes.add_loss(subject, "missing in the target, which cannot have it");
+            }
+        }
         // Servers name and print checks in their own ways, so only having none is certain.
         if !held.has_checks()
             && (self.target.dialect.is_mariadb || self.target.dialect.is_mysql_from((8, 0, 16)))

@@ -1,7 +1,8 @@
 //! Whether rows would go back to where they came from, or masked values into real data.
 
 use crate::followed;
-use crate::origins::{self, Place, Provenance};
+use crate::origins::{self, Provenance};
+use crate::place::Place;
 use crate::{rules, watermarks};
 
 /// From a table of the source into a table of the target.

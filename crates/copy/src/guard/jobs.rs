@@ -102,12 +102,12 @@ fn goes_back(
         let origin = source.rules.of(read).renamed_from.unwrap_or(read.clone());
         let is_origin =
             origin == written || source.origins(read).iter().any(|origin| origin.table == written);
-        let has_record = source.followed.iter().flat_map(|followed| followed.upstream());
-        let is_known = has_record
+        let upstream = source.followed.iter().flat_map(|followed| followed.upstream());
+        let is_from_target = upstream
             .chain(source.origins(read).into_iter().map(|origin| origin.place))
             .any(|place| place.may_be(&target.place));
         let write = Write { read, written, meets_rows: true, removes_rows };
-        (is_origin && is_known).then(|| direction::objection(source, target, &write))?
+        (is_origin && is_from_target).then(|| direction::objection(source, target, &write))?
     })
 }
 
@@ -144,7 +144,9 @@ async fn by_database(
             conn.run(&format!("USE {}", identifier(&database))).await?;
             Provenance::read(conn, endpoint).await
         };
-        found.extend(unless_refused(reading.await)?.map(|provenance| (provenance, tables)));
+        let Some(provenance) = unless_refused(reading.await)? else { continue };
+        let tables = tables.iter().map(|name| provenance.recorded_name(name).to_owned()).collect();
+        found.push((provenance, tables));
     }
     Ok(found)
 }

@@ -26,7 +26,8 @@ pub fn objection(
         ));
     }
     let inherits_masks = recorded.kinds.is_empty() && target.is_masked(&table.name);
-    let is_real = table.rules.kinds.is_empty() && !source.is_masked(&table.origin);
+    let is_real =
+        table.rules.kinds.is_empty() && !source.is_masked(source.recorded_name(&table.origin));
     if inherits_masks && is_real && existing.has_rows && !replaces_rules && !request.is_continued {
         return Some("was copied from a masked table, and would get real values; name that source, or drop the target's table".to_owned());
     }

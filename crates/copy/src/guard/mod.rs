@@ -12,7 +12,8 @@ use datax_mysql_client::same_data::{ServerPair, stored_code};
 use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::Notes;
 
-use crate::origins::{Place, Provenance};
+use crate::origins::Provenance;
+use crate::place::Place;
 use crate::request::Request;
 use crate::source::Source;
 use crate::target::Target;
@@ -57,8 +58,8 @@ pub async fn check(
     for table in source.tables.iter().filter(|_| removes_rows || !request.schema_only) {
         let existing = target.tables.get(&table.name);
         let write = Write {
-            read: &table.origin,
-            written: &table.name,
+            read: provenance.recorded_name(&table.origin),
+            written: held.recorded_name(&table.name),
             meets_rows: existing.is_some_and(|table| table.has_rows),
             removes_rows,
         };

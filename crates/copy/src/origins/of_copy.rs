@@ -2,20 +2,13 @@
 
 use datax_engine::Result;
 
-use super::{Origin, Provenance, sample};
+use super::origin::{Origin, TableOrigins};
+use super::provenance::Provenance;
+use super::sample;
 use crate::pool::Pool;
 use crate::request::{IfExists, Request};
 use crate::source::SourceTable;
 use crate::target::Target;
-
-/// The origins of a table if a copy keeps its rows.
-pub struct TableOrigins {
-    /// This copy's.
-    pub own: Origin,
-    pub others: Vec<Origin>,
-    /// Whether the table has got just these rows from just this server before.
-    pub is_repeated: bool,
-}
 
 impl Origin {
     pub fn of(table: &SourceTable, source: &Provenance) -> Self {
@@ -24,7 +17,8 @@ impl Origin {
             place: source.place.clone(),
             table: table.origin.clone(),
             conditions: table.rules.conditions.clone(),
-            is_masked: !table.rules.kinds.is_empty() || source.is_masked(&table.origin),
+            is_masked: !table.rules.kinds.is_empty()
+                || source.is_masked(source.recorded_name(&table.origin)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use datax_mysql_client::sql::utf8_literal;
 use datax_mysql_client::{Connection, DbError, DbResult};
 
-use super::Origin;
+use super::origin::Origin;
 use crate::pending;
 
 pub const TABLE: &str = "_datax_rs_origins";

@@ -37,6 +37,10 @@ impl RecordedRules {
         rows.into_iter().map(entry).collect::<DbResult<_>>().map(Self)
     }
 
+    pub fn tables(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     pub fn of(&self, table: &str) -> TableRules {
         self.0.get(table).cloned().unwrap_or_default()
     }
