@@ -5,7 +5,7 @@ use std::time::Duration;
 use datax_testdb::{Application, Fault};
 use serde_json::json;
 
-use crate::support::{DatabasePair, ProxiedJob, ROWS};
+use crate::support::{DatabasePair, Job, ProxiedJob, ROWS};
 
 const INDEXED: &str = "id INT PRIMARY KEY, n INT, v VARCHAR(200), KEY (n)";
 const KEYLESS: &str = "id INT, n INT, v VARCHAR(200)";
@@ -59,4 +59,17 @@ fn a_run_of_two_instants_passes_only_if_no_row_has_moved() {
         }
         proxied.job.command(&["--resume", "--no-snapshot"]).counts(ROWS, 0);
     }
+}
+
+#[test]
+fn a_job_that_adds_to_the_myisam_table_that_it_reads_does_not_read_its_own_rows() {
+    let pair = DatabasePair::loading();
+    pair.at_source(
+        "CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v VARCHAR(9)) ENGINE=MyISAM",
+    );
+    pair.fill(1500, "n + 1, 'a'");
+    let column = json!({"column": ["v"]});
+    let job = Job::between(&pair.source, &pair.source).reader(column.clone()).writer(column);
+    job.writer(json!({"batchSize": 100})).run().counts(1500, 0);
+    assert_eq!(pair.at_source("SELECT COUNT(*) FROM t"), "3000");
 }

@@ -71,5 +71,15 @@ fn add_services(
         services.table_creator = Some(Box::new(MysqlTableCreator::new(reader, writer)));
     }
     let Some(reader) = reader else { return };
+    let config = writer.config();
+    let tables_at = |index| {
+        config.tables.iter().filter(move |(at, _)| *at == index).map(|(_, name)| name.clone())
+    };
+    let targets = config
+        .endpoints
+        .iter()
+        .enumerate()
+        .map(|(index, endpoint)| (endpoint.clone(), tables_at(index).collect()));
+    reader.targets.get_or_init(|| targets.collect());
     services.source_guard = Some(Box::new(PreSqlGuard::new(reader, writer, options.retry_window)));
 }

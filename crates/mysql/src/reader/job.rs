@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datax_engine::api::{
@@ -17,6 +17,7 @@ use datax_record::Formats;
 use super::config::{Config, OwnSplit, Query};
 use super::instant::{OneInstant, Scope};
 use super::order::{Found, OrderFinder, is_in_primary_key};
+use super::own_target::{Targets, full_name, tables_written_on};
 use super::position::KeyOrder;
 use super::shared::Shared;
 use super::snapshot::positioned;
@@ -41,6 +42,8 @@ pub struct MysqlReader {
     pub(super) rewritten: HashMap<(usize, usize), Query>,
     pub(super) wants_snapshot: bool,
     pub instant: OneInstant,
+    /// Set if the job's writer is mysqlwriter.
+    pub(crate) targets: OnceLock<Targets>,
 }
 
 /// One task's share of a query.
@@ -76,6 +79,7 @@ impl MysqlReader {
             Arc::new(Shared { accepts_moved_rows: run_options.no_snapshot, ..Shared::new(config) });
         Self {
             instant: OneInstant::new(&shared, run_options),
+            targets: OnceLock::new(),
             shared,
             formats,
             channels,
@@ -184,8 +188,27 @@ impl MysqlReader {
                 has_changing_range,
             }));
         }
+        self.read_own_targets_at_once(&mut conn, &mut tasks).await?;
         conn.close().await;
         Ok(tasks)
+    }
+
+    async fn read_own_targets_at_once(
+        &self,
+        conn: &mut Connection,
+        parts: &mut [Part],
+    ) -> Result<()> {
+        let takes_turns =
+            |part: &&mut Part| part.order.as_ref().is_ok_and(|order| order.locks_table);
+        let parts: Vec<_> = parts.iter_mut().filter(takes_turns).collect();
+        let Some(targets) = self.targets.get().filter(|_| !parts.is_empty()) else { return Ok(()) };
+        let written = tables_written_on(conn, targets).await?;
+        for part in parts.into_iter().filter(|_| !written.is_empty()) {
+            if let (Query::Table(query), Ok(order)) = (&part.query, &mut part.order) {
+                order.locks_table = !written.contains(&full_name(conn, &query.table).await?);
+            }
+        }
+        Ok(())
     }
 }
 

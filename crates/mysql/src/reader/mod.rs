@@ -11,6 +11,7 @@ mod instant;
 mod job;
 mod layout;
 mod order;
+mod own_target;
 mod position;
 mod queries;
 mod recorded;
