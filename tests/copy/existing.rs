@@ -60,7 +60,7 @@ fn a_bad_row_stops_a_table_that_cannot_roll_back_and_none_is_doubled() {
     let pair = DatabasePair::loading();
     pair.at_source("CREATE TABLE t (id INT) ENGINE=MyISAM");
     pair.fill(200, "n");
-    pair.at_target("CREATE TABLE t (id TINYINT) ENGINE=MyISAM");
+    pair.at_target("CREATE TABLE t (id INT, small TINYINT AS (id) STORED) ENGINE=MyISAM");
     pair.copy(&[]).fails().says("Out of range").never_says("Most likely to help");
     assert_eq!(pair.at_target("SELECT COUNT(*), COUNT(DISTINCT id) FROM t"), "128|128");
 }

@@ -165,7 +165,7 @@ impl Verifier for JobSides {
     async fn verify(&self, plan: &Plan) -> Result<String> {
         let job = self.pairs(plan, |began_empty| began_empty).await?;
         let comparer = Comparer::new(&job.pairs, plan.concurrent_channels(), &self.options, false);
-        let mut verdict = Verdict::new(Subject::Job, &self.options.skipped_entries);
+        let mut verdict = Verdict::new(Subject::Job);
         let comparing = async {
             for (pair, found) in job.pairs.iter().zip(job.compare(&comparer).await?) {
                 verdict.add(pair, &found, None).await?;

@@ -72,7 +72,6 @@ impl ReliabilityArgs {
             no_snapshot: self.no_snapshot,
             verify: self.verify,
             use_checksums: self.use_checksums,
-            skipped_entries: Vec::new(),
             create_table: false,
             pause_signal: PauseSignal::default(),
             cluster,

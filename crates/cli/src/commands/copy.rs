@@ -50,7 +50,7 @@ async fn verify_caught_up(
     transfer: Transfer<'_>,
     journal: &SharedJournal,
 ) -> Result<()> {
-    let mut verdict = Verdict::new(Subject::Database, &[]);
+    let mut verdict = Verdict::new(Subject::Database);
     unless_cancelled(
         transfer.stop,
         datax_follow::verify_followed(request, options, Action::Report, transfer, &mut verdict),

@@ -83,7 +83,7 @@ async fn run(
         log::use_utc();
         journal.lock().title = request.title();
         let options = args.reliability.run_options(job_id::of_entry(&request.identity(), 0));
-        let mut verdict = Verdict::new(Subject::Database, &[]);
+        let mut verdict = Verdict::new(Subject::Database);
         let outcome =
             datax_follow::verify_followed(&request, &options, action, transfer, &mut verdict).await;
         verdicts.push(verdict);

@@ -43,11 +43,10 @@ pub async fn verify_job(
         job.close().await;
         described.push((entry, sides, plan, job, places));
     }
-    let may_share = writers.values().any(|&count| count > 1)
-        || described.iter().any(|(entry, ..)| !entry.run_options.skipped_entries.is_empty());
+    let may_share = writers.values().any(|&count| count > 1);
     if may_share && extra_rows == ExtraRows::Delete {
         return Err(Error::fatal(
-            "--delete-extra: nothing was repaired, as it could delete the rows of another entry of the job; give each table a job of one entry, or add --all-content if they share no table",
+            "--delete-extra: nothing was repaired, as it could delete the rows of another entry of the job; give each table a job of one entry",
         ));
     } else if matches!(action, Action::Script(_))
         && writers.keys().any(|place| writers.keys().next().is_some_and(|first| first.0 != place.0))
@@ -92,7 +91,7 @@ pub async fn verify_job(
             limits_deletes: None,
             is_reloaded: !sides.targets.pre_sql.is_empty(),
         };
-        let mut verdict = Verdict::new(Subject::Job, &sides.options.skipped_entries);
+        let mut verdict = Verdict::new(Subject::Job);
         for endpoint in &sides.targets.endpoints {
             if matches!(action, Action::Repair) {
                 bulk::restore_abandoned_on(endpoint, false).await?;

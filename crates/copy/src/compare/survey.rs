@@ -34,7 +34,7 @@ impl Survey {
     /// Fails if the guard refuses, or a table cannot be read. The caller keeps other writers out.
     pub async fn for_writing(request: &Request, options: &RunOptions) -> Result<Self> {
         let survey =
-            Self::of_readable(request, options, &mut Verdict::new(Subject::Database, &[])).await?;
+            Self::of_readable(request, options, &mut Verdict::new(Subject::Database)).await?;
         survey.source.require_readable()?;
         survey.target.require_readable().map(|()| survey)
     }

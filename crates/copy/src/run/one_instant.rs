@@ -137,7 +137,7 @@ impl DatabaseCopy {
             }
         };
         let found = found.into_iter().map(Ok).collect();
-        let mut verdict = Verdict::new(Subject::Job, &[]);
+        let mut verdict = Verdict::new(Subject::Job);
         Compared { comparer: &comparer, pairs: &job.pairs, found, deletes_extra: true }
             .settle(Action::Repair, &tables.iter().map(access).collect::<Vec<_>>(), &mut verdict)
             .await?;

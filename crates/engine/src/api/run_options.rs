@@ -22,8 +22,6 @@ pub struct RunOptions {
     pub verify: bool,
     /// A verification has the servers compute checksums, and fetches only the rows that differ.
     pub use_checksums: bool,
-    /// In words, the entries of `job.content` that follow and will not run.
-    pub skipped_entries: Vec<String>,
     /// A missing target is no fault, as it will be made.
     pub create_table: bool,
     /// Pause while a server runs more threads of other clients.

@@ -129,7 +129,7 @@ async fn attempt(replay: &mut Replay<'_>, deadline: Instant) -> Result<Option<St
 
 async fn final_checks(replay: &mut Replay<'_>) -> Result<Done> {
     let survey = Survey::for_writing(&replay.request, replay.options).await?;
-    let mut verdict = Verdict::new(Subject::Database, &[]);
+    let mut verdict = Verdict::new(Subject::Database);
     survey.compare_definitions(&replay.request, &mut verdict).await?;
     if let Some(unread) = survey.source.unreadable.first() {
         return Err(Error::fatal(format_args!(

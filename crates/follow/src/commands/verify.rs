@@ -127,11 +127,14 @@ async fn compare(
                 *known = known.or(repaired);
             }
         }
-        let survey = Survey::for_writing(request, options).await?;
-        if compared.is_empty() {
-            *verdict = Verdict::new(Subject::Database, &[]);
+        let survey = if compared.is_empty() {
+            *verdict = Verdict::new(Subject::Database);
+            let survey = Survey::of_readable(request, options, verdict).await?;
             survey.compare_definitions(request, verdict).await?;
-        }
+            survey
+        } else {
+            Survey::of_readable(request, options, &mut Verdict::new(Subject::Database)).await?
+        };
         survey.close().await;
         let mut left = survey.shared_tables();
         left.retain(|table| !compared.contains(table));

@@ -140,7 +140,7 @@ impl Replay<'_> {
         let counts @ Repaired { inserted, updated, deleted } = repair.counts();
         info!(target: "Follow", "Repaired {}: {inserted} rows inserted, {updated} updated, {deleted} deleted.", pair.name);
         if !left.is_equal() {
-            let mut verdict = Verdict::new(Subject::Database, &[]);
+            let mut verdict = Verdict::new(Subject::Database);
             verdict.add(pair, &left, None).await?;
             warn!(target: "Follow", "No repair makes these rows equal, and a cutover will refuse them. {}", verdict.text());
             self.record.verified = None;

@@ -15,9 +15,6 @@ pub use table::{Repaired, TableVerdict};
 pub struct Verdict {
     #[serde(skip)]
     subject: Subject,
-    /// A part of the job that was not looked at may write to the same tables.
-    #[serde(skip)]
-    is_partial: bool,
     pub tables: Vec<TableVerdict>,
     /// Those that differ.
     pub definitions: Vec<DefinitionVerdict>,
@@ -45,16 +42,14 @@ pub struct Unreadable {
 }
 
 impl Verdict {
-    pub fn new(subject: Subject, skipped_entries: &[String]) -> Self {
-        let skipped = |entry| format!("{entry}, which only --all-content takes");
+    pub fn new(subject: Subject) -> Self {
         Self {
             subject,
-            is_partial: !skipped_entries.is_empty(),
             tables: Vec::new(),
             definitions: Vec::new(),
             unreadable: Vec::new(),
             dangers: Vec::new(),
-            not_compared: skipped_entries.iter().map(skipped).collect(),
+            not_compared: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -129,7 +124,7 @@ impl Verdict {
 
     fn proof(&self) -> String {
         let rows: u64 = self.tables.iter().map(|table| table.source_rows).sum();
-        let others = match self.tables.iter().all(|table| table.counts_extra) && !self.is_partial {
+        let others = match self.tables.iter().all(|table| table.counts_extra) {
             true => "It holds no others",
             false => "Its other rows were not looked at",
         };
