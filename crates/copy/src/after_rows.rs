@@ -182,6 +182,6 @@ impl DatabaseCopy {
             return Ok(());
         }
         info!(target: "Copy", "Adding {} indexes and foreign keys to {}.", parts.len(), table.name);
-        add_parts(conn, &name, &table.name, &parts, &self.notes).await
+        add_parts(conn, &name, &table.name, &held, &parts, &self.notes).await
     }
 }

@@ -151,7 +151,10 @@ impl DatabaseCopy {
         self.check_locks(conn, &[&table.name]).await?;
         conn.run_ddl(&truncate).await.map_err(|error| Error::from(error).at(truncate))?;
         self.expect_only_own_rows(table, 0);
-        let Some(counter) = counter else { return Ok(()) };
+        let Some(mut counter) = counter else { return Ok(()) };
+        if let Some(held) = self.target.tables.get(&table.name) {
+            counter += &held.definition.clauses_that_keep_defaults();
+        }
         match conn.run_ddl(&counter).await {
             // The table is empty by now, and needs its rows more than its counter.
             Err(error) if error.fault() == Fault::Job => {

@@ -26,18 +26,20 @@ pub async fn create_table(
     creation.check_values(&created).await
 }
 
-/// `parts` holds each one's name, and its clause of ALTER TABLE.
+/// `held` is the table as it is. `parts` holds each one's name, and its clause of ALTER TABLE.
 pub async fn add_parts(
     conn: &mut Connection,
     table: &str,
     subject: &str,
+    held: &TableDefinition,
     parts: &[(String, String)],
     notes: &Notes,
 ) -> DbResult<()> {
     let mut creation = Creation { conn, table, subject, notes };
+    let kept = held.clauses_that_keep_defaults();
     let clauses: Vec<_> = parts.iter().map(|(_, clause)| clause.as_str()).collect();
-    match creation.run(&format!("ALTER TABLE {table} {}", clauses.join(", "))).await? {
-        Some(_) => creation.add_each(parts).await,
+    match creation.run(&format!("ALTER TABLE {table} {}{kept}", clauses.join(", "))).await? {
+        Some(_) => creation.add_each(parts, &kept).await,
         None => Ok(()),
     }
 }
@@ -95,11 +97,14 @@ impl Creation<'_> {
         let table = self.table;
         match self.run_without_fewest(&whole, &options, |fitted| fitted.statement(table)).await? {
             Some(error) => Err(with_remedy(error, &whole)),
-            None => self.add_each(&additions).await.map(|()| whole),
+            None => {
+                self.add_each(&additions, &whole.clauses_that_keep_defaults()).await.map(|()| whole)
+            }
         }
     }
 
-    async fn add_each(&mut self, parts: &[(String, String)]) -> DbResult<()> {
+    /// `kept` ends each statement.
+    async fn add_each(&mut self, parts: &[(String, String)], kept: &str) -> DbResult<()> {
         let table = self.table;
         for (name, clause) in parts {
             let item =
@@ -110,11 +115,11 @@ impl Creation<'_> {
                     let alone = TableDefinition { items: vec![item], options: Sql::default() };
                     let statement = |fitted: &TableDefinition| {
                         let clause: String = fitted.items.iter().map(Item::addition).collect();
-                        format!("ALTER TABLE {table} {clause}")
+                        format!("ALTER TABLE {table} {clause}{kept}")
                     };
                     self.run_without_fewest(&alone, &attributes, statement).await?
                 }
-                None => self.run(&format!("ALTER TABLE {table} {clause}")).await?,
+                None => self.run(&format!("ALTER TABLE {table} {clause}{kept}")).await?,
             };
             if let Some(error) = refused {
                 let subject = format!("{} ({name})", self.subject);

@@ -303,6 +303,15 @@ impl TableDefinition {
         doubts.collect()
     }
 
+    /// Any ALTER TABLE rounds a FLOAT default to six digits, unless it ends with these clauses.
+    pub fn clauses_that_keep_defaults(&self) -> String {
+        let clause = |column: &Item| {
+            let value = column.long_float_default()?;
+            Some(format!(", ALTER COLUMN {} SET DEFAULT {value}", identifier(&column.name)))
+        };
+        self.items.iter().filter_map(clause).collect()
+    }
+
     /// Takes from `other` each member that this server has not told, if it would print it alike.
     pub(crate) fn assume_members_of(&mut self, other: &Self) {
         for item in self.items.iter_mut().filter(|item| !item.unknown_members.is_empty()) {
@@ -340,6 +349,12 @@ impl Item {
         }
     }
 
+    /// The default of a FLOAT, if six digits do not give it.
+    fn long_float_default(&self) -> Option<String> {
+        let value = self.sql.after(&["DEFAULT"]).filter(|_| self.type_name() == "float")?;
+        (value.kind == Kind::Text && value.text.contains('e')).then(|| value.text.clone())
+    }
+
     /// Its values that a server could take for others, each in its plain form.
     pub(crate) fn delicate_values(&self) -> Vec<String> {
         let sql = &self.sql;
@@ -350,15 +365,11 @@ impl Item {
             let is_ascii = text.map_or(literal.bytes.is_ascii(), |text| text.is_ascii());
             !is_comment && !is_ascii && (!is_basic || self.is_in_expression(literal))
         };
-        let float = sql
-            .after(&["DEFAULT"])
-            .filter(|value| value.kind == Kind::Text && self.type_name() == "float");
-        let float = float.filter(|value| value.text.contains('e')).map(|value| value.text.clone());
         Literal::all(sql)
             .into_iter()
             .filter(is_delicate)
             .map(|literal| literal.plain_form())
-            .chain(float)
+            .chain(self.long_float_default())
             .collect()
     }
 }
