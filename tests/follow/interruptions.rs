@@ -176,16 +176,14 @@ fn what_only_the_target_has_is_never_dropped() {
 }
 
 #[test]
-fn a_long_transaction_puts_a_repair_off_and_the_other_tables_go_on() {
-    let pair = DatabasePair::to_follow(&SOURCE, &format!("{TABLE}; CREATE TABLE other (n INT)"));
+fn a_long_transaction_does_not_put_a_repair_off() {
+    let pair = DatabasePair::to_follow(&SOURCE, TABLE);
     pair.catch_up(&[]).succeeds();
     let mut open = pair.source.connect().unwrap();
-    open.run("ALTER TABLE t ADD w INT; BEGIN; INSERT INTO t (v) VALUES (9)").unwrap();
-    let _follower =
-        Follower::start(&pair.source.url(), &pair.target.url(), &["--retry-window", "1s"]);
-    eventually("the repair is due", || pair.status()["staleTables"][0] == "t");
-    pair.at_source("DO SLEEP(2); INSERT INTO other VALUES (1)");
-    eventually("the row arrives", || pair.at_target("SELECT COUNT(*) FROM other") == "1");
-    assert_eq!(pair.status()["staleTables"][0], "t");
-    open.run("ROLLBACK").unwrap();
+    open.run("ALTER TABLE t ADD w INT DEFAULT 5; BEGIN; INSERT INTO t (v) VALUES (9)").unwrap();
+    pair.catch_up(&[]).succeeds();
+    assert_eq!(pair.at_target("SELECT COUNT(*), SUM(w) FROM t"), "2|10");
+    open.run("COMMIT").unwrap();
+    pair.catch_up(&[]).succeeds().never_says("Repaired");
+    pair.assert_same("*");
 }

@@ -37,10 +37,12 @@ pub fn clauses(sql: &Sql, range: Range<usize>) -> Vec<Range<usize>> {
     for at in range.clone() {
         let token = &sql.0[at];
         let before = sql.0[range.start..at].last();
+        // In `name=DEFAULT`, that word ends its clause.
+        let follows_value = at >= 2 && sql.0[at - 2].is("=");
         let opens = token.is_version_mark()
             || before.is_some_and(Token::is_version_mark)
             || (token.is_any(&OPENING_WORDS) || sql.matches_at(at + 1, &["="]))
-                && !before.is_some_and(|before| before.is_any(&UNFINISHED));
+                && (follows_value || !before.is_some_and(|before| before.is_any(&UNFINISHED)));
         if opens && token.depth == 0 && !in_comment {
             found.push(at..at);
         }
