@@ -82,31 +82,34 @@ fn a_unique_value_that_moves_between_two_instants_is_repaired() {
 
 #[test]
 fn a_resumed_copy_deletes_no_row_of_the_targets_own() {
-    let proxied = large_table(DatabasePair::loading(), crate::support::KEYED);
-    proxied.pair.at_target(
-        "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200)); INSERT INTO t VALUES (-1, 'own')",
-    );
-    proxied.kill_copy_midway(&["--if-exists", "append"]);
-    proxied.pair.at_source("DELETE FROM t WHERE id = 5");
-    let resume = ["--if-exists", "append", "--resume"];
-    proxied.copy(&resume).fails().says("cannot be told from the target's own");
-    proxied.pair.at_source("INSERT INTO t VALUES (5, 'back'), (-7, 'new')");
-    proxied.copy(&resume).succeeds();
-    assert_eq!(
-        proxied.pair.at_target("SELECT v FROM t WHERE id IN (-7, -1, 5) ORDER BY id"),
-        "new\nown\nback"
-    );
+    for action in ["append", "upsert"] {
+        let proxied = large_table(DatabasePair::loading(), crate::support::KEYED);
+        proxied.pair.at_target(
+            "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200)); INSERT INTO t VALUES (-1, 'own')",
+        );
+        proxied.kill_copy_midway(&["--if-exists", action]);
+        proxied.pair.at_source("UPDATE t SET id = 30000 WHERE id = 5");
+        let resume = ["--if-exists", action, "--resume"];
+        proxied.copy(&resume).fails().says("cannot be told from the target's own");
+        proxied.pair.at_source("INSERT INTO t VALUES (5, 'back'), (-7, 'new')");
+        proxied.copy(&resume).succeeds();
+        let rows = proxied.pair.at_target("SELECT v FROM t WHERE id IN (-7, -1, 5) ORDER BY id");
+        assert_eq!(rows, "new\nown\nback");
+    }
 }
 
 #[test]
 fn ddl_during_a_copy_neither_waits_for_it_nor_spoils_it() {
     let swap =
         "INSERT INTO ghost SELECT * FROM u; RENAME TABLE u TO old, ghost TO u; DROP TABLE old";
-    for ddl in ["ALTER TABLE t COMMENT 'read'", "OPTIMIZE TABLE u", swap] {
+    let exchange =
+        "INSERT INTO ghost SELECT * FROM u; ALTER TABLE u EXCHANGE PARTITION p0 WITH TABLE ghost";
+    for ddl in ["ALTER TABLE t COMMENT 'read'", "ALTER TABLE u FORCE", swap, exchange] {
         let pair = DatabasePair::loading();
         pair.create("id INT PRIMARY KEY, v VARCHAR(200)");
         pair.fill(500, "n, RPAD(n, 190, '.')");
-        pair.at_source("CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u VALUES (1), (2); ANALYZE TABLE t; DO SLEEP(1); CREATE TABLE ghost LIKE u");
+        pair.at_source("CREATE TABLE u (id INT PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 1; \
+            CREATE TABLE ghost (id INT PRIMARY KEY); INSERT INTO u VALUES (1), (2); ANALYZE TABLE t");
         let proxied = ProxiedJob::over(pair);
         // The snapshot is open, `t` has been read, and `u` has not.
         let copy = proxied.copy_until("LOAD DATA", &["--tables", "t,u", "--channels", "1"]);
@@ -122,7 +125,7 @@ fn ddl_during_a_copy_neither_waits_for_it_nor_spoils_it() {
 fn a_table_without_snapshots_is_named_and_is_not_locked_for_a_slow_copy() {
     let pair = DatabasePair::loading();
     pair.at_source(&format!(
-        "CREATE TABLE t (id INT PRIMARY KEY, v TEXT) ENGINE=MyISAM; INSERT INTO t SELECT n, REPEAT('x', 2000) FROM {}",
+        "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(2000)) ENGINE=MyISAM; INSERT INTO t SELECT n, REPEAT('x', 2000) FROM {}",
         numbers(10_000)
     ));
     let proxied = ProxiedJob::over(pair);

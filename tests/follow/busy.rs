@@ -8,7 +8,8 @@ use super::{Follower, SOURCE, contents, logging_server};
 use crate::support::{DatabasePair, Outcome, User, datax, numbers};
 
 const KEYED: &str = "CREATE TABLE a (id INT PRIMARY KEY, n INT, code INT UNIQUE); \
-    CREATE TABLE b (k VARCHAR(9), i INT, n INT, PRIMARY KEY (k, i))";
+    CREATE TABLE b (k VARCHAR(9), i INT, n INT, PRIMARY KEY (k, i)); \
+    CREATE TABLE c (i INT, e ENUM('y', 'x'), s SET('q', 'p'), t TIME(3), d DATETIME(3), m DECIMAL(5, 2), b BIT(4), PRIMARY KEY (i, e, s, t, d, m, b))";
 
 /// Takes the tables in either order, and moves unique values and keys.
 fn keyed_writes(session: usize, turn: usize) -> String {
@@ -19,8 +20,11 @@ fn keyed_writes(session: usize, turn: usize) -> String {
             "INSERT INTO a VALUES ({next}, 0, NULL); DELETE FROM a WHERE id = {next} - 2 AND {turn} % 3 = 1"
         ),
         format!("UPDATE b SET k = IF(n % 2, 'é', 'É'), n = n + 1 WHERE k = 'é' AND i = {id}"),
+        format!(
+            "INSERT INTO c VALUES ({next}, 'y', 'p', '-1:02:03.5', '2024-01-02 03:04:05.6', 1.5, 5); DELETE FROM c WHERE i = {next} - 2 AND {turn} > 0"
+        ),
     ];
-    statements.rotate_left(turn % 3);
+    statements.rotate_left(turn % 4);
     statements.join("; ")
 }
 

@@ -163,7 +163,9 @@ fn a_fresh_copy_between_versions_raises_no_alarm() {
             CREATE VIEW logic AS SELECT id FROM t WHERE a > 1 AND TRUE AND (a XOR b) AND b IS TRUE; \
             CREATE VIEW sums AS SELECT LOWER(a) l, COUNT(*) n, SUM((a + b) * 2) s FROM t GROUP BY 1";
         source.run(schema).unwrap();
-        crate::copy::copy(&source, &target, &[]).succeeds();
+        // MariaDB's JSON is text with a check, which MySQL 5.7 does not enforce.
+        let flags: &[&str] = if (from, to) == (2, 0) { &["--no-strict"] } else { &[] };
+        crate::copy::copy(&source, &target, flags).succeeds();
         println!("from server {from} to server {to}");
         super::verify(&source, &target, &[]).succeeds();
     }

@@ -14,7 +14,7 @@ use crate::api::{
     Recovery, RunOptions, Share, Sharing, Task, TaskGroup, TaskProgress, Writer,
 };
 use crate::backoff::Backoff;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::events::Event;
 use crate::run::{Channel, Run, Start, error_limit, run_group};
 use crate::transformer::Transformers;
@@ -89,7 +89,9 @@ impl JobContainer {
 
     /// For an error after a run has been recorded in its ledger.
     pub fn with_resume_advice(&self, mut error: Error) -> Error {
-        if self.ledger().is_some() {
+        if self.ledger().is_some() && error.cause == Some(Cause::SeveralInstants) {
+            error.message += "\n--restart starts over.";
+        } else if self.ledger().is_some() {
             error.message += "\n--resume continues this run without copying its rows again, and --restart starts over.";
         }
         error

@@ -25,6 +25,8 @@ pub enum ErrorKind {
 pub enum Cause {
     /// More records are dirty than the job allows.
     DirtyRecords,
+    /// Rows were read at instants that disagree, so continuing the run would fail again.
+    SeveralInstants,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]

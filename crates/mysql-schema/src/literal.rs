@@ -143,8 +143,9 @@ mod tests {
 
     #[test]
     fn one_text_has_one_plain_form() {
-        let sql =
-            Sql::parse(b"f(_latin1'\xE9\\'', _utf16'\\0a', 'it\\'s', X'ff', _binary'a', _binary'\xE9', b'10')");
+        let sql = Sql::parse(
+            b"f(_latin1'\xE9\\'', _utf16'\\0a', 'it\\'s', X'ff', _binary'a', _binary'\xE9', b'10')",
+        );
         assert_eq!(
             with_plain_literals(&sql).to_string(),
             "f('é''', 'a', 'it''s', 0xFF, 'a', 0xE9, b'10')"

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use datax_engine::api::Plan;
-use datax_engine::{Backoff, Error, JobContainer, Result};
+use datax_engine::{Backoff, Cause, Error, JobContainer, Result};
 use datax_mysql::mysql_sides;
 use datax_mysql::reader::{OneInstant, Scope};
 use datax_mysql_client::sql::identifier;
@@ -46,7 +46,11 @@ impl DatabaseCopy {
         let (mut backoff, mut origins) =
             (Backoff::new(self.run_options.retry_window), HashSet::new());
         for attempt in 0.. {
-            origins.extend(instant.take_outdated_tables().await?);
+            // Other tables' DDL must neither fail a copy that cannot be repaired, nor keep one going.
+            let heeds_any_ddl = attempt < 2
+                && !self.request.fire_triggers
+                && !matches!(self.request.if_exists, IfExists::Append | IfExists::Upsert);
+            origins.extend(instant.take_outdated_tables(heeds_any_ddl).await?);
             if origins.is_empty() {
                 break;
             } else if attempt >= MIN_ATTEMPTS && !backoff.pause().await {
@@ -108,15 +112,19 @@ impl DatabaseCopy {
             // No row may be deleted from a table that holds anyone else's.
             pair.counts_extra = (pair.counts_extra || table.starts_empty())
                 && own.map_or(!table.can_be_shared(&self.request), |own| held <= own);
-            counts.push([own, Some(held)]);
+            counts.push((own, held));
         }
         let comparer = Comparer::new(&job.pairs, self.request.channels, &self.run_options, true);
         let found = job.compare(&comparer).await?;
-        let keeps_deleted_rows =
-            self.request.if_exists == IfExists::Upsert || self.request.incremental.is_some();
-        for ((pair, found), counts) in job.pairs.iter().zip(&found).zip(counts) {
-            let adds_up = counts.contains(&found.source_rows.checked_sub(found.missing));
-            if !(pair.counts_extra || keeps_deleted_rows || adds_up) {
+        for ((pair, found), (own, held)) in job.pairs.iter().zip(&found).zip(counts) {
+            // The run's rows that the source still has, unless a new one has met a row of the target's own.
+            let kept = found.source_rows.saturating_sub(found.missing);
+            let adds_up = held == kept
+                || own.is_some_and(|own| {
+                    own == kept || own < kept && self.request.if_exists == IfExists::Upsert
+                });
+            // `--incremental` never sees deletes.
+            if !(pair.counts_extra || adds_up || self.request.incremental.is_some()) {
                 return Err(Error::fatal(format_args!(
                     "the source no longer has some rows that were copied to {}, and they cannot be told from the target's own",
                     pair.name
@@ -161,5 +169,5 @@ fn not_one_instant(error: Error) -> Error {
     let mut error = error.at("the rows of two instants could not be brought to one");
     error.message +=
         "\nCopy again from the start, or add --no-snapshot to accept rows of several instants.";
-    error
+    error.caused_by(Cause::SeveralInstants)
 }

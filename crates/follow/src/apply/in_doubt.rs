@@ -27,6 +27,8 @@ impl Owner {
 
     /// Comes after the repair. Gives the reason if the target refuses one of them.
     pub async fn insert_last_images(&mut self, rows: &RowsInDoubt) -> DbResult<Option<String>> {
+        // The result then does not depend on how a server has read the condition for the other rows.
+        self.delete_rows_in_doubt(rows).await?;
         let mut batch = Batch::new(Rc::clone(&rows.layout));
         for row in rows.last_images.values().flatten() {
             batch.add(Change { before: None, after: Some(row.clone()) });

@@ -157,11 +157,17 @@ impl Window {
 
 /// `IS NOT TRUE` keeps the server from making a range of each gap between the keys.
 fn has_other_key<'a>(layout: &Layout, changes: impl Iterator<Item = &'a Change>) -> String {
-    let tuple = |cell: &dyn Fn(usize) -> String| {
-        format!("({})", layout.key.iter().map(|&at| cell(at)).collect::<Vec<_>>().join(","))
+    // Within a list of rows, a server compares these types with their literals as text.
+    let operand = |at: usize, text: &str| match layout.columns[at].1.type_name() {
+        "enum" | "set" | "bit" => format!("{text} + 0"),
+        "time" => format!("CAST({text} AS TIME(6)) + 0"),
+        _ => text.to_owned(),
     };
+    let tuple = |cells: Vec<String>| format!("({})", cells.join(","));
+    let key_of =
+        |row: &Row| tuple(layout.key.iter().map(|&at| operand(at, row.cell(at))).collect());
     let rows = changes.flat_map(|change| change.before.iter().chain(&change.after));
-    let keys: BTreeSet<_> = rows.map(|row| tuple(&|at| row.cell(at).to_owned())).collect();
-    let names = tuple(&|at| layout.columns[at].0.clone());
+    let keys: BTreeSet<_> = rows.map(key_of).collect();
+    let names = tuple(layout.key.iter().map(|&at| operand(at, &layout.columns[at].0)).collect());
     format!("({names} IN ({})) IS NOT TRUE", Vec::from_iter(keys).join(","))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use datax_engine::api::{ReaderSession, RunOptions, TaskProgress};
 use datax_engine::{Result, retrying};
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::config::Query;
 use super::session::Session;
@@ -98,12 +98,15 @@ impl OneInstant {
         if self.is_worker || matches!(self.scope, Scope::Nothing | Scope::AllTables) {
             return Ok(());
         }
-        retrying(self.retry_window, || unlocked::renew_if_replaced(&self.shared)).await?;
+        let after_ddl =
+            retrying(self.retry_window, || unlocked::renew_if_replaced(&self.shared)).await?;
         let earlier = self.shared.snapshot.read_earlier();
         let is_in_doubt = |task: &ReadTask| {
             let was_read_earlier =
                 |table: &str| earlier.contains(&(task.connection, table.to_owned()));
-            !self.without_snapshots.is_empty() || task.table().is_some_and(was_read_earlier)
+            !self.without_snapshots.is_empty()
+                || !after_ddl.is_empty()
+                || task.table().is_some_and(was_read_earlier)
         };
         let doubted = self.tasks.iter().zip(progress).filter(|(task, _)| {
             self.scope == Scope::MovingRows && can_trade_rows(task) && is_in_doubt(task)
@@ -126,8 +129,15 @@ impl OneInstant {
 
     /// Under [`Scope::AllTables`], the quoted tables that were read at an earlier instant. The caller
     /// reads them again, and then asks again, as that instant may be lost too.
-    pub async fn take_outdated_tables(&self) -> Result<HashSet<String>> {
-        retrying(self.retry_window, || unlocked::renew_if_replaced(&self.shared)).await?;
+    /// Under `heeds_any_ddl`, a statement that may have been about other tables counts too.
+    pub async fn take_outdated_tables(&self, heeds_any_ddl: bool) -> Result<HashSet<String>> {
+        let doubted =
+            retrying(self.retry_window, || unlocked::renew_if_replaced(&self.shared)).await?;
+        for (connection, pool) in doubted.iter().filter(|_| heeds_any_ddl) {
+            info!(target: "MysqlReader", "The source's server has renamed or altered some table meanwhile.");
+            retrying(self.retry_window, || unlocked::renew(&self.shared, *connection, pool))
+                .await?;
+        }
         Ok(self.shared.snapshot.take_read_earlier().into_iter().map(|(_, table)| table).collect())
     }
 

@@ -7,6 +7,7 @@ mod config;
 mod estimate;
 mod failover;
 mod fingerprint;
+mod generation;
 mod instant;
 mod job;
 mod layout;

@@ -135,6 +135,9 @@ impl<'a> OrderFinder<'a> {
             candidates.extend(keys.iter().map(|&key| (key, key.parts.clone())));
         }
 
+        let locks_table = indexes::definition(conn, &query.table).await?.is_some_and(|text| {
+            LOCKING_ENGINES.iter().any(|name| text.contains(&format!("\n) ENGINE={name} ")))
+        });
         let mut why = "its query would have to sort its rows to give them in key order";
         for (index, parts) in candidates {
             let Some(order) = self.usable_order(conn, query, index, &parts).await? else {
@@ -144,8 +147,9 @@ impl<'a> OrderFinder<'a> {
                 continue;
             };
             // Forcing an index that the server would not choose could be slower than sorting.
-            let is_chosen = unordered.index.as_ref() == Some(&index.name);
-            let ordered = explain(conn, &order.select(query, None, is_chosen)).await?;
+            // Short locks are worth that.
+            let is_forced = locks_table || unordered.index.as_ref() == Some(&index.name);
+            let ordered = explain(conn, &order.select(query, None, is_forced)).await?;
             let drives = |step: &Step| {
                 step.table.is_empty() || step.table.eq_ignore_ascii_case(&index.table)
             };
@@ -154,10 +158,6 @@ impl<'a> OrderFinder<'a> {
                 let is_stored_by =
                     |part: &KeyPart| stored_by.columns().any(|own| own == part.column);
                 let can_change = !order.parts.iter().all(is_stored_by);
-                let definition = indexes::definition(conn, &query.table).await?;
-                let locks_table = definition.is_some_and(|text| {
-                    LOCKING_ENGINES.iter().any(|name| text.contains(&format!("\n) ENGINE={name} ")))
-                });
                 return Ok(Ok(KeyOrder { can_change, locks_table, ..order }));
             }
         }

@@ -101,7 +101,7 @@ impl Session {
                 pool.note_read(table);
             }
             let takes_turns = task.order.as_ref().is_some_and(|order| {
-                turn.is_some_and(Turn::is_shared) || order.locks_table && !order.can_change
+                turn.is_some_and(Turn::must_be_short) || order.locks_table && !order.can_change
             });
             let limit = takes_turns.then_some(turn_rows);
             let read = read_turn(&mut borrowed, &mut out, &after, limit).await?;

@@ -11,6 +11,7 @@ use datax_mysql_client::DbError;
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
+use super::generation::Generation;
 use super::streaming::StreamingConnection;
 
 /// Follows the start of a snapshot's transaction.
@@ -49,10 +50,19 @@ pub struct Basis {
     pub alternative: usize,
     /// How many readers want a connection at once.
     pub readers: usize,
-    /// Whether a new instant may take its place.
-    pub is_renewable: bool,
-    /// When each table was created, by database and name.
-    pub created: HashMap<(String, String), Option<String>>,
+    pub kind: Kind,
+    pub generation: Generation,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A new instant may take its place. If the source takes writes, its tables are read in turns.
+    Unlocked {
+        is_busy: bool,
+    },
+    /// `--snapshot`. It keeps its metadata locks, so that no table is replaced once it is read.
+    Positioned,
+    Manual,
 }
 
 /// The right to one of a pool's connections. If it is dropped, that connection counts as lost.
@@ -141,14 +151,20 @@ impl Pool {
 
     /// Fails unless a new instant may take its place.
     pub fn check_renewable(&self) -> Result<()> {
-        if self.basis.is_renewable { Ok(()) } else { Err(Error::fatal(LOST)) }
+        match self.basis.kind {
+            Kind::Unlocked { .. } => Ok(()),
+            Kind::Positioned | Kind::Manual => Err(Error::fatal(LOST)),
+        }
     }
 }
 
 impl Turn {
-    /// Whether other readers may be waiting for the connection.
-    pub fn is_shared(&self) -> bool {
-        self.0.as_ref().is_some_and(|pool| pool.connections() < pool.basis.readers)
+    /// Whether other readers may be waiting for the connection, or the application behind an ALTER.
+    pub fn must_be_short(&self) -> bool {
+        self.0.as_ref().is_some_and(|pool| {
+            pool.connections() < pool.basis.readers
+                || pool.basis.kind == Kind::Unlocked { is_busy: true }
+        })
     }
 
     pub fn pool(&self) -> Option<&Arc<Pool>> {
@@ -170,7 +186,8 @@ impl Turn {
     /// Does not wait for the server, so that the reader can hand its last rows on meanwhile.
     pub fn give_back(mut self, mut streaming: StreamingConnection) {
         tokio::spawn(async move {
-            if streaming.run(RELEASE_TABLES.to_owned()).await.is_err() {
+            let keeps_locks = self.pool().is_some_and(|pool| pool.basis.kind == Kind::Positioned);
+            if !keeps_locks && streaming.run(RELEASE_TABLES.to_owned()).await.is_err() {
                 return;
             }
             match self.0.take().filter(|pool| !pool.turns.is_closed()) {

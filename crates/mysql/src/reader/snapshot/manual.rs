@@ -9,7 +9,7 @@ use futures_util::future::{join_all, try_join_all};
 use super::stillness::start_each;
 use super::{START, check_engines, connect};
 use crate::reader::shared::Shared;
-use crate::reader::snapshot_pool::{Basis, SAVEPOINT};
+use crate::reader::snapshot_pool::{Basis, Kind, SAVEPOINT};
 use crate::reader::streaming::StreamingConnection;
 
 pub struct ManualSnapshot {
@@ -63,7 +63,7 @@ impl ManualSnapshot {
     pub fn install(self) {
         let (alternative, readers) = (self.server.1, self.conns.len());
         let basis =
-            Basis { alternative, readers, is_renewable: false, created: Default::default() };
+            Basis { alternative, readers, kind: Kind::Manual, generation: Default::default() };
         self.shared.snapshot.install(self.server.0, self.conns, basis);
     }
 }

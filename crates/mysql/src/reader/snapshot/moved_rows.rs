@@ -7,7 +7,7 @@
 use std::num::Wrapping;
 
 use datax_engine::api::Position;
-use datax_engine::{Error, Result};
+use datax_engine::{Cause, Error, Result};
 use datax_mysql_client::sql::excerpt;
 use sqlx::Row;
 use sqlx::mysql::MySqlRow;
@@ -53,12 +53,12 @@ pub async fn check(
         return Ok(());
     }
     let remedy = match query.range {
-        Some(_) => "split it on its primary key",
+        Some(_) => "split a base table on its primary key",
         None => "let its where use the primary key",
     };
     Err(Error::fatal(format_args!(
         "rows of {} may be missing or doubled, as it could not be read at one instant and has changed meanwhile. \
          Run the job again from its start. To let such a job go on, {remedy}, or add --no-snapshot if no update moves a row",
         excerpt(&query.table)
-    )))
+    )).caused_by(Cause::SeveralInstants))
 }

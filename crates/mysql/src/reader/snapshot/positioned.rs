@@ -13,7 +13,7 @@ use super::lock::{self, Locker};
 use super::stillness::{start_each, start_together};
 use super::{ConnectionCounts, START, check_engines, connect};
 use crate::reader::shared::Shared;
-use crate::reader::snapshot_pool::Basis;
+use crate::reader::snapshot_pool::{Basis, Kind};
 use crate::reader::streaming::StreamingConnection;
 
 /// How long to look for a still moment before the global lock, and after that lock is denied.
@@ -35,14 +35,14 @@ pub async fn take(shared: &Shared, counts: ConnectionCounts) -> Result<()> {
         let queries = &shared.config.connections[connection].queries;
         let mut conn = shared.connect(connection, alternative).await?;
         let tables = check_engines(&mut conn, queries).await;
-        let created = tables.map_err(|error| error.at(endpoint.place()))?.created;
+        let generation = tables.map_err(|error| error.at(endpoint.place()))?.generation;
         let identity = Identity::fetch(&mut conn).await?.map(|identity| identity.name);
         let server = servers.entry(identity).or_default();
         server.lockers.push(Locker::new(endpoint, conn, queries));
         server.conns.extend(connect(shared, (connection, alternative), readers).await?);
         server
             .pools
-            .push((connection, Basis { alternative, readers, is_renewable: false, created }));
+            .push((connection, Basis { alternative, readers, kind: Kind::Positioned, generation }));
     }
     for mut server in servers.into_values() {
         let position = server.begin().await?;

@@ -28,10 +28,11 @@ const PATIENCE: Duration = Duration::from_millis(100);
 
 type Readings = BTreeMap<String, String>;
 
-/// Starts a snapshot on each connection. Says whether they all have the same one.
+/// Starts a snapshot on each connection. Says whether the server was still, so that they all have
+/// the same one.
 pub async fn start_together(conns: &mut [StreamingConnection], start: &str) -> DbResult<bool> {
     let began = Instant::now();
-    while let [first, _, ..] = conns
+    while let [first, ..] = conns
         && began.elapsed() < PATIENCE
         && let Some(before) = unless_refused(readings(first).await)?.filter(show_commits)
     {
@@ -47,7 +48,7 @@ pub async fn start_together(conns: &mut [StreamingConnection], start: &str) -> D
             return Ok(true);
         }
     }
-    start_each(conns, start).await.map(|()| conns.len() < 2)
+    start_each(conns, start).await.map(|()| false)
 }
 
 pub async fn start_each(conns: &mut [StreamingConnection], start: &str) -> DbResult<()> {

@@ -1,18 +1,22 @@
 //! The tables behind a job's queries. Only InnoDB tables hold still in a snapshot, and the server
 //! does not say when it reads another, or one that has taken a table's name since.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
+use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::{self, Sql, utf8_literal};
 
 use crate::reader::config::Query;
+use crate::reader::generation::Generation;
+
+/// A table's database, name, engine and creation time, and whether it has partitions.
+type Listed = (String, String, Option<String>, Option<String>, bool);
 
 #[derive(Default)]
 pub struct Tables {
-    /// When each was created, by database and name.
-    pub created: HashMap<(String, String), Option<String>>,
+    pub generation: Generation,
     /// Each as `database.table`, with its engine.
     pub without_snapshots: Vec<(String, String)>,
     /// The views whose tables the login cannot see.
@@ -28,16 +32,26 @@ impl Tables {
         };
         let mut names: BTreeSet<_> = queries.iter().flat_map(names_in).collect();
         let (mut tables, mut seen) = (Self::default(), BTreeSet::new());
+        let counters =
+            "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_alter_table', 'Com_rename_table')";
+        let counters =
+            unless_refused(conn.rows::<(String, String)>(counters).await)?.unwrap_or_default();
+        let count = |wanted| {
+            counters.iter().find(|(name, _)| name == wanted).map(|(_, count)| count.clone())
+        };
+        (tables.generation.renames, tables.generation.alters) =
+            (count("Com_rename_table"), count("Com_alter_table"));
         while !names.is_empty() {
             let list = names.iter().map(|name| utf8_literal(name)).collect::<Vec<_>>().join(",");
-            let found: Vec<(String, String, Option<String>, Option<String>)> = conn
+            let found: Vec<Listed> = conn
                 .rows(&format!(
-                    "SELECT TABLE_SCHEMA, TABLE_NAME, ENGINE, UNIX_TIMESTAMP(CREATE_TIME) FROM information_schema.TABLES \
+                    "SELECT TABLE_SCHEMA, TABLE_NAME, ENGINE, UNIX_TIMESTAMP(CREATE_TIME), \
+                     IFNULL(CREATE_OPTIONS, '') LIKE '%partitioned%' FROM information_schema.TABLES \
                      WHERE (TABLE_SCHEMA = DATABASE() OR TABLE_SCHEMA IN ({list})) AND TABLE_NAME IN ({list})"
                 ))
                 .await?;
             names.clear();
-            for (database, table, engine, created) in found {
+            for (database, table, engine, created, is_partitioned) in found {
                 let label = format!("{database}.{table}");
                 if !seen.insert(label.clone()) {
                     continue;
@@ -45,7 +59,8 @@ impl Tables {
                     tables
                         .without_snapshots
                         .extend((engine != "InnoDB").then_some((label, engine)));
-                    tables.created.insert((database, table), created);
+                    tables.generation.created.insert((database, table), created);
+                    tables.generation.has_partitions |= is_partitioned;
                     continue;
                 }
                 let body: Option<String> = conn

@@ -11,7 +11,7 @@ use super::stillness::start_together;
 use super::tables::Tables;
 use super::{START, connect};
 use crate::reader::shared::Shared;
-use crate::reader::snapshot_pool::{Basis, Pool};
+use crate::reader::snapshot_pool::{Basis, Kind, Pool};
 use crate::reader::streaming::StreamingConnection;
 
 /// `server` is a connection of the job's and its alternative. Gives the tables that it cannot hold
@@ -25,13 +25,18 @@ pub async fn take(
     let (tables, mut conns) =
         futures_util::try_join!(tables(shared, server), connect(shared, server, readers))?;
     // A function that writes would have its writes rolled back in silence.
-    let is_together = start_together(&mut conns, &format!("{START}, READ ONLY")).await;
-    if !is_together.map_err(|error| Error::from(error).at(endpoint.place()))? {
+    let is_still = start_together(&mut conns, &format!("{START}, READ ONLY")).await;
+    let is_busy = !is_still.map_err(|error| Error::from(error).at(endpoint.place()))?;
+    if is_busy && readers > 1 {
         join_all(conns.drain(1..).map(StreamingConnection::close)).await;
         info!(target: "MysqlReader", "{endpoint} may be taking writes, so its instant is read through one connection.");
     }
-    let basis =
-        Basis { alternative: server.1, readers, is_renewable: true, created: tables.created };
+    let basis = Basis {
+        alternative: server.1,
+        readers,
+        kind: Kind::Unlocked { is_busy },
+        generation: tables.generation,
+    };
     shared.snapshot.install(server.0, conns, basis);
     Ok(tables.without_snapshots)
 }
@@ -48,20 +53,22 @@ pub async fn renew(shared: &Shared, connection: usize, lost: &Arc<Pool>) -> Resu
     Ok(())
 }
 
-/// Renews each snapshot in which a name may have stood for another table, as after an online schema
-/// change. The snapshot would show that table as it was before it was filled.
-pub async fn renew_if_replaced(shared: &Shared) -> Result<()> {
+/// Renews each snapshot in which a name has stood for another table, as after an online schema
+/// change. The snapshot would show that table as it was before it was filled. Gives the snapshots in
+/// which that may have happened unseen.
+pub async fn renew_if_replaced(shared: &Shared) -> Result<Vec<(usize, Arc<Pool>)>> {
+    let mut doubted = Vec::new();
     for (connection, pool) in shared.snapshot.pools() {
-        let now = tables(shared, (connection, pool.basis.alternative)).await?.created;
-        let is_replaced = |(name, created): &(_, _)| now.get(*name) != Some(*created);
-        let Some(((database, table), _)) = pool.basis.created.iter().find(is_replaced) else {
-            continue;
-        };
-        let cause = format!("{database}.{table} has been altered or replaced in the source");
-        info!(target: "MysqlReader", "{cause}.");
-        renew(shared, connection, &pool).await.map_err(|error| error.at(cause))?;
+        let now = tables(shared, (connection, pool.basis.alternative)).await?.generation;
+        if let Some(table) = now.replaced_since(&pool.basis.generation) {
+            let cause = format!("{table} has been altered or replaced in the source");
+            info!(target: "MysqlReader", "{cause}.");
+            renew(shared, connection, &pool).await.map_err(|error| error.at(cause))?;
+        } else if now.may_be_replaced_since(&pool.basis.generation) {
+            doubted.push((connection, pool));
+        }
     }
-    Ok(())
+    Ok(doubted)
 }
 
 async fn tables(shared: &Shared, (connection, alternative): (usize, usize)) -> Result<Tables> {
