@@ -91,8 +91,16 @@ fn keeps_error_values(pair: &DatabasePair) {
     pair.assert_same(positions);
 
     pair.at_target("TRUNCATE t; ALTER TABLE t MODIFY v CHAR(1)");
-    pair.job().tolerant().run().counts(4, 1).says("too long");
-    assert_eq!(pair.at_target("SELECT id, e + 0 FROM t ORDER BY id"), "1|0\n2|1\n4|2");
+    let job = pair.job().writer(json!({"preSql": ["TRUNCATE t"]})).tolerant();
+    let held = || pair.at_target("SELECT id, e + 0, blank + 0 FROM t ORDER BY id");
+    job.run().counts(4, 3).says("select IF(blank + 0 = 0, '-0', blank)");
+    let marked = json!({"column": ["id", "e", "IF(blank + 0 = 0, '-0', blank)", "v"]});
+    job.clone().reader(marked).run().counts(4, 1).says("too long");
+    assert_eq!(held(), "1|0|0\n2|1|1\n4|2|2");
+    for (filter, row) in [("id = 1", "1|0|0"), ("id = 2", "2|1|1")] {
+        job.clone().reader(json!({"where": filter})).run().counts(1, 0);
+        assert_eq!(held(), row);
+    }
     pair.job().queries(&["SELECT 5, '', NULL, 'a'"]).tolerant().run().counts(1, 1);
 }
 
@@ -130,6 +138,32 @@ fn a_tables_id_zero_is_kept_and_a_constant_asks_for_an_id() {
         pair.assert_same("*");
         job.queries(&["SELECT * FROM t", "SELECT 0, v FROM t"]).run().counts(4, 0);
         assert_eq!(pair.at_target("SELECT COUNT(*), MIN(id) FROM t"), "4|0");
+    }
+}
+
+#[test]
+fn id_zero_is_traced_through_a_query_or_is_dirty() {
+    let pair = DatabasePair::inserting();
+    pair.create("id INT AUTO_INCREMENT PRIMARY KEY, v CHAR(1)");
+    pair.at_source(
+        "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO'; INSERT INTO t VALUES (0, 'a'); \
+         CREATE VIEW filled AS SELECT * FROM t LIMIT 9",
+    );
+    let job = pair.job().writer(json!({"preSql": ["TRUNCATE t"]})).tolerant();
+    for (query, id) in [
+        ("SELECT id AS k, v FROM t UNION ALL SELECT id, v FROM t WHERE 0 ORDER BY k;", "0"),
+        ("(SELECT * FROM t) UNION (SELECT * FROM t)", "0"),
+        ("SELECT * FROM (SELECT id, v FROM t LIMIT 9) x", "0"),
+        ("SELECT k AS n, v FROM (SELECT v, id k FROM t UNION SELECT v, id FROM t) AS `x`", "0"),
+        ("SELECT 0, v FROM t UNION SELECT 0, v FROM t", "1"),
+        ("SELECT * FROM (SELECT 0 id, v FROM t LIMIT 9) x", "1"),
+        ("SELECT * FROM (SELECT 0 id, v FROM t) x", "1"),
+        ("SELECT id, v FROM t UNION SELECT 0, v FROM t", ""),
+        ("WITH x AS (SELECT * FROM t LIMIT 9) SELECT * FROM x", ""),
+        ("SELECT * FROM filled", ""),
+    ] {
+        job.clone().queries(&[query]).run().counts(1, usize::from(id.is_empty()));
+        assert_eq!(pair.at_target("SELECT id FROM t"), id, "{query}");
     }
 }
 

@@ -19,6 +19,7 @@ fn a_table_is_not_emptied_for_rows_that_will_not_fit() {
         ("ENUM('1','b')", "ENUM('1')", "'b'", "a value that is no member"),
         ("CHAR(5)", "CHAR(5) CHARSET latin1", "'中'", "a character that its charset lacks"),
         ("CHAR(5)", "INT", "'one'", "text that is no number"),
+        ("TEXT", "JSON", r#"'[{"a":1,"b":"\\u003a","a":2}]'"#, "a document with a repeated key"),
         ("VARBINARY(9)", "VARCHAR(9)", "X'FF'", "bytes that are no text"),
         ("CHAR(5)", "ENUM('1','b')", "'B'", "a value that is no member"),
         ("ENUM('1','')", "ENUM('1')", "''", "a value that is no member"),
@@ -220,4 +221,13 @@ fn an_upsert_does_not_merge_rows_that_the_targets_key_takes_for_one() {
         pair.copy(&["--if-exists", "upsert"]).fails().says("two rows of the source are duplicates");
         assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "1");
     }
+}
+
+#[test]
+fn colons_in_strings_are_no_repeated_keys() {
+    let pair = DatabasePair::loading();
+    pair.create_unlike("v TEXT", "v JSON");
+    pair.at_source(r#"INSERT INTO t VALUES ('{"a:" : "\\u003A \\\\u003a", "b": {"a:": 1}}')"#);
+    pair.copy(&[]).succeeds();
+    assert_eq!(pair.at_target("SELECT JSON_LENGTH(v) FROM t"), "2");
 }

@@ -108,3 +108,16 @@ fn a_dirty_row_without_a_limit_leaves_the_old_files() {
     assert_eq!(files.text(), "old\n");
     assert_eq!(super::names_in(files.root.path()), ["data"]);
 }
+
+#[test]
+fn a_character_that_is_encoded_with_the_delimiter_is_dirty_or_quoted() {
+    let files = Files::with_table("id INT, v TEXT");
+    files.pair.at_source("INSERT INTO t VALUES (1, '億'), (2, '中')");
+    let job = files.export(json!({"encoding": "GBK", "fieldDelimiter": "|"}));
+    let failed = job.clone().without_error_limit().run().fails().never_says("Moved");
+    failed.says("Did not publish").says("write CSV or choose another delimiter");
+    job.clone().tolerant().run().counts(2, 1);
+    assert_eq!(files.bytes(), b"2|\xd6\xd0\n");
+    job.writer(json!({"fileFormat": "csv"})).run().counts(2, 0);
+    assert_eq!(files.bytes(), b"1|\"\x83|\"\n2|\xd6\xd0\n");
+}

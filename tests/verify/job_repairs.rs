@@ -118,3 +118,18 @@ fn a_value_that_is_too_long_or_null_is_refused_before_any_row_is_deleted() {
         assert_eq!(pair.at_target("SELECT * FROM t"), "1|1|a");
     }
 }
+
+#[test]
+fn a_table_counts_as_often_as_the_job_lists_it_however_skewed_its_split_key() {
+    let pair = DatabasePair::inserting();
+    pair.create("id INT, total DECIMAL(10,2)");
+    pair.fill(3000, "n, IF(n > 1000, 5, n)");
+    for tables in [&["t"][..], &["t", "t"]] {
+        let rows = 3000 * tables.len();
+        let job = pair.job().reading(json!({"table": tables})).channels(12);
+        let job = job.reader(json!({"splitPk": "total"})).writer(json!({"preSql": ["TRUNCATE t"]}));
+        job.command(&["--verify"]).counts(rows, 0).says(&format!("holds all {rows} rows"));
+        job.command(&["verify", "--repair"]).succeeds();
+        assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), rows.to_string());
+    }
+}

@@ -321,7 +321,8 @@ impl JobContainer {
     pub async fn finish(&mut self, totals: &Counters) -> Result<()> {
         // An open snapshot would block a postSql that alters the source.
         self.reader.plugin.release_snapshot().await;
-        error_limit::check_at_end(self.settings.error_limit, totals)?;
+        let publishes_files = self.writer.plugin.publishes_files();
+        error_limit::check_at_end(self.settings.error_limit, totals, publishes_files)?;
         self.writer.plugin.finish().await
     }
 

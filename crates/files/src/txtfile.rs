@@ -93,10 +93,16 @@ fn writer(&PluginContext { parameter, formats, .. }: &PluginContext<'_>) -> Box<
         },
     });
     let line_end = read_mark(&parameter.key("lineDelimiter"), "\n");
+    let encoding = parameter.key("encoding");
+    let encoding = encoding
+        .trimmed()
+        .and_then(|name| encoding.accept(Charset::declared(name)))
+        .unwrap_or(Charset::Utf8);
     let lines: Arc<dyn LineFormat> = match file_format {
         FileFormat::Sql => Arc::new(Inserts::new(parameter, cells, &header, line_end)),
         _ => {
-            let style = style(parameter, file_format == FileFormat::Csv, line_end);
+            let style =
+                style(parameter, file_format == FileFormat::Csv, line_end).encoded_in(&encoding);
             let splits = |(index, name): (usize, &String)| {
                 style.splits(name.as_bytes(), index + 1 == header.len())
             };
@@ -106,13 +112,9 @@ fn writer(&PluginContext { parameter, formats, .. }: &PluginContext<'_>) -> Box<
             Arc::new(Delimited { style, cells, header })
         }
     };
-    let encoding = parameter.key("encoding");
     let format = TextWriting {
         lines,
-        encoding: encoding
-            .trimmed()
-            .and_then(|name| encoding.accept(Charset::declared(name)))
-            .unwrap_or(Charset::Utf8),
+        encoding,
         compression: Compression::read(&parameter.key("compress"), Compression::WRITABLE),
     };
     Box::new(DirectoryWriter::new(parameter.path(), destination, Box::new(format), fit))

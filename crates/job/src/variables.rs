@@ -24,8 +24,8 @@ impl Variables {
         true
     }
 
-    /// Replaces `${name}` and `$name` outside comments. An unset or blank variable stays as written,
-    /// and is an error unless it may be ordinary text or part of a password.
+    /// Replaces `${name}` and `$name` outside comments. An unset variable is an error, unless it may
+    /// be ordinary text or part of a password. There it stays as written, as does a blank one.
     pub fn substitute(&self, text: &str, problems: &Diagnostics) -> Option<String> {
         let (mut result, mut line) = (String::with_capacity(text.len()), 1);
         let mut key = "";
@@ -36,12 +36,15 @@ impl Variables {
                 result.push_str(&piece[copied..start]);
                 copied = end;
                 let (before, written, after) = (&piece[..start], &piece[start..end], &piece[end..]);
-                let value = self.0.get(name).filter(|value| !value.trim().is_empty());
+                let needs_value = || {
+                    is_meant_as_variable(before, written)
+                        && !(kind == Piece::String && is_in_password(key, before, after))
+                };
+                let name = unescape(name);
+                let value =
+                    self.0.get(&name).filter(|value| !value.trim().is_empty() || needs_value());
                 result.push_str(value.map_or(written, String::as_str));
-                if value.is_none()
-                    && is_meant_as_variable(before, written)
-                    && !(kind == Piece::String && is_in_password(key, before, after))
-                {
+                if value.is_none() && needs_value() {
                     problems.error(
                         format!("line {line}"),
                         format_args!(
@@ -92,12 +95,31 @@ pub(crate) fn reference(text: &str) -> Option<(&str, usize)> {
     let (name, marks) = match body.strip_prefix('{') {
         // A scheduler's own names have dots, dashes and more.
         Some(body) => {
-            let (name, after) = body.split_at(body.find(|c| "{}$\"'\\\n".contains(c))?);
+            let (name, after) = {
+                let mut marks = body.match_indices(|c| "{}$\"'\\\n".contains(c));
+                body.split_at(marks.find(|&(at, _)| escaped_unit(&body[at..]).is_none())?.0)
+            };
             (after.starts_with('}').then_some(name)?, "${}")
         }
         None => (body.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?, "$"),
     };
     (!name.is_empty()).then_some((name, name.len() + marks.len()))
+}
+
+/// The UTF-16 unit of the JSON escape that `text` starts with. Many programs write all that is not
+/// ASCII in this way.
+fn escaped_unit(text: &str) -> Option<u16> {
+    let digits = text.strip_prefix("\\u")?.get(..4)?;
+    u16::from_str_radix(digits, 16).ok().filter(|&unit| unit > 0x7f)
+}
+
+fn unescape(name: &str) -> String {
+    let (mut units, mut rest) = (Vec::new(), name);
+    while let Some((plain, escape)) = rest.find('\\').map(|at| rest.split_at(at)) {
+        units.extend(plain.encode_utf16().chain(escaped_unit(escape)));
+        rest = escape.get("\\u0000".len()..).unwrap_or_default();
+    }
+    String::from_utf16_lossy(&units) + rest
 }
 
 /// `a$b` is a name in MySQL, and `$5` is a price or a group of a regular expression.
@@ -171,10 +193,11 @@ mod tests {
 
     #[test]
     fn an_unset_variable_is_an_error_with_its_line() {
-        for written in ["${day}", "t_${day}", "'$day'", "a=$day", "\\n$day", "${biz.day}", "$blank"]
+        for written in
+            ["${day}", "t_${day}", "'$day'", "a=$day", "\\n$day", "${biz.day}", "${日期}"]
         {
             let text = format!("/* a\n */ {{\"password\": \"\",\n\"where\": \"{written}\"}}");
-            let (_, errors) = substitute(&["-Dblank= "], &text);
+            let (_, errors) = substitute(&[], &text);
             assert!(matches!(&errors[..], [error] if error.starts_with("line 3: $")), "{written}");
         }
         for text in [
@@ -185,6 +208,21 @@ mod tests {
         ] {
             assert_eq!(substitute(&[], text).1.len(), 1, "{text}");
         }
+    }
+
+    #[test]
+    fn a_name_may_be_written_in_escapes() {
+        let text = r#""${\u65e5_\u671f}""#;
+        assert_eq!(substitute(&["-D日_期=1"], text), ("\"1\"".to_owned(), vec![]));
+        assert!(substitute(&[], text).1[0].contains("-D日_期="));
+    }
+
+    #[test]
+    fn a_blank_value_is_a_value_outside_a_password() {
+        let text = r#"{"where": "1=1 ${more}$more", "password": "${more}"}"#;
+        let expected = r#"{"where": "1=1 ", "password": "${more}"}"#;
+        let (result, errors) = substitute(&["-Dmore="], text);
+        assert_eq!((result.as_str(), errors), (expected, vec![]));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A result's column definitions, from either driver, as the engine's columns.
 
-use datax_record::{Charset, Column, ColumnType, Origin};
+use datax_record::{Charset, Column, ColumnType, EmptyText, Origin};
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use serde::Deserialize;
 use sqlx::Column as _;
@@ -151,7 +151,7 @@ impl ResultColumn {
         };
         let origin = match self.flags {
             flags if flags.contains(ColumnFlags::AUTO_INCREMENT_FLAG) => Origin::AutoIncrement,
-            flags if flags.contains(ColumnFlags::ENUM_FLAG) => Origin::Enum,
+            flags if flags.contains(ColumnFlags::ENUM_FLAG) => Origin::Enum(EmptyText::Unknown),
             _ => Origin::Other,
         };
         Ok(Column { size, scale: self.scale, origin, ..Column::new(&self.name, kind) })

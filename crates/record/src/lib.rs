@@ -20,7 +20,7 @@ pub use conversion::{Cell, Conversion, ConversionTarget, ZeroDates};
 pub use date_pattern::DatePattern;
 pub use formats::Formats;
 pub use rows::{Row, Rows, WrongType};
-pub use schema::{Column, ColumnType, Origin, Schema};
+pub use schema::{Column, ColumnType, EmptyText, Origin, Schema};
 pub use target_type::TargetType;
 pub use value::{DateTime, MICROS_PER_DAY, Time, Value};
 pub use zone::{SessionZone, parse_zone, same_clock};

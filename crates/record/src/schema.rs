@@ -1,5 +1,7 @@
 //! The columns that all rows of one task share.
 
+use serde::{Deserialize, Serialize};
+
 use crate::charset::Charset;
 
 pub type Schema = [Column];
@@ -18,14 +20,27 @@ pub struct Column {
     pub origin: Origin,
 }
 
-/// The kind of source column, where it gives one of its values a meaning of its own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The kind of source column, where it gives one of its values a meaning of its own. Ledgers store it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
     /// Its 0 is a row's id, and no request for a new one.
     AutoIncrement,
-    /// Its empty text may be the value that stands for an invalid member.
-    Enum,
+    /// Its 0 may be either.
+    Untraced,
+    Enum(EmptyText),
     Other,
+}
+
+/// What an ENUM column's empty text stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EmptyText {
+    /// The column's members are not known.
+    Unknown,
+    /// The value that is stored for an invalid member.
+    ErrorValue,
+    Member,
+    /// The one in some rows, and the other in others.
+    Either,
 }
 
 #[derive(Debug, Clone, PartialEq)]

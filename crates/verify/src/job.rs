@@ -93,6 +93,7 @@ impl JobSides {
         let with_runners = |reads: Vec<Read>| {
             reads.into_iter().map(|(at, query)| (sources[at].clone(), query)).collect()
         };
+        let unsplit = |chosen: &[Read]| self.sources.unsplit(&sources, &reads, chosen);
         let mut requests = Vec::new();
         for (write, reads) in tables.into_values() {
             let target = targets
@@ -110,7 +111,7 @@ impl JobSides {
                     .first()
                     .map(|(_, query)| self.sources.masks_of(query))
                     .unwrap_or_default(),
-                sources: with_runners(if is_spread { reads } else { unsplit(reads) }),
+                sources: with_runners(if is_spread { reads } else { unsplit(&reads) }),
                 pairing: if self.targets.options.pairs_by_source {
                     Pairing::ByName
                 } else {
@@ -127,7 +128,7 @@ impl JobSides {
             self.options.retry_window,
         )
         .await?;
-        let unsplit = with_runners(if is_spread { unsplit(reads) } else { Vec::new() });
+        let unsplit = with_runners(if is_spread { unsplit(&reads) } else { Vec::new() });
         Ok(JobPairs { pairs, unsplit, runners: [sources, targets].concat() })
     }
 }
@@ -187,24 +188,4 @@ fn without_range((_, query): &Read) -> Option<Query> {
         }
         _ => None,
     }
-}
-
-/// Puts each query in place of its ranges, as many times as the job lists it.
-fn unsplit(reads: Vec<Read>) -> Vec<Read> {
-    let (mut whole_reads, mut by_range, mut by_query) =
-        (Vec::new(), HashMap::new(), HashMap::new());
-    for read in reads {
-        let Some(whole) = without_range(&read) else {
-            whole_reads.push(read);
-            continue;
-        };
-        let seen = by_range.entry((read.0, read.1.sql())).or_insert(0);
-        let taken = by_query.entry((read.0, whole.sql())).or_insert(0);
-        *seen += 1;
-        if seen > taken {
-            *taken += 1;
-            whole_reads.push((read.0, whole));
-        }
-    }
-    whole_reads
 }

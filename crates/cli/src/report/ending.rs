@@ -45,6 +45,9 @@ pub fn positions(journal: &Journal) -> Vec<String> {
 
 /// `None` if the run never had a plan.
 pub fn moved(journal: &Journal) -> Option<String> {
+    if journal.publishes_files && matches!(journal.outcome, Some(Err(_))) {
+        return unpublished(journal);
+    }
     let (totals, targets) = (journal.totals(), journal.targets());
     let place = match targets.len() {
         1 => (*targets.keys().next()?).to_owned(),
@@ -74,6 +77,17 @@ pub fn moved(journal: &Journal) -> Option<String> {
         if count > 0 {
             line += &format!(" {} {fate}.", rows(count));
         }
+    }
+    Some(line)
+}
+
+fn unpublished(journal: &Journal) -> Option<String> {
+    let present = journal.present_tasks();
+    let lost: u64 = present.iter().map(|task| task.counters.written()).sum();
+    let mut line =
+        format!("Did not publish {}, as the job did not finish.", present.first()?.writes);
+    if present.len() < journal.tasks.len() {
+        line += &format!(" Its earlier entries moved {}.", rows(journal.totals().written() - lost));
     }
     Some(line)
 }

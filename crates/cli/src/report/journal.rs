@@ -35,6 +35,8 @@ pub struct Journal {
     pub held_by_load: Duration,
     pub dirty_samples: Vec<serde_json::Value>,
     pub writers_advice: Option<&'static str>,
+    /// The present entry's rows count only if it succeeds.
+    pub publishes_files: bool,
     /// It is a copy that created tables, without `--bulk`.
     pub could_be_bulk: bool,
     /// A verification, or the differences, for each entry.
@@ -88,6 +90,7 @@ impl SharedJournal {
             held_by_load: Duration::ZERO,
             dirty_samples: Vec::new(),
             writers_advice: None,
+            publishes_files: false,
             could_be_bulk: false,
             verifications: Vec::new(),
             verdicts: Vec::new(),
@@ -125,7 +128,7 @@ impl Journal {
     }
 
     pub fn begin_entry(&mut self, entry: usize) {
-        self.entry = (entry, self.tasks.len());
+        (self.entry, self.publishes_files) = ((entry, self.tasks.len()), false);
     }
 
     /// After a rewind, the entry's tasks keep their earlier attempts.

@@ -53,6 +53,7 @@ impl Observer for Recorder<'_> {
     fn end_run(&self, container: &JobContainer, took: Duration) {
         let mut journal = self.journal.lock();
         journal.end_run(took, container.writer.plugin.advice());
+        journal.publishes_files = container.writer.plugin.publishes_files();
         journal.snapshots.extend(container.reader.plugin.snapshot_positions());
     }
 

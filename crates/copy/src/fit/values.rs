@@ -1,7 +1,7 @@
 //! Conditions that find a source's values which a narrower column would refuse.
 
 use datax_mysql_client::TableColumn;
-use datax_mysql_client::sql::{identifier, is_plain_word};
+use datax_mysql_client::sql::{identifier, is_plain_word, utf8_literal};
 use datax_mysql_schema::{Dialect, Item};
 use datax_record::TargetType;
 
@@ -61,6 +61,7 @@ pub fn misfits(
         }
         TargetType::Parsed if is_text && to.type_name() == "json" => {
             found.push((format!("NOT JSON_VALID({text})"), "text that is no JSON"));
+            found.push((repeats_key(&text), "a document with a repeated key"));
         }
         TargetType::Timestamp { .. }
             if matches!(from.kind, TargetType::Date | TargetType::DateTime { .. }) =>
@@ -114,6 +115,19 @@ pub fn rounded(from: &TableColumn, to: &TableColumn) -> Option<String> {
         (kind, Some(scale)) if kind.is_temporal() => format!("CAST({cell} AS DATETIME({scale}))"),
         (_, Some(scale)) => format!("CAST({cell} AS DECIMAL(65, {scale}))"),
     })
+}
+
+/// Parsing keeps one member for each key, so it then leaves fewer colons.
+fn repeats_key(text: &str) -> String {
+    let colons = |text: &str| {
+        let mut text = text.to_owned();
+        for (escape, plain) in [(r"\\", "_"), (r"\u003a", ":"), (r"\u003A", ":")] {
+            text = format!("REPLACE({text}, {}, '{plain}')", utf8_literal(escape));
+        }
+        format!("LENGTH({text}) - LENGTH(REPLACE({text}, ':', ''))")
+    };
+    let parsed = format!("CONCAT(JSON_EXTRACT({text}, '$'))");
+    format!("IF(JSON_VALID({text}), {} > {}, FALSE)", colons(text), colons(&parsed))
 }
 
 fn charset(column: &TableColumn) -> Option<&str> {

@@ -80,6 +80,11 @@ pub trait Writer: Any + Send + Sync {
         false
     }
 
+    /// Whether its rows go to files that stay hidden unless the job succeeds.
+    fn publishes_files(&self) -> bool {
+        false
+    }
+
     /// The change most likely to make it faster, if its sessions have met one.
     fn advice(&self) -> Option<&'static str> {
         None

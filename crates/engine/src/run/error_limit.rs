@@ -17,12 +17,18 @@ pub fn check_so_far(limit: ErrorLimit, totals: &Counters) -> Result<()> {
     }
 }
 
-pub fn check_at_end(limit: ErrorLimit, totals: &Counters) -> Result<()> {
+pub fn check_at_end(limit: ErrorLimit, totals: &Counters, publishes_files: bool) -> Result<()> {
+    let outcome = if publishes_files {
+        "No file is published. To keep every row, do as the log says for each; for a value that \
+         would split its row, write CSV or choose another delimiter"
+    } else {
+        "Rows that a table took stay there, but postSql is skipped. To keep every row, mend the \
+         records that the log shows"
+    };
     match limit {
         ErrorLimit::Unset if totals.dirty > 0 => Err(exceeded(format_args!(
-            "job.setting.errorLimit: {} of {} records are dirty, and the job allows none. Rows that \
-             a table took stay there, but postSql is skipped and no file is published. Mend the \
-             records that the log shows, or allow some with \"errorLimit\": {{\"record\": {0}}}, \
+            "job.setting.errorLimit: {} of {} records are dirty, and the job allows none. {outcome}. \
+             To drop the dirty ones instead, allow some with \"errorLimit\": {{\"record\": {0}}}, \
              or any number with \"errorLimit\": {{\"percentage\": 1}}",
             totals.dirty, totals.read
         ))),

@@ -1,7 +1,7 @@
 //! Lines of delimited fields: `text`, which escapes nothing, and `csv`.
 
 use datax_job::Node;
-use datax_record::{ColumnType, Row, Value};
+use datax_record::{Charset, ColumnType, Decoding, Row, Value};
 use memchr::{memchr3, memmem};
 
 use super::cell_text::CellText;
@@ -21,6 +21,8 @@ pub struct Style {
     pub quoting: Option<Quoting>,
     pub quotes_all: bool,
     pub escapes_formulas: bool,
+    /// Set if a character may hold the bytes of a mark, as `億` in GBK holds `|`.
+    pub clashing_encoding: Option<Charset>,
 }
 
 pub struct Delimited {
@@ -59,7 +61,18 @@ impl Style {
             quoting: None,
             quotes_all: false,
             escapes_formulas: false,
+            clashing_encoding: None,
         }
+    }
+
+    /// For a file in this encoding.
+    pub fn encoded_in(self, encoding: &Charset) -> Self {
+        // No encoding has a byte below the digits inside a character.
+        let may_clash = matches!(encoding.decoding(), Decoding::Other(own) if !own.is_single_byte())
+            && [&self.delimiter, &self.line_end]
+                .iter()
+                .any(|mark| mark.bytes().next().is_some_and(|first| first >= b'0'));
+        Self { clashing_encoding: may_clash.then(|| encoding.clone()), ..self }
     }
 
     /// Appends a line whose fields `push` appends. It is not called for NULL.
@@ -114,7 +127,7 @@ impl Style {
     ) -> Result<(), &'static str> {
         if self.splits(field, is_last) {
             return Err(
-                "the value holds the delimiter or a line break, which would split its row; write CSV with quotes, ORC or Parquet, or choose another delimiter",
+                "the value holds the delimiter or a line break, or a character whose encoding does, which would split its row; write CSV with quotes, ORC or Parquet, or choose another delimiter",
             );
         }
         let looks_null = field == self.null_text.as_bytes();
@@ -165,14 +178,31 @@ impl Style {
     /// Whether a reader would end the unquoted field too early.
     #[inline]
     pub fn splits(&self, field: &[u8], is_last: bool) -> bool {
-        let (delimiter, line_end) = (self.delimiter.as_bytes(), self.line_end.as_bytes());
+        self.ends_early(field, [&self.delimiter, &self.line_end].map(String::as_bytes), is_last)
+            || self.clashing_encoding.is_some() && self.splits_once_encoded(field, is_last)
+    }
+
+    /// Hive splits a line before it decodes it.
+    fn splits_once_encoded(&self, field: &[u8], is_last: bool) -> bool {
+        let splits = || {
+            let encoding = self.clashing_encoding.as_ref().filter(|_| !field.is_ascii())?;
+            let [field, delimiter, line_end] =
+                [str::from_utf8(field).ok()?, &self.delimiter, &self.line_end]
+                    .map(|text| encoding.encode(text.into()).ok());
+            Some(self.ends_early(&field?, [&delimiter?, &line_end?], is_last))
+        };
+        splits() == Some(true)
+    }
+
+    #[inline]
+    fn ends_early(&self, field: &[u8], [delimiter, line_end]: [&[u8]; 2], is_last: bool) -> bool {
         let ends_at_breaks = matches!(line_end, b"\n" | b"\r" | b"\r\n");
         if let (&[delimiter], true) = (delimiter, ends_at_breaks) {
             return memchr3(delimiter, b'\n', b'\r', field).is_some();
         }
         let holds = |mark: &[u8]| !mark.is_empty() && memmem::find(field, mark).is_some();
         // With the delimiter `||`, the field `a|` ends one byte early.
-        let next = self.mark_after(is_last);
+        let next = if is_last { line_end } else { delimiter };
         let joins_next = (1..next.len())
             .any(|part| field.ends_with(&next[..part]) && next.starts_with(&next[part..]));
         holds(delimiter)

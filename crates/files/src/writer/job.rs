@@ -137,6 +137,10 @@ impl Writer for DirectoryWriter {
         Box::new(Session { shared: Arc::clone(&self.shared), staging, file: None })
     }
 
+    fn publishes_files(&self) -> bool {
+        true
+    }
+
     fn advice(&self) -> Option<&'static str> {
         Some("give the reader a splitPk and more channels, or compress less")
     }

@@ -10,14 +10,14 @@ use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::indexes::{self, MANY_TABLES};
 use datax_mysql_client::sql::{column_name, excerpt, is_call, utf8_literal};
 use datax_mysql_client::{Clock, Connection, DbError, DbResult, ResultColumn, job_sets};
-use datax_record::{Column, ColumnType};
+use datax_record::{Column, ColumnType, Origin};
 
 use super::config::{Query, TableQuery};
 use super::job::MysqlReader;
 use super::snapshot::{self, Locker};
 use super::streaming::StreamingConnection;
 use super::task::ColumnFacts;
-use super::vectors;
+use super::{origins, vectors};
 
 const LARGE_COLUMN_BYTES: u32 = 1 << 20;
 
@@ -82,8 +82,10 @@ impl MysqlReader {
                 matches!(column.kind, ColumnType::Text(_) | ColumnType::Bytes)
                     && column.size.is_none_or(|size| size >= LARGE_COLUMN_BYTES)
             });
-            self.facts
-                .insert((connection, index), ColumnFacts { scales, may_be_huge, fingerprint });
+            let origins = schema.iter().map(|column| column.origin).enumerate();
+            let origins = origins.filter(|&(_, origin)| origin != Origin::Other).collect();
+            let facts = ColumnFacts { scales, may_be_huge, fingerprint, origins };
+            self.facts.insert((connection, index), facts);
             sources.push(Source {
                 name,
                 schema: schema.into(),
@@ -130,7 +132,12 @@ impl MysqlReader {
         let schema =
             columns.iter().map(|column| ResultColumn::from(column).to_column(collations, relabel));
         let fingerprint = (!columns.is_empty()).then(|| super::fingerprint::of_columns(&columns));
-        Ok((schema.collect::<DbResult<_>>()?, fingerprint))
+        let mut schema = schema.collect::<DbResult<Vec<_>>>()?;
+        // Only mysqlwriter gives these values a meaning.
+        if self.targets.get().is_some() {
+            origins::trace(conn, query, &columns, &mut schema).await;
+        }
+        Ok((schema, fingerprint))
     }
 }
 

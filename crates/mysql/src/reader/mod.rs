@@ -12,6 +12,7 @@ mod instant;
 mod job;
 mod layout;
 mod order;
+mod origins;
 mod own_target;
 mod position;
 mod queries;

@@ -1,6 +1,6 @@
 //! A reader's queries and servers, for the work that goes on beside a job.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datax_engine::api::TaskConfig;
@@ -8,7 +8,7 @@ use datax_engine::{Error, Result};
 use datax_mask::TableMasks;
 use datax_mysql_client::{Connection, Endpoint};
 
-use super::config::Query;
+use super::config::{Query, TableQuery};
 use super::failover;
 use super::job::MysqlReader;
 use super::runner::QueryRunner;
@@ -54,6 +54,31 @@ impl SourceQueries {
             queries.push((*number, query));
         }
         Ok((queries, runners))
+    }
+
+    /// The `chosen` among `all` reads of a plan, with each table in place of its ranges, as many
+    /// times as the job lists it. The ranges cannot tell how often that is: a skewed key repeats some.
+    pub fn unsplit(&self, runners: &[QueryRunner], all: &[Read], chosen: &[Read]) -> Vec<Read> {
+        let (mut seen, mut whole_reads) = (HashSet::new(), Vec::new());
+        for (runner, query) in chosen {
+            match query {
+                Query::Table(part) if part.range.is_some() => {
+                    if !seen.insert((runner, &part.table)) {
+                        continue;
+                    }
+                    let is_whole = |query: &Query| matches!(query, Query::Table(other) if other.range.is_none() && other.table == part.table);
+                    let entry = self.0.config.connections.get(runners[*runner].connection());
+                    let listed = entry.iter().flat_map(|entry| &entry.queries);
+                    let listed = listed.filter(|query| is_whole(query)).count();
+                    let uncut = all.iter().filter(|(at, query)| at == runner && is_whole(query));
+                    let whole = Query::Table(TableQuery { range: None, ..part.clone() });
+                    let times = listed.saturating_sub(uncut.count()).max(1);
+                    whole_reads.extend(std::iter::repeat_n((*runner, whole), times));
+                }
+                _ => whole_reads.push((*runner, query.clone())),
+            }
+        }
+        whole_reads
     }
 
     pub fn masks_of(&self, query: &Query) -> TableMasks {

@@ -73,6 +73,11 @@ impl QueryRunner {
         Self { shared, server, idle: Arc::default() }
     }
 
+    /// Which of the job's it uses.
+    pub(super) fn connection(&self) -> usize {
+        self.server.0
+    }
+
     pub fn endpoint(&self) -> Result<&Endpoint> {
         self.shared.endpoint(self.server.0, self.server.1)
     }

@@ -3,6 +3,7 @@
 use datax_engine::Result;
 use datax_engine::api::{Position, Recovery, TaskConfig};
 use datax_mysql_client::sql::Sql;
+use datax_record::Origin;
 use serde::{Deserialize, Serialize};
 
 use super::config::Query;
@@ -31,6 +32,9 @@ pub struct ColumnFacts {
     pub may_be_huge: bool,
     /// `None` if the columns are not known before the query runs. A ledger may lack it.
     pub fingerprint: Option<String>,
+    /// By place in a record, what the result itself may not show. A ledger may lack it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<(usize, Origin)>,
 }
 
 impl ReadTask {

@@ -103,8 +103,13 @@ impl<'a> TaskRows<'a> {
             return Ok(());
         }
         let key_parts = self.task.order.as_ref().map_or(0, |order| order.parts.len());
-        let layout =
+        let mut layout =
             Layout::of(row, key_parts, &self.task.columns.scales, self.collations, self.relabel)?;
+        for &(at, origin) in &self.task.columns.origins {
+            if let Some(column) = layout.schema.get_mut(at) {
+                column.origin = origin;
+            }
+        }
         let mask_of = |column: &datax_record::Column| self.masks?.get(&column.name);
         let by_column = layout.schema.iter().map(mask_of).collect();
         self.sender.begin(layout.schema.as_slice().into());

@@ -8,7 +8,7 @@ use datax_job::{Diagnostics, Severity};
 use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::sql::Sql;
 use datax_mysql_client::{Clock, Connection, Purpose, TableColumn};
-use datax_record::{Origin, same_clock};
+use datax_record::same_clock;
 
 use super::hook::Hook;
 use super::job::{Finding, MysqlWriter};
@@ -111,13 +111,6 @@ impl MysqlWriter {
                 && one.timestamp_zone == other.timestamp_zone
                 && one.shifted_zone == other.shifted_zone
         });
-        let is_id = |&at: &usize| {
-            distinct.iter().all(|source| {
-                source.schema.get(at).is_some_and(|column| column.origin == Origin::AutoIncrement)
-            })
-        };
-        let width = distinct.first().map_or(0, |source| source.schema.len());
-        shared.source_ids.get_or_init(|| (0..width).filter(is_id).collect());
         if !config.has_one_table() && config.tables.len() < sources.len() {
             problems.error(
                 config.key("connection"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datax_engine::api::{Batch, Rejection};
 use datax_mysql_client::{DbError, DbResult, RepeatedTimes};
-use datax_record::{Origin, Schema};
+use datax_record::Schema;
 use tracing::info;
 
 use super::binding::Binding;
@@ -177,12 +177,6 @@ impl Destination {
         check_width(schema.len(), &self.placement, &table.name)
             .map_err(|cause| column_error(shared, &cause))?;
         let formats = Arc::clone(&shared.formats);
-        let mut columns = schema.to_vec();
-        for (at, column) in columns.iter_mut().enumerate() {
-            if shared.source_ids.get().is_some_and(|ids| ids.contains(&at)) {
-                column.origin = Origin::AutoIncrement;
-            }
-        }
         let mut pairs = schema.iter().zip(&self.placement);
         let has_instants =
             pairs.any(|(from, to)| to.as_ref().is_some_and(|to| keeps_instant(from, to)));
@@ -191,7 +185,7 @@ impl Destination {
             false => RepeatedTimes::default(),
         };
         let mapping = Arc::new(Mapping::new(
-            &columns,
+            schema,
             &self.placement,
             rules,
             shared.config.empty_as_null,

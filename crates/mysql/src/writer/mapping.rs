@@ -6,10 +6,11 @@ use datax_engine::api::Rejection;
 use datax_mysql_client::json::{MAX_GROWTH, may_have_long_number};
 use datax_mysql_client::{RepeatedTimes, TableColumn};
 use datax_record::{
-    Cell, Column, ColumnType, Formats, Origin, Row, Rows, Schema, TargetType, Value,
+    Cell, Column, ColumnType, EmptyText, Formats, Origin, Row, Rows, Schema, TargetType, Value,
 };
 
 use super::binding::Binding;
+use super::spelling::Spelling;
 use crate::target::{Placement, SessionRules};
 
 /// The most that one cell adds to a statement beyond its data: its type, its length, and the
@@ -185,12 +186,28 @@ impl Mapping {
             other => matches!(other, Cell::Int(0) | Cell::Unsigned(0) | Cell::Double(0.0)),
         };
         if target.auto_increment && !self.keeps_zero_ids && is_zero() {
-            if binding.source.origin == Origin::AutoIncrement {
-                screened.has_zero_id = true;
-            } else {
-                screened.generates_ids = true;
-                screened.changes.push((index, binding.index, Change::ZeroToGeneratedId));
+            match binding.source.origin {
+                Origin::AutoIncrement => screened.has_zero_id = true,
+                Origin::Untraced => {
+                    return Err(format!(
+                        "column {}: 0 may be the row's id or ask for a new one, as the source does not show which column it comes from; to keep it, add NO_AUTO_VALUE_ON_ZERO to sql_mode in the writer's session, or for a new id select NULL",
+                        target.name
+                    ));
+                }
+                _ => {
+                    screened.generates_ids = true;
+                    screened.changes.push((index, binding.index, Change::ZeroToGeneratedId));
+                }
             }
+        }
+        if let (Some(Spelling::Enum { error, .. }), Cell::Bytes(text)) = (binding.spelling, &cell)
+            && text.is_empty()
+            && binding.source.origin == Origin::Enum(EmptyText::Either)
+        {
+            return Err(format!(
+                "column {0}: the source has both the member '' and the error value, which read alike; to keep both, select IF({1} + 0 = 0, '{2}', {1})",
+                target.name, binding.source.name, error.marker
+            ));
         }
         if let (Some(spelling), Cell::Bytes(text)) = (binding.spelling, &cell)
             && spelling.applies_to(text)

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, ErrorKind, Result};
@@ -27,9 +27,6 @@ pub struct Shared {
     pub fails_on_dirty: AtomicBool,
     /// A table that is listed twice may be emptied by its next preSql, so its postSql cannot wait.
     repeats_table: bool,
-    /// The places in a record that the check has traced to an AUTO_INCREMENT column. A result that
-    /// has passed through a temporary table no longer says so.
-    pub source_ids: OnceLock<Vec<usize>>,
     /// By endpoint.
     repeated_times: Vec<OnceCell<RepeatedTimes>>,
     /// By endpoint.
@@ -56,7 +53,6 @@ impl Shared {
                 .collect(),
             fails_on_dirty: AtomicBool::default(),
             repeats_table: config.tables.iter().collect::<HashSet<_>>().len() < config.tables.len(),
-            source_ids: OnceLock::new(),
             repeated_times: config.endpoints.iter().map(|_| OnceCell::new()).collect(),
             config,
             formats,

@@ -2,7 +2,7 @@
 
 use datax_mysql_client::json::JsonParser;
 use datax_mysql_client::{EnumError, TableColumn};
-use datax_record::{Column, Origin};
+use datax_record::{Column, EmptyText, Origin};
 use mysql_async::Value;
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,11 @@ impl Spelling {
     pub fn of(source: &Column, target: &TableColumn) -> Option<Self> {
         let of_enum = |error: EnumError| Self::Enum {
             error,
-            is_empty_text: source.origin == Origin::Enum && !error.is_ambiguous,
+            is_empty_text: match source.origin {
+                Origin::Enum(EmptyText::ErrorValue) => true,
+                Origin::Enum(EmptyText::Unknown) => !error.is_ambiguous,
+                _ => false,
+            },
         };
         target.json_parser().map(Self::Json).or_else(|| target.enum_error().map(of_enum))
     }
