@@ -36,8 +36,8 @@ fn one_query_feeds_all_channels_and_the_plan_stays_that_of_datax() {
             .says("start [1] channels for [1] tasks")
             .says(pair.path)
             .never_says(ONE_WRITER);
-        // The check's, the plan's, and four writers.
-        assert_eq!(proxy.connections(), 2 + 4);
+        // The check's, the guard's, the plan's, and four writers.
+        assert_eq!(proxy.connections(), 3 + 4);
         pair.assert_same("*");
     }
 }

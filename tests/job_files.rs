@@ -117,8 +117,8 @@ fn ten_thousand_tasks_share_the_channels_connections() {
         .reading(json!({"jdbcUrl": pair.source.jdbc_url_at(&proxy.address)}));
     assert_eq!(job.plan()["tasks"], 10_000);
     job.command(&["--loglevel", "warn"]).counts(100, 0);
-    // The plan's, the check's with each driver, and one for each channel.
-    assert_eq!(proxy.connections(), 1 + 2 + 3);
+    // The plan's, the check's with each driver, the guard's, and one for each channel.
+    assert_eq!(proxy.connections(), 1 + 2 + 1 + 3);
     pair.job()
         .reading(json!({"table": "t_[0-999999999999]"}))
         .run()

@@ -231,3 +231,16 @@ fn colons_in_strings_are_no_repeated_keys() {
     pair.copy(&[]).succeeds();
     assert_eq!(pair.at_target("SELECT JSON_LENGTH(v) FROM t"), "2");
 }
+
+#[test]
+fn a_table_that_computes_from_a_timestamp_is_copied_into_a_new_database() {
+    let pair = DatabasePair::loading();
+    pair.at_source(
+        "CREATE TABLE t (id INT PRIMARY KEY, since TIMESTAMP NULL, till TIMESTAMP NULL, CHECK (till >= since)); \
+         INSERT INTO t VALUES (1, NULL, NULL)",
+    );
+    super::remove(&pair.target);
+    pair.copy(&["--dry-run"]).succeeds();
+    pair.copy(&[]).succeeds();
+    pair.assert_same("*");
+}

@@ -164,3 +164,19 @@ fn a_loss_fails_the_same_command_again() {
         pair.assert_same("*");
     }
 }
+
+#[test]
+#[ignore = "needs MySQL 5.7 and MariaDB"]
+fn a_login_that_reads_mysql_proc_misses_no_routine() {
+    for flavour in [Flavour::Mysql57, Flavour::MariaDb] {
+        let server = Server::local(flavour, &[]).unwrap();
+        let pair = DatabasePair::new(&server, &INSERTING, INSERT);
+        pair.at_source("CREATE TABLE t (id INT PRIMARY KEY); CREATE PROCEDURE p() SELECT 7");
+        let user = User::create(&pair.source, "SELECT");
+        let copy = || copy_between(&user.url(&pair.source), &pair.target.url(), &[]);
+        copy().succeeds().says("routines: any that");
+        pair.at_source(&format!("GRANT SELECT ON mysql.proc TO {}", user.name));
+        copy().succeeds().never_says("routines: any that");
+        assert_eq!(pair.at_target("CALL p()"), "7");
+    }
+}

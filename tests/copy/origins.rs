@@ -46,6 +46,10 @@ fn masked_rows_never_go_back() {
             .says(SWAPPED);
     }
     let back = || Job::between(staging, real);
+    back().tolerant().run().fails().says(SWAPPED);
+    for writer in [json!({}), json!({"writeMode": "replace"}), json!({"preSql": ["TRUNCATE t"]})] {
+        pair.job().writer(writer).run().fails().says("would get real values");
+    }
     back().writer(json!({"writeMode": "replace"})).run().fails().says(SWAPPED);
     back().writer(json!({"preSql": ["TRUNCATE t"]})).run().fails().says(SWAPPED);
     back().command(&["verify", "--repair"]).fails().says(SWAPPED);
@@ -55,6 +59,7 @@ fn masked_rows_never_go_back() {
     let laptop = INSERTING.database().unwrap();
     copy(staging, &laptop, &[]).succeeds();
     copy(staging, &laptop, TRUNCATE).succeeds();
+    Job::between(staging, &laptop).writer(json!({"writeMode": "replace"})).run().succeeds();
     laptop.run("DELETE FROM t").unwrap();
     verify(staging, &laptop, &["--repair"]).succeeds();
     verify(&laptop, real, &["--repair"]).fails().says(SWAPPED);
@@ -197,6 +202,52 @@ fn recreate_brings_no_real_value_in_a_column_that_was_generated() {
     pair.at_source("ALTER TABLE t MODIFY loud TEXT");
     pair.copy(&[MASK, &["--if-exists", "recreate"]].concat()).fails().says("real values in loud");
     assert_eq!(pair.at_target("SELECT DISTINCT loud FROM t"), "X");
+}
+
+#[test]
+fn recreate_takes_a_new_column_of_a_masked_table_only_if_it_is_masked_or_vouched_for() {
+    let pair = production();
+    pair.at_source("ALTER TABLE t ADD loud TEXT AS (UPPER(v)) STORED");
+    let recreate = |flags: &[&str]| {
+        pair.copy(&[&["--mask", "*.v=constant:x", "--if-exists", "recreate"], flags].concat())
+    };
+    recreate(&[]).succeeds();
+    pair.at_source("ALTER TABLE t CHANGE loud plain TEXT, ADD size INT DEFAULT 7");
+    recreate(&[]).fails().says("its new column plain");
+    let more = &["--mask", "*.plain=null"];
+    recreate(more).fails().says("its new column size");
+    pair.at_target("ALTER TABLE t ADD size INT");
+    recreate(more).succeeds();
+    assert_eq!(pair.at_target("SELECT DISTINCT v, plain, size FROM t"), "x|NULL|7");
+    pair.at_source("RENAME TABLE t TO u");
+    recreate(&[]).fails().says("may be the masked table t renamed");
+    recreate(more).succeeds();
+}
+
+#[test]
+fn a_default_that_is_made_of_a_masked_column_needs_a_mask() {
+    let pair = production();
+    pair.at_source(
+        "ALTER TABLE t ADD again VARCHAR(9) DEFAULT (UPPER(v)), ADD word CHAR(1) DEFAULT 'v'",
+    );
+    pair.copy(MASK).fails().says("t.again: could bring unmasked values");
+    pair.copy(&[MASK, &["--mask", "t.again=null"]].concat()).succeeds();
+    assert_eq!(pair.at_target("SELECT DISTINCT again, word FROM t"), "NULL|v");
+}
+
+#[test]
+fn a_job_restores_only_an_empty_table_from_its_incremental_copy() {
+    let pair = production();
+    pair.copy(&["--incremental", "at"]).succeeds();
+    pair.at_source("DELETE FROM t WHERE id = 1");
+    let from_afar = format!("SELECT * FROM {}.t", pair.target.name);
+    let elsewhere = LOADING.database().unwrap();
+    let back = Job::between(&elsewhere, &pair.source).queries(&[from_afar]);
+    back.run().fails().says(SWAPPED);
+    assert_eq!(pair.at_source(IDS), "2");
+    pair.at_source("DELETE FROM t");
+    back.run().succeeds();
+    pair.assert_same("*");
 }
 
 #[test]

@@ -91,6 +91,8 @@ fn a_column_that_was_generated_from_a_masked_one_brings_no_real_value() {
         "ALTER TABLE t MODIFY folded TEXT",
         "ALTER TABLE t CHANGE folded plain TEXT",
         "ALTER TABLE t ADD COLUMN later TEXT AS (CONCAT(folded)) STORED; ALTER TABLE t MODIFY later TEXT",
+        "ALTER TABLE t ADD later TEXT DEFAULT (email)",
+        "ALTER TABLE t ADD later VARCHAR(50) DEFAULT (email); ALTER TABLE t ALTER later DROP DEFAULT",
     ] {
         let pair = DatabasePair::to_follow(
             &SOURCE,
@@ -107,6 +109,92 @@ fn a_column_that_was_generated_from_a_masked_one_brings_no_real_value() {
         }
         assert!(!pair.at_target("SELECT * FROM t").contains("secret"));
     }
+}
+
+#[test]
+fn neither_a_new_table_name_nor_a_restart_hides_where_a_column_came_from() {
+    for ddl in [
+        "ALTER TABLE t MODIFY folded TEXT; RENAME TABLE t TO u",
+        "RENAME TABLE t TO u; ALTER TABLE u CHANGE folded plain TEXT",
+        "ALTER TABLE t CHANGE folded plain TEXT",
+    ] {
+        let pair = DatabasePair::to_follow(
+            &SOURCE,
+            "CREATE TABLE t (id INT PRIMARY KEY, email TEXT, folded TEXT AS (LOWER(email)) STORED); CREATE TABLE kept (id INT PRIMARY KEY);
+            INSERT INTO t (id, email) VALUES (1, 'secret@a')",
+        );
+        let follow =
+            |flags| pair.with_key("k", "copy", &[&["--mask", "*.email=email"], CATCH_UP, flags]);
+        follow(&[]).succeeds();
+        pair.at_source(ddl);
+        for flags in [&["--restart"][..], &[]] {
+            follow(flags).fails().says("could bring unmasked values");
+        }
+        assert!(!format!("{:?}", super::contents(&pair.target, "")).contains("secret"));
+        let mask = if ddl.contains("plain") { "*.plain=null" } else { "*.folded=null" };
+        pair.with_key(
+            "k",
+            "copy",
+            &[&["--mask", "*.email=email", "--mask", mask, "--restart"], CATCH_UP],
+        )
+        .succeeds();
+        assert!(!format!("{:?}", super::contents(&pair.target, "")).contains("secret"));
+    }
+}
+
+#[test]
+fn a_mask_does_not_hide_a_day_that_the_target_computes_otherwise() {
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        "CREATE TABLE t (id INT PRIMARY KEY, email TEXT, at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED, \
+         tag TEXT AS (CONCAT(email, YEAR(at))) STORED)",
+    );
+    let mask = &["--mask", "t.email=email"][..];
+    let follow = |flags| pair.with_key("k", "copy", &[mask, CATCH_UP, flags]);
+    let insert = |row| {
+        pair.at_source(&format!(
+            "SET time_zone = '+08:00'; INSERT INTO t (id, email, at) VALUES {row}"
+        ))
+    };
+    follow(&[]).succeeds();
+    insert("(1, 'secret@a', '2024-03-01 12:00:00')");
+    follow(&["--verify"]).succeeds();
+    insert("(2, 'secret@b', '2024-03-01 02:00:00')");
+    follow(&[]).fails().says("t.day depends on the session's time zone").says("in the source, or");
+    pair.at_source("ALTER TABLE t MODIFY day DATE");
+    follow(&["--restart"]).succeeds();
+    pair.assert_same("id, day");
+}
+
+#[test]
+fn verify_compares_a_generated_column_that_no_mask_reaches() {
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        "CREATE TABLE t (id INT PRIMARY KEY, email TEXT, at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED, folded TEXT AS (LOWER(email)));
+        SET time_zone = '+00:00'; INSERT INTO t (id, email, at) VALUES (1, 'secret@a', '2024-02-29 18:00:00')",
+    );
+    let mask = &["--mask", "t.email=email"][..];
+    pair.with_key("k", "copy", &[mask, &["--verify"]]).succeeds();
+    pair.with_key("k", "verify", &[mask]).succeeds();
+    pair.at_source("DELETE FROM t; SET time_zone = '+08:00'; INSERT INTO t (id, email, at) VALUES (1, 'secret@a', '2024-03-01 02:00:00')");
+    pair.with_key("k", "verify", &[mask]).fails().says("in day").never_says("secret");
+}
+
+#[test]
+fn a_first_copy_names_a_remedy_for_a_local_day_that_a_follower_takes() {
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        "CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED); CREATE TABLE kept (id INT PRIMARY KEY);
+        SET time_zone = '+08:00'; INSERT INTO t (id, at) VALUES (1, '2024-03-01 02:00:00')",
+    );
+    pair.catch_up(&[])
+        .fails()
+        .says("leave the table out with --exclude and copy it after the cutover");
+    pair.catch_up(&["--exclude", "t"]).succeeds();
+    pair.run("cutover", &[]).succeeds();
+    pair.at_target("CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP NULL, day DATE)");
+    pair.copy(&["--tables", "t"]).succeeds();
+    pair.assert_same("id, day");
 }
 
 #[test]
@@ -182,9 +270,15 @@ fn a_loss_in_the_first_copy_fails_each_run_until_it_is_accepted() {
         copy_between(&pair.source.url(), &user.url(&pair.target), &[CATCH_UP, flags].concat())
     };
     for _ in 0..2 {
-        follow(&[]).fails().says("view v: left out").says("--no-strict");
+        follow(&[])
+            .fails()
+            .says("view v: left out")
+            .says("--no-strict")
+            .never_says("--create-missing");
     }
+    pair.at_target(&format!("GRANT ALL ON {}.* TO {}", pair.target.name, user.name));
     follow(&["--no-strict"]).succeeds();
+    assert_eq!(pair.at_target("SELECT * FROM v"), "1");
     follow(&[]).succeeds();
     pair.assert_same("*");
 }

@@ -55,7 +55,7 @@ pub use origins::Provenance;
 pub use place::Place;
 pub use predictions::UNPREDICTABLE;
 pub use request::{ExtraRows, IfExists, Incremental, Request, is_our_own};
-pub use rules::{Rules, derived_columns};
+pub use rules::Rules;
 pub use run::{abandon_copy, run_copy};
 pub use source::Source;
 pub use summary::CopySummary;

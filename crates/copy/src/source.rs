@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Fault, Grants, Identity, NameCase};
+use datax_mysql_client::{Connection, DbResult, Fault, Grants, Identity, NameCase};
 use datax_mysql_schema::{Dialect, Notes, Object, ObjectKind, TableDefinition};
 
 use crate::listing::{ListedObject, ListedTable, Listing};
@@ -78,14 +79,14 @@ impl Source {
         request: &Request,
         notes: &Notes,
     ) -> Result<Self> {
-        let (dialect, collation, (server, database), grants, mut listing) = pool
+        let (dialect, collation, (server, database), hidden, mut listing) = pool
             .with(async |conn| {
                 let collation: String = conn.row("SELECT @@collation_database").await?;
                 Ok((
                     Dialect::fetch(conn).await?,
                     collation,
                     (Identity::fetch(conn).await?, conn.database().await?),
-                    Grants::fetch(conn).await,
+                    hidden_kinds(conn).await?,
                     Listing::fetch(conn, true).await?,
                 ))
             })
@@ -94,7 +95,7 @@ impl Source {
         if !request.is_continued {
             check_patterns(request, &listing)?;
         }
-        for (kinds, privilege) in hidden_kinds(&grants, &database) {
+        for (kinds, privilege) in hidden {
             // There may be none, so this is no loss.
             notes.add(
                 kinds,
@@ -221,11 +222,14 @@ fn check_patterns(request: &Request, listing: &Listing) -> Result<()> {
 }
 
 /// What a login may be unable to see, each with the privilege that would show it.
-pub fn hidden_kinds(grants: &Grants, database: &str) -> Vec<(&'static str, &'static str)> {
-    let has = |privilege| grants.has_on_database(privilege, database);
+pub async fn hidden_kinds(conn: &mut Connection) -> DbResult<Vec<(&'static str, &'static str)>> {
+    let (grants, database) = (Grants::fetch(conn).await, conn.database().await?);
+    let has = |privilege| grants.has_on_database(privilege, &database);
     let sees_routines = ["EXECUTE", "ALTER ROUTINE", "CREATE ROUTINE"].into_iter().any(has)
-        || ["SELECT", "SHOW_ROUTINE"].into_iter().any(|privilege| grants.has_globally(privilege));
-    [
+        || ["SELECT", "SHOW_ROUTINE"].into_iter().any(|privilege| grants.has_globally(privilege))
+        // MySQL 5.7 and MariaDB keep their routines there.
+        || unless_refused(conn.run("SELECT * FROM mysql.proc LIMIT 0").await)?.is_some();
+    Ok([
         (has("SELECT"), "tables", "SELECT on the whole database"),
         (has("TRIGGER"), "triggers", "TRIGGER"),
         (sees_routines, "routines", "SELECT on *.*"),
@@ -233,7 +237,7 @@ pub fn hidden_kinds(grants: &Grants, database: &str) -> Vec<(&'static str, &'sta
     ]
     .into_iter()
     .filter_map(|(sees, kinds, privilege)| (!sees).then_some((kinds, privilege)))
-    .collect()
+    .collect())
 }
 
 fn is_taken(table: &ListedTable, request: &Request, notes: &Notes) -> bool {

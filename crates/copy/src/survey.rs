@@ -120,7 +120,7 @@ impl DatabaseCopy {
             let triggers = tables.iter().flat_map(|table| &table.triggers_to_drop).chain(replaced);
             test_create_triggers(&request, triggers.collect(), &refusals).await?;
             if continued.is_none() && !request.schema_only {
-                fit::check([&from, &to], &tables, &target, &refusals).await?;
+                fit::check([&from, &to], &tables, &target, request.follows, &refusals).await?;
             }
         }
         if refusals.lines().is_empty() {

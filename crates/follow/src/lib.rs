@@ -8,6 +8,7 @@
 mod align;
 mod apply;
 mod commands;
+mod exposure;
 mod impact;
 mod lag;
 mod owner;

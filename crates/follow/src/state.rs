@@ -8,8 +8,7 @@ use datax_copy::{Place, Request, Rules};
 use datax_engine::{Error, Result};
 use datax_mask::TableMasks;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
-use datax_mysql_client::sql::tokens::ANY;
-use datax_mysql_client::sql::{Sql, identifier, utf8_literal};
+use datax_mysql_client::sql::{identifier, utf8_literal};
 use datax_mysql_client::{Connection, DbResult};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -58,6 +57,7 @@ pub struct State {
     #[serde(default)]
     pub masks: BTreeMap<String, TableMasks>,
     /// By table, the columns that are generated from masked values, or to which DDL may have moved them.
+    /// The empty name stands for the tables that are not followed yet.
     #[serde(default)]
     pub exposed: BTreeMap<String, BTreeSet<String>>,
     /// Each with a hash of the source's definition that the target has been given, if it is known.
@@ -173,56 +173,6 @@ impl State {
         self.has_new_schema || !self.stale.is_empty()
     }
 
-    /// Notes where a `statement` on these `tables` may have put masked values.
-    pub fn trace_masks(&mut self, tables: &BTreeSet<String>, statement: &[u8]) {
-        if self.masks.is_empty() {
-            return;
-        }
-        let sql = Sql::scan(&String::from_utf8_lossy(statement));
-        let renames_table = sql
-            .find_all(&["RENAME", ANY])
-            .any(|found| !sql.0[found.end - 1].is_any(&["COLUMN", "INDEX", "KEY"]));
-        let takes_other_rows = renames_table
-            || sql.has(&["EXCHANGE", "PARTITION"])
-            || sql.matches_at(0, &["CREATE"]) && !sql.has(&["INDEX", ANY, "ON"]);
-        let leads: [&[&str]; 5] = [
-            &["RENAME", "COLUMN"],
-            &["RENAME", "COLUMN", "IF", "EXISTS"],
-            &["CHANGE"],
-            &["CHANGE", "COLUMN"],
-            &["CHANGE", "COLUMN", "IF", "EXISTS"],
-        ];
-        let name = |at: usize| Some(sql.0.get(at)?.name().to_lowercase());
-        let renamed =
-            |at: usize| name(at).zip(name(at + 1 + usize::from(sql.matches_at(at + 1, &["TO"]))));
-        let renames: Vec<_> = leads
-            .iter()
-            .flat_map(|lead| sql.find_all(lead))
-            .filter_map(|found| renamed(found.end))
-            .collect();
-        for table in tables {
-            let mut exposed = self.exposed.remove(table).unwrap_or_default();
-            if takes_other_rows {
-                exposed.extend(self.masks.values().flat_map(|masks| masks.columns.keys().cloned()));
-            }
-            let is_masked = |column: &String| {
-                exposed.contains(column)
-                    || self.masks.get(table).is_some_and(|masks| masks.get(column).is_some())
-            };
-            let moved: Vec<_> = renames
-                .iter()
-                .filter(|(old, _)| is_masked(old))
-                .map(|(_, new)| new.clone())
-                .collect();
-            let derived = generated_columns(&sql).filter(|(_, inputs)| {
-                inputs.iter().any(|input| is_masked(input) || moved.contains(input))
-            });
-            let derived: Vec<_> = derived.map(|(column, _)| column).collect();
-            exposed.extend(moved.into_iter().chain(derived));
-            self.exposed.insert(table.clone(), exposed);
-        }
-    }
-
     /// The `table`, and all that a cascade from it can reach.
     pub fn with_descendants(&self, table: &str) -> BTreeSet<String> {
         let (mut found, mut waiting) = (BTreeSet::new(), vec![table]);
@@ -238,23 +188,6 @@ impl State {
         }
         found
     }
-}
-
-/// Those that a statement defines, each with the words of its expression, all in lower case.
-fn generated_columns(sql: &Sql) -> impl Iterator<Item = (String, Vec<String>)> {
-    sql.find_all(&["AS", "("]).filter_map(|found| {
-        let depth = sql.0[found.start].depth;
-        let lead = sql.0[..found.start].iter().rposition(|token| {
-            token.depth < depth
-                || token.depth == depth && token.is_any(&[",", "ADD", "MODIFY", "CHANGE"])
-        })?;
-        let mut names = sql.0[lead + 1..found.start]
-            .iter()
-            .filter(|token| !token.is_any(&["COLUMN", "IF", "NOT", "EXISTS"]));
-        let column = names.nth(usize::from(sql.0[lead].is("CHANGE")))?.name().to_lowercase();
-        let expression = sql.0.get(sql.parentheses(found.start)?)?;
-        Some((column, expression.iter().map(|token| token.name().to_lowercase()).collect()))
-    })
 }
 
 pub fn literal(value: &impl Serialize) -> String {

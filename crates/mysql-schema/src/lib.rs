@@ -11,6 +11,7 @@ mod comparison;
 mod constraints;
 mod create_object;
 mod create_table;
+mod derived;
 mod dialect;
 mod expression_strings;
 mod keys;

@@ -3,7 +3,7 @@
 
 use datax_mysql_client::sql::tokens::Kind;
 use datax_mysql_client::sql::{Sql, identifier};
-use datax_mysql_client::{Connection, DbResult, indexes};
+use datax_mysql_client::{Connection, DbResult};
 
 use crate::table::{Item, ItemKind, TableDefinition};
 
@@ -19,15 +19,16 @@ pub struct ZoneDependent {
 impl ZoneDependent {
     /// `table` is quoted.
     pub async fn list(conn: &mut Connection, table: &str) -> DbResult<Vec<Self>> {
-        let text = indexes::definition(conn, table).await?;
-        let definition =
-            text.and_then(|text| TableDefinition::parse(format!("({text}").as_bytes()));
+        let definition = TableDefinition::outline(conn, table).await?;
         Ok(definition.map(|table| table.zone_dependents()).unwrap_or_default())
     }
 
-    /// Follows its name.
-    pub fn refusal(&self) -> String {
+    /// Follows its name. A followed table must be defined as in the source.
+    pub fn refusal(&self, is_followed: bool) -> String {
         let remedy = match self.is_stored {
+            true if is_followed => {
+                "make it a plain column in the source, or leave the table out with --exclude and copy it after the cutover. If the table is followed already, add --restart too"
+            }
             true => {
                 "give the target's table a plain column in its place, which gets the source's values"
             }

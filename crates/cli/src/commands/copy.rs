@@ -38,6 +38,9 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
         let mut journal = journal.lock();
         journal.could_be_bulk =
             summary.created.is_some() && !request.is_bulk && request.incremental.is_none();
+        if copy_args.follow {
+            journal.copy_kind = report::CopyKind::Followed;
+        }
         (journal.created, journal.remarks) = (summary.created, summary.remarks);
         outcome.map(|()| !copy_args.follow && !request.schema_only)
     })
@@ -82,7 +85,7 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     }
     copy.predict().await?;
     let summary = CopySummary { created: None, remarks: copy.remarks() };
-    remarks.extend(report::remarks(&summary.remarks, "would be"));
+    remarks.extend(report::remarks(&summary.remarks, report::CopyKind::DryRun));
     remarks.push(format!("\n{UNPREDICTABLE}"));
     remarks.join("\n").lines().for_each(|line| log::print(format!("-- {line}").trim_end()));
     log::print(format_args!("\n{}", copy.script().trim_end()));

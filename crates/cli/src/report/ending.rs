@@ -32,7 +32,7 @@ pub fn text(journal: &Journal) -> String {
     {
         lines.extend([sentence, format!("Most likely to help: {advice}.")]);
     }
-    lines.extend(super::remarks::lines(&journal.remarks, "were"));
+    lines.extend(super::remarks::lines(&journal.remarks, journal.copy_kind));
     lines.join("\n")
 }
 

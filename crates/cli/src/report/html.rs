@@ -67,7 +67,7 @@ fn summary(journal: &Journal) -> Markup {
                 ul { @for note in notes { li { (note) } } }
             }
         }
-        @if let Some(line) = super::remarks::losses(&journal.remarks, "were") { p.failed { (line) } }
+        @if let Some(line) = super::remarks::losses(&journal.remarks, journal.copy_kind) { p.failed { (line) } }
     }
 }
 

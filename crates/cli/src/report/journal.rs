@@ -48,6 +48,7 @@ pub struct Journal {
     /// What a copy has created, and what it has left out or changed.
     pub created: Option<String>,
     pub remarks: datax_copy::Remarks,
+    pub copy_kind: super::CopyKind,
     pub is_copy: bool,
     /// Those that the present entry asks for.
     pub channels: usize,
@@ -98,6 +99,7 @@ impl SharedJournal {
             snapshots: Vec::new(),
             created: None,
             remarks: Default::default(),
+            copy_kind: super::CopyKind::Plain,
             is_copy: false,
             channels: 0,
             outcome: None,

@@ -26,4 +26,4 @@ pub use journal::SharedJournal;
 pub use lines::summary;
 pub use outputs::Outputs;
 pub use recorder::Recorder;
-pub use remarks::lines as remarks;
+pub use remarks::{CopyKind, lines as remarks};

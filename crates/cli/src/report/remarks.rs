@@ -3,8 +3,15 @@
 use datax_copy::Remarks;
 use datax_mysql_client::error::TRUST_CREATORS;
 
-/// `verb` is `were` or `would be`.
-pub fn lines(remarks: &Remarks, verb: &str) -> Vec<String> {
+/// What has made the remarks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CopyKind {
+    DryRun,
+    Plain,
+    Followed,
+}
+
+pub fn lines(remarks: &Remarks, kind: CopyKind) -> Vec<String> {
     let mut lines = Vec::new();
     for (heading, notes) in [("Lost:", &remarks.lost), ("Adapted:", &remarks.adapted)] {
         if !notes.is_empty() {
@@ -13,26 +20,31 @@ pub fn lines(remarks: &Remarks, verb: &str) -> Vec<String> {
             lines.extend(notes.iter().map(|note| format!("  {note}")));
         }
     }
-    lines.extend(losses(remarks, verb).map(|line| format!("\n{line}")));
+    lines.extend(losses(remarks, kind).map(|line| format!("\n{line}")));
     lines
 }
 
 /// Their count and the remedy; `None` if there are none.
-pub fn losses(remarks: &Remarks, verb: &str) -> Option<String> {
-    let count = match (remarks.losses, verb) {
+pub fn losses(remarks: &Remarks, kind: CopyKind) -> Option<String> {
+    let count = match (remarks.losses, kind) {
         (0, _) => return None,
-        (1, "were") => "1 item was".to_owned(),
-        (1, _) => format!("1 item {verb}"),
-        (count, _) => format!("{count} items {verb}"),
+        (1, CopyKind::DryRun) => "1 item would be".to_owned(),
+        (1, _) => "1 item was".to_owned(),
+        (count, CopyKind::DryRun) => format!("{count} items would be"),
+        (count, _) => format!("{count} items were"),
     };
     let first = match remarks.lost.iter().any(|line| line.contains(TRUST_CREATORS)) {
         true => TRUST_CREATORS,
         false => "do as each line says",
     };
-    let then = if verb == "were" {
-        ", then create what is missing with: datax-rs copy SRC_URL DST_URL --schema-only --create-missing (keep any --tables, --exclude, --rename or --users)"
-    } else {
-        "."
+    let then = match kind {
+        CopyKind::DryRun => ".",
+        CopyKind::Followed => {
+            ", then run the same command with --no-strict, and the follower creates what is missing (if this run had --no-strict, add --restart)"
+        }
+        CopyKind::Plain => {
+            ", then create what is missing with: datax-rs copy SRC_URL DST_URL --schema-only --create-missing (keep any --tables, --exclude, --rename or --users)"
+        }
     };
     Some(format!("{count} lost. To mend that, {first}{then}"))
 }

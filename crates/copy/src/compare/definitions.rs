@@ -1,8 +1,8 @@
 //! Compares two databases' lists of tables and objects, and each one's definition.
 
 use datax_engine::Result;
+use datax_mysql_client::Fault;
 use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Fault, Grants};
 use datax_mysql_schema::{
     Drift, Notes, Object, ObjectKind, Translator, compare_objects, compare_tables,
 };
@@ -24,14 +24,10 @@ pub async fn compare(
 ) -> Result<()> {
     let (notes, unseen) = (Notes::default(), Notes::default());
     let translator = Translator { from: &source.dialect, to: &target.dialect, notes: &notes };
-    let hidden = async |conn: &mut _| {
-        let grants = Grants::fetch(conn).await;
-        Ok(hidden_kinds(&grants, &conn.database().await?))
-    };
     let (listed, hidden_in_source) = from
-        .with(async |conn| Ok((Listing::fetch(conn, false).await?, hidden(conn).await?)))
+        .with(async |conn| Ok((Listing::fetch(conn, false).await?, hidden_kinds(conn).await?)))
         .await?;
-    let hidden_in_target = to.with(hidden).await?;
+    let hidden_in_target = to.with(async |conn| Ok(hidden_kinds(conn).await?)).await?;
     for (kinds, privilege) in &hidden_in_target {
         unseen.add(*kinds, format!("any that the target's login cannot see; grant it {privilege}"));
     }

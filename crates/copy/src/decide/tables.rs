@@ -162,13 +162,17 @@ impl Decider<'_> {
 
     fn fit_columns(&self, table: &mut TableCopy, held: &TableDefinition, refuse: &dyn Fn(&str)) {
         table.columns.clear();
+        let derived =
+            table.definition.derived_columns(|name| table.rules.masks.get(name).is_some());
         for column in table.definition.of_kind(ItemKind::Column) {
             let subject = format!("{}.{}", table.name, column.name);
             match (held.column(&column.name).map(Item::is_generated), column.is_generated()) {
-                (Some(false), true) if !table.rules.masks.is_empty() => refuse(&format!(
-                    "would get the source's values of the generated column {}, which no mask hides; make it generated in the target too, or drop it there",
-                    column.name
-                )),
+                (Some(false), true) if derived.contains(&column.name.to_lowercase()) => {
+                    refuse(&format!(
+                        "would get the source's values of the generated column {}, which no mask hides; make it generated in the target too, or drop it there",
+                        column.name
+                    ))
+                }
                 (Some(false), _) => table.columns.push(column.name.clone()),
                 (Some(true), true) => {}
                 (Some(true), false) => {

@@ -36,6 +36,7 @@ pub async fn check(
     [from, to]: [&Pool; 2],
     tables: &[TableCopy],
     target: &Target,
+    is_followed: bool,
     refusals: &Notes,
 ) -> Result<()> {
     let doubtful = tables.iter().filter(|table| !table.columns.is_empty()).filter_map(|table| {
@@ -46,24 +47,24 @@ pub async fn check(
             || held.checks().iter().any(|check| held.depends_on_zone(check));
         (differs || is_zoned).then_some((table, held, differs))
     });
-    let described = to.each(doubtful, async |conn, (table, held, differs)| {
-        let held_columns = match differs {
-            true => TableColumn::list(conn, &identifier(&table.name)).await?,
-            false => Vec::new(),
-        };
-        Ok((table, held, held_columns))
+    // The target is asked only for tables that it has, as its database may not exist yet.
+    let (unlike, alike): (Vec<_>, Vec<_>) = doubtful.partition(|(_, _, differs)| *differs);
+    let described = to.each(unlike, async |conn, (table, held, _)| {
+        Ok((table, held, TableColumn::list(conn, &identifier(&table.name)).await?))
     });
-    let checking = from.each(described.await?, async |conn, (table, held, held_columns)| {
+    let mut described = described.await?;
+    described.extend(alike.into_iter().map(|(table, held, _)| (table, held, Vec::new())));
+    let checking = from.each(described, async |conn, (table, held, held_columns)| {
         let own_columns = TableColumn::list(conn, &identifier(&table.origin)).await?;
         let fit = Fit { table, held, own_columns, held_columns };
-        fit.try_rows(conn, fit.tests(target), refusals).await?;
+        fit.try_rows(conn, fit.tests(target, is_followed), refusals).await?;
         Ok(fit.try_keys(conn, refusals).await?)
     });
     checking.await.map(drop)
 }
 
 impl Fit<'_> {
-    fn tests(&self, target: &Target) -> Vec<Test> {
+    fn tests(&self, target: &Target, is_followed: bool) -> Vec<Test> {
         const REMEDY: &str = "make it as the source has it, or drop the target's table";
         let mut tests = Vec::new();
         for to in self.held_columns.iter().filter(|column| !column.generated) {
@@ -104,8 +105,10 @@ impl Fit<'_> {
             let is_copied =
                 named(&self.own_columns, &dependent.name).is_some_and(|own| own.generated);
             if is_copied || !dependent.is_column {
-                let (subject, cause) =
-                    (format!("{}.{}", self.table.name, dependent.name), dependent.refusal());
+                let (subject, cause) = (
+                    format!("{}.{}", self.table.name, dependent.name),
+                    dependent.refusal(is_followed),
+                );
                 tests.push(Test { condition: dependent.changes, subject, cause, is_silent: true });
             }
         }

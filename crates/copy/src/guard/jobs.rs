@@ -8,15 +8,15 @@ use async_trait::async_trait;
 use datax_engine::api::{JobServices, Plugin, Reader, RunOptions, SourceGuard, Writer};
 use datax_engine::{Error, Result, retrying};
 use datax_mysql::reader::SourceQueries;
-use datax_mysql::target::{Config, WriteMode};
+use datax_mysql::target::Config;
 use datax_mysql::{mysql_sides, tables_read};
-use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::error::{NO_SUCH_TABLE, unless_refused};
 use datax_mysql_client::sql::{Sql, TableName, identifier};
-use datax_mysql_client::{Connection, Endpoint};
+use datax_mysql_client::{Connection, DbResult, Endpoint};
 
 use super::direction::{self, Write};
-use crate::bulk;
-use crate::origins::Provenance;
+use crate::origins::{self, Provenance};
+use crate::{bulk, rules};
 
 pub const PLUGIN: Plugin = Plugin { readers: &[], writers: &[], add_services: Some(add_guard) };
 
@@ -35,15 +35,10 @@ fn add_guard(
     options: &RunOptions,
 ) {
     let (Some(reader), Some(writer)) = mysql_sides(reader, writer) else { return };
-    let targets = writer.config();
-    // Inserts alone can spoil no row, and a job that says "Verified" must tell of the redo log.
-    if targets.pre_sql.is_empty() && targets.mode == WriteMode::Insert && !options.verify {
-        return;
-    }
     services.source_guard = Some(Box::new(JobGuard {
         other: services.source_guard.take(),
         sources: reader.queries(),
-        targets,
+        targets: writer.config(),
         retry_window: options.retry_window,
     }));
 }
@@ -58,29 +53,31 @@ impl SourceGuard for JobGuard {
     }
 }
 
-/// Refuses a job that writes a copy's rows back into the table that they came from. A job may
-/// transform them, so any other table may take them. A repair must also leave masked and followed
-/// tables alone.
+/// Refuses a job that writes a copy's rows back into the table that they came from, or real values
+/// into a masked table. A job may transform rows, so any other table may take them. A repair must
+/// also leave filtered and followed tables alone.
 pub async fn check(sources: &SourceQueries, targets: &Config, is_repair: bool) -> Result<()> {
-    let mut reads = Vec::new();
-    for (endpoint, mut conn, tables) in tables_read(sources).await? {
-        reads.extend(by_database(&mut conn, &endpoint, tables).await?);
-        conn.close().await;
-    }
+    let source_has_state = sources.any_url(Provenance::exists).await?;
+    let removes_rows = is_repair || !targets.pre_sql.is_empty();
+    let mut all_reads = None;
     for (index, endpoint) in targets.endpoints.iter().enumerate() {
         let mut conn = Connection::connect(endpoint).await?;
         bulk::warn_of_redo_log(&mut conn).await?;
-        let current = conn.database().await?;
         let names = targets.tables.iter().filter(|(at, _)| *at == index);
-        let names = names.filter_map(|(_, name)| Sql::scan(name).reference_at(0));
-        let names = names.map(|name| name.in_database(&current)).collect();
-        for (target, tables) in by_database(&mut conn, endpoint, names).await? {
-            for written in &tables {
-                let removes_rows = is_repair || !targets.pre_sql.is_empty();
-                let cause = goes_back(&reads, &target, written, removes_rows)
-                    .or_else(|| is_repair.then(|| undoes_copy(&reads, &target, written))?);
-                if let Some(cause) = cause {
-                    return Err(Error::fatal(format_args!("{written}: {cause}")));
+        let names: Vec<_> = names.filter_map(|(_, name)| Sql::scan(name).reference_at(0)).collect();
+        let databases = names.iter().filter_map(|name| name.database.clone()).collect();
+        if source_has_state || Provenance::exists(&mut conn, &databases).await? {
+            let reads = match &all_reads {
+                Some(reads) => reads,
+                None => &*all_reads.insert(read_tables(sources).await?),
+            };
+            let current = conn.database().await?;
+            let names = names.iter().map(|name| name.in_database(&current)).collect();
+            for written in by_database(&mut conn, endpoint, names).await? {
+                if let Some(cause) =
+                    objection(&mut conn, reads, &written, removes_rows, is_repair).await?
+                {
+                    return Err(Error::fatal(cause));
                 }
             }
         }
@@ -91,24 +88,68 @@ pub async fn check(sources: &SourceQueries, targets: &Config, is_repair: bool) -
 
 type Tables = (Provenance, Vec<String>);
 
-fn goes_back(
+async fn read_tables(sources: &SourceQueries) -> Result<Vec<Tables>> {
+    let mut reads = Vec::new();
+    for (endpoint, mut conn, tables) in tables_read(sources).await? {
+        reads.extend(by_database(&mut conn, &endpoint, tables).await?);
+        conn.close().await;
+    }
+    Ok(reads)
+}
+
+/// The first table that must not be written, with the cause and the remedy.
+async fn objection(
+    conn: &mut Connection,
     reads: &[Tables],
-    target: &Provenance,
-    written: &str,
+    (target, tables): &Tables,
     removes_rows: bool,
-) -> Option<String> {
-    let mut all = reads.iter().flat_map(|(source, tables)| tables.iter().map(move |t| (source, t)));
-    all.find_map(|(source, read)| {
-        let origin = source.rules.of(read).renamed_from.unwrap_or(read.clone());
-        let is_origin =
-            origin == written || source.origins(read).iter().any(|origin| origin.table == written);
-        let upstream = source.followed.iter().flat_map(|followed| followed.upstream());
-        let is_from_target = upstream
-            .chain(source.origins(read).into_iter().map(|origin| origin.place))
-            .any(|place| place.may_be(&target.place));
-        let write = Write { read, written, meets_rows: true, removes_rows };
-        (is_origin && is_from_target).then(|| direction::objection(source, target, &write))?
-    })
+    is_repair: bool,
+) -> DbResult<Option<String>> {
+    let all =
+        || reads.iter().flat_map(|(source, read)| read.iter().map(move |name| (source, name)));
+    let copies: Vec<_> =
+        all().map(|(source, read)| (source, read, origins_in(target, source, read))).collect();
+    // What the masked table's own database holds is known there already.
+    let real =
+        all().find(|(source, read)| !source.is_masked(read) && !source.place.is(&target.place));
+    for written in tables {
+        let mut cause = None;
+        for (source, read, _) in copies.iter().filter(|(_, _, origins)| origins.contains(written)) {
+            let table = format!("{}.{}", identifier(&target.place.database), identifier(written));
+            let asking = conn.row(&format!("SELECT EXISTS (SELECT 1 FROM {table})")).await;
+            let meets_rows = match asking {
+                Err(error) if error.code() == Some(NO_SUCH_TABLE) => false,
+                answer => unless_refused(answer)?.unwrap_or(true),
+            };
+            let write = Write { read, written, meets_rows, removes_rows };
+            cause = cause.or(direction::objection(source, target, &write));
+        }
+        let unmasks = || {
+            let (_, read) = real.filter(|_| target.is_masked(written))?;
+            Some(format!(
+                "is masked, and would get real values from {read}; use copy with the same masks. If it is meant, delete the table's records in the target, from {} and {}",
+                origins::TABLE,
+                rules::TABLE
+            ))
+        };
+        let cause = cause.or_else(|| is_repair.then(|| undoes_copy(reads, target, written))?);
+        if let Some(cause) = cause.or_else(unmasks) {
+            return Ok(Some(format!("{written}: {cause}")));
+        }
+    }
+    Ok(None)
+}
+
+/// The tables of the `target` that the `read` one may have got its rows from.
+fn origins_in(target: &Provenance, source: &Provenance, read: &str) -> Vec<String> {
+    let origins = source.origins(read);
+    let upstream = source.followed.iter().flat_map(|followed| followed.upstream());
+    let mut places = upstream.chain(origins.iter().map(|origin| origin.place.clone()));
+    if !places.any(|place| place.may_be(&target.place)) {
+        return Vec::new();
+    }
+    let own = source.rules.of(read).renamed_from.unwrap_or(read.to_owned());
+    origins.into_iter().map(|origin| origin.table).chain([own]).collect()
 }
 
 fn undoes_copy(reads: &[Tables], target: &Provenance, written: &str) -> Option<String> {

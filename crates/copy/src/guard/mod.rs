@@ -54,6 +54,8 @@ pub async fn check(
             &missing
         }
     };
+    let earlier =
+        masks::Earlier::read(target_conn, request, (source, &provenance.place), target).await?;
     let refusals = Notes::default();
     for table in source.tables.iter().filter(|_| removes_rows || !request.schema_only) {
         let existing = target.tables.get(&table.name);
@@ -64,7 +66,8 @@ pub async fn check(
             removes_rows,
         };
         let cause = direction::objection(&provenance, held, &write)
-            .or_else(|| masks::objection(request, table, existing?, [&provenance, held]));
+            .or_else(|| masks::objection(request, table, existing?, [&provenance, held]))
+            .or_else(|| earlier.objection(table, target));
         cause.into_iter().for_each(|cause| refusals.add(&table.name, cause));
     }
     match refusals.lines().join("\n") {

@@ -1,7 +1,8 @@
 //! What a database's state tables say of its rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use datax_mysql_client::sql::utf8_literal;
 use datax_mysql_client::{Connection, DbResult, Endpoint, NameCase};
 
 use super::origin::Origin;
@@ -26,6 +27,21 @@ pub struct Provenance {
 impl Provenance {
     pub fn empty(place: Place) -> Self {
         Self { place, ..Self::default() }
+    }
+
+    /// Whether the current database or one of the `others` has such a table, in one round trip.
+    pub async fn exists(conn: &mut Connection, others: &BTreeSet<String>) -> DbResult<bool> {
+        let tables = [TABLE, rules::TABLE, watermarks::TABLE, followed::TABLE].join("', '");
+        // Only with an equality does MySQL 5.7 look at no other database.
+        let query = |database| {
+            format!(
+                "SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME IN ('{tables}')"
+            )
+        };
+        let databases =
+            others.iter().map(|name| utf8_literal(name)).chain(["DATABASE()".to_owned()]);
+        let queries: Vec<_> = databases.map(query).collect();
+        Ok(!conn.rows_among::<u8>(&queries.join("; ")).await?.is_empty())
     }
 
     /// Of the connection's current database, as far as the login can see its state tables.

@@ -14,7 +14,7 @@ use datax_mysql_client::sql::Sql;
 use serde::{Deserialize, Serialize};
 
 pub use recorded::{RecordedRules, TABLE};
-pub use table::{TableRules, derived_columns};
+pub use table::TableRules;
 
 const KEY_VARIABLE: &str = "DATAX_MASK_KEY";
 const LONGEST_NAME: usize = 64;

@@ -31,6 +31,7 @@ impl Source {
         }
         for table in &self.tables {
             self.check_keys(table, request, &refusals);
+            check_defaults(table, &refusals);
         }
         self.rename(request, &refusals);
         match refusals.lines().join("\n") {
@@ -267,6 +268,22 @@ impl Rules {
                     .to_owned())
             }
             None => Ok(first),
+        }
+    }
+}
+
+/// The source has stored what a default made of the real value.
+fn check_defaults(table: &SourceTable, refusals: &Notes) {
+    let is_masked = |column: &str| table.rules.masks.get(column).is_some();
+    let derived = table.definition.derived_columns(is_masked);
+    for column in table.definition.of_kind(ItemKind::Column).filter(|it| !is_masked(&it.name)) {
+        if let Some(input) =
+            column.default_inputs().find(|input| is_masked(input) || derived.contains(input))
+        {
+            refusals.add(
+                format!("{}.{}", table.origin, column.name),
+                format!("could bring unmasked values, as its default is made of {input}; add a --mask for it, and --restart if it is followed"),
+            );
         }
     }
 }

@@ -1,9 +1,8 @@
 //! The rules as they apply to one table.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use datax_mask::{Kind, TableMasks};
-use datax_mysql_schema::{ItemKind, TableDefinition};
 use serde::{Deserialize, Serialize};
 
 use super::clock;
@@ -56,20 +55,4 @@ impl TableRules {
             );
         flags.reduce(|all, flag| format!("{all} {flag}")).unwrap_or("no rules".to_owned())
     }
-}
-
-/// The generated columns that are made of a masked one, directly or through others, in lower case.
-pub fn derived_columns(
-    table: &TableDefinition,
-    is_masked: impl Fn(&str) -> bool,
-) -> BTreeSet<String> {
-    let mut derived = BTreeSet::new();
-    // A generated column can use only those that come before it.
-    for column in table.of_kind(ItemKind::Column).filter(|column| column.is_generated()) {
-        let mut inputs = table.inputs_of(&column.name).into_iter().map(|name| name.to_lowercase());
-        if inputs.any(|input| is_masked(&input) || derived.contains(&input)) {
-            derived.insert(column.name.to_lowercase());
-        }
-    }
-    derived
 }

@@ -8,7 +8,7 @@ use datax_binlog::{Change, Columns, Row, RowsEvent};
 use datax_mask::{Mask, TableMasks};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, EnumError, TableColumn, indexes};
-use datax_mysql_schema::ZoneDependent;
+use datax_mysql_schema::{TableDefinition, ZoneDependent};
 
 use crate::state::State;
 
@@ -69,9 +69,13 @@ impl Layout {
             ..state.masks.get(name).cloned().unwrap_or_default()
         };
         let mut watched = Vec::new();
-        // A mask may change a generated column's input.
-        if masks.is_empty() && logged.iter().any(|column| column.generated) {
-            for dependent in ZoneDependent::list(conn, &table).await? {
+        if logged.iter().any(|column| column.generated)
+            && let Some(definition) = TableDefinition::outline(conn, &table).await?
+        {
+            // These differ from the source's in any zone.
+            let derived = definition.derived_columns(|name| masks.get(name).is_some());
+            let dependents = definition.zone_dependents().into_iter();
+            for dependent in dependents.filter(|it| !derived.contains(&it.name.to_lowercase())) {
                 let is_it = |column: &&mut TableColumn| {
                     dependent.is_column && column.name == dependent.name
                 };
@@ -128,10 +132,12 @@ impl Layout {
                     |mask| self.masks.apply_to_literal(mask, row.cell(at)),
                 )
             };
-            *row = (0..self.columns.len())
+            let mut masked = (0..self.columns.len())
                 .map(cell)
                 .collect::<Option<Row>>()
                 .ok_or("only the source can read a masked value of it")?;
+            masked.watched = std::mem::take(&mut row.watched);
+            *row = masked;
         }
         Ok(changes)
     }

@@ -103,7 +103,7 @@ impl Owner {
                 );
                 if self.conn.row(&query).await.map_err(Failure::Server)? {
                     let refusal =
-                        format!("{}.{} {}", layout.name, column.name, dependent.refusal());
+                        format!("{}.{} {}", layout.name, column.name, dependent.refusal(true));
                     return Err(Failure::Server(DbError::Other(refusal)));
                 }
             }

@@ -1,10 +1,11 @@
 //! Keeps DDL in the source from moving masked values to where no rule hides them.
 
-use datax_copy::{Survey, derived_columns};
+use datax_copy::Survey;
 use datax_engine::{Error, Result};
 use datax_mysql_schema::ItemKind;
 
 use crate::apply::Replay;
+use crate::exposure::NEW_TABLES;
 
 impl Replay<'_> {
     /// Takes the masks of the source's present tables.
@@ -17,7 +18,7 @@ impl Replay<'_> {
                     || state.masks.get(&table.name).is_some_and(|masks| masks.get(column).is_some())
             };
             let held = survey.target.tables.get(&table.name);
-            let derived = held.map(|held| derived_columns(&held.definition, is_masked));
+            let derived = held.map(|held| held.definition.derived_columns(is_masked));
             let mut exposed = state.exposed.get(&table.name).into_iter().chain(&derived).flatten();
             let is_copied = |column: &str| {
                 table.definition.column(column).is_some_and(|column| !column.is_generated())
@@ -41,12 +42,10 @@ impl Replay<'_> {
                     .filter(|_| gains_column);
                 lost.map(|column| format!("its masked column {column} may have been renamed"))
             } else {
-                let mut masked = state.masks.values().flat_map(|masks| masks.columns.keys());
-                masked
-                    .find(|column| is_bare(column) && table.definition.column(column).is_some())
-                    .map(|column| {
-                        format!("it is new, and its column {column} is masked in another table")
-                    })
+                let mut sensitive = state.sensitive_columns();
+                sensitive.find(|column| is_bare(column) && is_copied(column)).map(|column| {
+                    format!("it is new, and its column {column} is masked in another table, or was made of a masked one")
+                })
             };
             if let Some(cause) = cause {
                 return Err(Error::fatal(format_args!(
@@ -55,11 +54,12 @@ impl Replay<'_> {
                 )));
             }
         }
-        state.exposed.clear();
+        state.exposed.remove(NEW_TABLES);
         // Those of a dropped table stay, as a new table may be the same one renamed.
         for table in &survey.source.tables {
             let derived =
-                derived_columns(&table.definition, |name| table.rules.masks.get(name).is_some());
+                table.definition.derived_columns(|name| table.rules.masks.get(name).is_some());
+            state.exposed.remove(&table.name);
             state.exposed.extend((!derived.is_empty()).then(|| (table.name.clone(), derived)));
             match table.rules.masks.is_empty() {
                 true => state.masks.remove(&table.name),

@@ -1,12 +1,13 @@
 //! A reader's queries and servers, for the work that goes on beside a job.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use datax_engine::api::TaskConfig;
 use datax_engine::{Error, Result};
 use datax_mask::TableMasks;
-use datax_mysql_client::{Connection, Endpoint};
+use datax_mysql_client::sql::Sql;
+use datax_mysql_client::{Connection, DbResult, Endpoint};
 
 use super::config::{Query, TableQuery};
 use super::failover;
@@ -102,6 +103,33 @@ impl SourceQueries {
         let (alternative, conn) = failover::choose(config, entry).await?;
         let conn = self.0.set_up(conn, connection, alternative).await?;
         Ok((self.0.endpoint(connection, alternative)?, &entry.queries, conn))
+    }
+
+    /// Whether the `test` holds for any URL. It gets the databases that the job names beside the URL's.
+    pub async fn any_url(
+        &self,
+        test: impl AsyncFn(&mut Connection, &BTreeSet<String>) -> DbResult<bool>,
+    ) -> Result<bool> {
+        let (config, mut urls) = (&self.0.config, BTreeMap::new());
+        for entry in &config.connections {
+            let url: Vec<_> = entry.alternatives.iter().map(Endpoint::to_string).collect();
+            let (_, databases) = urls.entry(url).or_insert((entry, BTreeSet::new()));
+            for text in entry.queries.iter().map(Query::sql).chain(config.session.iter().cloned()) {
+                let sql = Sql::scan(&text);
+                databases.extend(sql.table_references().into_iter().filter_map(|it| it.database));
+                let used = sql.0.get(1).filter(|_| sql.matches_at(0, &["USE"]));
+                databases.extend(used.map(|token| token.name()));
+            }
+        }
+        for (entry, databases) in urls.into_values() {
+            let (_, mut conn) = failover::choose(config, entry).await?;
+            let holds = test(&mut conn, &databases).await?;
+            conn.close().await;
+            if holds {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// For each connection, the server that serves it.

@@ -148,7 +148,7 @@ impl Repair<'_> {
                     return Err(Error::fatal(format_args!(
                         "{} {}",
                         dependent.name,
-                        dependent.refusal()
+                        dependent.refusal(false)
                     )));
                 }
             }

@@ -9,6 +9,7 @@ use datax_mysql_client::TableColumn;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::indexes::{self, Index};
 use datax_mysql_client::sql::{identifier, is_name};
+use datax_mysql_schema::TableDefinition;
 use datax_record::Column;
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 
@@ -40,8 +41,8 @@ pub struct DescribedColumn {
 }
 
 impl Described {
-    /// With all its columns, invisible and generated ones too. Beside `masks`, a generated one is left
-    /// out, as it may show what they hide.
+    /// With all its columns, invisible and generated ones too. One that is generated from a masked one
+    /// is left out, as it would show what the `masks` hide.
     pub async fn table(
         runner: &QueryRunner,
         table: &str,
@@ -54,7 +55,14 @@ impl Described {
         let (stored, sent) = runner
             .ask(async |conn| {
                 let mut stored = TableColumn::list(conn, table).await?;
-                stored.retain(|column| masks.is_empty() || !column.generated);
+                if !masks.is_empty() && stored.iter().any(|column| column.generated) {
+                    let derived = (TableDefinition::outline(conn, table).await?)
+                        .map(|table| table.derived_columns(|name| masks.get(name).is_some()));
+                    let is_free = |name: &str| {
+                        derived.as_ref().is_some_and(|all| !all.contains(&name.to_lowercase()))
+                    };
+                    stored.retain(|column| !column.generated || is_free(&column.name));
+                }
                 let names: Vec<_> = stored
                     .iter()
                     .map(|column| {
