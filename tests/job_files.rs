@@ -36,10 +36,10 @@ fn a_file_saved_on_windows_runs_and_one_in_another_encoding_is_named() {
 
 #[test]
 fn an_unset_variable_is_named() {
-    run_file(STREAM, &[]).fails().says("line 2: ${word} has no value");
+    run_file(STREAM, &[]).fails().says("line 2: ${word} is unset or blank");
     run_file(STREAM.replace(": 1,", ": ${count},"), &[])
         .fails()
-        .says("${count} has no value")
+        .says("${count} is unset or blank")
         .says("line 2, column");
 }
 

@@ -25,7 +25,8 @@ impl Variables {
     }
 
     /// Replaces `${name}` and `$name` outside comments. An unset variable is an error, unless it may
-    /// be ordinary text or part of a password. There it stays as written, as does a blank one.
+    /// be ordinary text or part of a password. A blank one counts as unset, as in Java: it is what a
+    /// script passes when its own variable is unset.
     pub fn substitute(&self, text: &str, problems: &Diagnostics) -> Option<String> {
         let (mut result, mut line) = (String::with_capacity(text.len()), 1);
         let mut key = "";
@@ -41,14 +42,13 @@ impl Variables {
                         && !(kind == Piece::String && is_in_password(key, before, after))
                 };
                 let name = unescape(name);
-                let value =
-                    self.0.get(&name).filter(|value| !value.trim().is_empty() || needs_value());
+                let value = self.0.get(&name).filter(|value| !value.trim().is_empty());
                 result.push_str(value.map_or(written, String::as_str));
                 if value.is_none() && needs_value() {
                     problems.error(
                         format!("line {line}"),
                         format_args!(
-                            "{written} has no value; set it with -p \"-D{name}=...\", or if it is \
+                            "{written} is unset or blank; give it a value with -p \"-D{name}=...\", or if it is \
                              no variable, write its $ as {LITERAL_DOLLAR}"
                         ),
                     );
@@ -194,10 +194,10 @@ mod tests {
     #[test]
     fn an_unset_variable_is_an_error_with_its_line() {
         for written in
-            ["${day}", "t_${day}", "'$day'", "a=$day", "\\n$day", "${biz.day}", "${日期}"]
+            ["${day}", "t_${day}", "'$day'", "a=$day", "\\n$day", "${biz.day}", "${日期}", "$blank"]
         {
             let text = format!("/* a\n */ {{\"password\": \"\",\n\"where\": \"{written}\"}}");
-            let (_, errors) = substitute(&[], &text);
+            let (_, errors) = substitute(&["-Dblank= "], &text);
             assert!(matches!(&errors[..], [error] if error.starts_with("line 3: $")), "{written}");
         }
         for text in [
@@ -215,14 +215,6 @@ mod tests {
         let text = r#""${\u65e5_\u671f}""#;
         assert_eq!(substitute(&["-D日_期=1"], text), ("\"1\"".to_owned(), vec![]));
         assert!(substitute(&[], text).1[0].contains("-D日_期="));
-    }
-
-    #[test]
-    fn a_blank_value_is_a_value_outside_a_password() {
-        let text = r#"{"where": "1=1 ${more}$more", "password": "${more}"}"#;
-        let expected = r#"{"where": "1=1 ", "password": "${more}"}"#;
-        let (result, errors) = substitute(&["-Dmore="], text);
-        assert_eq!((result.as_str(), errors), (expected, vec![]));
     }
 
     #[test]
