@@ -42,3 +42,17 @@ fn a_load_continues_unless_its_files_have_changed() {
         format!("{ROWS}|{ROWS}|a\nb")
     );
 }
+
+#[test]
+fn a_file_that_grows_while_it_is_read_fails_the_job() {
+    let files = Files::with_table("id INT");
+    let text: String = (0..ROWS).map(|id| format!("{id}\n")).collect();
+    files.put("a", &text);
+    let job = files.load(json!({})).with("/job/setting/speed", json!({"record": 1000}));
+    let child = job.start();
+    eventually("rows arrive", || files.pair.at_target("SELECT COUNT(*) FROM t") != "0");
+    crate::support::signal(&child, "STOP");
+    files.put("a", format!("{text}3000\n"));
+    crate::support::signal(&child, "CONT");
+    crate::support::Outcome::from(child).fails().says("changed while the job ran");
+}

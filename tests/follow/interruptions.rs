@@ -187,3 +187,18 @@ fn a_long_transaction_does_not_put_a_repair_off() {
     pair.catch_up(&[]).succeeds().never_says("Repaired");
     pair.assert_same("*");
 }
+
+#[test]
+#[ignore = "needs MySQL 5.7"]
+fn a_row_that_no_repair_makes_equal_stops_the_follower() {
+    let target = datax_testdb::Server::local(Flavour::Mysql57, &[]).unwrap();
+    let pair = DatabasePair::new(&SOURCE, &target, "");
+    // MySQL 5.7 has no way to hold this number in a document.
+    pair.at_source(
+        "CREATE TABLE t (id INT PRIMARY KEY, d JSON); INSERT INTO t VALUES (1, '[-0.0]')",
+    );
+    pair.catch_up(&[]).fails().says("no repair makes these rows equal").says("id = '1' in d");
+    pair.at_source("UPDATE t SET d = '[1]'");
+    pair.catch_up(&[]).succeeds();
+    pair.assert_same("*");
+}

@@ -11,7 +11,6 @@ use datax_engine::{Error, Result};
 use datax_job::Diagnostics;
 use datax_record::Schema;
 use serde::{Deserialize, Serialize};
-use tracing::warn;
 
 use super::format::{Description, FileRows, ReadFormat};
 use super::listing::{Listing, Paths};
@@ -88,7 +87,10 @@ impl Files {
             .await?
             .is_some_and(|now| now != file)
         {
-            warn!(target: "FileReader", "{} changed while the job ran, so rows may be missing or cut short. Load it again when nothing writes to it.", file.path);
+            return Err(Error::fatal(format_args!(
+                "{} changed while the job ran, so rows may be missing or cut short; load it again when nothing writes to it",
+                file.path
+            )));
         }
         Ok(())
     }

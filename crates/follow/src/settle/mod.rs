@@ -121,7 +121,7 @@ impl Replay<'_> {
     }
 
     async fn repair_table(
-        &mut self,
+        &self,
         pair: &TablePair,
         found: &Findings,
         comparer: &Comparer,
@@ -142,9 +142,10 @@ impl Replay<'_> {
         if !left.is_equal() {
             let mut verdict = Verdict::new(Subject::Database);
             verdict.add(pair, &left, None).await?;
-            warn!(target: "Follow", "No repair makes these rows equal, and a cutover will refuse them. {}", verdict.text());
-            self.record.verified = None;
-            self.commit(", verified = 'null'").await?;
+            return Err(Error::fatal(format_args!(
+                "no repair makes these rows equal: {}",
+                verdict.text()
+            )));
         }
         Ok(counts)
     }
