@@ -113,8 +113,8 @@ fn a_table_without_a_key_and_a_cascades_child_are_followed_though_never_still() 
 #[test]
 #[ignore = "needs MariaDB and MySQL 5.7"]
 fn other_servers_are_followed_under_writes_too() {
-    for flavour in [Flavour::MariaDb, Flavour::Mysql57] {
-        let source = logging_server(flavour, &[]);
+    for (flavour, options) in [(Flavour::MariaDb, &[][..]), (Flavour::Mysql57, &SLOW_COMMITS)] {
+        let source = logging_server(flavour, options);
         follow_keyed_tables(&source);
         follow_restless_tables(&source);
     }

@@ -1,5 +1,6 @@
 //! Starts a snapshot of the source, and finds out where it stands in the binary log.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use datax_engine::{Error, Result};
@@ -14,6 +15,7 @@ use crate::source::SourceServer;
 
 /// Without `binlog_order_commits`, a commit under way may be this far behind later ones.
 const OVERTAKING_COMMITS: u64 = 1000;
+const PAUSE_SECONDS: f64 = 0.05;
 const POLL: Duration = Duration::from_millis(2);
 
 impl SourceServer {
@@ -49,6 +51,37 @@ impl SourceServer {
         }
     }
 
+    /// Starts it while the server keeps the `table`'s writers waiting, if the login may ask for that.
+    /// The server ends the pause by itself, and the bounds do not rely on it.
+    pub(super) async fn start_snapshot_in_pause(
+        &mut self,
+        snapshot: &mut ManualSnapshot,
+        table: &str,
+    ) -> Result<Bounds> {
+        let (table, paused) = (identifier(table), new_lock_name());
+        let mut conn = Connection::connect(&self.source.endpoint).await?;
+        snapshot.keep_one_connection().await;
+        let pause = format!(
+            "SET lock_wait_timeout = 1, autocommit = 1; LOCK TABLES {table} READ; \
+             DO GET_LOCK({paused}, 0), SLEEP({PAUSE_SECONDS}); UNLOCK TABLES"
+        );
+        let is_over = Cell::new(false);
+        let pausing = async {
+            // After a refusal, the snapshot is tried all the same.
+            let _ = conn.run(&pause).await;
+            is_over.set(true);
+            conn.close().await;
+        };
+        let starting = async {
+            let query = format!("SELECT IS_USED_LOCK({paused}) IS NULL");
+            while !is_over.get() && self.conn.row(&query).await? {
+                tokio::time::sleep(POLL).await;
+            }
+            self.start_snapshot(snapshot).await
+        };
+        futures_util::join!(pausing, starting).1
+    }
+
     /// The bounds hold for that one table. `None` if it cannot be locked just now.
     ///
     /// A read lock that waits lets the table's writers pass, and holds nothing that could deadlock.
@@ -59,7 +92,7 @@ impl SourceServer {
         snapshot: &mut ManualSnapshot,
         table: &str,
     ) -> Result<Option<Bounds>> {
-        let [go, done] = [(); 2].map(|()| format!("'datax-rs:{:032x}'", fastrand::u128(..)));
+        let [go, done] = [new_lock_name(), new_lock_name()];
         let mut conn = Connection::connect(&self.source.endpoint).await?;
         let status = LogStatus::query(&mut conn).await?;
         conn.run(&format!("SET lock_wait_timeout = 1, autocommit = 1; DO GET_LOCK({go}, 0)"))
@@ -82,6 +115,11 @@ impl SourceServer {
         let ((), end) = futures_util::try_join!(snapshot.start_between(&wait, &signal), locking)?;
         Ok(end.map(Bounds::exactly))
     }
+}
+
+/// Quoted.
+fn new_lock_name() -> String {
+    format!("'datax-rs:{:032x}'", fastrand::u128(..))
 }
 
 fn no_position() -> Error {

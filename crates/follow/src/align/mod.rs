@@ -122,13 +122,34 @@ impl Replay<'_> {
                     && (parent == **table || !waiting.contains(&parent))
             })
         };
-        let Some(&table) = waiting.iter().find(can_be_locked) else { return Ok(None) };
+        let Some(&table) = waiting.iter().find(can_be_locked) else {
+            return self.seek_pause_in_cascades(snapshot, waiting).await;
+        };
         let origin = self.request.rules.origin(table);
         let Some(bounds) = self.server.start_snapshot_under_lock(snapshot, origin).await? else {
             return Ok(None);
         };
         self.run_through(bounds).await?;
         Ok(Some(self.served(std::iter::once(table))))
+    }
+
+    /// Pauses the writers of one of the tables whose cascades reach those that are `waiting`.
+    async fn seek_pause_in_cascades(
+        &mut self,
+        snapshot: &mut ManualSnapshot,
+        waiting: &[&String],
+    ) -> Result<Option<BTreeMap<String, Option<RowsInDoubt>>>> {
+        let state = &self.record.state;
+        let parents: BTreeSet<_> = state.cascades.iter().map(|cascade| &cascade.parent).collect();
+        let reaches = |parent: &&String| {
+            state.with_descendants(parent).iter().any(|child| waiting.contains(&child))
+        };
+        let ancestors: Vec<_> = parents.into_iter().filter(reaches).collect();
+        let Some(parent) = fastrand::choice(ancestors) else { return Ok(None) };
+        let origin = self.request.rules.origin(parent);
+        let bounds = self.server.start_snapshot_in_pause(snapshot, origin).await?;
+        self.run_through(bounds).await?;
+        Ok(Some(self.served(waiting.iter().copied())).filter(|served| !served.is_empty()))
     }
 
     async fn run_through(&mut self, bounds: Bounds) -> Result<()> {
