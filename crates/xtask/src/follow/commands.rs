@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 
 /// What a source needs that not every server has by default.
 pub const LOGGING: [&str; 3] = ["--log-bin=binlog", "--server-id=1", "--binlog-format=ROW"];
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Pair<'a> {
     pub binary: &'a Path,
@@ -38,6 +39,14 @@ impl Pair<'_> {
         ))
     }
 
+    /// As a service manager would.
+    pub fn restart_if_ended(&self, follower: &mut Follower, log: &File) -> Result<()> {
+        if follower.0.try_wait()?.is_some() {
+            *follower = self.follow(log)?;
+        }
+        Ok(())
+    }
+
     pub fn await_no_lag(&self) -> Result<()> {
         let began = Instant::now();
         loop {
@@ -50,7 +59,7 @@ impl Pair<'_> {
             {
                 return Ok(());
             }
-            ensure!(began.elapsed().as_secs() < 300, "the follower does not catch up: {status}");
+            ensure!(began.elapsed() < PATIENCE, "the follower does not catch up: {status}");
             std::thread::sleep(Duration::from_millis(100));
         }
     }

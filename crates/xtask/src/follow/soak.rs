@@ -4,13 +4,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use datax_testdb::{Application, Database, Direction, Fault, Flavour, Proxy, Server};
 use fastrand::Rng;
 
-use super::commands::{LOGGING, Pair, succeed};
+use super::commands::{Follower, LOGGING, PATIENCE, Pair, succeed};
 use super::workload;
 
 const SESSIONS: u64 = 3;
@@ -103,18 +103,9 @@ fn follow(
                     _ => cut(&proxies, rng),
                 };
                 count += name.inspect(|name| *landed.entry(name).or_default() += 1).iter().count();
-                // As a service manager would.
-                if follower.0.try_wait()?.is_some() {
-                    follower = pair.follow(log)?;
-                }
+                pair.restart_if_ended(&mut follower, log)?;
             }
-            // It may fail, as the writes include DDL, but it must not disturb the application.
-            let verified = pair.command("verify", &[]).output()?;
-            let findings = String::from_utf8_lossy(&verified.stdout);
-            ensure!(
-                !findings.contains("checking differs") && !findings.contains("savings differs"),
-                "{findings}"
-            );
+            verify_bank(&pair, &mut follower, log)?;
             Ok::<_, anyhow::Error>(follower)
         };
         let follower = inflict();
@@ -124,14 +115,31 @@ fn follow(
     let mut follower = follower?;
     application.stop().context("the application has had an error")?;
     std::thread::sleep(FAULT_WINDOW);
-    if follower.0.try_wait()?.is_some() {
-        follower = pair.follow(log)?;
-    }
+    pair.restart_if_ended(&mut follower, log)?;
     pair.await_no_lag()?;
     succeed(pair.command("cutover", &[]))?;
     ensure!(follower.0.wait()?.success(), "the follower has not ended well");
     ensure!(contents(&source)? == contents(&target)?, "the target differs after the cutover");
     Ok(())
+}
+
+/// `verify` may fail, as the writes include DDL, but it must find the application's tables equal.
+/// A follower that has just been killed or is still copying gives it no position, so it is repeated.
+fn verify_bank(pair: &Pair<'_>, follower: &mut Follower, log: &std::fs::File) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        let verified = pair.command("verify", &[]).output()?;
+        let findings = String::from_utf8_lossy(&verified.stdout);
+        if findings.contains("compared as of") {
+            let differs = |table| findings.contains(&format!("{table} differs"));
+            ensure!(!differs("checking") && !differs("savings"), "{findings}");
+            return Ok(());
+        }
+        let errors = String::from_utf8_lossy(&verified.stderr);
+        ensure!(began.elapsed() < PATIENCE, "verify finds no position:\n{findings}{errors}");
+        pair.restart_if_ended(follower, log)?;
+        std::thread::sleep(FAULT_WINDOW);
+    }
 }
 
 /// Gives its name, if it has met any traffic.
@@ -143,7 +151,7 @@ fn cut(proxies: &[Proxy; 2], rng: &mut Rng) -> Option<&'static str> {
         ("lost reply to a commit", 1, Fault::LoseCommitReply, Direction::ToServer),
     ])?;
     proxies[side].inject(fault, direction, rng.u64(..3000));
-    let began = std::time::Instant::now();
+    let began = Instant::now();
     while proxies[side].is_armed() && began.elapsed() < FAULT_WINDOW {
         std::thread::sleep(Duration::from_millis(10));
     }
