@@ -260,7 +260,7 @@ fn a_restart_from_an_emptier_database_removes_nothing_and_a_real_truncate_is_fol
 }
 
 #[test]
-fn a_loss_in_the_first_copy_fails_each_run_until_it_is_accepted() {
+fn a_loss_fails_each_run_until_it_is_accepted() {
     let pair = DatabasePair::to_follow(&SOURCE, &format!("{TABLE}; CREATE VIEW v AS SELECT 1"));
     let user = User::create(
         &pair.target,
@@ -281,4 +281,10 @@ fn a_loss_in_the_first_copy_fails_each_run_until_it_is_accepted() {
     assert_eq!(pair.at_target("SELECT * FROM v"), "1");
     follow(&[]).succeeds();
     pair.assert_same("*");
+
+    pair.at_target(&format!("REVOKE CREATE VIEW ON {}.* FROM {}", pair.target.name, user.name));
+    pair.at_source("CREATE VIEW later AS SELECT 2");
+    for _ in 0..2 {
+        follow(&[]).fails().says("view later: left out").says("--no-strict");
+    }
 }

@@ -46,7 +46,7 @@ pub struct State {
     /// The source, and the databases that the source followed in turn.
     #[serde(default)]
     pub upstream: Vec<Place>,
-    /// What the first copy has lost, until `--no-strict` accepts it.
+    /// What the first copy or `--until-caught-up` has lost, until `--no-strict` accepts it.
     #[serde(default)]
     pub lost: Vec<String>,
     pub tables: Vec<String>,
@@ -169,6 +169,16 @@ impl Record {
 }
 
 impl State {
+    pub fn check_losses(&self) -> Result<()> {
+        if self.lost.is_empty() {
+            return Ok(());
+        }
+        Err(Error::fatal(format_args!(
+            "--follow: the target lacks what is listed here; add --no-strict to go on. The follower then creates what the target takes by now.\n{}",
+            self.lost.join("\n")
+        )))
+    }
+
     pub fn needs_settling(&self) -> bool {
         self.has_new_schema || !self.stale.is_empty()
     }

@@ -49,6 +49,8 @@ pub struct Replay<'a> {
     pub changes: u64,
     /// How many of them may have changed a definition.
     pub schema_changes: u64,
+    /// What the source has defined during this run, and the target has refused.
+    pub lost: BTreeSet<String>,
     /// Present while a snapshot is being aligned.
     pub window: Option<Window>,
     progress: &'a RefCell<Progress>,
@@ -82,6 +84,7 @@ impl<'a> Replay<'a> {
             owner,
             changes: 0,
             schema_changes: 0,
+            lost: BTreeSet::new(),
             window: None,
             progress,
             saved: (record.state.clone(), record.checkpoint.clone(), Instant::now()),

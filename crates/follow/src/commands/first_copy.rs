@@ -63,10 +63,7 @@ async fn accept_losses(request: &Request, record: &Record) -> Result<()> {
     if record.state.lost.is_empty() {
         return Ok(());
     } else if request.is_strict {
-        return Err(Error::fatal(format_args!(
-            "--follow: the first copy lost what is listed here; add --no-strict to go on. The follower then creates what the target takes by now.\n{}",
-            record.state.lost.join("\n")
-        )));
+        return record.state.check_losses();
     }
     let (mut owner, record) = Owner::take_over(&request.target, Role::Follower).await?;
     let state = State { lost: Vec::new(), ..record.state };

@@ -148,7 +148,10 @@ impl Follower<'_> {
         if let Some(goal) = self.goal.clone() {
             replay.run(Until::Position(goal)).await?;
             self.settle_all_once(&mut replay).await?;
-            return replay.commit("").await;
+            let lost = std::mem::take(&mut replay.lost);
+            replay.record.state.lost.extend(lost.into_iter().filter(|_| self.request.is_strict));
+            replay.commit("").await?;
+            return replay.record.state.check_losses();
         }
         let mut next_settling = Instant::now();
         loop {

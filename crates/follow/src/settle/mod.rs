@@ -58,6 +58,7 @@ impl Replay<'_> {
         self.finish_schema(&survey, &reshaped, &notes).await?;
         survey.close().await;
         notes.lines().iter().for_each(|note| warn!(target: "Follow", "{note}"));
+        self.lost.extend(notes.remarks().lost);
         self.forget_layouts();
         let state = &mut self.record.state;
         state.has_new_schema = self.schema_changes != schema_changes;

@@ -130,7 +130,7 @@ impl Replay<'_> {
                 for Drift { subject, difference, .. } in
                     alter(conn, survey, &table.name, &table.definition).await?
                 {
-                    notes.add(subject, format!("{difference}, and cannot be made equal"));
+                    notes.add_loss(subject, format!("{difference}, and cannot be made equal"));
                 }
                 state.followed.insert(table.name.clone(), Some(fingerprint(&table.definition)));
             }
