@@ -60,9 +60,10 @@ fn text_keeps_its_digits_in_json_and_bad_text_is_dirty() {
         pair.create_unlike("id INT, doc TEXT", "id INT, doc JSON");
         pair.at_source(
             r#"INSERT INTO t VALUES (1, ' {"a" : 1.10,"b":[1E2, 0.10000000000000001]}'), (2, '[1.10,]'),
-            (3, '[1.10, "\\ud800"]'), (4, CONCAT('0.', REPEAT('7', 90))), (5, '[1.10, 1e999]')"#,
+            (3, '[1.10, "\\ud800"]'), (4, CONCAT('0.', REPEAT('7', 90))), (5, '[1.10, 1e999]'),
+            (6, '[{"a": 1, "b": {"a": 2}, "a": 3}]')"#,
         );
-        pair.job().tolerant().run().counts(5, 4).says("more digits than");
+        pair.job().tolerant().run().counts(6, 5).says("more digits than").says("twice");
         let kept = r#"1|{"a": 1.10, "b": [100.0, 0.10000000000000001]}"#;
         assert_eq!(pair.at_target("SELECT * FROM t"), kept);
     }

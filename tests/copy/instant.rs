@@ -149,3 +149,57 @@ fn an_idle_source_is_read_through_several_connections() {
     });
     pair.assert_same("*");
 }
+
+#[test]
+fn a_slow_consumer_keeps_no_lock_on_a_table_without_a_key() {
+    let pair = DatabasePair::inserting();
+    let columns = "id INT, v VARCHAR(2000)";
+    pair.at_source(&format!(
+        "CREATE TABLE t ({columns}) ENGINE=MyISAM; CREATE VIEW seen AS SELECT * FROM t; \
+         INSERT INTO t SELECT n, REPEAT('x', 2000) FROM {}",
+        numbers(20_000)
+    ));
+    pair.at_target(&format!("CREATE TABLE t ({columns})"));
+    let proxied = ProxiedJob::over(pair).with(|job| job.queries(&["select id, v from seen"]));
+    let update = "SET lock_wait_timeout = 20; UPDATE t SET v = REPEAT('x', 2000) WHERE id = 19999";
+    let job = proxied.stuck(&[]);
+    proxied.pair.at_source(update);
+    proxied.target.release();
+    Outcome::from(job).succeeds();
+    proxied.pair.assert_same("*");
+
+    proxied.target.inject(Fault::Silence, Direction::ToClient, 1_000_000);
+    let verify = proxied.job.spawn(&["verify"]);
+    eventually("the target's rows are held up", || proxied.target.has_injected());
+    proxied.pair.at_source(update);
+    proxied.target.release();
+    Outcome::from(verify).succeeds().says("Verified");
+}
+
+#[test]
+fn verify_reads_a_keyed_table_that_it_locks_in_ranges() {
+    let pair = DatabasePair::loading();
+    pair.at_source(&format!(
+        "CREATE TABLE t (a INT, b INT, PRIMARY KEY (a, b)) ENGINE=MyISAM; INSERT INTO t SELECT n DIV 7 * 1000, n FROM {}",
+        numbers(35_000)
+    ));
+    pair.copy(&["--verify"]).succeeds().says("Verified");
+    pair.at_target("DELETE FROM t WHERE b % 5000 = 0; INSERT INTO t VALUES (-1, 0), (99999999, 0)");
+    pair.verify(&[]).fails().says("7 rows missing, 2 extra");
+    pair.verify(&["--repair"]).succeeds();
+    pair.assert_same("*");
+}
+
+#[test]
+fn an_alter_does_not_wait_for_a_slow_copy_of_a_source_that_was_idle() {
+    let source = Server::local(Flavour::Mysql84, &[]).unwrap();
+    let pair = DatabasePair::new(&source, &LOADING, LOAD_DATA);
+    pair.create("id INT PRIMARY KEY, v VARCHAR(2000)");
+    pair.fill(20_000, "n, REPEAT('x', 2000)");
+    let proxied = ProxiedJob::over(pair);
+    let copy = proxied.copy_until("LOAD DATA", &["--channels", "1"]);
+    proxied.pair.at_source("SET lock_wait_timeout = 20; ALTER TABLE t COMMENT 'read'");
+    proxied.target.release();
+    Outcome::from(copy).succeeds();
+    proxied.pair.assert_same("*");
+}

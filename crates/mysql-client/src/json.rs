@@ -248,6 +248,38 @@ pub fn may_have_long_number(document: &[u8]) -> bool {
     runs.any(|run| run.len() > (DECIMAL_GROUPS - 1) * 9)
 }
 
+/// The first key that an object has twice. A server's parser keeps only one of its values.
+pub fn repeated_key(document: &[u8]) -> Option<String> {
+    let (mut keys, mut starts) = (Vec::<Cow<'_, [u8]>>::new(), Vec::new());
+    let (mut at, mut string) = (0, &document[..0]);
+    while let Some(byte) = document.get(at) {
+        let start = at;
+        at += 1;
+        match byte {
+            b'"' => {
+                at = string_end(document, start);
+                string = &document[start..at];
+            }
+            b':' if string.contains(&b'\\') => {
+                let plain = serde_json::from_slice::<String>(string).ok()?;
+                keys.push(format!("\"{plain}\"").into_bytes().into());
+            }
+            b':' => keys.push(string.into()),
+            b'{' => starts.push(keys.len()),
+            b'}' => {
+                let first = starts.pop()?;
+                keys[first..].sort_unstable();
+                if let Some(twins) = keys[first..].windows(2).find(|pair| pair[0] == pair[1]) {
+                    return Some(String::from_utf8_lossy(&twins[0]).into_owned());
+                }
+                keys.truncate(first);
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
 /// The place after the string that begins at `start`.
 #[inline]
 fn string_end(document: &[u8], start: usize) -> usize {
@@ -278,6 +310,14 @@ mod tests {
         let document =
             r#"{"1.10": ["\"1.10", 1.0, -0.0, 19.99, 1e20, 18446744073709551615, true]}"#;
         assert!(!PARSER.alters(document.as_bytes()));
+    }
+
+    #[test]
+    fn a_key_is_repeated_only_within_one_object() {
+        let key = |document: &str| repeated_key(document.as_bytes());
+        assert_eq!(key(r#"{"a": {"a": "a", "b": ":"}, "b": [{"a": 1}, {"a": "\"a\":"}]}"#), None);
+        assert_eq!(key(r#"[{"x": {"é": 1, "b": {}, "\u00e9": 2}}]"#).unwrap(), "\"é\"");
+        assert_eq!(key(r#"}{"a": 1, "a"#), None);
     }
 
     #[test]

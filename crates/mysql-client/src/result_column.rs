@@ -152,6 +152,7 @@ impl ResultColumn {
         let origin = match self.flags {
             flags if flags.contains(ColumnFlags::AUTO_INCREMENT_FLAG) => Origin::AutoIncrement,
             flags if flags.contains(ColumnFlags::ENUM_FLAG) => Origin::Enum(EmptyText::Unknown),
+            _ if self.wire == Wire::MYSQL_TYPE_JSON => Origin::Json,
             _ => Origin::Other,
         };
         Ok(Column { size, scale: self.scale, origin, ..Column::new(&self.name, kind) })

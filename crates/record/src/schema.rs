@@ -28,6 +28,8 @@ pub enum Origin {
     /// Its 0 may be either.
     Untraced,
     Enum(EmptyText),
+    /// Its documents have been parsed, so none has a key twice.
+    Json,
     Other,
 }
 

@@ -14,9 +14,9 @@ use datax_record::{Column, ColumnType, Origin};
 
 use super::config::{Query, TableQuery};
 use super::job::MysqlReader;
-use super::snapshot::{self, Locker};
+use super::snapshot::{self, Locker, Tables};
 use super::streaming::StreamingConnection;
-use super::task::ColumnFacts;
+use super::task::QueryFacts;
 use super::{origins, vectors};
 
 const LARGE_COLUMN_BYTES: u32 = 1 << 20;
@@ -39,6 +39,7 @@ impl MysqlReader {
         StreamingConnection::test_login(&endpoint).await?;
         let key_path = format!("{}.splitPk", shared.config.path);
 
+        let locking = Tables::fetch(&mut conn, &entry.queries).await?.locking;
         let mut sources = Vec::new();
         for (index, query) in entry.queries.iter().enumerate() {
             let (place, name) = match query {
@@ -83,8 +84,11 @@ impl MysqlReader {
                     && column.size.is_none_or(|size| size >= LARGE_COLUMN_BYTES)
             });
             let origins = schema.iter().map(|column| column.origin).enumerate();
-            let origins = origins.filter(|&(_, origin)| origin != Origin::Other).collect();
-            let facts = ColumnFacts { scales, may_be_huge, fingerprint, origins };
+            let origins = origins
+                .filter(|&(_, origin)| !matches!(origin, Origin::Other | Origin::Json))
+                .collect();
+            let locks_table = locking.are_read_by(&query.sql());
+            let facts = QueryFacts { scales, may_be_huge, fingerprint, origins, locks_table };
             self.facts.insert((connection, index), facts);
             sources.push(Source {
                 name,

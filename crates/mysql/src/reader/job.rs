@@ -21,7 +21,7 @@ use super::own_target::{Targets, full_name, tables_written_on};
 use super::position::KeyOrder;
 use super::shared::Shared;
 use super::snapshot::positioned;
-use super::task::{ColumnFacts, ReadTask};
+use super::task::{QueryFacts, ReadTask};
 use super::{estimate, failover, recorded, session, snapshot, split};
 
 /// DataX multiplies the ranges by splitFactor again at each connection, without bound.
@@ -34,7 +34,7 @@ pub struct MysqlReader {
     /// By connection, the index of the alternative that serves it.
     chosen: HashMap<usize, usize>,
     /// By connection and query.
-    pub(super) facts: HashMap<(usize, usize), ColumnFacts>,
+    pub(super) facts: HashMap<(usize, usize), QueryFacts>,
     /// By connection and query, what the check has read of many whole tables. A server opens a
     /// table anew for each connection, which takes far longer than the question.
     pub(super) definitions: HashMap<(usize, usize), String>,
@@ -168,7 +168,9 @@ impl MysqlReader {
                 Some(why) => vec![Err(why.to_owned()); parts.len()],
                 None => {
                     let definition = self.definitions.remove(&(connection, index));
-                    orders.find_each(&mut conn, &parts, definition.as_deref()).await?
+                    let locks_table =
+                        self.facts.get(&(connection, index)).is_some_and(|facts| facts.locks_table);
+                    orders.find_each(&mut conn, &parts, definition.as_deref(), locks_table).await?
                 }
             };
             // A position would put the key's real values into the ledger.
@@ -199,13 +201,13 @@ impl MysqlReader {
         parts: &mut [Part],
     ) -> Result<()> {
         let takes_turns =
-            |part: &&mut Part| part.order.as_ref().is_ok_and(|order| order.locks_table);
+            |part: &&mut Part| part.order.as_ref().is_ok_and(|order| order.takes_turns);
         let parts: Vec<_> = parts.iter_mut().filter(takes_turns).collect();
         let Some(targets) = self.targets.get().filter(|_| !parts.is_empty()) else { return Ok(()) };
         let written = tables_written_on(conn, targets).await?;
         for part in parts.into_iter().filter(|_| !written.is_empty()) {
             if let (Query::Table(query), Ok(order)) = (&part.query, &mut part.order) {
-                order.locks_table = !written.contains(&full_name(conn, &query.table).await?);
+                order.takes_turns = !written.contains(&full_name(conn, &query.table).await?);
             }
         }
         Ok(())
@@ -259,18 +261,12 @@ impl Reader for MysqlReader {
                 self.split_connection(connection, key.as_deref(), ranges.min(max_ranges)).await?
             {
                 let alternative = self.chosen[&connection];
-                let columns = self.facts.get(&(connection, index)).cloned().unwrap_or_default();
+                let facts = self.facts.get(&(connection, index)).cloned().unwrap_or_default();
                 let rows_can_move = self.instant.scope == Scope::MovingRows
                     && (has_changing_range || order.as_ref().is_ok_and(|order| order.can_change));
-                let mut task_config = ReadTask {
-                    connection,
-                    alternative,
-                    query,
-                    order: None,
-                    rows_can_move,
-                    columns,
-                }
-                .into_task_config(order)?;
+                let mut task_config =
+                    ReadTask { connection, alternative, query, order: None, rows_can_move, facts }
+                        .into_task_config(order)?;
                 task_config.mark = shared.endpoint(connection, alternative)?.mark();
                 task_config.source = earlier_sources + index;
                 task_configs.push(task_config);

@@ -5,11 +5,12 @@ use datax_mask::{Mask, TableMasks};
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::{DbError, DbResult, ResultColumn};
 use datax_record::{Charset, Column, Rows, Value};
-use sqlx::mysql::{MySql, MySqlRow};
-use sqlx::{Column as _, Decode, Row};
+use sqlx::mysql::MySqlRow;
+use sqlx::{Column as _, Row};
 
 use super::cells::Decoder;
 use super::position::{KeyCell, KeyOrder};
+use super::streaming::SentRow;
 
 pub struct Layout {
     pub schema: Vec<Column>,
@@ -43,8 +44,17 @@ impl Layout {
         Ok(layout)
     }
 
+    /// Whether the `other` layout's rows can be read with this one.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let kinds = |layout: &Self| -> Vec<_> {
+            let key = layout.key.iter().map(|(column, _)| column);
+            layout.schema.iter().chain(key).map(|column| column.kind.clone()).collect()
+        };
+        kinds(self) == kinds(other)
+    }
+
     #[inline]
-    pub fn push(&self, row: &MySqlRow, rows: &mut Rows) -> DbResult<()> {
+    pub fn push(&self, row: &impl SentRow, rows: &mut Rows) -> DbResult<()> {
         for (index, &decoder) in self.decoders.iter().enumerate() {
             rows.push(cell(row, index, decoder)?)
                 .map_err(|error| DbError::Other(error.to_string()))?;
@@ -55,7 +65,7 @@ impl Layout {
     /// `buffer` is only room to work in.
     pub fn push_masked(
         &self,
-        row: &MySqlRow,
+        row: &impl SentRow,
         rows: &mut Rows,
         masks: &TableMasks,
         by_column: &[Option<&Mask>],
@@ -73,11 +83,11 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub fn value<'a>(&self, row: &'a MySqlRow, index: usize) -> DbResult<Value<'a>> {
+    pub fn value<'a>(&self, row: &'a impl SentRow, index: usize) -> DbResult<Value<'a>> {
         cell(row, index, self.decoders[index])
     }
 
-    pub fn position_after(&self, row: &MySqlRow, order: &KeyOrder) -> DbResult<Position> {
+    pub fn position_after(&self, row: &impl SentRow, order: &KeyOrder) -> DbResult<Position> {
         let mut cells = Vec::new();
         for (index, (column, charset)) in (self.decoders.len()..).zip(&self.key) {
             let value = cell(row, index, Decoder::new(column, false))?;
@@ -88,11 +98,7 @@ impl Layout {
 }
 
 #[inline(always)]
-fn cell(row: &MySqlRow, index: usize, decoder: Decoder) -> DbResult<Value<'_>> {
-    // `is_null` takes a zero date for NULL; the bytes are missing only for a real one.
-    let value = match <&[u8] as Decode<MySql>>::decode(row.try_get_raw(index)?) {
-        Ok(bytes) => decoder.decode(bytes),
-        Err(_) => Some(Value::Null),
-    };
+fn cell(row: &impl SentRow, index: usize, decoder: Decoder) -> DbResult<Value<'_>> {
+    let value = row.cell(index).map_or(Some(Value::Null), |bytes| decoder.decode(bytes));
     value.ok_or_else(|| DbError::Other(format!("column {} {}", index + 1, decoder.complaint())))
 }

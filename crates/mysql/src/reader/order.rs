@@ -40,8 +40,6 @@ const FUNCTIONS_ACROSS_ROWS: [&str; 20] = [
     "st_collect",
 ];
 
-const LOCKING_ENGINES: [&str; 4] = ["MyISAM", "Aria", "MEMORY", "MRG_MyISAM"];
-
 /// An order, or why there is none.
 pub type Found = Result<KeyOrder, String>;
 
@@ -70,12 +68,13 @@ impl<'a> OrderFinder<'a> {
         conn: &mut Connection,
         parts: &[TableQuery],
         definition: Option<&str>,
+        locks_table: bool,
     ) -> DbResult<Vec<Found>> {
         let mut found: Vec<Found> = Vec::new();
         for (index, part) in parts.iter().enumerate() {
             found.push(match found.last() {
                 Some(Ok(order)) if index + 1 < parts.len() => Ok(order.clone()),
-                _ => self.find(conn, part, definition).await?,
+                _ => self.find(conn, part, definition, locks_table).await?,
             });
         }
         Ok(found)
@@ -86,6 +85,7 @@ impl<'a> OrderFinder<'a> {
         conn: &mut Connection,
         query: &TableQuery,
         definition: Option<&str>,
+        locks_table: bool,
     ) -> DbResult<Found> {
         if let Some(why) = obstacle(query) {
             return Ok(Err(why.to_owned()));
@@ -99,7 +99,7 @@ impl<'a> OrderFinder<'a> {
         if let Some(found) = shape.as_ref().and_then(|shape| self.by_definition.get(shape)) {
             return Ok(found.clone());
         }
-        let found = match self.search(conn, query).await {
+        let found = match self.search(conn, query, locks_table).await {
             Err(error) if error.fault() == Fault::Job => {
                 Err(format!("its table cannot be read in key order ({error})"))
             }
@@ -109,7 +109,12 @@ impl<'a> OrderFinder<'a> {
         Ok(found)
     }
 
-    async fn search(&self, conn: &mut Connection, query: &TableQuery) -> DbResult<Found> {
+    async fn search(
+        &self,
+        conn: &mut Connection,
+        query: &TableQuery,
+        locks_table: bool,
+    ) -> DbResult<Found> {
         let indexes = indexes::list(conn, &query.table).await?;
         let keys: Vec<_> = indexes.iter().filter(|index| index.identifies_rows()).collect();
         let Some(stored_by) = keys.first() else {
@@ -135,9 +140,6 @@ impl<'a> OrderFinder<'a> {
             candidates.extend(keys.iter().map(|&key| (key, key.parts.clone())));
         }
 
-        let locks_table = indexes::definition(conn, &query.table).await?.is_some_and(|text| {
-            LOCKING_ENGINES.iter().any(|name| text.contains(&format!("\n) ENGINE={name} ")))
-        });
         let mut why = "its query would have to sort its rows to give them in key order";
         for (index, parts) in candidates {
             let Some(order) = self.usable_order(conn, query, index, &parts).await? else {
@@ -158,7 +160,7 @@ impl<'a> OrderFinder<'a> {
                 let is_stored_by =
                     |part: &KeyPart| stored_by.columns().any(|own| own == part.column);
                 let can_change = !order.parts.iter().all(is_stored_by);
-                return Ok(Ok(KeyOrder { can_change, locks_table, ..order }));
+                return Ok(Ok(KeyOrder { can_change, takes_turns: locks_table, ..order }));
             }
         }
         Ok(Err(why.to_owned()))
@@ -186,7 +188,7 @@ impl<'a> OrderFinder<'a> {
             parts,
             fingerprint,
             can_change: false,
-            locks_table: false,
+            takes_turns: false,
         }))
     }
 }

@@ -18,9 +18,9 @@ pub struct KeyOrder {
     /// Whether a part is outside the primary key. A ledger may lack this and the next.
     #[serde(default)]
     pub can_change: bool,
-    /// Whether the table's engine keeps writers waiting while a query runs, as MyISAM does.
+    /// Whether it is read in turns even without a snapshot, as each query locks the table.
     #[serde(default)]
-    pub locks_table: bool,
+    pub takes_turns: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

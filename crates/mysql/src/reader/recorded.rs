@@ -41,7 +41,7 @@ pub async fn check(shared: &Shared, tasks: &[ReadTask]) -> Result<()> {
 
 /// A task without fingerprints comes from a ledger that has none, and is taken on trust.
 async fn holds(shared: &Shared, conn: &mut Connection, task: &ReadTask) -> Result<bool> {
-    if let Some(planned) = &task.columns.fingerprint
+    if let Some(planned) = &task.facts.fingerprint
         && *planned != of_columns(&conn.describe(&task.query.sql()).await?)
     {
         return Ok(false);

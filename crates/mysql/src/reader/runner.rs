@@ -3,18 +3,20 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use datax_engine::Result;
 use datax_engine::api::ReaderSession;
+use datax_engine::{Error, Result};
 use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, ResultColumn};
 use datax_record::{Column, Value};
-use sqlx::mysql::MySqlRow;
+use tokio::sync::OnceCell;
 
 use super::config::{Config, TableQuery};
+use super::held_rows::HeldRows;
 use super::layout::Layout;
 use super::session::{Borrowed, Session};
 use super::shared::Shared;
-use super::snapshot::{ManualSnapshot, positioned};
+use super::snapshot::{LockingTables, ManualSnapshot, Tables, positioned};
 use super::snapshot_pool::Turn;
+use super::streaming::SentRow;
 
 /// Its clones share their connections.
 #[derive(Clone)]
@@ -23,6 +25,7 @@ pub struct QueryRunner {
     /// A connection of the job's, and its alternative.
     server: (usize, usize),
     idle: Arc<Mutex<Idle>>,
+    locking: Arc<OnceCell<LockingTables>>,
 }
 
 #[derive(Default)]
@@ -31,22 +34,22 @@ struct Idle {
     connections: Vec<Connection>,
 }
 
-pub struct ResultRow<'a> {
-    row: &'a MySqlRow,
+pub struct ResultRow<'a, R> {
+    row: &'a R,
     layout: &'a Layout,
 }
 
 #[async_trait]
 pub trait RowSink: Send {
     /// Says whether it is time to [`Self::flush`].
-    fn take(&mut self, row: &ResultRow<'_>) -> DbResult<bool>;
+    fn take(&mut self, row: &ResultRow<'_, impl SentRow>) -> DbResult<bool>;
 
     async fn flush(&mut self) -> Result<()> {
         Ok(())
     }
 }
 
-impl<'a> ResultRow<'a> {
+impl<'a, R: SentRow> ResultRow<'a, R> {
     pub fn columns(&self) -> &'a [Column] {
         &self.layout.schema
     }
@@ -70,7 +73,7 @@ impl QueryRunner {
     }
 
     pub(super) fn of(shared: Arc<Shared>, server: (usize, usize)) -> Self {
-        Self { shared, server, idle: Arc::default() }
+        Self { shared, server, idle: Arc::default(), locking: Arc::default() }
     }
 
     /// Which of the job's it uses.
@@ -110,11 +113,7 @@ impl QueryRunner {
         &self,
         work: impl AsyncFnOnce(&mut Connection) -> DbResult<T>,
     ) -> Result<T> {
-        let idle = self.idle().connections.pop();
-        let mut conn = match idle {
-            Some(conn) => conn,
-            None => self.shared.connect(self.server.0, self.server.1).await?,
-        };
+        let mut conn = self.connection_for_questions().await?;
         let answer = work(&mut conn).await?;
         self.idle().connections.push(conn);
         Ok(answer)
@@ -127,10 +126,23 @@ impl QueryRunner {
             .to_column(collations, self.shared.config.mandatory_encoding.as_ref())?)
     }
 
-    /// Streams the query's rows, by the binary protocol.
+    /// Whether the query would keep a table's writers waiting for as long as it runs.
+    pub async fn locks_table(&self, sql: &str) -> Result<bool> {
+        let queries = &self.shared.config.connections[self.server.0].queries;
+        let fetch = async || {
+            let mut conn = self.connection_for_questions().await?;
+            let tables = Tables::fetch(&mut conn, queries).await?;
+            self.idle().connections.push(conn);
+            Ok::<_, Error>(tables.locking)
+        };
+        Ok(self.locking.get_or_try_init(fetch).await?.are_read_by(sql))
+    }
+
+    /// Streams the query's rows, by the binary protocol. If it locks a table, all are read first.
     pub async fn scan(&self, sql: &str, sink: &mut impl RowSink) -> Result<()> {
         let (shared, endpoint) = (&self.shared, self.endpoint()?);
         let collations = shared.collations(self.server.0, endpoint).await?;
+        let mut held = self.locks_table(sql).await?.then(HeldRows::default);
         let idle = self.idle().sessions.pop();
         let mut session = idle.unwrap_or_else(|| Session::new(Arc::clone(shared)));
         let mut borrowed = session.borrow(self.server).await?;
@@ -154,7 +166,9 @@ impl QueryRunner {
                     &*known.insert(Layout::of(&row, 0, &[], collations, relabel).map_err(failed)?)
                 }
             };
-            if sink.take(&ResultRow { row: &row, layout }).map_err(failed)? {
+            if let Some(held) = &mut held {
+                held.push(&row)?;
+            } else if sink.take(&ResultRow { row: &row, layout }).map_err(failed)? {
                 drop(row);
                 sink.flush().await?;
             }
@@ -162,6 +176,14 @@ impl QueryRunner {
         drop(rows);
         session.give_back(self.server, sql, borrowed).await;
         self.idle().sessions.push(session);
+        let Some((mut held, layout)) = held.zip(known.as_ref()) else { return Ok(()) };
+        while let Some(block) = held.take_block()? {
+            for row in block.rows() {
+                if sink.take(&ResultRow { row: &row, layout })? {
+                    sink.flush().await?;
+                }
+            }
+        }
         Ok(())
     }
 
@@ -172,6 +194,14 @@ impl QueryRunner {
             session.close().await;
         }
         futures_util::future::join_all(connections.into_iter().map(Connection::close)).await;
+    }
+
+    async fn connection_for_questions(&self) -> Result<Connection> {
+        let idle = self.idle().connections.pop();
+        match idle {
+            Some(conn) => Ok(conn),
+            None => self.shared.connect(self.server.0, self.server.1).await,
+        }
     }
 
     fn idle(&self) -> MutexGuard<'_, Idle> {

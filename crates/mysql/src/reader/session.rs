@@ -1,28 +1,23 @@
 //! Streams a task's rows through sqlx.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use datax_engine::api::{Position, ReaderSession, RecordSender, TaskConfig};
 use datax_engine::{Error, ErrorKind, Result};
 use datax_mysql_client::sql::is_call;
-use sqlx::mysql::MySqlRow;
-use sqlx::{Connection, Row};
+use sqlx::Connection;
 
+use super::held_rows::HeldRows;
 use super::shared::Shared;
 use super::snapshot::{self, moved_rows, unlocked};
 use super::snapshot_pool::Turn;
-use super::streaming::{StreamingConnection, cell_bytes};
+use super::streaming::StreamingConnection;
 use super::task::ReadTask;
 use super::task_rows::TaskRows;
+use super::turns::TurnSize;
 use super::volatility;
-
-/// About how much a task reads in one turn. It holds that in memory, so that a slow writer keeps
-/// neither the connection nor a table's lock from others.
-const TURN_BYTES: usize = 1 << 20;
-/// Roughly what a held row takes beside its values.
-const ROW_BYTES: usize = 100;
-const FIRST_TURN_ROWS: usize = 1000;
 
 pub struct Session {
     shared: Arc<Shared>,
@@ -79,7 +74,7 @@ impl Session {
         sender: &mut RecordSender,
     ) -> Result<()> {
         let (shared, server) = (Arc::clone(&self.shared), (task.connection, task.alternative));
-        if task.columns.may_be_huge {
+        if task.facts.may_be_huge {
             sender.expect_huge_rows().await;
         }
         let (mut borrowed, sql) = (self.borrow(server).await?, task.query.sql());
@@ -94,18 +89,18 @@ impl Session {
             moved_rows::check(streaming, task, after.as_ref(), sender.key_sum()).await?;
         }
         let mut out = TaskRows::new(&shared, task, sender).await?;
-        let mut turn_rows = FIRST_TURN_ROWS;
+        let (mut size, mut held) = (TurnSize::default(), HeldRows::default());
         loop {
             let turn = borrowed.turn.as_ref();
             if let Some((pool, table)) = turn.and_then(Turn::pool).zip(task.table()) {
                 pool.note_read(table);
             }
             let takes_turns = task.order.as_ref().is_some_and(|order| {
-                turn.is_some_and(Turn::must_be_short) || order.locks_table && !order.can_change
+                turn.is_some_and(Turn::must_be_short) || order.takes_turns && !order.can_change
             });
-            let limit = takes_turns.then_some(turn_rows);
-            let read = read_turn(&mut borrowed, &mut out, &after, limit).await?;
-            let is_last = limit.is_none_or(|limit| read.rows < limit);
+            let size = takes_turns.then_some(&mut size);
+            after = read_turn(&mut borrowed, &mut out, &mut held, after.as_ref(), size).await?;
+            let is_last = after.is_none();
             if starts_snapshot {
                 borrowed.streaming.run("COMMIT".to_owned()).await?;
             }
@@ -116,11 +111,7 @@ impl Session {
                 }
                 false => Some(borrowed),
             };
-            if let Some(last) = read.held.last().filter(|_| !is_last) {
-                after = out.position_after(last)?;
-                turn_rows = (read.rows * TURN_BYTES / read.bytes).clamp(1, 8 * turn_rows);
-            }
-            out.take_all(read.held).await?;
+            out.take_all(&mut held).await?;
             borrowed = match kept {
                 _ if is_last => return Ok(()),
                 Some(borrowed) => borrowed,
@@ -130,45 +121,48 @@ impl Session {
     }
 }
 
-/// What one query has read. The counts are kept only if it had a limit.
-#[derive(Default)]
-struct TurnRead {
-    rows: usize,
-    bytes: usize,
-    /// The last rows, which are not handed on yet.
-    held: Vec<MySqlRow>,
-}
-
+/// Runs one query, for a turn of this `size` or else for all that is left. Its last rows may be `held`
+/// still. Gives the position of the next turn, if one is needed.
 async fn read_turn(
     Borrowed { streaming, turn }: &mut Borrowed,
     out: &mut TaskRows<'_>,
-    after: &Option<Position>,
-    limit: Option<usize>,
-) -> Result<TurnRead> {
+    held: &mut HeldRows,
+    after: Option<&Position>,
+    mut size: Option<&mut TurnSize>,
+) -> Result<Option<Position>> {
     let failed = |out: &TaskRows<'_>, error| out.at_query(Turn::explain(turn.as_ref(), error));
-    let mut sql = out.task.sql(after.as_ref());
-    sql.extend(limit.map(|limit| format!(" limit {limit}")));
+    let mut sql = out.task.sql(after);
+    sql.extend(size.as_ref().map(|size| format!(" limit {}", size.rows())));
+    let (locks_table, began) = (out.task.facts.locks_table, Instant::now());
     let mut rows = streaming.query(sql).await.map_err(|error| failed(out, error))?;
-    let (mut read, mut held_bytes) = (TurnRead::default(), 0);
+    let (mut count, mut bytes, mut latency, mut next) = (0, 0, Duration::ZERO, None);
     while let Some(row) = rows.next().await.map_err(|error| failed(out, error))? {
-        if limit.is_none() {
-            if out.take(&row)? {
-                out.flush(row).await?;
+        count += 1;
+        if count == 1 {
+            latency = began.elapsed();
+            out.begin(&row)?;
+        }
+        let mut is_held = locks_table;
+        if let Some(size) = size.as_deref_mut() {
+            let row_bytes = HeldRows::size_of(&row);
+            bytes += row_bytes;
+            // The rows may be far larger than those by which the limit was chosen.
+            is_held |= held.has_room_for(row_bytes);
+            if !is_held {
+                out.take_all(held).await?;
             }
-            continue;
+            if count == size.rows() {
+                next = out.position_after(&row)?;
+                size.adjust(bytes, latency);
+            }
         }
-        // The rows may be far larger than those by which the limit was chosen.
-        if held_bytes > 2 * TURN_BYTES {
-            out.take_all(std::mem::take(&mut read.held)).await?;
-            held_bytes = 0;
+        if is_held {
+            held.push(&row)?;
+        } else if out.take(&row)? {
+            out.flush(row).await?;
         }
-        let cells = (0..row.len()).filter_map(|at| cell_bytes(&row, at));
-        let bytes = ROW_BYTES + cells.map(<[u8]>::len).sum::<usize>();
-        (read.rows, read.bytes, held_bytes) =
-            (read.rows + 1, read.bytes + bytes, held_bytes + bytes);
-        read.held.push(row);
     }
-    Ok(read)
+    Ok(next)
 }
 
 #[async_trait]

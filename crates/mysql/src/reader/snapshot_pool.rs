@@ -56,10 +56,8 @@ pub struct Basis {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// A new instant may take its place. If the source takes writes, its tables are read in turns.
-    Unlocked {
-        is_busy: bool,
-    },
+    /// A new instant may take its place. Its tables are read in turns.
+    Unlocked,
     /// `--snapshot`. It keeps its metadata locks, so that no table is replaced once it is read.
     Positioned,
     Manual,
@@ -152,7 +150,7 @@ impl Pool {
     /// Fails unless a new instant may take its place.
     pub fn check_renewable(&self) -> Result<()> {
         match self.basis.kind {
-            Kind::Unlocked { .. } => Ok(()),
+            Kind::Unlocked => Ok(()),
             Kind::Positioned | Kind::Manual => Err(Error::fatal(LOST)),
         }
     }
@@ -162,8 +160,7 @@ impl Turn {
     /// Whether other readers may be waiting for the connection, or the application behind an ALTER.
     pub fn must_be_short(&self) -> bool {
         self.0.as_ref().is_some_and(|pool| {
-            pool.connections() < pool.basis.readers
-                || pool.basis.kind == Kind::Unlocked { is_busy: true }
+            pool.connections() < pool.basis.readers || pool.basis.kind == Kind::Unlocked
         })
     }
 

@@ -62,7 +62,7 @@ impl StreamingConnection {
     pub async fn pairs(&mut self, statements: &'static str) -> DbResult<Vec<(String, String)>> {
         let rows = self.kill_on_drop.watch(self.conn.fetch_all(statements)).await?;
         let text =
-            |row, at| String::from_utf8_lossy(cell_bytes(row, at).unwrap_or_default()).into();
+            |row: &MySqlRow, at| String::from_utf8_lossy(row.cell(at).unwrap_or_default()).into();
         Ok(rows.iter().map(|row| (text(row, 0), text(row, 1))).collect())
     }
 
@@ -82,10 +82,25 @@ impl StreamingConnection {
     }
 }
 
-/// As the server has sent it; `None` for NULL.
-#[inline]
-pub fn cell_bytes(row: &MySqlRow, at: usize) -> Option<&[u8]> {
-    <&[u8] as Decode<MySql>>::decode(row.try_get_raw(at).ok()?).ok()
+/// A row in the binary protocol.
+pub trait SentRow {
+    fn width(&self) -> usize;
+
+    /// `None` for NULL.
+    fn cell(&self, at: usize) -> Option<&[u8]>;
+}
+
+impl SentRow for MySqlRow {
+    #[inline]
+    fn width(&self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn cell(&self, at: usize) -> Option<&[u8]> {
+        // `is_null` takes a zero date for NULL; the bytes are missing only for a real one.
+        <&[u8] as Decode<MySql>>::decode(self.try_get_raw(at).ok()?).ok()
+    }
 }
 
 pub struct ResultRows<'a> {

@@ -21,12 +21,12 @@ pub struct ReadTask {
     #[serde(default)]
     pub rows_can_move: bool,
     #[serde(flatten)]
-    pub columns: ColumnFacts,
+    pub facts: QueryFacts,
 }
 
-/// What the check has learnt of a query's columns.
+/// What the check has learnt of a query.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct ColumnFacts {
+pub struct QueryFacts {
     /// The fixed scales of FLOAT and DOUBLE columns, which sqlx does not show.
     pub scales: Vec<Option<u8>>,
     pub may_be_huge: bool,
@@ -35,6 +35,9 @@ pub struct ColumnFacts {
     /// By place in a record, what the result itself may not show. A ledger may lack it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub origins: Vec<(usize, Origin)>,
+    /// Whether the query keeps writers waiting while it runs, as on MyISAM. A ledger may lack it.
+    #[serde(default)]
+    pub locks_table: bool,
 }
 
 impl ReadTask {

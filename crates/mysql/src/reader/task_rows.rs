@@ -9,9 +9,11 @@ use datax_mysql_client::{DbError, DbResult, Endpoint};
 use datax_record::Charset;
 use sqlx::mysql::MySqlRow;
 
+use super::held_rows::HeldRows;
 use super::layout::Layout;
 use super::shared::Shared;
 use super::snapshot::moved_rows::key_hash;
+use super::streaming::SentRow;
 use super::task::ReadTask;
 
 pub struct TaskRows<'a> {
@@ -45,67 +47,22 @@ impl<'a> TaskRows<'a> {
         })
     }
 
-    /// Says whether it is time to [`Self::flush`].
-    #[inline]
-    pub fn take(&mut self, row: &MySqlRow) -> Result<bool> {
-        self.push(row).map_err(|error| self.at_query(error))?;
-        if self.task.rows_can_move {
-            self.sender.add_key_hash(key_hash(row, self.task));
-        }
-        Ok(self.sender.is_full())
-    }
-
-    pub async fn flush(&mut self, last: MySqlRow) -> Result<()> {
-        let position = self.position_after(&last)?;
-        drop(last);
-        self.sender.flush(position).await
-    }
-
-    pub async fn take_all(&mut self, rows: Vec<MySqlRow>) -> Result<()> {
-        for row in rows {
-            if self.take(&row)? {
-                self.flush(row).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// `None` for a task that has no order.
-    pub fn position_after(&mut self, row: &MySqlRow) -> Result<Option<Position>> {
-        let Some(order) = &self.task.order else { return Ok(None) };
-        let position = self.begin(row).and_then(|()| {
-            self.layout.as_ref().map(|(layout, _)| layout.position_after(row, order)).transpose()
-        });
-        position.map_err(|error| self.at_query(error))
-    }
-
-    pub fn at_query(&self, error: impl Into<Error>) -> Error {
-        let query = excerpt(&self.task.query.sql());
-        error.into().at(format_args!("reading [{query}] from {}", self.endpoint))
-    }
-
-    #[inline]
-    fn push(&mut self, row: &MySqlRow) -> DbResult<()> {
-        self.begin(row)?;
-        let rows = self.sender.rows();
-        match (&self.layout, self.masks) {
-            (Some((layout, _)), None) => layout.push(row, rows),
-            (Some((layout, by_column)), Some(masks)) => {
-                layout.push_masked(row, rows, masks, by_column, &mut self.mask_buffer)
-            }
-            (None, _) => Err(DbError::Other("internal error: a row has no layout".to_owned())),
-        }
-    }
-
-    #[inline]
-    fn begin(&mut self, row: &MySqlRow) -> DbResult<()> {
-        if self.layout.is_some() {
-            return Ok(());
-        }
+    /// Call with the first row of each query, before it is taken.
+    pub fn begin(&mut self, row: &MySqlRow) -> Result<()> {
         let key_parts = self.task.order.as_ref().map_or(0, |order| order.parts.len());
-        let mut layout =
-            Layout::of(row, key_parts, &self.task.columns.scales, self.collations, self.relabel)?;
-        for &(at, origin) in &self.task.columns.origins {
+        let scales = &self.task.facts.scales;
+        let layout = Layout::of(row, key_parts, scales, self.collations, self.relabel);
+        let mut layout = layout.map_err(|error| self.at_query(error))?;
+        match &self.layout {
+            Some((earlier, _)) if earlier.is_like(&layout) => return Ok(()),
+            Some(_) => {
+                return Err(self.at_query(Error::fatal(
+                    "a column has changed its type while the table was read; run the job again from its start",
+                )));
+            }
+            None => {}
+        }
+        for &(at, origin) in &self.task.facts.origins {
             if let Some(column) = layout.schema.get_mut(at) {
                 column.origin = origin;
             }
@@ -115,5 +72,56 @@ impl<'a> TaskRows<'a> {
         self.sender.begin(layout.schema.as_slice().into());
         self.layout = Some((layout, by_column));
         Ok(())
+    }
+
+    /// Says whether it is time to [`Self::flush`].
+    #[inline]
+    pub fn take(&mut self, row: &impl SentRow) -> Result<bool> {
+        self.push(row).map_err(|error| self.at_query(error))?;
+        if self.task.rows_can_move {
+            self.sender.add_key_hash(key_hash(row, self.task));
+        }
+        Ok(self.sender.is_full())
+    }
+
+    pub async fn flush(&mut self, last: impl SentRow) -> Result<()> {
+        let position = self.position_after(&last)?;
+        drop(last);
+        self.sender.flush(position).await
+    }
+
+    pub async fn take_all(&mut self, held: &mut HeldRows) -> Result<()> {
+        while let Some(block) = held.take_block()? {
+            for row in block.rows() {
+                if self.take(&row)? {
+                    self.flush(row).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for a task that has no order.
+    pub fn position_after(&self, row: &impl SentRow) -> Result<Option<Position>> {
+        let known = self.layout.as_ref().zip(self.task.order.as_ref());
+        let position = known.map(|((layout, _), order)| layout.position_after(row, order));
+        position.transpose().map_err(|error| self.at_query(error))
+    }
+
+    pub fn at_query(&self, error: impl Into<Error>) -> Error {
+        let query = excerpt(&self.task.query.sql());
+        error.into().at(format_args!("reading [{query}] from {}", self.endpoint))
+    }
+
+    #[inline]
+    fn push(&mut self, row: &impl SentRow) -> DbResult<()> {
+        let rows = self.sender.rows();
+        match (&self.layout, self.masks) {
+            (Some((layout, _)), None) => layout.push(row, rows),
+            (Some((layout, by_column)), Some(masks)) => {
+                layout.push_masked(row, rows, masks, by_column, &mut self.mask_buffer)
+            }
+            (None, _) => Err(DbError::Other("internal error: a row has no layout".to_owned())),
+        }
     }
 }

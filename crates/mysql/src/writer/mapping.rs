@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use datax_engine::api::Rejection;
-use datax_mysql_client::json::{MAX_GROWTH, may_have_long_number};
+use datax_mysql_client::json::{MAX_GROWTH, may_have_long_number, repeated_key};
+use datax_mysql_client::sql::excerpt;
 use datax_mysql_client::{RepeatedTimes, TableColumn};
 use datax_record::{
     Cell, Column, ColumnType, EmptyText, Formats, Origin, Row, Rows, Schema, TargetType, Value,
@@ -207,6 +208,16 @@ impl Mapping {
             return Err(format!(
                 "column {0}: the source has both the member '' and the error value, which read alike; to keep both, select IF({1} + 0 = 0, '{2}', {1})",
                 target.name, binding.source.name, error.marker
+            ));
+        }
+        if let (Some(Spelling::Json(_)), Cell::Bytes(text)) = (binding.spelling, &cell)
+            && binding.source.origin != Origin::Json
+            && let Some(key) = repeated_key(text)
+        {
+            return Err(format!(
+                "column {}: an object has the key {} twice, and JSON would keep only one of its values; mend the document, or make the column text",
+                target.name,
+                excerpt(&key)
             ));
         }
         if let (Some(spelling), Cell::Bytes(text)) = (binding.spelling, &cell)

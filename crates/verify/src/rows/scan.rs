@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use datax_engine::{Error, PauseSignal, Result};
 use datax_mask::{Mask, TableMasks};
-use datax_mysql::reader::{QueryRunner, ResultRow, RowSink};
+use datax_mysql::reader::{QueryRunner, ResultRow, RowSink, SentRow};
 use datax_mysql_client::DbResult;
 use datax_record::{TargetType, Value};
 use tokio::sync::mpsc;
@@ -141,7 +141,7 @@ impl Scan {
 
 #[async_trait]
 impl RowSink for Encoder {
-    fn take(&mut self, row: &ResultRow<'_>) -> DbResult<bool> {
+    fn take(&mut self, row: &ResultRow<'_, impl SentRow>) -> DbResult<bool> {
         let bytes = &mut self.batch.bytes;
         let (row_start, mut compared_end, mut id, mut index) = (bytes.len(), 0, 0, 0);
         for (at, slot) in self.slots.iter().enumerate() {
@@ -194,7 +194,7 @@ pub async fn numbers(runner: &QueryRunner, sql: &str) -> Result<Vec<Vec<Option<i
     struct Numbers(Vec<Vec<Option<i128>>>);
 
     impl RowSink for Numbers {
-        fn take(&mut self, row: &ResultRow<'_>) -> DbResult<bool> {
+        fn take(&mut self, row: &ResultRow<'_, impl SentRow>) -> DbResult<bool> {
             self.0.push(
                 (0..row.columns().len())
                     .map(|at| row.value(at).map(integer))

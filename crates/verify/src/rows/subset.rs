@@ -12,6 +12,8 @@ const MIN_RANGE_KEYS: i128 = 50_000;
 const MIN_CHANNELS: usize = 3;
 /// Smaller ranges let the channels end together.
 const RANGES_PER_CHANNEL: usize = 4;
+/// A query keeps a MyISAM table's writers waiting, so it reads only about this many rows.
+const LOCKED_RANGE_ROWS: usize = 10_000;
 
 #[derive(Clone)]
 pub enum Subset {
@@ -29,16 +31,21 @@ pub enum Subset {
 }
 
 impl Subset {
-    /// Ranges of equal width that together hold every row, or all rows at once.
+    /// Ranges that together hold every row.
     pub async fn ranges(pair: &TablePair, channels: usize) -> Result<Vec<Self>> {
         let is_integer = |&&at: &&usize| pair.sides().all(|side| side.selected[at].is_integer);
-        let key =
-            pair.key.first().filter(is_integer).filter(|_| {
-                pair.has_indexed_sources && !pair.is_volatile && channels >= MIN_CHANNELS
-            });
-        let Some(name) = key.map(|&at| &pair.target.selected[at].name) else {
+        let key = pair.key.first().filter(is_integer);
+        let Some(&key) = key.filter(|_| pair.has_indexed_sources && !pair.is_volatile) else {
             return Ok(vec![Self::All]);
         };
+        if let [source] = &pair.sources[..]
+            && source.runner.locks_table(&source.from).await?
+        {
+            return Ok(Self::between(short_bounds(source, key).await?));
+        } else if channels < MIN_CHANNELS {
+            return Ok(vec![Self::All]);
+        }
+        let name = &pair.target.selected[key].name;
         let query = pair.target.select(&format!("MIN({name}), MAX({name})"), None);
         let span = pair
             .target
@@ -47,13 +54,14 @@ impl Subset {
             .await?;
         let (Some(min), Some(max)) = span else { return Ok(vec![Self::All]) };
         let count = ((max - min) / MIN_RANGE_KEYS).min((channels * RANGES_PER_CHANNEL) as i128);
-        if count < 2 {
-            return Ok(vec![Self::All]);
-        }
-        let bound = |index| (0 < index && index < count).then(|| min + (max - min) * index / count);
-        Ok((0..count)
-            .map(|index| Self::Range { start: bound(index), end: bound(index + 1) })
-            .collect())
+        Ok(Self::between((1..count).map(|index| min + (max - min) * index / count).collect()))
+    }
+
+    /// The ranges before, between and after the ascending `bounds`.
+    fn between(bounds: Vec<i128>) -> Vec<Self> {
+        let ends = || bounds.iter().copied().map(Some);
+        let ranges = [None].into_iter().chain(ends()).zip(ends().chain([None]));
+        ranges.map(|(start, end)| Self::Range { start, end }).collect()
     }
 
     pub(crate) fn condition(&self, pair: &TablePair, side: &Side) -> Option<String> {
@@ -73,5 +81,21 @@ impl Subset {
                 format!("({})", rows.iter().map(has_key).collect::<Option<Vec<_>>>()?.join(" OR "))
             }
         })
+    }
+}
+
+/// Walks the index of the `key` column in short steps.
+async fn short_bounds(side: &Side, key: usize) -> Result<Vec<i128>> {
+    let (name, mut bounds) = (&side.selected[key].name, Vec::new());
+    loop {
+        let after = bounds.last().map(|last| format!("{name} > {last}"));
+        let query = format!(
+            "{} ORDER BY {name} LIMIT {LOCKED_RANGE_ROWS}, 1",
+            side.select(name, Some(&after.unwrap_or(format!("{name} IS NOT NULL"))))
+        );
+        match side.runner.ask(async |conn| conn.rows::<i128>(&query).await).await?.pop() {
+            Some(bound) => bounds.push(bound),
+            None => return Ok(bounds),
+        }
     }
 }

@@ -23,7 +23,7 @@ use super::task::ReadTask;
 
 pub use lock::{Locker, test_lock};
 pub use manual::ManualSnapshot;
-pub use tables::check_engines;
+pub use tables::{LockingTables, Tables, check_engines};
 
 pub const START: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
 /// Under READ COMMITTED, a consistent snapshot is only a warning.

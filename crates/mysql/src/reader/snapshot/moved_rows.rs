@@ -9,18 +9,17 @@ use std::num::Wrapping;
 use datax_engine::api::Position;
 use datax_engine::{Cause, Error, Result};
 use datax_mysql_client::sql::excerpt;
-use sqlx::Row;
-use sqlx::mysql::MySqlRow;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::reader::config::{Query, TableQuery};
-use crate::reader::streaming::{StreamingConnection, cell_bytes};
+use crate::reader::streaming::{SentRow, StreamingConnection};
 use crate::reader::task::ReadTask;
 
 /// Of the key, whose columns come last, or else of the whole row.
-pub fn key_hash(row: &MySqlRow, task: &ReadTask) -> u64 {
-    let start = task.order.as_ref().map_or(0, |order| row.len().saturating_sub(order.parts.len()));
-    (start..row.len()).fold(0, |hash, at| match cell_bytes(row, at) {
+pub fn key_hash(row: &impl SentRow, task: &ReadTask) -> u64 {
+    let start =
+        task.order.as_ref().map_or(0, |order| row.width().saturating_sub(order.parts.len()));
+    (start..row.width()).fold(0, |hash, at| match row.cell(at) {
         Some(bytes) => xxh3_64_with_seed(bytes, hash),
         None => !hash,
     })

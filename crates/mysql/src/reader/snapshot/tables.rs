@@ -1,7 +1,7 @@
 //! The tables behind a job's queries. Only InnoDB tables hold still in a snapshot, and the server
 //! does not say when it reads another, or one that has taken a table's name since.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
@@ -10,6 +10,8 @@ use datax_mysql_client::sql::{self, Sql, utf8_literal};
 
 use crate::reader::config::Query;
 use crate::reader::generation::Generation;
+
+const LOCKING_ENGINES: [&str; 4] = ["MyISAM", "Aria", "MEMORY", "MRG_MyISAM"];
 
 /// A table's database, name, engine and creation time, and whether it has partitions.
 type Listed = (String, String, Option<String>, Option<String>, bool);
@@ -21,6 +23,21 @@ pub struct Tables {
     pub without_snapshots: Vec<(String, String)>,
     /// The views whose tables the login cannot see.
     pub opaque_views: Vec<String>,
+    pub locking: LockingTables,
+}
+
+/// The tables that a query locks against writers for as long as it runs, and the views that may read them.
+#[derive(Default)]
+pub struct LockingTables {
+    tables: HashSet<String>,
+    views: HashSet<String>,
+}
+
+impl LockingTables {
+    pub fn are_read_by(&self, sql: &str) -> bool {
+        let is_locking = |name: &String| self.tables.contains(name) || self.views.contains(name);
+        !self.tables.is_empty() && Sql::scan(&sql.to_lowercase()).names().iter().any(is_locking)
+    }
 }
 
 impl Tables {
@@ -56,6 +73,9 @@ impl Tables {
                 if !seen.insert(label.clone()) {
                     continue;
                 } else if let Some(engine) = engine {
+                    let is_locking =
+                        LOCKING_ENGINES.iter().any(|name| name.eq_ignore_ascii_case(&engine));
+                    tables.locking.tables.extend(is_locking.then(|| table.to_lowercase()));
                     tables
                         .without_snapshots
                         .extend((engine != "InnoDB").then_some((label, engine)));
@@ -63,6 +83,7 @@ impl Tables {
                     tables.generation.has_partitions |= is_partitioned;
                     continue;
                 }
+                tables.locking.views.insert(table.to_lowercase());
                 let body: Option<String> = conn
                     .row(&format!(
                         "SELECT MAX(VIEW_DEFINITION) FROM information_schema.VIEWS WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",

@@ -34,7 +34,7 @@ pub async fn take(
     let basis = Basis {
         alternative: server.1,
         readers,
-        kind: Kind::Unlocked { is_busy },
+        kind: Kind::Unlocked,
         generation: tables.generation,
     };
     shared.snapshot.install(server.0, conns, basis);
