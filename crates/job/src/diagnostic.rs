@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// Worth knowing when checking a job, but not at every run.
+    /// A problem worth knowing when checking a job, but not at every run.
     Advice,
     /// The job runs, but perhaps not as its author meant.
     Warning,
@@ -37,7 +37,7 @@ const MAX_PER_SEVERITY: usize = 100;
 #[derive(Debug, Default)]
 pub struct Diagnostics {
     list: Mutex<Vec<Diagnostic>>,
-    /// How many the list has of each severity.
+    /// How many problems of each severity the list holds.
     counts: [AtomicUsize; 3],
     has_outage: AtomicBool,
     cut: OnceLock<String>,

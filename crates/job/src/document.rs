@@ -14,7 +14,7 @@ impl Json {
         Self::parse(&variables.substitute(Self::decode(bytes, problems)?, problems)?, problems)
     }
 
-    /// For a file in which `$` has no meaning.
+    /// Decodes and parses a file in which `$` has no meaning.
     pub fn from_file_without_variables(bytes: &[u8], problems: &Diagnostics) -> Option<Self> {
         Self::parse(Self::decode(bytes, problems)?, problems)
     }
@@ -68,7 +68,7 @@ fn to_jsonc(text: &str) -> String {
     result
 }
 
-/// `text` is a string with its quotes.
+/// Copies a string literal, rewriting its escapes. `text` includes the quotes.
 fn copy_string(text: &str, result: &mut String) {
     let mut chars = text.chars();
     let quote = chars.next();

@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 use serde::{Serialize, Serializer};
 
-/// DataX reads every scalar through its text, so `"2"` and `2` are the same.
+/// A JSON value. DataX reads every scalar through its text, so `"2"` and `2` are the same.
 #[derive(Clone, PartialEq, Eq)]
 #[cfg_attr(test, derive(Debug))]
 pub enum Json {
@@ -14,12 +14,12 @@ pub enum Json {
 }
 
 impl Json {
-    /// Null if this is no object, or lacks the key.
+    /// The value at the key `name`; `Null` if this is no object, or lacks the key.
     pub fn member(&self, name: &str) -> &Self {
         self.members().iter().find(|(key, _)| key == name).map_or(&Self::Null, |(_, value)| value)
     }
 
-    /// A lone value counts as a list of one.
+    /// The items of a list. A lone value counts as a list of one.
     pub(crate) fn items(&self) -> &[Self] {
         match self {
             Self::Null => &[],

@@ -1,7 +1,10 @@
 //! Turns the text of a DataX job file into typed settings. Nothing here touches a database.
 //!
-//! Text goes through [`Variables`], then the lenient [`Json`] parser. A [`Node`] walks the result
-//! and records every problem, with its key's path, in [`Diagnostics`].
+//! [`Json::from_file`] substitutes the [`Variables`] and parses the lenient JSON. A [`Node`] walks
+//! the result and records every problem, with its key's path, in [`Diagnostics`]. From the root
+//! node, [`JobSpec::read`] gives the job's [`Settings`] and a [`Content`] for each entry. Each
+//! plugin then reads its own `parameter` from its [`PluginSpec`], with the help of [`Login`] and
+//! [`read_tables`].
 
 mod diagnostic;
 mod document;

@@ -6,7 +6,7 @@ use secrecy::SecretString;
 
 use crate::node::Node;
 
-/// Its clones share their text, as each host of a job has one.
+/// A user name and password. Clones share their text, as each host of a job has a clone.
 #[derive(Clone, Debug)]
 pub struct Login {
     pub username: Arc<str>,

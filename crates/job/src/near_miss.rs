@@ -1,5 +1,6 @@
-//! Unknown keys that were meant as one whose absence changes which rows arrive. Whether a key is
-//! misplaced is known only when the whole job has been read, so they are collected first.
+//! Unknown keys that were meant as a vital key: one whose absence changes which rows arrive.
+//! Whether a key is misplaced is known only when the whole job has been read, so the suspects are
+//! collected first.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::diagnostic::{Diagnostics, Severity};
 use crate::json::Json;
 
-/// Each with the value that changes nothing, in lower case and without blanks.
+/// Each vital key with the value that changes nothing, in lower case and without blanks.
 const VITAL_KEYS: [(&str, &str); 7] = [
     ("where", "1=1"),
     ("writeMode", "insert"),
@@ -18,7 +19,7 @@ const VITAL_KEYS: [(&str, &str); 7] = [
     (RECORD, ""),
 ];
 const ERROR_LIMIT: &str = "errorLimit";
-/// It is also a key of `speed`, and a common word.
+/// A vital key only in `errorLimit`: it is also a key of `speed`, and a common word.
 const RECORD: &str = "record";
 const MAX_TYPOS: usize = 2;
 
@@ -27,7 +28,7 @@ pub struct NearMisses(Mutex<Found>);
 
 #[derive(Default)]
 struct Found {
-    /// By vital key, the paths of the objects in which it takes effect.
+    /// The paths of the objects in which each vital key takes effect.
     homes: HashMap<&'static str, Vec<String>>,
     /// Each unknown key's path, with the key that it was meant as.
     suspects: Vec<(String, &'static str)>,
@@ -89,7 +90,7 @@ pub fn meant_key(
     likely: Option<&str>,
 ) -> Option<&'static str> {
     if has_effect(value.member(ERROR_LIMIT), "") {
-        // Its parent, `setting`, is misspelt or misplaced.
+        // The unknown key stands for `setting`, which is misspelt or misplaced.
         return Some(ERROR_LIMIT);
     }
     let written = bare(key);

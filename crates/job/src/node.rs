@@ -39,7 +39,7 @@ impl<'a> Node<'a> {
         Self { job: Arc::new(job), ..Self::root(value, problems) }
     }
 
-    /// A copy of the value with only the keys that have been read. `left_out` is told of the others.
+    /// A copy of the value with only the keys that have been read. `left_out` gets each unread key.
     pub fn without_unread_keys(&self, left_out: &impl Fn(Self)) -> Json {
         match (self.value, &self.job.read_keys) {
             (Json::List(_), _) => {
@@ -141,7 +141,7 @@ impl<'a> Node<'a> {
         self.value.items().iter().enumerate().map(move |(index, value)| list.item(index, value))
     }
 
-    /// Whether [`Self::items`] has none.
+    /// Whether [`Self::items`] yields nothing.
     pub fn is_empty(&self) -> bool {
         self.value.items().is_empty()
     }
@@ -174,7 +174,7 @@ impl<'a> Node<'a> {
         self.text().map(str::trim).filter(|text| !text.is_empty())
     }
 
-    /// Like [`Self::trimmed`], but an unset value is an error that asks for `wanted`.
+    /// The trimmed value. An unset or blank value is an error that asks for `wanted`.
     pub fn required(&self, wanted: &str) -> Option<&'a str> {
         let text = self.trimmed();
         if text.is_none() && matches!(self.value, Json::Null | Json::Scalar(_)) {
@@ -216,7 +216,7 @@ impl<'a> Node<'a> {
         self.accept(flag.map_err(|_| format!("is \"{text}\"; give true or false")))
     }
 
-    /// The value of the name that is written, in any case.
+    /// The choice that the value names, in upper or lower case.
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
         let text = self.trimmed()?;
         let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
@@ -256,7 +256,7 @@ impl<'a> Node<'a> {
     }
 }
 
-/// A misplaced quote can make a key of `password=secret` or of a URL.
+/// Masks a key, as a misplaced quote can make a key of `password=secret` or of a URL.
 fn printable_key(key: &str) -> String {
     mask_after(key, |c| "=:：".contains(c))
 }

@@ -28,7 +28,7 @@ impl SyntaxError {
     }
 }
 
-/// Commas are optional, and keys need no quotes. `None` is a text without a value.
+/// Parses JSON whose commas and key quotes are optional. `None` is a text without a value.
 pub fn parse(text: &str) -> Result<Option<Json>, SyntaxError> {
     let options = ScannerOptions {
         // JSON5 would turn the `\d` of a regular expression into `d` in silence.

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Piece {
-    /// With its quotes.
+    /// A string literal, with its quotes.
     String,
     Comment,
     Other,

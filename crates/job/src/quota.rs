@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 #[derive(Clone, Copy)]
 pub enum Resource {
-    /// A querySql counts as one.
+    /// Tables read or written. A querySql counts as one table.
     Tables,
     Hosts,
-    /// The names of tables, and a plugin's `column` and `where` once for each of its tables.
+    /// Bytes of table names, and of a plugin's `column` and `where` once for each of its tables.
     SqlBytes,
 }
 

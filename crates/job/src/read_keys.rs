@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::json::Json;
 
-/// The addresses of their values.
+/// The keys that were read, each known by the address of its value.
 #[derive(Default)]
 pub struct ReadKeys(Mutex<HashSet<usize>>);
 

@@ -33,7 +33,7 @@ pub enum ChannelSource {
     Rate(Rate),
 }
 
-/// Per second; `None` is unlimited.
+/// Limits per second; `None` is unlimited.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Rate {
     pub bytes: Option<u64>,
@@ -62,7 +62,7 @@ impl Settings {
         Self { channels, error_limit: ErrorLimit::Records(0), ..Self::read(&unset, &unset) }
     }
 
-    /// A job that splits into few tasks has fewer.
+    /// The most task groups that the job can have. A job that splits into few tasks has fewer.
     pub fn max_groups(&self) -> usize {
         self.channels.div_ceil(self.channels_per_group)
     }
@@ -146,7 +146,7 @@ fn count_channels(speed: &Node<'_>, asked: Rate, each: Rate) -> (usize, ChannelS
 }
 
 impl Rate {
-    /// What falls to `part` of `whole` channels.
+    /// The share of this rate that falls to `part` of `whole` channels.
     pub fn share(self, part: usize, whole: usize) -> Self {
         let share =
             |all: u64| (u128::from(all) * part as u128 / whole.max(1) as u128).max(1) as u64;

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use crate::node::Node;
 use crate::quota::Resource;
 
-/// Of one reader or writer.
+/// The most tables that one reader or writer may name.
 pub const MAX_TABLES: usize = 100_000;
-/// A database and a table name of 64 four-byte characters each, with room for quotes.
+/// Room for a database and a table name of 64 four-byte characters each, with quotes.
 const MAX_RANGE_BYTES: usize = 600;
 
 /// Expands a `table` key. `room` is how many tables the plugin may still name.
@@ -66,13 +66,13 @@ fn too_many() -> String {
 struct Range<'a> {
     prefix: &'a str,
     numbers: RangeInclusive<u64>,
-    /// Numbers are padded with zeros to this.
+    /// The width to which numbers are padded with zeros.
     width: usize,
     suffix: &'a str,
 }
 
 impl<'a> Range<'a> {
-    /// `None` for a plain name.
+    /// The range that `name` holds; `None` for a plain name.
     fn parse(name: &'a str) -> Result<Option<Self>, String> {
         let Some((prefix, first, last, suffix)) = range_parts(name) else { return Ok(None) };
         if name.len() > MAX_RANGE_BYTES {

@@ -82,7 +82,7 @@ pub fn escape_variables(json: &str) -> String {
     result + &json[copied..]
 }
 
-/// Each with its start, its name and its end.
+/// The start, name and end of each variable reference in `text`.
 fn references(text: &str) -> impl Iterator<Item = (usize, &str, usize)> {
     text.match_indices('$').filter_map(|(start, _)| {
         reference(&text[start..]).map(|(name, length)| (start, name, start + length))
@@ -133,7 +133,7 @@ fn is_meant_as_variable(before: &str, written: &str) -> bool {
         || !is_inside_word && !written[1..].starts_with(|c: char| c.is_ascii_digit())
 }
 
-/// For a place between `before` and `after`, in the string that follows `key`.
+/// Whether a password holds the place between `before` and `after`, in the string after `key`.
 fn is_in_password(key: &str, before: &str, after: &str) -> bool {
     let is_url = before[..before.floor_char_boundary(NEARBY_BYTES)].contains("://");
     let before = &before[before.ceil_char_boundary(before.len().saturating_sub(NEARBY_BYTES))..];
