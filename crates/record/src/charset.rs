@@ -12,7 +12,7 @@ pub enum Charset {
     /// Text under its source's own name for the charset. A writer that knows the name can pass the
     /// bytes through.
     Native { name: Arc<str>, decoding: Decoding },
-    /// The job says so, not the source, so the bytes may be invalid in it.
+    /// Text in a charset that the job names, not the source, so its bytes may be invalid.
     Declared { name: Arc<str>, decoding: Decoding },
 }
 
@@ -22,13 +22,13 @@ pub enum Decoding {
     Other(&'static Encoding),
     /// Each byte is its code point; the web's encoding of this name is windows-1252.
     Latin1,
-    /// Only its ASCII characters can be decoded.
+    /// A charset of which only the ASCII characters can be decoded.
     AsciiOnly,
     None,
 }
 
 impl Charset {
-    /// For people.
+    /// The charset's name, for messages.
     pub fn name(&self) -> &str {
         match self {
             Self::Utf8 => "UTF-8",

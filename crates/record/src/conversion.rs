@@ -25,7 +25,7 @@ pub enum Cell<'a> {
 /// A column that values are converted for.
 pub struct ConversionTarget {
     pub name: String,
-    /// Its type in the target's own words, for messages.
+    /// The column's type in the target's own words, for messages.
     pub declared: String,
     pub kind: TargetType,
     /// Whether empty text becomes NULL in a number's column.
@@ -38,7 +38,7 @@ pub struct ConversionTarget {
 pub enum ZeroDates {
     Kept,
     Null,
-    /// Its row is dirty, for this reason.
+    /// The value makes its row dirty, for this reason.
     Refused(&'static str),
 }
 
@@ -48,7 +48,8 @@ pub struct Conversion {
     route: Route,
 }
 
-/// Worked out once, so that a value that is only moved costs one branch.
+/// The path that a column's values take. It is chosen once, so that a value that is only moved
+/// costs one branch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
     Unchanged,
@@ -109,14 +110,14 @@ impl Conversion {
         }
     }
 
-    /// An error is the reason that the row is dirty.
+    /// Converts one value. An error is the reason that the row is dirty.
     #[inline(always)]
     pub fn cell<'a>(&self, value: Value<'a>, formats: &Formats) -> Result<Cell<'a>, String> {
         Ok(match (self.route, value) {
             (_, Value::Null) => Cell::Null,
             (Route::Unchanged, Value::Long(number)) => Cell::Int(number),
             (Route::Unchanged, Value::Unsigned(number)) => Cell::Unsigned(number),
-            // Widened, as the shortest text of the largest FLOAT is out of its range.
+            // A FLOAT is widened, as the shortest text of the largest one is out of its range.
             (Route::Unchanged, Value::Float(number)) => Cell::Double(number.into()),
             (Route::Unchanged, Value::Double(number)) => Cell::Double(number),
             (Route::Unchanged, Value::Bytes(bytes)) => Cell::Bytes(bytes.into()),
@@ -152,7 +153,15 @@ impl Conversion {
                 Cell::Bytes(bits.to_be_bytes()[8 - length..].to_vec().into())
             }
             // Valid text would come out the same, and a file's binary column can be read as a string.
-            (TargetType::Bytes { .. }, Value::Bytes(bytes)) if matches!(&self.source.kind, ColumnType::Text(charset) if charset.is_declared() && charset.decoding() == Decoding::Utf8 && formats.encoding.decoding() == Decoding::Utf8) => {
+            (TargetType::Bytes { .. }, Value::Bytes(bytes))
+                if matches!(
+                    &self.source.kind,
+                    ColumnType::Text(charset)
+                        if charset.is_declared()
+                            && charset.decoding() == Decoding::Utf8
+                            && formats.encoding.decoding() == Decoding::Utf8
+                ) =>
+            {
                 Cell::Bytes(bytes.into())
             }
             (TargetType::Bytes { .. }, _) => Cell::Bytes(formats.encoding.encode(text()?)?),
@@ -231,12 +240,12 @@ impl Conversion {
     }
 }
 
-/// For the small integer types only, which a double holds exactly.
+/// Cuts a number's fraction. Fits only the small integer types, which a double holds exactly.
 fn whole_part(text: &str) -> Option<i64> {
     let text = text.trim();
     let is_plain =
         |(_, fraction): &(&str, &str)| fraction.bytes().all(|byte| byte.is_ascii_digit());
-    // Cut as text first, as a double would round 0.99999999999999999 up.
+    // The fraction is cut as text first, as a double would round 0.99999999999999999 up.
     let cut = text.split_once('.').filter(is_plain).and_then(|(whole, _)| whole.parse().ok());
     cut.or_else(|| {
         text.parse::<f64>().ok().filter(|number| number.abs() < 1e15).map(|number| number as i64)

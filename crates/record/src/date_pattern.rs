@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use crate::value::{DateTime, Time};
 
 const LETTERS: &str = "yMdHhkKmsSaEZX";
-/// A date's text is made for each row of a batch at once.
+/// Bounds memory, as a date's text is made for each row of a batch at once.
 const MAX_PATTERN_BYTES: usize = 256;
 const MONTHS: [&str; 12] = [
     "January",
@@ -127,7 +127,10 @@ impl DatePattern {
                 Part::Field('a', _) => afternoon = take_name(&mut rest, &["AM", "PM"])? == 1,
                 Part::Field('Z' | 'X', _) => offset = Some(take_offset(&mut rest)?),
                 Part::Field(letter, width) => {
-                    let abuts = matches!(self.0.get(index + 1), Some(&Part::Field(next, n)) if !is_word(next, n));
+                    let abuts = matches!(
+                        self.0.get(index + 1),
+                        Some(&Part::Field(next, n)) if !is_word(next, n)
+                    );
                     let digits = take_digits(&mut rest, if abuts { width } else { 9 })?;
                     twelve_hour |= matches!(letter, 'h' | 'K');
                     set_field(&mut at, letter, width, digits)?;
@@ -195,7 +198,7 @@ fn full_year(two_digits: u16) -> u16 {
     earliest + (two_digits + 100 - earliest % 100) % 100
 }
 
-/// `None` if digits past the sixth would be lost.
+/// A fraction's digits as microseconds; `None` if digits past the sixth would be lost.
 pub(crate) fn fraction_micros(digits: &str) -> Option<u32> {
     let kept = digits.trim_end_matches('0');
     let padded = kept.bytes().chain(std::iter::repeat(b'0')).take(6);

@@ -11,7 +11,7 @@ use crate::number;
 use crate::schema::{Column, ColumnType};
 use crate::value::{DateTime, Time, Value};
 
-/// Tried last: the forms of which Java keeps a prefix and drops the rest.
+/// Patterns tried last: the forms of which Java keeps a prefix and drops the rest.
 const ISO_PATTERNS: [&str; 5] = [
     "yyyy-MM-dd HH:mm:ss.S",
     "yyyy-MM-dd HH:mm",
@@ -27,7 +27,7 @@ pub struct Formats {
     time: DatePattern,
     extra: Vec<DatePattern>,
     pub zone: TimeZone,
-    /// Between text and binary columns.
+    /// The charset for conversions between text and binary columns.
     pub encoding: Charset,
 }
 
@@ -128,7 +128,7 @@ impl Formats {
     }
 }
 
-/// `[-]H:mm:ss[.fraction]`, with any number of hours.
+/// Parses `[-]H:mm:ss[.fraction]`, with up to four digits of hours.
 fn parse_duration(text: &str) -> Option<Time> {
     let unsigned = text.strip_prefix('-');
     let mut rest = unsigned.unwrap_or(text);

@@ -1,7 +1,8 @@
 //! Values and rows on their way from a reader to a writer. Nothing here knows a database.
 //!
-//! [`Rows`] hold the [`Value`]s of a batch under one [`Schema`]. Text keeps its bytes, and its
-//! column names their [`Charset`]. [`Formats`] turn values into text and back as DataX does, and a
+//! A reader describes its [`Column`]s in a [`Schema`], and pushes each [`Value`] of a batch to
+//! [`Rows`]. Text keeps its bytes, and its column names their [`Charset`]. A writer takes each
+//! [`Row`] in turn: [`Formats`] turn its values into text and back as DataX does, and a
 //! [`Conversion`] turns them into the [`Cell`]s that a column of some [`TargetType`] takes.
 
 mod charset;

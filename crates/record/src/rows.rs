@@ -12,7 +12,7 @@ const NULL: u32 = 1 << 31;
 pub struct Rows {
     schema: Arc<Schema>,
     data: Vec<u8>,
-    /// Where each cell starts in `data`, and last where the next one will.
+    /// Where each cell starts in `data`, followed by where the next cell will start.
     ends: Vec<u32>,
     next_column: usize,
     len: usize,

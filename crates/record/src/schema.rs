@@ -10,8 +10,8 @@ pub type Schema = [Column];
 pub struct Column {
     pub name: String,
     pub kind: ColumnType,
-    /// The most that a value may have, where known: characters, bytes, bits of an integer, or
-    /// digits before a decimal's point.
+    /// The largest size of a value, where known: characters, bytes, bits of an integer, or digits
+    /// before a decimal's point.
     pub size: Option<u32>,
     /// Digits after the point, where the source fixes them.
     pub scale: Option<u8>,
@@ -23,12 +23,12 @@ pub struct Column {
 /// The kind of source column, where it gives one of its values a meaning of its own. Ledgers store it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
-    /// Its 0 is a row's id, and no request for a new one.
+    /// An AUTO_INCREMENT column, whose 0 is a row's id and no request for a new one.
     AutoIncrement,
-    /// Its 0 may be either.
+    /// A column that could not be traced to its table, so 0 may be an id or ask for a new one.
     Untraced,
     Enum(EmptyText),
-    /// Its documents have been parsed, so none has a key twice.
+    /// A JSON column, whose documents have been parsed, so none has a key twice.
     Json,
     Other,
 }
@@ -41,7 +41,7 @@ pub enum EmptyText {
     /// The value that is stored for an invalid member.
     ErrorValue,
     Member,
-    /// The one in some rows, and the other in others.
+    /// The error value in some rows, and the empty member in others.
     Either,
 }
 
@@ -88,7 +88,7 @@ impl ColumnType {
         matches!(self, Self::Date | Self::DateTime | Self::Timestamp | Self::Time)
     }
 
-    /// The name of the Java DataX column class that would hold it.
+    /// The name of the Java DataX column class that would hold a value of this type.
     pub fn datax_name(&self) -> &'static str {
         match self {
             Self::Long | Self::UnsignedLong | Self::Year => "LONG",

@@ -27,7 +27,7 @@ pub enum TargetType {
         scale: u8,
     },
     Text {
-        /// The target's own name for it.
+        /// The target's own name for the charset.
         charset: String,
         size: Option<u32>,
     },

@@ -37,7 +37,7 @@ pub struct DateTime {
 pub struct Time(pub i64);
 
 impl Value<'_> {
-    /// Whether a column of this type can hold it.
+    /// Whether a column of type `kind` can hold this value.
     #[inline(always)]
     pub fn fits(self, kind: &ColumnType) -> bool {
         use ColumnType as Type;
@@ -79,7 +79,7 @@ impl DateTime {
     pub const EPOCH: Self =
         Self { year: 1970, month: 1, day: 1, hour: 0, minute: 0, second: 0, micros: 0 };
 
-    /// As `0000-00-00 00:00:00.000000`.
+    /// The date and time as text, in the form `0000-00-00 00:00:00.000000`.
     #[inline(always)]
     pub fn to_ascii(self) -> [u8; 26] {
         let mut text = *b"0000-00-00 00:00:00.000000";
@@ -107,7 +107,7 @@ impl DateTime {
         self == Self::default()
     }
 
-    /// Whether it is on 0000-00-00, at any time of day.
+    /// Whether the date is 0000-00-00, at any time of day.
     pub fn has_zero_date(self) -> bool {
         self.date().is_zero()
     }
@@ -120,7 +120,7 @@ impl DateTime {
         Time::new(false, self.hour.into(), self.minute, self.second, self.micros)
     }
 
-    /// `None` for a day that the calendar lacks.
+    /// The calendar's date and time; `None` for a day that the calendar lacks.
     pub fn to_civil(self) -> Option<jiff::civil::DateTime> {
         let part = |value: u8| i8::try_from(value).ok();
         jiff::civil::DateTime::new(
@@ -165,7 +165,7 @@ impl Time {
         (hours, DateTime { hour, minute, second, micros, ..DateTime::EPOCH })
     }
 
-    /// That time on 1970-01-01, as Java holds it; `None` unless it is a time of day.
+    /// This time on 1970-01-01, as Java holds it; `None` unless it is a time of day.
     pub fn on_epoch_day(self) -> Option<DateTime> {
         (0..MICROS_PER_DAY).contains(&self.0).then(|| self.split().1)
     }

@@ -8,11 +8,11 @@ use jiff::tz::{Offset, TimeZone};
 /// The zone in which a database session shows and takes timestamps.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SessionZone {
-    /// For messages.
+    /// The zone's name, for messages.
     pub label: String,
-    /// Its UTC offsets at fixed instants since 2000, as two names may mean the same clock.
+    /// The zone's UTC offsets at fixed instants since 2000, as two names may mean the same clock.
     pub history: Arc<[i32]>,
-    /// Whether the job has set it.
+    /// Whether the job has set the zone.
     pub is_chosen: bool,
 }
 
