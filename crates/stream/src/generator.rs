@@ -24,7 +24,7 @@ impl Generator {
         !matches!(self, Self::Constant(_) | Self::ConstantBytes(_))
     }
 
-    /// The most that one of its values takes in a row.
+    /// The most bytes that one generated value takes in a row.
     pub fn bytes(&self) -> usize {
         size_of::<u32>()
             + match self {

@@ -1,4 +1,9 @@
 //! streamreader, which generates rows, and streamwriter, which prints them.
+//!
+//! [`PLUGIN`] presents both to the engine. `StreamReader` reads a `Generator` from each item of
+//! `column`, and makes one task for each channel. `StreamWriter` turns each row into a line, for
+//! standard output or for an `OutputFile` that is published when the job succeeds. These are the
+//! smallest plugins, and a good model for a new one.
 
 mod generator;
 mod output_file;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-/// Before the umask.
+/// A new file's permissions, before the umask.
 const NEW_FILE_MODE: u32 = 0o666;
 
 pub enum OutputFile {

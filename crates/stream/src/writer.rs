@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 
 use crate::output_file::OutputFile;
 
-/// It is repeated for each cell of a batch.
+/// Bounds memory, as the delimiter is repeated for each cell of a batch.
 const MAX_DELIMITER_BYTES: usize = 256;
 
 pub struct StreamWriter(Arc<Config>);
@@ -29,7 +29,8 @@ struct Config {
     /// A task pauses once, after this many records.
     pause: Option<(u64, Duration)>,
     formats: Arc<Formats>,
-    /// Its lock also keeps one batch's lines together, and the channels from taking a thread each.
+    /// The output file, if any. Its lock also keeps one batch's lines together, and the channels
+    /// from taking a thread each.
     file: Arc<Mutex<Option<OutputFile>>>,
 }
 
