@@ -12,7 +12,7 @@ use crate::client::{Client, Database};
 const SESSIONS: usize = 2;
 const SERVER_SHUTDOWN: u16 = 1053;
 
-/// It stops with the value.
+/// Sessions that write in the background until they are stopped or this value is dropped.
 pub struct Application {
     is_stopped: Arc<AtomicBool>,
     sessions: Vec<JoinHandle<Result<usize>>>,
@@ -84,5 +84,8 @@ impl Drop for Application {
 }
 
 fn is_refusal(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(mysql_async::Error::Server(error)) if error.code != SERVER_SHUTDOWN)
+    matches!(
+        error.downcast_ref(),
+        Some(mysql_async::Error::Server(error)) if error.code != SERVER_SHUTDOWN
+    )
 }

@@ -55,8 +55,8 @@ impl Client {
         Ok(rows.into_iter().map(|row| row.unwrap().into_iter().map(cell).collect()).collect())
     }
 
-    /// As `raw_rows`, but by the binary protocol, as the text protocol rounds a FLOAT.
-    /// A number comes as the shortest text that gives the same bits.
+    /// The rows by the binary protocol, as the text protocol of `raw_rows` rounds a FLOAT. A number
+    /// comes as the shortest text that gives the same bits.
     pub fn exact_rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<Vec<u8>>>>> {
         let conn = self.0.as_mut().context("the connection is closed")?;
         let rows: mysql_async::Result<Vec<Row>> = runtime()?.block_on(conn.exec(sql, ()));
@@ -106,7 +106,7 @@ impl Database {
         Ok(Self { address: address.clone(), name })
     }
 
-    /// The same name on another server, such as a replica.
+    /// The database of this name on another server, such as a replica.
     pub fn on(&self, address: &Address) -> Self {
         Self { address: address.clone(), name: self.name.clone() }
     }
@@ -123,7 +123,7 @@ impl Database {
         self.connect()?.value(sql)
     }
 
-    /// As `copy` takes it.
+    /// The database's URL, in the form that `copy` takes.
     pub fn url(&self) -> String {
         self.url_at(&self.address)
     }

@@ -10,10 +10,10 @@ use anyhow::Result;
 
 use crate::provider::{cache_directory, run};
 
-/// A server must be started with the values that these had when it was initialised.
+/// Options that a server must be started with exactly as it was initialised.
 const FIXED_OPTIONS: [&str; 2] = ["--lower-case-table-names", "--innodb-page-size"];
 
-/// Fills `data` from the cache, or by `initialize`, which gets those of the `options` that matter.
+/// Fills `data` from the cache, or by `initialize`, which gets the fixed ones among `options`.
 pub fn create(
     data: &Path,
     binary: &Path,

@@ -11,7 +11,7 @@ use crate::provider::{cache_directory, run};
 
 const TOOL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/hdfs");
 
-/// It ends when its standard input closes, which happens however this process ends.
+/// The cluster ends when its standard input closes, which happens however this process ends.
 pub struct Hdfs {
     child: Child,
     answers: BufReader<ChildStdout>,
@@ -62,24 +62,27 @@ impl Hdfs {
         Ok(hdfs)
     }
 
-    /// The keys of a job that reach it as a name service.
+    /// The keys with which a job reaches the cluster as a name service.
     pub fn job_keys(&self) -> Value {
         let address = |at: usize| format!("127.0.0.1:{}", self.ports[at]);
-        json!({"defaultFS": "hdfs://pair", "hadoopConfig": {
-            "dfs.nameservices": "pair",
-            "dfs.ha.namenodes.pair": "one,two",
-            "dfs.namenode.rpc-address.pair.one": address(0),
-            "dfs.namenode.rpc-address.pair.two": address(1),
-            "dfs.client.failover.proxy.provider.pair": "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider",
-        }})
+        json!({
+            "defaultFS": "hdfs://pair",
+            "hadoopConfig": {
+                "dfs.nameservices": "pair",
+                "dfs.ha.namenodes.pair": "one,two",
+                "dfs.namenode.rpc-address.pair.one": address(0),
+                "dfs.namenode.rpc-address.pair.two": address(1),
+                "dfs.client.failover.proxy.provider.pair": "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider",
+            }
+        })
     }
 
-    /// Of the NameNode that is active at the start.
+    /// The URL of the NameNode that is active at the start.
     pub fn first_url(&self) -> String {
         format!("hdfs://127.0.0.1:{}", self.ports[0])
     }
 
-    /// `failover`, `mkdir PATH`, `ls PATH` or `get PATH LOCAL_PATH`, through Hadoop's own client.
+    /// Has Hadoop's own client run `failover`, `mkdir PATH`, `ls PATH` or `get PATH LOCAL_PATH`.
     pub fn run(&mut self, command: &str) -> Result<Vec<String>> {
         writeln!(self.child.stdin.as_mut().context("java has no input")?, "{command}")?;
         self.answer()
@@ -98,7 +101,7 @@ impl Hdfs {
 
 impl Drop for Hdfs {
     fn drop(&mut self) {
-        // Waiting closes its input first.
+        // Waiting closes the child's input first, which ends the cluster.
         let _ = self.child.wait();
     }
 }

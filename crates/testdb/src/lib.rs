@@ -1,4 +1,10 @@
 //! Throwaway MySQL servers and HDFS, and a proxy that injects faults, for tests and xtask.
+//!
+//! [`Wanted`] names a [`Flavour`] to start, or the [`Address`] of a server that already runs.
+//! [`Server::obtain`] makes a [`Server`] of either, and [`Server::database`] gives a test a
+//! [`Database`] of its own, which it queries through a blocking [`Client`]. A [`Proxy`] in front of
+//! a server injects a [`Fault`], an [`Application`] keeps writing to a source, and [`Hdfs`] starts
+//! a small Hadoop cluster. Each cleans up after itself when it is dropped.
 
 mod address;
 mod application;

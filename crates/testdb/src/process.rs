@@ -12,7 +12,8 @@ use crate::data_directory;
 use crate::flavour::Flavour;
 use crate::provider::run;
 
-/// Runs its script when this process closes the pipe, which the system does even after a kill.
+/// A shell that runs its script when this process closes the pipe, which the system does even after
+/// a kill.
 pub struct Watchdog(Child);
 
 impl Watchdog {
@@ -79,7 +80,7 @@ impl Process {
             Watchdog::start(r#"kill -9 "$(cat "$1/pid")" && sleep 1; rm -rf "$1""#, &directory)?;
         let path = |name: &str| directory.join(name).display().to_string();
         fs::create_dir(path("tmp"))?;
-        // Only a server started by root heeds --user, and it needs it.
+        // Only a server started by root heeds --user, and such a server needs it.
         let mut arguments = vec![
             "--no-defaults".to_owned(),
             format!("--datadir={}", path("data")),
@@ -136,7 +137,8 @@ impl Drop for Process {
     }
 }
 
-/// The watchdog must know this process too: one that loses its directory spins for ever.
+/// Runs the installer. The watchdog must know its process too: an installer that loses its
+/// directory spins for ever.
 fn initialize(installer: &Path, arguments: &[String], directory: &Path) -> Result<()> {
     let status = spawn(installer, arguments, directory)?.wait()?;
     let _ = fs::remove_file(directory.join("pid"));
@@ -154,7 +156,7 @@ fn spawn(binary: &Path, arguments: &[String], directory: &Path) -> Result<Child>
     let child =
         command.args(arguments).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
     let child = child.with_context(|| format!("cannot start {}", binary.display()))?;
-    // The server writes this too, but only once it is up.
+    // The server writes the pid file too, but only once it is up.
     fs::write(directory.join("pid"), child.id().to_string())?;
     Ok(child)
 }

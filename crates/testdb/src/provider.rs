@@ -61,7 +61,7 @@ fn fetch(prefix: &Path, packages: &[impl Borrow<str>]) -> Result<()> {
             "create --yes --quiet --override-channels --channel conda-forge --prefix".split(' '),
         );
     } else {
-        // Outside the workspace, so that only those who need it build it.
+        // The tool is outside the workspace, so that only people who need it build it.
         eprintln!(
             "Building the tool that fetches it, which takes a few minutes the first time ..."
         );

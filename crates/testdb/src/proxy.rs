@@ -21,21 +21,22 @@ pub enum Fault {
     Cut,
     /// Nothing more passes, and neither end is told.
     Silence,
-    /// Only the client sees it close, so the server keeps its locks. Goes with `ToServer`.
+    /// Only the client is cut off, so the server keeps its locks. Goes with `ToServer`.
     Strand,
-    /// It is cut, and new connections are refused for this long.
+    /// The connection is cut, and new ones are refused for this long.
     Outage(Duration),
     /// Nothing passes for this long.
     Stall(Duration),
-    /// It is cut before the first COMMIT after the chosen byte. Goes with `ToServer`.
+    /// The connection is cut before the first COMMIT after the chosen byte. Goes with `ToServer`.
     LoseCommit,
-    /// As that, but the server gets the COMMIT, and only its reply is lost.
+    /// The server gets the COMMIT that `LoseCommit` would cut, and only the reply is lost.
     LoseCommitReply,
-    /// `Silence` from that COMMIT on, so the server keeps all of the transaction's locks.
+    /// `Silence` from the first COMMIT after the chosen byte, so the server keeps all of the
+    /// transaction's locks.
     HoldCommit,
 }
 
-/// A COM_QUERY packet ends so, with or without query attributes.
+/// The end of a COMMIT's COM_QUERY packet, with or without query attributes.
 const COMMIT: &[u8] = b"COMMIT";
 
 /// Holds one statement back, so that a test can act at that very point.
@@ -117,18 +118,18 @@ impl Proxy {
         lock(&self.state).armed.is_some()
     }
 
-    /// Says whether a fault was still to come.
+    /// Cancels the armed fault, and says whether it was still to come.
     pub fn disarm(&self) -> bool {
         lock(&self.state).armed.take().is_some()
     }
 
-    /// Holds the next statement that has this text until `release`. It must not go by TLS.
+    /// Holds the next statement that has this text until `release`. Works only without TLS.
     pub fn hold(&self, text: &'static str) {
         lock(&self.state).gate = Gate::Awaiting(text);
     }
 
     /// Answers the next statement that has this text with an error, as a cluster or a proxy would.
-    /// The server never gets it. It must not go by TLS.
+    /// The server never gets the statement. The connection must not use TLS.
     pub fn refuse(&self, text: &'static str, code: u16) {
         let mut state = lock(&self.state);
         (state.refusal, state.has_injected) = (Some((text, code)), false);
@@ -151,7 +152,7 @@ impl Proxy {
         lock(&self.state).bytes[direction as usize]
     }
 
-    /// How many have been made.
+    /// How many connections the proxy has made to the server.
     pub fn connections(&self) -> usize {
         lock(&self.state).connections
     }

@@ -14,7 +14,7 @@ use crate::flavour::Flavour;
 use crate::process::{Process, Watchdog};
 use crate::provider::{self, Provider};
 
-/// These save time, and change nothing that a client or a killed server process could show.
+/// Options that save time, and change nothing that a client or a killed server process could show.
 const QUICK: [&str; 4] = [
     "--performance-schema=OFF",
     "--innodb-flush-method=nosync",
@@ -51,7 +51,7 @@ impl Wanted {
     pub const SOURCE: &str = "DATAX_TEST_SOURCE";
     pub const TARGET: &str = "DATAX_TEST_TARGET";
 
-    /// What the environment variable names, or else MySQL 8.4.
+    /// The server that the environment variable names, or else MySQL 8.4.
     pub fn from_environment(variable: &str) -> Result<Self> {
         let text = std::env::var(variable).unwrap_or_else(|_| "8.4".to_owned());
         text.parse().map_err(anyhow::Error::msg).context(variable.to_owned())
@@ -76,7 +76,7 @@ impl Server {
         }
     }
 
-    /// As `obtain`, for work whose speed is not measured.
+    /// Obtains a server with the `QUICK` options, for work whose speed is not measured.
     pub fn for_tests(wanted: &Wanted, options: &[&str]) -> Result<Self> {
         Self::obtain(wanted, &[&QUICK, options].concat())
     }
@@ -145,7 +145,7 @@ impl Server {
         Client::connect(&self.address, None)
     }
 
-    /// A new database with a name of its own, dropped with the value.
+    /// A new database with a name of its own, which is removed when the value is dropped.
     pub fn database(&self) -> Result<Database> {
         Database::create(&self.address)
     }
@@ -169,7 +169,8 @@ impl Server {
     }
 }
 
-/// Below the system's range for outgoing connections, which could take it while the server starts.
+/// A free port below the system's range for outgoing connections, which could take it while the
+/// server starts.
 pub fn unused_port() -> Result<u16> {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(20_000..32_000)).take(100);
     candidates
