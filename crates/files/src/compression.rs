@@ -10,9 +10,9 @@ use flate2::write::GzEncoder;
 
 use crate::storage::{Cursor, Output};
 
-/// Each read is a request to HDFS.
+/// Reads are large, as each may be a request to HDFS.
 const READ_BYTES: usize = 1 << 20;
-/// Twice as fast as zlib's default of 6, for files that are a little larger.
+/// This level is twice as fast as zlib's default of 6, for files that are a little larger.
 pub const DEFLATE_LEVEL: flate2::Compression = flate2::Compression::new(2);
 /// Hadoop's blocks have 256 KiB unless it is told otherwise.
 const MAX_SNAPPY_BLOCK: usize = 64 << 20;
@@ -49,7 +49,7 @@ impl Compression {
         }
     }
 
-    /// For one of [`Self::WRITABLE`].
+    /// Wraps `output` in the encoder. The compression must be one of [`Self::WRITABLE`].
     pub fn compress(self, output: Box<dyn Output>) -> Box<dyn Output> {
         match self {
             Self::Gzip => Box::new(GzEncoder::new(output, DEFLATE_LEVEL)),
@@ -79,7 +79,7 @@ impl Compression {
                 for index in 0..archive.len() {
                     let mut member = archive.by_index(index)?;
                     let name = String::from_utf8_lossy(member.name_raw()).into_owned();
-                    // macOS adds these to describe the other files.
+                    // macOS adds `__MACOSX/` entries to describe the other files.
                     if !member.is_dir() && !name.starts_with("__MACOSX/") {
                         visit(Some(name), &mut member)?;
                     }
@@ -102,7 +102,8 @@ impl Output for BzEncoder<Box<dyn Output>> {
     }
 }
 
-/// Blocks that each start with their plain length, and hold chunks that start with their packed one.
+/// Reads Hadoop's Snappy: blocks that each start with their plain length, and hold chunks that
+/// start with their packed length.
 struct HadoopSnappy {
     file: BufReader<Cursor>,
     /// Plain bytes that the current block has yet to give.
@@ -172,7 +173,7 @@ impl Signature {
         }))
     }
 
-    /// For a job that expects something else.
+    /// How to read such a file, for a job that expects another kind.
     pub fn advice(self) -> String {
         match self {
             Self::Compressed(Compression::Zip) => {

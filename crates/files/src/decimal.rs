@@ -6,14 +6,14 @@ const MAX_EXPONENT: i64 = 400;
 /// A number times a power of ten, cut to a whole number.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Scaled {
-    /// With its sign.
+    /// The whole number's digits, with its sign.
     pub digits: String,
     /// Whether only zeros were cut.
     pub is_exact: bool,
 }
 
 impl Scaled {
-    /// `None` unless `text` is a number.
+    /// The number in `text` times ten to the power `scale`; `None` unless `text` is a number.
     pub fn of(text: &str, scale: u8) -> Option<Self> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let exponent = exponent

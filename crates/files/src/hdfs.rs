@@ -29,7 +29,7 @@ const SHARED_KEYS: &[&str] = &[
     "parquetSchema",
     "parquetUtcTimestamp",
 ];
-/// The last two are not needed: a file without rows is always read as one.
+/// The two keys for empty ORC files have no effect: a file without rows is always read as empty.
 const READER_KEYS: &[&str] = &["supportAddMiddleColumn", "skipEmptyOrcFile", "orcFileEmptySize"];
 const WRITER_KEYS: &[&str] = &[
     "column",
@@ -64,8 +64,14 @@ pub const WRITER: Descriptor<dyn Writer> = Descriptor {
     has_login: false,
     template: || {
         json!({
-            "defaultFS": EXAMPLE_URL, "path": "", "fileName": "", "fileType": "text", "writeMode": "append",
-            "column": [{"name": "", "type": "string"}], "fieldDelimiter": "\t", "compress": "gzip",
+            "defaultFS": EXAMPLE_URL,
+            "path": "",
+            "fileName": "",
+            "fileType": "text",
+            "writeMode": "append",
+            "column": [{"name": "", "type": "string"}],
+            "fieldDelimiter": "\t",
+            "compress": "gzip",
         })
     },
     build: writer,
@@ -168,7 +174,7 @@ fn writer(&PluginContext { parameter, formats, .. }: &PluginContext<'_>) -> Box<
     }
     let is_parquet = file_type == FileType::Parquet;
     let is_on = |key, default| is_parquet && parameter.key(key).boolean().unwrap_or(default);
-    // Java applies it only to Parquet, and only without raw data.
+    // Java applies `dateFormat` only to Parquet, and only without raw data.
     let has_pattern =
         is_parquet && !is_on("useRawDataTransf", true) && date_format.trimmed().is_some();
     let table = |columns| Table {
@@ -189,7 +195,7 @@ fn writer(&PluginContext { parameter, formats, .. }: &PluginContext<'_>) -> Box<
     Box::new(DirectoryWriter::new(parameter.path(), destination, format, Some(fit)))
 }
 
-/// With the extension of its files.
+/// A format, the extension of its files, and the number of columns that it takes.
 type Format = (Box<dyn WriteFormat>, &'static str, Fit);
 
 fn exact_fit(node: &Node<'_>, table: &Table) -> Fit {
@@ -197,7 +203,7 @@ fn exact_fit(node: &Node<'_>, table: &Table) -> Fit {
     Fit { key: node.path().to_owned(), listed, allowed: listed..=listed }
 }
 
-/// As in Java, the last columns may be left NULL.
+/// A fit that lets the last columns be left NULL, as in Java.
 fn loose_fit(node: &Node<'_>, table: &Table) -> Fit {
     Fit { allowed: 1..=table.columns.len(), ..exact_fit(node, table) }
 }
@@ -237,7 +243,7 @@ fn text(parameter: &Node<'_>, table: Table) -> Format {
 }
 
 fn orc(parameter: &Node<'_>, table: Table) -> Format {
-    // For none, Java writes zlib too.
+    // Java writes zlib even if `compress` is none.
     let uses_snappy = parameter
         .key("compress")
         .choice(&[("none", false), ("zlib", false), ("snappy", true)])

@@ -1,7 +1,12 @@
 //! txtfilereader, txtfilewriter, hdfsreader and hdfswriter.
 //!
-//! One [`reader`] and one [`writer`] put a format, [`text`] or `columnar`, over a [`storage`]. The
-//! plugins in [`txtfile`] and `hdfs` only read a job's keys into their settings.
+//! [`PLUGIN`] presents them to the engine. The plugins in `txtfile` and `hdfs` only read a job's
+//! keys, and put a format, `text` or `columnar`, over a `Storage`: this machine's files or HDFS.
+//!
+//! All reading goes through `FileReader`, which lists the files, makes a task of each, and has a
+//! `ReadFormat` send its rows. All writing goes through `DirectoryWriter`, whose tasks each write
+//! one file through a `WriteFormat` into a hidden `Staging` directory. The files move into view
+//! when the job succeeds.
 
 #[cfg(feature = "hadoop")]
 mod columnar;

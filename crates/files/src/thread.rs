@@ -22,7 +22,7 @@ pub async fn blocking<T: Send + 'static>(
 /// Items that a thread makes a little ahead of their use.
 pub struct Prefetch<T>(mpsc::Receiver<Result<Option<T>>>);
 
-/// Hands an item over. It fails once nobody wants more.
+/// Hands an item over, and fails once nobody wants more.
 pub type Emit<'a, T> = &'a dyn Fn(T) -> Result<()>;
 
 impl<T: Send + 'static> Prefetch<T> {
@@ -35,7 +35,7 @@ impl<T: Send + 'static> Prefetch<T> {
         Ok(Self(receiver))
     }
 
-    /// `None` comes once, and only if the thread has made every item.
+    /// The next item. `None` comes once, and only if the thread has made every item.
     pub async fn next(&mut self) -> Result<Option<T>> {
         self.0.recv().await.ok_or_else(|| Error::fatal(CRASHED))?
     }

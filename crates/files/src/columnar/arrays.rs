@@ -70,13 +70,14 @@ enum Values {
     Double(Float64Array),
     Text(StringArray),
     Bytes(BinaryArray),
-    /// In nanoseconds since 1970. An instant has the zone in which it is shown.
+    /// Nanoseconds since 1970. An instant also has the zone in which it is shown.
     DateTime(Vec<i128>, Option<TimeZone>),
     Time(Vec<i128>),
 }
 
 impl Cells {
-    /// `kind` is that of the field's column, or `Long` for the numbers that a timestamp is stored as.
+    /// `kind` is the type of the field's column, or `Long` for the numbers that a timestamp is
+    /// stored as.
     pub fn new(
         array: &ArrayRef,
         field: &FileField,
@@ -107,7 +108,7 @@ impl Cells {
         Ok(Self { nulls: array.logical_nulls(), values })
     }
 
-    /// An error continues a sentence about the field.
+    /// The value in this row. An error continues a sentence about the field.
     #[inline]
     pub fn value(&self, row: usize) -> Result<Value<'_>, &'static str> {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
@@ -141,7 +142,7 @@ fn micros(nanos: i128) -> Result<i64, &'static str> {
 fn date_time(micros: i64, zone: Option<&TimeZone>) -> Option<DateTime> {
     let mut since_1970 = SignedDuration::from_micros(micros);
     if let Some(zone) = zone {
-        // The library's instants end a day before its calendar does.
+        // jiff's instants end a day before its calendar does.
         let instant = jiff::Timestamp::from_microsecond(micros).unwrap_or(jiff::Timestamp::MAX);
         since_1970 += SignedDuration::from_secs(zone.to_offset(instant).seconds().into());
     }
@@ -188,7 +189,7 @@ fn unwrap_negative_fraction(nanos: i128) -> i128 {
     }
 }
 
-/// The keys of a JSON object are text.
+/// The type with text keys in each map, as the keys of a JSON object are text.
 fn with_text_keys(data_type: &DataType) -> DataType {
     let retype =
         |field: &Arc<Field>, to: DataType| Arc::new(field.as_ref().clone().with_data_type(to));

@@ -2,7 +2,7 @@
 
 use crate::hive::{Stored, UNIX_EPOCH};
 
-/// A column fills only the lists that its type needs. They leave out NULL.
+/// A column fills only the lists that its type needs. The lists of values leave out NULL.
 #[derive(Default)]
 pub struct ColumnBuffer {
     pub is_present: Vec<bool>,
@@ -15,7 +15,7 @@ pub struct ColumnBuffer {
 }
 
 impl ColumnBuffer {
-    /// Says how many bytes it has taken.
+    /// Appends a value, and returns how many bytes it takes.
     #[inline]
     pub fn push(&mut self, value: &Stored<'_>) -> usize {
         self.is_present.push(!matches!(value, Stored::Null));

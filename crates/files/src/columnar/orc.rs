@@ -21,7 +21,7 @@ const WRITER_VERSION: u32 = 6;
 #[derive(Clone)]
 pub struct Orc {
     pub columns: Vec<HiveColumn>,
-    /// Otherwise zlib.
+    /// Whether to compress with Snappy rather than zlib.
     pub uses_snappy: bool,
 }
 
@@ -30,7 +30,7 @@ struct OrcFile {
     output: Box<dyn Output>,
     offset: u64,
     stripes: Vec<proto::StripeInformation>,
-    /// How many values each column has, after the row itself.
+    /// The number of rows, and then how many values each column has.
     counts: Vec<u64>,
 }
 
@@ -48,13 +48,17 @@ impl GroupFormat for Orc {
     }
 
     fn refusal(&self, _: usize, value: &Stored<'_>) -> Option<&'static str> {
-        matches!(value, Stored::Timestamp(at) if (-999_000..0).contains(&at.duration_since(UNIX_EPOCH).as_micros()))
-            .then_some("ORC cannot hold a fraction of the last second of 1969; write Parquet, or use the type string")
+        matches!(
+            value,
+            Stored::Timestamp(at)
+                if (-999_000..0).contains(&at.duration_since(UNIX_EPOCH).as_micros())
+        )
+        .then_some("ORC cannot hold a fraction of the last second of 1969; write Parquet, or use the type string")
     }
 }
 
 impl OrcFile {
-    /// Says how many bytes it has written.
+    /// Writes `plain` in compressed blocks, and returns how many bytes they take.
     fn write_compressed(&mut self, plain: &[u8]) -> io::Result<u64> {
         let start = self.offset;
         for block in plain.chunks(BLOCK_BYTES) {

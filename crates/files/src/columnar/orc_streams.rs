@@ -77,7 +77,7 @@ fn signed(number: i128, output: &mut Vec<u8>) {
     unsigned(number << 1 ^ number >> 127, output);
 }
 
-/// Cuts `values` into runs and literals. `run_length` is that of the run which starts its slice.
+/// Cuts `values` into runs and literals. `run_length` measures the run that starts its slice.
 fn encode_runs<T>(
     mut values: &[T],
     run_length: impl Fn(&[T]) -> usize,

@@ -20,9 +20,9 @@ use super::writing::{GroupFormat, GroupWriter};
 use crate::hive::Stored;
 use crate::storage::Output;
 
-/// In a file's footer, it says that the timestamps are clock readings. INT96 itself cannot.
+/// A note in a file's footer that its timestamps are clock readings, which INT96 itself cannot say.
 pub const CLOCK_READINGS: (&str, &str) = ("datax-rs.timestamps", "clock");
-/// Hive shows INT96 in this zone, and without it in its own.
+/// A note that names the zone in which Hive shows INT96. Without it, Hive uses its own zone.
 const HIVE_WRITER_ZONE: (&str, &str) = ("writer.time.zone", "UTC");
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 /// Values are put into the library's form this many at a time, which bounds their memory.
@@ -31,7 +31,7 @@ const ROWS_AT_ONCE: usize = 4096;
 pub struct Parquet {
     pub fields: Vec<TypePtr>,
     pub compression: Compression,
-    /// Otherwise its timestamps are instants.
+    /// Whether the file's timestamps are clock readings rather than instants.
     pub has_clock_readings: bool,
 }
 

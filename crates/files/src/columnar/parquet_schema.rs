@@ -37,7 +37,7 @@ pub fn parquet_fields_of(columns: &[HiveColumn]) -> Result<Vec<TypePtr>> {
     columns.iter().map(field).collect()
 }
 
-/// From the text of `parquetSchema`.
+/// The fields and columns that the text of `parquetSchema` describes.
 pub fn read_parquet_schema(text: &str) -> Result<(Vec<TypePtr>, Vec<HiveColumn>), String> {
     let schema = parse_message_type(text)
         .map_err(|error| format!("{error}; write it as message m {{ optional int64 id; }}"))?;

@@ -25,7 +25,7 @@ pub struct ColumnarReading {
 
 /// Where one column of a record comes from.
 struct Route<'a> {
-    /// `None` under `*`.
+    /// The item of the job's `column`; `None` under `*`.
     selected: Option<&'a Selected>,
     /// The field's index, and its values' column. `None` for a constant, or a field that the file lacks.
     field: Option<(usize, Column)>,
@@ -42,7 +42,7 @@ impl ColumnarReading {
 
     fn routes(&self, fields: &[FileField]) -> Result<Vec<Route<'_>>> {
         if self.selection.columns.is_empty() {
-            // As text, which Java gives too, a time keeps its fraction whatever the writer.
+            // A time goes as text, as in Java, so that it keeps its fraction whatever the writer.
             let route = |(index, field): (usize, &FileField)| {
                 let (own, is_parsed) = (field.column(), field.column().kind.is_temporal());
                 let column = if is_parsed {
@@ -139,7 +139,7 @@ impl ColumnarReading {
     }
 }
 
-/// As Java prints it.
+/// The value's text, as Java prints it.
 fn text_of(column: &Column, value: Value<'_>) -> Vec<u8> {
     match value {
         Value::Null => Vec::new(),

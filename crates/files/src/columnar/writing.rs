@@ -11,7 +11,7 @@ use crate::hive::{Stored, Table};
 use crate::storage::Output;
 use crate::writer::{FileWriter, Losses, RowLosses, WriteFormat};
 
-/// Each channel holds one group.
+/// The size of a stripe or row group. Each channel holds one in memory.
 const GROUP_BYTES: usize = 24 << 20;
 
 pub trait GroupFormat: Send + Sync {

@@ -34,7 +34,7 @@ impl LineFormat for HiveLines {
                 Stored::Boolean(flag) => _ = write!(text, "{flag}"),
                 Stored::Float(number) => text.extend(java_number(number).as_bytes()),
                 Stored::Double(number) => text.extend(java_number(number).as_bytes()),
-                // That is how Hive reads binary from text.
+                // Hive reads a binary column of a text file as base64.
                 Stored::Bytes(bytes) if kind == HiveType::Binary => {
                     text.extend(BASE64_STANDARD.encode(bytes).as_bytes())
                 }
@@ -64,7 +64,7 @@ fn push_decimal(number: i128, kind: HiveType, text: &mut Vec<u8>) {
     }
 }
 
-/// As Java's `Double.toString` and `Float.toString` give it.
+/// The number's text, as Java's `Double.toString` and `Float.toString` give it.
 pub fn java_number<F: Into<f64> + Copy + Debug + UpperExp>(number: F) -> String {
     match number.into().abs() {
         f64::INFINITY => format!("{number:?}").replace("inf", "Infinity"),

@@ -1,4 +1,4 @@
-//! Turns a row's values into those of its Hive columns.
+//! Turns a row's values into the values of its Hive columns.
 
 use std::borrow::Cow;
 use std::str::FromStr;
@@ -26,7 +26,7 @@ pub enum Stored<'a> {
     Float(f32),
     Double(f64),
     Bytes(Cow<'a, [u8]>),
-    /// Without its point.
+    /// A decimal's digits, without its point.
     Decimal(i128),
     Date(civil::Date),
     Timestamp(civil::DateTime),
@@ -40,7 +40,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// An error is the reason that the row is dirty.
+    /// Converts a value for the column at `index`. An error is the reason that the row is dirty.
     #[inline]
     pub fn store<'a>(
         &self,
@@ -194,7 +194,7 @@ fn scaled<N: FromStr>(text: &str, scale: u8) -> Result<N, &'static str> {
     }
 }
 
-/// Any number of up to `sure_digits` digits survives.
+/// Parses a float unless that rounds it. Any number of up to `sure_digits` digits survives.
 fn float<F: FromStr + std::fmt::LowerExp + Into<f64> + Copy>(
     text: &str,
     sure_digits: u32,

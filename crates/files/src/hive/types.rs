@@ -23,7 +23,7 @@ pub struct HiveColumn {
     pub name: String,
     pub kind: HiveType,
     pub is_required: bool,
-    /// Of `varchar(n)` and `char(n)`, to which Hive cuts a value.
+    /// The `n` of `varchar(n)` and `char(n)`, to which Hive cuts a value.
     pub max_characters: Option<usize>,
 }
 
@@ -44,7 +44,7 @@ impl HiveColumn {
 }
 
 impl HiveType {
-    /// With the length of a text type that has one.
+    /// The type that `text` names, with its length if it is a text type that has one.
     fn parse(text: &str) -> Result<(Self, Option<usize>), String> {
         let lower = text.to_lowercase().replace(' ', "");
         let (name, size) =

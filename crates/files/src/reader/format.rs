@@ -61,7 +61,7 @@ impl<'a> FileRows<'a> {
         self.schema = schema;
     }
 
-    /// Counts the next record, if an earlier run has sent it.
+    /// Whether an earlier run has sent the next record, which is then counted and passed over.
     pub fn skips(&mut self, text: &[u8]) -> Result<bool> {
         match self.resume_at {
             None => return Ok(false),
@@ -82,7 +82,7 @@ impl<'a> FileRows<'a> {
     }
 
     pub async fn send(&mut self, text: &[u8], cells: &[Cell<'_>]) -> Result<()> {
-        // DataX's integers are unbounded. From the first that is too large, a column holds digits.
+        // DataX's integers are unbounded. From its first value past 64 bits, a column holds digits.
         let is_too_large = |(cell, column): (&Cell<'_>, &Column)| {
             matches!(cell, Cell::LargeInteger(_)) && column.kind == ColumnType::Long
         };

@@ -17,7 +17,7 @@ use super::listing::{Listing, Paths};
 use crate::storage::{Cursor, Entry, Storage};
 use crate::thread::blocking;
 
-/// The others are looked at when their tasks start.
+/// How many files the check opens. The rest are looked at when their tasks start.
 const MAX_CHECKED_FILES: usize = 100;
 const TASK_FORMAT: u32 = 1;
 
@@ -33,7 +33,7 @@ struct Files {
     format: Arc<dyn ReadFormat>,
 }
 
-/// Ledgers store it.
+/// The reader's half of a task. Ledgers store it.
 #[derive(Serialize, Deserialize)]
 struct ReadTask {
     format: u32,

@@ -33,9 +33,9 @@ struct Search<'a> {
     storage: &'a dyn Storage,
     wildcards: Wildcards,
     listing: Listing,
-    /// By real path, so that no file is read twice.
+    /// The real paths of the files found, so that no file is read twice.
     files: HashSet<String>,
-    /// Those being searched, as a link may lead back to one.
+    /// The directories being searched, as a link may lead back to one.
     directories: Vec<String>,
     matches: usize,
 }

@@ -10,7 +10,7 @@ use datax_record::{Charset, Column, ColumnType, DatePattern, Formats, Rows, Valu
 use crate::decimal::Scaled;
 
 pub struct Selection {
-    /// Empty for every field.
+    /// The columns to take; empty means every field.
     pub columns: Vec<Selected>,
     pub null_text: Option<String>,
     pub formats: Arc<Formats>,
@@ -102,7 +102,8 @@ impl Selected {
         })
     }
 
-    /// The column at `place`, whose values are parsed from text. `names` are those of the file's fields.
+    /// The column at `place`, whose values are parsed from text. `names` are the names of the
+    /// file's fields.
     pub fn column(&self, place: usize, names: &[String]) -> Column {
         let of_field = match self.origin {
             Origin::Field(index) => names.get(index).filter(|name| !name.is_empty()),
@@ -152,8 +153,8 @@ impl Selection {
         selection
     }
 
-    /// `text` is UTF-8. If it `is_literal`, a string that equals `nullFormat` stays a string. An
-    /// error continues a sentence about the field.
+    /// Parses a field's UTF-8 `text`. If it `is_literal`, a string that equals `nullFormat` stays a
+    /// string. An error continues a sentence about the field.
     #[inline]
     pub fn parse<'a>(
         &self,
@@ -220,7 +221,7 @@ impl Selection {
             Some(datax_record::DateTime { micros, ..pattern.parse(whole, zone)? })
         };
         let at = pattern.parse(text, zone).or_else(with_fraction);
-        // The same goes for a time of day.
+        // Java also ignores a time of day that the pattern lacks.
         at.map(Value::DateTime).or_else(|| {
             let day = pattern.parse(text.split([' ', 'T']).next()?, zone)?;
             self.formats
@@ -231,7 +232,7 @@ impl Selection {
     }
 }
 
-/// Also takes `1.0` and `1E3`, but no fraction.
+/// Parses a whole number. Also takes `1.0` and `1E3`, but no fraction.
 fn integer(text: &str) -> Option<Cell<'static>> {
     if let Ok(number) = text.parse() {
         return Some(Cell::Value(Value::Long(number)));

@@ -15,7 +15,7 @@ pub struct Entry {
     pub path: String,
     pub is_directory: bool,
     pub bytes: u64,
-    /// In nanoseconds since 1970.
+    /// The time of the last change, in nanoseconds since 1970.
     pub modified: i64,
 }
 
@@ -35,7 +35,7 @@ pub trait Storage: Send + Sync {
     fn create(&self, path: &str) -> io::Result<Box<dyn Output>>;
     fn create_directories(&self, path: &str) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
-    /// With all that it holds.
+    /// Removes the directory with all that it holds.
     fn remove_directory(&self, path: &str) -> io::Result<()>;
 }
 
@@ -57,7 +57,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// Up to `length` bytes.
+    /// Up to `length` bytes from `offset` on; fewer at the file's end.
     pub fn bytes_at(&self, offset: u64, length: u64) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length.min(self.input.bytes().saturating_sub(offset)) as usize];
         Self { offset, ..self.clone() }.read_exact(&mut bytes)?;
@@ -89,7 +89,7 @@ pub fn join(directory: &str, name: &str) -> String {
     format!("{}/{name}", directory.trim_end_matches('/'))
 }
 
-/// For `map_err`.
+/// Makes the error "cannot `action` `path`" of an I/O error, for `map_err`.
 pub fn cannot<'a>(action: &'a str, path: &'a str) -> impl Fn(io::Error) -> Error + 'a {
     move |error| Error::fatal(format_args!("cannot {action} {path}: {error}"))
 }

@@ -12,12 +12,12 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::api::{Entry, Input, Output, Storage};
 
-/// Longer than a failover takes.
+/// How long a call may take, which is longer than a failover takes.
 const TIMEOUT: Duration = Duration::from_secs(120);
 const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 const DEFAULT_PORT: u16 = 8020;
 
-/// Apart from the engine's, whose threads may be waiting for these calls.
+/// A runtime apart from the engine's, whose threads may be waiting for these calls.
 static RUNTIME: LazyLock<io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build());
 
@@ -61,7 +61,7 @@ fn explain(error: HdfsError) -> io::Error {
 }
 
 impl Hdfs {
-    /// Connects at the first call.
+    /// The client connects at the first call, not here.
     pub fn new(url: &str, settings: Vec<(String, String)>, kerberos: Option<Kerberos>) -> Self {
         Self {
             url: url.trim_end_matches('/').to_owned(),

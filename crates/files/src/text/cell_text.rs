@@ -1,4 +1,4 @@
-//! A value as the text that a file holds. Unlike Java's, it keeps fractions of a second.
+//! A value as the text that a file holds. Unlike Java's text, it keeps fractions of a second.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -14,16 +14,16 @@ const PROBE: DateTime =
 pub struct CellText {
     pub formats: Arc<Formats>,
     pub has_base64: bool,
-    /// The writer's `dateFormat`, which replaces those of `common.column`.
+    /// The writer's `dateFormat`, which replaces the formats of `common.column`.
     pattern: Option<DatePattern>,
-    /// For a date, a date and time, and a time.
+    /// The styles of a date, of a date and time, and of a time.
     styles: [DateStyle; 3],
 }
 
 #[derive(Clone, Copy)]
 enum DateStyle {
     Iso,
-    /// It shows only whole multiples of this many microseconds.
+    /// A pattern that shows only whole multiples of `step` microseconds.
     Pattern {
         step: i64,
     },
@@ -135,7 +135,7 @@ impl CellText {
     }
 }
 
-/// A fraction, if there is one, has at least `digits` digits.
+/// Appends an ISO date and time. A fraction, if there is one, has at least `digits` digits.
 pub fn push_iso(at: DateTime, digits: u8, text: &mut Vec<u8>) {
     let iso = at.to_ascii();
     let needed = iso.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1);

@@ -12,11 +12,12 @@ use crate::storage::Cursor;
 use crate::thread::Emit;
 
 const CHUNK_BYTES: u64 = 256 << 10;
-/// With two hexadecimal digits, it stands for a byte that the encoding lacks. UTF-8 never has it.
+/// A marker that, with two hexadecimal digits after it, stands for a byte that the encoding lacks.
+/// UTF-8 never has this byte.
 pub const INVALID: u8 = 0xff;
 
 pub enum Chunk {
-    /// A file begins. One inside a zip archive has a name.
+    /// A file begins. It has a name if it is inside a zip archive.
     Begin(Option<String>),
     Text(Vec<u8>),
     /// The bytes look like UTF-8, which the job does not name.
@@ -28,7 +29,7 @@ pub enum Chunk {
 pub struct Decoder {
     pub compression: Compression,
     pub encoding_name: String,
-    /// `None` for ISO-8859-1, a name that the library gives to another encoding.
+    /// The encoding; `None` for ISO-8859-1, a name that encoding_rs gives to another encoding.
     encoding: Option<&'static Encoding>,
 }
 
@@ -81,7 +82,7 @@ impl Decoder {
         content: &mut dyn Read,
         emit: &dyn Fn(Chunk) -> io::Result<()>,
     ) -> io::Result<()> {
-        // It drops a byte-order mark, and follows the encoding that the mark names.
+        // The decoder drops a byte-order mark, and follows the encoding that the mark names.
         let mut decoder = self.encoding.map(Encoding::new_decoder);
         let (mut bytes, mut has_left_ascii) = (Vec::new(), false);
         loop {
@@ -127,7 +128,7 @@ fn transcode(decoder: &mut encoding_rs::Decoder, bytes: &[u8], is_last: bool) ->
             DecoderResult::OutputFull => {}
             DecoderResult::Malformed(count, after) => {
                 for back in (1..=count).rev() {
-                    // A byte of the last chunk is no longer known.
+                    // A byte of the previous chunk is no longer known.
                     let byte = position
                         .checked_sub(usize::from(back + after))
                         .map_or(INVALID, |at| bytes[at]);

@@ -13,7 +13,8 @@ pub struct Quoting {
 pub struct Dialect {
     pub delimiter: char,
     pub quoting: Option<Quoting>,
-    /// False for Hive's text, in which a line is always a row.
+    /// Whether a quoted field may hold line breaks. False for Hive's text, in which a line is
+    /// always a row.
     pub quotes_span_lines: bool,
     pub trims: bool,
     pub skips_blank_lines: bool,
@@ -38,7 +39,7 @@ fn ascii_character(node: &Node<'_>) -> Option<u8> {
 }
 
 impl Quoting {
-    /// From `csvReaderConfig` or `csvWriterConfig`.
+    /// Reads `csvReaderConfig` or `csvWriterConfig`; `None` if it turns quotes off.
     pub fn read(config: &Node<'_>) -> Option<Self> {
         let (quote, mode) = (
             ascii_character(&config.key("textQualifier")).unwrap_or(b'"'),

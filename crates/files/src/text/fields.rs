@@ -16,7 +16,7 @@ pub enum Quotes {
     Sound,
     /// A field goes on after its closing quote, or has an unknown escape.
     Broken,
-    /// They were broken, and so are kept as text.
+    /// The quotes were broken, and so are kept as text.
     Literal,
 }
 
@@ -25,7 +25,7 @@ pub struct Fields {
     delimiter: u8,
     parser: Reader,
     text: Vec<u8>,
-    /// Each with whether it was quoted.
+    /// Each field's place in `text`, and whether it was quoted.
     spans: Vec<(Range<usize>, bool)>,
 }
 
@@ -68,7 +68,7 @@ impl Fields {
         self.spans.len()
     }
 
-    /// With whether it was quoted.
+    /// The field's text, and whether it was quoted.
     #[inline]
     pub fn get(&self, index: usize) -> Option<(&[u8], bool)> {
         let (span, is_quoted) = self.spans.get(index)?;

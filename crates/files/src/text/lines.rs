@@ -9,9 +9,9 @@ use super::dialect::Quoting;
 use super::writing::LineFormat;
 use crate::writer::{Loss, RowLosses};
 
-/// It is repeated for each cell of a batch.
+/// Bounds memory, as a mark may be repeated for each cell of a batch.
 const MAX_MARK_BYTES: usize = 256;
-/// A spreadsheet runs a cell that starts with one of these.
+/// A spreadsheet runs a cell that starts with one of these bytes.
 const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
 
 pub struct Style {
@@ -21,7 +21,7 @@ pub struct Style {
     pub quoting: Option<Quoting>,
     pub quotes_all: bool,
     pub escapes_formulas: bool,
-    /// Set if a character may hold the bytes of a mark, as `億` in GBK holds `|`.
+    /// The encoding, if a character may hold the bytes of a mark, as `億` in GBK holds `|`.
     pub clashing_encoding: Option<Charset>,
 }
 
@@ -31,7 +31,7 @@ pub struct Delimited {
     pub header: Vec<String>,
 }
 
-/// Text from the job that lines are made of.
+/// Reads a mark: text from the job that lines are made of, such as a delimiter.
 pub fn read_mark(node: &Node<'_>, default: &str) -> String {
     let text = node.text().unwrap_or(default);
     if text.len() > MAX_MARK_BYTES {
@@ -65,7 +65,7 @@ impl Style {
         }
     }
 
-    /// For a file in this encoding.
+    /// This style, adapted to a file in `encoding`.
     pub fn encoded_in(self, encoding: &Charset) -> Self {
         // No encoding has a byte below the digits inside a character.
         let may_clash = matches!(encoding.decoding(), Decoding::Other(own) if !own.is_single_byte())
@@ -75,7 +75,7 @@ impl Style {
         Self { clashing_encoding: may_clash.then(|| encoding.clone()), ..self }
     }
 
-    /// Appends a line whose fields `push` appends. It is not called for NULL.
+    /// Appends a line whose fields `push` appends. `push` is not called for NULL.
     #[inline]
     pub fn push_line(
         &self,
@@ -182,7 +182,7 @@ impl Style {
             || self.clashing_encoding.is_some() && self.splits_once_encoded(field, is_last)
     }
 
-    /// Hive splits a line before it decodes it.
+    /// Whether the encoded field would end too early, as Hive splits a line before it decodes it.
     fn splits_once_encoded(&self, field: &[u8], is_last: bool) -> bool {
         let splits = || {
             let encoding = self.clashing_encoding.as_ref().filter(|_| !field.is_ascii())?;

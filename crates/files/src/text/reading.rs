@@ -37,11 +37,11 @@ struct Sample {
     bytes: usize,
     /// How many of the records and the header have bytes that the encoding lacks.
     invalid: usize,
-    /// That of the header, or of most records.
+    /// The number of fields in the header, or in most records.
     width: usize,
 }
 
-/// What is read as Java reads it, and yet may not be what the file means.
+/// Something that is read as Java reads it, and yet may not be what the file means.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Doubt {
     LateHeader,
@@ -144,7 +144,7 @@ impl TextReading {
         )
     }
 
-    /// For `*`, what it stands for.
+    /// The columns that `*` stands for; none if the job lists its columns.
     fn all_fields(&self, sample: &Sample) -> Vec<Selected> {
         (0..sample.width.max(1))
             .filter(|_| self.selection.columns.is_empty())
@@ -152,7 +152,7 @@ impl TextReading {
             .collect()
     }
 
-    /// Advice, if every line holds another usual delimiter.
+    /// Advice on `fieldDelimiter`, if every line holds another usual delimiter.
     fn likely_delimiter<'a>(
         &self,
         lines: impl Iterator<Item = &'a [u8]> + Clone,
@@ -263,7 +263,7 @@ impl TextReading {
     }
 }
 
-/// For what follows a line's first byte.
+/// Whether `rest`, a line without its first byte, looks like UTF-16.
 fn is_utf16(rest: &[u8]) -> bool {
     rest.len() >= 5 && rest.iter().step_by(2).take(3).all(|&byte| byte == 0) && rest[1] != 0
 }
@@ -363,10 +363,20 @@ impl ReadFormat for TextReading {
             }
         }
         for (doubt, (count, first)) in doubts {
-            warn!(target: "FileReader", "{}: {count} lines, first {first}, {}.", rows.path, doubt.words());
+            warn!(
+                target: "FileReader",
+                "{}: {count} lines, first {first}, {}.",
+                rows.path,
+                doubt.words()
+            );
         }
         if record.looks_like_utf8 {
-            warn!(target: "FileReader", "{} looks like UTF-8, but encoding is {}. If its text is garbled, set encoding to UTF-8.", rows.path, self.decoder.encoding_name);
+            warn!(
+                target: "FileReader",
+                "{} looks like UTF-8, but encoding is {}. If its text is garbled, set encoding to UTF-8.",
+                rows.path,
+                self.decoder.encoding_name
+            );
         }
         Ok(())
     }

@@ -14,11 +14,11 @@ const MAX_RECORD_MEGABYTES: usize = 64;
 const QUOTE_REMEDY: &str =
     "close it, or if quotes are plain text here, set useTextQualifier to false in csvReaderConfig";
 
-/// The last record that [`Records::advance`] found.
+/// A cursor over a file, which holds the last record that [`Records::advance`] found.
 pub struct Records {
     pub fields: Fields,
     pub quotes: Quotes,
-    /// Whether it is the first of its file, but for blank lines.
+    /// Whether the record is the first of its file, but for blank lines and comments.
     pub is_first: bool,
     pub looks_like_utf8: bool,
     chunks: Prefetch<Chunk>,
@@ -28,7 +28,7 @@ pub struct Records {
     next_start: usize,
     line: u64,
     next_line: u64,
-    /// Inside a zip archive.
+    /// The name of the current file inside a zip archive.
     member: Option<String>,
     has_had_record: bool,
     has_all_input: bool,
@@ -55,7 +55,7 @@ impl Records {
         })
     }
 
-    /// Without its line's end.
+    /// The record's text, without its line's end.
     pub fn text(&self) -> &[u8] {
         &self.input[self.span.clone()]
     }
@@ -69,7 +69,7 @@ impl Records {
         format!("{member}line {}", self.line)
     }
 
-    /// False at the file's end.
+    /// Moves to the next record; false at the file's end.
     pub async fn advance(&mut self) -> Result<bool> {
         loop {
             self.line = self.next_line;
@@ -107,7 +107,7 @@ impl Records {
         Ok(true)
     }
 
-    /// False if there is no more.
+    /// Reads more input; false if there is no more.
     async fn fill(&mut self) -> Result<bool> {
         self.input.drain(..std::mem::take(&mut self.next_start));
         let unsplit = self.input.len();

@@ -12,7 +12,8 @@ pub struct Inserts {
     prefix: String,
     line_end: String,
     rows_per_commit: u64,
-    /// False for standard SQL, which double quotes around names stand for.
+    /// Whether backslashes are escapes. False for standard SQL, which double quotes around names
+    /// stand for.
     escapes_backslashes: bool,
 }
 
@@ -46,7 +47,7 @@ impl Inserts {
             match (byte, self.escapes_backslashes) {
                 (b'\'', _) => text.extend(b"''"),
                 (b'\\', true) => text.extend(b"\\\\"),
-                // The mysql client refuses the first, and drops the second before a line's end.
+                // The mysql client refuses a NUL, and drops a CR before a line's end.
                 (0, true) => text.extend(b"\\0"),
                 (b'\r', true) => text.extend(b"\\r"),
                 _ => {

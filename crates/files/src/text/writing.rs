@@ -12,12 +12,12 @@ use crate::writer::{FileWriter, Losses, RowLosses, WriteFormat};
 
 /// Makes UTF-8 lines.
 pub trait LineFormat: Send + Sync {
-    /// What starts each file.
+    /// The bytes that start each file.
     fn head(&self) -> Vec<u8> {
         Vec::new()
     }
 
-    /// Appends the file's row with this number, from 1. An error is the reason that it is dirty.
+    /// Appends the file's row with this number, from 1. An error says why the row is dirty.
     fn push(
         &self,
         row: Row<'_>,

@@ -7,7 +7,7 @@ use datax_job::Node;
 
 use crate::storage::{Entry, Storage, cannot};
 
-/// With the UUID and an extension, a name stays under the usual limit of 255.
+/// The longest `fileName` that, with the UUID and an extension, stays under the usual 255 bytes.
 const MAX_NAME_BYTES: usize = 200;
 
 /// Where Java's two writers differ.
@@ -39,7 +39,7 @@ pub struct Destination {
 #[derive(Default)]
 pub struct Existing {
     pub replaced: Vec<Entry>,
-    /// Java's `truncate` would remove these too.
+    /// Entries that stay, though Java's `truncate` would remove them.
     pub spared: Vec<Entry>,
 }
 
@@ -81,7 +81,7 @@ impl Destination {
         format!("{}__{id}{}", self.file_name, self.extension)
     }
 
-    /// Fails if the job may not write there.
+    /// Finds the files that the job would replace. Fails if it may not write to the directory.
     pub fn survey(&self) -> Result<Existing> {
         let (directory, is_txtfile) = (&self.directory, self.conventions == Conventions::Txtfile);
         let mut similar = match self.storage.entry(directory).map_err(cannot("read", directory))? {

@@ -23,7 +23,7 @@ use crate::thread::blocking;
 pub struct Fit {
     pub key: String,
     pub listed: usize,
-    /// Any other number of columns is an error.
+    /// The numbers of columns that a record may have. Any other is an error.
     pub allowed: RangeInclusive<usize>,
 }
 
@@ -60,7 +60,7 @@ impl Shared {
 }
 
 impl DirectoryWriter {
-    /// `key` is the path of its `parameter`.
+    /// `key` is the path of the writer's `parameter`.
     pub fn new(
         key: &str,
         destination: Destination,
@@ -148,13 +148,13 @@ impl Writer for DirectoryWriter {
     async fn finish(&mut self) -> Result<()> {
         let Finished { mut files, losses } = std::mem::take(&mut *self.shared.finished());
         if self.shared.format.needs_rows() {
-            // One stays in any case, to show the columns.
+            // One file stays even if it has no rows, to show the columns.
             files.sort_by_key(|&(_, rows)| std::cmp::Reverse(rows));
             files.truncate(files.partition_point(|&(_, rows)| rows > 0).max(1));
         }
         let names: Vec<_> = files.into_iter().map(|(name, _)| name).collect();
         let Some(mut staging) = self.staging.take() else { return Ok(()) };
-        // It is not awaited, so that a signal cannot leave half of the files in view.
+        // Publishing is not awaited, so that a signal cannot leave half of the files in view.
         let publishing = std::thread::scope(|scope| scope.spawn(|| staging.publish(&names)).join());
         publishing.map_err(|_| Error::fatal("internal error while moving the files"))??;
         losses.warn();
@@ -206,7 +206,7 @@ impl OpenFile {
     }
 }
 
-/// It has no transactions: none of its errors is transient, and a failed job shows no file.
+/// A session has no transactions: none of its errors is transient, and a failed job shows no file.
 #[async_trait]
 impl WriterSession for Session {
     async fn write(&mut self, batch: &Arc<Batch>) -> Result<Vec<Rejection>> {

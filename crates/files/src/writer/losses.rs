@@ -31,9 +31,9 @@ impl Loss {
 
 #[derive(Default)]
 pub struct RowLosses {
-    /// The one being written.
+    /// The index of the column being written.
     pub column: usize,
-    /// Each with its first column.
+    /// Each loss in the row, with the first column that has it.
     found: Vec<(Loss, usize)>,
 }
 
@@ -46,7 +46,7 @@ impl RowLosses {
     }
 }
 
-/// Each with its number of rows, and the name of a column that has it.
+/// Each loss with its number of rows, and the name of a column that has it.
 #[derive(Default)]
 pub struct Losses(BTreeMap<Loss, (u64, String)>);
 
@@ -67,7 +67,11 @@ impl Losses {
     pub fn warn(&self) {
         for (loss, (rows, column)) in &self.0 {
             let subject = if *rows == 1 { "row has" } else { "rows have" };
-            warn!(target: "FileWriter", "{rows} {subject} {}. One such value is in column {column}.", loss.words());
+            warn!(
+                target: "FileWriter",
+                "{rows} {subject} {}. One such value is in column {column}.",
+                loss.words()
+            );
         }
     }
 }

@@ -13,11 +13,11 @@ use crate::storage::{STAGING_PREFIX, cannot, join};
 /// How long a storage that does not answer may delay the end of a job.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// It is removed when it is dropped.
+/// A staging directory, which is removed when this value is dropped.
 pub struct Staging {
     destination: Arc<Destination>,
     pub path: String,
-    /// It holds old files that could not be put back.
+    /// Whether the directory must stay, as it holds old files that could not be put back.
     is_kept: bool,
 }
 
@@ -37,10 +37,14 @@ impl Staging {
             .into_iter()
             .flat_map(|place| storage.list(place).unwrap_or_default());
         for left in neighbours.filter(|entry| entry.name().starts_with(&prefix)) {
-            warn!(target: "FileWriter", "{} holds the files of a run that was killed or is still running. If none is running, remove it.", left.path);
+            warn!(
+                target: "FileWriter",
+                "{} holds the files of a run that was killed or is still running. If none is running, remove it.",
+                left.path
+            );
         }
-        // Made inside, it inherits the directory's group and access rules. It then moves out if it
-        // may, because Java's readers take even hidden files for data.
+        // Made inside the destination, the staging directory inherits its group and access rules.
+        // It then moves out if it may, because Java's readers take even hidden files for data.
         let name = prefix + &Uuid::new_v4().simple().to_string();
         let (inside, beside) = (join(directory, &name), join(parent, &name));
         storage.create_directories(&inside).map_err(cannot("write to", directory))?;
@@ -48,8 +52,8 @@ impl Staging {
         Ok(Self { destination, path, is_kept: false })
     }
 
-    /// Moves the files with these `names` into view, and those that they replace out of it. After
-    /// a failure the directory is as it was.
+    /// Moves the files with these `names` into view, and the files that they replace out of it.
+    /// After a failure the destination is as it was, unless a move cannot be undone.
     pub fn publish(&mut self, names: &[String]) -> Result<()> {
         let Destination { storage, directory, .. } = self.destination.as_ref();
         let replaced = self.destination.survey()?.replaced;
@@ -73,7 +77,12 @@ impl Staging {
                 false => error,
             });
         }
-        info!(target: "FileWriter", "Wrote {} files to {directory}, and removed {} old ones.", names.len(), replaced.len());
+        info!(
+            target: "FileWriter",
+            "Wrote {} files to {directory}, and removed {} old ones.",
+            names.len(),
+            replaced.len()
+        );
         Ok(())
     }
 }
@@ -90,7 +99,11 @@ impl Drop for Staging {
             move || storage.remove_directory(&path).or_else(|_| storage.remove_directory(&path));
         _ = std::thread::Builder::new().spawn(move || sender.send(remove()));
         if !receiver.recv_timeout(REMOVAL_TIMEOUT).is_ok_and(|removed| removed.is_ok()) {
-            warn!(target: "FileWriter", "{} could not be removed. Nothing in it is needed, so remove it by hand.", self.path);
+            warn!(
+                target: "FileWriter",
+                "{} could not be removed. Nothing in it is needed, so remove it by hand.",
+                self.path
+            );
         }
     }
 }
