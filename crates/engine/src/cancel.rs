@@ -18,7 +18,7 @@ pub async fn unless_cancelled<T>(
     }
 }
 
-/// For work whose outcome matters: drops it only when `cancel` has fired `grace` ago.
+/// Drops `work` only `grace` after `cancel` has fired, as its outcome matters.
 pub async fn with_grace<T>(
     cancel: &CancellationToken,
     grace: Duration,

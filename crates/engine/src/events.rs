@@ -13,7 +13,7 @@ pub enum WaitReason {
 }
 
 pub enum Event {
-    /// For each assigned task, about how many rows it has in all.
+    /// About how many rows each assigned task has in all.
     Estimated {
         rows: Vec<Option<u64>>,
     },
@@ -28,7 +28,7 @@ pub enum Event {
     },
     TaskStarted {
         group: usize,
-        /// Within the group.
+        /// The channel's number within its group.
         channel: usize,
         task: usize,
         attempt: u64,

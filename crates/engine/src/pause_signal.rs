@@ -13,7 +13,7 @@ impl PauseSignal {
         self.0.send_replace(is_on);
     }
 
-    /// Waits while it is on, and then says for how long.
+    /// Waits while the signal is on, and returns how long that took; `None` if it was off.
     pub async fn released(&self) -> Option<Duration> {
         let started = self.0.borrow().then(Instant::now)?;
         let _ = self.0.subscribe().wait_for(|is_on| !is_on).await;

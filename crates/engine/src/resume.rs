@@ -77,7 +77,11 @@ impl RecordedRun {
             )),
         })?;
         if self.progress_by_task.iter().any(|task_progress| task_progress.commits > 0) {
-            info!(target: "JobContainer", "Continuing the task group, which has read {} records.", self.totals().read);
+            info!(
+                target: "JobContainer",
+                "Continuing the task group, which has read {} records.",
+                self.totals().read
+            );
         }
         Ok(())
     }

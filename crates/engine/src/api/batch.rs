@@ -14,7 +14,7 @@ pub struct Position(pub String);
 pub struct Checkpoint {
     pub task: usize,
     pub sequence: u64,
-    /// After the batch's last source row, if the reader can continue from there.
+    /// The position after the batch's last source row, if the reader can continue from there.
     pub position: Option<Position>,
     pub ends_task: bool,
     pub counters: Counters,
@@ -47,7 +47,8 @@ impl TaskProgress {
     }
 }
 
-/// It travels even when every row was filtered, so that its position and counters arrive.
+/// Rows on their way to a writer. A batch travels even when every row was filtered, so that its
+/// position and counters arrive.
 pub struct Batch {
     pub checkpoint: Checkpoint,
     pub rows: Rows,
@@ -59,7 +60,7 @@ pub struct Batch {
 pub struct DirtyRecord {
     pub side: Side,
     pub reason: String,
-    /// Exactly one row.
+    /// The refused record, as exactly one row.
     pub record: Rows,
 }
 

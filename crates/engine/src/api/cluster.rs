@@ -8,13 +8,13 @@ use super::counters::Counters;
 use super::plan::TaskGroup;
 use crate::error::Result;
 
-/// Whoever prepares or finishes the run holds the job lock.
+/// A cluster run as the ledger holds it. Whoever prepares or finishes the run holds the job lock.
 #[async_trait]
 pub trait ClusterRun: Send + Sync {
     /// Fails soon if the first target is not there, where the other steps would go on retrying.
     async fn reach(&self) -> Result<()>;
 
-    /// Changes nothing, and waits for nobody. Fails if the run has been abandoned.
+    /// Reads the phase. Changes nothing, and waits for nobody. Fails if the run has been abandoned.
     async fn look(&self) -> Result<Phase>;
 
     /// Takes the job lock, unless another process still holds it after a moment.
@@ -26,14 +26,14 @@ pub trait ClusterRun: Send + Sync {
     /// Records how the group's last worker has failed, or that a new one has begun.
     async fn set_failure(&self, group: usize, failure: Option<WorkerFailure>) -> Result<()>;
 
-    /// By group.
+    /// Each recorded failure, with the index of its group.
     async fn failures(&self) -> Result<Vec<(usize, WorkerFailure)>>;
 
     /// With the job lock, takes a run whose `progress` is complete, to finish it.
     async fn adopt(&self, progress: RunProgress) -> Result<()>;
 }
 
-/// The ledger stores it.
+/// How a group's last worker has failed. The ledger stores it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum WorkerFailure {
     /// Another attempt may pass.
@@ -50,10 +50,10 @@ pub enum Phase {
     Finished(RunProgress),
 }
 
-/// A run's receipt stores it, so a change needs a new format.
+/// How far each group of a run has come. A run's receipt stores it, so a change needs a new format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RunProgress {
-    /// In seconds since 1970, by the first target's clock.
+    /// When the run began, in seconds since 1970 by the first target's clock.
     pub began: i64,
     pub ended: Option<i64>,
     pub groups: Vec<GroupProgress>,

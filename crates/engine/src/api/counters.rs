@@ -19,8 +19,8 @@ pub struct Counters {
     pub transformer_time: Duration,
     pub waited_for_reader: Duration,
     pub waited_for_writer: Duration,
-    /// Of a hash of each row's key, for a reader that checks later which rows it has read. A ledger
-    /// may lack it.
+    /// The sum of a hash of each row's key, for a reader that checks later which rows it has read.
+    /// A ledger may lack this field.
     #[serde(default)]
     pub key_sum: Wrapping<u64>,
 }

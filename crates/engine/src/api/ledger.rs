@@ -15,21 +15,21 @@ use crate::error::Result;
 /// An earlier run of the job that has not ended.
 pub struct RecordedRun {
     pub began: Timestamp,
-    /// By the target's clock.
+    /// The time since the run began, by the target's clock.
     pub age: Duration,
     pub had_snapshot: bool,
-    /// Its postSql has run; only later entries of `job.content` had not finished.
+    /// Whether the run's postSql has run, so that only later entries of `job.content` are left.
     pub is_finished: bool,
     pub tasks: Vec<Task>,
-    /// By task. A worker sees the other groups' tasks as untouched.
+    /// Each task's progress. A worker sees the other groups' tasks as untouched.
     pub progress_by_task: Vec<TaskProgress>,
     pub share: Option<Share>,
 }
 
-/// What falls to one worker of a cluster run.
+/// The part of a cluster run that falls to one worker.
 pub struct Share {
     pub group: TaskGroup,
-    /// Of all groups together.
+    /// The channels of all groups together.
     pub job_channels: usize,
 }
 
@@ -40,7 +40,7 @@ pub enum Intent {
     Abandon,
 }
 
-/// Writer sessions add to it in the transaction of each batch.
+/// A run's record in the target. Writer sessions add to it in the transaction of each batch.
 #[async_trait]
 pub trait Ledger: Send + Sync {
     /// Makes this process the job's only writer, and fails while another run is alive. A worker

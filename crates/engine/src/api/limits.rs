@@ -1,12 +1,12 @@
 //! Bounds on what a batch and a row may hold.
 
-/// A batch closes when it reaches any of these.
+/// A batch closes when it reaches any of these limits.
 #[derive(Debug, Clone, Copy)]
 pub struct BatchLimits {
     pub rows: u64,
-    /// By DataX's measure: 80 a record, 24 a column, and the counted bytes.
+    /// Memory by DataX's measure: 80 bytes a record, 24 a column, and the counted bytes.
     pub datax_memory: u64,
-    /// By DataX's byte counter.
+    /// Bytes as DataX's byte counter counts them.
     pub counted_bytes: u64,
     pub held_bytes: usize,
 }

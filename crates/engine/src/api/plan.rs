@@ -1,5 +1,5 @@
 //! Planning, as DataX does it: tasks are dealt to task groups, and channels shared among them.
-//! It is pure, so the same tasks always give the same plan.
+//! Planning is pure, so the same tasks always give the same plan.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::task::{Task, TaskConfig};
 
-/// One reader cannot keep more busy.
+/// One reader cannot keep more writers than this busy.
 pub const MAX_EXTRA_WRITERS: usize = 15;
 
 /// More channels than this are more connections than a server takes.
 const MAX_CONCURRENT_CHANNELS: usize = 1000;
-/// Both sides then fit in MySQL's default `max_connections`.
+/// The channels that work at once in a job that asks for too many. Both sides then fit in MySQL's
+/// default `max_connections`.
 const CHANNELS_OF_OVERSIZED_JOB: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +55,7 @@ impl Plan {
         }
     }
 
-    /// The tasks of its groups, by id. A worker's plan has only its own group.
+    /// The tasks of the plan's groups, in order of id. A worker's plan has only its own group.
     pub fn assigned_tasks(&self) -> Vec<(&Task, &TaskGroup)> {
         let mut tasks = Vec::new();
         for group in &self.groups {

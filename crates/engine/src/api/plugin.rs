@@ -10,11 +10,11 @@ use super::run_options::RunOptions;
 use super::services::JobServices;
 use super::writer::Writer;
 
-/// All that one crate adds.
+/// The readers, writers and services that one crate adds.
 pub struct Plugin {
     pub readers: &'static [Descriptor<dyn Reader>],
     pub writers: &'static [Descriptor<dyn Writer>],
-    /// Is shown both sides of every job, and adds what it can do for them.
+    /// A hook that is shown both sides of every job, and adds the services that it has for them.
     pub add_services: Option<AddServices>,
 }
 
@@ -22,15 +22,15 @@ pub type AddServices = fn(&mut JobServices, &dyn Reader, &dyn Writer, &RunOption
 
 /// A reader or a writer.
 pub struct Descriptor<T: ?Sized> {
-    /// As job files name it.
+    /// The name that job files use.
     pub name: &'static str,
-    /// A flag that asks for any other feature is refused.
+    /// The features that the plugin has. A flag that asks for any other is refused.
     pub supports: &'static [Feature],
-    /// Whether it takes a password.
+    /// Whether the plugin takes a password.
     pub has_login: bool,
     /// The `parameter` that `-r` and `-w` print.
     pub template: fn() -> serde_json::Value,
-    /// Records each fault of the job's on its node, and connects to nothing.
+    /// Builds the plugin. Records each fault of the job on its node, and connects to nothing.
     pub build: fn(&PluginContext<'_>) -> Box<T>,
 }
 

@@ -17,9 +17,9 @@ use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CheckLevel {
-    /// What would stop the job, or alter its data.
+    /// Finds what would stop the job, or alter its data.
     BeforeRun,
-    /// Also what would only slow it, and the statements that a run would simply try.
+    /// Also finds what would only slow the job, and checks statements that a run would simply try.
     Thorough,
 }
 
@@ -27,9 +27,9 @@ pub enum CheckLevel {
 #[derive(Debug, Clone)]
 pub struct Source {
     pub name: String,
-    /// Empty when the columns are known only once it runs.
+    /// The source's columns; empty if they are known only once it is read.
     pub schema: Arc<Schema>,
-    /// The zone that Java would take its dates to be in, where that is not the job's.
+    /// The zone that Java would take the source's dates to be in, where that is not the job's.
     pub shifted_zone: Option<TimeZone>,
     pub timestamp_zone: Option<SessionZone>,
 }
@@ -39,15 +39,16 @@ impl Source {
         Self { name: name.into(), schema, shifted_zone: None, timestamp_zone: None }
     }
 
-    /// For a writer that has no time zone of its own.
+    /// Records an error if Java would shift the dates. A writer that has no time zone of its own
+    /// calls this.
     pub fn refuse_shifted_dates(&self, place: &str, problems: &Diagnostics) {
         if self.shifted_zone.is_some() && self.schema.iter().any(|column| column.kind.is_temporal())
         {
             problems.error(
-  place,
-  "Java would shift dates by the reader's serverTimezone, and datax-rs does not; \
+                place,
+                "Java would shift dates by the reader's serverTimezone, and datax-rs does not; \
                  remove useTimezone and useLegacyDatetimeCode, or set common.column.timeZone to that zone",
- );
+            );
         }
     }
 }
@@ -60,17 +61,17 @@ pub trait Reader: Any + Send + Sync {
     /// A session connects when it first needs to.
     fn session(&self) -> Box<dyn ReaderSession>;
 
-    /// Finds what it can without reading a row, and describes what would be read.
+    /// Finds the problems that show without reading a row, and describes what would be read.
     async fn check(&mut self, _level: CheckLevel, _problems: &Diagnostics) -> Vec<Source> {
         Vec::new()
     }
 
-    /// How many tasks it will split into, as far as the job's text tells.
+    /// How many tasks the reader will split into, as far as the job's text tells.
     fn task_count(&self, _channels: usize) -> RangeInclusive<usize> {
         1..=usize::MAX
     }
 
-    /// The size of its largest row, where the job's text tells it.
+    /// The size of the reader's largest row, where the job's text tells it.
     fn row_bytes(&self) -> usize {
         0
     }
@@ -92,7 +93,7 @@ pub trait Reader: Any + Send + Sync {
         Err(Error::fatal("the reader has no snapshots"))
     }
 
-    /// Comes before the rows. `progress` is what an earlier run has read of each task.
+    /// Runs before any row is read. `progress` is what an earlier run has read of each task.
     async fn begin(
         &mut self,
         _tasks: &[&TaskConfig],
@@ -102,12 +103,12 @@ pub trait Reader: Any + Send + Sync {
         Ok(())
     }
 
-    /// Comes after the rows, and fails if the source has changed so that one may be missing or doubled.
+    /// Runs after the last row. Fails if a change in the source may have lost or doubled a row.
     async fn confirm(&self, _progress: &[TaskProgress]) -> Result<()> {
         Ok(())
     }
 
-    /// For each server that logs its changes, where the snapshot stands in that log.
+    /// The snapshot's position in the log of each server that logs its changes.
     fn snapshot_positions(&self) -> Vec<SnapshotPosition> {
         Vec::new()
     }
@@ -118,8 +119,8 @@ pub trait Reader: Any + Send + Sync {
 /// A channel keeps its session, and so its connection, from one task to the next.
 #[async_trait]
 pub trait ReaderSession: Send {
-    /// Sends the task's rows, from its start or after a position that it gave with a batch. After a
-    /// transient error it is called again.
+    /// Sends the task's rows, from its start or after a position that the reader gave with a batch.
+    /// The channel calls this again after a transient error.
     async fn read(
         &mut self,
         task: &TaskConfig,
@@ -141,7 +142,7 @@ pub struct SnapshotPosition {
     pub server: String,
     pub file: String,
     pub position: u64,
-    /// Empty if the server has none.
+    /// The server's GTID set; empty if it has none.
     pub gtids: String,
 }
 

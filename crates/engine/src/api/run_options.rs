@@ -24,10 +24,10 @@ pub struct RunOptions {
     pub use_checksums: bool,
     /// A missing target is no fault, as it will be made.
     pub create_table: bool,
-    /// Pause while a server runs more threads of other clients.
+    /// Pause while a server runs more than this many threads of other clients.
     pub max_threads_running: Option<u64>,
     pub pause_signal: PauseSignal,
-    /// Implies `resume`.
+    /// This process's role in a cluster run. Implies `resume`.
     pub cluster: Option<ClusterRole>,
 }
 

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 /// Takes a task's batches.
 #[async_trait]
 pub trait BatchSink: Send {
-    /// `position` is after the last of the `rows` and the `dirty` records.
+    /// Takes one batch. `position` is after the last of the `rows` and the `dirty` records.
     async fn send(
         &mut self,
         rows: Rows,
@@ -33,16 +33,16 @@ pub struct RecordSender {
     rows: Rows,
     dirty: Vec<DirtyRecord>,
     dirty_bytes: usize,
-    /// After the last row handed on.
+    /// The position after the last row handed on.
     position: Option<Position>,
     batches_sent: u64,
-    /// Of the rows up to the position, and of the open batch.
+    /// The sums of the key hashes: one for the rows up to the position, one for the open batch.
     sent_key_sum: Wrapping<u64>,
     open_key_sum: Wrapping<u64>,
 }
 
 impl RecordSender {
-    /// The task goes on from what it has `committed`.
+    /// A sender for a task that goes on from what it has `committed`.
     pub fn new(sink: Box<dyn BatchSink>, limits: BatchLimits, committed: TaskProgress) -> Self {
         Self {
             sink,
@@ -81,7 +81,7 @@ impl RecordSender {
         self.open_key_sum += hash;
     }
 
-    /// Of the task's rows up to its position.
+    /// The sum of the key hashes of the task's rows, up to its position.
     pub fn key_sum(&self) -> Wrapping<u64> {
         self.sent_key_sum
     }

@@ -20,8 +20,8 @@ pub struct JobServices {
 
 #[async_trait(?Send)]
 pub trait Verifier {
-    /// Says what has been verified, or fails with the differences. Other rows count only in a table
-    /// that began empty.
+    /// Says what has been verified, or fails with the differences. Extra rows in the target count
+    /// only in a table that began empty.
     async fn verify(&self, plan: &Plan) -> Result<String>;
 }
 
@@ -39,7 +39,7 @@ pub trait SourceGuard {
 #[async_trait(?Send)]
 pub trait LoadMonitor {
     /// Keeps `signal` on while a server runs more than `max` threads of other clients, until the
-    /// answer is dropped. Has set it by the time that it returns.
+    /// returned watch is dropped. The signal is up to date when this returns.
     async fn watch(&self, max: u64, signal: &PauseSignal) -> Result<LoadWatch>;
 }
 

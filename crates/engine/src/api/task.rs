@@ -1,4 +1,4 @@
-//! A task, and the halves of it that its reader and its writer define. Ledgers store these.
+//! A task, and the halves of it that its reader and its writer define. Ledgers store these types.
 
 use std::sync::Arc;
 
@@ -12,11 +12,12 @@ use crate::error::{Error, Result};
 pub struct TaskConfig {
     /// DataX's `loadBalanceResourceMark`: tasks with the same mark load the same machine.
     pub mark: Option<String>,
-    /// For people: the SQL, table or file.
+    /// The SQL, table or file, for people to read.
     pub summary: String,
-    /// Has a meaning only for a reader.
+    /// How the task goes on after an interruption. Only the reader's half gives it a meaning.
     pub recovery: Recovery,
-    /// For a reader that has just split: which of the sources of its check this is part of.
+    /// The index of the task's source among those of the reader's check. Known only to a reader
+    /// that has just split.
     #[serde(skip)]
     pub source: usize,
     config: JsonText,

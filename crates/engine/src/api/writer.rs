@@ -39,16 +39,17 @@ pub trait Writer: Any + Send + Sync {
     /// A session connects when it first needs to.
     fn session(&self) -> Box<dyn WriterSession>;
 
-    /// Finds what it can without changing the target.
+    /// Finds the problems that show without changing the target.
     async fn check(&mut self, _level: CheckLevel, _problems: &Diagnostics) {}
 
-    /// Whether what `check` has found can take the rows of these sources.
+    /// Checks that the targets which `check` has found can take the rows of these sources.
     fn check_fit(&mut self, _sources: &[Source], _problems: &Diagnostics) {}
 
-    /// Whether it can take that many tasks. Asks no server.
+    /// Checks that the writer can take that many tasks. Asks no server.
     fn check_task_count(&self, _tasks: RangeInclusive<usize>, _problems: &Diagnostics) {}
 
-    /// Any dirty record will fail the job after its last row, so no task may publish its own rows.
+    /// Tells the writer that any dirty record will fail the job after its last row, so no task may
+    /// publish its own rows.
     fn hold_back_until_finish(&mut self) {}
 
     /// Runs once before any task.
@@ -65,7 +66,7 @@ pub trait Writer: Any + Send + Sync {
         BatchLimits::default()
     }
 
-    /// For each task, whether several sessions may write it at once if they commit in order.
+    /// Says of each task whether several sessions may write it at once, if they commit in order.
     async fn sharing(&mut self, tasks: &[TaskConfig]) -> Result<Vec<Sharing>> {
         Ok(vec![Sharing::refused("the writer takes a task in one session"); tasks.len()])
     }
@@ -80,17 +81,17 @@ pub trait Writer: Any + Send + Sync {
         false
     }
 
-    /// Whether its rows go to files that stay hidden unless the job succeeds.
+    /// Whether the rows go to files that stay hidden unless the job succeeds.
     fn publishes_files(&self) -> bool {
         false
     }
 
-    /// The change most likely to make it faster, if its sessions have met one.
+    /// The change most likely to make the writer faster, if its sessions have met one.
     fn advice(&self) -> Option<&'static str> {
         None
     }
 
-    /// For `Feature::Resume`: the ledger that its sessions keep.
+    /// For `Feature::Resume`: the ledger that the writer's sessions keep.
     fn ledger(&self) -> Option<Arc<dyn Ledger>> {
         None
     }
@@ -101,14 +102,14 @@ pub trait Writer: Any + Send + Sync {
     }
 }
 
-/// The channel holds each batch until it is committed, and after a transient error rolls back and
-/// writes it again.
+/// One channel's side of a writer. The channel holds each batch until it is committed, and after a
+/// transient error rolls back and writes it again.
 #[async_trait]
 pub trait WriterSession: Send {
     /// Adds the batch to an open transaction, all but the rows that it returns.
     async fn write(&mut self, batch: &Arc<Batch>) -> Result<Vec<Rejection>>;
 
-    /// `progress` is the task's once this has succeeded.
+    /// Commits the open transaction. `progress` is the task's progress once that has succeeded.
     async fn commit(&mut self, progress: &TaskProgress) -> Result<()>;
 
     async fn rollback(&mut self);
@@ -121,7 +122,7 @@ pub trait WriterSession: Send {
         Ok(())
     }
 
-    /// For the rows that the current task has written so far.
+    /// What it would do to write again the rows that the current task has written so far.
     async fn repetition(&mut self) -> Result<Repetition> {
         Ok(Repetition::Doubles)
     }

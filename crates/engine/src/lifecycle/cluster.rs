@@ -41,7 +41,10 @@ impl<'a> ClusterProcess<'a> {
             Phase::Open(progress) => {
                 let (groups, max) = (progress.groups.len(), self.container.settings.max_groups());
                 if max < groups {
-                    warn!(target: "JobContainer", "The job's settings now give {max} task groups, but the run keeps its {groups}, and each needs a worker.");
+                    warn!(
+                        target: "JobContainer",
+                        "The job's settings now give {max} task groups, but the run keeps its {groups}, and each needs a worker."
+                    );
                 }
                 ("is already prepared", groups)
             }
@@ -67,13 +70,24 @@ impl<'a> ClusterProcess<'a> {
         };
         match progress.groups.get(group) {
             None => {
-                info!(target: "JobContainer", "Run {run_id:?} has [{}] task groups, so index {group} has nothing to do.", progress.groups.len())
+                info!(
+                    target: "JobContainer",
+                    "Run {run_id:?} has [{}] task groups, so index {group} has nothing to do.",
+                    progress.groups.len()
+                )
             }
             Some(own) if own.is_complete() => {
-                info!(target: "JobContainer", "Task group {group} of run {run_id:?} is already complete.")
+                info!(
+                    target: "JobContainer",
+                    "Task group {group} of run {run_id:?} is already complete."
+                )
             }
             Some(_) => {
-                info!(target: "Engine", "datax-rs {} works on task group {group} of run {run_id:?}.", env!("CARGO_PKG_VERSION"));
+                info!(
+                    target: "Engine",
+                    "datax-rs {} works on task group {group} of run {run_id:?}.",
+                    env!("CARGO_PKG_VERSION")
+                );
                 unless_cancelled(stop, self.run.set_failure(group, None)).await?;
                 let outcome = self.move_share(transfer).await;
                 if let Err(error) = &outcome
@@ -106,7 +120,8 @@ impl<'a> ClusterProcess<'a> {
         transfer.move_rows(&self.container, start).await.map(drop)
     }
 
-    /// Returns a phase that `is_due` only with the job lock held, so that it stays so.
+    /// Returns the run's phase. A phase that `is_due` is returned only with the job lock held, so
+    /// that it stays due.
     pub(super) async fn wait_for_lock(&self, is_due: impl Fn(&Phase) -> bool) -> Result<Phase> {
         let (mut has_job_lock, mut has_waited) = (false, false);
         loop {
@@ -116,7 +131,10 @@ impl<'a> ClusterProcess<'a> {
             }
             has_job_lock = self.run.try_job_lock().await?;
             if !has_job_lock && !std::mem::replace(&mut has_waited, true) {
-                info!(target: "JobContainer", "Waiting for another process that prepares, runs or finishes this job.");
+                info!(
+                    target: "JobContainer",
+                    "Waiting for another process that prepares, runs or finishes this job."
+                );
             }
         }
     }

@@ -43,7 +43,10 @@ impl ClusterProcess<'_> {
             Phase::Finished(progress) => {
                 info!(target: "JobContainer", "Run {:?} has already finished.", self.run_id);
                 if self.container.run_options.verify {
-                    warn!(target: "JobContainer", "--verify: nothing is verified now, as postSql has run; `datax-rs verify` can do it at any time.");
+                    warn!(
+                        target: "JobContainer",
+                        "--verify: nothing is verified now, as postSql has run; `datax-rs verify` can do it at any time."
+                    );
                 }
                 progress
             }
@@ -51,7 +54,7 @@ impl ClusterProcess<'_> {
         Ok(progress)
     }
 
-    /// A look at the target, the verification, errorLimit and postSql.
+    /// Checks the target, verifies, applies errorLimit and runs postSql.
     async fn conclude(
         &mut self,
         progress: &RunProgress,
@@ -78,8 +81,8 @@ impl ClusterProcess<'_> {
         self.container.finish(&totals).await
     }
 
-    /// Ends when the groups are complete, or nobody has worked on the run for `timeout`. That is
-    /// shorter once a worker has failed.
+    /// Ends when the groups are complete, or nobody has worked on the run for `timeout`. The wait
+    /// is shorter once a worker has failed.
     async fn await_groups(&self, timeout: Duration) -> Result<()> {
         let (started, mut last_sign, mut last_totals) = (Instant::now(), Instant::now(), None);
         info!(target: "JobContainer", "Waiting for the task groups of run {:?}.", self.run_id);

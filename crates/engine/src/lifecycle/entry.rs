@@ -12,7 +12,7 @@ use crate::api::{
 use crate::container::{JobContainer, Named, check_plugins};
 use crate::transformer::Transformers;
 
-/// A side is missing if the job has an error there.
+/// An entry of `job.content` with its plugins. A side is missing if the job has an error there.
 pub struct Entry {
     settings: Settings,
     run_options: RunOptions,
@@ -24,7 +24,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Records each problem on its node.
+    /// Builds the entry's plugins, and records each problem on its node.
     pub fn new(
         content: &Content<'_>,
         plugins: &[Plugin],
@@ -72,7 +72,7 @@ impl Entry {
         entry
     }
 
-    /// Checks whichever sides it has.
+    /// Checks whichever sides the entry has.
     pub async fn check(&mut self, level: CheckLevel, problems: &Diagnostics) {
         let reader = self.reader.as_mut().map(|reader| reader.plugin.as_mut());
         let writer = self.writer.as_mut().map(|writer| writer.plugin.as_mut());

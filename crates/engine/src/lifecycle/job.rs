@@ -14,7 +14,10 @@ pub async fn run_job(entries: &mut [JobContainer], transfer: Transfer<'_>) -> Re
     if let [first, _, ..] = entries
         && first.run_options.snapshot
     {
-        warn!(target: "Engine", "--snapshot: each entry of job.content is read at an instant of its own; for one instant, use one entry, or `datax-rs copy`.");
+        warn!(
+            target: "Engine",
+            "--snapshot: each entry of job.content is read at an instant of its own; for one instant, use one entry, or `datax-rs copy`."
+        );
     }
     let ledgers: Vec<_> = entries.iter().map(JobContainer::ledger).collect();
     for (index, entry) in entries.iter_mut().enumerate() {
@@ -23,14 +26,17 @@ pub async fn run_job(entries: &mut [JobContainer], transfer: Transfer<'_>) -> Re
         observer.begin_entry(index);
         if let Some(finished) = earlier.take_if(|run| run.is_finished) {
             if entry.run_options.verify {
-                warn!(target: "Engine", "job.content[{index}] is finished, so --verify leaves it out; `datax-rs verify` checks it.");
+                warn!(
+                    target: "Engine",
+                    "job.content[{index}] is finished, so --verify leaves it out; `datax-rs verify` checks it."
+                );
             }
             observer.checked(true)?;
             observer.skip_entry(&entry.start_from(finished));
             continue;
         }
         let next_ledger = ledgers.get(index + 1).and_then(Option::as_ref);
-        // Once this entry is on record, what the next one has on record counts as the same run.
+        // Once this entry is on record, the next entry's record would count as the same run.
         if let Some(next) = next_ledger.filter(|_| earlier.is_none()) {
             unless_cancelled(stop, next.abandon()).await?;
         }

@@ -40,7 +40,7 @@ impl Transfer<'_> {
         unless_cancelled(self.stop, watching).await
     }
 
-    /// Whenever the target may have lost commits, goes back to what its ledger says.
+    /// Moves the rows, and rewinds to the ledger whenever the target may have lost commits.
     pub async fn move_rows(&self, container: &JobContainer, mut start: Start) -> Result<Counters> {
         let (mut backoff, mut max_commits) = (Backoff::new(container.run_options.retry_window), 0);
         loop {
@@ -73,7 +73,7 @@ impl Transfer<'_> {
         outcome.map(drop).map_err(|error| error.at("--verify"))
     }
 
-    /// `verify` for a job file, which had `dirty` records.
+    /// Verifies a job file's rows, and says in a failure that its `dirty` records count as missing.
     pub(crate) async fn verify_before_post_sql(
         &self,
         container: &JobContainer,

@@ -22,10 +22,10 @@ use crate::error::{Error, ErrorKind, Result};
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Channel {
-    /// Within its group.
+    /// The channel's number within its group.
     pub number: usize,
     run: Arc<Run>,
-    /// Shared with the tokio task that reads, so that reading and writing use two cores.
+    /// The session is shared with a tokio task, so that reading and writing use two cores.
     reader: Arc<Mutex<Box<dyn ReaderSession>>>,
     writer: Box<dyn WriterSession>,
     extra_writers: Vec<Box<dyn WriterSession>>,
@@ -178,7 +178,7 @@ impl Channel {
     }
 }
 
-/// Gives the sender back, so that its share of memory is held until its rows are written.
+/// Reads a task. Returns the sender, so that its memory stays reserved until its rows are written.
 async fn read(
     run: Arc<Run>,
     task: usize,

@@ -7,13 +7,13 @@ use crate::api::{BatchLimits, Plan, TaskGroup};
 
 /// More channels than this share the memory that so many would have.
 const CHANNELS_WITH_FULL_BATCHES: usize = 100;
-/// For one row on each channel. A channel holds about four at a time.
+/// The memory for one row on each channel, in all. A channel holds about four rows at a time.
 const ROW_BUDGET_BYTES: usize = 128 << 20;
 
-/// An extra writer counts as a channel here.
+/// Limits how many channels run at once. An extra writer counts as a channel here.
 pub struct Concurrency {
     channels: usize,
-    /// `None` if all can run at once.
+    /// A permit for each free channel; `None` if all channels can run at once.
     free: Option<Semaphore>,
 }
 
@@ -42,7 +42,8 @@ impl Concurrency {
         self.free.as_ref().map(|_| self.channels)
     }
 
-    /// `added_bytes` is what transformers add to each row once its batch is closed.
+    /// Shrinks the batch limits to fit memory. `added_bytes` is what transformers add to each row
+    /// once its batch is closed.
     pub fn fit(&self, limits: BatchLimits, added_bytes: usize) -> BatchLimits {
         let held_bytes = limits.held_bytes * CHANNELS_WITH_FULL_BATCHES
             / self.channels.max(CHANNELS_WITH_FULL_BATCHES);

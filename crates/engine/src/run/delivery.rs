@@ -63,7 +63,7 @@ impl Delivery<'_> {
         }
     }
 
-    /// Writes the whole task as one transaction. After a transient error it must be read again.
+    /// Writes the whole task as one transaction, so a transient error means reading it again.
     pub async fn drain_at_once(
         self,
         writer: &mut dyn WriterSession,

@@ -13,22 +13,23 @@ use tokio::time::timeout;
 /// A row this large counts as huge.
 pub const HUGE_BYTES: usize = 4 << 20;
 const BUDGET_MEGABYTES: usize = 200;
-/// The two drivers, the queue and the writer each hold a row, some of them twice.
+/// The copies of a row in memory: the two drivers, the queue and the writer each hold one, and some
+/// of them two.
 const COPIES: usize = 10;
-/// How long the others wait for the first task's first row.
+/// How long the other tasks wait for the first task's first row.
 const FIRST_ROW_WAIT: Duration = Duration::from_secs(2);
 /// A task under way may hold locks that the others need, so it does not wait for ever.
 const LONGEST_INTERRUPTION: Duration = Duration::from_secs(10);
 
 pub struct HugeRows {
     megabytes: Arc<Semaphore>,
-    /// Closed once a row has been seen.
+    /// Lets the first task go ahead alone, and is closed once a row has been seen.
     first_task: Arc<Semaphore>,
     latest_weight: AtomicUsize,
     has_seen_any: AtomicBool,
 }
 
-/// One task's share.
+/// One task's share of the memory budget.
 #[derive(Default)]
 pub struct Reservation {
     weight: usize,

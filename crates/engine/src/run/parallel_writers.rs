@@ -1,7 +1,7 @@
 //! Several writers for one task, on channels that the plan left unused.
 //!
-//! They write side by side but commit in batch order, so the first row for a key stays. A later
-//! batch can take a key first and block an earlier one, which the target cannot see as a
+//! The writers work side by side but commit in batch order, so the first row for a key stays. A
+//! later batch can take a key first and block an earlier one, which the target cannot see as a
 //! deadlock. So when the oldest batch stalls or anything fails, the later ones roll back and the
 //! task finishes on one writer.
 
@@ -142,7 +142,7 @@ impl ParallelWriters<'_> {
             self.fallback.run_until_cancelled(self.delivery.next_batch(&mut feed.queue)).await;
         let Some(batch) = batch.transpose()? else { return Ok(None) };
         feed.has_ended = batch.checkpoint.ends_task;
-        // Decided before any later batch is written, as its ids would move the target's counter.
+        // Fall back before any later batch is written, as its ids would move the target's counter.
         let is_given = |value| matches!(value, Value::Long(1..) | Value::Unsigned(1..));
         if let Some(key) =
             self.task.sharing.generated_key.filter(|&key| key < batch.rows.schema().len())

@@ -22,9 +22,9 @@ use crate::transformer::Transformers;
 /// What a run starts from.
 pub struct Start {
     pub plan: Plan,
-    /// By task.
+    /// What each task has committed so far.
     pub progress_by_task: Vec<TaskProgress>,
-    /// More than the plan's, where other workers have some.
+    /// The whole job's channels: more than the plan's, where other workers have some.
     pub job_channels: usize,
 }
 
@@ -64,7 +64,10 @@ impl Run {
         let added_bytes = transformers.added_bytes();
         let concurrency = Concurrency::new(&plan, reader.row_bytes() + added_bytes);
         if let Some(limit) = concurrency.limit() {
-            tracing::info!(target: "JobContainer", "At most [{limit}] channels run at a time, to bound memory and connections.");
+            tracing::info!(
+                target: "JobContainer",
+                "At most [{limit}] channels run at a time, to bound memory and connections."
+            );
         }
         let run = Self {
             plan,
@@ -157,7 +160,7 @@ impl Run {
         let earlier = std::mem::replace(&mut progress.progress_by_task[task], task_progress);
         progress.totals -= earlier.counters;
         let totals = progress.totals;
-        // Sent under the lock, so that the reporter never sees totals go back.
+        // The event is sent under the lock, so that the reporter never sees totals go back.
         self.report(Event::Committed { task, own, dirty, totals });
         drop(progress);
         if let Err(error) = error_limit::check_so_far(self.settings.error_limit, &totals) {

@@ -61,7 +61,7 @@ impl Filter {
     }
 }
 
-/// `None` for NULL, and for a zero date, which Java reads as NULL.
+/// The value's order against `operand`; `None` for NULL or a zero date, which Java reads as NULL.
 fn compare(
     column: &Column,
     value: Value<'_>,

@@ -83,7 +83,7 @@ fn translate_escape<'a>(text: &'a str, rust: &mut String) -> &'a str {
     }
     let mut chars = text.chars();
     match chars.next() {
-        // Rust reads these two, when escaped, as word boundaries.
+        // Rust reads an escaped `<` or `>` as a word boundary.
         Some(c @ ('<' | '>')) => rust.push(c),
         escaped => rust.extend(std::iter::once('\\').chain(escaped)),
     }

@@ -49,7 +49,7 @@ impl Transformers {
         transformers
     }
 
-    /// At most about how much larger they make a row.
+    /// About the most bytes that the transformers add to a row.
     pub(crate) fn added_bytes(&self) -> usize {
         let added = |step: &Step| match &step.action {
             Ok(Action::Rewrite(rewrite)) => rewrite.added_bytes(),
@@ -222,7 +222,10 @@ impl Step {
             name => Rewrite::new(name, &paras).map(Action::Rewrite),
         };
         // Java may well accept a pattern that we cannot, and would then keep the records.
-        let is_pattern = matches!(paras[..], [operator, pattern] if operator.to_lowercase().ends_with("like") && !pattern.is_empty());
+        let is_pattern = matches!(
+            paras[..],
+            [operator, pattern] if operator.to_lowercase().ends_with("like") && !pattern.is_empty()
+        );
         if let (Err(reason), true) = (&action, is_pattern) {
             paras_node.error(reason);
         } else if let Err(reason) = &action {

@@ -47,7 +47,7 @@ impl Rewrite {
         })
     }
 
-    /// At most about how much longer it makes a value.
+    /// About the most bytes that the rewrite adds to a value.
     pub fn added_bytes(&self) -> usize {
         match self {
             Self::Pad { length, pad, .. } => length * if pad.is_ascii() { 1 } else { 3 },
