@@ -1,4 +1,9 @@
 //! `cargo xtask`: the project's chores.
+//!
+//! Each variant of `Task` has a module of its name, whose `run` takes the task's flags. Most tasks
+//! build datax-rs through `workspace`, get servers from `datax_testdb`, run the binary as a user
+//! would, and check what it has copied. [`Servers`] holds the flags that choose those servers, and
+//! `follow` holds what `demo`, `soak` and `bench` do under `--follow`.
 
 mod bench;
 mod compare;

@@ -14,7 +14,7 @@ pub struct Servers {
 }
 
 impl Servers {
-    /// Parsed here rather than by clap, whose error would repeat the password.
+    /// The two servers, parsed here rather than by clap, whose error would repeat the password.
     pub fn wanted(&self) -> Result<[Wanted; 2]> {
         let parse = |text: &str| text.parse().map_err(anyhow::Error::msg);
         Ok([parse(&self.source)?, parse(&self.target)?])

@@ -39,7 +39,7 @@ pub fn release_binary() -> Result<PathBuf> {
 
 pub fn binary(profile: &str) -> Result<PathBuf> {
     let arguments: &[&str] = match profile {
-        // As for the tests, since another choice of packages would compile the drivers again.
+        // Build as the tests do, since another choice of packages would compile the drivers again.
         "dev" => &["build", "--bin", "datax-rs"],
         _ => &["build", "--profile", profile, "--package", "datax-rs"],
     };

@@ -6,7 +6,7 @@ use datax_testdb::Database;
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Checksum {
     pub rows: u64,
-    /// A sum, as XOR would cancel a doubled pair.
+    /// The sum of the row hashes, as XOR would cancel a doubled pair.
     sum: u128,
 }
 

@@ -70,7 +70,7 @@ pub struct Copy<'a> {
 pub struct Tools {
     pub binary: PathBuf,
     pub datax_home: Option<PathBuf>,
-    /// The server's own clients first, then PATH.
+    /// The PATH for clients: the server's own directory first, then the user's PATH.
     pub search_path: std::ffi::OsString,
     pub has_local_infile: bool,
     /// Whether the target is a throwaway server.
@@ -106,7 +106,7 @@ impl Contender {
             || self.own_command().is_some()
     }
 
-    /// For those that take two URLs.
+    /// The datax-rs subcommand and flags of a contender that takes two URLs.
     fn own_command(self) -> Option<&'static [&'static str]> {
         match self {
             Self::Copy | Self::CopyInsert => Some(&["copy"]),
@@ -117,7 +117,7 @@ impl Contender {
         }
     }
 
-    /// For those that start from a copy: the condition on the rows that are changed in it first.
+    /// The condition on the rows that are changed first, if the contender starts from a copy.
     pub fn changed_rows(self) -> Option<&'static str> {
         match self {
             Self::Verify => Some("FALSE"),
@@ -131,7 +131,7 @@ impl Contender {
         matches!(self, Self::Copy | Self::CopyInsert | Self::MydumperSchema) || self.is_bulk()
     }
 
-    /// These change the settings of their target, so they get a server of their own.
+    /// Whether the contender changes its target's settings, and so gets a server of its own.
     pub fn is_bulk(self) -> bool {
         matches!(self, Self::CopyBulk | Self::MydumperBulk)
     }
@@ -143,7 +143,7 @@ impl Contender {
         )
     }
 
-    /// Why it cannot make this copy.
+    /// Why the contender cannot make this copy.
     pub fn obstacle(self, shape: Shape, tools: &Tools) -> Option<String> {
         let programs: &[&str] = match (self, shape) {
             (Self::Java, _) if tools.datax_home.is_none() => {
@@ -228,7 +228,7 @@ impl Contender {
             [("FROM", copy.from, copy.source), ("TO", copy.to, copy.target)]
         {
             let values = [
-                // For `localhost` these clients would take the default socket, which may be another server's.
+                // Clients reach `localhost` by the default socket, which may be another server's.
                 (
                     "HOST",
                     &if address.host == "localhost" {
@@ -256,7 +256,7 @@ impl Contender {
         }
     }
 
-    /// With the shape's files on one `side`.
+    /// The contender's job, with the shape's files on one `side`.
     pub fn file_job(self, copy: &Copy<'_>, side: &str) -> serde_json::Value {
         let mut job = self.job(copy);
         job["job"]["content"][0][side] =
@@ -286,7 +286,12 @@ impl Contender {
                 "writer": {"name": "mysqlwriter", "parameter": {
                     "username": copy.to.user, "password": copy.to.password, "column": ["*"],
                     "writeMode": if copy.shape == Shape::Upsert { "update" } else { "insert" },
-                    "connection": [{"jdbcUrl": copy.target.jdbc_url_at(copy.to) + "&characterEncoding=utf8" + switch, "table": tables}],
+                    "connection": [{
+                        "jdbcUrl": copy.target.jdbc_url_at(copy.to)
+                            + "&characterEncoding=utf8"
+                            + switch,
+                        "table": tables
+                    }],
                 }},
             }],
         }});
@@ -294,7 +299,9 @@ impl Contender {
             job["job"]["setting"]["errorLimit"] = json!({"percentage": 1});
         }
         if copy.shape != Shape::FiveRows {
-            job["core"] = json!({"container": {"job": {"sleepInterval": 50}, "taskGroup": {"sleepInterval": 10}}});
+            job["core"] = json!({
+                "container": {"job": {"sleepInterval": 50}, "taskGroup": {"sleepInterval": 10}}
+            });
         }
         job
     }
@@ -317,13 +324,13 @@ impl Contender {
                    LOAD DATA LOCAL INFILE '$(echo {}/*)' INTO TABLE orders CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '\"' ESCAPED BY ''""#,
                 copy.files.display()
             ),
-            // It exits with 2 if it has changed rows.
+            // pt-table-sync exits with 2 if it has changed rows.
             Self::PtTableSync => {
                 r#"pt-table-sync --execute --no-version-check --no-check-slave --charset utf8mb4 \
                     "h=$FROM_HOST,P=$FROM_PORT,u=$FROM_USER,p=$FROM_PASSWORD,D=$FROM_DB,t=orders" \
                     "h=$TO_HOST,P=$TO_PORT,u=$TO_USER,p=$TO_PASSWORD,D=$TO_DB,t=orders" || [ $? = 2 ]"#.to_owned()
             }
-            // myloader would skip the binary log, which the others keep.
+            // myloader would skip the binary log, which the other contenders keep.
             Self::Mydumper | Self::MydumperSchema | Self::MydumperBulk => format!(
                 r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} {} --no-locks -o dump
                 MYSQL_PWD=$TO_PASSWORD myloader {to} -B "$TO_DB" -t {threads} {} -d dump"#,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::shape::Shape;
 
-/// No order holds it.
+/// A delimiter that no order holds.
 const DELIMITER: &str = "\u{1}";
 
 fn hdfs_keys(shape: Shape, directory: &Path) -> Value {
@@ -16,12 +16,28 @@ fn hdfs_keys(shape: Shape, directory: &Path) -> Value {
         Shape::ToParquet => ("parquet", Some("snappy")),
         _ => ("text", None),
     };
-    json!({"defaultFS": "file:///", "path": directory, "fileType": file_type, "compress": compress, "fieldDelimiter": DELIMITER, "nullFormat": ""})
+    json!({
+        "defaultFS": "file:///",
+        "path": directory,
+        "fileType": file_type,
+        "compress": compress,
+        "fieldDelimiter": DELIMITER,
+        "nullFormat": ""
+    })
 }
 
 pub fn writer(shape: Shape, directory: &Path) -> Value {
     if shape == Shape::FromCsv {
-        return json!({"name": "txtfilewriter", "parameter": {"path": directory, "fileName": "orders", "writeMode": "truncate", "fileFormat": "csv", "nullFormat": "NULL"}});
+        return json!({
+            "name": "txtfilewriter",
+            "parameter": {
+                "path": directory,
+                "fileName": "orders",
+                "writeMode": "truncate",
+                "fileFormat": "csv",
+                "nullFormat": "NULL"
+            }
+        });
     }
     // Java writes no decimal to text or ORC, and no date to ORC.
     let (amount, date) =
@@ -51,7 +67,10 @@ pub fn writer(shape: Shape, directory: &Path) -> Value {
 pub fn reader(shape: Shape, directory: &Path) -> Value {
     match shape {
         Shape::FromCsv => {
-            json!({"name": "txtfilereader", "parameter": {"path": directory, "column": ["*"], "nullFormat": "NULL"}})
+            json!({
+                "name": "txtfilereader",
+                "parameter": {"path": directory, "column": ["*"], "nullFormat": "NULL"}
+            })
         }
         _ => json!({"name": "hdfsreader", "parameter": hdfs_keys(shape, directory)}),
     }

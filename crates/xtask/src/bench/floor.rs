@@ -5,7 +5,7 @@ use datax_testdb::Database;
 
 use super::shape::Shape;
 
-/// For each core, the statements over its own tables or key range.
+/// The statements of each core, over its own tables or key range.
 pub fn statements(shape: Shape, seeded: &Database, rows: u64) -> Result<Vec<String>> {
     let cores = std::thread::available_parallelism()?.get();
     let insert = |table: &str, condition: &str| {

@@ -12,7 +12,7 @@ use wait4::Wait4;
 /// The kernel reports a process's CPU time in hundredths of a second.
 const TICKS_PER_SECOND: f64 = 100.0;
 
-/// `None` is a figure that cannot be measured here.
+/// The figures of one copy. `None` is a figure that cannot be measured here.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Sample {
     pub wall_seconds: f64,
@@ -65,7 +65,8 @@ fn cpu_seconds(process: u32) -> Option<f64> {
     user_and_system.map(|ticks| Some(ticks.parse::<f64>().ok()? / TICKS_PER_SECOND)).sum()
 }
 
-/// From two readings of `/proc/stat`, whose first line has steal as its eighth figure.
+/// The share of CPU time stolen between two readings of `/proc/stat`, whose first line has steal as
+/// its eighth figure.
 fn stolen_share(before: &str, after: &str) -> Option<f64> {
     let ticks = |text: &str| -> Option<Vec<f64>> {
         text.split_whitespace().skip(1).take(8).map(|figure| figure.parse().ok()).collect()

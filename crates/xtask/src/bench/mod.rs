@@ -33,10 +33,20 @@ pub use checksum::checksum;
 pub struct Options {
     #[command(flatten)]
     servers: Servers,
-    #[arg(long, value_delimiter = ',', default_value = "2000000", value_parser = clap::value_parser!(u64).range(5..=100_000_000))]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "2000000",
+        value_parser = clap::value_parser!(u64).range(5..=100_000_000)
+    )]
     rows: Vec<u64>,
     /// Several, such as 1,2,4,8, make a sweep
-    #[arg(long, value_delimiter = ',', default_value = "4", value_parser = clap::value_parser!(u64).range(1..=1000))]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "4",
+        value_parser = clap::value_parser!(u64).range(1..=1000)
+    )]
     channels: Vec<u64>,
     #[arg(long, value_delimiter = ',', default_value = "orders")]
     shape: Vec<Shape>,

@@ -129,7 +129,7 @@ impl<'a> Race<'a> {
         Ok(())
     }
 
-    /// The inner error is the contender's.
+    /// Times and checks one copy. The inner error is the contender's own failure.
     fn copy(
         &mut self,
         contender: Contender,
@@ -196,7 +196,7 @@ impl<'a> Race<'a> {
         let exact = is_readable
             && checksum(target, &shape.tables(rows), shape.copied_rows())? == self.expected;
         if contender.is_bulk() {
-            // Its pages would otherwise be written during the next contender's turn.
+            // The tables' pages would otherwise be written during the next contender's turn.
             shape.drop_tables(target, self.rows)?;
         } else {
             self.is_copied = exact;

@@ -34,7 +34,7 @@ pub struct Scenario {
 #[derive(Serialize)]
 pub struct Entry {
     pub contender: Contender,
-    /// Why it did not run, or how it failed.
+    /// Why the contender did not run, or how it failed.
     pub absent: Option<String>,
     pub has_failed: bool,
     pub samples: Vec<Sample>,
@@ -85,7 +85,7 @@ impl Scenario {
         )
     }
 
-    /// Medians, in Markdown.
+    /// The scenario's figures as a Markdown table: medians, but the highest peak of memory.
     pub fn table(&self) -> String {
         let [floor, ours] = [Contender::Floor, Contender::DataxRs].map(|contender| {
             self.entries.iter().find(|entry| entry.contender == contender).and_then(Entry::seconds)

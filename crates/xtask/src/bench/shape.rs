@@ -86,7 +86,7 @@ impl Shape {
         matches!(self, Self::ToText | Self::ToGzip | Self::ToOrc | Self::ToParquet)
     }
 
-    /// The shape whose source it shares.
+    /// The shape whose source rows this shape shares.
     pub fn seed_shape(self) -> Self {
         if self.is_export() || matches!(self, Self::FromCsv | Self::Query | Self::Upsert) {
             Self::Orders
@@ -95,7 +95,7 @@ impl Shape {
         }
     }
 
-    /// The source rows that belong in the target.
+    /// The condition on the source rows that belong in the target.
     pub fn good_rows(self) -> &'static str {
         if self == Self::Dirty { "CRC32(id) % 100 <> 0" } else { "TRUE" }
     }
@@ -229,7 +229,7 @@ impl Shape {
         target.run(&format!("DROP TABLE IF EXISTS {}", self.tables(rows).join(", ")))
     }
 
-    /// The target rows that a copy wrote, as opposed to those planted to collide with it.
+    /// The condition on the target rows that a copy wrote, as opposed to rows planted to collide.
     pub fn copied_rows(self) -> &'static str {
         if self == Self::Dirty { "title <> 'stale'" } else { "TRUE" }
     }

@@ -25,7 +25,7 @@ const BUILT_IN: [&str; 9] = [
 pub struct Case {
     pub name: String,
     pub job: Json,
-    /// For the source server and the target server.
+    /// The setup SQL of the source server, and of the target server.
     pub setups: [String; 2],
     pub has_target_setup: bool,
     /// The file that a file reader gets.

@@ -74,7 +74,7 @@ impl Observation {
     }
 }
 
-/// Returns whether the two agree in everything but time.
+/// Prints both observations, and returns whether they agree in everything but time.
 pub fn print_side_by_side(java: &Observation, ours: &Observation) -> bool {
     let line = |label: &str, left: &str, right: &str, differs: bool| {
         println!(" {} {label:<34.34} {left:<40.40} {right:.60}", if differs { "!" } else { " " });

@@ -25,13 +25,35 @@ pub fn tables(job: &Value, scratch: &Path, engines: &[Engine<'_>; 2]) -> Result<
     }
     for (name, engine) in engines {
         let (copy, path) = (scratch.join(name), scratch.join("reading.json"));
-        let reading = json!({"core": job["core"], "common": job["common"], "job": {"setting": {"speed": {"channel": 1}}, "content": [{
-         "reader": {"name": "hdfsreader", "parameter": {
-           "defaultFS": "file:///", "path": directory, "column": ["*"], "fileType": written["fileType"],
-           "fieldDelimiter": written["fieldDelimiter"], "compress": if is_text { &written["compress"] } else { &Value::Null },
-         }},
-         "writer": {"name": "txtfilewriter", "parameter": {"path": copy, "fileName": "lines", "writeMode": "append", "fileFormat": "csv"}},
-        }]}});
+        let reading = json!({
+            "core": job["core"],
+            "common": job["common"],
+            "job": {
+                "setting": {"speed": {"channel": 1}},
+                "content": [{
+                    "reader": {
+                        "name": "hdfsreader",
+                        "parameter": {
+                            "defaultFS": "file:///",
+                            "path": directory,
+                            "column": ["*"],
+                            "fileType": written["fileType"],
+                            "fieldDelimiter": written["fieldDelimiter"],
+                            "compress": if is_text { &written["compress"] } else { &Value::Null },
+                        }
+                    },
+                    "writer": {
+                        "name": "txtfilewriter",
+                        "parameter": {
+                            "path": copy,
+                            "fileName": "lines",
+                            "writeMode": "append",
+                            "fileFormat": "csv"
+                        }
+                    },
+                }]
+            }
+        });
         std::fs::write(&path, reading.to_string())?;
         ensure!(
             engine().arg(path).current_dir(scratch).output()?.status.success(),

@@ -7,13 +7,13 @@ use datax_job::Json;
 use datax_testdb::Address;
 use serde_json::{Value, json};
 
-/// The job's distinct hosts take these in turn, so that its marks stay distinct.
+/// The job's distinct hosts take these addresses in turn, so that its marks stay distinct.
 pub const LOOPBACKS: &[&str] = if cfg!(target_os = "linux") {
     &["127.0.0.1", "127.0.0.2", "127.0.0.3", "127.0.0.4"]
 } else {
     &["127.0.0.1"]
 };
-/// Those that bear on results and cannot name a host, a file or a class.
+/// The URL parameters that bear on results and cannot name a host, a file or a class.
 const KEPT_PARAMETERS: [&str; 10] = [
     "characterEncoding",
     "useUnicode",
@@ -89,14 +89,22 @@ pub fn retarget(job: &Json, servers: &[Address; 2], scratch: &Path) -> Result<Re
                 "taskGroup": {"channel": container["taskGroup"]["channel"]},
                 "task": container["task"],
             },
-            "transport": {"channel": {"speed": core["transport"]["channel"]["speed"], "byteCapacity": core["transport"]["channel"]["byteCapacity"]}},
+            "transport": {
+                "channel": {
+                    "speed": core["transport"]["channel"]["speed"],
+                    "byteCapacity": core["transport"]["channel"]["byteCapacity"]
+                }
+            },
         },
         "common": original["common"],
-        "job": {"content": [entry], "setting": {
-            "speed": original["job"]["setting"]["speed"],
-            "errorLimit": original["job"]["setting"]["errorLimit"],
-            "dryRun": original["job"]["setting"]["dryRun"],
-        }},
+        "job": {
+            "content": [entry],
+            "setting": {
+                "speed": original["job"]["setting"]["speed"],
+                "errorLimit": original["job"]["setting"]["errorLimit"],
+                "dryRun": original["job"]["setting"]["dryRun"],
+            }
+        },
     });
     drop_unset(&mut rebuilt);
     Ok(Retargeted { job: rebuilt, databases })
@@ -135,7 +143,11 @@ fn move_connections(connections: &mut [Value], port: u16, as_list: bool) -> Resu
             "jdbc:mysql://{}:{port}/{database}?useSSL=false&allowPublicKeyRetrieval=true{kept}",
             LOOPBACKS[position % LOOPBACKS.len()]
         );
-        *connection = json!({"jdbcUrl": if as_list { json!([url]) } else { json!(url) }, "table": connection["table"], "querySql": connection["querySql"]});
+        *connection = json!({
+            "jdbcUrl": if as_list { json!([url]) } else { json!(url) },
+            "table": connection["table"],
+            "querySql": connection["querySql"]
+        });
         databases.push(database);
     }
     Ok(databases)

@@ -10,7 +10,7 @@ const USER_DATABASES: &str = "NOT IN ('mysql', 'sys', 'information_schema', 'per
 #[derive(Default, PartialEq)]
 pub struct Table {
     pub columns: Vec<String>,
-    /// Sorted; a cell is NULL, or its bytes in quotes.
+    /// The rows, sorted. A cell is NULL, or its bytes in quotes.
     pub rows: Vec<Vec<String>>,
 }
 

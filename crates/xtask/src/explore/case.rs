@@ -8,9 +8,9 @@ use super::random::{Choose, Rng};
 use super::schema::{self, Needs};
 use super::table::{Column, Table};
 
-/// Enough for several of `copy`'s batches, and enough for it to split the table.
+/// Paddings large enough for several of `copy`'s batches, and for `copy` to split the table.
 const LARGE_PADDINGS: [usize; 2] = [3 << 20, 12 << 20];
-/// Enough for most cuts to land among the rows, and not in a task's login.
+/// Padding enough for most cuts to land among the rows, and not in a task's login.
 const SMALL_PADDING: usize = 64 << 10;
 
 #[derive(Clone)]
@@ -19,13 +19,13 @@ pub struct Case {
     pub method: Method,
     pub channels: usize,
     pub resumes: bool,
-    /// Each is armed when the one before it has landed.
+    /// Each interruption is armed when the one before it has landed.
     pub interruptions: Vec<Interruption>,
 }
 
 #[derive(Clone)]
 pub enum Method {
-    /// With an action for `--if-exists`, it runs over an earlier copy.
+    /// `datax-rs copy`. With an action for `--if-exists`, it runs over an earlier copy.
     Copy {
         if_exists: Option<&'static str>,
     },

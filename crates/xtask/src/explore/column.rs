@@ -5,7 +5,7 @@ use super::random::{Choose, Rng};
 use super::text::Alphabet;
 use super::value::Domain;
 
-/// As they stand in SQL. Some look like another member's number.
+/// Members of an ENUM or SET, as they stand in SQL. Some look like another member's number.
 const MEMBERS: [&str; 10] =
     ["z", "2", "1", "0", "a b", "it''s", "back\\\\slash", "é", "NULL", "tab\\tx"];
 
@@ -16,7 +16,7 @@ pub struct ColumnType {
 }
 
 impl ColumnType {
-    /// Whether an index can hold only a prefix of it, or nothing.
+    /// Whether an index can hold only a prefix of such a column, or nothing.
     pub fn is_large(&self) -> bool {
         ["TEXT", "BLOB", "JSON", "GEOMETRY"].iter().any(|name| self.sql.contains(name))
     }
@@ -68,7 +68,7 @@ impl Types<'_> {
                 (format!("BIT({bits})"), Domain::Integer { min: 0, max: (1 << bits) - 1 })
             }
             91..93 => ("FLOAT".to_owned(), Domain::Float { has_negative_zero }),
-            // Short of the limit, at which a server stores a value that it will not take back.
+            // Values stop short of the limit, where a server stores one that it won't take back.
             93..95 => (
                 rng.word("FLOAT(9,3) DOUBLE(16,4)").to_owned(),
                 Domain::Decimal { whole: 5, scale: 4 },
@@ -106,7 +106,7 @@ impl Types<'_> {
         if !self.with_foreign_collations {
             collations.retain(|name| target.collations[charset].contains(name));
         }
-        // Most of the list differs only by language, so the other kinds get a share of their own.
+        // Most collations differ only by language, so the other kinds get a share of their own.
         let kind = rng.pick(&["", "", "", "_bin", "nopad", "0900", "_cs"]);
         if collations.iter().any(|name| name.contains(kind)) {
             collations.retain(|name| name.contains(kind));
@@ -133,7 +133,7 @@ fn integer(rng: &mut Rng) -> ColumnType {
     ColumnType { sql: format!("{name}{sign}"), domain }
 }
 
-/// Its values are given by number.
+/// An ENUM or SET type, whose values are given by number.
 fn enum_or_set(rng: &mut Rng) -> ColumnType {
     let mut members = MEMBERS.to_vec();
     rng.shuffle(&mut members);

@@ -17,7 +17,7 @@ type Row = Vec<Option<Vec<u8>>>;
 pub struct Contents(Vec<Row>);
 
 impl Contents {
-    /// No WHERE and no ORDER BY, so that no comparison by the server has a say.
+    /// Reads with no WHERE and no ORDER BY, so that no comparison by the server has a say.
     pub fn scan(database: &Database, case: &Case) -> Result<Self> {
         let mut cells = Vec::new();
         for column in case.copied_columns() {

@@ -22,13 +22,13 @@ pub struct Schema {
 
 pub enum Outcome {
     Alike,
-    /// What differs is listed.
+    /// The sides differ only in what the copy has listed.
     Listed,
     Refused(String),
     Fault(String),
 }
 
-/// Draws again while the source refuses the schema. One that meets a fault is made smaller.
+/// Draws again while the source refuses the schema. A schema that meets a fault is made smaller.
 pub fn explore(binary: &Path, pairing: Pairing, rng: &mut Rng) -> Result<(Schema, Outcome)> {
     for _ in 0..MAX_DRAWS {
         let mut schema = Schema::draw(rng, pairing);
@@ -74,7 +74,7 @@ impl Schema {
         let items: String = at(Place::Item).map(|item| format!(",\n  {item}")).collect();
         let options: Vec<_> = at(Place::Option).chain(at(Place::Partitioning)).collect();
         let table = [
-            // As on an older server, which took options that it could not honour.
+            // InnoDB is lax, like an older server that took options which it could not honour.
             "SET innodb_strict_mode = 0, sql_mode = 'STRICT_ALL_TABLES'".to_owned(),
             format!(
                 "CREATE TABLE t (\n  id INT PRIMARY KEY,\n  s VARCHAR(20) DEFAULT 'a'{items}\n) {} {}",
@@ -86,7 +86,7 @@ impl Schema {
         table.into_iter().chain(at(Place::Object)).collect()
     }
 
-    /// `None` if the source does not accept the schema, or cannot use it.
+    /// The outcome of a copy; `None` if the source does not accept the schema, or cannot use it.
     fn copy_and_judge(&self, binary: &Path, pairing: Pairing) -> Result<Option<Outcome>> {
         let source = pairing.source.server.database()?;
         let mut client = neutral_session(&source)?;
@@ -131,7 +131,7 @@ impl Schema {
         Ok(Some(outcome))
     }
 
-    /// For each feature, the rows of its probes or the first error.
+    /// The rows of each feature's probes, or their first error.
     fn answers(&self, database: &Database) -> Result<Vec<Result<Vec<String>, String>>> {
         let mut client = neutral_session(database)?;
         let inserted = answer(&mut client, "INSERT INTO t (id) VALUES (2)");
@@ -143,7 +143,7 @@ impl Schema {
     }
 }
 
-/// Through the binary protocol, in which all servers give a number alike.
+/// Runs a probe through the binary protocol, in which all servers give a number alike.
 fn answer(client: &mut Client, probe: &str) -> Result<String, String> {
     let rows = client.exact_rows(probe).map_err(|error| error.root_cause().to_string())?;
     let cells = rows

@@ -20,21 +20,21 @@ pub enum Place {
     Item,
     Option,
     Partitioning,
-    /// Statements of its own.
+    /// A function, a view or a trigger, which has statements of its own.
     Object,
 }
 
 #[derive(Clone)]
 pub struct Feature {
-    /// By which a copy lists it.
+    /// The name by which a copy lists the feature.
     pub name: String,
     pub place: Place,
     pub sql: String,
-    /// They run after a row with id 2 and all defaults has been inserted.
+    /// Statements that run after a row with id 2 and all defaults has been inserted.
     pub probes: Vec<String>,
 }
 
-/// `number` tells it from the table's other features.
+/// Draws a feature. `number` tells it from the table's other features.
 pub fn draw(rng: &mut Rng, source: Flavour, number: usize) -> Feature {
     let name = format!("x{number}x");
     let feature = |place, sql, probes| Feature { name: name.clone(), place, sql, probes };
@@ -166,7 +166,7 @@ pub fn charset(rng: &mut Rng) -> &'static str {
     rng.word(CHARSETS)
 }
 
-/// As it stands between quotes.
+/// One or two letters, as they stand between quotes in SQL.
 fn text(rng: &mut Rng) -> String {
     (0..rng.usize(1..=2)).map(|_| rng.pick(&LETTERS)).collect()
 }

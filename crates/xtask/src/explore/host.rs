@@ -28,9 +28,9 @@ pub struct Host {
     pub flavour: Flavour,
     pub version: String,
     pub server: Server,
-    /// Whether it keeps a binary log, through which the tables are followed.
+    /// Whether the server keeps a binary log, through which the tables are followed.
     pub is_followed: bool,
-    /// By charset.
+    /// The collations of each charset.
     pub collations: BTreeMap<String, Vec<String>>,
     pub variables: BTreeSet<String>,
 }
@@ -48,7 +48,7 @@ impl Host {
              FROM information_schema.collation_character_set_applicability \
              WHERE character_set_name <> 'binary' ORDER BY 2"
         ))? {
-            // Every server takes the older name.
+            // Every server takes utf8, the older name of utf8mb3.
             let [charset, collation] = [0, 1].map(|at| row[at].replace("utf8mb3", "utf8"));
             collations.entry(charset).or_default().push(collation);
         }

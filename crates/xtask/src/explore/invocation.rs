@@ -22,7 +22,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// It accepts what is listed as lost, so that the rows are still judged.
+    /// A copy that accepts what is listed as lost, so that the rows are still judged.
     pub fn plain_copy(source: Route, target: Route) -> Self {
         let mut copy = Self::strict_copy(source, target);
         copy.arguments.push("--no-strict".to_owned());
@@ -35,7 +35,7 @@ impl Invocation {
         Self { arguments, job: None }
     }
 
-    /// With `is_repeat`, what the manual advises after a run that has failed.
+    /// The case's invocation. With `is_repeat`, it is what the manual advises after a failed run.
     pub fn new(case: &Case, source: Route, target: Route, is_repeat: bool) -> Self {
         let mut invocation = match &case.method {
             Method::Copy { if_exists } => {
@@ -54,8 +54,13 @@ impl Invocation {
                 let columns: Vec<_> = case.copied_columns().map(|column| &column.name).collect();
                 let parameters = |(database, address): Route| {
                     json!({
-                        "username": address.user, "password": address.password, "column": columns,
-                        "connection": [{"jdbcUrl": database.jdbc_url_at(address), "table": [case.table.name]}],
+                        "username": address.user,
+                        "password": address.password,
+                        "column": columns,
+                        "connection": [{
+                            "jdbcUrl": database.jdbc_url_at(address),
+                            "table": [case.table.name]
+                        }],
                     })
                 };
                 let (mut reader, mut writer) = (parameters(source), parameters(target));

@@ -65,7 +65,7 @@ pub fn print_case(pairing: Pairing, settings: &[Setting], case: &Case, trial: &T
     }
 }
 
-/// By normalised message: how often it came, and the flags of its first case.
+/// How often each normalised message came, and the flags of its first case.
 type Causes = BTreeMap<String, (usize, String)>;
 
 #[derive(Default)]
@@ -124,7 +124,7 @@ impl Summary {
 }
 
 fn print_causes(title: &str, messages: &[(String, String)]) -> Result<()> {
-    // Queries, details in brackets, names, values and numbers; an error code stays.
+    // Masks queries, details in brackets, names, values and numbers; an error code stays.
     let particulars = Regex::new(
         r"(\(MySQL error \d+\))|\[select .*\]|\([^)]*\)|[\d.:]+/dataxrs\w+|dataxrs\w+|`[^`]*`|\B'.*'|\d+",
     )?;

@@ -13,7 +13,7 @@ use super::random;
 use super::settings::{self, Setting};
 use super::trial::{self, Trial, Verdict};
 
-/// More than there are cores, as an interrupted run spends most of its time in pauses.
+/// More workers than cores, as an interrupted run spends most of its time in pauses.
 const WORKERS: usize = 8;
 const MAX_DRAWS: usize = 30;
 

@@ -4,14 +4,14 @@ use super::column::ColumnType;
 
 #[derive(Clone)]
 pub struct Table {
-    /// All names are quoted.
+    /// The table's name, quoted like every name here.
     pub name: String,
     pub columns: Vec<Column>,
-    /// The first is the one that identifies a row, if any does.
+    /// The first index is the one that identifies a row, if any does.
     pub indexes: Vec<Index>,
     pub engine: &'static str,
     pub partitioning: Option<String>,
-    /// A literal for each column.
+    /// Each row has a literal for each column.
     pub rows: Vec<Vec<String>>,
 }
 
@@ -28,7 +28,7 @@ pub struct Column {
 #[derive(Clone)]
 pub struct Index {
     pub kind: &'static str,
-    /// A column's name, and its prefix length and direction.
+    /// Each part is a column's name, and its prefix length and direction.
     pub parts: Vec<(String, String)>,
 }
 

@@ -38,7 +38,7 @@ pub struct Trial {
     pub landed: Vec<InterruptionKind>,
     /// The errors of interrupted runs, after each of which the product was run again.
     pub stops: Vec<String>,
-    /// Of the last run.
+    /// The invocation of the last run.
     pub invocation: Invocation,
     pub log: String,
 }

@@ -89,7 +89,7 @@ impl Domain {
     }
 }
 
-/// Mostly near the ends, zero, and the limits of narrower types and of a DOUBLE's precision.
+/// An integer, mostly near the ends, zero, or a limit of narrower types or a DOUBLE's precision.
 fn integer(rng: &mut Rng, min: i128, max: i128) -> i128 {
     let anywhere = rng.i128(min..=max);
     let centre = rng.pick(&[min, max, 0, 0, 1 << 31, 1 << 53, 1 << 63, anywhere]);
@@ -97,7 +97,7 @@ fn integer(rng: &mut Rng, min: i128, max: i128) -> i128 {
     (centre + rng.i128(-20..=20)).clamp(min, max)
 }
 
-/// Often different only in the last place, which a comparison as DOUBLE would miss.
+/// Digits that often differ only in the last place, which a comparison as DOUBLE would miss.
 fn digits(rng: &mut Rng, count: usize) -> String {
     let filler = rng.pick(&[Some('0'), Some('9'), None]);
     (1..=count).map(|at| filler.filter(|_| at < count).unwrap_or_else(|| rng.digit(10))).collect()

@@ -72,7 +72,7 @@ pub fn run(binary: &Path, rows: u64) -> Result<()> {
         succeed(bench.sysbench("run", transactions))?;
         bench.race(&format!("{transactions} of oltp_write_only"), &["sbtest1"])?;
     }
-    // Outside the log, so that only the one transaction is in it.
+    // The spare rows are seeded outside the log, so that only the one transaction is in it.
     let spare = source.database()?;
     spare.run(&format!("SET sql_log_bin = 0; {}", seed(rows)?))?;
     let half =
@@ -138,7 +138,7 @@ impl Bench<'_> {
         target.run("STOP REPLICA")
     }
 
-    /// One update and two inserts each. Gives how many it has run.
+    /// Runs transactions of one update and two inserts each, and returns how many have run.
     fn small_transactions(&self, count: u64, is_stopped: &AtomicBool) -> Result<u64> {
         let next = AtomicU64::new(0);
         let write = || {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-/// What a source needs that not every server has by default.
+/// The options that a source needs and that not every server has by default.
 pub const LOGGING: [&str; 3] = ["--log-bin=binlog", "--server-id=1", "--binlog-format=ROW"];
 pub const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -16,7 +16,7 @@ pub struct Pair<'a> {
     pub urls: [String; 2],
 }
 
-/// Is killed with the value.
+/// A running follower, which is killed when this value is dropped.
 pub struct Follower(pub Child);
 
 impl Pair<'_> {
@@ -39,7 +39,7 @@ impl Pair<'_> {
         ))
     }
 
-    /// As a service manager would.
+    /// Starts the follower again if it has ended, as a service manager would.
     pub fn restart_if_ended(&self, follower: &mut Follower, log: &File) -> Result<()> {
         if follower.0.try_wait()?.is_some() {
             *follower = self.follow(log)?;
@@ -72,7 +72,7 @@ impl Drop for Follower {
     }
 }
 
-/// Gives its standard output.
+/// Runs a command that must succeed, and returns its standard output.
 pub fn succeed(mut command: Command) -> Result<String> {
     let output = command.output()?;
     let [stdout, stderr] =

@@ -15,7 +15,7 @@ use super::workload;
 
 const SESSIONS: u64 = 3;
 const FAULTS_PER_ROUND: usize = 25;
-/// A fault that has met no traffic by then does not count.
+/// A fault that has met no traffic within this time does not count.
 const FAULT_WINDOW: Duration = Duration::from_millis(300);
 /// A repair would hide a fault of the replay, so only these reasons for one are accepted.
 const EXPECTED_CAUSES: [&str; 3] =
@@ -142,7 +142,7 @@ fn verify_bank(pair: &Pair<'_>, follower: &mut Follower, log: &std::fs::File) ->
     }
 }
 
-/// Gives its name, if it has met any traffic.
+/// Arms a random fault in a proxy, and returns its name if it has met any traffic.
 fn cut(proxies: &[Proxy; 2], rng: &mut Rng) -> Option<&'static str> {
     let (name, side, fault, direction) = rng.choice([
         ("cut of the source", 0, Fault::Cut, Direction::ToClient),

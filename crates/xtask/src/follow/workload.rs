@@ -46,7 +46,7 @@ const DDL: [&str; 10] = [
     "DROP TABLE spare",
 ];
 
-/// Errors are part of it: duplicates, deadlocks, and a server that has crashed.
+/// Writes until stopped. Errors are expected: duplicates, deadlocks, and a server that has crashed.
 pub fn write(database: &Database, seed: u64, is_stopped: &AtomicBool, transactions: &AtomicU64) {
     let mut rng = Rng::with_seed(seed);
     while !is_stopped.load(Ordering::Relaxed) {
@@ -60,7 +60,7 @@ pub fn write(database: &Database, seed: u64, is_stopped: &AtomicBool, transactio
     }
 }
 
-/// False if the connection is lost.
+/// Runs one random transaction; false if the connection is lost.
 fn transaction(client: &mut Client, rng: &mut Rng) -> bool {
     let (kinds, count) =
         if rng.u32(..400) == 0 { (&DDL[..], 1) } else { (&WRITES[..], rng.usize(1..6)) };

@@ -45,12 +45,12 @@ impl ControlPlane {
             "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false \
              --controllers=job,serviceaccount,garbagecollector,ttl-after-finished",
         )?;
-        // A pod is refused until its namespace has this.
+        // A pod is refused until its namespace has a default service account.
         plane.await_answer(&["get", "serviceaccount", "default"])?;
         Ok(plane)
     }
 
-    /// Its standard output. A warning is an error.
+    /// Runs kubectl and returns its standard output. A warning is an error.
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> Result<String> {
         let mut command = self.command("kubectl");
         command.args(["--kubeconfig=kubeconfig", "--cache-dir=cache", "--warnings-as-errors"]);
@@ -99,7 +99,8 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// No setting of the user's, such as a proxy or KUBECONFIG, can lead it to another cluster.
+    /// A command with no environment, so that no setting of the user's, such as a proxy or
+    /// KUBECONFIG, can lead it to another cluster.
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.programs.join(program));
         command.env_clear().current_dir(&self.directory);

@@ -50,7 +50,7 @@ pub fn run(servers: &Servers) -> Result<()> {
 }
 
 impl Trial {
-    /// Three groups of two channels, into a table without a key.
+    /// Sets up a job with three groups of two channels, into a table without a key.
     fn set_up(&self) -> Result<()> {
         let Self { plane, source, target, .. } = self;
         source.run(&format!("SET @rows = 60000; {}", workspace::read("seed/orders.sql")?))?;
@@ -62,7 +62,7 @@ impl Trial {
             target,
         )?)?;
         job["core"] = json!({"container": {"taskGroup": {"channel": 2}}});
-        // Slow enough for a pod to be killed among its rows.
+        // The job is slow enough for a pod to be killed among its rows.
         job["job"]["setting"]["speed"] = json!({"channel": 6, "record": 6000});
         let writer = &mut job["job"]["content"][0]["writer"]["parameter"];
         writer["preSql"] = json!(["truncate table @table", "insert into hooks values ('pre')"]);
@@ -73,8 +73,16 @@ impl Trial {
             &["label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted"],
             "",
         )?;
-        let passwords = json!({"reader-password": source.address.password, "writer-password": target.address.password});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "datax-rs"}, "stringData": passwords});
+        let passwords = json!({
+            "reader-password": source.address.password,
+            "writer-password": target.address.password
+        });
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "datax-rs"},
+            "stringData": passwords
+        });
         plane.kubectl(&["create", "--filename=-"], &secret.to_string()).map(drop)
     }
 

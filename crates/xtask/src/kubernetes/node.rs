@@ -14,17 +14,17 @@ use super::control_plane::ControlPlane;
 
 pub struct Node<'a> {
     plane: &'a ControlPlane,
-    /// Takes the place of the image.
+    /// The program that takes the place of the image.
     binary: &'a Path,
     pub pods: BTreeMap<String, Pod>,
 }
 
 pub struct Pod {
     object: Value,
-    /// Its volumes and its log.
+    /// The directory with the pod's volumes and log.
     directory: TempDir,
     process: Option<Child>,
-    /// Of the containers that have ended, init containers first.
+    /// The exit statuses of the containers that have ended, init containers first.
     pub statuses: Vec<i32>,
 }
 
@@ -128,8 +128,12 @@ impl<'a> Node<'a> {
         {
             let describe = |(container, code): (&Value, &i32)| {
                 json!({
-                    "name": container["name"], "image": container["image"], "imageID": "", "ready": false,
-                    "restartCount": 0, "state": {"terminated": {"exitCode": code, "finishedAt": now}},
+                    "name": container["name"],
+                    "image": container["image"],
+                    "imageID": "",
+                    "ready": false,
+                    "restartCount": 0,
+                    "state": {"terminated": {"exitCode": code, "finishedAt": now}},
                 })
             };
             status[key] =
@@ -149,7 +153,7 @@ impl<'a> Node<'a> {
 }
 
 impl Pod {
-    /// The one that runs now, or is next.
+    /// The container that runs now, or is next.
     fn container(&self) -> Option<&Value> {
         let spec = &self.object["spec"];
         items(&spec["initContainers"])

@@ -28,13 +28,13 @@ pub struct Copy {
     scratch: TempDir,
     expected: Vec<Vec<Option<Vec<u8>>>>,
     target: Database,
-    /// The source's and the target's.
+    /// The proxies in front of the source and of the target.
     proxies: [Proxy; 2],
     child: Option<Child>,
     is_done: bool,
 }
 
-/// A table with a key, and one without, in which each row has a twin.
+/// Creates a table with a key, and one without, in which each row has a twin.
 pub fn seed(server: &Server) -> Result<Database> {
     let source = server.database()?;
     let double = |step| format!("INSERT INTO keyed SELECT id + {}, '' FROM keyed;", 1 << step);
@@ -71,19 +71,39 @@ impl Copy {
         ];
         let url =
             format!("{}&allowLoadLocalInfile={loads}", target.jdbc_url_at(&proxies[1].address));
-        let job = json!({"job": {
-            "setting": {"speed": {"channel": channels, "record": 30_000}, "errorLimit": {"record": 0}},
-            "content": [{
-                "reader": {"name": "mysqlreader", "parameter": {
-                    "username": source.address.user, "password": source.address.password, "column": ["*"], "splitPk": split_key,
-                    "connection": [{"jdbcUrl": source.jdbc_url_at(&proxies[0].address), "table": [table]}],
-                }},
-                "writer": {"name": "mysqlwriter", "parameter": {
-                    "username": target.address.user, "password": target.address.password, "column": ["*"], "batchSize": 500,
-                    "connection": [{"jdbcUrl": url, "table": ["t"]}],
-                }},
-            }],
-        }});
+        let job = json!({
+            "job": {
+                "setting": {
+                    "speed": {"channel": channels, "record": 30_000},
+                    "errorLimit": {"record": 0}
+                },
+                "content": [{
+                    "reader": {
+                        "name": "mysqlreader",
+                        "parameter": {
+                            "username": source.address.user,
+                            "password": source.address.password,
+                            "column": ["*"],
+                            "splitPk": split_key,
+                            "connection": [{
+                                "jdbcUrl": source.jdbc_url_at(&proxies[0].address),
+                                "table": [table]
+                            }],
+                        }
+                    },
+                    "writer": {
+                        "name": "mysqlwriter",
+                        "parameter": {
+                            "username": target.address.user,
+                            "password": target.address.password,
+                            "column": ["*"],
+                            "batchSize": 500,
+                            "connection": [{"jdbcUrl": url, "table": ["t"]}],
+                        }
+                    },
+                }],
+            }
+        });
         let scratch = tempfile::tempdir()?;
         std::fs::write(scratch.path().join("job.json"), job.to_string())?;
         let (split, path) = (
@@ -128,7 +148,7 @@ impl Copy {
     }
 
     /// Does `harm` only while rows are still to come, with the job frozen so that they stay so.
-    /// After its end, the same command would rightly copy everything again.
+    /// After the job's end, the same command would rightly copy everything again.
     pub fn while_unfinished(&mut self, harm: impl FnOnce(&mut Self) -> Result<()>) -> Result<bool> {
         self.keep_running()?;
         let Some(id) = self.child.as_ref().map(|child| child.id().to_string()) else {

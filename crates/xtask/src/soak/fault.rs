@@ -56,7 +56,7 @@ impl Fault {
 
     /// Says whether the fault has hit the job.
     pub fn inflict(&self, copy: &mut Copy, servers: &mut Servers) -> Result<bool> {
-        // The other kinds also wait for their bytes, by a fault that does nothing.
+        // Kills and crashes also wait for their bytes, by a fault that does nothing.
         let (reads, wire) = match self.kind {
             Kind::Reader(wire) => (true, wire),
             Kind::Writer(wire) => (false, wire),
