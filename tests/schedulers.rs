@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{DatabasePair, Outcome};
+use crate::support::{DatabasePair, Outcome, datax};
 
 fn unpack(directory: &Path) {
     let mut dist = Command::new(env!("CARGO"));
@@ -114,4 +114,21 @@ fn the_archive_serves_as_a_datax_home() {
         Command::new("kill").args(["-TERM", &child.id().to_string()]).status().unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(143));
     }
+}
+
+#[test]
+fn only_dataxs_own_flags_are_abbreviated_and_no_command_ignores_a_flag() {
+    let run = |line: &str| Outcome::from(datax().args(line.split(' ')).output().unwrap());
+    for start in ["", "run "] {
+        run(&format!(
+            "{start}--r streamreader --writ streamwriter --log warn --jo 7 --m local --de"
+        ))
+        .succeeds();
+        run(&format!("{start}job.json --resu")).exits(2).says("--resu");
+    }
+    for line in ["copy a b --cr", "copy a b -p x", "status a b --resume", "plan job.json --jvm x"] {
+        run(line).exits(2).says("unexpected argument");
+    }
+    run("cluster prepare job.json --run-id 1 --json").exits(2).says("is for `cluster status`");
+    run("--resume copy a b").exits(2).says("put the command first");
 }

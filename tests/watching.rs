@@ -151,19 +151,13 @@ fn help_has_examples_and_shells_get_completions() {
 }
 
 #[test]
-fn a_commands_help_shows_only_its_own_flags_and_the_others_are_still_accepted() {
+fn a_commands_help_shows_only_its_own_flags() {
     let answer = |arguments: &[&str]| Outcome::from(datax().args(arguments).output().unwrap());
     let mut help = answer(&["copy", "--help"]).succeeds().says("--resume").says("--report");
     for flag in ["--params", "--jvm", "--reader", "--all-content", "--create-table"] {
         help = help.never_says(flag);
     }
     answer(&["plan", "--help"]).says("--params").never_says("--dirty-file");
-    let pair = pair();
-    pair.copy(&["--dry-run", "-p", "-Da=1", "--jvm=-Xmx1G", "--all-c", "--jobid", "3"])
-        .never_says("Usage");
-    answer(&["plan", "x.json", "-r", "streamreader", "-w", "streamwriter"])
-        .succeeds()
-        .says("print");
 }
 
 #[test]

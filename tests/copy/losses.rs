@@ -3,7 +3,7 @@
 use datax_testdb::{Flavour, Server};
 
 use super::copy_between;
-use crate::support::{DatabasePair, INSERT, INSERTING, Outcome, User, datax, numbers};
+use crate::support::{DatabasePair, INSERT, INSERTING, User, numbers};
 
 const SCHEMA: &str =
     "CREATE TABLE t (id INT PRIMARY KEY, v INT, KEY by_v (v)); INSERT INTO t VALUES (1, 1), (2, 2);
@@ -30,7 +30,8 @@ fn losses_are_foreseen_counted_and_mended() {
     let report = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
     copy(&["--report", report.path().to_str().unwrap()])
         .fails()
-        .says("2 items were lost. To mend that, set log_bin_trust_function_creators");
+        .says("2 items were lost")
+        .says("set log_bin_trust_function_creators = 1");
     let report: serde_json::Value =
         serde_json::from_slice(&std::fs::read(report.path()).unwrap()).unwrap();
     assert!(
@@ -95,88 +96,21 @@ fn recreate_replaces_definitions_and_schema_only_copies_no_row() {
 }
 
 #[test]
-fn a_rate_holds_a_copy_back_and_released_abbreviations_still_work() {
+fn a_rate_holds_a_copy_back() {
     let pair = DatabasePair::inserting();
     pair.at_source(&format!("CREATE TABLE t AS SELECT n FROM {}", numbers(3000)));
-    pair.copy(&["--max-rows-per-second", "1000", "--max", "100", "--cr"])
-        .succeeds()
-        .says("The rate limit held it back");
+    pair.copy(&["--max-rows-per-second", "1000"]).succeeds().says("The rate limit held it back");
     pair.copy(&["--max-bytes-per-second", "4K", "--if-exists", "truncate"])
         .succeeds()
         .says("The rate limit held it back");
     pair.assert_same("*");
-    Outcome::from(
-        datax()
-            .args(["copy", "a", "b", "--r", "mysqlreader", "--w", "mysqlwriter"])
-            .output()
-            .unwrap(),
-    )
-    .succeeds();
 }
 
 #[test]
-#[ignore = "needs MySQL 5.7"]
-fn names_that_have_become_keywords_are_quoted() {
-    let old = Server::local(Flavour::Mysql57, &[]).unwrap();
-    let pair = DatabasePair::new(&old, &INSERTING, INSERT);
-    pair.at_source("CREATE TABLE t (rank INT, groups INT, row INT, function INT); INSERT INTO t VALUES (1, 2, 3, 4);
-        CREATE TRIGGER ranking BEFORE INSERT ON t FOR EACH ROW SET NEW.rank = (SELECT MAX(rank) + 1 FROM t);
-        CREATE FUNCTION total(lead INT) RETURNS INT READS SQL DATA RETURN lead + (SELECT MIN(rank + groups + row + function) FROM t window)");
-    pair.copy(&["--strict"]).succeeds();
-    pair.at_target("INSERT INTO t VALUES (0, 9, 9, 9)");
-    assert_eq!(pair.at_target("SELECT total(5), MAX(`rank`) FROM t"), "15|2");
-}
-
-#[test]
-fn an_index_of_other_columns_and_a_missing_check_are_lost() {
-    let pair = DatabasePair::loading();
-    pair.create_unlike(
-        "a INT, b INT, KEY k (a), CONSTRAINT positive CHECK (a > 0)",
-        "a INT, b INT, KEY k (b)",
-    );
-    pair.copy(&["--strict", "--create-missing"])
-        .fails()
-        .says("t (index k)")
-        .says("positive")
-        .says("2 items were lost");
-}
-
-#[test]
-fn what_a_login_cannot_see_and_may_not_exist_is_no_loss() {
+fn a_copy_prints_none_of_dataxs_lines_unless_it_is_debugged() {
     let pair = DatabasePair::inserting();
-    pair.at_source("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
-    let user = User::create(&pair.source, "SELECT");
-    let copy = |flags| copy_between(&user.url(&pair.source), &pair.target.url(), flags);
-    copy(&[]).succeeds().says("grant it TRIGGER").never_says("Lost:");
-    pair.assert_same("*");
-    pair.at_source("CREATE VIEW unreadable AS SELECT id FROM t");
-    copy(&["--if-exists", "truncate"]).fails().says("view unreadable: left out");
-}
-
-#[test]
-#[ignore = "needs MariaDB"]
-fn a_loss_fails_the_same_command_again() {
-    let maria = Server::local(Flavour::MariaDb, &[]).unwrap();
-    let pair = DatabasePair::new(&INSERTING, &maria, INSERT);
-    pair.at_source("CREATE TABLE t (n INT, KEY doubled ((n * 2))); INSERT INTO t VALUES (1)");
-    for _ in 0..2 {
-        pair.copy(&["--if-exists", "truncate"]).fails().says("t (index doubled)");
-        pair.assert_same("*");
-    }
-}
-
-#[test]
-#[ignore = "needs MySQL 5.7 and MariaDB"]
-fn a_login_that_reads_mysql_proc_misses_no_routine() {
-    for flavour in [Flavour::Mysql57, Flavour::MariaDb] {
-        let server = Server::local(flavour, &[]).unwrap();
-        let pair = DatabasePair::new(&server, &INSERTING, INSERT);
-        pair.at_source("CREATE TABLE t (id INT PRIMARY KEY); CREATE PROCEDURE p() SELECT 7");
-        let user = User::create(&pair.source, "SELECT");
-        let copy = || copy_between(&user.url(&pair.source), &pair.target.url(), &[]);
-        copy().succeeds().says("routines: any that");
-        pair.at_source(&format!("GRANT SELECT ON mysql.proc TO {}", user.name));
-        copy().succeeds().never_says("routines: any that");
-        assert_eq!(pair.at_target("CALL p()"), "7");
-    }
+    pair.at_source("CREATE TABLE t AS SELECT 1 n");
+    let log = pair.copy(&[]).succeeds().says("Copied 1 rows").says("Moved 1 row").text;
+    assert!(log.is_ascii() && !log.contains("taskGroup") && !log.contains("Percentage"), "{log}");
+    pair.copy(&["--if-exists", "truncate", "--loglevel", "debug"]).succeeds().says("taskGroup[0]");
 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use datax_engine::api::RunOptions;
 use datax_engine::{Entry, Error, JobContainer, Result};
 use datax_job::{Diagnostics, JobSpec, Node};
 use datax_record::Formats;
@@ -30,8 +29,7 @@ impl Job {
         let spec = JobSpec::read(root, args.all_content);
         let formats = Arc::new(Formats::read(&spec.column_formats));
         let entry = |(index, content)| {
-            let run_options = args.reliability.run_options(job_id::of_entry(content_hash, index));
-            let run_options = RunOptions { create_table: args.create_table, ..run_options };
+            let run_options = args.run_options(job_id::of_entry(content_hash, index));
             Entry::new(content, PLUGINS, &spec.settings, run_options, &formats)
         };
         let entries = spec.contents.iter().enumerate().map(entry).collect();

@@ -4,13 +4,14 @@ use std::fmt;
 use std::io::{self, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use datax_engine::DATAX_LINE;
 use datax_record::Formats;
 use indicatif::MultiProgress;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
-use tracing::{Event, Subscriber};
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
@@ -27,13 +28,15 @@ static SUMMARY_ZONE: OnceLock<TimeZone> = OnceLock::new();
 static BARS: Mutex<Option<MultiProgress>> = Mutex::new(None);
 static FORMAT: OnceLock<Format> = OnceLock::new();
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
+    #[default]
     Text,
     Json,
 }
 
-pub fn start(level: &str, format: Format, on_stdout: bool) {
+/// Unless it `runs_job`, a command shows the lines that only imitate DataX at the debug level.
+pub fn start(level: &str, format: Format, on_stdout: bool, runs_job: bool) {
     let level = level.parse().unwrap_or(LevelFilter::INFO);
     let writer =
         if on_stdout { BoxMakeWriter::new(|| Stdout) } else { BoxMakeWriter::new(io::stderr) };
@@ -45,8 +48,10 @@ pub fn start(level: &str, format: Format, on_stdout: bool) {
         } else {
             level.min(LevelFilter::WARN)
         };
+        let own_level =
+            if !runs_job && line.name() == DATAX_LINE { Level::DEBUG } else { *line.level() };
         line.target() == ENDING
-            || *line.level() <= level && line.target().starts_with(char::is_uppercase)
+            || own_level <= level && line.target().starts_with(char::is_uppercase)
     });
     let layer = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(writer);
     let layer = match FORMAT.get_or_init(|| format) {

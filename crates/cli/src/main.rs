@@ -1,4 +1,8 @@
 //! The `datax-rs` command.
+//!
+//! `args` parses the command line, and `commands` runs one command. A job file becomes containers
+//! through `job_file`, `job` and the plugins in `registry`. What a run says of itself goes through
+//! `report` to the `log`, the bars and the report files.
 
 mod args;
 mod commands;
@@ -16,7 +20,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use args::{Args, Command};
+use args::Command;
 
 const STOPPED_BY_SIGNAL: u8 = 143;
 /// How long a server that does not answer may delay the exit.
@@ -26,11 +30,12 @@ const BLOCKING_THREADS: usize = 8;
 
 fn main() -> ExitCode {
     memory::limit_caches();
-    let (args, command) = Args::from_command_line();
+    let (args, command) = args::parse();
     log::start(
         &args.loglevel,
         args.outputs.log_format,
         command.logs_to_stdout(args.outputs.log_format),
+        command.runs_job(),
     );
     let runtime = match tokio::runtime::Builder::new_multi_thread()
         .enable_all()

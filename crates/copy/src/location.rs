@@ -39,7 +39,7 @@ impl Location {
     fn parse(side: &str, text: &str, fallback: &str, settings: &[String]) -> Result<Self, String> {
         let (login, rest) = split_login(text.trim())?;
         let mut url = JdbcUrl::parse(&format!("jdbc:mysql://{rest}"))
-            .map_err(|cause| format!("{}; {FORM}", cause.split("; ").next().unwrap_or_default()))?;
+            .map_err(|bad| format!("{}; {FORM}", bad.cause))?;
         let database = url.database.clone().ok_or(format!("names no database; {FORM}"))?;
         if url.hosts.len() > 1 {
             return Err("names several hosts; give one".to_owned());

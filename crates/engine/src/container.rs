@@ -87,7 +87,7 @@ impl JobContainer {
         OptionFuture::from(creator.map(|creator| creator.create_missing())).await.unwrap_or(Ok(()))
     }
 
-    /// For an error after a run has been recorded in its ledger.
+    /// Adds advice on `--resume` and `--restart` to an error, once the run is in its ledger.
     pub fn with_resume_advice(&self, mut error: Error) -> Error {
         if self.ledger().is_some() && error.cause == Some(Cause::SeveralInstants) {
             error.message += "\n--restart starts over.";
@@ -117,7 +117,7 @@ impl JobContainer {
         Ok(plan)
     }
 
-    /// Asks the target nothing, so it need not exist yet.
+    /// Plans without asking the target anything, so the target need not exist yet.
     pub async fn plan_without_extra_writers(&mut self) -> Result<Plan> {
         let readers = self.reader.plugin.split(self.settings.channels).await?;
         let writers = self.writer.plugin.split(&readers).await?;
@@ -211,7 +211,7 @@ impl JobContainer {
         }
     }
 
-    /// After a `doubt`, what the target really holds. Without a ledger nobody can say.
+    /// After a `doubt`, a start from what the target really holds. Without a ledger nobody can say.
     pub(crate) async fn rewind(&self, doubt: Error) -> Result<Start> {
         let Some(ledger) = self.ledger() else { return Err(doubt) };
         warn!(target: "JobContainer", "Rewinding to the ledger: {doubt}");
@@ -259,9 +259,9 @@ impl JobContainer {
     fn log_plan(&self, plan: &Plan) {
         self.log_channel_source();
         let tasks = plan.tasks.len();
-        info!(target: "JobContainer", "DataX Reader.Job [{}] splits to [{tasks}] tasks.", self.reader.descriptor.name);
-        info!(target: "JobContainer", "DataX Writer.Job [{}] splits to [{tasks}] tasks.", self.writer.descriptor.name);
-        info!(target: "JobContainer", "Scheduler starts [{}] taskGroups.", plan.groups.len());
+        info!(name: crate::DATAX_LINE, target: "JobContainer", "DataX Reader.Job [{}] splits to [{tasks}] tasks.", self.reader.descriptor.name);
+        info!(name: crate::DATAX_LINE, target: "JobContainer", "DataX Writer.Job [{}] splits to [{tasks}] tasks.", self.writer.descriptor.name);
+        info!(name: crate::DATAX_LINE, target: "JobContainer", "Scheduler starts [{}] taskGroups.", plan.groups.len());
         match plan.assigned_tasks().iter().map(|(task, _)| task.extra_writers).sum() {
             0usize => {}
             extra => {
@@ -328,14 +328,14 @@ impl JobContainer {
 
     fn log_channel_source(&self) {
         let ChannelSource::Rate(rate) = self.settings.channel_source else {
-            info!(target: "JobContainer", "Job set Channel-Number to {} channels.", self.settings.channels);
+            info!(name: crate::DATAX_LINE, target: "JobContainer", "Job set Channel-Number to {} channels.", self.settings.channels);
             return;
         };
         if let Some(bytes) = rate.bytes {
-            info!(target: "JobContainer", "Job set Max-Byte-Speed to {bytes} bytes.");
+            info!(name: crate::DATAX_LINE, target: "JobContainer", "Job set Max-Byte-Speed to {bytes} bytes.");
         }
         if let Some(records) = rate.records {
-            info!(target: "JobContainer", "Job set Max-Record-Speed to {records} records.");
+            info!(name: crate::DATAX_LINE, target: "JobContainer", "Job set Max-Record-Speed to {records} records.");
         }
     }
 }

@@ -27,6 +27,10 @@ pub enum Cause {
     DirtyRecords,
     /// Rows were read at instants that disagree, so continuing the run would fail again.
     SeveralInstants,
+    /// Another run holds the target's tables, or its ledger.
+    TargetBusy,
+    /// The target has another row with the same unique value.
+    DuplicateKey,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]

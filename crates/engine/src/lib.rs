@@ -3,7 +3,7 @@
 //! An [`Entry`] builds the reader and the writer that a job names, from plugins that implement
 //! [`api`]. Its [`JobContainer`] splits the job into tasks and deals them to task groups, and each
 //! group runs its tasks on its channels. [`run_job`] and [`ClusterProcess`] call the container's
-//! steps in order, and tell an [`Observer`] how it goes.
+//! steps in order, and tell an [`Observer`] how the run goes.
 
 pub mod api;
 mod backoff;
@@ -26,3 +26,6 @@ pub use lifecycle::{ClusterProcess, Entry, Observer, Reporting, Transfer, dry_ru
 pub use pause_signal::PauseSignal;
 pub use run::Start;
 pub use transformer::Transformers;
+
+/// The name of the log events that only imitate DataX.
+pub const DATAX_LINE: &str = "datax";

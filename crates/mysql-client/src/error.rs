@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use datax_engine::Cause;
 use datax_job::secrets::mask_after;
 
 pub type DbResult<T> = Result<T, DbError>;
@@ -29,6 +30,8 @@ pub enum DbError {
     },
     Connection(String),
     Tls(String),
+    /// The server offers no TLS, so no handshake was tried.
+    TlsNotOffered,
     /// Another process may have the job's ledger by now.
     JobLockLost,
     Other(String),
@@ -38,8 +41,6 @@ pub const NO_SUCH_TABLE: u16 = 1146;
 pub const SYNTAX_ERROR: u16 = 1064;
 pub const UNKNOWN_DATABASE: u16 = 1049;
 pub const TRUST_CREATORS: &str = "set log_bin_trust_function_creators = 1 in the target";
-/// The cause in [`DbError::Tls`] when no handshake was tried.
-pub const TLS_NOT_OFFERED: &str = "the server does not offer it";
 
 impl DbError {
     /// A server also asks an unknown user for a plugin, of its own choosing.
@@ -69,8 +70,12 @@ impl DbError {
         match self {
             Self::Server { code, state, .. } => classify(*code, state),
             Self::Connection(_) => Fault::Connection,
-            Self::Tls(_) | Self::JobLockLost | Self::Other(_) => Fault::Job,
+            Self::Tls(_) | Self::TlsNotOffered | Self::JobLockLost | Self::Other(_) => Fault::Job,
         }
+    }
+
+    pub fn is_duplicate_key(&self) -> bool {
+        matches!(self.code(), Some(1062 | 1586))
     }
 
     pub fn is_denial(&self) -> bool {
@@ -119,7 +124,9 @@ impl DbError {
             Self::Tls(cause) if cause.contains("InvalidContentType") => {
                 "the server may offer no TLS from version 1.2 on; upgrade it, or add useSSL=false"
             }
-            Self::Tls(_) => "check the TLS parameters of the URL and the server's certificate",
+            Self::Tls(_) | Self::TlsNotOffered => {
+                "check the TLS parameters of the URL and the server's certificate"
+            }
             _ => return None,
         })
     }
@@ -186,6 +193,7 @@ impl fmt::Display for DbError {
             Self::Server { code, message, .. } => write!(f, "{message} (MySQL error {code})")?,
             Self::Connection(cause) => write!(f, "the connection failed ({cause})")?,
             Self::Tls(cause) => write!(f, "TLS failed ({cause})")?,
+            Self::TlsNotOffered => f.write_str("TLS failed (the server does not offer it)")?,
             Self::JobLockLost => {
                 f.write_str("the job's lock on the target was lost, so another run may have begun")?
             }
@@ -200,6 +208,7 @@ impl From<DbError> for datax_engine::Error {
         match error.fault() {
             _ if matches!(error, DbError::JobLockLost) => Self::given_up(error),
             Fault::Contention | Fault::Connection | Fault::Unavailable => Self::transient(error),
+            _ if error.is_duplicate_key() => Self::fatal(error).caused_by(Cause::DuplicateKey),
             Fault::Row | Fault::Job => Self::fatal(error),
         }
     }
@@ -226,9 +235,7 @@ impl From<mysql_async::Error> for DbError {
             Error::Server(error) => Self::of_server(error.code, &error.state, &error.message),
             Error::Io(IoError::Io(error)) => from_io(&error),
             Error::Io(IoError::Tls(error)) => Self::Tls(error.to_string()),
-            Error::Driver(DriverError::NoClientSslFlagFromServer) => {
-                Self::Tls(TLS_NOT_OFFERED.into())
-            }
+            Error::Driver(DriverError::NoClientSslFlagFromServer) => Self::TlsNotOffered,
             // A server that drops an idle connection sends its reason out of turn.
             Error::Driver(DriverError::ConnectionClosed | DriverError::PacketOutOfOrder) => {
                 Self::Connection("closed by the server".into())
@@ -254,7 +261,7 @@ impl From<sqlx::Error> for DbError {
             }
             (_, sqlx::Error::Io(error)) => from_io(error),
             (_, sqlx::Error::Tls(error)) if error.to_string() == "server does not support TLS" => {
-                Self::Tls(TLS_NOT_OFFERED.into())
+                Self::TlsNotOffered
             }
             (_, sqlx::Error::Tls(error)) => Self::Tls(error.to_string()),
             (_, sqlx::Error::Protocol(cause)) => {

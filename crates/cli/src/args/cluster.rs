@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::reliability::ReliabilityArgs;
-use crate::report::Outputs;
+use super::resolved::Args;
+use super::shared::{JobFileFlags, JobRunFlags, TransferFlags};
 
 const LONGEST_RUN_ID: usize = 200;
 
@@ -64,9 +64,9 @@ pub struct ClusterArgs {
     #[arg(long, value_parser = image, required_if_eq("verb", "manifest"))]
     pub image: Option<String>,
 
-    /// manifest: the Secret with the keys reader-password and writer-password
-    #[arg(long, default_value = "datax-rs", value_parser = object_name, value_name = "NAME")]
-    pub secret: String,
+    /// manifest: the Secret with the keys reader-password and writer-password [default: datax-rs]
+    #[arg(long, value_parser = object_name, value_name = "NAME")]
+    pub secret: Option<String>,
 
     /// manifest: the CPU that each pod requests [default: 1, and 100m to finish]
     #[arg(long, value_parser = quantity, value_name = "QUANTITY")]
@@ -86,7 +86,22 @@ pub struct ClusterArgs {
 
     /// The content hash of the job file that a manifest's shortened job was made from
     #[arg(long, hide = true, value_name = "HASH")]
-    pub original_hash: Option<String>,
+    original_hash: Option<String>,
+
+    #[command(flatten)]
+    file: JobFileFlags,
+    #[command(flatten)]
+    run: JobRunFlags,
+    #[command(flatten)]
+    transfer: TransferFlags,
+
+    // A job's flags that are refused here, each with its reason.
+    #[arg(long, hide = true)]
+    snapshot: bool,
+    #[arg(long, hide = true)]
+    restart: bool,
+    #[arg(long, hide = true)]
+    max_threads_running: Option<u64>,
 }
 
 impl ClusterArgs {
@@ -95,29 +110,36 @@ impl ClusterArgs {
         self.index.filter(|_| self.verb == Verb::Work)
     }
 
+    pub fn apply(&self, args: &mut Args) -> Result<(), String> {
+        self.run.apply(args);
+        self.transfer.apply(args);
+        args.original_hash.clone_from(&self.original_hash);
+        args.cluster = Some((self.run_id.clone(), self.group()));
+        self.refusal(args).map_or(Ok(()), Err)?;
+        self.file.apply(None, args)
+    }
+
     /// Why a flag cannot hold for this command.
-    pub fn refusal(
-        &self,
-        reliability: &ReliabilityArgs,
-        outputs: &Outputs,
-    ) -> Option<&'static str> {
+    fn refusal(&self, args: &Args) -> Option<&'static str> {
         let is = |verb| self.verb == verb;
-        let writes_files = reliability.dirty_file.is_some() || outputs.has_files();
+        let writes_files = args.dirty_file.is_some() || args.outputs.has_files();
+        let Self { image, secret, pod_cpu, pod_memory, pod_cpu_limit, pod_memory_limit, .. } = self;
+        let pod_flags = [image, secret, pod_cpu, pod_memory, pod_cpu_limit, pod_memory_limit];
         let refusals = [
             (
-                reliability.snapshot,
+                self.snapshot,
                 "--snapshot cannot hold across machines, as a snapshot lives in the connections of one process; read a replica that is paused instead",
             ),
             (
-                reliability.restart,
+                self.restart,
                 "--restart cannot hold across machines, as each repeat would start over; give a new --run-id, whose prepare abandons the unfinished run",
             ),
             (
-                reliability.max_threads_running.is_some(),
+                self.max_threads_running.is_some(),
                 "--max-threads-running cannot hold across machines, as each worker would count the others as load; limit the job with speed.byte or speed.record",
             ),
             (
-                reliability.verify && !is(Verb::Finish) && !is(Verb::Manifest),
+                args.run.verify && !is(Verb::Finish) && !is(Verb::Manifest),
                 "--verify cannot hold while other machines write; give it to `cluster finish`",
             ),
             (
@@ -127,6 +149,15 @@ impl ClusterArgs {
             (
                 self.wait.is_some() && !is(Verb::Finish) && !is(Verb::Manifest),
                 "--wait is for `cluster finish`; a worker can run `cluster prepare` first, which waits by itself",
+            ),
+            (
+                self.allow_missing && !is(Verb::Finish) && !is(Verb::Manifest),
+                "--allow-missing is for `cluster finish`",
+            ),
+            (self.json && !is(Verb::Status), "--json is for `cluster status`"),
+            (
+                pod_flags.iter().any(|flag| flag.is_some()) && !is(Verb::Manifest),
+                "--image, --secret and --pod-* are for `cluster manifest`",
             ),
         ];
         refusals.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)

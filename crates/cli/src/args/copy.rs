@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use datax_copy::{ExtraRows, IfExists, Incremental, Location, Request};
+use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_job::Rate;
 
-use super::reliability::ReliabilityArgs;
+use super::resolved::Args;
 use super::rules::RuleArgs;
+use super::shared::{OneProcessFlags, ResumeFlags, TransferFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -81,7 +83,7 @@ pub struct CopyArgs {
     #[arg(long, value_parser = byte_count, value_name = "N")]
     max_bytes_per_second: Option<u64>,
     /// Write to tables that have triggers, and let them fire
-    #[arg(long, alias = "f")]
+    #[arg(long)]
     fire_triggers: bool,
 
     /// After the copy, apply the source's changes until it is stopped or cut over
@@ -99,6 +101,12 @@ pub struct CopyArgs {
     /// Print the data part as a DataX job; writes nothing
     #[arg(long, conflicts_with = "dry_run")]
     pub emit_job: bool,
+    #[command(flatten)]
+    resume: ResumeFlags,
+    #[command(flatten)]
+    one_process: OneProcessFlags,
+    #[command(flatten)]
+    transfer: TransferFlags,
     #[command(flatten)]
     rules: RuleArgs,
 }
@@ -118,15 +126,22 @@ impl CopyArgs {
         !(self.dry_run || self.emit_job)
     }
 
+    pub fn apply(&self, args: &mut Args) -> Result<(), &'static str> {
+        self.resume.apply(args);
+        self.one_process.apply(args);
+        self.transfer.apply(args);
+        self.refusal(&args.run).map_or(Ok(()), Err)
+    }
+
     /// Why the arguments make no sense together.
-    pub fn refusal(&self, reliability: &ReliabilityArgs) -> Option<&'static str> {
-        if self.schema_only && (reliability.verify || reliability.resume || reliability.restart) {
+    fn refusal(&self, run: &RunOptions) -> Option<&'static str> {
+        if self.schema_only && (run.verify || run.resume || run.restart) {
             return Some("--schema-only copies no row, so it has nothing to verify or resume");
         }
         [
-            (reliability.snapshot, "--follow takes its own snapshots; leave out --snapshot"),
+            (run.snapshot, "--follow takes its own snapshots; leave out --snapshot"),
             (
-                reliability.verify && !self.until_caught_up,
+                run.verify && !self.until_caught_up,
                 "--follow does not end, so --verify would never run; run datax-rs verify beside it",
             ),
             (

@@ -1,23 +1,17 @@
-//! The command line: ours, and all of datax.py's.
+//! The commands, and the parsing of the whole command line.
 
-use std::path::PathBuf;
-
-use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
-use datax_job::Variables;
-use datax_job::secrets::is_connection_string;
 
 use super::cluster::{ClusterArgs, Verb};
 use super::copy::CopyArgs;
-use super::reliability::ReliabilityArgs;
+use super::followed::{CutoverArgs, StatusArgs};
+use super::jobs::{CheckArgs, PlanArgs, RunArgs, with_abbreviations};
+use super::resolved::Args;
+use super::url_guard;
 use super::verify::VerifyArgs;
 use crate::log::Format;
-use crate::report::Outputs;
-
-/// Arguments that may hold a URL, and that no message repeats if they do.
-const URL_ARGUMENTS: [&str; 8] =
-    ["filters", "mask", "source", "target", "params", "jvm", "job", "jobs"];
-const URL_REMEDY: &str = "write datax-rs copy SRC_URL DST_URL, or the same for another command, with each URL in quotes and each flag's value after it";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,123 +33,35 @@ Exit status: 0 done, 1 failed, 2 bad usage, 143 stopped by a signal.";
 
 /// Runs DataX job files, and copies whole MySQL databases, fast and exactly.
 #[derive(Parser)]
-#[command(name = "datax-rs", version, propagate_version = true, disable_version_flag = true, after_help = EXAMPLES, args_override_self = true, infer_long_args = true)]
-pub struct Args {
+#[command(name = "datax-rs", version, propagate_version = true, after_help = EXAMPLES, args_override_self = true)]
+struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,
 
-    /// The job file to run, or - for standard input
-    job: Option<PathBuf>,
-
-    /// Variables for the job, as "-Dname=value ..."
-    #[arg(short, long, global = true, allow_hyphen_values = true, value_name = "TEXT")]
-    params: Option<String>,
-
-    /// Run every entry of job.content in turn; without this, a job may have only one
-    #[arg(long, global = true)]
-    pub all_content: bool,
-
-    // The aliases here and below are abbreviations that other flags also start with.
-    /// Make a missing target table from the source table, or from the query's columns
-    #[arg(long, global = true, aliases = ["cr", "cre", "crea", "creat", "create", "create-"])]
-    pub create_table: bool,
+    #[command(flatten)]
+    run: RunArgs,
 
     /// debug, info, warn or error
-    #[arg(long, global = true, aliases = ["l", "lo", "log"], default_value = "info", value_name = "LEVEL")]
-    pub loglevel: String,
-
-    /// The job id that the log shows
-    #[arg(long, global = true, allow_hyphen_values = true, default_value_t = -1, value_name = "ID")]
-    pub jobid: i64,
-
-    /// Print version
-    #[arg(short = 'V', long, global = true, aliases = ["v", "ve", "ver"], action = clap::ArgAction::Version)]
-    version: (),
-
-    /// Print a job template with this reader
-    #[arg(short, long, global = true, aliases = ["r", "re"], requires = "writer", value_name = "NAME")]
-    reader: Option<String>,
-
-    /// Print a job template with this writer
-    #[arg(short, long, global = true, alias = "w", requires = "reader", value_name = "NAME")]
-    writer: Option<String>,
-
-    /// JVM options; only their -D variables have an effect
-    #[arg(
-        short,
-        long,
-        global = true,
-        allow_hyphen_values = true,
-        value_name = "TEXT",
-        help_heading = "Accepted for datax.py"
-    )]
-    jvm: Option<String>,
-
-    /// Any mode runs on this machine
-    #[arg(short, long, global = true, alias = "m", help_heading = "Accepted for datax.py")]
-    mode: Option<String>,
-
-    /// JVM debugging; has no effect
-    #[arg(short, long, global = true, aliases = ["d", "de"], help_heading = "Accepted for datax.py")]
-    debug: bool,
-
-    #[command(flatten)]
-    pub reliability: ReliabilityArgs,
-
-    #[command(flatten)]
-    pub outputs: Outputs,
-
-    #[arg(skip)]
-    pub variables: Variables,
-
-    #[arg(skip)]
-    pub original_hash: Option<String>,
+    #[arg(long, global = true, default_value = "info", value_name = "LEVEL")]
+    loglevel: String,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a job (the default)
-    Run {
-        /// The job file, or - for standard input
-        job: Option<PathBuf>,
-    },
+    Run(RunArgs),
     /// Copy a whole database, with its schema
     Copy(CopyArgs),
     /// Show a job's task groups, channels and tasks; writes nothing
-    Plan {
-        /// The job file, or - for standard input
-        job: PathBuf,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Plan(PlanArgs),
     /// Report every problem that can be found without writing
-    Check {
-        /// Job files, or - for standard input
-        #[arg(required = true, value_name = "JOB")]
-        jobs: Vec<PathBuf>,
-        /// Connect to no server
-        #[arg(long)]
-        offline: bool,
-    },
+    Check(CheckArgs),
     /// Compare two databases, or a job's source and target, and repair rows that differ
     Verify(VerifyArgs),
     /// Show the phase, position and lag of a followed pair; writes nothing
-    Status {
-        #[command(flatten)]
-        pair: Pair,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Status(StatusArgs),
     /// Once writes have stopped, finish a followed copy and prove it equal
-    Cutover {
-        #[command(flatten)]
-        pair: Pair,
-        /// How long to wait for the source's writes to stop
-        #[arg(long, default_value = "30s", value_parser = super::duration::duration, value_name = "TIME")]
-        timeout: std::time::Duration,
-    },
+    Cutover(CutoverArgs),
     /// Run a job's task groups on several machines
     Cluster(ClusterArgs),
     /// Print a shell's completion script
@@ -167,16 +73,6 @@ pub enum Command {
     Template { reader: String, writer: String },
 }
 
-#[derive(clap::Args)]
-pub struct Pair {
-    /// As for copy --follow
-    #[arg(value_name = "SRC_URL")]
-    pub source: String,
-    /// As for copy --follow
-    #[arg(value_name = "DST_URL")]
-    pub target: String,
-}
-
 impl Command {
     /// A run logs to standard output, as DataX does; the other commands print their answer there.
     pub fn logs_to_stdout(&self, format: Format) -> bool {
@@ -184,92 +80,71 @@ impl Command {
             Self::Verify(_) => format == Format::Json,
             Self::Copy(copy) => copy.will_write(),
             Self::Cluster(cluster) => !matches!(cluster.verb, Verb::Status | Verb::Manifest),
-            other => matches!(other, Self::Run { .. }),
+            other => matches!(other, Self::Run(_)),
         }
+    }
+
+    pub fn runs_job(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Cluster(_))
+    }
+
+    /// Resolves the shared flags, or says why the arguments make no sense together.
+    fn apply(&self, args: &mut Args) -> Result<(), String> {
+        match self {
+            Self::Run(RunArgs { job: None, .. }) => return Err("give a job file".to_owned()),
+            Self::Run(run) => run.apply(args)?,
+            Self::Copy(copy) => copy.apply(args)?,
+            Self::Plan(plan) => plan.apply(args)?,
+            Self::Check(check) => check.apply(args)?,
+            Self::Verify(verify) => verify.apply(args)?,
+            Self::Cutover(cutover) => cutover.reading.apply(args),
+            Self::Cluster(cluster) => cluster.apply(args)?,
+            Self::Status(_) | Self::Completions { .. } | Self::Template { .. } => {}
+        }
+        Ok(())
     }
 }
 
-impl Args {
-    /// With each command's help showing only the flags that apply to it.
-    pub fn definition() -> clap::Command {
-        super::help::hide_unused_flags(Self::command())
-    }
+pub fn definition() -> clap::Command {
+    with_abbreviations(CommandLine::command()).mut_subcommand("run", with_abbreviations)
+}
 
-    /// Exits with status 2 on bad usage.
-    pub fn from_command_line() -> (Self, Command) {
-        let mut definition = Self::definition();
-        let matches = definition.try_get_matches_from_mut(std::env::args_os());
-        let matches = matches.unwrap_or_else(|error| without_secrets(error).exit());
-        let mut args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        let usage =
-            |message: &str| -> ! { Self::command().error(ErrorKind::InvalidValue, message).exit() };
-        if let Some(flag) = flag_with_url(&definition, &matches) {
-            usage(&format!("a URL is out of place as the value of --{flag}; {URL_REMEDY}"));
-        }
-        args.variables = super::params::variables(args.jvm.as_deref(), args.params.as_deref())
-            .unwrap_or_else(|cause| usage(&cause));
-        let command = match (
-            args.command.take(),
-            args.job.take(),
-            args.reader.take().zip(args.writer.take()),
-        ) {
-            (_, _, Some((reader, writer))) => Command::Template { reader, writer },
-            (None | Some(Command::Run { job: None }), None, None) => usage("give a job file"),
-            (None, job, None) => Command::Run { job },
-            (Some(command), None, None) => command,
-            (Some(_), Some(_), None) => usage("put the command before the job file"),
-        };
-        if let Command::Copy(copy) = &command {
-            copy.refusal(&args.reliability).inspect(|reason| usage(reason));
-        }
-        if let Command::Verify(verify) = &command {
-            verify.refusal().inspect(|reason| usage(reason));
-            args.reliability.verify = true;
-        }
-        if let Command::Cluster(cluster) = &command {
-            if let Some(reason) = cluster.refusal(&args.reliability, &args.outputs) {
-                usage(reason);
-            }
-            args.original_hash.clone_from(&cluster.original_hash);
-            args.reliability.cluster = Some((cluster.run_id.clone(), cluster.group()));
-        }
-        (args, command)
+/// Exits with status 2 on bad usage.
+pub fn parse() -> (Args, Command) {
+    let mut definition = definition();
+    let matches = definition.try_get_matches_from_mut(std::env::args_os());
+    let matches =
+        matches.unwrap_or_else(|error| url_guard::without_secrets(error, &mut definition).exit());
+    let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let resolved = url_guard::check(&definition, &matches)
+        .and_then(|()| check_order(&definition, &matches))
+        .and_then(|()| resolve(line));
+    resolved.unwrap_or_else(|cause| definition.error(ErrorKind::InvalidValue, cause).exit())
+}
+
+/// What stands before a command would be taken for a job's, and have no effect.
+fn check_order(definition: &clap::Command, matches: &ArgMatches) -> Result<(), String> {
+    let is_given = |argument: &clap::Arg| {
+        !argument.is_global_set()
+            && matches.try_contains_id(argument.get_id().as_str()).unwrap_or(false)
+            && matches.value_source(argument.get_id().as_str()) == Some(ValueSource::CommandLine)
+    };
+    match matches.subcommand_name().filter(|_| definition.get_arguments().any(is_given)) {
+        Some(name) => Err(format!(
+            "put the command first, as in datax-rs {name} ..., and its files and flags after it"
+        )),
+        None => Ok(()),
     }
 }
 
-/// Such a value would be repeated, password and all, in messages, reports and file names.
-fn flag_with_url<'a>(command: &'a clap::Command, matches: &ArgMatches) -> Option<&'a str> {
-    let has_url = |argument: &&clap::Arg| {
-        let id = argument.get_id().as_str();
-        let mut values = matches.try_get_raw(id).ok().flatten().into_iter().flatten();
-        !URL_ARGUMENTS.contains(&id)
-            && values.any(|value| is_connection_string(&value.to_string_lossy()))
+fn resolve(line: CommandLine) -> Result<(Args, Command), String> {
+    let command = match line.command.unwrap_or(Command::Run(line.run)) {
+        Command::Run(RunArgs { reader: Some(reader), writer: Some(writer), .. }) => {
+            Command::Template { reader, writer }
+        }
+        command => command,
     };
-    command.get_arguments().filter(has_url).find_map(clap::Arg::get_long).or_else(|| {
-        let (name, matches) = matches.subcommand()?;
-        flag_with_url(command.find_subcommand(name)?, matches)
-    })
-}
-
-/// A URL, or a variable that escaped its quotes, may hold a password, so no error repeats one.
-fn without_secrets(error: clap::Error) -> clap::Error {
-    let quoted = |kind| match error.get(kind) {
-        Some(ContextValue::String(text)) => text.as_str(),
-        _ => "",
-    };
-    let (argument, value) = (quoted(ContextKind::InvalidArg), quoted(ContextKind::InvalidValue));
-    let words = [argument, value, quoted(ContextKind::InvalidSubcommand)];
-    let is_variable = error.kind() == ErrorKind::UnknownArgument
-        && (argument.starts_with("-D") || argument.contains('='));
-    let is_url = |word: &&str| {
-        word.contains("://") || word.contains('@') || !is_variable && is_connection_string(word)
-    };
-    let message = if words.iter().any(is_url) {
-        &format!("a URL is out of place; {URL_REMEDY}")
-    } else if is_variable {
-        "unexpected argument; put all variables in one quoted -p \"-Da=1 -Db=2\""
-    } else {
-        return error;
-    };
-    Args::command().error(ErrorKind::UnknownArgument, message)
+    let mut args = Args::new(line.loglevel);
+    command.apply(&mut args)?;
+    Ok((args, command))
 }

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use datax_copy::{ExtraRows, Request};
 use datax_engine::Result;
 
+use super::resolved::Args;
 use super::rules::RuleArgs;
+use super::shared::{JobFileFlags, OneProcessFlags, ReadingFlags, ReportFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,13 +57,35 @@ pub struct VerifyArgs {
     /// Let the target hold other rows as well
     #[arg(long)]
     allow_extra: bool,
+
+    /// Repair a target that has been cut over, which undoes its newer writes
+    #[arg(long)]
+    restart: bool,
+
+    #[command(flatten)]
+    file: JobFileFlags,
+    #[command(flatten)]
+    one_process: OneProcessFlags,
+    #[command(flatten)]
+    reading: ReadingFlags,
+    #[command(flatten)]
+    report: ReportFlags,
     #[command(flatten)]
     rules: RuleArgs,
 }
 
 impl VerifyArgs {
+    pub fn apply(&self, args: &mut Args) -> Result<(), String> {
+        self.refusal().map_or(Ok(()), Err)?;
+        (args.run.verify, args.run.restart) = (true, self.restart);
+        self.one_process.apply(args);
+        self.reading.apply(args);
+        self.report.apply(args);
+        self.file.apply(None, args)
+    }
+
     /// Why the arguments make no sense together.
-    pub fn refusal(&self) -> Option<&'static str> {
+    fn refusal(&self) -> Option<&'static str> {
         if self.target.is_none() && self.source.to_string_lossy().contains("://") {
             Some("give two URLs, as in datax-rs verify SRC_URL DST_URL, or one job file")
         } else if self.delete_extra && !self.repair && self.sql.is_none() {

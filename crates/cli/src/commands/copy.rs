@@ -42,7 +42,7 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
             journal.copy_kind = report::CopyKind::Followed;
         }
         (journal.created, journal.remarks) = (summary.created, summary.remarks);
-        outcome.map(|()| !copy_args.follow && !request.schema_only)
+        outcome.map(|()| false)
     })
     .await
 }
@@ -94,6 +94,6 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
 
 fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<Request>, RunOptions)> {
     let request = copy_args.request()?;
-    let run_options = args.reliability.run_options(job_id::of_entry(&request.identity(), 0));
+    let run_options = args.run_options(job_id::of_entry(&request.identity(), 0));
     Ok((Arc::new(request), run_options))
 }

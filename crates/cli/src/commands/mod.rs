@@ -13,13 +13,13 @@ mod verify;
 use datax_engine::{Result, unless_cancelled};
 use tokio_util::sync::CancellationToken;
 
-use crate::args::{Args, Command, Verb};
+use crate::args::{self, Args, CheckArgs, Command, PlanArgs, Verb};
 use crate::log;
 
 pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -> Result<()> {
     let outcome = match command {
-        Command::Run { job } => {
-            return run::run(&job.clone().unwrap_or_default(), args, stop).await;
+        Command::Run(run) => {
+            return run::run(&run.job.clone().unwrap_or_default(), args, stop).await;
         }
         Command::Copy(copy) if copy.will_write() => return copy::copy(copy, args, stop).await,
         Command::Copy(copy) => unless_cancelled(stop, copy::show(copy, args)).await,
@@ -30,20 +30,20 @@ pub async fn execute(args: &Args, command: &Command, stop: &CancellationToken) -
         },
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut Args::definition(), "datax-rs", &mut script);
+            clap_complete::generate(*shell, &mut args::definition(), "datax-rs", &mut script);
             log::print(String::from_utf8_lossy(&script));
             Ok(())
         }
-        Command::Check { jobs, offline } => {
+        Command::Check(CheckArgs { jobs, offline, .. }) => {
             return unless_cancelled(stop, check::check(jobs, *offline, args)).await;
         }
-        Command::Plan { job, json } => unless_cancelled(stop, plan::plan(job, *json, args)).await,
-        Command::Verify(verify) => return verify::verify(verify, args, stop).await,
-        Command::Status { pair, json } => {
-            unless_cancelled(stop, followed::status(pair, *json)).await
+        Command::Plan(PlanArgs { job, json, .. }) => {
+            unless_cancelled(stop, plan::plan(job, *json, args)).await
         }
-        Command::Cutover { pair, timeout } => {
-            unless_cancelled(stop, followed::cut_over(pair, *timeout, args)).await
+        Command::Verify(verify) => return verify::verify(verify, args, stop).await,
+        Command::Status(status) => unless_cancelled(stop, followed::status(status)).await,
+        Command::Cutover(cutover) => {
+            unless_cancelled(stop, followed::cut_over(cutover, args)).await
         }
         Command::Template { reader, writer } => template::print(reader, writer),
     };

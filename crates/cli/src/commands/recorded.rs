@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::args::Args;
 use crate::log;
-use crate::report::{self, Bars, Recorder, SharedJournal};
+use crate::report::{self, Recorder, SharedJournal};
 
 /// `work` answers whether DataX's summary is due.
 pub async fn recorded(
@@ -18,13 +18,11 @@ pub async fn recorded(
     work: impl AsyncFnOnce(Transfer<'_>, &SharedJournal) -> Result<bool>,
 ) -> Result<()> {
     let journal = SharedJournal::new(job.map_or("copy".to_owned(), crate::job_file::display_name));
-    let opened =
-        args.outputs.check_paths(job, ("--dirty-file", args.reliability.dirty_file.as_deref()));
+    let opened = args.outputs.check_paths(job, ("--dirty-file", args.dirty_file.as_deref()));
     let opened = opened.and_then(|()| args.outputs.write_all(&journal.lock()));
     let outcome = match &opened {
         Ok(()) => {
-            let recorder =
-                Recorder::new(&journal, &args.outputs, args.reliability.dirty_file.as_deref());
+            let recorder = Recorder::new(&journal, &args.outputs, args.dirty_file.as_deref());
             work(Transfer { observer: &recorder, stop }, &journal).await
         }
         Err(error) => Err(error.clone()),
@@ -37,14 +35,12 @@ pub async fn recorded(
     {
         tracing::error!(target: "Engine", "{error}");
     }
-    // A person at a terminal who gave no job file has no use for DataX's own words.
-    let speaks_datax = job.is_some() || !Bars::are_possible();
     let ending = Some(report::ending(&journal)).filter(|text| !text.is_empty());
     let conclude = |text: &String| log::conclude(format_args!("\n{text}"));
     ending.iter().filter(|_| job.is_some() || outcome.is_err()).for_each(conclude);
     match &outcome {
         Ok(has_summary) => {
-            if *has_summary && speaks_datax {
+            if *has_summary {
                 log::conclude(report::summary(
                     &journal.totals(),
                     journal.started_at,

@@ -82,7 +82,7 @@ async fn run(
     if let Some(request) = verify.request()? {
         log::use_utc();
         journal.lock().title = request.title();
-        let options = args.reliability.run_options(job_id::of_entry(&request.identity(), 0));
+        let options = args.run_options(job_id::of_entry(&request.identity(), 0));
         let mut verdict = Verdict::new(Subject::Database);
         let outcome =
             datax_follow::verify_followed(&request, &options, action, transfer, &mut verdict).await;

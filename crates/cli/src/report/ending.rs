@@ -14,11 +14,13 @@ const TELLING_SHARE: f64 = 0.3;
 const MIN_ADVISED_TIME: Duration = Duration::from_secs(1);
 const MIN_ADVISED_ROWS: u64 = 1000;
 
-pub struct Verdict {
+const BULK_ADVICE: &str = "add --bulk, if nobody uses the target yet";
+
+pub struct Bottleneck {
     /// A key of the report.
     pub cause: &'static str,
     pub sentence: String,
-    pub advice: &'static str,
+    pub advice: String,
 }
 
 pub fn text(journal: &Journal) -> String {
@@ -27,8 +29,8 @@ pub fn text(journal: &Journal) -> String {
     lines.extend(positions(journal));
     lines.extend(journal.verifications.iter().flatten().cloned());
     // After a failure, its remedy is the only advice that counts.
-    if let Some(Verdict { sentence, advice, .. }) =
-        verdict(journal).filter(|_| journal.status() != "failed" && !is_tiny(journal))
+    if let Some(Bottleneck { sentence, advice, .. }) =
+        bottleneck(journal).filter(|_| journal.status() != "failed" && !is_tiny(journal))
     {
         lines.extend([sentence, format!("Most likely to help: {advice}.")]);
     }
@@ -93,7 +95,7 @@ fn unpublished(journal: &Journal) -> Option<String> {
 }
 
 /// `None` unless this process has committed a row.
-pub fn verdict(journal: &Journal) -> Option<Verdict> {
+pub fn bottleneck(journal: &Journal) -> Option<Bottleneck> {
     let now = journal.elapsed();
     let attempts = journal.tasks.iter().flat_map(|task| &task.attempts);
     let busy: f64 =
@@ -138,9 +140,14 @@ pub fn verdict(journal: &Journal) -> Option<Verdict> {
         "{subject} held it back: the channels waited for it {:.0}% of their time.",
         part * 100.0
     );
-    let advice =
-        if is_tiny(journal) { "nothing, as the run was too small to judge" } else { advice };
-    Some(Verdict { cause, sentence, advice })
+    let advice = if is_tiny(journal) {
+        "nothing, as the run was too small to judge".to_owned()
+    } else if cause == "target" && journal.could_be_bulk && journal.writers_advice.is_some() {
+        format!("{advice}; or {BULK_ADVICE}")
+    } else {
+        advice.to_owned()
+    };
+    Some(Bottleneck { cause, sentence, advice })
 }
 
 fn is_tiny(journal: &Journal) -> bool {
@@ -161,10 +168,7 @@ fn advice_on_source(journal: &Journal) -> &'static str {
 
 fn advice_on_target(journal: &Journal) -> &'static str {
     match (journal.writers_advice, journal.channels, journal.is_copy) {
-        (Some(advice), ..) if journal.could_be_bulk && advice.contains("local_infile") => {
-            "turn local_infile on in the target, which allows LOAD DATA; or add --bulk, if nobody uses the target yet"
-        }
-        (None, 2.., _) if journal.could_be_bulk => "add --bulk, if nobody uses the target yet",
+        (None, 2.., _) if journal.could_be_bulk => BULK_ADVICE,
         (Some(advice), ..) => advice,
         (None, 1, true) => "raise --channels to one or two for each core of the target",
         (None, 1, false) => "raise speed.channel to one or two for each core of the target",

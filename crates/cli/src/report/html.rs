@@ -60,7 +60,7 @@ fn summary(journal: &Journal) -> Markup {
     html! {
         @if let Some(Err(error)) = &journal.outcome { pre.failed { (error) } }
         @for line in journal.created.iter().chain(&ending::moved(journal)).chain(&ending::positions(journal)) { p { (line) } }
-        @if let Some(verdict) = ending::verdict(journal) { p { (verdict.sentence) " Most likely to help: " (verdict.advice) "." } }
+        @if let Some(bottleneck) = ending::bottleneck(journal) { p { (bottleneck.sentence) " Most likely to help: " (bottleneck.advice) "." } }
         @for (heading, notes) in [("Lost", &journal.remarks.lost), ("Adapted", &journal.remarks.adapted)] {
             @if !notes.is_empty() {
                 h2 { "Left out or changed: " (heading) }

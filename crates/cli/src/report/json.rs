@@ -28,7 +28,7 @@ pub fn json(journal: &Journal) -> Value {
             "filtered": totals.filtered,
             "bytes": totals.read_bytes,
         },
-        "heldBackBy": ending::verdict(journal).map(|verdict| json!({"cause": verdict.cause, "advice": verdict.advice})),
+        "heldBackBy": ending::bottleneck(journal).map(|bottleneck| json!({"cause": bottleneck.cause, "advice": bottleneck.advice})),
         "targets": journal.targets().into_iter().map(|(name, rows)| json!({"name": name, "written": rows})).collect::<Value>(),
         "throughput": journal.throughput.buckets().map(bucket).collect::<Value>(),
         "tasks": journal.tasks.iter().map(task).collect::<Value>(),

@@ -1,8 +1,9 @@
-//! DataX's progress line and summary, to the letter: schedulers parse them.
+//! Progress lines, and DataX's summary. A job's are DataX's to the letter, as schedulers parse them.
 
 use std::time::Duration;
 
 use datax_engine::api::Counters;
+use indicatif::HumanCount;
 use jiff::Timestamp;
 
 /// Speeds cover the `seconds` since `earlier`; `done` is the share of the work finished.
@@ -35,6 +36,16 @@ pub fn progress(
         now.waited_for_reader.as_secs_f64(),
         if has_transformers { &transformers } else { "" },
         done * 100.0
+    )
+}
+
+/// A copy is no DataX job, so its progress line is plain English.
+pub fn copy_progress(now: &Counters, earlier: &Counters, seconds: f64, done: f64) -> String {
+    let rate = (now.read.saturating_sub(earlier.read) as f64 / seconds) as u64;
+    let (rows, size, percent) = (HumanCount(now.read), size(now.read_bytes), done * 100.0);
+    format!(
+        "Copied {rows} rows ({size}), {percent:.0}% of the work, at {} rows/s.",
+        HumanCount(rate)
     )
 }
 

@@ -18,7 +18,6 @@ mod remarks;
 mod reporter;
 mod throughput;
 
-pub use bars::Bars;
 pub use ending::text as ending;
 pub use file::replace_file;
 pub use following::FollowReporter;

@@ -1,4 +1,4 @@
-//! The flags that choose what a run writes about itself.
+//! The files that a run writes about itself.
 
 use std::path::{Path, PathBuf};
 
@@ -10,19 +10,10 @@ use crate::log::Format;
 
 const READABLE: u32 = 0o666;
 
-#[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Watching")]
+#[derive(Clone, Default)]
 pub struct Outputs {
-    /// Write a report of the run, even if it fails: one page for .html, otherwise JSON
-    #[arg(long, global = true, alias = "rep", value_name = "FILE")]
-    report: Option<PathBuf>,
-
-    /// Keep the run's metrics in this file, in Prometheus's text format
-    #[arg(long, global = true, value_name = "FILE")]
-    metrics_file: Option<PathBuf>,
-
-    /// json makes each line of the log an object
-    #[arg(long, global = true, default_value = "text", value_name = "FORMAT")]
+    pub report: Option<PathBuf>,
+    pub metrics_file: Option<PathBuf>,
     pub log_format: Format,
 }
 

@@ -1,7 +1,6 @@
 //! What a copy has lost or adapted, in English.
 
 use datax_copy::Remarks;
-use datax_mysql_client::error::TRUST_CREATORS;
 
 /// What has made the remarks.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,10 +32,6 @@ pub fn losses(remarks: &Remarks, kind: CopyKind) -> Option<String> {
         (count, CopyKind::DryRun) => format!("{count} items would be"),
         (count, _) => format!("{count} items were"),
     };
-    let first = match remarks.lost.iter().any(|line| line.contains(TRUST_CREATORS)) {
-        true => TRUST_CREATORS,
-        false => "do as each line says",
-    };
     let then = match kind {
         CopyKind::DryRun => ".",
         CopyKind::Followed => {
@@ -46,5 +41,5 @@ pub fn losses(remarks: &Remarks, kind: CopyKind) -> Option<String> {
             ", then create what is missing with: datax-rs copy SRC_URL DST_URL --schema-only --create-missing (keep any --tables, --exclude, --rename or --users)"
         }
     };
-    Some(format!("{count} lost. To mend that, {first}{then}"))
+    Some(format!("{count} lost. To mend that, do as each line says{then}"))
 }

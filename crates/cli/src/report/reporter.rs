@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use datax_engine::api::{Counters, DirtyRecord, Side};
-use datax_engine::{Event, Result};
+use datax_engine::{DATAX_LINE, Event, Result};
 use datax_job::Settings;
 use datax_record::Formats;
 use tracing::{error, info, warn};
@@ -75,7 +75,11 @@ impl Reporter {
 
     fn log_progress(&self, totals: &Counters, earlier: &Counters, seconds: f64) {
         let done = super::progress::share_done(self.journal.lock().present_tasks());
-        if !self.has_bars {
+        if self.has_bars {
+        } else if self.journal.lock().is_copy {
+            let line = lines::copy_progress(totals, earlier, seconds, done);
+            info!(target: "Progress", read = totals.read, bytes = totals.read_bytes, dirty = totals.dirty, done, "{line}");
+        } else {
             let line = lines::progress(totals, earlier, seconds, done, self.has_transformers);
             info!(target: "StandAloneJobContainerCommunicator", read = totals.read, bytes = totals.read_bytes, dirty = totals.dirty, done, "{line}");
         }
@@ -88,16 +92,16 @@ impl Reporter {
             }
             _ if self.has_bars => {}
             Event::GroupStarted { group, channels, tasks } => {
-                info!(target: "TaskGroupContainer", group, channels, tasks, "taskGroupId=[{group}] start [{channels}] channels for [{tasks}] tasks.");
+                info!(name: DATAX_LINE, target: "TaskGroupContainer", group, channels, tasks, "taskGroupId=[{group}] start [{channels}] channels for [{tasks}] tasks.");
             }
             Event::TaskStarted { group, channel, task, attempt } => {
-                info!(target: "TaskGroupContainer", group, channel, task, attempt, "taskGroup[{group}] taskId[{task}] attemptCount[{attempt}] is started");
+                info!(name: DATAX_LINE, target: "TaskGroupContainer", group, channel, task, attempt, "taskGroup[{group}] taskId[{task}] attemptCount[{attempt}] is started");
             }
             Event::TaskFinished { group, task, took } => {
-                info!(target: "TaskGroupContainer", group, task, seconds = took.as_secs_f64(), "taskGroup[{group}] taskId[{task}] is successed, used[{}]ms", took.as_millis());
+                info!(name: DATAX_LINE, target: "TaskGroupContainer", group, task, seconds = took.as_secs_f64(), "taskGroup[{group}] taskId[{task}] is successed, used[{}]ms", took.as_millis());
             }
             Event::GroupFinished { group } => {
-                info!(target: "TaskGroupContainer", group, "taskGroup[{group}] completed it's tasks.");
+                info!(name: DATAX_LINE, target: "TaskGroupContainer", group, "taskGroup[{group}] completed it's tasks.");
             }
             Event::Estimated { .. }
             | Event::Held { .. }
@@ -119,7 +123,8 @@ impl Reporter {
             let seen = seen.entry((task, record.side)).or_default();
             *seen += 1;
             if self.settings.logged_dirty_records.is_none_or(|max| *seen <= max) {
-                error!(target: "StdoutPluginCollector", task, "脏数据: \n{}", dirty::to_json(record, &self.formats));
+                let heading = if self.journal.lock().is_copy { "Dirty row" } else { "脏数据" };
+                error!(target: "StdoutPluginCollector", task, "{heading}: \n{}", dirty::to_json(record, &self.formats));
             }
         }
         Ok(())

@@ -53,12 +53,7 @@ pub async fn compare(
                 let wanted = Translator { notes: &Notes::default(), ..translator }
                     .table(&table.name, &table.definition);
                 let ddl = Some(format!("{};", wanted.statement(&identifier(&table.name))));
-                Ok(vec![Drift {
-                    subject: format!("table {}", table.name),
-                    difference: "missing in the target".to_owned(),
-                    concerns_rows: false,
-                    ddl,
-                }])
+                Ok(vec![Drift::missing(format!("table {}", table.name), ddl)])
             }
         });
     let mut drifts: Vec<_> = tables.await?.into_iter().flatten().collect();
@@ -119,12 +114,7 @@ fn only_in_target(
     target: &Target,
     hidden_in_source: &[(&str, &str)],
 ) -> Vec<Drift> {
-    let drift = |subject, ddl| Drift {
-        subject,
-        difference: "only in the target".to_owned(),
-        concerns_rows: false,
-        ddl,
-    };
+    let drift = |subject, ddl| Drift::new(subject, "only in the target", ddl);
     let has_table = |name: &str| {
         source
             .tables
@@ -181,11 +171,8 @@ fn trigger_orders(source: &Source, target: &Target) -> Vec<Drift> {
             .any(|(at, first)| held[at..].iter().any(|second| follows(first, second)))
     };
     let tables = target.tables.iter().filter(|(name, table)| differs((name, &table.triggers)));
-    let drift = |(name, _)| Drift {
-        subject: format!("{name} (triggers)"),
-        difference: "fire in another order in the target".to_owned(),
-        concerns_rows: false,
-        ddl: None,
+    let drift = |(name, _)| {
+        Drift::new(format!("{name} (triggers)"), "fire in another order in the target", None)
     };
     tables.map(drift).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use datax_engine::{Error, Result};
+use datax_engine::{Cause, Error, Result};
 use datax_mysql_client::same_data::stored_code::trigger_bodies;
 use datax_mysql_client::{Grants, indexes};
 use datax_mysql_schema::{Notes, Object};
@@ -189,7 +189,7 @@ async fn apply(
 }
 
 fn with_remedy(mut error: Error, deletes_extra: bool) -> Error {
-    if error.message.contains("Duplicate entry") {
+    if error.cause == Some(Cause::DuplicateKey) {
         error.message += match deletes_extra {
             true => {
                 "; the target's key takes two source rows for one, so make the keys and collations alike"

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
-use datax_engine::{Error, Result};
+use datax_engine::{Cause, Error, Result};
 use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::target::Fence;
 use datax_mysql_client::sql::identifier;
@@ -178,5 +178,5 @@ impl Fence for TableLocks {
 fn busy(target: &Endpoint, table: &str) -> Error {
     Error::fatal(format_args!(
         "another run of this job is writing to {target}, or another copy has its table {table}; wait until it ends, or stop it"
-    ))
+    )).caused_by(Cause::TargetBusy)
 }

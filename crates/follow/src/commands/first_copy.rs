@@ -9,7 +9,7 @@ use datax_copy::{
     run_copy,
 };
 use datax_engine::api::RunOptions;
-use datax_engine::{Error, ErrorKind, Result, Transfer, unless_cancelled};
+use datax_engine::{Cause, Error, ErrorKind, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::locks::job_lock::JobLock;
@@ -119,7 +119,7 @@ async fn check_new_pair(request: &Request, options: &RunOptions) -> Result<()> {
         .await?
         .into_iter()
         .flatten()
-        .filter(|drift| drift.concerns_rows || !drift.difference.starts_with("missing"));
+        .filter(|drift| drift.concerns_rows || !drift.is_missing);
     survey.close().await;
     match drifts
         .map(|drift| format!("\n{}: {}", drift.subject, drift.difference))
@@ -247,9 +247,7 @@ pub async fn copy(
     let outcome = copying.await;
     let finishing = async {
         let is_lasting = |error: &Error| {
-            error.kind == ErrorKind::Fatal
-                && has_record
-                && !error.message.contains("another run of this job")
+            error.kind == ErrorKind::Fatal && has_record && error.cause != Some(Cause::TargetBusy)
         };
         if let Err(error) = outcome.as_ref().map_err(Clone::clone) {
             if !is_lasting(&error) {

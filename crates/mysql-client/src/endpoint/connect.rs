@@ -13,7 +13,7 @@ use super::login_panic;
 use super::settings::{Endpoint, KEPT_STATEMENTS, SERVER_TIMEOUT_SECONDS};
 use super::tls::{Encryption, Mode};
 use super::tunnel::{KEEPALIVE, Server, Tunnel};
-use crate::error::{DbError, DbResult, TLS_NOT_OFFERED, UNKNOWN_DATABASE};
+use crate::error::{DbError, DbResult, UNKNOWN_DATABASE};
 
 /// How a driver is to connect.
 enum Route {
@@ -104,15 +104,20 @@ impl Endpoint {
         loop {
             // Boxed, as every future that may connect would otherwise hold a TLS state.
             let login = Box::pin(login_panic::caught(self.log_in(encryption, &connect)));
-            let cause = match tokio::time::timeout(limit, login).await.map_err(late)? {
-                Err(DbError::Tls(cause)) => cause,
+            let failure = match tokio::time::timeout(limit, login).await.map_err(late)? {
+                Err(failure @ (DbError::Tls(_) | DbError::TlsNotOffered)) => failure,
                 result => return result,
             };
-            let Some(next) = fallback(encryption, self.options().tls.mode, &cause) else {
-                return Err(DbError::Tls(cause));
+            let Some(next) = fallback(encryption, self.options().tls.mode, &failure) else {
+                return Err(failure);
             };
             encryption = next;
             if std::mem::replace(&mut *remembered(), next) != next && next == Encryption::None {
+                let cause = if let DbError::Tls(cause) = &failure {
+                    cause
+                } else {
+                    "the server does not offer it"
+                };
                 tracing::info!(target: "Endpoint", "Connecting to {self} without TLS: {cause}.");
             }
         }
@@ -150,11 +155,13 @@ impl Endpoint {
     }
 }
 
-/// What to try after TLS has failed for this `cause`.
-fn fallback(failed: Encryption, mode: Mode, cause: &str) -> Option<Encryption> {
+/// What to try after this `failure` of TLS.
+fn fallback(failed: Encryption, mode: Mode, failure: &DbError) -> Option<Encryption> {
     match failed {
         Encryption::None => None,
-        _ if cause == TLS_NOT_OFFERED => (mode <= Mode::Preferred).then_some(Encryption::None),
+        _ if matches!(failure, DbError::TlsNotOffered) => {
+            (mode <= Mode::Preferred).then_some(Encryption::None)
+        }
         Encryption::ByDriver => Some(Encryption::ByTunnel),
         Encryption::ByTunnel => (mode == Mode::Unspecified).then_some(Encryption::None),
     }

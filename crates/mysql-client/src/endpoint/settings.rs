@@ -44,7 +44,7 @@ impl Endpoint {
     fn read(node: &Node<'_>, login: Option<&Login>) -> Option<Vec<Self>> {
         let text = node.required("a URL such as jdbc:mysql://host:3306/database")?;
         node.reserve(Resource::Hosts, JdbcUrl::count_hosts(text))?;
-        let url = node.accept(JdbcUrl::parse(text))?;
+        let url = node.accept(JdbcUrl::parse(text).map_err(|bad| bad.to_string()))?;
         let options = Options::new(Parameters(&url.parameters), |message| node.warn(message));
         Some(Self::of_hosts(node.path(), &url, node.accept(options)?, login?.clone()))
     }

@@ -14,7 +14,7 @@ use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::error::{DbError, DbResult, TLS_NOT_OFFERED};
+use crate::error::{DbError, DbResult};
 
 pub const KEEPALIVE: Duration = Duration::from_secs(20);
 
@@ -67,7 +67,7 @@ impl Tunnel {
         if greeting.first() == Some(&ERROR) {
             return Ok(driver.write(&greeting).await?);
         } else if !offers_tls(&greeting) {
-            return Err(DbError::Tls(TLS_NOT_OFFERED.to_owned()));
+            return Err(DbError::TlsNotOffered);
         }
         driver.write(&greeting).await?;
         let mut login = driver.read().await?;

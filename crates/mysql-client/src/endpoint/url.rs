@@ -23,14 +23,31 @@ pub struct Host {
     pub port: Option<u16>,
 }
 
+/// What is wrong with a URL, and what to do about it in a job file.
+#[derive(Debug)]
+pub struct BadUrl {
+    pub cause: &'static str,
+    remedy: &'static str,
+}
+
+impl std::fmt::Display for BadUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}; {}", self.cause, self.remedy)
+    }
+}
+
+fn bad(cause: &'static str, remedy: &'static str) -> BadUrl {
+    BadUrl { cause, remedy }
+}
+
 impl JdbcUrl {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let (scheme, rest) = text.trim().split_once("//").ok_or(format!("is not a URL; {FORM}"))?;
+    pub fn parse(text: &str) -> Result<Self, BadUrl> {
+        let (scheme, rest) = text.trim().split_once("//").ok_or(bad("is not a URL", FORM))?;
         let scheme = scheme.to_ascii_lowercase();
         let mode =
             ["jdbc:mysql:", "jdbc:mariadb:"].iter().find_map(|prefix| scheme.strip_prefix(prefix));
         if !matches!(mode, Some("" | "loadbalance:" | "replication:" | "aurora:" | "sequential:")) {
-            return Err(format!("is not a MySQL URL; {FORM}"));
+            return Err(bad("is not a MySQL URL", FORM));
         }
         let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, database) = location.split_once('/').unwrap_or((location, ""));
@@ -41,24 +58,23 @@ impl JdbcUrl {
             None => before_parameters.contains('@'),
         };
         if has_login || decode(hosts).contains('@') {
-            return Err(
-                "holds a login before the host; move it to username and password".to_owned()
-            );
+            return Err(bad("holds a login before the host", "move it to username and password"));
         }
         if database.contains('=') || assigns_password(&decode(database)) {
-            return Err("has parameters in its database name; start them with ?".to_owned());
+            return Err(bad("has parameters in its database name", "start them with ?"));
         }
         if query.to_lowercase().contains(";password=") {
-            return Err("separates its parameters with ;, where & is needed".to_owned());
+            return Err(bad("separates its parameters with ;, where & is needed", FORM));
         }
         let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
         let hides_password = |(name, value): (&str, &str)| {
             !ends_in_password_name(name) && assigns_password(&decode(value))
         };
         if parameters.clone().any(hides_password) {
-            return Err(
-                "has a password inside another parameter, where & is needed before it".to_owned()
-            );
+            return Err(bad(
+                "has a password inside another parameter, where & is needed before it",
+                FORM,
+            ));
         }
         Ok(Self {
             hosts: split_hosts(hosts).map(Host::parse).collect::<Result<_, _>>()?,
@@ -122,7 +138,7 @@ fn decode(text: &str) -> String {
 }
 
 impl Host {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, BadUrl> {
         let text = text.trim();
         match text.strip_prefix("address=").unwrap_or(text).strip_prefix('(') {
             Some(properties) => Self::of_properties(properties),
@@ -131,7 +147,7 @@ impl Host {
     }
 
     /// From `address=(host=h)(port=1)` or `(host=h,port=1)`.
-    fn of_properties(text: &str) -> Result<Self, String> {
+    fn of_properties(text: &str) -> Result<Self, BadUrl> {
         let (mut name, mut port) = ("", "");
         for property in text.split(['(', ')', ',']).filter(|property| !property.trim().is_empty()) {
             match property
@@ -142,17 +158,17 @@ impl Host {
                 Some((key, value)) if key == "port" => port = value,
                 Some((key, _)) if key == "type" || key == "protocol" => {}
                 _ => {
-                    return Err(
-                        "has a property beside host and port inside its host; move it after the ?"
-                            .to_owned(),
-                    );
+                    return Err(bad(
+                        "has a property beside host and port inside its host",
+                        "move it after the ?",
+                    ));
                 }
             }
         }
         Self::of_address(&format!("[{name}]:{port}"))
     }
 
-    fn of_address(text: &str) -> Result<Self, String> {
+    fn of_address(text: &str) -> Result<Self, BadUrl> {
         let (name, port) = match text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
             None => text.split_once(':').unwrap_or((text, "")),
@@ -162,11 +178,12 @@ impl Host {
             name.split('%').next().is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
         let punctuation = if is_address { "-_.:%" } else { "-_." };
         if !name.chars().all(|c| c.is_alphanumeric() || punctuation.contains(c)) {
-            return Err(format!(
-                "has no usable host name; give each variable in it a value, and {FORM}"
+            return Err(bad(
+                "has no usable host name",
+                "give each variable in it a value, and write it as jdbc:mysql://host:3306/database",
             ));
         }
-        let bad_port = |_| format!("has a port that is not a number up to 65535; {FORM}");
+        let bad_port = |_| bad("has a port that is not a number up to 65535", FORM);
         let port = Some(port)
             .filter(|port| !port.is_empty())
             .map(str::parse)
@@ -213,7 +230,7 @@ mod tests {
             "jdbc:mysql://${hunter2}/db",
             "jdbc:mysql://(host=h,password=hunter2)/db",
         ] {
-            assert!(!JdbcUrl::parse(text).err().unwrap().contains("hunter2"), "{text}");
+            assert!(!JdbcUrl::parse(text).err().unwrap().to_string().contains("hunter2"), "{text}");
         }
     }
 }

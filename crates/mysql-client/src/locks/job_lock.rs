@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use datax_engine::{Error, Result};
+use datax_engine::{Cause, Error, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::Connection;
@@ -30,6 +30,7 @@ impl JobLock {
             Error::fatal(format_args!(
                 "another run of this job is writing to {endpoint}; wait until it ends, or stop it"
             ))
+            .caused_by(Cause::TargetBusy)
         })
     }
 

@@ -20,16 +20,10 @@ pub async fn compare_objects(
     held: Option<&Object>,
 ) -> DbResult<Option<Drift>> {
     let subject = wanted.label();
-    let drift = |difference: &str, before: String| {
-        let ddl = Some(format!("{before}{};", wanted.statement_without_definer()));
-        Ok(Some(Drift {
-            subject: subject.clone(),
-            difference: difference.to_owned(),
-            ddl,
-            concerns_rows: false,
-        }))
-    };
-    let Some(held) = held else { return drift("missing in the target", String::new()) };
+    let ddl = |before: String| Some(format!("{before}{};", wanted.statement_without_definer()));
+    let Some(held) = held else { return Ok(Some(Drift::missing(subject, ddl(String::new())))) };
+    let drift =
+        |difference: &str, before| Ok(Some(Drift::new(subject.clone(), difference, ddl(before))));
     let removal =
         format!("DROP {} {};\n", held.kind.keyword().to_uppercase(), identifier(&held.name));
     if wanted.definer() != held.definer() {

@@ -142,14 +142,9 @@ fn drifts(
     variants: &[Printed<'_>],
     held: Printed<'_>,
 ) -> Vec<Drift> {
-    let drift = |what: String, difference: String, clause: Option<String>| Drift {
-        subject: format!("{name} ({what})"),
-        concerns_rows: ["column", "primary key", "partitioning"]
-            .iter()
-            .any(|part| what.starts_with(part)),
-        difference,
-        ddl: clause.map(|clause| format!("ALTER TABLE {} {clause};", identifier(name))),
-    };
+    let subject = |what: &str| format!("{name} ({what})");
+    let ddl = |clause: String| format!("ALTER TABLE {} {clause};", identifier(name));
+    let holds_rows = |item: &Item| matches!(item.kind, ItemKind::Column | ItemKind::PrimaryKey);
     let all = || std::iter::once(&wanted).chain(variants);
     let mut unmatched: Vec<_> =
         held.table.items.iter().map(|item| (item, held.words(item))).collect();
@@ -170,32 +165,29 @@ fn drifts(
             .iter()
             .position(|(other, _)| is_same_part(other, item))
             .map(|at| unmatched.remove(at).0);
-        let (difference, clause) = match other {
-            None => (
-                "missing in the target".to_owned(),
-                format!("{}{}", item.addition(), place(wanted.table, item)),
+        let part = subject(&item.label());
+        let drift = match other {
+            None => Drift::missing(
+                part,
+                Some(ddl(format!("{}{}", item.addition(), place(wanted.table, item)))),
             ),
-            Some(other) if item.kind == ItemKind::Column => {
-                (format!("the target has {}", other.sql), format!("MODIFY {}", item.sql))
-            }
             Some(other) => {
-                let clause = format!(
-                    "{}; ALTER TABLE {} {}",
-                    removal(other, held.dialect),
-                    identifier(name),
-                    item.addition()
-                );
-                (format!("the target has {}", other.sql), clause)
+                let statements = match item.kind {
+                    ItemKind::Column => ddl(format!("MODIFY {}", item.sql)),
+                    _ => format!("{} {}", ddl(removal(other, held.dialect)), ddl(item.addition())),
+                };
+                Drift::new(part, format!("the target has {}", other.sql), Some(statements))
             }
         };
-        found.push(drift(item.label(), difference, Some(clause)));
+        found.push(Drift { concerns_rows: holds_rows(item), ..drift });
     }
     for (item, _) in unmatched {
-        found.push(drift(
-            item.label(),
-            "only in the target".to_owned(),
-            Some(removal(item, held.dialect)),
-        ));
+        let drift = Drift::new(
+            subject(&item.label()),
+            "only in the target",
+            Some(ddl(removal(item, held.dialect))),
+        );
+        found.push(Drift { concerns_rows: holds_rows(item), ..drift });
     }
     let order = |table: &TableDefinition, other: &TableDefinition| -> Vec<_> {
         let common =
@@ -203,7 +195,8 @@ fn drifts(
         common.map(|column| column.name.to_lowercase()).collect()
     };
     if order(wanted.table, held.table) != order(held.table, wanted.table) {
-        found.push(drift("columns".to_owned(), "in another order in the target".to_owned(), None));
+        let drift = Drift::new(subject("columns"), "in another order in the target", None);
+        found.push(Drift { concerns_rows: true, ..drift });
     }
     for (at, (what, value)) in held.options().into_iter().enumerate() {
         // Releases differ in the parentheses that they print in a partition's expression.
@@ -218,11 +211,9 @@ fn drifts(
             let clause = ["engine", "collate", "comment"].contains(&what).then(|| {
                 format!("{} {}", what.to_uppercase(), if wanted == "none" { "''" } else { &wanted })
             });
-            found.push(drift(
-                what.to_owned(),
-                format!("the target has {held}, and the source {wanted}"),
-                clause,
-            ));
+            let difference = format!("the target has {held}, and the source {wanted}");
+            let drift = Drift::new(subject(what), difference, clause.map(ddl));
+            found.push(Drift { concerns_rows: what == "partitioning", ..drift });
         }
     }
     found

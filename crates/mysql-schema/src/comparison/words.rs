@@ -26,6 +26,24 @@ pub struct Drift {
     pub ddl: Option<String>,
     /// Whether the rows cannot be equal, or be matched, while it lasts.
     pub concerns_rows: bool,
+    /// Whether the target lacks the subject altogether.
+    pub is_missing: bool,
+}
+
+impl Drift {
+    pub fn new(subject: String, difference: impl Into<String>, ddl: Option<String>) -> Self {
+        Self {
+            subject,
+            difference: difference.into(),
+            ddl,
+            concerns_rows: false,
+            is_missing: false,
+        }
+    }
+
+    pub fn missing(subject: String, ddl: Option<String>) -> Self {
+        Self { is_missing: true, ..Self::new(subject, "missing in the target", ddl) }
+    }
 }
 
 pub type Words = Vec<String>;

@@ -34,7 +34,7 @@ pub struct SessionRules {
     /// Whether two loads into a table with an AUTO_INCREMENT column can overlap.
     pub interleaves_ids: bool,
     /// Why this session cannot use LOAD DATA at all.
-    pub load_obstacle: Option<&'static str>,
+    pub load_obstacle: Option<LoadObstacle>,
 }
 
 impl TargetConnection {
@@ -80,11 +80,19 @@ impl TargetConnection {
         }
         let has_mode = |wanted: &str| modes.contains(&wanted);
         let is_strict = has_mode("STRICT_TRANS_TABLES") || has_mode("STRICT_ALL_TABLES");
-        let obstacles = [
-            (!local_infile, "local_infile is off on the target"),
-            (!endpoint.options().allow_load_data, "jdbcUrl sets allowLoadLocalInfile=false"),
-            (log_format == "STATEMENT", "the binary log is in statement format"),
-        ];
+        let load_obstacle = LoadObstacle::first(&[
+            (
+                !local_infile,
+                "local_infile is off on the target",
+                Some("turn local_infile on in the target, which allows LOAD DATA"),
+            ),
+            (
+                !endpoint.options().allow_load_data,
+                "jdbcUrl sets allowLoadLocalInfile=false",
+                Some("take allowLoadLocalInfile=false out of the target's URL"),
+            ),
+            (log_format == "STATEMENT", "the binary log is in statement format", None),
+        ]);
         let rules = SessionRules {
             max_packet,
             is_strict,
@@ -92,9 +100,7 @@ impl TargetConnection {
             is_zone_chosen: sets("time_zone"),
             keeps_zero_ids: has_mode("NO_AUTO_VALUE_ON_ZERO"),
             interleaves_ids: lock_mode == 2,
-            load_obstacle: obstacles
-                .into_iter()
-                .find_map(|(applies, reason)| applies.then_some(reason)),
+            load_obstacle,
         };
         let catalog = Catalog::open(
             &mut conn,
@@ -119,4 +125,20 @@ pub async fn prepare_as_jdbc(conn: &mut Connection, endpoint: &Endpoint) -> Resu
             .await?;
     }
     Ok(())
+}
+
+/// Why LOAD DATA is not used.
+#[derive(Clone, Copy)]
+pub struct LoadObstacle {
+    pub reason: &'static str,
+    pub remedy: Option<&'static str>,
+}
+
+impl LoadObstacle {
+    /// Each candidate says whether it applies, with its reason and remedy.
+    pub fn first(candidates: &[(bool, &'static str, Option<&'static str>)]) -> Option<Self> {
+        candidates
+            .iter()
+            .find_map(|&(applies, reason, remedy)| applies.then_some(Self { reason, remedy }))
+    }
 }

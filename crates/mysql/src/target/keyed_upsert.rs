@@ -13,7 +13,6 @@ use mysql_async::{Row, Value};
 
 use super::table::Table;
 
-const DUPLICATE_KEY: [u16; 2] = [1062, 1586];
 /// What [`KeyedUpsert::guard`] raises.
 const OUT_OF_RANGE: u16 = 1690;
 pub const HOLDER: &str = "@datax_rs_holder";
@@ -45,7 +44,7 @@ pub struct UpsertState {
 
 impl KeyedUpsert {
     pub fn is_conflict(error: &DbError) -> bool {
-        error.code().is_some_and(|code| code == OUT_OF_RANGE || DUPLICATE_KEY.contains(&code))
+        error.code() == Some(OUT_OF_RANGE) || error.is_duplicate_key()
     }
 
     /// An assignment for ON DUPLICATE KEY UPDATE that fails, under any sql_mode, if another key has

@@ -10,7 +10,7 @@ mod table;
 mod task;
 
 pub use config::{Config, TableOptions, WriteMode, WriterOptions};
-pub(crate) use connection::{SessionRules, TargetConnection, prepare_as_jdbc};
+pub(crate) use connection::{LoadObstacle, SessionRules, TargetConnection, prepare_as_jdbc};
 pub use fence::Fence;
 pub use initial_state::InitialState;
 pub(crate) use initial_state::count_up_to;

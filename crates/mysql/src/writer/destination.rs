@@ -13,7 +13,7 @@ use super::load::{self, Loader, Outcome};
 use super::mapping::{Mapping, Screened, keeps_instant};
 use super::quoting;
 use super::shared::Shared;
-use crate::target::{Placement, Table, TargetConnection, WriteTask, check_width};
+use crate::target::{LoadObstacle, Placement, Table, TargetConnection, WriteTask, check_width};
 
 const LARGE_BATCH_BYTES: usize = 100_000;
 const KEEP_ZERO_IDS: &str = "NO_AUTO_VALUE_ON_ZERO";
@@ -198,8 +198,8 @@ impl Destination {
                 shared,
                 "Write path: prepared INSERT, one row at a time, because the target is not known to roll back.",
             ),
-            Some(reason) => {
-                shared.notices.note_obstacle(reason);
+            Some(obstacle @ LoadObstacle { reason, .. }) => {
+                shared.notices.note_obstacle(obstacle);
                 say_once(shared, &format!("Write path: prepared INSERT, because {reason}."))
             }
             None => say_once(shared, "Write path: LOAD DATA LOCAL."),

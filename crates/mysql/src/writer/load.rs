@@ -14,7 +14,7 @@ use datax_mysql_client::{Connection, DbResult, Fault};
 use datax_record::Cell;
 
 use super::mapping::Mapping;
-use crate::target::{Placement, SessionRules, Table, Triggers, WriteMode};
+use crate::target::{LoadObstacle, Placement, SessionRules, Table, Triggers, WriteMode};
 
 /// The server parses one chunk while the next is encoded.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -27,28 +27,28 @@ pub fn obstacle(
     table: &Table,
     placement: &Placement,
     rules: &SessionRules,
-) -> Option<&'static str> {
+) -> Option<LoadObstacle> {
     let has_ids = table.columns.iter().any(|column| column.auto_increment);
-    let obstacles = [
-        (*mode != WriteMode::Insert, "writeMode is not plain insert"),
-        (!table.is_innodb(), "the target is not an InnoDB table"),
-        (table.triggers == Triggers::Some, "the table has triggers"),
+    rules.load_obstacle.or(LoadObstacle::first(&[
+        (*mode != WriteMode::Insert, "writeMode is not plain insert", None),
+        (!table.is_innodb(), "the target is not an InnoDB table", None),
+        (table.triggers == Triggers::Some, "the table has triggers", None),
         (
             table.triggers == Triggers::Unknown,
             "triggers cannot be ruled out without the TRIGGER privilege",
+            Some("grant the target's login TRIGGER, which allows LOAD DATA"),
         ),
         (
             table.left_out(placement).any(|column| column.auto_increment),
             "the server generates the ids",
+            None,
         ),
         (
             has_ids && !rules.interleaves_ids,
             "innodb_autoinc_lock_mode would run the loads one at a time",
+            Some("start the target with innodb_autoinc_lock_mode=2, which allows LOAD DATA"),
         ),
-    ];
-    rules
-        .load_obstacle
-        .or(obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason)))
+    ]))
 }
 
 #[derive(PartialEq, Eq)]

@@ -8,21 +8,12 @@ use datax_mysql_client::{Connection, DbResult};
 use tracing::warn;
 
 use super::mapping::{Change, Mapping, Screened};
+use crate::target::LoadObstacle;
 
 /// Each look costs a round trip, and a job that warns tends to warn on every statement.
 const MAX_LOOKS: usize = 64;
 /// Duplicates skipped by `insert ignore`; deprecated syntax.
 const HARMLESS: [u16; 3] = [1062, 1287, 1681];
-
-const REMEDIES: [(&str, &str); 4] = [
-    ("local_infile", "turn local_infile on in the target, which allows LOAD DATA"),
-    ("allowLoadLocalInfile", "take allowLoadLocalInfile=false out of the target's URL"),
-    ("TRIGGER privilege", "grant the target's login TRIGGER, which allows LOAD DATA"),
-    (
-        "innodb_autoinc_lock_mode",
-        "start the target with innodb_autoinc_lock_mode=2, which allows LOAD DATA",
-    ),
-];
 
 #[derive(Default)]
 pub struct Notices {
@@ -36,11 +27,9 @@ impl Notices {
         self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(topic.to_owned())
     }
 
-    /// Keeps the remedy, if the reason for not using LOAD DATA has one.
-    pub fn note_obstacle(&self, reason: &str) {
-        if let Some((_, remedy)) = REMEDIES.iter().find(|(cause, _)| reason.contains(cause)) {
-            self.advice.get_or_init(|| remedy);
-        }
+    /// Keeps the obstacle's remedy, if it has one.
+    pub fn note_obstacle(&self, obstacle: LoadObstacle) {
+        obstacle.remedy.inspect(|remedy| _ = self.advice.set(remedy));
     }
 
     pub fn advice(&self) -> Option<&'static str> {

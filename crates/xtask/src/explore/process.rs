@@ -82,7 +82,10 @@ pub fn run(binary: &Path, invocation: &Invocation, interrupter: &mut Interrupter
     let log = File::create(path("log"))?;
     let read_log = || fs::read(path("log")).map(|log| String::from_utf8_lossy(&log).into_owned());
     let mut command = Command::new(binary);
-    command.args(&invocation.arguments).arg("--report=report.json").current_dir(&scratch);
+    command
+        .args(&invocation.arguments)
+        .args(["--report=report.json", "--loglevel=debug"])
+        .current_dir(&scratch);
     let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
     let mut child = child.with_context(|| format!("cannot start {}", binary.display()))?;
     let (started, mut landed, mut is_armed) = (Instant::now(), Vec::new(), false);

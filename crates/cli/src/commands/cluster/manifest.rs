@@ -52,15 +52,15 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
     let wait = format!("--wait={}s", cluster.wait.unwrap_or(USUAL_WAIT).as_secs());
     let finish_flags = [
         Some(&wait[..]),
-        args.reliability.verify.then_some("--verify"),
-        args.reliability.use_checksums.then_some("--use-checksums"),
+        args.run.verify.then_some("--verify"),
+        args.run.use_checksums.then_some("--use-checksums"),
         cluster.allow_missing.then_some("--allow-missing"),
     ];
     let finish_flags: Vec<_> = finish_flags.into_iter().flatten().collect();
     let prepare = |cpu, memory| {
         pods.container(
             "prepare",
-            args.create_table.then_some("--create-table").as_slice(),
+            args.run.create_table.then_some("--create-table").as_slice(),
             cpu,
             memory,
         )
@@ -111,7 +111,7 @@ impl Pods<'_> {
         let flags = [
             format!("--run-id={}", cluster.run_id),
             format!("--passing-status={TRANSIENT_STATUS}"),
-            format!("--retry-window={}s", args.reliability.retry_window.as_secs()),
+            format!("--retry-window={}s", args.run.retry_window.as_secs()),
             format!("--loglevel={}", args.loglevel),
             format!("--log-format={}", if log::is_json() { "json" } else { "text" }),
         ];
@@ -122,7 +122,7 @@ impl Pods<'_> {
         // Kubernetes would expand $(NAME).
         let words: Vec<_> = words.map(|word| word.replace('$', "$$")).collect();
         let password = |side: &str| {
-            let source = json!({"secretKeyRef": {"name": cluster.secret, "key": format!("{side}-password")}});
+            let source = json!({"secretKeyRef": {"name": cluster.secret.as_deref().unwrap_or("datax-rs"), "key": format!("{side}-password")}});
             format!(
                 "- name: DATAX_{}_PASSWORD\n  valueFrom: {}\n",
                 side.to_uppercase(),
