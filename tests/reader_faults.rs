@@ -5,7 +5,7 @@ use std::time::Duration;
 use datax_testdb::{Direction, Fault};
 use serde_json::json;
 
-use crate::support::{DatabasePair, KEYED, KEYLESS, ProxiedJob, ROWS, User};
+use crate::support::{DatabasePair, KEYED, KEYLESS, Outcome, ProxiedJob, ROWS, User};
 
 const CONTINUES: &str = "continues after its last row";
 
@@ -218,4 +218,30 @@ fn a_cut_anywhere_before_the_rows_is_outlasted_on_either_side() {
         }
         assert!(has_checked_again);
     }
+}
+
+#[test]
+fn a_merge_table_that_repeats_a_key_at_a_turns_end_arrives_whole() {
+    let pair = DatabasePair::loading();
+    pair.at_source(&format!(
+        "CREATE TABLE a (id INT PRIMARY KEY) ENGINE=MyISAM; CREATE TABLE b LIKE a; INSERT INTO a SELECT n FROM {}; \
+         INSERT INTO b VALUES (999); CREATE TABLE t (id INT PRIMARY KEY) ENGINE=MERGE UNION=(a, b)",
+        crate::support::numbers(2000)
+    ));
+    pair.at_target("CREATE TABLE t (id INT)");
+    pair.job().run().succeeds().counts(2001, 0);
+}
+
+#[test]
+fn a_key_that_changes_its_order_between_two_turns_fails_the_job() {
+    let pair = DatabasePair::inserting();
+    let columns = "id VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY, v VARCHAR(2000)";
+    pair.at_source(&format!("CREATE TABLE t ({columns}) ENGINE=MyISAM"));
+    pair.at_target(&format!("CREATE TABLE t ({columns})"));
+    pair.fill(20_000, "CONCAT(IF(n < 15000, 'a', 'B'), n), REPEAT('x', 2000)");
+    let proxied = ProxiedJob::over(pair);
+    let job = proxied.stuck(&[]);
+    proxied.pair.at_source("ALTER TABLE t MODIFY id VARCHAR(9) COLLATE utf8mb4_bin NOT NULL");
+    proxied.target.release();
+    Outcome::from(job).fails().says("changed its type or collation");
 }

@@ -200,6 +200,6 @@ fn an_alter_does_not_wait_for_a_slow_copy_of_a_source_that_was_idle() {
     let copy = proxied.copy_until("LOAD DATA", &["--channels", "1"]);
     proxied.pair.at_source("SET lock_wait_timeout = 20; ALTER TABLE t COMMENT 'read'");
     proxied.target.release();
-    Outcome::from(copy).succeeds();
+    Outcome::from(copy).succeeds().says("t: has been altered in the source since the copy began");
     proxied.pair.assert_same("*");
 }

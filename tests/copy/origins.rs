@@ -284,3 +284,14 @@ fn an_incremental_run_merges_no_new_key_with_an_old_one() {
     pair.copy(&["--incremental", "at"]).fails().says("two rows of the source are duplicates");
     assert_eq!(pair.at_target("SELECT * FROM t WHERE v = 'a'"), "a|2020-01-01");
 }
+
+#[test]
+fn no_table_of_a_masked_copy_is_repaired_back_into_its_origin() {
+    let pair = DatabasePair::inserting();
+    pair.at_source("CREATE TABLE u (email VARCHAR(99)); CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
+    pair.copy(&["--mask", "u.email=null"]).succeeds();
+    pair.at_target("DELETE FROM t WHERE id = 2");
+    let swapped = crate::verify::verify(&pair.target, &pair.source, &["--repair", "--tables", "t"]);
+    swapped.fails().says("t: is part of a masked copy of the target");
+    assert_eq!(pair.at_source("SELECT * FROM t"), "1\n2");
+}

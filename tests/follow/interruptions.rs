@@ -202,3 +202,18 @@ fn a_row_that_no_repair_makes_equal_stops_the_follower() {
     pair.catch_up(&[]).succeeds();
     pair.assert_same("*");
 }
+
+#[test]
+fn a_follower_that_is_killed_among_its_first_tables_knows_them_after_ddl() {
+    let pair = DatabasePair::to_follow(&SOURCE, &format!("{TABLE}; CREATE TABLE u (id INT)"));
+    let proxy = Proxy::start(&pair.target.address, std::time::Duration::ZERO).unwrap();
+    proxy.hold("CREATE TABLE `u`");
+    let follower = Follower::start(&pair.source.url(), &pair.target.url_at(&proxy.address), &[]);
+    eventually("the first table is made", || {
+        proxy.is_holding() && pair.at_target("SHOW TABLES LIKE 't'") == "t"
+    });
+    drop((follower, proxy));
+    pair.at_source("ALTER TABLE t ADD w INT DEFAULT 7");
+    pair.catch_up(&[]).succeeds();
+    pair.assert_same("*");
+}

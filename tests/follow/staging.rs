@@ -287,4 +287,7 @@ fn a_loss_fails_each_run_until_it_is_accepted() {
     for _ in 0..2 {
         follow(&[]).fails().says("view later: left out").says("--no-strict");
     }
+    pair.at_target(&format!("GRANT ALL ON {}.* TO {}", pair.target.name, user.name));
+    follow(&["--no-strict"]).succeeds();
+    assert_eq!(pair.at_target("SELECT * FROM later"), "2");
 }

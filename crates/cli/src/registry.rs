@@ -8,5 +8,5 @@ pub const PLUGINS: &[Plugin] = &[
     datax_files::PLUGIN,
     // These have no reader or writer, and serve jobs from MySQL to MySQL.
     datax_verify::PLUGIN,
-    datax_copy::PLUGIN,
+    datax_database::guard::jobs::PLUGIN,
 ];

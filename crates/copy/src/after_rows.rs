@@ -2,33 +2,34 @@
 
 use std::sync::atomic::Ordering;
 
+use datax_database::DdlStep;
+use datax_database::state::{dropped_triggers, pending, watermarks};
 use datax_engine::{Error, Result, retrying};
+use datax_mysql_client::Connection;
+use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Connection, DbResult};
-use datax_mysql_schema::{ItemKind, ObjectKind, TableDefinition, add_parts};
-use tracing::info;
+use datax_mysql_schema::{Catalog, ItemKind, Object, ObjectKind};
 
 use crate::database_copy::DatabaseCopy;
-use crate::listing::Listing;
-use crate::pending::{self, PendingDdl};
+use crate::orphans;
 use crate::request::IfExists;
+use crate::steps::Stage;
 use crate::table_copy::{TableAction, TableCopy};
-use crate::{dropped_triggers, objects, orphans, watermarks};
 
 impl DatabaseCopy {
-    /// Settles the rows that an upsert has deleted to make way for others.
+    /// Accounts for the rows that an upsert has deleted to make way for others.
     pub(crate) async fn finish_upserts(&self) -> Result<()> {
         let finishing = || async {
             let pool = self.target_pool();
             let upserts =
                 self.tables.iter().filter_map(|table| Some((table, table.keyed_upsert.as_ref()?)));
             let finishing = pool.each(upserts, async |conn, (table, upsert)| {
-                self.check_locks(conn, &[&table.name]).await?;
-                let removed = upsert.finish(conn, &identifier(&table.name), &table.columns).await;
-                match removed.map_err(|error| Error::from(error).at(&table.name))? {
+                self.check_locks(conn, &[&table.target.table]).await?;
+                let removed = upsert.finish(conn, &identifier(&table.target.table), &table.columns).await;
+                match removed.map_err(|error| Error::from(error).at(&table.target.table))? {
                     0 => {}
                     rows => self.notes.add(
-                        &table.name,
+                        &table.target.table,
                         format!("rows that the source lacks were deleted, as other rows now have their unique values: {rows}"),
                     ),
                 }
@@ -66,7 +67,7 @@ impl DatabaseCopy {
 
     /// Call only when the whole copy has succeeded.
     pub(crate) async fn advance_watermarks(&self) -> Result<()> {
-        let tables: Vec<_> = self.tables.iter().map(|table| table.name.as_str()).collect();
+        let tables: Vec<_> = self.tables.iter().map(|table| table.target.table.as_str()).collect();
         let advancing = || async {
             let pool = self.target_pool();
             pool.with(async |conn| {
@@ -88,31 +89,19 @@ impl DatabaseCopy {
     /// Safe to repeat.
     async fn add_what_is_missing(&self) -> Result<Vec<ObjectKind>> {
         let pool = self.target_pool();
-        let unfinished = self
-            .tables
-            .iter()
-            .filter(|table| table.pending_ddl == Some(PendingDdl::KeysAndTriggers));
-        let adding = pool.each(unfinished, async |conn, table| {
-            self.check_locks(conn, &[&table.name]).await?;
-            self.add_keys(conn, table).await.map_err(|error| {
-                Error::from(error).at(format_args!("adding the keys of {}", table.name))
-            })
-        });
-        adding.await?;
+        self.run_stage(&pool, Stage::AddingKeys).await?;
         let creating = pool.with(async |conn| {
             let with_triggers = self.tables.iter().filter(|table| table.gets_triggers_later);
             self.check_locks(
                 conn,
-                &with_triggers.map(|table| table.name.as_str()).collect::<Vec<_>>(),
+                &with_triggers.map(|table| table.target.table.as_str()).collect::<Vec<_>>(),
             )
             .await?;
             // An object keeps its definer only if that account exists, and a grant needs its object.
             let accounts = self.accounts.create(conn, &self.notes).await?;
-            let replaces = self.request.if_exists == IfExists::Recreate;
-            let created =
-                objects::create_missing(conn, &self.objects, replaces, &self.notes).await?;
+            let created = self.create_objects(conn).await?;
             self.accounts.grant(conn, &accounts, &self.target.dialect, &self.notes).await?;
-            self.settle_records(conn).await?;
+            self.clear_records(conn).await?;
             Ok(created)
         });
         let created = creating.await?;
@@ -129,38 +118,39 @@ impl DatabaseCopy {
     }
 
     /// Takes the tables that are whole off the record, and fails if a dropped trigger is still missing.
-    async fn settle_records(&self, conn: &mut Connection) -> Result<()> {
+    async fn clear_records(&self, conn: &mut Connection) -> Result<()> {
         let mut missing = Vec::new();
         if self.tables.iter().any(|table| !table.to_restore.is_empty()) {
-            let held = Listing::fetch(conn, false).await?;
+            let held = Catalog::list(conn, &self.request.databases.target.database, false).await?;
             for table in &self.tables {
-                let lacking =
-                    table.to_restore.iter().filter(|trigger| !objects::is_held(trigger, &held));
-                missing.extend(lacking.map(|trigger| (&table.name, trigger.name.as_str())));
+                let lacking = table.to_restore.iter().filter(|trigger| !held.has(trigger));
+                missing.extend(lacking.map(|trigger| (&table.target.table, trigger.name.as_str())));
             }
         }
-        let settled = |is_on_record: &dyn Fn(&TableCopy) -> bool| {
+        let finished = |is_on_record: &dyn Fn(&TableCopy) -> bool| {
             let whole = self
                 .tables
                 .iter()
-                .filter(|table| missing.iter().all(|(name, _)| **name != table.name));
+                .filter(|table| missing.iter().all(|(name, _)| **name != table.target.table));
             whole
                 .filter(|table| is_on_record(table))
-                .map(|table| table.name.as_str())
+                .map(|table| table.target.table.as_str())
                 .collect::<Vec<_>>()
         };
         let target = &self.target;
-        let restored = settled(&|table| {
-            !table.triggers_to_drop.is_empty() || target.dropped_triggers.contains_key(&table.name)
+        let restored = finished(&|table| {
+            !table.triggers_to_drop.is_empty()
+                || target.dropped_triggers.contains_key(&table.target.table)
         });
-        dropped_triggers::settle(conn, &restored).await?;
-        pending::settle(
-            conn,
-            &settled(&|table| {
-                table.pending_ddl.is_some() || target.pending.contains_key(&table.name)
-            }),
-        )
-        .await?;
+        dropped_triggers::TABLE.forget(conn, &restored).await?;
+        pending::TABLE
+            .forget(
+                conn,
+                &finished(&|table| {
+                    table.pending_ddl.is_some() || target.pending.contains_key(&table.target.table)
+                }),
+            )
+            .await?;
         self.lacks_triggers.store(!missing.is_empty(), Ordering::Relaxed);
         match missing.iter().map(|(_, trigger)| *trigger).collect::<Vec<_>>().join(", ") {
             names if names.is_empty() => Ok(()),
@@ -170,18 +160,31 @@ impl DatabaseCopy {
         }
     }
 
-    async fn add_keys(&self, conn: &mut Connection, table: &TableCopy) -> DbResult<()> {
-        let name = identifier(&table.name);
-        let held = TableDefinition::fetch(conn, &name).await?;
-        let parts: Vec<_> = table
-            .definition
-            .keys_missing_in(&held)
-            .map(|key| (key.label(), key.addition()))
-            .collect();
-        if parts.is_empty() {
-            return Ok(());
+    /// Gives the kinds of those that it has created.
+    async fn create_objects(&self, conn: &mut Connection) -> Result<Vec<ObjectKind>> {
+        let (target, mut created) = (&self.request.databases.target, Vec::new());
+        if self.objects.is_empty() {
+            return Ok(created);
         }
-        info!(target: "Copy", "Adding {} indexes and foreign keys to {}.", parts.len(), table.name);
-        add_parts(conn, &name, &table.name, &held, &parts, &self.notes).await
+        let held = Catalog::list(conn, &target.database, false).await?;
+        let keeps_held = self.request.if_exists != IfExists::Recreate;
+        for object in self.objects.iter().filter(|object| keeps_held && held.has(object)) {
+            let theirs = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
+            if !theirs.is_some_and(|theirs| theirs.is_like(object)) {
+                self.notes.add(
+                    object.label(),
+                    "left as the target has it, which may differ from the source's",
+                );
+            }
+        }
+        for step in self.object_steps(|object| held.has(object)) {
+            if let (true, DdlStep::CreateObject(object) | DdlStep::ReplaceObject(object)) =
+                (step.run(conn, target, &self.notes).await?, step)
+            {
+                created.push(object.kind);
+            }
+        }
+        DdlStep::end_objects(conn).await?;
+        Ok(created)
     }
 }

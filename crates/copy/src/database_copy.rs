@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use datax_database::state::dropped_triggers;
+use datax_database::state::watermarks::Watermark;
+use datax_database::{Pool, Sequence, TableLocks, Target};
 use datax_engine::api::{JobServices, RecordedRun, RunOptions};
 use datax_engine::{Error, JobContainer, Named, Result, Transformers};
 use datax_job::Settings;
-use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::reader::Scope;
 use datax_mysql::target::Fence;
 use datax_mysql::{MysqlReader, MysqlWriter};
@@ -16,30 +18,27 @@ use datax_mysql_schema::{Notes, Object, Remarks};
 use datax_record::Formats;
 
 use crate::accounts::Accounts;
-use crate::locks::TableLocks;
-use crate::pool::Pool;
-use crate::request::Request;
-use crate::sequences::{self, Sequence};
+use crate::job;
+use crate::request::CopyRequest;
 use crate::table_copy::TableCopy;
-use crate::target::Target;
-use crate::watermarks::Watermark;
-use crate::{dropped_triggers, job};
 
 pub struct DatabaseCopy {
-    pub(crate) request: Arc<Request>,
+    pub(crate) request: Arc<CopyRequest>,
     pub(crate) run_options: RunOptions,
     pub(crate) target: Target,
-    /// The source database's default, as the target names it.
+    /// The source database's default collation, as the target names it.
     pub(crate) collation: String,
     /// The largest first.
     pub(crate) tables: Vec<TableCopy>,
     pub(crate) objects: Vec<Object>,
     pub(crate) sequences: Vec<Sequence>,
     pub(crate) accounts: Accounts,
-    /// The source's, and the names of all its tables and views, as the survey found them.
+    /// The source's definitions, and the names of all its tables and views, as the survey found them.
     pub(crate) definitions: BTreeSet<String>,
     pub(crate) source_names: Vec<String>,
-    /// Those that this run sets when it succeeds.
+    /// How many ALTER statements the source's server had run before that.
+    pub(crate) source_alters: Option<u64>,
+    /// The watermarks to save if this run succeeds, one for each table or none.
     pub(crate) marks: Vec<Watermark>,
     pub(crate) notes: Notes,
     pub(crate) has_earlier_run: bool,
@@ -54,7 +53,7 @@ impl DatabaseCopy {
     /// The job that moves the rows; `None` if there are none to move.
     pub fn container(&self) -> Option<JobContainer> {
         let Self { request, tables, run_options, .. } = self;
-        let (formats, channels) = (Arc::<Formats>::default(), request.channels);
+        let (formats, channels) = (Arc::<Formats>::default(), request.databases.channels);
         let fence = self.locks.clone().map(|locks| locks as Arc<dyn Fence>);
         let mut reader = MysqlReader::of(
             job::reader_config(request, tables),
@@ -63,8 +62,8 @@ impl DatabaseCopy {
             run_options,
         );
         if reader.instant.scope == Scope::MovingRows {
-            // A follower's first copy is compared with a snapshot afterwards.
-            reader.instant.scope = if request.follows { Scope::Nothing } else { Scope::AllTables };
+            reader.instant.scope =
+                if request.handover.is_some() { Scope::Nothing } else { Scope::AllTables };
         }
         let writer = MysqlWriter::of(
             job::writer_config(request, tables, fence),
@@ -90,7 +89,7 @@ impl DatabaseCopy {
             None => Ok(job::to_file(&self.request, &self.tables)),
             Some(table) => Err(Error::fatal(format_args!(
                 "--emit-job: {} has triggers in the target, which a job would fire; drop them, or add --fire-triggers",
-                table.name
+                table.target.table
             ))),
         }
     }
@@ -131,7 +130,7 @@ impl DatabaseCopy {
         let shared =
             self.tables.iter().filter(|table| is_due(table) && table.can_be_shared(&self.request));
         if let Some(locks) = &self.locks {
-            locks.share(&shared.map(|table| table.name.as_str()).collect::<Vec<_>>()).await;
+            locks.share(&shared.map(|table| table.target.table.as_str()).collect::<Vec<_>>()).await;
         }
     }
 
@@ -141,34 +140,19 @@ impl DatabaseCopy {
         if let Some(locks) = &self.locks
             && !(self.request.fire_triggers && triggers.next().is_some())
         {
-            locks.expect_only_own_rows(&table.name, rows);
+            locks.expect_only_own_rows(&table.target.table, rows);
         }
     }
 
     pub(crate) async fn advance_sequences(&self) -> Result<()> {
-        let [from, to] = [self.source_pool(), self.target_pool()];
-        sequences::advance_all(&self.sequences, [&from, &to]).await?;
+        let [from, to] = self.request.databases.pools(&self.run_options);
+        Sequence::advance_all(&self.sequences, [&from, &to]).await?;
         futures_util::join!(from.close(), to.close());
         Ok(())
     }
 
-    pub(crate) fn ledger(&self) -> MysqlLedger {
-        job::ledger(&self.request, &self.run_options)
-    }
-
-    pub(crate) fn source_pool(&self) -> Pool {
-        Pool::new(
-            &self.request.source.endpoint,
-            self.request.channels,
-            &self.run_options.pause_signal,
-        )
-    }
-
     pub(crate) fn target_pool(&self) -> Pool {
-        Pool::new(
-            &self.request.target.endpoint,
-            self.request.channels,
-            &self.run_options.pause_signal,
-        )
+        let [_, pool] = self.request.databases.pools(&self.run_options);
+        pool
     }
 }

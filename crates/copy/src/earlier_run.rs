@@ -7,13 +7,13 @@ use datax_mysql::ledger::{RecordedTable, RecordedTables};
 use datax_mysql_client::sql::identifier;
 use tracing::warn;
 
-use crate::request::{IfExists, Request};
+use crate::request::{CopyRequest, IfExists};
 use crate::table_copy::TableCopy;
 
 const START_OVER: &str = "add --restart and --if-exists truncate to start over";
 
 /// False if the run would not end as `--if-exists` asks, so that the copy starts over instead.
-pub fn suits(request: &Request, run: &RecordedTables) -> Result<bool> {
+pub fn suits(request: &CopyRequest, run: &RecordedTables) -> Result<bool> {
     let any = |holds: fn(&RecordedTable) -> bool| run.values().any(holds);
     let flag = match request.if_exists {
         IfExists::Truncate | IfExists::Recreate if any(|table| !table.began_empty) => "truncate",
@@ -31,20 +31,20 @@ pub fn suits(request: &Request, run: &RecordedTables) -> Result<bool> {
 
 /// Fails unless the run copies the tables and columns that a new one would.
 pub fn check_tables(run: &RecordedTables, tables: &[TableCopy]) -> Result<()> {
-    let names: HashSet<_> = tables.iter().map(|table| identifier(&table.name)).collect();
+    let names: HashSet<_> = tables.iter().map(|table| identifier(&table.target.table)).collect();
     if names != run.keys().cloned().collect() {
         return Err(Error::fatal(format_args!(
             "--resume: the source's tables are no longer those of the unfinished run; {START_OVER}"
         )));
     }
     let has_changed = |table: &&TableCopy| {
-        let recorded = run.get(&identifier(&table.name));
+        let recorded = run.get(&identifier(&table.target.table));
         recorded.is_some_and(|recorded| recorded.columns != table.columns)
     };
     tables.iter().find(has_changed).map_or(Ok(()), |table| {
         Err(Error::fatal(format_args!(
             "--resume: the columns of {} have changed since the unfinished run began, so the rows that it wrote are out of date; {START_OVER}",
-            table.name
+            table.target.table
         )))
     })
 }

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use datax_engine::api::RunOptions;
-use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::reader::{self, OwnSplit, TableQuery};
 use datax_mysql::target::{Fence, TableOptions, WriteMode, WriterOptions};
 use datax_mysql_client::sql::identifier;
 use serde_json::{Value, json};
 
-use crate::location::Location;
-use crate::request::Request;
+use crate::request::CopyRequest;
 use crate::table_copy::{TableAction, TableCopy};
+use datax_database::Location;
 
 const MIN_RANGE_BYTES: u64 = 4 << 20;
 /// As DataX's `splitFactor`: smaller tasks let the channels end together.
@@ -32,7 +30,7 @@ const ORDERED_TYPES: [&str; 13] = [
     "timestamp",
 ];
 
-pub fn reader_config(request: &Request, tables: &[TableCopy]) -> reader::Config {
+pub fn reader_config(request: &CopyRequest, tables: &[TableCopy]) -> reader::Config {
     let query = |table: &TableCopy| {
         let select = |name: &String| {
             let (column, marker) =
@@ -47,33 +45,39 @@ pub fn reader_config(request: &Request, tables: &[TableCopy]) -> reader::Config 
         };
         let query = TableQuery {
             columns: table.columns.iter().map(select).collect::<Vec<_>>().join(",").into(),
-            table: identifier(&table.origin),
+            table: request.databases.source.quote(&table.source),
             filter: table.read_filter().map(Arc::from),
             range: None,
         };
-        (query, split(table, request.channels))
+        (query, split(table, request.databases.channels))
     };
     let masked = tables.iter().filter(|table| !table.rules.masks.is_empty());
     reader::Config {
-        masks: masked.map(|table| (identifier(&table.origin), table.rules.masks.clone())).collect(),
+        masks: masked
+            .map(|table| (request.databases.source.quote(&table.source), table.rules.masks.clone()))
+            .collect(),
         ..reader::Config::of_tables(
-            request.source.endpoint.clone(),
+            request.databases.source.endpoint.clone(),
             tables.iter().map(query).collect(),
         )
     }
 }
 
 pub fn writer_config(
-    request: &Request,
+    request: &CopyRequest,
     tables: &[TableCopy],
     fence: Option<Arc<dyn Fence>>,
 ) -> Arc<datax_mysql::target::Config> {
     let options = |table: &TableCopy| {
         let mode = if table.upserts { WriteMode::Update } else { WriteMode::Insert };
-        (identifier(&table.name), TableOptions { columns: Some(table.columns.clone()), mode })
+        (
+            request.databases.target.quote(&table.target),
+            TableOptions { columns: Some(table.columns.clone()), mode },
+        )
     };
-    let keyed_upsert =
-        |table: &TableCopy| Some((identifier(&table.name), table.keyed_upsert.clone()?));
+    let keyed_upsert = |table: &TableCopy| {
+        Some((request.databases.target.quote(&table.target), table.keyed_upsert.clone()?))
+    };
     Arc::new(datax_mysql::target::Config {
         keyed_upserts: tables.iter().filter_map(keyed_upsert).collect(),
         fence,
@@ -85,32 +89,39 @@ pub fn writer_config(
             alters_after_check: tables.iter().any(|table| !table.triggers_to_drop.is_empty()),
         },
         ..datax_mysql::target::Config::of_tables(
-            request.target.endpoint.clone(),
+            request.databases.target.endpoint.clone(),
             tables.iter().map(options).collect(),
         )
     })
 }
 
 /// An entry of `job.content` for each table, as DataX gives all tables of one the same columns.
-pub fn to_file(request: &Request, tables: &[TableCopy]) -> Value {
+pub fn to_file(request: &CopyRequest, tables: &[TableCopy]) -> Value {
     let entry = |table: &TableCopy| {
-        let parameter = |location: &Location, url: Value, password: &str| {
+        let parameter = |location: &Location, name, url: Value, password: &str| {
             json!({
                 "username": location.endpoint.username(),
                 "password": format!("${{{password}}}"),
                 "session": location.settings.iter().map(|setting| format!("set {setting}")).collect::<Vec<_>>(),
                 "column": quoted_columns(table),
-                "connection": [{"jdbcUrl": url, "table": [identifier(&table.name)]}],
+                "connection": [{"jdbcUrl": url, "table": [location.quote(name)]}],
             })
         };
-        let mut reader =
-            parameter(&request.source, json!([request.source.jdbc_url]), "DATAX_READER_PASSWORD");
-        let mut writer =
-            parameter(&request.target, json!(request.target.jdbc_url), "DATAX_WRITER_PASSWORD");
-        if let Some(split) = split(table, request.channels) {
+        let mut reader = parameter(
+            &request.databases.source,
+            &table.source,
+            json!([request.databases.source.jdbc_url]),
+            "DATAX_READER_PASSWORD",
+        );
+        let mut writer = parameter(
+            &request.databases.target,
+            &table.target,
+            json!(request.databases.target.jdbc_url),
+            "DATAX_WRITER_PASSWORD",
+        );
+        if let Some(split) = split(table, request.databases.channels) {
             reader["splitPk"] = split.key.into();
         }
-        reader["connection"][0]["table"] = json!([identifier(&table.origin)]);
         if let Some(filter) = table.read_filter() {
             reader["where"] = filter.into();
         }
@@ -121,7 +132,7 @@ pub fn to_file(request: &Request, tables: &[TableCopy]) -> Value {
         }
         json!({"reader": {"name": "mysqlreader", "parameter": reader}, "writer": {"name": "mysqlwriter", "parameter": writer}})
     };
-    let mut speed = json!({"channel": request.channels});
+    let mut speed = json!({"channel": request.databases.channels});
     for (key, limit) in [("record", request.rate.records), ("byte", request.rate.bytes)] {
         limit.inspect(|&limit| speed[key] = limit.into());
     }
@@ -147,8 +158,4 @@ fn split(table: &TableCopy, channels: usize) -> Option<OwnSplit> {
         && table.filter.is_none();
     (is_worthwhile && ORDERED_TYPES.contains(&first.type_name().as_str()))
         .then(|| OwnSplit { key: identifier(&first.name), ranges })
-}
-
-pub fn ledger(request: &Request, run_options: &RunOptions) -> MysqlLedger {
-    MysqlLedger::new(&writer_config(request, &[], None), run_options, request.channels)
 }

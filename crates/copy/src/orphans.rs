@@ -16,7 +16,7 @@ pub async fn report(
 ) -> Result<()> {
     let Some((columns, parent)) = key.columns().zip(key.reference()) else { return Ok(()) };
     let (subject, mut parent_table) =
-        (format!("{} ({})", table.name, key.label()), identifier(&parent.table));
+        (format!("{} ({})", table.target.table, key.label()), identifier(&parent.table));
     if let Some(database) = &parent.database {
         notes.add(&subject, format!("still refers to the database {database}"));
         parent_table = format!("{}.{parent_table}", identifier(database));
@@ -28,7 +28,7 @@ pub async fn report(
     }
     let query = format!(
         "SELECT COUNT(*) FROM {} child WHERE {} AND NOT EXISTS (SELECT 1 FROM {parent_table} parent WHERE {})",
-        identifier(&table.name),
+        identifier(&table.target.table),
         conditions.join(" AND "),
         joins.join(" AND ")
     );

@@ -2,12 +2,10 @@
 
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::{SYNTAX_ERROR, TRUST_CREATORS};
-use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbError, DbResult, Grants};
 use datax_mysql_schema::{Notes, ObjectKind, TableDefinition, prepare_to_define, syntax_error_in};
 
 use crate::database_copy::DatabaseCopy;
-use crate::objects::is_held;
 use crate::table_copy::TableAction;
 
 pub const UNPREDICTABLE: &str = "A dry run cannot know whether the target has room, takes every row, finds a key or row too long, has \
@@ -16,7 +14,7 @@ each definer and function that an object names, or takes each account.";
 impl DatabaseCopy {
     /// Adds the losses that it foresees to the notes, and fails if the copy would.
     pub async fn predict(&self) -> Result<()> {
-        let endpoint = &self.request.target.endpoint;
+        let endpoint = &self.request.databases.target.endpoint;
         let (mut conn, refusals) =
             (Connection::connect(&endpoint.without_database()).await?, Notes::default());
         let asking = async {
@@ -57,18 +55,14 @@ impl DatabaseCopy {
             if !matches!(table.action, TableAction::Create(_)) {
                 continue;
             }
-            let name = format!(
-                "{}.{}",
-                identifier(&self.request.target.database),
-                identifier(&table.name)
-            );
+            let name = table.target.quoted();
             if complaint(conn, &table.definition.statement(&name)).await?.is_none() {
                 continue;
             }
             let mut bare: TableDefinition = table.definition.clone();
             let parts = bare.strip();
             if let Some(error) = complaint(conn, &bare.statement(&name)).await? {
-                refusals.add(&table.name, error.to_string());
+                refusals.add(&table.target.table, error.to_string());
                 continue;
             }
             for (part, clause) in parts {
@@ -76,7 +70,7 @@ impl DatabaseCopy {
                     .await?
                     .filter(|error| !error.is_denial())
                 {
-                    self.notes.add_loss(format!("{} ({part})", table.name), refused(error));
+                    self.notes.add_loss(format!("{} ({part})", table.target.table), refused(error));
                 }
             }
         }
@@ -89,16 +83,17 @@ impl DatabaseCopy {
         let is_trusted = ["SUPER", "SET_USER_ID", "SET_ANY_DEFINER"]
             .iter()
             .any(|privilege| grants.has_globally(privilege));
-        for object in self.objects.iter().filter(|object| !is_held(object, &self.target.listing)) {
+        for object in self.objects.iter().filter(|object| !self.target.catalog.has(object)) {
             let privilege = match object.kind {
                 ObjectKind::Function | ObjectKind::Procedure => "CREATE ROUTINE",
                 ObjectKind::View => "CREATE VIEW",
                 ObjectKind::Trigger => "TRIGGER",
                 ObjectKind::Event => "EVENT",
             };
-            let cause = if !grants
-                .has_on_database(privilege, self.target.fold(&self.request.target.database))
-            {
+            let cause = if !grants.has_on_database(
+                privilege,
+                self.target.fold(&self.request.databases.target.database),
+            ) {
                 Some(format!("would be left out; grant the target's login {privilege}"))
             } else if distrusts
                 && (object.needs_trust() && !is_trusted || object.is_unsafe_to_log())

@@ -4,49 +4,47 @@ mod one_instant;
 
 use std::sync::Arc;
 
+use datax_database::state::pending;
+use datax_database::{Databases, TableRules};
 use datax_engine::api::{CheckLevel, Counters, Ledger, RunOptions};
 use datax_engine::{Cause, Error, JobContainer, Result, Transfer, unless_cancelled};
-use datax_mask::TableMasks;
 use datax_mysql_client::Connection;
 use tracing::warn;
 
 use crate::bulk::{self, Bulk};
 use crate::database_copy::DatabaseCopy;
-use crate::request::Request;
+use crate::request::CopyRequest;
 use crate::summary::CopySummary;
 
 const MAX_SURVEYS: usize = 3;
 
-/// `before_rows` is told the tables and their masks, once the target has them.
+/// `before_tables` is told the target's tables and their rules, once the target's database exists.
 pub async fn run_copy(
-    request: &Arc<Request>,
+    request: &Arc<CopyRequest>,
     options: &RunOptions,
     transfer: Transfer<'_>,
     summary: &mut CopySummary,
-    before_rows: impl AsyncFnOnce(Vec<(String, TableMasks)>) -> Result<()>,
+    before_tables: impl AsyncFnOnce(Vec<(&str, &TableRules)>) -> Result<()>,
 ) -> Result<()> {
-    let _watch = transfer.watch(Some(&request.servers()), options).await?;
-    unless_cancelled(transfer.stop, bulk::restore_abandoned(request)).await?;
+    let _watch = transfer.watch(Some(&request.databases.servers()), options).await?;
+    let restoring = datax_database::bulk::restore_abandoned(
+        &request.databases.target.endpoint,
+        request.is_bulk,
+    );
+    unless_cancelled(transfer.stop, restoring).await?;
     let request = &unless_cancelled(transfer.stop, bulk::skipping_log(request)).await?;
     let bulk = unless_cancelled(transfer.stop, Bulk::acquire(request)).await?;
-    let (copy, container) = unless_cancelled(transfer.stop, survey(request, options)).await?;
+    let (copy, container) = unless_cancelled(transfer.stop, plan(request, options)).await?;
     let running = async {
         unless_cancelled(transfer.stop, copy.create_database()).await?;
         if let Some(bulk) = &bulk {
             // A change that a signal cut short could take effect after it has been put back.
             bulk.apply(&copy).await?;
         }
+        let tables = copy.tables.iter().map(|table| (table.target.table.as_str(), &table.rules));
+        unless_cancelled(transfer.stop, before_tables(tables.collect())).await?;
         unless_cancelled(transfer.stop, copy.create_tables()).await?;
-        unless_cancelled(
-            transfer.stop,
-            before_rows(
-                copy.tables
-                    .iter()
-                    .map(|table| (table.name.clone(), table.rules.masks.clone()))
-                    .collect(),
-            ),
-        )
-        .await?;
+        summary.has_tables = true;
         run(&copy, container, transfer, &mut summary.created).await
     };
     let mut outcome = running.await;
@@ -58,12 +56,12 @@ pub async fn run_copy(
 }
 
 /// Under `--snapshot`, repeats the survey until its definitions are those of the snapshot's instant.
-async fn survey(
-    request: &Arc<Request>,
+async fn plan(
+    request: &Arc<CopyRequest>,
     options: &RunOptions,
 ) -> Result<(DatabaseCopy, Option<JobContainer>)> {
     for _ in 0..MAX_SURVEYS {
-        let copy = DatabaseCopy::survey(Arc::clone(request), options).await?;
+        let copy = DatabaseCopy::plan(Arc::clone(request), options).await?;
         let Some(container) = copy.container() else { return Ok((copy, None)) };
         if copy.take_snapshot(&container).await? {
             return Ok((copy, Some(container)));
@@ -134,10 +132,14 @@ fn refused_rows() -> Error {
 }
 
 /// Forgets an unfinished copy, for a caller that finishes its `tables` in another way.
-pub async fn abandon_copy(request: &Request, options: &RunOptions, tables: &[&str]) -> Result<()> {
-    crate::job::ledger(request, options).abandon().await?;
-    let mut conn = Connection::connect(&request.target.endpoint).await?;
-    crate::pending::settle(&mut conn, tables).await?;
+pub async fn abandon_copy(
+    databases: &Databases,
+    options: &RunOptions,
+    tables: &[&str],
+) -> Result<()> {
+    databases.ledger(options).abandon().await?;
+    let mut conn = Connection::connect(&databases.target.endpoint).await?;
+    pending::TABLE.forget(&mut conn, tables).await?;
     conn.close().await;
     Ok(())
 }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use datax_database::{Databases, Source};
 use datax_engine::{Error, JobContainer, Result};
 use datax_mysql::mysql_sides;
-use datax_mysql_schema::Notes;
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::{Connection, DbResult};
 
 use crate::database_copy::DatabaseCopy;
-use crate::request;
-use crate::source::Source;
 
 impl DatabaseCopy {
     /// Under `--snapshot`, takes it before anything is written. False if a definition has changed
@@ -18,9 +18,7 @@ impl DatabaseCopy {
             mysql_sides(container.reader.plugin.as_ref(), container.writer.plugin.as_ref());
         let Some(reader) = reader.filter(|_| self.run_options.snapshot) else { return Ok(true) };
         reader.take_snapshot_early().await?;
-        let pool = self.source_pool();
-        let now = Source::survey(&pool, &self.request, &Notes::default()).await?;
-        pool.close().await;
+        let now = Source::preview(&self.request.databases, &self.run_options).await?;
         Ok(now.definitions() == self.definitions)
     }
 
@@ -30,33 +28,32 @@ impl DatabaseCopy {
         if self.run_options.snapshot {
             return Ok(());
         }
-        let (pool, query) = (
-            self.source_pool(),
-            "SELECT TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE()",
-        );
-        let columns: Vec<(String, String)> =
-            match pool.with(async |conn| Ok(conn.rows(query).await?)).await {
-                Ok(columns) => columns,
-                Err(error) => {
-                    self.notes.add(
-                        "the source",
-                        format!("may have gained tables or columns during the copy: {error}"),
-                    );
-                    return Ok(());
-                }
-            };
+        let [pool, _] = self.request.databases.pools(&self.run_options);
+        let query = "SELECT TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE()";
+        let asking =
+            pool.with(async |conn| Ok((conn.rows(query).await?, count_alters(conn).await?)));
+        let (columns, alters): (Vec<(String, String)>, _) = match asking.await {
+            Ok(answers) => answers,
+            Err(error) => {
+                self.notes.add(
+                    "the source",
+                    format!("may have gained tables or columns during the copy: {error}"),
+                );
+                return Ok(());
+            }
+        };
         pool.close().await;
+        if alters != self.source_alters && self.request.handover.is_none() {
+            self.note_altered_tables().await;
+        }
         let known: HashSet<_> = self.source_names.iter().collect();
         let copied: HashMap<_, _> =
-            self.tables.iter().map(|table| (&table.origin, &table.definition)).collect();
+            self.tables.iter().map(|table| (&table.source.table, &table.definition)).collect();
         let mut gained = BTreeSet::new();
         for (table, column) in &columns {
             if copied.get(table).is_some_and(|definition| definition.column(column).is_none()) {
                 gained.insert(format!("{table}.{column}"));
-            } else if !known.contains(table)
-                && self.request.chooses(table)
-                && !request::is_our_own(table)
-            {
+            } else if !known.contains(table) && self.request.databases.map.chooses(table) {
                 self.notes.add_loss(table, "left out, as it was created during the copy");
             }
         }
@@ -67,4 +64,25 @@ impl DatabaseCopy {
             ))),
         }
     }
+
+    /// The copy has the definitions of its own instant, so a later one is no loss.
+    async fn note_altered_tables(&self) {
+        let databases = Databases { is_continued: true, ..self.request.databases.clone() };
+        let Ok(now) = Source::preview(&databases, &self.run_options).await else { return };
+        let is_copied = |name| self.tables.iter().any(|table| table.source == name);
+        for table in now.tables.iter().filter(|table| !self.definitions.contains(&table.summary()))
+        {
+            if is_copied(table.source.clone()) {
+                let remark = "has been altered in the source since the copy began; `datax-rs verify` prints the statements that alter the target's too";
+                self.notes.add(&table.target.table, remark);
+            }
+        }
+    }
+}
+
+/// How many statements have altered a table or its indexes on the whole server.
+pub async fn count_alters(conn: &mut Connection) -> DbResult<Option<u64>> {
+    let query = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_alter_table', 'Com_create_index', 'Com_drop_index', 'Com_rename_table')";
+    let counters = unless_refused(conn.rows::<(String, u64)>(query).await)?;
+    Ok(counters.map(|counters| counters.iter().map(|(_, count)| count).sum()))
 }

@@ -3,19 +3,23 @@
 use std::sync::Arc;
 
 use datax_mysql::target::KeyedUpsert;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::{Object, TableDefinition};
 
-use crate::pending::PendingDdl;
-use crate::request::{IfExists, Request};
-use crate::rules::TableRules;
+use crate::request::{CopyRequest, IfExists};
+use datax_database::state::pending::PendingDdl;
+use datax_database::{TableOrigins, TableRules, TargetTable};
 
 pub struct TableCopy {
-    /// In the target, and in the source.
-    pub name: String,
-    pub origin: String,
+    pub source: TableName,
+    pub target: TableName,
     pub rules: TableRules,
+    /// Where the target's table will have its rows from.
+    pub origins: TableOrigins,
+    /// The target's table that `--if-exists recreate` drops first.
+    pub replaces: Option<TargetTable>,
     pub bytes: u64,
-    /// The source's, as the target would have it.
+    /// The source's definition, as the target would have it.
     pub definition: TableDefinition,
     pub columns: Vec<String>,
     /// The ENUM columns whose error value reads as a member does, each with the text to send for it.
@@ -30,7 +34,8 @@ pub struct TableCopy {
     pub gets_triggers_later: bool,
     /// The target's triggers that are the source's too, to be dropped until the rows are in.
     pub triggers_to_drop: Vec<Object>,
-    /// Those, and any that an earlier copy has dropped. The copy fails unless it creates them all.
+    /// Triggers to create after the rows, including any that an earlier copy dropped. The copy fails
+    /// unless it creates them all.
     pub to_restore: Vec<Object>,
     /// Present if it upserts, and a row can meet another in a second unique key.
     pub keyed_upsert: Option<Arc<KeyedUpsert>>,
@@ -59,7 +64,7 @@ impl TableCopy {
     }
 
     /// Whether another copy may add rows to it meanwhile, as the two cannot spoil each other's work.
-    pub fn can_be_shared(&self, request: &Request) -> bool {
+    pub fn can_be_shared(&self, request: &CopyRequest) -> bool {
         let has_key = self.upserts || self.definition.identifying_key().is_some();
         !request.needs_tables_alone()
             && (request.if_exists == IfExists::Append || has_key)

@@ -8,9 +8,9 @@ use datax_mysql_client::sql::{identifier, is_plain_word};
 use datax_mysql_client::{Connection, DbResult, Fault};
 use datax_mysql_schema::{ItemKind, Notes, TableDefinition, create_table};
 
-use crate::pool::Pool;
 use crate::table_copy::{TableAction, TableCopy};
-use crate::target::Target;
+use datax_database::Pool;
+use datax_database::Target;
 
 /// A foreign key of a table that stays.
 struct OwnKey {
@@ -27,27 +27,34 @@ pub async fn check(
     will_write: bool,
     [notes, refusals]: [&Notes; 2],
 ) -> Result<()> {
-    if target.replaced.is_empty() {
+    let replaced = tables.iter().filter(|table| table.replaces.is_some());
+    let replaced: Vec<_> =
+        replaced.map(|table| target.fold(&table.target.table).to_owned()).collect();
+    if replaced.is_empty() {
         return Ok(());
     }
-    let keys = pool.with(async |conn| Ok(own_keys(conn, target).await?)).await?;
-    let keys_of = |table: &TableCopy| keys.get(target.fold(&table.name)).map_or(&[][..], |k| k);
+    let keys = pool.with(async |conn| Ok(own_keys(conn, target, &replaced).await?)).await?;
+    let keys_of =
+        |table: &TableCopy| keys.get(target.fold(&table.target.table)).map_or(&[][..], |k| k);
     for table in tables.iter_mut().filter(|table| !keys_of(table).is_empty()) {
         // The index that such a key needs cannot wait for the rows.
         table.action = TableAction::Create(table.definition.clone());
     }
     let trying = pool.each(&*tables, async |conn, table| {
-        let (name, keys) = (identifier(&table.name), keys_of(table));
+        let (name, keys) = (identifier(&table.target.table), keys_of(table));
         for statement in
             [format!("CREATE TABLE {name} (id INT)"), format!("INSERT INTO {name} () VALUES ()")]
         {
             // Preparing a statement tries the login's privileges.
             if let Some(error) = conn.describe(&statement).await.err().filter(|e| e.is_denial()) {
-                refusals.add(&table.name, format!("could not be made again: {error}; grant that"));
+                refusals.add(
+                    &table.target.table,
+                    format!("could not be made again: {error}; grant that"),
+                );
                 return Ok(());
             }
         }
-        let held = target.replaced.get(&table.name);
+        let held = table.replaces.as_ref();
         if held.is_some_and(|held| held.definition.is_like(&table.definition)) && keys.is_empty() {
         } else if will_write {
             try_table(conn, table, keys, refusals).await?;
@@ -73,7 +80,8 @@ async fn try_table(
     // Their names are taken, and the target's refusal of one fails no table.
     definition.items.retain(|item| !matches!(item.kind, ItemKind::ForeignKey | ItemKind::Check));
     let trying = async {
-        match create_table(conn, &parent, &table.name, &definition, &Notes::default()).await {
+        match create_table(conn, &parent, &table.target.table, &definition, &Notes::default()).await
+        {
             // The login may create only the tables that it is granted by name.
             Err(error) if error.is_denial() => {
                 let held = keys.iter().map(|key| &key.label);
@@ -81,7 +89,7 @@ async fn try_table(
                 return Ok(());
             }
             Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
-                refusals.add(&table.name, format!("could not be made again: {error}"));
+                refusals.add(&table.target.table, format!("could not be made again: {error}"));
                 return Ok(());
             }
             outcome => outcome?,
@@ -93,7 +101,7 @@ async fn try_table(
                 Err(error) if error.is_denial() => refusals.add(&key.label, format!("cannot be tried with its new parent: {error}; grant that, or use --if-exists truncate")),
                 Err(error) => refusals.add(&key.label, format!(
                     "is the target's own, and does not fit {} as the source defines it (MySQL error {}); make its columns like the source's key, drop it, or use --if-exists truncate",
-                    table.name,
+                    table.target.table,
                     error.code().unwrap_or_default()
                 )),
                 Ok(()) => conn.run_ddl(&format!("DROP TABLE {child}")).await?,
@@ -121,10 +129,12 @@ impl OwnKey {
     }
 }
 
-/// By their parent in this database, from any database that the login can see.
+/// The foreign keys to each table of this database, from any that the login can see and that is not
+/// `replaced`. Those names are folded.
 async fn own_keys(
     conn: &mut Connection,
     target: &Target,
+    replaced: &[String],
 ) -> DbResult<BTreeMap<String, Vec<OwnKey>>> {
     let query = "SELECT REFERENCED_TABLE_NAME, TABLE_SCHEMA, TABLE_SCHEMA = DATABASE(), TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME \
         FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA = DATABASE() ORDER BY 2, 4, 5, ORDINAL_POSITION";
@@ -133,7 +143,7 @@ async fn own_keys(
     for (parent, database, is_here, child, name, column, referred) in
         conn.rows::<Part>(query).await?
     {
-        if is_here && target.replaced.keys().any(|gone| target.fold(gone) == target.fold(&child)) {
+        if is_here && replaced.iter().any(|gone| gone == target.fold(&child)) {
             continue;
         }
         let table = format!("{}.{}", identifier(&database), identifier(&child));

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use datax_binlog::{Source, Statement};
-use datax_copy::{Request, is_our_own};
+use datax_database::TableMap;
+use datax_mysql_client::is_state_table;
 use datax_mysql_client::sql::Sql;
 
 use crate::state::State;
@@ -30,7 +31,7 @@ pub enum Impact {
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub source: &'a Source,
-    pub request: &'a Request,
+    pub map: &'a TableMap,
     pub state: &'a State,
 }
 
@@ -38,9 +39,8 @@ impl Scope<'_> {
     /// The target's name for a table of the source, if its rows are to be followed.
     pub fn name_for(&self, logged: &str) -> Option<String> {
         let name = self.state.rules.target_name(logged)?;
-        (self.state.followed.contains_key(name)
-            || !is_our_own(logged) && self.request.chooses(logged))
-        .then(|| name.to_owned())
+        (self.state.followed.contains_key(name) || self.map.chooses(logged))
+            .then(|| name.to_owned())
     }
 
     pub fn chooses(&self, logged: &str) -> bool {
@@ -81,14 +81,14 @@ impl Scope<'_> {
                 .followed
                 .keys()
                 .filter(|table| {
-                    names.iter().any(|name| is_named(name, self.state.rules.origin(table)))
+                    names.iter().any(|name| is_named(name, self.state.rules.source_name(table)))
                 })
                 .cloned()
                 .collect()
         };
         if sql.is_keyword_at(0, &DATA_VERBS) {
             return match is_near {
-                true if names.iter().any(|name| is_our_own(name)) => Impact::None,
+                true if names.iter().any(|name| is_state_table(name)) => Impact::None,
                 true if followed(&names).is_empty() => Impact::NearbyRows,
                 true => Impact::FollowedRows,
                 // Hosted servers log their own heartbeats as statements.

@@ -17,6 +17,7 @@ mod scan;
 mod settle;
 mod source;
 mod state;
+mod survey;
 
-pub use commands::{Status, cut_over, follow, status, verify_followed};
+pub use commands::{HANDOVER, Status, cut_over, follow, status, verify_followed};
 pub use lag::Progress;

@@ -7,8 +7,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use datax_copy::Location;
-use datax_copy::followed::TABLE;
+use datax_database::Location;
+use datax_database::state::followed::TABLE;
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;

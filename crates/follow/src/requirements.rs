@@ -1,7 +1,7 @@
 //! The settings and privileges that following needs, checked before the first write.
 
 use datax_binlog::LogReader;
-use datax_copy::Request;
+use datax_database::Databases;
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
@@ -14,11 +14,11 @@ use crate::source::SourceServer;
 pub async fn check(
     server: &mut SourceServer,
     target: &mut Connection,
-    request: &Request,
+    databases: &Databases,
 ) -> Result<()> {
     let mut missing =
-        source(server).await.map_err(|error| error.at(request.source.endpoint.place()))?;
-    let (grants, database) = (Grants::fetch(target).await, &request.target.database);
+        source(server).await.map_err(|error| error.at(databases.source.endpoint.place()))?;
+    let (grants, database) = (Grants::fetch(target).await, &databases.target.database);
     let needed = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "TRIGGER"];
     let lacking: Vec<_> = needed
         .into_iter()

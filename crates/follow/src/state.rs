@@ -3,18 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::Checkpoint;
-use datax_copy::followed::{CUT_OVER, TABLE};
-use datax_copy::{Place, Request, Rules};
+use datax_database::state::followed::{CUT_OVER, TABLE};
+use datax_database::{Databases, Place, Rules};
 use datax_engine::{Error, Result};
 use datax_mask::TableMasks;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
-use datax_mysql_client::sql::{identifier, utf8_literal};
-use datax_mysql_client::{Connection, DbResult};
-use serde::de::DeserializeOwned;
+use datax_mysql_client::{Connection, DbResult, json_literal};
 use serde::{Deserialize, Serialize};
-
-/// `tests/fixtures` holds a table of each format.
-const FORMAT: u32 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -98,61 +93,59 @@ impl Phase {
 impl Record {
     /// `None` if the target is not followed.
     pub async fn read(conn: &mut Connection, database: &str) -> Result<Option<Self>> {
-        type Stored = (u32, u64, String, Vec<u8>, Vec<u8>, Vec<u8>, Option<String>);
-        let query = format!(
-            "SELECT format, epoch, phase, checkpoint, verified, state, receipt FROM {}.{TABLE}",
-            identifier(database)
-        );
-        let (format, epoch, phase, checkpoint, verified, state, receipt) =
-            match conn.rows::<Stored>(&query).await.map(|mut rows| rows.pop()) {
+        type Stored = (u64, String, Vec<u8>, Vec<u8>, Vec<u8>, Option<String>);
+        let table = TABLE.within(database);
+        let reading =
+            table.read::<Stored>(conn, "epoch, phase, checkpoint, verified, state, receipt", "");
+        let (epoch, phase, checkpoint, verified, state, receipt) =
+            match reading.await.map(|mut rows| rows.pop()) {
                 Err(error) if !matches!(error.code(), Some(NO_SUCH_TABLE | UNKNOWN_DATABASE)) => {
                     return Err(error.into());
                 }
                 Err(_) | Ok(None) => return Ok(None),
                 Ok(Some(row)) => row,
             };
-        if format != FORMAT {
-            return Err(Error::fatal(format_args!(
-                "{TABLE} is in format {format}, and this release reads format {FORMAT}; use the release that wrote it"
-            )));
-        }
         let phases = [Phase::Copying, Phase::Following, Phase::CuttingOver, Phase::CutOver];
         let phase = phases
             .into_iter()
             .find(|known| known.name() == phase)
-            .ok_or_else(|| damaged("its phase is unknown"))?;
+            .ok_or_else(|| TABLE.damaged("its phase is unknown"))?;
         Ok(Some(Self {
             epoch,
             phase,
-            checkpoint: parse(&checkpoint)?,
-            verified: parse(&verified)?,
-            state: parse(&state)?,
+            checkpoint: TABLE.parse(&checkpoint)?,
+            verified: TABLE.parse(&verified)?,
+            state: TABLE.parse(&state)?,
             receipt,
         }))
     }
 
     /// Leaves a row that is there as it is.
     pub async fn create(conn: &mut Connection, state: &State) -> DbResult<()> {
-        conn.run(&format!(
-            "CREATE TABLE IF NOT EXISTS {TABLE} (id TINYINT NOT NULL PRIMARY KEY, format INT NOT NULL, epoch BIGINT NOT NULL, \
-             commits BIGINT NOT NULL, phase VARCHAR(16) NOT NULL, checkpoint BLOB NOT NULL, verified BLOB NOT NULL, \
-             state LONGBLOB NOT NULL, receipt LONGBLOB) ENGINE=InnoDB COMMENT 'datax-rs copy --follow: its position'; \
-             INSERT IGNORE INTO {TABLE} VALUES (1, {FORMAT}, 0, 0, '{}', 'null', 'null', {}, NULL)",
+        let row = format!(
+            "1, 0, 0, '{}', 'null', 'null', {}",
             Phase::Copying.name(),
-            literal(state)
-        ))
-        .await
+            json_literal(state)
+        );
+        TABLE.create(conn).await?;
+        TABLE
+            .write(
+                conn,
+                ["INSERT IGNORE", "id, epoch, commits, phase, checkpoint, verified, state", ""],
+                &[row],
+            )
+            .await
     }
 
-    /// Fails unless the `request` has the rules that the target is followed under.
-    pub fn check_rules(&self, request: &Request) -> Result<()> {
+    /// Fails unless the `databases` has the rules that the target is followed under.
+    pub fn check_rules(&self, databases: &Databases) -> Result<()> {
         let rules = &self.state.rules;
-        let key = if rules.flags() == request.rules.flags() {
+        let key = if rules.flags() == databases.map.rules.flags() {
             ", and another DATAX_MASK_KEY"
         } else {
             ""
         };
-        match *rules == request.rules {
+        match *rules == databases.map.rules {
             true => Ok(()),
             false => Err(Error::fatal(format_args!(
                 "the target is followed with {}{key}; give the same. Only copy --follow --restart can add a mask",
@@ -161,10 +154,12 @@ impl Record {
         }
     }
 
-    /// The `request`, with the tables that are followed and their rules.
-    pub fn request(&self, request: &Request) -> Request {
+    /// The `databases`, with the tables that are followed and their rules.
+    pub fn followed(&self, databases: &Databases) -> Databases {
         let State { tables, exclude, rules, .. } = self.state.clone();
-        Request { tables, exclude, rules, follows: true, is_continued: true, ..request.clone() }
+        let mut followed = Databases { is_continued: true, ..databases.clone() };
+        (followed.map.tables, followed.map.exclude, followed.map.rules) = (tables, exclude, rules);
+        followed
     }
 }
 
@@ -198,18 +193,4 @@ impl State {
         }
         found
     }
-}
-
-pub fn literal(value: &impl Serialize) -> String {
-    utf8_literal(&serde_json::json!(value).to_string())
-}
-
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(damaged)
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::fatal(format_args!(
-        "{TABLE} is damaged ({cause}); drop it, and run copy --follow with --if-exists truncate"
-    ))
 }

@@ -1,10 +1,13 @@
 //! A mysql_async connection with our settings and a timeout. Dropping it stops its statement.
+//!
+//! Its futures are boxed. Otherwise the driver's would be compiled anew into each caller.
 
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use datax_engine::{Backoff, Error, Result};
 use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{BinlogStream, BinlogStreamRequest, Column, Conn, Row, Statement, Value};
 
@@ -16,6 +19,7 @@ use crate::kill_on_drop::KillOnDrop;
 pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);
 
 const DEADLOCK_WINDOW: Duration = Duration::from_secs(60);
+const QUERIES_AT_ONCE: usize = 200;
 
 pub struct Connection {
     conn: Conn,
@@ -43,7 +47,11 @@ impl Connection {
         }
     }
 
-    pub async fn connect_once(endpoint: &Endpoint) -> DbResult<Self> {
+    pub fn connect_once(endpoint: &Endpoint) -> BoxFuture<'_, DbResult<Self>> {
+        Box::pin(Self::log_in(endpoint))
+    }
+
+    async fn log_in(endpoint: &Endpoint) -> DbResult<Self> {
         let mut conn = Self {
             conn: endpoint.connect_mysql_async().await?,
             kill_on_drop: KillOnDrop::new(endpoint),
@@ -55,11 +63,30 @@ impl Connection {
         Ok(conn)
     }
 
-    pub async fn run(&mut self, statement: &str) -> DbResult<()> {
-        let started = Instant::now();
-        self.kill_on_drop.watch(self.conn.query_drop(statement)).await?;
-        self.round_trip = self.round_trip.min(started.elapsed());
-        Ok(())
+    pub fn run<'a>(&'a mut self, statement: &'a str) -> BoxFuture<'a, DbResult<()>> {
+        Box::pin(async move {
+            let started = Instant::now();
+            self.kill_on_drop.watch(self.conn.query_drop(statement)).await?;
+            self.round_trip = self.round_trip.min(started.elapsed());
+            Ok(())
+        })
+    }
+
+    /// Runs that many `statements` in one round trip, and sums the rows that they affect.
+    pub fn run_counted<'a>(
+        &'a mut self,
+        statements: &'a str,
+        count: usize,
+    ) -> BoxFuture<'a, DbResult<u64>> {
+        let conn = &mut self.conn;
+        Box::pin(self.kill_on_drop.watch(async move {
+            let (mut results, mut affected) = (conn.query_iter(statements).await?, 0);
+            for _ in 0..count {
+                affected += results.affected_rows();
+                results.collect::<Row>().await?;
+            }
+            results.drop_result().await.map(|()| affected)
+        }))
     }
 
     /// Runs a definition, again if it deadlocks with one for a table that a foreign key ties to it.
@@ -99,22 +126,71 @@ impl Connection {
     }
 
     pub async fn rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
-        typed(self.kill_on_drop.watch(self.conn.query::<Row, _>(query)).await?)
+        typed(self.first_result(query).await?)
+    }
+
+    fn first_result<'a>(&'a mut self, query: &'a str) -> BoxFuture<'a, DbResult<Vec<Row>>> {
+        Box::pin(self.kill_on_drop.watch(self.conn.query::<Row, _>(query)))
     }
 
     /// The rows of several statements, sent at once.
     pub async fn rows_among<T: FromRow>(&mut self, statements: &str) -> DbResult<Vec<T>> {
+        let mut results = Vec::new();
+        self.results(statements, &mut results).await?;
+        typed(results.into_iter().flatten().collect())
+    }
+
+    /// The answer to each of the `queries`, in one round trip for many. Each must give one result
+    /// with columns. One that is refused does not stop the others.
+    pub async fn answers(&mut self, queries: &[String]) -> DbResult<Vec<DbResult<Vec<Row>>>> {
+        let mut answers = Vec::new();
+        while let Some(rest) = queries.get(answers.len()..).filter(|rest| !rest.is_empty()) {
+            let (sent, mut results) = (&rest[..rest.len().min(QUERIES_AT_ONCE)], Vec::new());
+            // The line break ends a trailing comment.
+            let outcome = self.results(&sent.join("\n;"), &mut results).await;
+            if results.len() + usize::from(outcome.is_err()) > sent.len()
+                || outcome.is_ok() && results.len() < sent.len()
+            {
+                return Err(DbError::Other(
+                    "a table's name holds a semicolon outside its quotes; remove it".to_owned(),
+                ));
+            }
+            answers.extend(results.into_iter().map(Ok));
+            match outcome {
+                Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
+                    answers.push(Err(error))
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(answers)
+    }
+
+    /// The [`Self::answers`] to `SHOW what table`, for each of the `tables`.
+    pub(crate) async fn show(
+        &mut self,
+        what: &str,
+        tables: &[impl AsRef<str>],
+    ) -> DbResult<Vec<DbResult<Vec<Row>>>> {
+        let query = |table: &str| format!("SHOW {what} {table}");
+        self.answers(&Vec::from_iter(tables.iter().map(AsRef::as_ref).map(query))).await
+    }
+
+    /// Adds the rows of each statement to `results`, up to one that fails.
+    fn results<'a>(
+        &'a mut self,
+        statements: &'a str,
+        results: &'a mut Vec<Vec<Row>>,
+    ) -> BoxFuture<'a, DbResult<()>> {
         let conn = &mut self.conn;
-        let reading = async {
-            let (mut results, mut rows) = (conn.query_iter(statements).await?, Vec::new());
-            while !results.is_empty() {
-                rows.extend(results.collect::<Row>().await?);
+        Box::pin(self.kill_on_drop.watch(async move {
+            let mut pending = conn.query_iter(statements).await?;
+            while !pending.is_empty() {
+                results.push(pending.collect().await?);
             }
             // The error of a later statement would otherwise wait for the next call.
-            results.drop_result().await?;
-            Ok::<_, mysql_async::Error>(rows)
-        };
-        typed(self.kill_on_drop.watch(reading).await?)
+            pending.drop_result().await
+        }))
     }
 
     pub async fn row<T: FromRow>(&mut self, query: &str) -> DbResult<T> {
@@ -123,18 +199,24 @@ impl Connection {
 
     /// Through the binary protocol, which does not round FLOAT.
     pub async fn exact_rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
-        let statement = self.prepare(query).await?;
-        let rows = self.kill_on_drop.watch(self.conn.exec::<Row, _, _>(&statement, ())).await;
-        let released = self.release(statement).await;
-        typed(rows?).and_then(|rows| released.map(|()| rows))
+        typed(self.binary_result(query).await?)
     }
 
-    pub async fn prepare(&mut self, statement: &str) -> DbResult<Statement> {
-        self.kill_on_drop.watch(self.conn.prep(statement)).await
+    fn binary_result<'a>(&'a mut self, query: &'a str) -> BoxFuture<'a, DbResult<Vec<Row>>> {
+        Box::pin(async move {
+            let statement = self.prepare(query).await?;
+            let rows = self.kill_on_drop.watch(self.conn.exec::<Row, _, _>(&statement, ())).await;
+            let released = self.release(statement).await;
+            rows.and_then(|rows| released.map(|()| rows))
+        })
     }
 
-    pub async fn release(&mut self, statement: Statement) -> DbResult<()> {
-        self.kill_on_drop.watch(self.conn.close(statement)).await
+    pub fn prepare<'a>(&'a mut self, statement: &'a str) -> BoxFuture<'a, DbResult<Statement>> {
+        Box::pin(self.kill_on_drop.watch(self.conn.prep(statement)))
+    }
+
+    pub fn release(&mut self, statement: Statement) -> BoxFuture<'_, DbResult<()>> {
+        Box::pin(self.kill_on_drop.watch(self.conn.close(statement)))
     }
 
     /// Has the server check a statement and describe its result, without running it.
@@ -145,8 +227,12 @@ impl Connection {
         Ok(columns)
     }
 
-    pub async fn execute(&mut self, statement: &Statement, parameters: Vec<Value>) -> DbResult<()> {
-        self.kill_on_drop.watch(self.conn.exec_drop(statement, parameters)).await
+    pub fn execute<'a>(
+        &'a mut self,
+        statement: &'a Statement,
+        parameters: Vec<Value>,
+    ) -> BoxFuture<'a, DbResult<()>> {
+        Box::pin(self.kill_on_drop.watch(self.conn.exec_drop(statement, parameters)))
     }
 
     /// Runs a `LOAD DATA LOCAL`. The server gets `chunks`, whatever path it asks for.
@@ -225,10 +311,12 @@ impl Connection {
     }
 
     /// Disconnects, which rolls back an open transaction.
-    pub async fn close(self) {
-        if !self.kill_on_drop.busy {
-            let _ = self.conn.disconnect().await;
-        }
+    pub fn close(self) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            if !self.kill_on_drop.busy {
+                let _ = self.conn.disconnect().await;
+            }
+        })
     }
 }
 
@@ -238,7 +326,7 @@ pub fn field(row: &Row, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn typed<T: FromRow>(rows: Vec<Row>) -> DbResult<Vec<T>> {
+pub(crate) fn typed<T: FromRow>(rows: Vec<Row>) -> DbResult<Vec<T>> {
     let unexpected = |_| DbError::Other("the server answered in an unexpected form".to_owned());
     rows.into_iter().map(|row| T::from_row_opt(row).map_err(unexpected)).collect()
 }

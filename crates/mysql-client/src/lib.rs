@@ -4,6 +4,7 @@
 //! runs statements, and every [`DbError`] says whose [`Fault`] it is. [`sql`] writes and scans SQL,
 //! [`locks`] are named locks, and the other modules each ask the server one kind of question.
 
+pub mod catalog;
 pub mod charsets;
 mod clock;
 pub mod connection;
@@ -12,7 +13,6 @@ mod enum_error;
 pub mod error;
 mod grants;
 mod identity;
-pub mod indexes;
 pub mod json;
 pub mod kill_on_drop;
 pub mod locks;
@@ -23,8 +23,9 @@ pub mod result_column;
 pub mod same_data;
 mod silence;
 pub mod sql;
-mod table_column;
+mod state_table;
 
+pub use catalog::{TableColumn, indexes};
 pub use clock::{Clock, RepeatedTimes};
 pub use connection::{Connection, Purpose};
 pub use endpoint::{Endpoint, JdbcUrl};
@@ -36,4 +37,4 @@ pub use log_status::{LogPosition, LogStatus};
 pub use name_case::NameCase;
 pub use own_settings::job_sets;
 pub use result_column::ResultColumn;
-pub use table_column::TableColumn;
+pub use state_table::{StateTable, is_state_table, json_literal};

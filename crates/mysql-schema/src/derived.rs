@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use datax_mysql_client::sql::tokens::Kind;
-use datax_mysql_client::{Connection, DbResult, indexes};
+use datax_mysql_client::{Connection, DbResult, catalog};
 
 use crate::table::{Item, ItemKind, TableDefinition};
 
 impl TableDefinition {
     /// Its columns and keys, read without a change to the session. `table` is quoted.
     pub async fn outline(conn: &mut Connection, table: &str) -> DbResult<Option<Self>> {
-        let text = indexes::definition(conn, table).await?;
+        let text = catalog::body(conn, table).await?;
         Ok(text.and_then(|text| Self::parse(format!("({text}").as_bytes())))
     }
 

@@ -1,9 +1,11 @@
 //! Definitions as one server prints them, made fit for another.
 //!
-//! A [`TableDefinition`] or an [`Object`] (a view, routine, trigger or event) is the text of
-//! `SHOW CREATE`, as tokens, with the true values where that text is inexact. A [`Translator`] rewrites it from one server's [`Dialect`] to
-//! another's, and keeps [`Notes`] of each change that a user could feel.
+//! A [`Catalog`] lists a database. A [`TableDefinition`] or an [`Object`] (a view, routine, trigger or
+//! event) is the text of `SHOW CREATE`, as tokens, with the true values where that text is inexact.
+//! A [`Translator`] rewrites it from one server's [`Dialect`] to another's, and keeps [`Notes`] of each
+//! change that a user could feel. [`compare_tables`] and [`compare_objects`] find each [`Drift`].
 
+mod catalog;
 mod clauses;
 mod client_text;
 mod collation;
@@ -30,6 +32,7 @@ mod translate;
 mod true_values;
 mod zone_dependent;
 
+pub use catalog::{Catalog, ListedObject, ListedTable};
 pub use comparison::{Drift, compare_objects, compare_tables};
 pub use create_object::{create_object, syntax_error_in, test_create_trigger};
 pub use create_table::{add_parts, create_table};

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
 use datax_mysql_client::sql::{Sql, identifier};
+use serde::{Deserialize, Serialize};
 
 use crate::literal::is_wide;
 use crate::relocation::Relocation;
 use crate::translate::Translator;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ObjectKind {
     Function,
     Procedure,

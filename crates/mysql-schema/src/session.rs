@@ -10,6 +10,9 @@ pub const PLAIN_SYNTAX: &str = "SET sql_mode = 0, sql_quote_show_create = 1, tim
 pub const EXACT_MODE: &str =
     "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION";
 
+pub const AS_BYTES: &str = "SET character_set_results = binary";
+pub const AS_TEXT: &str = "SET character_set_results = utf8mb4";
+
 /// Sets a session up to create tables just as they are written.
 pub async fn prepare_to_define(conn: &mut Connection) -> DbResult<()> {
     conn.run(&format!("{PLAIN_SYNTAX}, sql_mode = '{EXACT_MODE}', foreign_key_checks = 0")).await?;
@@ -33,12 +36,9 @@ pub async fn prepare_to_define(conn: &mut Connection) -> DbResult<()> {
 /// The rows of the `statements`, with no text converted. That would change the bytes of a binary
 /// value, or of a string in another charset.
 pub async fn show_in_bytes(conn: &mut Connection, statements: &str) -> DbResult<Vec<Row>> {
-    let as_text = "SET character_set_results = utf8mb4";
-    let rows = conn
-        .rows_among(&format!("SET character_set_results = binary; {statements}; {as_text}"))
-        .await;
+    let rows = conn.rows_among(&format!("{AS_BYTES}; {statements}; {AS_TEXT}")).await;
     if rows.is_err() && !conn.is_broken() {
-        conn.run(as_text).await?;
+        conn.run(AS_TEXT).await?;
     }
     rows
 }

@@ -5,22 +5,22 @@ use std::ops::Range;
 use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
 use datax_mysql_client::sql::{Sql, identifier};
 use datax_mysql_client::{Connection, DbError, DbResult};
+use serde::{Deserialize, Serialize};
 
 use crate::clauses::clauses;
 use crate::literal::Literal;
-use crate::session::show_in_bytes;
 
 const TEXT_TYPES: [&str; 8] =
     ["char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set"];
 const SEQUENCE_FUNCTIONS: [&str; 3] = ["nextval", "lastval", "setval"];
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct TableDefinition {
     pub items: Vec<Item>,
     pub(crate) options: Sql,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Item {
     pub kind: ItemKind,
     /// Empty for the primary key.
@@ -32,7 +32,7 @@ pub struct Item {
     pub(crate) doubt: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ItemKind {
     Column,
     PrimaryKey,
@@ -56,12 +56,10 @@ pub struct Reference {
 }
 
 impl TableDefinition {
-    /// The text as the server prints it, which [`Self::fetch`] corrects.
-    pub(crate) async fn fetch_printed(conn: &mut Connection, name: &str) -> DbResult<Self> {
-        let rows = show_in_bytes(conn, &format!("SHOW CREATE TABLE {name}")).await?;
-        let text = rows.first().and_then(|row| row.get_opt::<Vec<u8>, _>("Create Table")?.ok());
-        let unreadable = || DbError::Other("it is no base table that can be described".to_owned());
-        let mut table = text.and_then(|text| Self::parse(&text)).ok_or_else(unreadable)?;
+    /// From the `text` of SHOW CREATE TABLE, which [`Self::fetch`] then corrects.
+    pub(crate) async fn of_printed(conn: &mut Connection, text: &[u8]) -> DbResult<Self> {
+        let unreadable = || DbError::Other("its definition cannot be read".to_owned());
+        let mut table = Self::parse(text).ok_or_else(unreadable)?;
         if conn.is_mariadb() && table.items.iter().any(|item| item.sql.calls(&SEQUENCE_FUNCTIONS)) {
             let database = conn.database().await?;
             table.items.iter_mut().for_each(|item| item.unqualify_sequences(&database));

@@ -4,9 +4,10 @@
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::tokens::Kind;
 use datax_mysql_client::sql::{Sql, identifier, is_plain_word};
-use datax_mysql_client::{Connection, DbResult};
+use datax_mysql_client::{Connection, DbResult, Fault, catalog};
 
 use crate::literal::{Literal, in_hex, is_wide, quoted};
+use crate::session::{AS_BYTES, AS_TEXT, show_in_bytes};
 use crate::table::{Item, ItemKind, TableDefinition};
 
 /// A definition is printed in utf8mb3, with `?` for what that lacks. It lacks nothing of these.
@@ -20,20 +21,53 @@ const SAMPLED_ROWS: u32 = 1000;
 impl TableDefinition {
     /// `name` is quoted. The connection must be under [`crate::PLAIN_SYNTAX`].
     pub async fn fetch(conn: &mut Connection, name: &str) -> DbResult<Self> {
-        let mut table = Self::fetch_printed(conn, name).await?;
-        for at in 0..table.items.len() {
-            let column = &table.items[at];
+        let mut printed = Self::fetch_printed(conn, name).await?;
+        printed.restore_true_values(conn, name).await.map(|()| printed)
+    }
+
+    /// [`Self::fetch`] for many tables at once. Each that the server refuses has the cause instead.
+    pub async fn fetch_each(
+        conn: &mut Connection,
+        names: &[String],
+    ) -> DbResult<Vec<DbResult<Self>>> {
+        conn.run(AS_BYTES).await?;
+        let texts = catalog::definitions(conn, names).await?;
+        conn.run(AS_TEXT).await?;
+        let mut tables = Vec::new();
+        for (name, text) in names.iter().zip(texts) {
+            let correcting = async {
+                let mut table = Self::of_printed(conn, &text?).await?;
+                table.restore_true_values(conn, name).await.map(|()| table)
+            };
+            match correcting.await {
+                Err(error) if !matches!(error.fault(), Fault::Job | Fault::Row) => {
+                    return Err(error);
+                }
+                table => tables.push(table),
+            }
+        }
+        Ok(tables)
+    }
+
+    pub(crate) async fn fetch_printed(conn: &mut Connection, name: &str) -> DbResult<Self> {
+        let rows = show_in_bytes(conn, &format!("SHOW CREATE TABLE {name}")).await?;
+        Self::of_printed(conn, &catalog::definition_in(rows)?).await
+    }
+
+    async fn restore_true_values(&mut self, conn: &mut Connection, name: &str) -> DbResult<()> {
+        for at in 0..self.items.len() {
+            let column = &self.items[at];
             if column.kind != ItemKind::Column {
                 continue;
             }
-            let charset = table.charset_of(column).filter(|name| is_plain_word(name));
+            let charset = self.charset_of(column).filter(|name| is_plain_word(name));
             let mut column = Column { conn, table: name, item: column.clone(), charset };
             column.restore_members().await?;
             column.restore_default().await?;
-            column.restore_expression(&table).await?;
-            table.items[at] = column.item;
+            column.restore_expression(self).await?;
+            self.items[at] = column.item;
         }
-        Ok(table)
+        Ok(())
     }
 }
 

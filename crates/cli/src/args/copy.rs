@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use datax_copy::{ExtraRows, IfExists, Incremental, Location, Request};
+use datax_copy::{CopyRequest, IfExists, Incremental};
+use datax_database::Databases;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_job::Rate;
@@ -153,7 +154,7 @@ impl CopyArgs {
         .find_map(|(applies, reason)| (self.follow && applies).then_some(reason))
     }
 
-    pub fn request(&self) -> Result<Request> {
+    pub fn request(&self) -> Result<CopyRequest> {
         let if_exists = match (self.if_exists, &self.incremental) {
             (Action::Append, Some(_)) => {
                 return Err(Error::fatal(
@@ -176,14 +177,12 @@ impl CopyArgs {
                 "--emit-job: a job cannot hold --mask, and would copy the real values; run the copy itself",
             ));
         }
-        Ok(Request {
-            source: Location::source(&self.source)?,
-            target: Location::target(&self.target)?,
-            tables: self.tables.clone(),
-            exclude: self.exclude.clone(),
-            channels: self.channels.into(),
+        let mut databases = Databases::between(&self.source, &self.target)?;
+        (databases.map.tables, databases.map.exclude) = (self.tables.clone(), self.exclude.clone());
+        (databases.map.rules, databases.channels) = (rules, self.channels.into());
+        Ok(CopyRequest {
+            databases,
             if_exists,
-            extra_rows: ExtraRows::Report,
             incremental: self
                 .incremental
                 .clone()
@@ -195,10 +194,8 @@ impl CopyArgs {
             copies_users: self.users,
             is_bulk: self.bulk,
             rate: Rate { records: self.max_rows_per_second, bytes: self.max_bytes_per_second },
-            rules,
             will_write: self.will_write(),
-            follows: self.follow,
-            is_continued: false,
+            handover: None,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use datax_copy::Rules;
+use datax_database::Rules;
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Node};
 

@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use datax_copy::{ExtraRows, Request};
+use datax_database::Databases;
 use datax_engine::Result;
+use datax_verify::{ExtraRows, VerifyRequest};
 
 use super::resolved::Args;
 use super::rules::RuleArgs;
@@ -96,18 +97,15 @@ impl VerifyArgs {
     }
 
     /// `None` for a job file.
-    pub fn request(&self) -> Result<Option<Request>> {
+    pub fn request(&self) -> Result<Option<VerifyRequest>> {
         let Some(target) = &self.target else { return Ok(None) };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Some(Request {
-            tables: self.tables.clone(),
-            exclude: self.exclude.clone(),
-            rules: self.rules.read()?,
-            extra_rows: self.extra_rows(),
-            will_write: self.sql.is_none(),
-            channels: self.channels.map_or(cores.clamp(2, 8), usize::from),
-            ..Request::between(&self.source.to_string_lossy(), target)?
-        }))
+        let rules = self.rules.read()?;
+        let mut databases = Databases::between(&self.source.to_string_lossy(), target)?;
+        (databases.map.tables, databases.map.exclude) = (self.tables.clone(), self.exclude.clone());
+        (databases.map.rules, databases.channels) =
+            (rules, self.channels.map_or(cores.clamp(2, 8), usize::from));
+        Ok(Some(VerifyRequest { databases, extra_rows: self.extra_rows(), is_followed: false }))
     }
 
     pub fn job(&self) -> Option<PathBuf> {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::report::{FollowReporter, SharedJournal};
-use datax_copy::{Action, CopySummary, DatabaseCopy, Request, UNPREDICTABLE, run_copy};
+use datax_copy::{CopyRequest, CopySummary, DatabaseCopy, UNPREDICTABLE, run_copy};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_engine::{Transfer, unless_cancelled};
-use datax_verify::{Subject, Verdict};
+use datax_verify::{Action, ExtraRows, Subject, Verdict, VerifyRequest};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -19,8 +19,8 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
     log::use_utc();
     recorded(None, args, stop, async |transfer, journal| {
         let (request, run_options) = resolve(copy_args, args)?;
-        info!(target: "Engine", "datax-rs {} copies {}.", env!("CARGO_PKG_VERSION"), request.title());
-        journal.lock().begin_copy(request.title());
+        info!(target: "Engine", "datax-rs {} copies {}.", env!("CARGO_PKG_VERSION"), request.databases.title());
+        journal.lock().begin_copy(request.databases.title());
         let mut summary = CopySummary::default();
         let outcome = match copy_args.follow {
             true => {
@@ -48,11 +48,13 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
 }
 
 async fn verify_caught_up(
-    request: &Request,
+    request: &CopyRequest,
     options: &RunOptions,
     transfer: Transfer<'_>,
     journal: &SharedJournal,
 ) -> Result<()> {
+    let databases = request.databases.clone();
+    let request = &VerifyRequest { databases, extra_rows: ExtraRows::Report, is_followed: true };
     let mut verdict = Verdict::new(Subject::Database);
     unless_cancelled(
         transfer.stop,
@@ -66,8 +68,9 @@ async fn verify_caught_up(
 
 /// `--dry-run` and `--emit-job`.
 pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
-    let (request, run_options) = resolve(copy_args, args)?;
-    let copy = DatabaseCopy::survey(Arc::clone(&request), &run_options).await?;
+    let (mut request, run_options) = resolve(copy_args, args)?;
+    Arc::make_mut(&mut request).handover = copy_args.follow.then_some(datax_follow::HANDOVER);
+    let copy = DatabaseCopy::plan(Arc::clone(&request), &run_options).await?;
     let job = copy.container();
     if copy_args.emit_job {
         job.ok_or_else(|| Error::fatal("--emit-job: no table is chosen, so there is no job"))?;
@@ -84,7 +87,7 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
         remarks.push(super::plan::to_text(&container.plan_without_extra_writers().await?));
     }
     copy.predict().await?;
-    let summary = CopySummary { created: None, remarks: copy.remarks() };
+    let summary = CopySummary { remarks: copy.remarks(), ..CopySummary::default() };
     remarks.extend(report::remarks(&summary.remarks, report::CopyKind::DryRun));
     remarks.push(format!("\n{UNPREDICTABLE}"));
     remarks.join("\n").lines().for_each(|line| log::print(format!("-- {line}").trim_end()));
@@ -92,7 +95,7 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     summary.check_losses(&request)
 }
 
-fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<Request>, RunOptions)> {
+fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<CopyRequest>, RunOptions)> {
     let request = copy_args.request()?;
     let run_options = args.run_options(job_id::of_entry(&request.identity(), 0));
     Ok((Arc::new(request), run_options))

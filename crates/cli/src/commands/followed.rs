@@ -1,21 +1,21 @@
 //! `datax-rs status` and `datax-rs cutover`.
 
-use datax_copy::Request;
+use datax_database::Databases;
 use datax_engine::Result;
 
 use crate::args::{Args, CutoverArgs, StatusArgs};
 use crate::{job_id, log};
 
 pub async fn status(StatusArgs { urls, json }: &StatusArgs) -> Result<()> {
-    let status = datax_follow::status(&Request::between(&urls.source, &urls.target)?).await?;
+    let status = datax_follow::status(&Databases::between(&urls.source, &urls.target)?).await?;
     log::print(if *json { format!("{:#}", serde_json::json!(status)) } else { status.text() });
     Ok(())
 }
 
 pub async fn cut_over(CutoverArgs { urls, timeout, .. }: &CutoverArgs, args: &Args) -> Result<()> {
     log::use_utc();
-    let request = Request::between(&urls.source, &urls.target)?;
-    let options = args.run_options(job_id::of_entry(&request.identity(), 0));
-    log::print(datax_follow::cut_over(&request, &options, *timeout).await?);
+    let databases = Databases::between(&urls.source, &urls.target)?;
+    let options = args.run_options(job_id::of_entry(&databases.identity(None), 0));
+    log::print(datax_follow::cut_over(&databases, &options, *timeout).await?);
     Ok(())
 }

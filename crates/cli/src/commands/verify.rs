@@ -4,9 +4,8 @@ use std::fs::File;
 use std::io::Seek;
 use std::path::Path;
 
-use datax_copy::{Action, verify_job};
 use datax_engine::{Error, ErrorKind, Result, Transfer, unless_cancelled};
-use datax_verify::{Subject, Verdict};
+use datax_verify::{Action, Subject, Verdict, verify_job};
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{Args, VerifyArgs};
@@ -81,8 +80,8 @@ async fn run(
     };
     if let Some(request) = verify.request()? {
         log::use_utc();
-        journal.lock().title = request.title();
-        let options = args.run_options(job_id::of_entry(&request.identity(), 0));
+        journal.lock().title = request.databases.title();
+        let options = args.run_options(job_id::of_entry(&request.databases.identity(None), 0));
         let mut verdict = Verdict::new(Subject::Database);
         let outcome =
             datax_follow::verify_followed(&request, &options, action, transfer, &mut verdict).await;

@@ -9,9 +9,9 @@ use datax_mysql_schema::{Dialect, Notes};
 use super::definition::Definition;
 use super::grant::{AccountName, Grant, Privileges};
 use super::{Account, Accounts};
-use crate::request::Request;
-use crate::source::Source;
-use crate::target::Target;
+use crate::request::CopyRequest;
+use datax_database::Source;
+use datax_database::Target;
 
 const MARIADB_PRIVILEGES: [&str; 2] = ["DELETE HISTORY", "SHOW CREATE ROUTINE"];
 
@@ -23,7 +23,7 @@ struct Listed {
 }
 
 struct Relocation<'a> {
-    request: &'a Request,
+    request: &'a CopyRequest,
     source: &'a Source,
     target: &'a Target,
     notes: &'a Notes,
@@ -32,7 +32,7 @@ struct Relocation<'a> {
 impl Accounts {
     pub async fn survey(
         conn: &mut Connection,
-        request: &Request,
+        request: &CopyRequest,
         source: &Source,
         target: &Target,
         notes: &Notes,
@@ -126,7 +126,7 @@ impl Accounts {
         }
         Ok(Self {
             accounts,
-            database: request.target.database.clone(),
+            database: request.databases.target.database.clone(),
             created: Default::default(),
         })
     }
@@ -192,7 +192,7 @@ impl Listed {
 impl Relocation<'_> {
     /// Those on the copied database. Of several patterns that match it, the server takes the most specific.
     fn own_grants<'a>(&self, listed: &'a Listed) -> Vec<&'a Privileges> {
-        let database = self.source.case.fold(&self.request.source.database);
+        let database = self.source.case.fold(&self.request.databases.source.database);
         let (on_objects, on_databases): (Vec<_>, Vec<_>) =
             listed.privileges().partition(|grant| grant.object.is_some());
         let patterns =
@@ -246,8 +246,11 @@ impl Relocation<'_> {
     }
 
     fn copied_name(&self, object: &str, grant: &Privileges) -> Option<String> {
-        let table =
-            self.source.tables.iter().find(|table| grant.kind.is_empty() && table.origin == object);
+        let table = self
+            .source
+            .tables
+            .iter()
+            .find(|table| grant.kind.is_empty() && table.source.table == object);
         let mut others = self
             .source
             .objects
@@ -255,7 +258,7 @@ impl Relocation<'_> {
             .map(|found| &found.object.name)
             .chain(self.source.sequences.iter().map(|sequence| &sequence.name));
         table
-            .map(|table| &table.name)
+            .map(|table| &table.target.table)
             .or_else(|| others.find(|name| name.to_lowercase() == object.to_lowercase()))
             .cloned()
     }

@@ -1,8 +1,8 @@
-//! The global settings that `--bulk` changes.
+//! The global settings that `--bulk` would change for a copy.
 
-use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::{Connection, DbResult, Fault};
-use tracing::{info, warn};
+use datax_database::{Setting, SettingChange};
+use datax_mysql_client::{Connection, DbResult};
+use tracing::warn;
 
 use super::exposure;
 use crate::database_copy::DatabaseCopy;
@@ -10,122 +10,35 @@ use crate::database_copy::DatabaseCopy;
 /// A larger log spares checkpoints only while the table is larger still.
 const MAX_REDO_BYTES: u64 = 2 << 30;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Setting {
-    LocalInfile,
-    RedoLog,
-    RedoCapacity,
-}
-
-pub struct Change {
-    pub setting: Setting,
-    pub earlier: u64,
-    pub during: u64,
-}
-
-impl Setting {
-    pub const ALL: [Self; 3] = [Self::LocalInfile, Self::RedoLog, Self::RedoCapacity];
-
-    /// A record stores it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::LocalInfile => "local_infile",
-            Self::RedoLog => "innodb_redo_log_enabled",
-            Self::RedoCapacity => "innodb_redo_log_capacity",
-        }
+pub async fn wanted(conn: &mut Connection, copy: &DatabaseCopy) -> DbResult<Vec<SettingChange>> {
+    let mut changes = Vec::new();
+    if Setting::LocalInfile.value(conn).await? == Some(0)
+        && copy.request.databases.target.endpoint.options().allow_load_data
+    {
+        changes.push(SettingChange { setting: Setting::LocalInfile, earlier: 0, during: 1 });
     }
-
-    /// `None` if the server lacks it.
-    pub async fn value(self, conn: &mut Connection) -> DbResult<Option<u64>> {
-        global(conn, if self == Self::RedoLog { "STATUS" } else { "VARIABLES" }, self.name()).await
+    if Setting::RedoLog.value(conn).await? != Some(1) {
+        return Ok(changes);
     }
-
-    pub fn statement(self, value: u64) -> String {
-        match self {
-            Self::RedoLog => format!(
-                "ALTER INSTANCE {} INNODB REDO_LOG",
-                if value == 0 { "DISABLE" } else { "ENABLE" }
-            ),
-            _ => format!("SET GLOBAL {} = {value}", self.name()),
-        }
-    }
-}
-
-async fn global(conn: &mut Connection, kind: &str, name: &str) -> DbResult<Option<u64>> {
-    let rows: Vec<(String, String)> =
-        conn.rows(&format!("SHOW GLOBAL {kind} LIKE '{name}'")).await?;
-    Ok(rows.first().map(|(_, value)| value.parse().unwrap_or((value == "ON").into())))
-}
-
-impl Change {
-    pub async fn wanted(conn: &mut Connection, copy: &DatabaseCopy) -> DbResult<Vec<Self>> {
-        let mut changes = Vec::new();
-        if Setting::LocalInfile.value(conn).await? == Some(0)
-            && copy.request.target.endpoint.options().allow_load_data
-        {
-            changes.push(Self { setting: Setting::LocalInfile, earlier: 0, during: 1 });
-        }
-        if Setting::RedoLog.value(conn).await? != Some(1) {
-            return Ok(changes);
-        }
-        let Some(reason) = exposure::to_crash(conn, copy).await? else {
-            changes.push(Self { setting: Setting::RedoLog, earlier: 1, during: 0 });
-            return Ok(changes);
-        };
-        warn!(target: "Copy", "--bulk leaves the target's redo log on, as {reason}.");
-        let during = (copy.tables.iter().map(|table| table.bytes).sum::<u64>() * 2)
-            .min(MAX_REDO_BYTES)
-            >> 20
-            << 20;
-        // Under the older options for the log's files the variable is not in force, so its value
-        // would not put the size back.
-        let in_force = global(conn, "STATUS", "Innodb_redo_log_capacity_resized").await?;
-        let smaller = Setting::RedoCapacity
-            .value(conn)
-            .await?
-            .filter(|&earlier| Some(earlier) == in_force && earlier < during);
-        changes.extend(smaller.map(|earlier| Self {
-            setting: Setting::RedoCapacity,
-            earlier,
-            during,
-        }));
-        Ok(changes)
-    }
-
-    /// False if the target refuses it.
-    pub async fn apply(&self, conn: &mut Connection) -> DbResult<bool> {
-        let statement = self.setting.statement(self.during);
-        match conn.run(&statement).await {
-            Err(error) if error.fault() == Fault::Job => {
-                warn!(target: "Copy", "--bulk goes on without {statement}: {error}");
-                Ok(false)
-            }
-            outcome => outcome.map(|()| true),
-        }
-    }
-
-    pub fn log_cost(&self) {
-        match self.setting {
-            Setting::LocalInfile => {
-                info!(target: "Copy", "--bulk turns local_infile on in the target, for all its clients.")
-            }
-            Setting::RedoCapacity => {
-                info!(target: "Copy", "--bulk enlarges the target's redo log to {} MB, which takes that much disk.", self.during >> 20)
-            }
-            Setting::RedoLog => {
-                warn!(target: "Copy", "--bulk turns the target's redo log off. If the server crashes before the copy ends, the whole instance is lost and must be initialised again.");
-            }
-        }
-    }
-
-    /// Leaves a value that a restart or a person has set since. False if the login may not.
-    pub async fn undo(&self, conn: &mut Connection) -> DbResult<bool> {
-        let statement = self.setting.statement(self.earlier);
-        let is_undone = self.setting.value(conn).await? != Some(self.during)
-            || unless_refused(conn.run(&statement).await)?.is_some();
-        if !is_undone {
-            warn!(target: "Copy", "The login may not put back a setting that --bulk has changed. Have an administrator run this in the target: {statement}");
-        }
-        Ok(is_undone)
-    }
+    let Some(reason) = exposure::to_crash(conn, copy).await? else {
+        changes.push(SettingChange { setting: Setting::RedoLog, earlier: 1, during: 0 });
+        return Ok(changes);
+    };
+    warn!(target: "Copy", "--bulk leaves the target's redo log on, as {reason}.");
+    let during = (copy.tables.iter().map(|table| table.bytes).sum::<u64>() * 2).min(MAX_REDO_BYTES)
+        >> 20
+        << 20;
+    // Under the older options for the log's files the variable is not in force, so its value
+    // would not put the size back.
+    let in_force = Setting::redo_bytes_in_force(conn).await?;
+    let smaller = Setting::RedoCapacity
+        .value(conn)
+        .await?
+        .filter(|&earlier| Some(earlier) == in_force && earlier < during);
+    changes.extend(smaller.map(|earlier| SettingChange {
+        setting: Setting::RedoCapacity,
+        earlier,
+        during,
+    }));
+    Ok(changes)
 }

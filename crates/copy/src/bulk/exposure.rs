@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::{Connection, DbResult, Grants};
+use datax_mysql_client::{Connection, DbResult, Grants, is_state_table};
 
 use crate::database_copy::DatabaseCopy;
-use crate::request::is_our_own;
 
 /// Why the binary log must stay.
 pub async fn to_replicas(conn: &mut Connection) -> DbResult<Option<&'static str>> {
@@ -26,19 +25,20 @@ pub async fn to_replicas(conn: &mut Connection) -> DbResult<Option<&'static str>
 /// Why the redo log must stay.
 pub async fn to_crash(conn: &mut Connection, copy: &DatabaseCopy) -> DbResult<Option<String>> {
     if copy.run_options.resume {
-        return Ok(Some("--resume and --follow must outlast a crash".to_owned()));
+        return Ok(Some("the copy saves checkpoints, which must outlast a crash".to_owned()));
     } else if !Grants::fetch(conn).await.has_everywhere("SELECT") {
         return Ok(Some(
             "the login cannot see whether the server holds other data; grant it SELECT on *.*"
                 .to_owned(),
         ));
     }
-    let (target, database) = (&copy.target, copy.target.fold(&copy.request.target.database));
+    let (target, database) =
+        (&copy.target, copy.target.fold(&copy.request.databases.target.database));
     let replaced: HashSet<_> = copy
         .tables
         .iter()
         .filter(|table| table.starts_empty())
-        .map(|table| target.fold(&table.name))
+        .map(|table| target.fold(&table.target.table))
         .collect();
     // The views and routines of the copy's own database hold no rows.
     let query = "SELECT * FROM (SELECT TABLE_SCHEMA AS db, TABLE_NAME, TABLE_TYPE <> 'VIEW' FROM information_schema.TABLES \
@@ -46,7 +46,8 @@ pub async fn to_crash(conn: &mut Connection, copy: &DatabaseCopy) -> DbResult<Op
         WHERE db NOT IN ('mysql', 'sys', 'performance_schema', 'information_schema')";
     let mut objects = conn.rows::<(String, String, bool)>(query).await?.into_iter();
     let other = objects.find(|(schema, name, has_rows)| {
-        schema != database || *has_rows && !replaced.contains(name.as_str()) && !is_our_own(name)
+        schema != database
+            || *has_rows && !replaced.contains(name.as_str()) && !is_state_table(name)
     });
     Ok(other.map(|(schema, name, _)| {
         format!("the server holds other data, such as {:?}", format!("{schema}.{name}"))

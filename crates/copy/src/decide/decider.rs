@@ -1,16 +1,17 @@
 //! The facts that the decisions are made from.
 
 use datax_mysql::ledger::{RecordedTable, RecordedTables};
-use datax_mysql_client::sql::identifier;
+use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_schema::{Notes, Object};
 
-use crate::request::Request;
-use crate::source::Source;
+use crate::request::CopyRequest;
 use crate::table_copy::TableCopy;
-use crate::target::Target;
+use datax_database::Target;
+use datax_database::{Source, Survey, TargetTable};
+use std::collections::HashMap;
 
 pub struct Decider<'a> {
-    pub request: &'a Request,
+    pub request: &'a CopyRequest,
     pub source: &'a Source,
     pub target: &'a Target,
     pub notes: &'a Notes,
@@ -21,7 +22,7 @@ pub struct Decider<'a> {
 
 impl Decider<'_> {
     pub(super) fn recorded(&self, table: &TableCopy) -> Option<&RecordedTable> {
-        self.continued?.get(&identifier(&table.name))
+        self.continued?.get(&identifier(&table.target.table))
     }
 
     pub(super) fn source_triggers(&self, table: &str) -> impl Iterator<Item = &Object> {
@@ -35,4 +36,22 @@ impl Decider<'_> {
     pub(super) fn copies_triggers(&self, table: &str) -> bool {
         self.source_triggers(table).next().is_some() && self.request.withholds_triggers().is_none()
     }
+}
+
+/// `--if-exists recreate`: from now on the target's tables count as missing, and so do their triggers.
+pub fn take_replaced(
+    Survey { source, target, .. }: &mut Survey,
+    notes: &Notes,
+) -> HashMap<TableName, TargetTable> {
+    let replaced = std::mem::take(&mut target.tables);
+    for trigger in replaced.values().flat_map(|table| &table.triggers) {
+        target
+            .catalog
+            .objects
+            .retain(|listed| listed.table.is_none() || listed.name != trigger.name);
+        if !source.has_trigger(&trigger.name) {
+            notes.add(trigger.label(), "only the target has it, and it is dropped with its table");
+        }
+    }
+    replaced
 }

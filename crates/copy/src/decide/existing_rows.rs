@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use datax_mysql::target::KeyedUpsert;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::TableDefinition;
 
 use super::decider::Decider;
 use crate::request::IfExists;
 use crate::table_copy::{TableAction, TableCopy};
-use crate::target::TargetTable;
+use datax_database::TargetTable;
 
 impl Decider<'_> {
     pub(super) fn meet_rows(
@@ -18,12 +17,13 @@ impl Decider<'_> {
         existing: &TargetTable,
         refuse: &dyn Fn(&str),
     ) {
-        let (request, origins) = (self.request, &self.target.origins[&table.name]);
+        let (request, origins) = (self.request, table.origins.clone());
         let marks = self
             .target
+            .provenance
             .watermarks
             .iter()
-            .filter(|mark| mark.table == table.name && request.incremental.is_some());
+            .filter(|mark| mark.table == table.target.table && request.incremental.is_some());
         let own: Vec<_> = marks.filter(|mark| mark.source == origins.own.name).collect();
         let others = &origins.others;
         let key = existing.definition.identifying_key();
@@ -77,7 +77,7 @@ impl Decider<'_> {
                 && from != to
             {
                 self.notes.add(
-                    format!("{}.{}", table.name, held.name),
+                    format!("{}.{}", table.target.table, held.name),
                     format!("is {to} in the target, not {from}, so the upsert merges any keys that only {from} tells apart"),
                 );
             }
@@ -120,8 +120,8 @@ impl Decider<'_> {
                 .into_iter()
                 .filter(|name| !is_written(name))
                 .collect(),
-            source: self.request.source.endpoint.clone(),
-            source_table: identifier(&table.origin),
+            source: self.request.databases.source.endpoint.clone(),
+            source_table: table.source.quoted(),
             chosen_rows: table.rules.filter(),
             filter: table.filter.clone(),
             is_mirror,
@@ -137,7 +137,7 @@ impl Decider<'_> {
     ) {
         if !table.starts_empty()
             && let Some(recorded) =
-                self.target.recorded_rules.other_masks(&table.name, &table.rules)
+                self.target.provenance.rules.other_masks(&table.target.table, &table.rules)
         {
             refuse(&format!(
                 "has rows that were copied with {recorded}; give the same masks and key, or use --if-exists truncate"

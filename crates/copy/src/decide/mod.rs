@@ -6,4 +6,4 @@ mod missing_items;
 mod tables;
 mod triggers;
 
-pub use decider::Decider;
+pub use decider::{Decider, take_replaced};

@@ -1,28 +1,37 @@
 //! Each table's definition and columns in the target, and the order of the other decisions.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+use datax_database::{TableOrigins, TargetTable};
+use datax_mysql_client::sql::TableName;
 
 use datax_mysql_client::EnumError;
 use datax_mysql_schema::{Item, ItemKind, Notes, ObjectKind, TableDefinition, Translator};
 
 use super::decider::Decider;
-use crate::pending::PendingDdl;
-use crate::source::SourceTable;
 use crate::table_copy::{TableAction, TableCopy};
+use datax_database::SourceTable;
+use datax_database::state::pending::PendingDdl;
 
 /// Below this, building indexes afterwards saves less than the extra statement costs.
 const LARGE_BYTES: u64 = 4 << 20;
 
 impl Decider<'_> {
     /// The tables can be copied only if nothing is added to the `refusals`.
-    pub fn decide(&self, refusals: &Notes) -> Vec<TableCopy> {
+    /// `origins` has one entry for each of the source's tables.
+    pub fn decide(
+        &self,
+        origins: Vec<TableOrigins>,
+        mut replaced: HashMap<TableName, TargetTable>,
+        refusals: &Notes,
+    ) -> Vec<TableCopy> {
         let mut seen = HashSet::new();
         let mut tables = Vec::new();
-        for table in &self.source.tables {
-            let refuse = |cause: &str| refusals.add(&table.name, cause);
-            let name = self.target.fold(&table.name);
+        for (table, origins) in self.source.tables.iter().zip(origins) {
+            let refuse = |cause: &str| refusals.add(&table.target.table, cause);
+            let name = self.target.fold(&table.target.table);
             let mut views =
-                self.target.listing.objects.iter().filter(|object| object.kind == ObjectKind::View);
+                self.target.catalog.objects.iter().filter(|object| object.kind == ObjectKind::View);
             if views.any(|view| self.target.fold(&view.name) == name) {
                 refuse("is a view in the target; drop it there, or leave it out with --exclude");
             } else if !seen.insert(name) {
@@ -30,14 +39,19 @@ impl Decider<'_> {
                     "differs from another table only in case, which the target ignores; leave one out with --exclude",
                 );
             }
-            if let Some(new) = self.target.recorded_rules.renamed(&table.origin).filter(|new| {
-                self.request.creates_missing
-                    && **new != table.name
-                    && !self.target.tables.contains_key(&table.name)
-            }) {
-                refuse(&format!("was copied as {new}; add --rename {}={new}", table.origin));
+            if let Some(new) =
+                self.target.provenance.rules.renamed(&table.source.table).filter(|new| {
+                    self.request.creates_missing
+                        && **new != table.target.table
+                        && !self.target.tables.contains_key(&table.target)
+                })
+            {
+                refuse(&format!("was copied as {new}; add --rename {}={new}", table.source.table));
             }
-            tables.push(self.table(table, &refuse));
+            tables.push(TableCopy {
+                replaces: replaced.remove(&table.target),
+                ..self.table(table, origins, &refuse)
+            });
         }
         if let Some(incremental) = &self.request.incremental
             && tables.iter().all(|table| {
@@ -55,8 +69,13 @@ impl Decider<'_> {
         tables
     }
 
-    fn table(&self, source: &SourceTable, refuse: &dyn Fn(&str)) -> TableCopy {
-        let (name, existing) = (&source.name, self.target.tables.get(&source.name));
+    fn table(
+        &self,
+        source: &SourceTable,
+        origins: TableOrigins,
+        refuse: &dyn Fn(&str),
+    ) -> TableCopy {
+        let (name, existing) = (&source.target.table, self.target.tables.get(&source.target));
         let earlier_pending = self.target.pending.get(name).copied().filter(|_| existing.is_some());
         let is_ours = existing.is_none()
             || earlier_pending == Some(PendingDdl::KeysAndTriggers)
@@ -80,10 +99,20 @@ impl Decider<'_> {
                 "travels as text: each document prints as in the source, but a date or binary value that SQL has put in it becomes a string",
             );
         }
+        if let Some(incremental) = &self.request.incremental
+            && source.rules.masks.get(&incremental.column).is_some()
+        {
+            refuse(&format!(
+                "its column {} is masked, and the watermark of --incremental would show its values; use another column",
+                incremental.column
+            ));
+        }
         let has_key = held.identifying_key().is_some();
         let mut table = TableCopy {
-            name: name.clone(),
-            origin: source.origin.clone(),
+            source: source.source.clone(),
+            target: source.target.clone(),
+            origins,
+            replaces: None,
             rules: source.rules.clone(),
             bytes: source.bytes,
             columns: definition.stored_columns(),
@@ -129,7 +158,7 @@ impl Decider<'_> {
         if table.bytes >= LARGE_BYTES && !self.request.schema_only && first.engine() == "innodb" {
             first.items.retain(|item| !self.can_wait(table, item));
         }
-        let has_triggers = self.copies_triggers(&table.name);
+        let has_triggers = self.copies_triggers(&table.target.table);
         table.pending_ddl = (has_triggers || first.items.len() < table.definition.items.len())
             .then_some(PendingDdl::KeysAndTriggers);
         table.action = TableAction::Create(first);
@@ -144,7 +173,7 @@ impl Decider<'_> {
             .flat_map(|other| other.definition.of_kind(ItemKind::ForeignKey));
         let mut references = foreign_keys
             .filter_map(Item::reference)
-            .filter(|reference| reference.table == table.name);
+            .filter(|reference| reference.table == table.target.table);
         let first_column = item.columns().and_then(|names| names.into_iter().next());
         match item.kind {
             // MariaDB takes a cascading one beside a stored generated column only in CREATE TABLE.
@@ -165,7 +194,7 @@ impl Decider<'_> {
         let derived =
             table.definition.derived_columns(|name| table.rules.masks.get(name).is_some());
         for column in table.definition.of_kind(ItemKind::Column) {
-            let subject = format!("{}.{}", table.name, column.name);
+            let subject = format!("{}.{}", table.target.table, column.name);
             match (held.column(&column.name).map(Item::is_generated), column.is_generated()) {
                 (Some(false), true) if derived.contains(&column.name.to_lowercase()) => {
                     refuse(&format!(

@@ -3,9 +3,9 @@
 use datax_mysql_schema::Object;
 
 use super::decider::Decider;
-use crate::pending::PendingDdl;
 use crate::table_copy::TableCopy;
-use crate::target::TargetTable;
+use datax_database::TargetTable;
+use datax_database::state::pending::PendingDdl;
 
 impl Decider<'_> {
     pub(super) fn meet_triggers(
@@ -15,7 +15,7 @@ impl Decider<'_> {
         refuse: &dyn Fn(&str),
     ) {
         let is_sources =
-            |held: &Object| self.source_triggers(&table.name).any(|own| own.is_like(held));
+            |held: &Object| self.source_triggers(&table.target.table).any(|own| own.is_like(held));
         let has_all_rows = self.recorded(table).is_some_and(|run| run.is_complete);
         if existing.triggers.is_empty() || self.request.fire_triggers || has_all_rows {
         } else if table.starts_empty()
@@ -23,10 +23,8 @@ impl Decider<'_> {
             && existing.triggers.iter().all(is_sources)
         {
             table.triggers_to_drop.clone_from(&existing.triggers);
-        } else if self.request.follows {
-            refuse(
-                "has triggers in the target, which would change or double the followed rows; drop them, and the cutover creates the source's",
-            );
+        } else if let Some(handover) = self.request.handover {
+            refuse(handover.target_triggers);
         } else {
             refuse(
                 "has triggers in the target, which could change or double the copied rows; drop them, or add --fire-triggers",
@@ -35,11 +33,11 @@ impl Decider<'_> {
     }
 
     pub(super) fn restore_triggers(&self, table: &mut TableCopy, existing: &TargetTable) {
-        table.to_restore = match self.target.dropped_triggers.get(&table.name) {
+        table.to_restore = match self.target.dropped_triggers.get(&table.target.table) {
             Some(recorded) => recorded.clone(),
             // A copy that kept no record of them dropped the source's.
             None if table.pending_ddl == Some(PendingDdl::Triggers) => {
-                self.source_triggers(&table.name).cloned().collect()
+                self.source_triggers(&table.target.table).cloned().collect()
             }
             None => Vec::new(),
         };

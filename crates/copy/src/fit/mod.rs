@@ -10,9 +10,9 @@ use datax_mysql_client::sql::{identifier, is_plain_word};
 use datax_mysql_client::{Connection, DbResult, TableColumn};
 use datax_mysql_schema::{Notes, TableDefinition};
 
-use crate::pool::Pool;
 use crate::table_copy::TableCopy;
-use crate::target::Target;
+use datax_database::Pool;
+use datax_database::Target;
 
 /// A condition on the source's rows, and the refusal if one meets it.
 struct Test {
@@ -36,13 +36,13 @@ pub async fn check(
     [from, to]: [&Pool; 2],
     tables: &[TableCopy],
     target: &Target,
-    is_followed: bool,
+    is_handed_over: bool,
     refusals: &Notes,
 ) -> Result<()> {
     let doubtful = tables.iter().filter(|table| !table.columns.is_empty()).filter_map(|table| {
         let held =
-            target.tables.get(&table.name).map_or(&table.definition, |held| &held.definition);
-        let differs = target.tables.contains_key(&table.name) && !held.is_like(&table.definition);
+            target.tables.get(&table.target).map_or(&table.definition, |held| &held.definition);
+        let differs = target.tables.contains_key(&table.target) && !held.is_like(&table.definition);
         let is_zoned = !held.zone_dependents().is_empty()
             || held.checks().iter().any(|check| held.depends_on_zone(check));
         (differs || is_zoned).then_some((table, held, differs))
@@ -50,21 +50,21 @@ pub async fn check(
     // The target is asked only for tables that it has, as its database may not exist yet.
     let (unlike, alike): (Vec<_>, Vec<_>) = doubtful.partition(|(_, _, differs)| *differs);
     let described = to.each(unlike, async |conn, (table, held, _)| {
-        Ok((table, held, TableColumn::list(conn, &identifier(&table.name)).await?))
+        Ok((table, held, TableColumn::list(conn, &identifier(&table.target.table)).await?))
     });
     let mut described = described.await?;
     described.extend(alike.into_iter().map(|(table, held, _)| (table, held, Vec::new())));
     let checking = from.each(described, async |conn, (table, held, held_columns)| {
-        let own_columns = TableColumn::list(conn, &identifier(&table.origin)).await?;
+        let own_columns = TableColumn::list(conn, &identifier(&table.source.table)).await?;
         let fit = Fit { table, held, own_columns, held_columns };
-        fit.try_rows(conn, fit.tests(target, is_followed), refusals).await?;
+        fit.try_rows(conn, fit.tests(target, is_handed_over), refusals).await?;
         Ok(fit.try_keys(conn, refusals).await?)
     });
     checking.await.map(drop)
 }
 
 impl Fit<'_> {
-    fn tests(&self, target: &Target, is_followed: bool) -> Vec<Test> {
+    fn tests(&self, target: &Target, is_handed_over: bool) -> Vec<Test> {
         const REMEDY: &str = "make it as the source has it, or drop the target's table";
         let mut tests = Vec::new();
         for to in self.held_columns.iter().filter(|column| !column.generated) {
@@ -106,8 +106,8 @@ impl Fit<'_> {
                 named(&self.own_columns, &dependent.name).is_some_and(|own| own.generated);
             if is_copied || !dependent.is_column {
                 let (subject, cause) = (
-                    format!("{}.{}", self.table.name, dependent.name),
-                    dependent.refusal(is_followed),
+                    format!("{}.{}", self.table.target.table, dependent.name),
+                    dependent.refusal(is_handed_over),
                 );
                 tests.push(Test { condition: dependent.changes, subject, cause, is_silent: true });
             }
@@ -115,7 +115,7 @@ impl Fit<'_> {
         let mut add = |condition, cause| {
             tests.push(Test {
                 condition,
-                subject: self.table.name.clone(),
+                subject: self.table.target.table.clone(),
                 cause,
                 is_silent: false,
             })
@@ -213,7 +213,7 @@ impl Fit<'_> {
             {
                 let names: Vec<_> = key.iter().map(|(name, _)| name.as_str()).collect();
                 refusals.add(
-                    &self.table.name,
+                    &self.table.target.table,
                     format!(
                         "has a unique key on {} in the target, in which two rows of the source are duplicates; make the keys alike, or drop the table",
                         names.join(", ")
@@ -228,12 +228,12 @@ impl Fit<'_> {
         let filter = filter.unwrap_or("TRUE".to_owned());
         format!(
             "SELECT {what} FROM {} WHERE {filter} AND {condition}",
-            identifier(&self.table.origin)
+            identifier(&self.table.source.table)
         )
     }
 
     fn subject(&self, column: &TableColumn) -> String {
-        format!("{}.{}", self.table.name, column.name)
+        format!("{}.{}", self.table.target.table, column.name)
     }
 }
 

@@ -6,17 +6,17 @@ use datax_mysql_client::TableColumn;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
 
-use crate::pool::Pool;
+use datax_database::{SourceTable, Survey};
 
 const ROWS_AT_EACH_END: usize = 25;
 
 /// Whether the source has at least half of the target's first and last keys. Another shard has none.
 pub async fn are_rows_from_source(
-    [from, to]: [&Pool; 2],
-    [origin, name]: [&str; 2],
+    Survey { source_pool: from, target_pool: to, .. }: &Survey,
+    SourceTable { source, target, .. }: &SourceTable,
     key: &[String],
 ) -> Result<bool> {
-    let table = identifier(name);
+    let table = target.quoted();
     let sampling = to.with(async |conn| {
         let condition = KeyedUpsert::key_condition(&TableColumn::list(conn, &table).await?, key);
         let end = |direction: &str| {
@@ -32,7 +32,7 @@ pub async fn are_rows_from_source(
     let mut rows = sampling.await?;
     rows.sort();
     rows.dedup();
-    let query = format!("SELECT COUNT(*) FROM {} WHERE {}", identifier(origin), rows.join(" OR "));
+    let query = format!("SELECT COUNT(*) FROM {} WHERE {}", source.quoted(), rows.join(" OR "));
     let found = from.with(async |conn| Ok(unless_refused(conn.row::<usize>(&query).await)?));
     Ok(found.await?.is_some_and(|found| found * 2 >= rows.len()))
 }

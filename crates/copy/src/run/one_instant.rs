@@ -7,11 +7,9 @@ use datax_engine::api::Plan;
 use datax_engine::{Backoff, Cause, Error, JobContainer, Result};
 use datax_mysql::mysql_sides;
 use datax_mysql::reader::{OneInstant, Scope};
-use datax_mysql_client::sql::identifier;
-use datax_verify::{Comparer, JobPairs, JobSides, Repaired, Subject, Verdict};
+use datax_verify::{Access, Action, Compared, Comparer, JobPairs, JobSides, Subject, Verdict};
 use tracing::info;
 
-use crate::compare::{Access, Action, Compared};
 use crate::database_copy::DatabaseCopy;
 use crate::request::IfExists;
 use crate::table_copy::TableCopy;
@@ -80,12 +78,14 @@ impl DatabaseCopy {
             JobSides::of(&*container.reader.plugin, &*container.writer.plugin, &self.run_options);
         let sides = sides
             .ok_or_else(|| Error::fatal("internal error: a copy is not between MySQL servers"))?;
-        let is_outdated = |table: &&TableCopy| origins.contains(&identifier(&table.origin));
+        let is_outdated = |table: &&TableCopy| {
+            origins.contains(&self.request.databases.source.quote(&table.source))
+        };
         let tables: HashMap<_, _> = self
             .tables
             .iter()
             .filter(is_outdated)
-            .map(|table| (identifier(&table.name), table))
+            .map(|table| (self.request.databases.target.quote(&table.target), table))
             .collect();
         let mut job = sides
             .pairs_among(plan, |table| tables.contains_key(table), |began_empty| began_empty)
@@ -108,13 +108,16 @@ impl DatabaseCopy {
         for (pair, table) in job.pairs.iter_mut().zip(tables) {
             let query = pair.target.select("COUNT(*)", None);
             let held: u64 = pair.target.runner.ask(async |conn| conn.row(&query).await).await?;
-            let own = written.and_then(|written| written.get(&identifier(&table.origin)).copied());
+            let own = written.and_then(|written| {
+                written.get(&self.request.databases.source.quote(&table.source)).copied()
+            });
             // No row may be deleted from a table that holds anyone else's.
             pair.counts_extra = (pair.counts_extra || table.starts_empty())
                 && own.map_or(!table.can_be_shared(&self.request), |own| held <= own);
             counts.push((own, held));
         }
-        let comparer = Comparer::new(&job.pairs, self.request.channels, &self.run_options, true);
+        let comparer =
+            Comparer::new(&job.pairs, self.request.databases.channels, &self.run_options, true);
         let found = job.compare(&comparer).await?;
         for ((pair, found), (own, held)) in job.pairs.iter().zip(&found).zip(counts) {
             // The run's rows that the source still has, unless a new one has met a row of the target's own.
@@ -133,7 +136,7 @@ impl DatabaseCopy {
         }
         let access = |table: &&TableCopy| {
             // An earlier run that had all its rows may have created the triggers already.
-            let held = self.target.tables.get(&table.name);
+            let held = self.target.tables.get(&table.target);
             let held =
                 held.filter(|_| !self.request.fire_triggers && table.triggers_to_drop.is_empty());
             let droppable_triggers = held.map_or(&[][..], |held| &held.triggers);
@@ -147,12 +150,12 @@ impl DatabaseCopy {
         let found = found.into_iter().map(Ok).collect();
         let mut verdict = Verdict::new(Subject::Job);
         Compared { comparer: &comparer, pairs: &job.pairs, found, deletes_extra: true }
-            .settle(Action::Repair, &tables.iter().map(access).collect::<Vec<_>>(), &mut verdict)
+            .conclude(Action::Repair, &tables.iter().map(access).collect::<Vec<_>>(), &mut verdict)
             .await?;
         for table in &verdict.tables {
-            if let Some(Repaired { inserted, updated, deleted }) = table.repaired {
-                info!(target: "Copy", "Repaired {}: {inserted} rows inserted, {updated} updated, {deleted} deleted.", table.name);
-            }
+            table
+                .repaired
+                .inspect(|repaired| info!(target: "Copy", "Repaired {}: {repaired}.", table.name));
         }
         if verdict.is_equal() { Ok(()) } else { Err(Error::fatal(verdict.text())) }
     }

@@ -23,7 +23,8 @@ pub fn check_at_end(limit: ErrorLimit, totals: &Counters, publishes_files: bool)
          would split its row, write CSV or choose another delimiter"
     } else {
         "Rows that a table took stay there, but postSql is skipped. To keep every row, mend the \
-         records that the log shows"
+         records that the log shows, and remove this run's rows before the next unless its preSql or \
+         writeMode does"
     };
     match limit {
         ErrorLimit::Unset if totals.dirty > 0 => Err(exceeded(format_args!(

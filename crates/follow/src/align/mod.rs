@@ -10,11 +10,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use datax_binlog::Checkpoint;
-use datax_copy::{Request, Sides, Source};
+use datax_database::{Databases, Source};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql::reader::ManualSnapshot;
-use datax_verify::TablePair;
+use datax_verify::{Sides, TablePair};
 
 use crate::apply::{Bounds, Replay, RowsInDoubt, Until, Window};
 
@@ -44,14 +44,17 @@ pub struct Aligned {
 impl Replay<'_> {
     /// Serves some of the `tables`, or none if DDL has reached them all.
     pub async fn align(&mut self, tables: &[String], writes: SourceWrites) -> Result<Aligned> {
-        let sides = Sides::new(&self.request, tables);
+        let sides = Sides::new(
+            &self.databases,
+            &Vec::from_iter(tables.iter().map(|name| self.databases.in_target(name))),
+        );
         let (start, state) = (self.record.checkpoint.clone(), &self.record.state);
         let Some(start) = start.clone().filter(|_| !tables.is_empty()) else {
             return Ok(Aligned { sides, tables: BTreeMap::new(), certain_until: start });
         };
         let parents = state.cascades.iter().map(|cascade| &cascade.parent);
         let watched = tables.iter().chain(parents).cloned().collect();
-        let mut snapshot = sides.source.manual_snapshot(self.request.channels).await?;
+        let mut snapshot = sides.source.manual_snapshot(self.databases.channels).await?;
         self.window = Some(Window::new(watched, start));
         let served = self.seek_window(&mut snapshot, tables, writes).await;
         let certain_until = self.window.take().map(|window| window.start);
@@ -125,7 +128,7 @@ impl Replay<'_> {
         let Some(&table) = waiting.iter().find(can_be_locked) else {
             return self.seek_pause_in_cascades(snapshot, waiting).await;
         };
-        let origin = self.request.rules.origin(table);
+        let origin = self.databases.map.rules.source_name(table);
         let Some(bounds) = self.server.start_snapshot_under_lock(snapshot, origin).await? else {
             return Ok(None);
         };
@@ -146,7 +149,7 @@ impl Replay<'_> {
         };
         let ancestors: Vec<_> = parents.into_iter().filter(reaches).collect();
         let Some(parent) = fastrand::choice(ancestors) else { return Ok(None) };
-        let origin = self.request.rules.origin(parent);
+        let origin = self.databases.map.rules.source_name(parent);
         let bounds = self.server.start_snapshot_in_pause(snapshot, origin).await?;
         self.run_through(bounds).await?;
         Ok(Some(self.served(waiting.iter().copied())).filter(|served| !served.is_empty()))
@@ -185,12 +188,12 @@ impl Aligned {
     /// Each served table of the `source`, without its rows in doubt.
     pub async fn pairs(
         &self,
-        request: &Request,
+        databases: &Databases,
         options: &RunOptions,
         source: &Source,
     ) -> Result<Vec<TablePair>> {
-        let names: Vec<_> = self.tables.keys().cloned().collect();
-        let mut pairs = self.sides.pairs(request, options, source, &names).await?;
+        let names: Vec<_> = self.tables.keys().map(|name| databases.in_target(name)).collect();
+        let mut pairs = self.sides.pairs(databases, options, source, &names).await?;
         for pair in &mut pairs {
             let Some(Some(RowsInDoubt { others: [in_source, in_target], .. })) =
                 self.tables.get(&pair.name)

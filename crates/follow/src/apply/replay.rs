@@ -7,9 +7,10 @@ use std::sync::PoisonError;
 use std::time::Duration;
 
 use datax_binlog::{Checkpoint, Event, KnownColumns, LogReader, RowsEvent, Statement};
-use datax_copy::Request;
+use datax_database::Databases;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
+use datax_mysql_client::json_literal;
 use datax_mysql_client::sql::excerpt;
 use datax_mysql_client::{Fault, LogPosition};
 use tokio::time::Instant;
@@ -24,7 +25,7 @@ use crate::impact::{Impact, Scope};
 use crate::lag::Progress;
 use crate::owner::Owner;
 use crate::source::SourceServer;
-use crate::state::{Record, State, literal};
+use crate::state::{Record, State};
 
 /// Of row images. They take several times as much as literals.
 const BATCH_BYTES: usize = 2 << 20;
@@ -39,7 +40,7 @@ pub enum Until {
 }
 
 pub struct Replay<'a> {
-    pub request: Request,
+    pub databases: Databases,
     pub options: &'a RunOptions,
     pub server: SourceServer,
     pub owner: Owner,
@@ -71,14 +72,14 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(
-        request: &Request,
+        databases: &Databases,
         options: &'a RunOptions,
         server: SourceServer,
         (owner, record): (Owner, Record),
         progress: &'a RefCell<Progress>,
     ) -> Self {
         let replay = Self {
-            request: record.request(request),
+            databases: record.followed(databases),
             options,
             server,
             owner,
@@ -105,7 +106,7 @@ impl<'a> Replay<'a> {
     }
 
     pub fn scope(&self) -> Scope<'_> {
-        Scope { source: &self.server.source, request: &self.request, state: &self.record.state }
+        Scope { source: &self.server.source, map: &self.databases.map, state: &self.record.state }
     }
 
     /// Applies all that the source has logged by now.
@@ -237,7 +238,7 @@ impl<'a> Replay<'a> {
             Impact::FollowedRows => {
                 return Err(Error::fatal(format_args!(
                     "the source has logged a statement and not its rows, which cannot be applied exactly: [{}]. Set binlog_format to ROW in that client, and run copy --follow with --restart, which repairs the target in place",
-                    if self.request.rules.has_masks() {
+                    if self.databases.map.rules.has_masks() {
                         "not shown, as it may hold masked values".to_owned()
                     } else {
                         excerpt(&text)
@@ -317,10 +318,10 @@ impl<'a> Replay<'a> {
             }
             layout => {
                 let layout = Rc::new(layout?);
-                self.known_columns
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(self.request.rules.origin(table).to_owned(), layout.logged.clone());
+                self.known_columns.lock().unwrap_or_else(PoisonError::into_inner).insert(
+                    self.databases.map.rules.source_name(table).to_owned(),
+                    layout.logged.clone(),
+                );
                 self.layouts.insert(table.to_owned(), Rc::clone(&layout));
                 Ok(Some(layout))
             }
@@ -346,7 +347,7 @@ impl<'a> Replay<'a> {
             Ok(()) => {}
             Err(Failure::Diverged(cause)) => self.mark_stale(table, &cause),
             Err(Failure::Server(error)) => {
-                return Err(Error::from(error).at(self.request.target.endpoint.place()));
+                return Err(Error::from(error).at(self.databases.target.endpoint.place()));
             }
         }
         Ok(())
@@ -394,16 +395,19 @@ impl<'a> Replay<'a> {
             self.flush().await?;
         }
         let Record { phase, checkpoint, state, .. } = &self.record;
-        let mut assignments =
-            format!(", phase = '{}', checkpoint = {}{more}", phase.name(), literal(checkpoint));
+        let mut assignments = format!(
+            ", phase = '{}', checkpoint = {}{more}",
+            phase.name(),
+            json_literal(checkpoint)
+        );
         if *state != self.saved.0 {
-            assignments += &format!(", state = {}", literal(state));
+            assignments += &format!(", state = {}", json_literal(state));
             self.saved.0 = state.clone();
         }
         self.owner
             .commit(&assignments)
             .await
-            .map_err(|error| error.at(self.request.target.endpoint.place()))?;
+            .map_err(|error| error.at(self.databases.target.endpoint.place()))?;
         (self.saved.1, self.saved.2, self.has_written) =
             (checkpoint.clone(), Instant::now(), false);
         let rows = std::mem::take(&mut self.uncommitted_rows);

@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use datax_copy::{Request, Survey};
+use datax_database::{Databases, DdlStep, Survey};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::sql::{identifier, utf8_literal};
 use datax_mysql_client::{Connection, LogPosition};
-use datax_mysql_schema::{Notes, ObjectKind, create_object};
-use datax_verify::{Subject, Verdict};
+use datax_mysql_schema::{Notes, ObjectKind};
+use datax_verify::{Subject, Verdict, compare_definitions};
 use tokio::time::Instant;
 
 use super::proof;
@@ -21,6 +21,7 @@ use crate::requirements::is_replica;
 use crate::scan::Scan;
 use crate::settle::triggers_of;
 use crate::state::Phase;
+use crate::survey::{self, FOLLOWING};
 
 /// For this long before the final checks, no followed table may have changed.
 const QUIET: Duration = Duration::from_secs(1);
@@ -37,14 +38,14 @@ struct Done {
 
 /// Gives the receipt. `timeout` bounds the wait for the writes to stop. A comparison that has begun is finished.
 pub async fn cut_over(
-    request: &Request,
+    databases: &Databases,
     options: &RunOptions,
     timeout: Duration,
 ) -> Result<String> {
     let deadline = Instant::now() + timeout.min(Duration::from_secs(1 << 30));
     // A follower may have copied the last row, and be about to take its first position.
     loop {
-        match look(request).await?.ok_or_else(|| not_followed(request))? {
+        match look(databases).await?.ok_or_else(|| not_followed(databases))? {
             (record, _) if record.phase != Phase::Copying => break,
             (_, true) if Instant::now() < deadline => tokio::time::sleep(QUIET / 10).await,
             _ => {
@@ -54,8 +55,8 @@ pub async fn cut_over(
             }
         }
     }
-    let (_lock, progress) = (Role::Command.lock(&request.target).await?, RefCell::default());
-    let mut replay = take_over(request, options, Role::Command, &progress).await?;
+    let (_lock, progress) = (Role::Command.lock(&databases.target).await?, RefCell::default());
+    let mut replay = take_over(databases, options, Role::Command, &progress).await?;
     if let Some(text) = replay.record.receipt.take() {
         return Ok(format!("The target had been cut over already.\n{text}"));
     }
@@ -124,13 +125,15 @@ async fn attempt(replay: &mut Replay<'_>, deadline: Instant) -> Result<Option<St
         return Ok(None);
     }
     let is_read_only = is_read_only && replay.server.conn.row("SELECT @@global.read_only").await?;
-    Ok(Some(receipt(&replay.request, &from.position, is_read_only, &outcome?)))
+    Ok(Some(receipt(&replay.databases, &from.position, is_read_only, &outcome?)))
 }
 
 async fn final_checks(replay: &mut Replay<'_>) -> Result<Done> {
-    let survey = Survey::for_writing(&replay.request, replay.options).await?;
+    let (survey, left_out) =
+        survey::for_writing(&replay.databases, replay.options, FOLLOWING).await?;
     let mut verdict = Verdict::new(Subject::Database);
-    survey.compare_definitions(&replay.request, &mut verdict).await?;
+    verdict.not_compared = left_out;
+    compare_definitions(&survey, &replay.databases, true, &mut verdict).await?;
     if let Some(unread) = survey.source.unreadable.first() {
         return Err(Error::fatal(format_args!(
             "not cut over, as the source's login may not read {unread}; grant it SELECT on *.*"
@@ -148,23 +151,21 @@ async fn final_checks(replay: &mut Replay<'_>) -> Result<Done> {
     replay.record.phase = Phase::CuttingOver;
     replay.commit("").await?;
     let (mut counters, mut triggers, notes) = (Vec::new(), Vec::new(), Notes::default());
+    let target = &replay.databases.target;
     let finishing = survey.target_pool.with(async |conn| {
         for table in &survey.source.tables {
-            let held =
-                survey.target.tables.get(&table.name).and_then(|held| held.definition.counter());
-            if let Some(counter) =
-                table.definition.counter().filter(|&counter| Some(counter) > held)
+            if let Some(held) = survey.target.tables.get(&table.target).map(|held| &held.definition)
+                && let Some(counter) =
+                    table.definition.counter().filter(|&own| Some(own) > held.counter())
             {
-                conn.run_ddl(&format!(
-                    "ALTER TABLE {} AUTO_INCREMENT = {counter}",
-                    identifier(&table.name)
-                ))
-                .await?;
-                counters.push(format!("{} to {counter}", table.name));
+                DdlStep::SetCounter { table: &table.target, held, counter }
+                    .run(conn, target, &notes)
+                    .await?;
+                counters.push(format!("{} to {counter}", table.target.table));
             }
         }
         for trigger in triggers_of(&survey) {
-            if !create_object(conn, trigger, &notes).await? {
+            if !DdlStep::CreateObject(trigger).run(conn, target, &notes).await? {
                 return Err(Error::fatal(format_args!(
                     "not cut over, as a trigger could not be created: {}",
                     notes.lines().join("; ")
@@ -213,7 +214,12 @@ async fn enabled_events(source: &mut Connection, survey: &Survey) -> Result<Vec<
         .collect())
 }
 
-fn receipt(request: &Request, position: &LogPosition, is_read_only: bool, done: &Done) -> String {
+fn receipt(
+    databases: &Databases,
+    position: &LogPosition,
+    is_read_only: bool,
+    done: &Done,
+) -> String {
     let list = |items: &[String], joint: &str| {
         if items.is_empty() { "none".to_owned() } else { items.join(joint) }
     };
@@ -240,7 +246,7 @@ fn receipt(request: &Request, position: &LogPosition, is_read_only: bool, done: 
     let lines = [
         format!(
             "Cut over: {}, at {position}, on {}.",
-            request.title(),
+            databases.title(),
             jiff::Timestamp::now().strftime("%F %T UTC")
         ),
         format!("Writes had stopped: {stopped}."),

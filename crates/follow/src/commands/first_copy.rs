@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use datax_copy::Survey;
-use datax_copy::{
-    CopySummary, IfExists, Place, Provenance, Request, Source, abandon_copy, restore_abandoned,
-    run_copy,
-};
+use datax_copy::{CopyRequest, CopySummary, Handover, IfExists, abandon_copy, run_copy};
+use datax_database::guard::Writes;
+use datax_database::state::followed::TABLE;
+use datax_database::{Databases, Place, Provenance, Source, bulk};
 use datax_engine::api::RunOptions;
 use datax_engine::{Cause, Error, ErrorKind, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::json_literal;
 use datax_mysql_client::locks::job_lock::JobLock;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::{Notes, ObjectKind, compare_tables};
@@ -23,30 +23,40 @@ use crate::owner::{Owner, Role};
 use crate::requirements;
 use crate::settle::cascades;
 use crate::source::SourceServer;
-use crate::state::{Phase, Record, State, literal};
+use crate::state::{Phase, Record, State};
+use crate::survey::{self, FOLLOWING};
+
+/// What a follower promises its first copy.
+pub const HANDOVER: Handover = Handover {
+    source_trigger: "waits for the cutover",
+    target_triggers: "has triggers in the target, which would change or double the followed rows; drop them, and the cutover creates the source's",
+};
 
 /// Checks all that it can before a write. Also says whether the copy is over.
 pub async fn begin(
-    request: &Request,
+    request: &CopyRequest,
     options: &RunOptions,
 ) -> Result<(JobLock, SourceServer, bool)> {
-    let mut server = SourceServer::connect(&request.source.endpoint).await?;
-    let mut target = Connection::connect(&request.target.endpoint.without_database()).await?;
-    requirements::check(&mut server, &mut target, request).await?;
+    let databases = &request.databases;
+    let mut server = SourceServer::connect(&databases.source.endpoint).await?;
+    let mut target = Connection::connect(&databases.target.endpoint.without_database()).await?;
+    requirements::check(&mut server, &mut target, databases).await?;
     target.close().await;
-    let lock = Role::Follower.lock(&request.target).await?;
-    let Some((record, _)) = look(request).await? else {
+    let lock = Role::Follower.lock(&databases.target).await?;
+    let Some((record, _)) = look(databases).await? else {
         check_new_pair(request, options).await?;
         return Ok((lock, server, false));
     };
-    if !(options.restart && request.rules.extends(&record.state.rules)) {
-        record.check_rules(request)?;
+    if !(options.restart && databases.map.rules.extends(&record.state.rules)) {
+        record.check_rules(databases)?;
     }
     if options.restart {
         restart(request, options, &server).await?;
     } else if record.phase == Phase::CutOver {
-        return Err(is_cut_over(request, "--follow"));
-    } else if (&record.state.tables, &record.state.exclude) != (&request.tables, &request.exclude) {
+        return Err(is_cut_over(databases, "--follow"));
+    } else if (&record.state.tables, &record.state.exclude)
+        != (&databases.map.tables, &databases.map.exclude)
+    {
         let State { tables, exclude, .. } = &record.state;
         return Err(Error::fatal(format_args!(
             "--follow: the target is followed with --tables {tables:?} and --exclude {exclude:?}; give the same, or add --restart to change them"
@@ -59,32 +69,39 @@ pub async fn begin(
 }
 
 /// The same command must not exit 0 the second time, with the same things lost.
-async fn accept_losses(request: &Request, record: &Record) -> Result<()> {
+async fn accept_losses(request: &CopyRequest, record: &Record) -> Result<()> {
+    let databases = &request.databases;
     if record.state.lost.is_empty() {
         return Ok(());
     } else if request.is_strict {
         return record.state.check_losses();
     }
-    let (mut owner, record) = Owner::take_over(&request.target, Role::Follower).await?;
-    let state = State { lost: Vec::new(), ..record.state };
-    owner.commit(&format!(", state = {}", literal(&state))).await?;
+    let (mut owner, record) = Owner::take_over(&databases.target, Role::Follower).await?;
+    let state = State { lost: Vec::new(), has_new_schema: true, ..record.state };
+    owner.commit(&format!(", state = {}", json_literal(&state))).await?;
     owner.conn.close().await;
     Ok(())
 }
 
+/// A first copy or a restart has no log that could have traced the source's DDL.
+fn first_writes(request: &CopyRequest) -> Writes {
+    Writes { discards_rows: request.if_exists.discards_rows(), redefines_tables: true, ..FOLLOWING }
+}
+
 /// The source, and the databases that it follows in turn.
-async fn upstream(request: &Request) -> Result<Vec<Place>> {
-    let mut conn = Connection::connect(&request.source.endpoint).await?;
-    let source = Provenance::read(&mut conn, &request.source.endpoint).await?;
+async fn upstream(databases: &Databases) -> Result<Vec<Place>> {
+    let mut conn = Connection::connect(&databases.source.endpoint).await?;
+    let source = Provenance::read(&mut conn, &databases.source.endpoint).await?;
     conn.close().await;
     let further = source.follower().map(|followed| followed.upstream()).unwrap_or_default();
     Ok([vec![source.place], further].concat())
 }
 
-async fn check_new_pair(request: &Request, options: &RunOptions) -> Result<()> {
-    let source = Source::preview(request).await?;
+async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<()> {
+    let databases = &request.databases;
+    let source = Source::preview(databases, options).await?;
     cascades(&source)?;
-    let mut conn = Connection::connect(&request.target.endpoint.without_database()).await?;
+    let mut conn = Connection::connect(&databases.target.endpoint.without_database()).await?;
     if source
         .objects
         .iter()
@@ -93,21 +110,22 @@ async fn check_new_pair(request: &Request, options: &RunOptions) -> Result<()> {
         requirements::warn_of_distrust(&mut conn).await?;
     }
     let has_database =
-        unless_refused(conn.run(&format!("USE {}", identifier(&request.target.database))).await)?
+        unless_refused(conn.run(&format!("USE {}", identifier(&databases.target.database))).await)?
             .is_some();
     conn.close().await;
     if !has_database || request.if_exists == IfExists::Recreate {
         return Ok(());
     }
     // A follower gives each table the source's definition, which would undo one that the user has chosen.
-    let (survey, ignored) = (Survey::for_writing(request, options).await?, Notes::default());
+    let ((survey, _), ignored) =
+        (survey::for_writing(databases, options, first_writes(request)).await?, Notes::default());
     let comparing =
         survey.target_pool.each(&survey.source.tables, async |conn, table| {
-            match survey.target.tables.get(&table.name) {
+            match survey.target.tables.get(&table.target) {
                 Some(held) => Ok(compare_tables(
                     conn,
                     survey.translator(&ignored),
-                    &table.name,
+                    &table.target.table,
                     &table.definition,
                     &held.definition,
                 )
@@ -133,36 +151,39 @@ async fn check_new_pair(request: &Request, options: &RunOptions) -> Result<()> {
 }
 
 /// Forgets the position, so that every table is compared and repaired in place.
-async fn restart(request: &Request, options: &RunOptions, server: &SourceServer) -> Result<()> {
-    let survey = Survey::for_writing(request, options).await?;
+async fn restart(request: &CopyRequest, options: &RunOptions, server: &SourceServer) -> Result<()> {
+    let databases = &request.databases;
+    let (survey, _) = survey::for_writing(databases, options, first_writes(request)).await?;
     let source = &survey.source;
     cascades(source)?;
-    let (mut owner, record) = Owner::take_over(&request.target, Role::Follower).await?;
-    restart::check(request, &survey, &record.state).await?;
+    let (mut owner, record) = Owner::take_over(&databases.target, Role::Follower).await?;
+    restart::check(databases, &survey, &record.state, request.if_exists.discards_rows()).await?;
     survey.close().await;
-    restore_abandoned(request).await?;
+    bulk::restore_abandoned(&databases.target.endpoint, request.is_bulk).await?;
     if record.phase == Phase::CutOver {
         warn!(target: "Follow", "--restart: the target had been cut over. Its newer writes are now undone, and its triggers dropped.");
     }
     let tables: Vec<_> = record.state.followed.keys().map(String::as_str).collect();
-    abandon_copy(&record.request(request), options, &tables).await?;
+    abandon_copy(&record.followed(databases), options, &tables).await?;
     let still_chosen = tables
         .iter()
-        .filter(|table| request.chooses(request.rules.origin(table)))
+        .filter(|table| databases.map.chooses(databases.map.rules.source_name(table)))
         .map(|table| (*table).to_owned());
-    let tables = still_chosen.chain(source.tables.iter().map(|table| table.name.clone()));
+    let tables = still_chosen.chain(source.tables.iter().map(|table| table.target.table.clone()));
     let state = State {
         masks: record.state.masks.clone(),
         exposed: record.state.exposed.clone(),
-        upstream: upstream(request).await?,
+        upstream: upstream(databases).await?,
         objects: record
             .state
             .objects
             .iter()
-            .filter(|label| label.split_once(' ').is_some_and(|(_, name)| request.chooses(name)))
+            .filter(|label| {
+                label.split_once(' ').is_some_and(|(_, name)| databases.map.chooses(name))
+            })
             .cloned()
             .collect(),
-        ..with_tables(new_state(request, server), tables)
+        ..with_tables(new_state(databases, server), tables)
     };
     let phase = if matches!(record.phase, Phase::CutOver | Phase::CuttingOver) {
         Phase::CuttingOver
@@ -173,21 +194,21 @@ async fn restart(request: &Request, options: &RunOptions, server: &SourceServer)
         .commit(&format!(
             ", phase = '{}', checkpoint = 'null', verified = 'null', receipt = NULL, state = {}",
             phase.name(),
-            literal(&state)
+            json_literal(&state)
         ))
         .await?;
     owner.conn.close().await;
     Ok(())
 }
 
-pub fn new_state(request: &Request, server: &SourceServer) -> State {
+pub fn new_state(databases: &Databases, server: &SourceServer) -> State {
     State {
-        source: request.source.endpoint.to_string(),
+        source: databases.source.endpoint.to_string(),
         server: server.id.clone(),
         database: server.source.database.clone(),
-        tables: request.tables.clone(),
-        exclude: request.exclude.clone(),
-        rules: request.rules.clone(),
+        tables: databases.map.tables.clone(),
+        exclude: databases.map.exclude.clone(),
+        rules: databases.map.rules.clone(),
         has_new_schema: true,
         ..State::default()
     }
@@ -201,43 +222,45 @@ fn with_tables(mut state: State, tables: impl Iterator<Item = String>) -> State 
 
 /// Each task reads at its own instant, and the settling that follows makes up for that.
 pub async fn copy(
-    request: &Request,
+    request: &CopyRequest,
     options: &RunOptions,
     state: State,
     transfer: Transfer<'_>,
     summary: &mut CopySummary,
 ) -> Result<()> {
-    let request = Arc::new(match look(request).await? {
+    let mut request = CopyRequest { handover: Some(HANDOVER), ..request.clone() };
+    if let Some((record, _)) = look(&request.databases).await? {
         // Only the tables on record are known to hold nothing but this copy's rows.
-        Some((record, _)) => Request {
-            // No pattern at all would choose every table.
-            tables: record
-                .state
-                .followed
-                .keys()
-                .map(|name| request.rules.origin(name).to_owned())
-                .chain([String::new()])
-                .collect(),
-            if_exists: IfExists::Truncate,
-            is_continued: true,
-            ..request.clone()
-        },
-        None => request.clone(),
-    });
+        let recorded = record
+            .state
+            .followed
+            .keys()
+            .map(|name| record.state.rules.source_name(name).to_owned());
+        // No pattern at all would choose every table.
+        request.databases.map.tables = recorded.chain([String::new()]).collect();
+        (request.if_exists, request.databases.is_continued) = (IfExists::Truncate, true);
+    }
+    let request = Arc::new(request);
+    let databases = &request.databases;
     let options = RunOptions {
         resume: true,
         resume_max_age: Duration::MAX,
         verify: false,
         ..options.clone()
     };
-    let state = State { upstream: upstream(&request).await?, ..state };
-    let mut has_record = request.is_continued;
+    let state = State { upstream: upstream(databases).await?, ..state };
+    let mut has_record = databases.is_continued;
+    // The record comes first, so that the next run knows the tables of a killed one for its own.
     let copying = run_copy(&request, &options, transfer, summary, async |tables| {
-        let mut conn = Connection::connect(&request.target.endpoint).await?;
-        let masks = tables.iter().filter(|(_, masks)| !masks.is_empty()).cloned().collect();
+        let mut conn = Connection::connect(&databases.target.endpoint).await?;
+        let masks = tables.iter().filter(|(_, rules)| !rules.masks.is_empty());
+        let masks = masks.map(|&(name, rules)| (name.to_owned(), rules.masks.clone())).collect();
         Record::create(
             &mut conn,
-            &with_tables(State { masks, ..state }, tables.into_iter().map(|(name, _)| name)),
+            &with_tables(
+                State { masks, ..state },
+                tables.into_iter().map(|(name, _)| name.to_owned()),
+            ),
         )
         .await?;
         conn.close().await;
@@ -252,21 +275,26 @@ pub async fn copy(
         if let Err(error) = outcome.as_ref().map_err(Clone::clone) {
             if !is_lasting(&error) {
                 return Err(error);
+            } else if !(summary.has_tables || databases.is_continued) {
+                // The next run may then choose other tables.
+                let mut conn = Connection::connect(&databases.target.endpoint).await?;
+                conn.run(&format!("DROP TABLE {TABLE}")).await?;
+                return Err(error);
             }
             // Such as a unique value that has moved between two tasks' rows, or DDL.
             warn!(target: "Follow", "The copy cannot go on, so the rest is compared and repaired instead: {error}");
         }
-        let (mut owner, record) = Owner::take_over(&request.target, Role::Follower).await?;
+        let (mut owner, record) = Owner::take_over(&databases.target, Role::Follower).await?;
         if outcome.is_err() {
             abandon_copy(
-                &request,
+                databases,
                 &options,
                 &record.state.followed.keys().map(String::as_str).collect::<Vec<_>>(),
             )
             .await?;
         }
         let lost = if request.is_strict { summary.remarks.lost.clone() } else { Vec::new() };
-        let state = literal(&State { lost, ..record.state });
+        let state = json_literal(&State { lost, ..record.state });
         owner.commit(&format!(", phase = '{}', state = {state}", Phase::Following.name())).await?;
         owner.conn.close().await;
         Ok(())

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use datax_copy::{CopySummary, Request};
+use datax_copy::{CopyRequest, CopySummary};
+use datax_database::Databases;
 use datax_engine::ErrorKind;
 use datax_engine::api::RunOptions;
 use datax_engine::{Backoff, Error, Result, Transfer, unless_cancelled};
@@ -29,7 +30,8 @@ const BLOCKED_PAUSE: Duration = Duration::from_secs(10);
 const SETTLE_ATTEMPTS: u32 = 4;
 
 struct Follower<'a> {
-    request: &'a Request,
+    databases: &'a Databases,
+    is_strict: bool,
     options: &'a RunOptions,
     progress: &'a RefCell<Progress>,
     lock: Option<JobLock>,
@@ -41,7 +43,7 @@ struct Follower<'a> {
 
 /// Ends without an error when the target is cut over, or has caught up if that is asked for.
 pub async fn follow(
-    request: &Request,
+    request: &CopyRequest,
     options: &RunOptions,
     until_caught_up: bool,
     transfer: Transfer<'_>,
@@ -50,14 +52,14 @@ pub async fn follow(
 ) -> Result<()> {
     let (mut options, mut log_end, mut backoff) =
         (options.clone(), None, Backoff::new(options.retry_window));
-    let began = Instant::now();
+    let (databases, began) = (&request.databases, Instant::now());
     let lock = loop {
         let copying = async {
             let (lock, mut server, is_copied) =
                 unless_cancelled(transfer.stop, begin(request, &options)).await?;
             log_end.get_or_insert(server.log_end().await?);
             options.restart = false;
-            let state = new_state(request, &server);
+            let state = new_state(databases, &server);
             server.conn.close().await;
             if !is_copied {
                 copy(request, &options, state, transfer, summary).await?;
@@ -81,11 +83,12 @@ pub async fn follow(
         }
     };
     let (options, goal) = (&options, log_end.filter(|_| until_caught_up));
-    let _watch = transfer.watch(Some(&request.servers()), options).await?;
+    let _watch = transfer.watch(Some(&databases.servers()), options).await?;
     let progress = RefCell::default();
     let backoff = Backoff::new(options.retry_window);
     let mut follower = Follower {
-        request,
+        databases,
+        is_strict: request.is_strict,
         options,
         progress: &progress,
         lock: Some(lock),
@@ -96,7 +99,7 @@ pub async fn follow(
     let following = async {
         tokio::select! {
             outcome = follower.run() => outcome,
-            never = lag::watch(&request.source.endpoint, &progress, show) => never,
+            never = lag::watch(&databases.source.endpoint, &progress, show) => never,
         }
     };
     let outcome = unless_cancelled(transfer.stop, following).await;
@@ -123,7 +126,7 @@ impl Follower<'_> {
     }
 
     async fn has_made_way(&self, epoch: Option<u64>) -> bool {
-        let target = &self.request.target;
+        let target = &self.databases.target;
         let asking = async {
             let mut conn = Connection::connect_once(&target.endpoint).await.ok()?;
             let is_wanted = Role::Command.is_present(&mut conn, target).await.ok()?;
@@ -136,10 +139,10 @@ impl Follower<'_> {
 
     async fn own_and_replay(&mut self, epoch: &mut Option<u64>) -> Result<()> {
         if self.lock.take_if(|lock| !lock.is_unbroken()).is_some() || self.lock.is_none() {
-            self.lock = Some(Role::Follower.lock(&self.request.target).await?);
+            self.lock = Some(Role::Follower.lock(&self.databases.target).await?);
         }
         let mut replay =
-            take_over(self.request, self.options, Role::Follower, self.progress).await?;
+            take_over(self.databases, self.options, Role::Follower, self.progress).await?;
         *epoch = Some(replay.record.epoch);
         if replay.record.phase == Phase::CutOver {
             info!(target: "Follow", "The target has been cut over.");
@@ -149,7 +152,7 @@ impl Follower<'_> {
             replay.run(Until::Position(goal)).await?;
             self.settle_all_once(&mut replay).await?;
             let lost = std::mem::take(&mut replay.lost);
-            replay.record.state.lost.extend(lost.into_iter().filter(|_| self.request.is_strict));
+            replay.record.state.lost.extend(lost.into_iter().filter(|_| self.is_strict));
             replay.commit("").await?;
             return replay.record.state.check_losses();
         }

@@ -10,6 +10,7 @@ mod status;
 mod verify;
 
 pub use cutover::cut_over;
+pub use first_copy::HANDOVER;
 pub use follow::follow;
 pub use status::{Status, status};
 pub use verify::verify_followed;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::{Checkpoint, Event};
-use datax_copy::{Sides, Survey};
+use datax_database::Survey;
 use datax_engine::Result;
 use datax_mysql_client::LogPosition;
-use datax_verify::{Comparer, Subset, Verdict};
+use datax_verify::{Comparer, Sides, Subset, Verdict};
 use tracing::info;
 
 use crate::apply::Replay;
@@ -37,11 +37,11 @@ pub async fn compare_rows(
     if changed.is_none() {
         info!(target: "Progress", "No earlier clean verify can be used, so every row is compared now.");
     }
-    let mut tables = survey.shared_tables();
-    tables.retain(|table| changed.as_ref().is_none_or(|changed| changed.contains_key(table)));
-    let sides = Sides::new(&replay.request, &tables);
-    let pairs = sides.pairs(&replay.request, replay.options, &survey.source, &tables).await?;
-    let comparer = Comparer::new(&pairs, replay.request.channels, replay.options, false);
+    let mut tables = Vec::from_iter(survey.shared_tables().cloned());
+    tables.retain(|name| changed.as_ref().is_none_or(|changed| changed.contains_key(&name.table)));
+    let sides = Sides::new(&replay.databases, &tables);
+    let pairs = sides.pairs(&replay.databases, replay.options, &survey.source, &tables).await?;
+    let comparer = Comparer::new(&pairs, replay.databases.channels, replay.options, false);
     let keys_of = |table: &str| changed.as_ref()?.get(table)?.as_ref();
     let (by_key, whole): (Vec<_>, Vec<_>) =
         pairs.into_iter().partition(|pair| keys_of(&pair.name).is_some());

@@ -1,40 +1,50 @@
 //! What `--restart` must not do to a target: its repair has no log that vouches for the changes.
 
-use datax_copy::{Request, Survey, is_mass_delete};
+use datax_database::{Databases, Survey};
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
-use datax_mysql_client::sql::identifier;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::Notes;
+use datax_verify::is_mass_delete;
 
 use crate::state::State;
 
 /// `state` is the follower's from before.
-pub async fn check(request: &Request, survey: &Survey, state: &State) -> Result<()> {
+pub async fn check(
+    databases: &Databases,
+    survey: &Survey,
+    state: &State,
+    discards_rows: bool,
+) -> Result<()> {
     let (Survey { source, target, .. }, refusals) = (survey, Notes::default());
     let earlier = target.provenance.followed.iter().flat_map(|followed| followed.upstream()).next();
     let is_same_source = earlier.is_some_and(|place| place.is(&survey.provenance.place));
     let held = state.followed.keys().filter(|name| {
-        request.chooses(request.rules.origin(name))
-            && target.listing.tables.iter().any(|held| target.fold(&held.name) == target.fold(name))
+        databases.map.chooses(databases.map.rules.source_name(name))
+            && target
+                .catalog
+                .tables
+                .iter()
+                .any(|held| target.fold(&held.name.table) == target.fold(name))
     });
     let (kept, gone): (Vec<_>, Vec<_>) =
-        held.partition(|name| source.tables.iter().any(|table| table.name == **name));
+        held.partition(|name| source.tables.iter().any(|table| table.target.table == **name));
     for name in gone.iter().filter(|_| kept.is_empty() || !is_same_source) {
         refusals.add(*name, "would be dropped, as the source lacks it; check the source's URL. If it is meant, drop the target's table, or keep it with --exclude");
     }
     for table in &source.tables {
-        if !target.tables.get(&table.name).is_some_and(|held| held.has_rows) {
-        } else if !state.followed.contains_key(&table.name) {
-            if !request.if_exists.discards_rows() {
-                refusals.add(&table.name, "is not followed yet, and already has rows in the target; add --if-exists truncate to replace them, or leave it out with --exclude");
+        if !target.tables.get(&table.target).is_some_and(|held| held.has_rows) {
+        } else if !state.followed.contains_key(&table.target.table) {
+            if !discards_rows {
+                refusals.add(&table.target.table, "is not followed yet, and already has rows in the target; add --if-exists truncate to replace them, or leave it out with --exclude");
             }
         } else if !is_same_source {
             let (own, held) = futures_util::try_join!(
-                survey.source_pool.with(async |conn| count(conn, &table.origin).await),
-                survey.target_pool.with(async |conn| count(conn, &table.name).await)
+                survey.source_pool.with(async |conn| count(conn, &table.source).await),
+                survey.target_pool.with(async |conn| count(conn, &table.target).await)
             )?;
             if own == 0 || is_mass_delete(held.saturating_sub(own), held) {
-                refusals.add(&table.name, format!("has {held} rows in the target, and only {own} in this source, which is not the one that was followed; check the source's URL. If it is meant, empty the target's table first"));
+                refusals.add(&table.target.table, format!("has {held} rows in the target, and only {own} in this source, which is not the one that was followed; check the source's URL. If it is meant, empty the target's table first"));
             }
         }
     }
@@ -42,11 +52,11 @@ pub async fn check(request: &Request, survey: &Survey, state: &State) -> Result<
         lines if lines.is_empty() => Ok(()),
         lines => Err(Error::fatal(format_args!(
             "--restart: nothing was written to {}.\n{lines}",
-            request.target.endpoint
+            databases.target.endpoint
         ))),
     }
 }
 
-async fn count(conn: &mut Connection, table: &str) -> Result<u64> {
-    Ok(conn.row(&format!("SELECT COUNT(*) FROM {}", identifier(table))).await?)
+async fn count(conn: &mut Connection, table: &TableName) -> Result<u64> {
+    Ok(conn.row(&format!("SELECT COUNT(*) FROM {}", table.quoted())).await?)
 }

@@ -1,6 +1,6 @@
 //! `datax-rs status`. It only reads, and needs no follower to be alive.
 
-use datax_copy::Request;
+use datax_database::Databases;
 use datax_engine::Result;
 use datax_mysql_client::LogPosition;
 use serde::Serialize;
@@ -24,17 +24,18 @@ pub struct Status {
     pub receipt: Option<String>,
 }
 
-pub async fn status(request: &Request) -> Result<Status> {
-    let (record, follower_running) = look(request).await?.ok_or_else(|| not_followed(request))?;
+pub async fn status(databases: &Databases) -> Result<Status> {
+    let (record, follower_running) =
+        look(databases).await?.ok_or_else(|| not_followed(databases))?;
     let mut lag_seconds = None;
     if let Some(from) = record.checkpoint.as_ref().filter(|_| record.phase != Phase::CutOver) {
-        let mut server = SourceServer::connect(&request.source.endpoint).await?;
+        let mut server = SourceServer::connect(&databases.source.endpoint).await?;
         server.check(&record).await?;
         let end = server.log_end().await?;
         let now: f64 = server.conn.row("SELECT UNIX_TIMESTAMP(NOW(6))").await?;
         let scope = Scope {
             source: &server.source,
-            request: &record.request(request),
+            map: &record.followed(databases).map,
             state: &record.state,
         };
         let first = Scan::start(scope, from, end).await?.first_change(scope).await?;

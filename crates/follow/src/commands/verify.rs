@@ -5,50 +5,55 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::Checkpoint;
-use datax_copy::followed::TABLE;
-use datax_copy::{Action, Request, Survey, refuse_mass_delete, verify_databases};
+use datax_database::Databases;
+use datax_database::state::followed::TABLE;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result, Transfer};
 use datax_mysql_client::Connection;
-use datax_verify::{Comparer, Repaired, Subject, Verdict};
+use datax_mysql_client::json_literal;
+use datax_verify::{
+    Action, Comparer, Repaired, Subject, Verdict, VerifyRequest, compare_definitions,
+    refuse_mass_delete, verify_databases,
+};
 use tracing::warn;
 
 use super::session::{is_cut_over, look, take_over};
 use crate::align::{Aligned, SourceWrites};
 use crate::owner::Role;
 use crate::source::SourceServer;
-use crate::state::{Phase, Record, literal};
+use crate::state::{Phase, Record};
+use crate::survey;
 
 const ALIGNMENTS: usize = 5;
 
-/// Falls back to a plain comparison if the target does not follow this source.
+/// Falls back to a plain comparison if the target does not follow this source. A caller that says
+/// `is_followed` is the follower, and so changes are applied though none is running.
 pub async fn verify_followed(
-    request: &Request,
+    request: &VerifyRequest,
     options: &RunOptions,
     action: Action<'_>,
     transfer: Transfer<'_>,
     verdict: &mut Verdict,
 ) -> Result<()> {
-    let Some((record, is_running)) = look(request).await? else {
+    let databases = &request.databases;
+    let Some((record, is_running)) = look(databases).await? else {
         return verify_databases(request, options, action, transfer, verdict).await;
     };
     if record.phase == Phase::CutOver {
         if matches!(action, Action::Repair) && !options.restart {
-            return Err(is_cut_over(request, "--repair"));
+            return Err(is_cut_over(databases, "--repair"));
         } else if matches!(action, Action::Repair) {
             warn!(target: "Follow", "--restart: the target has been cut over, and the repair undoes its newer writes.");
         }
         return verify_databases(request, options, action, transfer, verdict).await;
     }
-    record.check_rules(request)?;
-    let is_whole = request.tables.is_empty() && request.exclude.is_empty()
-        || (&request.tables, &request.exclude) == (&record.state.tables, &record.state.exclude);
-    let chosen = if is_whole {
-        Request { rules: request.rules.clone(), ..record.request(request) }
-    } else {
-        Request { follows: true, ..request.clone() }
-    };
-    let server = SourceServer::connect(&request.source.endpoint).await?;
+    record.check_rules(databases)?;
+    let is_whole = databases.map.tables.is_empty() && databases.map.exclude.is_empty()
+        || (&databases.map.tables, &databases.map.exclude)
+            == (&record.state.tables, &record.state.exclude);
+    let mut chosen = if is_whole { record.followed(databases) } else { databases.clone() };
+    chosen.map.rules = databases.map.rules.clone();
+    let server = SourceServer::connect(&databases.source.endpoint).await?;
     let is_source =
         server.id == record.state.server && server.source.is_database(&record.state.database);
     let is_ready = is_source && record.checkpoint.is_some();
@@ -66,8 +71,9 @@ pub async fn verify_followed(
             )));
         }
         // Only `copy --follow --verify` applies changes without a running follower.
-        Action::Report if !is_ready || !is_running && !request.follows => {
-            verify_databases(&chosen, options, action, transfer, verdict).await?;
+        Action::Report if !is_ready || !is_running && !request.is_followed => {
+            let plain = VerifyRequest { databases: chosen, is_followed: true, ..*request };
+            verify_databases(&plain, options, action, transfer, verdict).await?;
             verdict.notes.extend(
                 (!is_ready || !verdict.is_equal()).then(|| {
                     "the target is followed, but no follower is applying this source's changes now, so the latest ones show as differences".to_owned()
@@ -80,7 +86,7 @@ pub async fn verify_followed(
             record.checkpoint.clone()
         }
         _ => {
-            let _watch = transfer.watch(Some(&request.servers()), options).await?;
+            let _watch = transfer.watch(Some(&databases.servers()), options).await?;
             let mut position = compare(&chosen, options, &[], verdict).await?;
             let differing: Vec<_> = verdict
                 .tables
@@ -89,14 +95,14 @@ pub async fn verify_followed(
                 .map(|table| table.name.clone())
                 .collect();
             if matches!(action, Action::Repair) && !differing.is_empty() {
-                refuse_mass_delete(request, verdict)?;
+                refuse_mass_delete(request.extra_rows, verdict)?;
                 position = compare(&chosen, options, &differing, verdict).await?;
             }
             position
         }
     };
     if is_whole || !verdict.is_equal() {
-        record_proof(request, &record, equal_at.filter(|_| verdict.is_equal()), verdict).await;
+        record_proof(databases, &record, equal_at.filter(|_| verdict.is_equal()), verdict).await;
     }
     Ok(())
 }
@@ -105,7 +111,7 @@ pub async fn verify_followed(
 ///
 /// One snapshot may not serve all tables, and each round compares those that it does.
 async fn compare(
-    request: &Request,
+    databases: &Databases,
     options: &RunOptions,
     to_repair: &[String],
     verdict: &mut Verdict,
@@ -113,8 +119,8 @@ async fn compare(
     let (mut settled, mut compared) = (BTreeMap::<_, Option<Repaired>>::new(), BTreeSet::new());
     let (mut to_repair, mut first, mut idle_rounds) = (to_repair.iter(), None, 0);
     while idle_rounds < ALIGNMENTS {
-        let (lock, progress) = (Role::Command.lock(&request.target).await?, RefCell::default());
-        let mut replay = take_over(request, options, Role::Command, &progress).await?;
+        let (lock, progress) = (Role::Command.lock(&databases.target).await?, RefCell::default());
+        let mut replay = take_over(databases, options, Role::Command, &progress).await?;
         if replay.record.phase == Phase::CutOver {
             return Err(Error::fatal("the target has just been cut over; run the command again"));
         }
@@ -129,14 +135,14 @@ async fn compare(
         }
         let survey = if compared.is_empty() {
             *verdict = Verdict::new(Subject::Database);
-            let survey = Survey::of_readable(request, options, verdict).await?;
-            survey.compare_definitions(request, verdict).await?;
+            let survey = survey::for_comparing(databases, options, verdict).await?;
+            compare_definitions(&survey, databases, true, verdict).await?;
             survey
         } else {
-            Survey::of_readable(request, options, &mut Verdict::new(Subject::Database)).await?
+            survey::for_comparing(databases, options, &mut Verdict::new(Subject::Database)).await?
         };
         survey.close().await;
-        let mut left = survey.shared_tables();
+        let mut left = Vec::from_iter(survey.shared_tables().map(|name| name.table.clone()));
         left.retain(|table| !compared.contains(table));
         let is_ready = |table: &&String| !replay.record.state.stale.contains(*table);
         let ready: Vec<_> = left.iter().filter(is_ready).cloned().collect();
@@ -147,7 +153,7 @@ async fn compare(
             .tables
             .retain(|table, _| has_definitions && !replay.record.state.stale.contains(table));
         if !aligned.tables.is_empty() {
-            let mut snapshot = aligned.sides.target.manual_snapshot(request.channels).await?;
+            let mut snapshot = aligned.sides.target.manual_snapshot(databases.channels).await?;
             snapshot.start().await?;
             snapshot.install();
         }
@@ -156,9 +162,9 @@ async fn compare(
         // The follower goes on while the two snapshots are compared.
         replay.owner.conn.close().await;
         drop(lock);
-        let pairs = aligned.pairs(request, options, &survey.source).await?;
+        let pairs = aligned.pairs(databases, options, &survey.source).await?;
         let found =
-            Comparer::new(&pairs, request.channels, options, false).compare_each(&pairs).await?;
+            Comparer::new(&pairs, databases.channels, options, false).compare_each(&pairs).await?;
         for (pair, found) in pairs.iter().zip(&found) {
             match found {
                 Ok(found) => {
@@ -202,14 +208,14 @@ fn remark(at: &Checkpoint, aligned: &Aligned, left: usize) -> Option<String> {
 
 /// A restart since the `record` was read has emptied the checkpoint or changed the source.
 async fn record_proof(
-    request: &Request,
+    databases: &Databases,
     record: &Record,
     equal_at: Option<Checkpoint>,
     verdict: &mut Verdict,
 ) {
     let recording = async {
-        let mut conn = Connection::connect(&request.target.endpoint).await?;
-        let now = Record::read(&mut conn, &request.target.database).await?;
+        let mut conn = Connection::connect(&databases.target.endpoint).await?;
+        let now = Record::read(&mut conn, &databases.target.database).await?;
         let is_same = now.is_some_and(|now| {
             now.checkpoint.is_some()
                 && (&now.state.server, &now.state.tables, &now.state.exclude)
@@ -217,7 +223,7 @@ async fn record_proof(
         });
         conn.run(&format!(
             "UPDATE {TABLE} SET verified = {}",
-            literal(&equal_at.filter(|_| is_same))
+            json_literal(&equal_at.filter(|_| is_same))
         ))
         .await?;
         conn.close().await;

@@ -6,7 +6,7 @@ mod schema;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use datax_copy::Survey;
+use datax_database::Survey;
 use datax_engine::{Error, Result};
 use datax_mysql_schema::Notes;
 use datax_verify::{
@@ -18,6 +18,7 @@ use crate::align::{Aligned, SourceWrites};
 use crate::apply::Replay;
 use crate::impact::Impact;
 use crate::scan::Scan;
+use crate::survey::{self, FOLLOWING};
 use datax_binlog::Event;
 pub use objects::{drop_triggers, triggers_of};
 pub use schema::cascades;
@@ -34,17 +35,19 @@ impl Replay<'_> {
         }
         self.catch_up().await?;
         // DDL after the checkpoint may show here already. Its table then stays stale.
-        let (survey, notes, schema_changes) = (
-            Survey::for_writing(&self.request, self.options).await?,
-            Notes::default(),
-            self.schema_changes,
-        );
+        let (survey, _) = survey::for_writing(&self.databases, self.options, FOLLOWING).await?;
+        let (notes, schema_changes) = (Notes::default(), self.schema_changes);
         let state = &self.record.state;
         let is_due =
             |name: &String| state.stale.contains(name) || !state.followed.contains_key(name);
-        let due: Vec<_> =
-            survey.source.tables.iter().map(|table| table.name.clone()).filter(is_due).collect();
-        if self.request.rules.has_masks() {
+        let due: Vec<_> = survey
+            .source
+            .tables
+            .iter()
+            .map(|table| table.target.table.clone())
+            .filter(is_due)
+            .collect();
+        if self.databases.map.rules.has_masks() {
             self.altered_since_checkpoint().await?;
         }
         self.adopt_masks(&survey).await?;
@@ -94,8 +97,8 @@ impl Replay<'_> {
         aligned: &Aligned,
         survey: &Survey,
     ) -> Result<BTreeMap<String, Option<Repaired>>> {
-        let pairs = aligned.pairs(&self.request, self.options, &survey.source).await?;
-        let comparer = Comparer::new(&pairs, self.request.channels, self.options, true);
+        let pairs = aligned.pairs(&self.databases, self.options, &survey.source).await?;
+        let comparer = Comparer::new(&pairs, self.databases.channels, self.options, true);
         let findings = comparer.compare_all(&pairs).await?;
         let (altered, mut settled) = (self.altered_since_checkpoint().await?, BTreeMap::new());
         for (pair, found) in
@@ -138,8 +141,8 @@ impl Replay<'_> {
         };
         let left =
             repairing.await.map_err(|error| error.at(format_args!("repairing {}", pair.name)))?;
-        let counts @ Repaired { inserted, updated, deleted } = repair.counts();
-        info!(target: "Follow", "Repaired {}: {inserted} rows inserted, {updated} updated, {deleted} deleted.", pair.name);
+        let counts = repair.counts();
+        info!(target: "Follow", "Repaired {}: {counts}.", pair.name);
         if !left.is_equal() {
             let mut verdict = Verdict::new(Subject::Database);
             verdict.add(pair, &left, None).await?;

@@ -2,27 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use datax_copy::Survey;
+use datax_database::{DdlStep, Location, Survey};
 use datax_engine::Result;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult};
-use datax_mysql_schema::{
-    Notes, Object, ObjectKind, compare_objects, create_object, prepare_to_define,
-};
+use datax_mysql_schema::{Notes, Object, ObjectKind, compare_objects};
 
 /// Triggers wait for the cutover. `known` are the labels of the objects that came from the source.
 /// No other is dropped or replaced.
 pub async fn update_objects(
     conn: &mut Connection,
     survey: &Survey,
-    database: &str,
+    target: &Location,
     known: &BTreeSet<String>,
     notes: &Notes,
 ) -> DbResult<BTreeSet<String>> {
-    let removal = |kind: ObjectKind, name: &str| {
-        format!("DROP {} IF EXISTS {}", kind.keyword(), identifier(name))
-    };
     let wanted: Vec<_> = survey
         .source
         .objects
@@ -31,10 +25,12 @@ pub async fn update_objects(
         .map(|found| found.object.clone())
         .collect();
     let mut labels: BTreeSet<_> = wanted.iter().map(Object::label).collect();
-    for held in &survey.target.listing.objects {
+    for held in &survey.target.catalog.objects {
         let label = held.kind.label(&held.name);
         if known.contains(&label) && !labels.contains(&label) {
-            unless_refused(conn.run_ddl(&removal(held.kind, &held.name)).await)?;
+            unless_refused(
+                DdlStep::DropObject(held.kind, &held.name).run(conn, target, notes).await,
+            )?;
         }
     }
     let (views, mut ordered): (Vec<_>, Vec<_>) =
@@ -48,7 +44,7 @@ pub async fn update_objects(
         let differs = compare_objects(
             conn,
             survey.translator(&Notes::default()),
-            database,
+            survey.target.fold(&target.database),
             object,
             held.as_ref(),
         )
@@ -58,27 +54,30 @@ pub async fn update_objects(
             notes.add(object.label(), "left as the target has it, which differs from the source's");
             labels.remove(&object.label());
         } else if differs || would_run {
-            unless_refused(conn.run_ddl(&removal(object.kind, &object.name)).await)?;
-            create_object(conn, object, notes).await?;
-            conn.run("SET NAMES utf8mb4").await?;
-            prepare_to_define(conn).await?;
+            unless_refused(
+                DdlStep::DropObject(object.kind, &object.name).run(conn, target, notes).await,
+            )?;
+            DdlStep::CreateObject(object).run(conn, target, notes).await?;
+            DdlStep::end_objects(conn).await?;
         }
     }
     Ok(labels)
 }
 
 /// Drops the target's triggers that the source has too, as a cutover has created those.
-pub async fn drop_triggers(survey: &Survey) -> Result<()> {
+pub async fn drop_triggers(survey: &Survey, target: &Location) -> Result<()> {
     let dropping = survey.target_pool.with(async |conn| {
         for trigger in triggers_of(survey) {
-            conn.run_ddl(&format!("DROP TRIGGER IF EXISTS {}", identifier(&trigger.name))).await?;
+            DdlStep::DropObject(trigger.kind, &trigger.name)
+                .run(conn, target, &Notes::default())
+                .await?;
         }
         Ok(())
     });
     dropping.await
 }
 
-/// The source's, in their order of firing.
+/// The source's triggers, in their order of firing.
 pub fn triggers_of(survey: &Survey) -> impl Iterator<Item = &Object> {
     survey.source.objects.iter().filter(|found| found.table.is_some()).map(|found| &found.object)
 }

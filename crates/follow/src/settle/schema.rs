@@ -3,15 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use datax_copy::{Source, Survey};
+use datax_database::{DdlStep, Location, Source, SourceTable, Survey};
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult};
-use datax_mysql_schema::{
-    Drift, ItemKind, Notes, ObjectKind, TableDefinition, compare_tables, create_table,
-};
+use datax_mysql_schema::{Drift, ItemKind, Notes, ObjectKind, TableDefinition, compare_tables};
 use sha2::{Digest, Sha256};
 use tracing::info;
 
@@ -35,7 +33,7 @@ impl Replay<'_> {
         self.record.state.cascades = cascades(source)?;
         let mut reshaped = Vec::new();
         for table in &source.tables {
-            let (name, held) = (&table.name, target.tables.get(&table.name));
+            let (name, held) = (&table.target.table, target.tables.get(&table.target));
             let known = self.record.state.followed.get(name);
             if known.is_none() && held.is_some_and(|held| held.has_rows) {
                 return Err(Error::fatal(format_args!(
@@ -57,28 +55,31 @@ impl Replay<'_> {
         }
         self.commit("").await?;
 
-        let (epoch, state) = (self.owner.epoch(), &mut self.record.state);
+        let (epoch, state, databases) =
+            (self.owner.epoch(), &mut self.record.state, &self.databases);
         let is_gone = |name: &&String| {
-            state.stale.contains(*name) && source.tables.iter().all(|table| table.name != **name)
+            state.stale.contains(*name)
+                && source.tables.iter().all(|table| table.target.table != **name)
         };
         let gone: Vec<_> = state.followed.keys().filter(is_gone).cloned().collect();
         let reshaping = survey.target_pool.with(async |conn| {
             for name in &gone {
                 epoch.admit(conn, name, 0).await?;
                 info!(target: "Follow", "Dropping {name}, which the source no longer has.");
-                conn.run_ddl(&format!("DROP TABLE IF EXISTS {}", identifier(name))).await?;
+                DdlStep::DropTable(&databases.in_target(name))
+                    .run(conn, &databases.target, notes)
+                    .await?;
             }
-            for table in source.tables.iter().filter(|table| reshaped.contains(&table.name)) {
-                epoch.admit(conn, &table.name, 0).await?;
-                if state.objects.contains(&ObjectKind::View.label(&table.name)) {
-                    unless_refused(
-                        conn.run_ddl(&format!("DROP VIEW IF EXISTS {}", identifier(&table.name)))
-                            .await,
-                    )?;
+            for table in source.tables.iter().filter(|table| reshaped.contains(&table.target.table))
+            {
+                epoch.admit(conn, &table.target.table, 0).await?;
+                if state.objects.contains(&ObjectKind::View.label(&table.target.table)) {
+                    let step = DdlStep::DropObject(ObjectKind::View, &table.target.table);
+                    unless_refused(step.run(conn, &databases.target, notes).await)?;
                 }
-                let reshaping = reshape(conn, survey, &table.name, &table.definition, notes).await;
+                let reshaping = reshape(conn, survey, &databases.target, table, notes).await;
                 reshaping.map_err(|error| {
-                    Error::from(error).at(format_args!("defining {}", table.name))
+                    Error::from(error).at(format_args!("defining {}", table.target.table))
                 })?;
             }
             Ok(())
@@ -121,22 +122,23 @@ impl Replay<'_> {
         reshaped: &[String],
         notes: &Notes,
     ) -> Result<()> {
-        let (epoch, state, database) =
-            (self.owner.epoch(), &mut self.record.state, &self.request.target.database);
+        let (epoch, state, target) =
+            (self.owner.epoch(), &mut self.record.state, &self.databases.target);
         let finishing = survey.target_pool.with(async |conn| {
             epoch.admit(conn, "", 0).await?;
-            for table in survey.source.tables.iter().filter(|table| reshaped.contains(&table.name))
+            for table in
+                survey.source.tables.iter().filter(|table| reshaped.contains(&table.target.table))
             {
                 for Drift { subject, difference, .. } in
-                    alter(conn, survey, &table.name, &table.definition).await?
+                    alter(conn, survey, &table.target.table, &table.definition).await?
                 {
                     notes.add_loss(subject, format!("{difference}, and cannot be made equal"));
                 }
-                state.followed.insert(table.name.clone(), Some(fingerprint(&table.definition)));
+                state
+                    .followed
+                    .insert(table.target.table.clone(), Some(fingerprint(&table.definition)));
             }
-            state.objects =
-                update_objects(conn, survey, survey.target.fold(database), &state.objects, notes)
-                    .await?;
+            state.objects = update_objects(conn, survey, target, &state.objects, notes).await?;
             Ok(())
         });
         finishing.await
@@ -146,20 +148,21 @@ impl Replay<'_> {
 async fn reshape(
     conn: &mut Connection,
     survey: &Survey,
-    name: &str,
-    wanted: &TableDefinition,
+    target: &Location,
+    table: &SourceTable,
     notes: &Notes,
 ) -> DbResult<()> {
-    let table = identifier(name);
+    let (name, wanted) = (&table.target.table, &table.definition);
     // A table that was just dropped may have had this name in another case.
-    if unless_refused(TableDefinition::fetch(conn, &table).await)?.is_some() {
+    if unless_refused(TableDefinition::fetch(conn, &target.quote(&table.target)).await)?.is_some() {
         if !alter(conn, survey, name, wanted).await?.iter().any(|drift| drift.concerns_rows) {
             return Ok(());
         }
-        conn.run_ddl(&format!("DROP TABLE {table}")).await?;
+        DdlStep::DropTable(&table.target).run(conn, target, notes).await?;
     }
     info!(target: "Follow", "Creating {name}.");
-    create_table(conn, &table, name, &survey.translator(notes).table(name, wanted), notes).await
+    let definition = survey.translator(notes).table(name, wanted);
+    DdlStep::CreateTable(&table.target, &definition).run(conn, target, notes).await.map(drop)
 }
 
 /// Gives what still differs.
@@ -200,10 +203,10 @@ pub fn cascades(source: &Source) -> Result<Vec<Cascade>> {
             };
             let on_update =
                 if reference.acts_on_update { reference.columns.clone() } else { Vec::new() };
-            match source.tables.iter().map(|table| &table.name).find(is_parent) {
+            match source.tables.iter().map(|table| &table.target.table).find(is_parent) {
                 Some(parent) => cascades.push(Cascade {
                     parent: parent.clone(),
-                    child: table.name.clone(),
+                    child: table.target.table.clone(),
                     on_delete: reference.acts_on_delete,
                     on_update,
                 }),
@@ -213,7 +216,7 @@ pub fn cascades(source: &Source) -> Result<Vec<Cascade>> {
                 None => {
                     return Err(Error::fatal(format_args!(
                         "--follow: {} has a cascading foreign key to {}, which is not followed, and the source does not log cascades; follow both tables or neither",
-                        table.name, reference.table
+                        table.target.table, reference.table
                     )));
                 }
             }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::quoting::identifier;
 use super::tokens::Sql;
 
@@ -41,7 +43,7 @@ const LIST_ENDINGS: [&str; 18] = [
     "DUAL",
 ];
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
     pub database: String,
     pub table: String,
@@ -71,6 +73,11 @@ impl TableName {
 
     pub fn quoted(&self) -> String {
         format!("{}.{}", identifier(&self.database), identifier(&self.table))
+    }
+
+    /// As a statement names it in a session whose database is `current`.
+    pub fn quoted_in(&self, current: &str) -> String {
+        if self.database == current { identifier(&self.table) } else { self.quoted() }
     }
 }
 

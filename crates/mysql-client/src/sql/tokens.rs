@@ -4,10 +4,12 @@
 use std::fmt;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 /// In a pattern, any one token.
 pub const ANY: &str = "";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Word,
     /// In backticks.
@@ -18,7 +20,7 @@ pub enum Kind {
     Mark,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Token {
     /// The white space and comments before it.
     pub gap: String,
@@ -28,7 +30,7 @@ pub struct Token {
     pub depth: usize,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sql(pub Vec<Token>);
 
 impl Token {

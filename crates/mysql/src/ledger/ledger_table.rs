@@ -7,12 +7,20 @@ use datax_engine::Error;
 use datax_engine::api::TaskProgress;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
 use datax_mysql_client::sql::utf8_literal;
-use datax_mysql_client::{Connection, DbError, DbResult};
+use datax_mysql_client::{Connection, DbError, DbResult, StateTable, json_literal};
 use serde::Serialize;
 
-pub const TABLE: &str = "_datax_rs_ledger";
-/// Covers the table and the JSON in it; `tests/fixtures` holds a ledger of each format.
-pub const FORMAT: u32 = 1;
+/// Its format covers the table and the JSON in it.
+pub const LEDGER: StateTable<'static> = StateTable {
+    name: "_datax_rs_ledger",
+    database: None,
+    format: 1,
+    definition: "(job CHAR(64) CHARACTER SET ascii NOT NULL, task INT NOT NULL, \
+        format INT NOT NULL, epoch BIGINT NOT NULL, commits BIGINT NOT NULL, \
+        definition LONGBLOB NOT NULL, standing MEDIUMBLOB NOT NULL, sample MEDIUMBLOB, \
+        PRIMARY KEY (job, task)) ENGINE=InnoDB COMMENT 'datax-rs --resume: the runs that have not finished'",
+    remedy: "start over, with --restart or under another --run-id",
+};
 /// The `task` of the row that describes the run as a whole.
 pub const RUN: i64 = -1;
 /// The `task` of a cluster run's receipt, whose `job` is its own.
@@ -22,11 +30,11 @@ const TASKS_PER_STAMP: usize = 200;
 /// Stays under the smallest `max_allowed_packet` in use, though literals double in size.
 const STATEMENT_BYTES: usize = 512 << 10;
 
-pub const REMEDY: &str = "start over, with --restart or under another --run-id";
-
 pub type Epochs = RangeInclusive<i64>;
 
+#[derive(Clone)]
 pub struct LedgerTable {
+    pub database: Option<String>,
     /// Qualified, as the job's `session` may change the database.
     pub table: String,
     pub job_id: String,
@@ -41,21 +49,16 @@ pub struct Entry {
 }
 
 impl LedgerTable {
-    /// Creates the table only if it is missing, so that one made by an administrator needs no CREATE.
+    /// `database` is `None` if neither the URL nor the job's first table names one.
+    pub fn new(database: Option<String>, job_id: String) -> Self {
+        let table = StateTable { database: database.as_deref(), ..LEDGER }.to_string();
+        Self { database, table, job_id }
+    }
+
+    /// Also fails if the login may not add to it.
     pub async fn create(&self, conn: &mut Connection) -> DbResult<()> {
-        let probe = format!("INSERT INTO {} (job) VALUES (?)", self.table);
-        match conn.describe(&probe).await {
-            Err(error) if error.code() == Some(NO_SUCH_TABLE) => {}
-            outcome => return outcome.map(drop),
-        }
-        conn.run(&format!(
-            "CREATE TABLE IF NOT EXISTS {} (job CHAR(64) CHARACTER SET ascii NOT NULL, task INT NOT NULL, \
-             format INT NOT NULL, epoch BIGINT NOT NULL, commits BIGINT NOT NULL, \
-             definition LONGBLOB NOT NULL, standing MEDIUMBLOB NOT NULL, sample MEDIUMBLOB, \
-             PRIMARY KEY (job, task)) ENGINE=InnoDB COMMENT 'datax-rs --resume: the runs that have not finished'",
-            self.table
-        ))
-        .await
+        StateTable { database: self.database.as_deref(), ..LEDGER }.create(conn).await?;
+        conn.describe(&format!("INSERT INTO {} (job) VALUES (?)", self.table)).await.map(drop)
     }
 
     /// Waits for commits under way, and makes later ones of another epoch fail.
@@ -120,13 +123,13 @@ impl LedgerTable {
         definitions: &[(i64, String)],
     ) -> DbResult<()> {
         let (task_progress, mut rows, mut bytes) =
-            (json_literal(&TaskProgress::default())?, Vec::new(), 0);
+            (json_literal(&TaskProgress::default()), Vec::new(), 0);
         for (index, (task, definition)) in definitions.iter().enumerate() {
             let definition = utf8_literal(definition);
             bytes += definition.len() + task_progress.len();
             rows.push(format!(
-                "('{}', {task}, {FORMAT}, {epoch}, 0, {definition}, {task_progress})",
-                self.job_id
+                "('{}', {task}, {}, {epoch}, 0, {definition}, {task_progress})",
+                self.job_id, LEDGER.format
             ));
             if bytes >= STATEMENT_BYTES || index + 1 == definitions.len() {
                 conn.run(&format!(
@@ -153,7 +156,7 @@ impl LedgerTable {
     ) -> DbResult<bool> {
         let sample =
             sample.map(|text| format!(", sample = {}", utf8_literal(text))).unwrap_or_default();
-        let (commits, text) = (task_progress.commits, json_literal(task_progress)?);
+        let (commits, text) = (task_progress.commits, json_literal(task_progress));
         let statement = format!(
             "UPDATE {} SET commits = {commits}, standing = {text}{sample} WHERE {} AND commits = {commits} - 1",
             self.table,
@@ -258,10 +261,6 @@ pub fn to_json(value: &impl Serialize) -> DbResult<String> {
     serde_json::to_string(value).map_err(|error| DbError::Other(error.to_string()))
 }
 
-fn json_literal(value: &impl Serialize) -> DbResult<String> {
-    Ok(utf8_literal(&to_json(value)?))
-}
-
 /// A table that has been dropped holds no rows.
 fn unless_dropped<T: Default>(outcome: DbResult<T>) -> DbResult<T> {
     match outcome {
@@ -273,5 +272,5 @@ fn unless_dropped<T: Default>(outcome: DbResult<T>) -> DbResult<T> {
 }
 
 pub fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::fatal(format_args!("this job's run in {TABLE} is damaged ({cause}); {REMEDY}"))
+    Error::fatal(LEDGER.damaged(cause))
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use datax_engine::Result;
 use datax_engine::api::{RecordedRun, TaskProgress};
-use datax_engine::{Error, Result};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
-use super::ledger_table::{Entry, FORMAT, REMEDY, RUN, TABLE, damaged};
+use super::ledger_table::{Entry, LEDGER, RUN, damaged};
 
 /// The definition in the run's own row.
 #[derive(Serialize, Deserialize)]
@@ -68,13 +68,7 @@ pub fn progress_by_task(entries: &BTreeMap<i64, Entry>, tasks: usize) -> Result<
 }
 
 pub fn definition<T: DeserializeOwned>(entry: &Entry) -> Result<T> {
-    if entry.format != FORMAT {
-        return Err(Error::fatal(format_args!(
-            "{TABLE} holds this job's run in format {}, and this release reads format {FORMAT}; \
-             continue it with the release that began it, or {REMEDY}",
-            entry.format
-        )));
-    }
+    LEDGER.check_format(entry.format)?;
     parse(&entry.definition)
 }
 

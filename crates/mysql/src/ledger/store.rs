@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result, retrying};
-use datax_mysql_client::sql::identifier;
+use datax_mysql_client::sql::Sql;
 use datax_mysql_client::{Connection, DbError, DbResult, Endpoint};
 
-use super::ledger_table::{Entry, LedgerTable, TABLE};
+use super::ledger_table::{Entry, LEDGER, LedgerTable};
 use super::ownership::Ownership;
 use super::record::Header;
 use crate::target::Config;
@@ -31,10 +31,9 @@ impl MysqlLedger {
         let ledger_table = |(index, endpoint): (usize, &Endpoint)| {
             let first_table = config.tables.iter().find(|(at, _)| *at == index);
             let qualifier =
-                first_table.and_then(|(_, name)| Some(name.rsplit_once('.')?.0.to_owned()));
-            let database = endpoint.database().map(identifier).or(qualifier);
-            let table = database.map_or(TABLE.to_owned(), |database| format!("{database}.{TABLE}"));
-            LedgerTable { table, job_id: run_options.job_id.clone() }
+                first_table.and_then(|(_, name)| Sql::scan(name).reference_at(0)?.database);
+            let database = endpoint.database().map(str::to_owned).or(qualifier);
+            LedgerTable::new(database, run_options.job_id.clone())
         };
         Self {
             config: Arc::clone(config),
@@ -82,7 +81,7 @@ impl MysqlLedger {
                 } else {
                     ""
                 };
-                Error::from(error).at(format_args!("the ledger {TABLE} on {server}{needs}"))
+                Error::from(error).at(format_args!("the ledger {LEDGER} on {server}{needs}"))
             })?;
             conn.close().await;
             Ok(answer)

@@ -62,12 +62,12 @@ impl MysqlLedger {
 
     async fn change(
         &self,
-        TargetConnection { conn, catalog, .. }: &mut TargetConnection,
+        TargetConnection { conn, tables, .. }: &mut TargetConnection,
         name: &str,
         written_rows: &WrittenRows,
         samples: &[&String],
     ) -> DbResult<Option<String>> {
-        let table = catalog.describe(conn, name).await?;
+        let table = tables.describe(conn, name).await?;
         // In the other modes, many records can make one row.
         let min = if written_rows.only_inserts {
             written_rows.written

@@ -7,9 +7,8 @@ use datax_engine::api::{CheckLevel, Source};
 use datax_job::Diagnostics;
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::error::NO_SUCH_TABLE;
-use datax_mysql_client::indexes::{self, MANY_TABLES};
 use datax_mysql_client::sql::{column_name, excerpt, is_call, utf8_literal};
-use datax_mysql_client::{Clock, Connection, DbError, DbResult, ResultColumn, job_sets};
+use datax_mysql_client::{Clock, Connection, DbError, DbResult, ResultColumn, catalog, job_sets};
 use datax_record::{Column, ColumnType, Origin};
 
 use super::config::{Query, TableQuery};
@@ -64,13 +63,6 @@ impl MysqlReader {
                     Err(error) => problems.error(&key_path, error),
                 }
             }
-            if let (Query::Table(query), Ok(_)) = (query, &schema)
-                && query.is_whole_table()
-                && entry.queries.len() >= MANY_TABLES
-                && let Some(definition) = indexes::definition(&mut conn, &query.table).await?
-            {
-                self.definitions.insert((connection, index), definition);
-            }
             let (schema, fingerprint) = schema.unwrap_or_default();
             let scale = |column: &Column| {
                 column
@@ -98,6 +90,16 @@ impl MysqlReader {
             });
         }
         conn.check_unbroken(&endpoint)?;
+        let whole_tables =
+            entry.queries.iter().enumerate().filter_map(|(index, query)| match query {
+                Query::Table(query) if query.is_whole_table() => {
+                    Some(((connection, index), &query.table))
+                }
+                _ => None,
+            });
+        let (places, names): (Vec<_>, Vec<_>) = whole_tables.unzip();
+        let definitions = places.into_iter().zip(catalog::bodies(&mut conn, &names).await?);
+        self.definitions.extend(definitions.filter_map(|(place, text)| Some((place, text?))));
         if self.wants_snapshot && !shared.snapshot.is_taken() && !problems.has_errors() {
             snapshot::check_engines(&mut conn, &entry.queries).await?;
             snapshot::test_lock(Locker::new(&endpoint, conn, &entry.queries)).await?;

@@ -3,7 +3,7 @@
 
 use datax_mysql_client::result_column::BINARY_COLLATION;
 use datax_mysql_client::sql::{Sql, column_name};
-use datax_mysql_client::{Connection, DbResult, ResultColumn, indexes};
+use datax_mysql_client::{Connection, DbResult, ResultColumn, catalog, indexes};
 use mysql_async::Column;
 use mysql_async::consts::ColumnType as Wire;
 
@@ -51,7 +51,7 @@ pub async fn ranges_cover_rows(
         part.is_prefix && part.column.as_ref().is_some_and(|own| own.to_lowercase() == name)
     });
     // A view shows none of the indexes that it reads by.
-    let is_view = indexes.is_empty() && indexes::definition(conn, &query.table).await?.is_none();
+    let is_view = indexes.is_empty() && catalog::body(conn, &query.table).await?.is_none();
     let filter = Sql::scan(query.filter.as_deref().unwrap_or_default());
     if !(has_prefix_index || is_view) || filter.calls(&["rand"]) {
         return Ok(true);

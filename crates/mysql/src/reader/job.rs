@@ -35,7 +35,7 @@ pub struct MysqlReader {
     chosen: HashMap<usize, usize>,
     /// By connection and query.
     pub(super) facts: HashMap<(usize, usize), QueryFacts>,
-    /// By connection and query, what the check has read of many whole tables. A server opens a
+    /// By connection and query, the definitions of whole tables, as the check has read them. A server opens a
     /// table anew for each connection, which takes far longer than the question.
     pub(super) definitions: HashMap<(usize, usize), String>,
     /// By connection and query, those that cannot be read as the job has them.

@@ -17,6 +17,8 @@ pub struct Layout {
     decoders: Vec<Decoder>,
     /// Each with the server's name for its charset.
     key: Vec<(Column, String)>,
+    /// The key's collations, which decide its order.
+    key_collations: Vec<u16>,
 }
 
 impl Layout {
@@ -28,7 +30,12 @@ impl Layout {
         collations: &Collations,
         relabel: Option<&Charset>,
     ) -> DbResult<Self> {
-        let mut layout = Self { schema: Vec::new(), decoders: Vec::new(), key: Vec::new() };
+        let mut layout = Self {
+            schema: Vec::new(),
+            decoders: Vec::new(),
+            key: Vec::new(),
+            key_collations: Vec::new(),
+        };
         for (index, sent) in row.columns().iter().enumerate() {
             let scale = scales.get(index).copied().flatten();
             let definition = ResultColumn::from_sqlx(sent, scale)?;
@@ -38,19 +45,20 @@ impl Layout {
                 layout.decoders.push(Decoder::new(&column, is_expression));
                 layout.schema.push(column);
             } else {
+                layout.key_collations.push(definition.collation);
                 layout.key.push((column, collations.get(definition.collation)?.charset.clone()));
             }
         }
         Ok(layout)
     }
 
-    /// Whether the `other` layout's rows can be read with this one.
+    /// Whether the `other` layout's rows can be read with this one, and come in the same order.
     pub fn is_like(&self, other: &Self) -> bool {
         let kinds = |layout: &Self| -> Vec<_> {
             let key = layout.key.iter().map(|(column, _)| column);
             layout.schema.iter().chain(key).map(|column| column.kind.clone()).collect()
         };
-        kinds(self) == kinds(other)
+        kinds(self) == kinds(other) && self.key_collations == other.key_collations
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::connection::field;
 use datax_mysql_client::indexes::{self, Index, Part};
 use datax_mysql_client::sql::{Sql, column_name, identifier};
-use datax_mysql_client::{Connection, DbError, DbResult, Fault, ResultColumn};
+use datax_mysql_client::{Connection, DbError, DbResult, Fault, ResultColumn, catalog};
 use datax_record::ColumnType;
 use mysql_async::Row;
 
@@ -93,9 +93,9 @@ impl<'a> OrderFinder<'a> {
         let shape = match definition {
             _ if !query.is_whole_table() => None,
             Some(known) => Some(known.to_owned()),
-            None => indexes::definition(conn, &query.table).await?,
+            None => catalog::body(conn, &query.table).await?,
         };
-        let shape = shape.as_deref().map(indexes::without_counter);
+        let shape = shape.as_deref().map(catalog::without_counter);
         if let Some(found) = shape.as_ref().and_then(|shape| self.by_definition.get(shape)) {
             return Ok(found.clone());
         }
@@ -116,6 +116,10 @@ impl<'a> OrderFinder<'a> {
         locks_table: bool,
     ) -> DbResult<Found> {
         let indexes = indexes::list(conn, &query.table).await?;
+        let is_merge = |body: String| body.to_lowercase().contains("\n) engine=mrg_myisam");
+        if locks_table && catalog::body(conn, &query.table).await?.is_some_and(is_merge) {
+            return Ok(Err("its table is a MERGE table, whose parts may repeat a key".to_owned()));
+        }
         let keys: Vec<_> = indexes.iter().filter(|index| index.identifies_rows()).collect();
         let Some(stored_by) = keys.first() else {
             return Ok(Err("its table has no unique key of NOT NULL columns".to_owned()));

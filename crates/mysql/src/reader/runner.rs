@@ -81,6 +81,11 @@ impl QueryRunner {
         self.server.0
     }
 
+    /// Whether the two are clones of one runner.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.idle, &other.idle)
+    }
+
     pub fn endpoint(&self) -> Result<&Endpoint> {
         self.shared.endpoint(self.server.0, self.server.1)
     }

@@ -57,7 +57,7 @@ impl<'a> TaskRows<'a> {
             Some((earlier, _)) if earlier.is_like(&layout) => return Ok(()),
             Some(_) => {
                 return Err(self.at_query(Error::fatal(
-                    "a column has changed its type while the table was read; run the job again from its start",
+                    "a column has changed its type or collation while the table was read; run the job again from its start",
                 )));
             }
             None => {}

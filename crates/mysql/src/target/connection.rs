@@ -1,12 +1,11 @@
 //! A connection to a target, set up as the job asks, and what its session allows.
 
 use datax_engine::Result;
-use datax_mysql_client::indexes::MANY_TABLES;
 use datax_mysql_client::sql::{KEEP_LITERALS, utf8_literal};
 use datax_mysql_client::{Connection, DbResult, Endpoint, Purpose, job_sets};
 
-use super::catalog::Catalog;
 use super::config::Config;
+use super::lookup::TableLookup;
 
 /// A server may hide a key that it generates, and generated ids decide the write path.
 const SHOW_GENERATED_KEYS: &str =
@@ -20,7 +19,7 @@ const REFUSE_ZERO_DATES: [&str; 2] = ["NO_ZERO_DATE", "TRADITIONAL"];
 pub struct TargetConnection {
     pub conn: Connection,
     pub rules: SessionRules,
-    pub catalog: Catalog,
+    pub tables: TableLookup,
 }
 
 pub struct SessionRules {
@@ -102,12 +101,8 @@ impl TargetConnection {
             interleaves_ids: lock_mode == 2,
             load_obstacle,
         };
-        let catalog = Catalog::open(
-            &mut conn,
-            purpose == Purpose::Inspecting && config.tables.len() >= MANY_TABLES,
-        )
-        .await;
-        Ok(Self { conn, rules, catalog })
+        let tables = TableLookup::open(&mut conn).await;
+        Ok(Self { conn, rules, tables })
     }
 
     /// Turns one part of the session's sql_mode on or off.

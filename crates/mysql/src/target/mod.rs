@@ -1,11 +1,11 @@
 //! A job's targets, as both the writer and the ledger need them: settings, tables and connections.
 
-mod catalog;
 mod config;
 mod connection;
 mod fence;
 mod initial_state;
 mod keyed_upsert;
+mod lookup;
 mod table;
 mod task;
 

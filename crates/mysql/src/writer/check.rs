@@ -37,6 +37,10 @@ impl MysqlWriter {
                 let clock = Clock::fetch(&mut connection.conn, endpoint, &shared.formats).await;
                 let mut clock = clock.map_err(|error| Error::from(error).at(endpoint.place()))?;
                 clock.zone.is_chosen = connection.rules.is_zone_chosen;
+                let own = config.tables.iter().filter(|(at, _)| *at == index);
+                let names: Vec<_> = own.map(|(_, name)| name.as_str()).collect();
+                let reading = connection.tables.read_ahead(&mut connection.conn, &names).await;
+                reading.map_err(|error| Error::from(error).at(endpoint.place()))?;
                 Ok::<_, Error>((connection, clock))
             };
             let Ok((mut connection, clock)) =

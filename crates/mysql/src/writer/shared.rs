@@ -120,7 +120,7 @@ impl Shared {
         if let Some(table) = settled {
             return Ok(table);
         }
-        let table = connection.catalog.describe(&mut connection.conn, name).await?;
+        let table = connection.tables.describe(&mut connection.conn, name).await?;
         if self.config.pre_sql.is_empty() || !self.has_hooks_around_each_task() {
             self.settled_tables().insert(key, table.clone());
         }

@@ -6,13 +6,13 @@ use datax_engine::{Error, Result};
 use datax_mask::{Mask, TableMasks};
 use datax_mysql::reader::{Query, QueryRunner};
 use datax_mysql_client::TableColumn;
-use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::indexes::{self, Index};
-use datax_mysql_client::sql::{identifier, is_name};
+use datax_mysql_client::indexes::Index;
+use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::TableDefinition;
 use datax_record::Column;
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 
+use super::catalog::{Catalogs, table_of};
 use super::pair::{ComparedColumn, Side};
 use super::selected::{Hidden, Selected};
 
@@ -44,6 +44,7 @@ impl Described {
     /// With all its columns, invisible and generated ones too. One that is generated from a masked one
     /// is left out, as it would show what the `masks` hide.
     pub async fn table(
+        catalogs: &Catalogs,
         runner: &QueryRunner,
         table: &str,
         filter: Option<&str>,
@@ -54,7 +55,7 @@ impl Described {
         };
         let (stored, sent) = runner
             .ask(async |conn| {
-                let mut stored = TableColumn::list(conn, table).await?;
+                let mut stored = catalogs.columns(runner, table)?.to_vec();
                 if !masks.is_empty() && stored.iter().any(|column| column.generated) {
                     let derived = (TableDefinition::outline(conn, table).await?)
                         .map(|table| table.derived_columns(|name| masks.get(name).is_some()));
@@ -75,40 +76,32 @@ impl Described {
                 ))
             })
             .await?;
-        let mut described = Self::of(runner, table.to_owned(), Some(table), sent, stored).await?;
+        let mut described =
+            Self::of(catalogs, runner, table.to_owned(), Some(table), sent, stored).await?;
         for own in &mut described.columns {
             (own.name, own.mask) = (input(&own.column.name), masks.get(&own.column.name).cloned());
         }
         Ok(Self { filter: filter.map(str::to_owned), ..described })
     }
 
-    pub async fn query(runner: &QueryRunner, query: &Query) -> Result<Self> {
+    pub async fn query(catalogs: &Catalogs, runner: &QueryRunner, query: &Query) -> Result<Self> {
         if runner.endpoint()?.options().max_rows.is_some() {
             return Err(Error::fatal(
                 "no proof is possible, as maxRows in jdbcUrl leaves it to chance which rows are read",
             ));
         }
         let sql = query.sql();
-        let table = match query {
-            Query::Table(query) if is_name(&query.table) && !query.has_subquery() => {
-                Some(query.table.as_str())
-            }
-            _ => None,
-        };
-        let (stored, sent) = runner
-            .ask(async |conn| {
-                let sent = conn.describe(&sql).await?;
-                let Some(table) = table else { return Ok((Vec::new(), sent)) };
-                Ok((
-                    unless_refused(TableColumn::list(conn, table).await)?.unwrap_or_default(),
-                    sent,
-                ))
-            })
-            .await?;
+        let table = table_of(query);
+        let sent = runner.ask(async |conn| conn.describe(&sql).await).await?;
+        let stored = table
+            .and_then(|table| catalogs.columns(runner, table).ok())
+            .unwrap_or_default()
+            .to_vec();
         // The line break ends a trailing comment.
         let body = format!("{}\n", sql.trim_end_matches([';', ' ', '\n', '\r', '\t']));
         let mut described =
-            Self::of(runner, format!("({body}) datax_rs_rows"), table, sent, stored).await?;
+            Self::of(catalogs, runner, format!("({body}) datax_rs_rows"), table, sent, stored)
+                .await?;
         if !described.has_usable_names() {
             // The one way to rename columns that every server has. It costs a temporary table.
             described
@@ -136,6 +129,7 @@ impl Described {
 
     /// `table` is the one that it reads, if that is known.
     async fn of(
+        catalogs: &Catalogs,
         runner: &QueryRunner,
         from: String,
         table: Option<&str>,
@@ -156,24 +150,19 @@ impl Described {
                 sent,
             });
         }
-        runner
-            .ask(async |conn| {
-                let indexes = match table {
-                    Some(table) => indexes::list(conn, table).await?,
-                    None => Vec::new(),
-                };
-                let (has_json_table, is_mariadb) = (conn.is_mysql_8_or_9(), conn.is_mariadb());
-                Ok(Self {
-                    runner: runner.clone(),
-                    from,
-                    filter: None,
-                    columns,
-                    indexes,
-                    has_json_table,
-                    is_mariadb,
-                })
-            })
-            .await
+        let indexes =
+            table.map(|table| catalogs.indexes(runner, table).to_vec()).unwrap_or_default();
+        let (has_json_table, is_mariadb) =
+            runner.ask(async |conn| Ok((conn.is_mysql_8_or_9(), conn.is_mariadb()))).await?;
+        Ok(Self {
+            runner: runner.clone(),
+            from,
+            filter: None,
+            columns,
+            indexes,
+            has_json_table,
+            is_mariadb,
+        })
     }
 
     /// A derived table's columns need distinct names, and an expression's may change inside one.

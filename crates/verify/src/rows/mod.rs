@@ -1,6 +1,7 @@
 //! Comparing the rows of two sides.
 
 mod canonical;
+mod catalog;
 mod checksums;
 mod comparer;
 mod described;

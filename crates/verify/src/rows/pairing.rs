@@ -12,6 +12,7 @@ use datax_record::{ColumnType, TargetType};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::canonical::is_conversion;
+use super::catalog::{Catalogs, table_of};
 use super::described::{Described, DescribedColumn};
 use super::pair::{ComparedColumn, TablePair};
 use super::selected::{Hidden, Selected};
@@ -45,8 +46,10 @@ impl PairRequest {
         channels: usize,
         retry_window: Duration,
     ) -> Result<Vec<TablePair>> {
+        let loading = || Catalogs::load(requests.iter().flat_map(Self::tables));
+        let catalogs = &retrying(retry_window, loading).await?;
         let describing = requests.iter().map(async |request| {
-            let pair = retrying(retry_window, || request.describe()).await;
+            let pair = retrying(retry_window, || request.describe(catalogs)).await;
             pair.map_err(|error| error.at(format_args!("verifying {}", request.name)))
         });
         stream::iter(describing)
@@ -55,17 +58,34 @@ impl PairRequest {
             .await
     }
 
-    async fn describe(&self) -> Result<TablePair> {
+    /// The tables of both sides, each with its server.
+    fn tables(&self) -> impl Iterator<Item = (&QueryRunner, &str)> {
+        let sources =
+            self.sources.iter().filter_map(|(runner, query)| match (&self.pairing, query) {
+                (Pairing::ByName, Query::Table(query)) => Some((runner, query.table.as_str())),
+                _ => Some((runner, table_of(query)?)),
+            });
+        sources.chain([(&self.target, self.table.as_str())])
+    }
+
+    async fn describe(&self, catalogs: &Catalogs) -> Result<TablePair> {
         let mut target =
-            Described::table(&self.target, &self.table, None, &TableMasks::default()).await?;
+            Described::table(catalogs, &self.target, &self.table, None, &TableMasks::default())
+                .await?;
         let mut sources = Vec::new();
         for (runner, query) in &self.sources {
             let describing = match (&self.pairing, query) {
                 (Pairing::ByName, Query::Table(query)) => {
-                    Described::table(runner, &query.table, query.filter.as_deref(), &self.masks)
-                        .await
+                    Described::table(
+                        catalogs,
+                        runner,
+                        &query.table,
+                        query.filter.as_deref(),
+                        &self.masks,
+                    )
+                    .await
                 }
-                _ => Described::query(runner, query).await,
+                _ => Described::query(catalogs, runner, query).await,
             };
             sources.push(
                 describing

@@ -36,6 +36,16 @@ pub struct Repaired {
     pub deleted: u64,
 }
 
+impl std::fmt::Display for Repaired {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} rows inserted, {} updated, {} deleted",
+            self.inserted, self.updated, self.deleted
+        )
+    }
+}
+
 impl TableVerdict {
     pub(super) async fn new(
         pair: &TablePair,
@@ -74,11 +84,7 @@ impl TableVerdict {
     }
 
     pub(super) fn repair_line(&self) -> Option<String> {
-        let Repaired { inserted, updated, deleted } = self.repaired?;
-        Some(format!(
-            "Repaired {}: {inserted} rows inserted, {updated} updated, {deleted} deleted.",
-            self.name
-        ))
+        Some(format!("Repaired {}: {}.", self.name, self.repaired?))
     }
 }
 

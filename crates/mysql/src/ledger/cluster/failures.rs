@@ -47,6 +47,6 @@ impl MysqlLedger {
             .as_ref()
             .map(|role| role.receipt_id.clone())
             .unwrap_or_default();
-        LedgerTable { table: ledger_table.table.clone(), job_id }
+        LedgerTable { job_id, ..ledger_table.clone() }
     }
 }

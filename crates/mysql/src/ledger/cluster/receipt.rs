@@ -59,5 +59,5 @@ async fn open_transaction(
     ledger_table.create(conn).await?;
     job_lock::lease(conn).await?;
     conn.run("START TRANSACTION").await?;
-    Ok(LedgerTable { table: ledger_table.table.clone(), job_id: role.receipt_id.clone() })
+    Ok(LedgerTable { job_id: role.receipt_id.clone(), ..ledger_table.clone() })
 }

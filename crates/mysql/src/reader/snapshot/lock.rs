@@ -10,7 +10,7 @@ use std::time::Duration;
 use datax_engine::api::SnapshotPosition;
 use datax_engine::{Backoff, Error, Result};
 use datax_mysql_client::sql::is_name;
-use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, Fault, LogStatus, indexes};
+use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, Fault, LogStatus, catalog};
 
 use crate::reader::config::Query;
 
@@ -81,7 +81,7 @@ pub async fn reads_several_tables(lockers: &mut [Locker]) -> DbResult<bool> {
     match lockers {
         _ if lockers.iter().any(|locker| locker.tables.is_none()) => Ok(false),
         [Locker { conn, tables: Some(tables), .. }] => match Vec::from_iter(tables.iter())[..] {
-            [only] => Ok(indexes::definition(conn, only).await?.is_none()),
+            [only] => Ok(catalog::body(conn, only).await?.is_none()),
             _ => Ok(true),
         },
         _ => Ok(true),

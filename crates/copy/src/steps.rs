@@ -1,0 +1,144 @@
+//! The one list of a copy's DDL steps. The copy runs it stage by stage, and `--dry-run` prints it.
+
+use datax_database::{DdlStep, Pool};
+use datax_engine::{Error, Result};
+use datax_mysql_client::sql::identifier;
+use datax_mysql_client::{Connection, Fault};
+use datax_mysql_schema::{Object, ObjectKind};
+
+use crate::database_copy::DatabaseCopy;
+use crate::request::IfExists;
+use crate::table_copy::{TableAction, TableCopy};
+use datax_database::state::pending::PendingDdl;
+
+/// The steps of one stage may run at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    DroppingTables,
+    CreatingTables,
+    Emptying,
+    SettingCounters,
+    /// Last before the rows, so that a table which cannot be emptied costs no trigger.
+    DroppingTriggers,
+    AddingKeys,
+}
+
+const BEFORE_ROWS: [Stage; 5] = [
+    Stage::DroppingTables,
+    Stage::CreatingTables,
+    Stage::Emptying,
+    Stage::SettingCounters,
+    Stage::DroppingTriggers,
+];
+
+impl DatabaseCopy {
+    pub(crate) fn database_step(&self) -> Option<DdlStep<'_>> {
+        self.target
+            .collation
+            .is_none()
+            .then_some(DdlStep::CreateDatabase { collation: &self.collation })
+    }
+
+    fn table_steps<'a>(&'a self, table: &'a TableCopy, stage: Stage) -> Vec<DdlStep<'a>> {
+        let (name, wanted) = (&table.target, &table.definition);
+        let held = match &table.action {
+            TableAction::Create(first) => first,
+            _ => self.target.tables.get(name).map_or(wanted, |held| &held.definition),
+        };
+        let step = match (stage, &table.action) {
+            (Stage::DroppingTables, _) => table.replaces.as_ref().map(|_| DdlStep::DropTable(name)),
+            (Stage::CreatingTables, TableAction::Create(first)) => {
+                Some(DdlStep::CreateTable(name, first))
+            }
+            (Stage::Emptying, TableAction::Truncate) => Some(DdlStep::Truncate(name)),
+            (Stage::SettingCounters, TableAction::Truncate) => {
+                wanted.counter().map(|counter| DdlStep::SetCounter { table: name, held, counter })
+            }
+            (Stage::DroppingTriggers, _) => {
+                let triggers = table.triggers_to_drop.iter();
+                return triggers
+                    .map(|trigger| DdlStep::DropObject(trigger.kind, &trigger.name))
+                    .collect();
+            }
+            (Stage::AddingKeys, _) if table.pending_ddl == Some(PendingDdl::KeysAndTriggers) => {
+                Some(DdlStep::AddKeys { table: name, held, wanted })
+            }
+            _ => None,
+        };
+        step.into_iter().collect()
+    }
+
+    /// `is_held` says which objects the target has already.
+    pub(crate) fn object_steps(
+        &self,
+        is_held: impl Fn(&Object) -> bool,
+    ) -> impl Iterator<Item = DdlStep<'_>> {
+        let replaces = self.request.if_exists == IfExists::Recreate;
+        self.objects.iter().filter_map(move |object| match is_held(object) {
+            false => Some(DdlStep::CreateObject(object)),
+            true => replaces.then_some(DdlStep::ReplaceObject(object)),
+        })
+    }
+
+    pub(crate) async fn run_stage(&self, pool: &Pool, stage: Stage) -> Result<()> {
+        let steps = self.tables.iter().flat_map(|table| {
+            self.table_steps(table, stage).into_iter().map(move |step| (table, step))
+        });
+        pool.each(steps, async |conn, (table, step)| self.run_step(conn, table, step).await)
+            .await
+            .map(drop)
+    }
+
+    async fn run_step(
+        &self,
+        conn: &mut Connection,
+        table: &TableCopy,
+        step: DdlStep<'_>,
+    ) -> Result<()> {
+        let (name, target) = (&table.target.table, &self.request.databases.target);
+        self.check_locks(conn, &[name]).await?;
+        match (step.run(conn, target, &self.notes).await, &step) {
+            (Ok(_), DdlStep::Truncate(_)) => self.expect_only_own_rows(table, 0),
+            (Ok(_), _) => {}
+            // The table is empty by now, and needs its rows more than its counter.
+            (Err(error), DdlStep::SetCounter { .. }) if error.fault() == Fault::Job => self.notes.add(
+                name,
+                format!("its AUTO_INCREMENT counter follows its last row, and not the source's counter: {error}"),
+            ),
+            (Err(error), _) => {
+                return Err(Error::from(error).at(match step {
+                    DdlStep::CreateTable(..) => format!("creating {name}, which --exclude can leave out"),
+                    DdlStep::AddKeys { .. } => format!("adding the keys of {name}"),
+                    _ => step.statement(target),
+                }));
+            }
+        }
+        Ok(())
+    }
+
+    /// `--dry-run`: the statements that the copy would run.
+    pub fn script(&self) -> String {
+        let target = &self.request.databases.target;
+        let lines = |steps: &mut dyn Iterator<Item = DdlStep<'_>>| {
+            steps.map(|step| step.script(target)).collect::<String>()
+        };
+        let stage =
+            |stage| lines(&mut self.tables.iter().flat_map(|table| self.table_steps(table, stage)));
+        // The triggers that the target has are dropped before the rows.
+        let is_held =
+            |object: &Object| object.kind != ObjectKind::Trigger && self.target.catalog.has(object);
+        [
+            "-- Before the rows\n".to_owned(),
+            lines(&mut self.database_step().into_iter()),
+            format!("USE {};\nSET {};\n", identifier(&target.database), target.settings.join(", ")),
+            self.sequences.iter().map(|sequence| format!("{};\n", sequence.statement)).collect(),
+            BEFORE_ROWS.map(stage).concat(),
+            "\n-- After the rows\n".to_owned(),
+            stage(Stage::AddingKeys),
+            self.accounts.creation_script(),
+            lines(&mut self.object_steps(is_held)),
+            self.accounts.grant_script(),
+        ]
+        .concat()
+    }
+}

@@ -1,0 +1,173 @@
+//! One change of the target's definitions, which is either run or printed.
+
+use datax_engine::Result;
+use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::{TableName, identifier};
+use datax_mysql_client::{Connection, DbResult, Endpoint, Fault};
+use datax_mysql_schema::{
+    Notes, Object, ObjectKind, TableDefinition, add_parts, create_object, create_table,
+    prepare_to_define, test_create_trigger,
+};
+use tracing::info;
+
+use crate::location::Location;
+
+pub enum DdlStep<'a> {
+    CreateDatabase {
+        collation: &'a str,
+    },
+    DropTable(&'a TableName),
+    /// Leaves out and notes the parts that the target refuses.
+    CreateTable(&'a TableName, &'a TableDefinition),
+    Truncate(&'a TableName),
+    /// `held` is the table's present definition.
+    SetCounter {
+        table: &'a TableName,
+        held: &'a TableDefinition,
+        counter: u64,
+    },
+    /// Adds the keys that the table lacks when this runs. `held` is what it is expected to have by then.
+    AddKeys {
+        table: &'a TableName,
+        held: &'a TableDefinition,
+        wanted: &'a TableDefinition,
+    },
+    DropObject(ObjectKind, &'a str),
+    CreateObject(&'a Object),
+    /// Keeps the target's object if it is alike, or if the new one is refused.
+    ReplaceObject(&'a Object),
+}
+
+impl DdlStep<'_> {
+    /// The step as lines of a script, for a session in the `target`'s database.
+    pub fn script(&self, target: &Location) -> String {
+        match (self, self.statement(target)) {
+            (Self::ReplaceObject(object), _) => {
+                Self::DropObject(object.kind, &object.name).script(target)
+                    + &Self::CreateObject(object).script(target)
+            }
+            (_, statement) if statement.is_empty() => statement,
+            (Self::CreateObject(object), statement) if object.kind != ObjectKind::View => {
+                format!("DELIMITER ;;\n{statement}\n;;\nDELIMITER ;\n")
+            }
+            (_, statement) => format!("{statement};\n"),
+        }
+    }
+
+    /// Empty if there is nothing to do.
+    pub fn statement(&self, target: &Location) -> String {
+        match *self {
+            Self::CreateDatabase { collation } => {
+                format!(
+                    "CREATE DATABASE IF NOT EXISTS {} COLLATE {}",
+                    identifier(&target.database),
+                    identifier(collation)
+                )
+            }
+            Self::DropTable(table) => format!("DROP TABLE IF EXISTS {}", target.quote(table)),
+            Self::CreateTable(table, definition) => definition.statement(&target.quote(table)),
+            Self::Truncate(table) => format!("TRUNCATE TABLE {}", target.quote(table)),
+            Self::SetCounter { table, held, counter } => {
+                format!(
+                    "ALTER TABLE {} AUTO_INCREMENT = {counter}{}",
+                    target.quote(table),
+                    held.clauses_that_keep_defaults()
+                )
+            }
+            Self::AddKeys { table, held, wanted } => {
+                let keys = wanted.keys_missing_in(held).map(|key| key.addition());
+                let keys = keys.reduce(|all, key| format!("{all},\n  {key}"));
+                keys.map(|keys| format!("ALTER TABLE {}\n  {keys}", target.quote(table)))
+                    .unwrap_or_default()
+            }
+            Self::DropObject(kind, name) => {
+                format!("DROP {} IF EXISTS {}", kind.keyword().to_uppercase(), identifier(name))
+            }
+            Self::CreateObject(object) | Self::ReplaceObject(object) => object.statement(),
+        }
+    }
+
+    /// False if it has changed nothing: an object was refused, as the `notes` then say, or was alike.
+    pub async fn run(
+        &self,
+        conn: &mut Connection,
+        target: &Location,
+        notes: &Notes,
+    ) -> DbResult<bool> {
+        match *self {
+            Self::CreateTable(table, definition) => {
+                create_table(conn, &target.quote(table), &table.table, definition, notes).await?
+            }
+            Self::AddKeys { table, wanted, .. } => {
+                let name = target.quote(table);
+                let held = TableDefinition::fetch(conn, &name).await?;
+                let parts: Vec<_> = wanted
+                    .keys_missing_in(&held)
+                    .map(|key| (key.label(), key.addition()))
+                    .collect();
+                if !parts.is_empty() {
+                    info!(target: "Copy", "Adding {} indexes and foreign keys to {}.", parts.len(), table.table);
+                    add_parts(conn, &name, &table.table, &held, &parts, notes).await?
+                }
+            }
+            Self::CreateObject(object) => return create_object(conn, object, notes).await,
+            Self::ReplaceObject(object) => return replace(conn, object, target, notes).await,
+            _ => conn.run_ddl(&self.statement(target)).await?,
+        }
+        Ok(true)
+    }
+
+    /// Creating an object leaves the session with that object's settings. This puts ours back.
+    pub async fn end_objects(conn: &mut Connection) -> DbResult<()> {
+        conn.run("SET NAMES utf8mb4").await?;
+        prepare_to_define(conn).await
+    }
+}
+
+async fn replace(
+    conn: &mut Connection,
+    object: &Object,
+    target: &Location,
+    notes: &Notes,
+) -> DbResult<bool> {
+    DdlStep::end_objects(conn).await?;
+    let held = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
+    if held.as_ref().is_some_and(|held| held.is_like(object)) {
+        return Ok(false);
+    } else if held.is_some() {
+        conn.run_ddl(&DdlStep::DropObject(object.kind, &object.name).statement(target)).await?;
+    }
+    let is_created = create_object(conn, object, notes).await?;
+    if let Some(held) = held.filter(|_| !is_created) {
+        create_object(conn, &held, notes).await?;
+    }
+    Ok(is_created)
+}
+
+/// Refuses each of the `triggers` that the login could not create again. `purpose` says why they are
+/// to be dropped, and `other_remedy` follows the usual ones.
+pub async fn test_create_triggers(
+    target: &Endpoint,
+    triggers: &[&Object],
+    [purpose, other_remedy]: [&str; 2],
+    refusals: &Notes,
+) -> Result<()> {
+    if triggers.is_empty() {
+        return Ok(());
+    }
+    let mut conn = Connection::connect(target).await?;
+    for trigger in triggers {
+        match test_create_trigger(&mut conn, trigger).await {
+            Err(error) if error.fault() == Fault::Job => refusals.add(
+                trigger.label(),
+                format!(
+                    "must be dropped {purpose}, and the login could not create it again: {error}. Use a login that may \
+                     create triggers, or set log_bin_trust_function_creators in the target{other_remedy}"
+                ),
+            ),
+            outcome => outcome?,
+        }
+    }
+    conn.close().await;
+    Ok(())
+}

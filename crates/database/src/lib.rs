@@ -1,0 +1,42 @@
+//! What every command on two databases needs.
+//!
+//! [`Databases`] are the two sides as the command line names them, with the [`TableMap`] between
+//! their tables. A [`Survey`] reads both into a [`Source`] and a [`Target`]. Before any write, the
+//! [`guard`] is asked, [`TableLocks`] keep other runs out, and [`state`] tables say what earlier runs
+//! have left. A [`DdlStep`] changes a definition in the target, and an [`apply::Applier`] its rows.
+
+pub mod bulk;
+mod databases;
+mod ddl;
+pub mod guard;
+mod location;
+mod origin;
+mod ownership;
+mod place;
+mod pool;
+mod provenance;
+mod resolve_rules;
+mod rules;
+mod sequences;
+mod server_settings;
+mod source;
+pub mod state;
+mod survey;
+mod table_map;
+mod target;
+
+pub use databases::Databases;
+pub use ddl::{DdlStep, test_create_triggers};
+pub use location::Location;
+pub use origin::{Origin, TableOrigins};
+pub use ownership::{LockNames, TableLocks};
+pub use place::Place;
+pub use pool::Pool;
+pub use provenance::Provenance;
+pub use rules::{Rules, TableRules};
+pub use sequences::Sequence;
+pub use server_settings::{Setting, SettingChange};
+pub use source::{Source, SourceObject, SourceTable, hidden_kinds};
+pub use survey::{Locking, Survey};
+pub use table_map::TableMap;
+pub use target::{Target, TargetTable};

@@ -1,0 +1,143 @@
+//! A database as the command line names it. Messages never quote the URL, as it holds a password.
+
+use datax_engine::{Error, Result};
+use datax_job::Login;
+use datax_mysql_client::endpoint::Parameters;
+use datax_mysql_client::sql::TableName;
+use datax_mysql_client::{Endpoint, JdbcUrl};
+use datax_mysql_schema::EXACT_MODE;
+use percent_encoding::percent_decode_str;
+
+const FORM: &str = "write it as mysql://user:password@host:port/database";
+/// A server's guards against a careless query would end a copy's long and unbounded ones.
+const NO_LIMITS: &str = "sql_safe_updates=0, max_join_size=18446744073709551615 \
+    /*!50708 , max_execution_time=0 */ /*M! , max_statement_time=0 */";
+/// With these, Connector/J would move dates between zones; a copy keeps them as they are.
+const IGNORED: [&str; 3] = ["useTimezone", "useLegacyDatetimeCode", "createDatabaseIfNotExist"];
+
+#[derive(Clone)]
+pub struct Location {
+    pub endpoint: Endpoint,
+    pub database: String,
+    /// For a job file: the URL without its login, and the settings of each session.
+    pub jdbc_url: String,
+    pub settings: Vec<String>,
+}
+
+impl Location {
+    pub fn source(text: &str) -> Result<Self> {
+        let settings = ["sql_mode='ALLOW_INVALID_DATES'".to_owned()];
+        Self::parse("source", text, "DATAX_READER_PASSWORD", &settings)
+            .map_err(|cause| Error::fatal(cause).at("the source's URL"))
+    }
+
+    pub fn target(text: &str) -> Result<Self> {
+        let settings = [format!("sql_mode='{EXACT_MODE}'"), "foreign_key_checks=0".to_owned()];
+        Self::parse("target", text, "DATAX_WRITER_PASSWORD", &settings)
+            .map_err(|cause| Error::fatal(cause).at("the target's URL"))
+    }
+
+    /// The table as this side's statements name it.
+    pub fn quote(&self, table: &TableName) -> String {
+        table.quoted_in(&self.database)
+    }
+
+    fn parse(side: &str, text: &str, fallback: &str, settings: &[String]) -> Result<Self, String> {
+        let (login, rest) = split_login(text.trim())?;
+        let mut url = JdbcUrl::parse(&format!("jdbc:mysql://{rest}"))
+            .map_err(|bad| format!("{}; {FORM}", bad.cause))?;
+        let database = url.database.clone().ok_or(format!("names no database; {FORM}"))?;
+        if url.hosts.len() > 1 {
+            return Err("names several hosts; give one".to_owned());
+        }
+        screen(&mut url.parameters)?;
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let (user, password) =
+            login.split_once(':').map_or((login, None), |(user, rest)| (user, Some(rest)));
+        let password = match password {
+            Some(written) => decode(written),
+            None => Login::password_from_environment(fallback)?.unwrap_or_default(),
+        };
+        let (jdbc_url, mut settings) = (url.to_public_text(), settings.to_vec());
+        let own = Parameters(&url.parameters).text("sessionVariables");
+        settings.extend(own.map(|text| text.trim_end_matches([';', ',']).to_owned()));
+        settings.push("time_zone='+00:00'".to_owned());
+        url.parameters
+            .push(("sessionVariables".to_owned(), format!("{NO_LIMITS}, {}", settings.join(","))));
+        let endpoint = Endpoint::new(side, &url, Login::new(&decode(user), &password))?;
+        if endpoint.username().is_empty() {
+            return Err(format!("names no user; {FORM}"));
+        }
+        Ok(Self { endpoint, database, jdbc_url, settings })
+    }
+}
+
+/// What stands before the host, and the rest. A password may hold any character as it is.
+fn split_login(text: &str) -> Result<(&str, &str), String> {
+    let (scheme, rest) = text.split_once("://").unwrap_or_default();
+    if JdbcUrl::parse(&format!("jdbc:{}://host", scheme.to_lowercase().trim_start_matches("jdbc:")))
+        .is_err()
+    {
+        return Err(format!("is not a MySQL URL; {FORM}"));
+    }
+    let lowered = rest.to_ascii_lowercase();
+    let parameters = ["?user=", "&user=", "password=", "passwd=", "pwd="]
+        .iter()
+        .filter_map(|name| lowered.find(name));
+    let end = parameters.filter(|&at| rest[..at].contains('/')).min().unwrap_or(rest.len());
+    Ok(rest[..end].rfind('@').map_or(("", rest), |at| (&rest[..at], &rest[at + 1..])))
+}
+
+fn screen(parameters: &mut Vec<(String, String)>) -> Result<(), String> {
+    parameters
+        .retain(|(name, _)| !IGNORED.iter().any(|ignored| ignored.eq_ignore_ascii_case(name)));
+    for (name, _) in parameters {
+        match name.to_lowercase().as_str() {
+            "ssl-mode" | "ssl_mode" => "sslMode".clone_into(name),
+            "maxrows" => {
+                return Err("sets maxRows, which would leave rows out; remove it".to_owned());
+            }
+            other
+                if ["ssl", "tls"].contains(&other.split(['-', '_']).next().unwrap_or_default()) =>
+            {
+                return Err(
+                    "has a TLS parameter of another driver; use Connector/J's, such as sslMode"
+                        .to_owned(),
+                );
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_may_hold_anything() {
+        for (text, login, rest) in [
+            ("mysql://u:p@s/s?w#:@h:1/d?a=b", "u:p@s/s?w#:", "h:1/d?a=b"),
+            ("jdbc:mysql://h/d?user=u@x&password=p@ss", "", "h/d?user=u@x&password=p@ss"),
+            ("MariaDB://u:password=@[::1]/d", "u:password=", "[::1]/d"),
+            ("jdbc:mysql:aurora://u@h/d", "u", "h/d"),
+        ] {
+            assert_eq!(split_login(text), Ok((login, rest)));
+        }
+    }
+
+    #[test]
+    fn errors_quote_nothing() {
+        for text in [
+            "hunter2",
+            "pg://u:hunter2@h/d",
+            "mysql://u:hunter2/d",
+            "mysql://u:hunter2@h",
+            "mysql://:hunter2@h/d",
+            "mysql://u:hunter2@h/d?ssl-ca=x",
+        ] {
+            assert!(!Location::source(text).err().unwrap().message.contains("hunter2"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! A table that another has rows from.
+
+use serde::{Deserialize, Serialize};
+
+use crate::place::Place;
+
+/// A table from which a table has got rows. The default stands for rows of unknown origin.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// Unique among the origins of a table. It is also the `source` of its watermark.
+    #[serde(skip)]
+    pub name: String,
+    pub place: Place,
+    pub table: String,
+    /// Those of `--where`.
+    pub conditions: Vec<String>,
+    /// By this copy, or by one further up a chain.
+    pub is_masked: bool,
+}
+
+/// The origins of a table if a copy keeps its rows.
+#[derive(Clone)]
+pub struct TableOrigins {
+    /// This copy's.
+    pub own: Origin,
+    pub others: Vec<Origin>,
+    /// Whether the table has got just these rows from just this server before.
+    pub is_repeated: bool,
+}
+
+impl Origin {
+    pub fn is(&self, other: &Self) -> bool {
+        self.table == other.table && self.place.is(&other.place)
+    }
+
+    pub fn may_be(&self, other: &Self) -> bool {
+        self.table == other.table && self.place.may_be(&other.place)
+    }
+
+    /// Gives it a name that none of the `others` has.
+    pub fn named_among(self, others: &[Self]) -> Self {
+        let url = &self.place.url;
+        let mut names = std::iter::once(url.clone()).chain((2..).map(|n| format!("{url} #{n}")));
+        let name = names.find(|name| others.iter().all(|other| other.name != *name));
+        Self { name: name.unwrap_or_default(), ..self }
+    }
+
+    /// For people.
+    pub fn label(&self) -> String {
+        match self.table.is_empty() {
+            true => "elsewhere".to_owned(),
+            false => format!("{}.{}", self.place.url, self.table),
+        }
+    }
+}

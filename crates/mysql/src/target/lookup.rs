@@ -1,0 +1,129 @@
+//! Looks tables up on one connection. MySQL 8 takes milliseconds for each question to its catalog
+//! views, so what many tables share is asked once.
+
+use std::collections::{HashMap, HashSet};
+
+use datax_mysql_client::sql::{identifier, utf8_literal};
+use datax_mysql_client::{Connection, DbError, DbResult, Grants, TableColumn, catalog};
+use mysql_async::Row;
+
+use super::table::{Table, Triggers};
+
+/// From this many tables, it pays to ask once for what they share.
+const MANY_TABLES: usize = 10;
+
+pub struct TableLookup {
+    grants: Grants,
+    /// By table, definitions that were read ahead of their use.
+    definitions: HashMap<String, Option<String>>,
+    columns_by_definition: HashMap<String, Vec<TableColumn>>,
+    /// By database, in lower case. Kept only while no preSql can add a trigger.
+    tables_with_triggers: Option<HashMap<String, HashSet<String>>>,
+}
+
+impl TableLookup {
+    pub async fn open(conn: &mut Connection) -> Self {
+        Self {
+            grants: Grants::fetch(conn).await,
+            definitions: HashMap::new(),
+            columns_by_definition: HashMap::new(),
+            tables_with_triggers: None,
+        }
+    }
+
+    /// For `tables` that are about to be described, and that nothing changes meanwhile.
+    pub async fn read_ahead(&mut self, conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
+        self.tables_with_triggers = (tables.len() >= MANY_TABLES).then(HashMap::new);
+        let definitions = catalog::bodies(conn, tables).await?;
+        self.definitions = tables.iter().map(|&name| name.to_owned()).zip(definitions).collect();
+        Ok(())
+    }
+
+    pub async fn describe(&mut self, conn: &mut Connection, name: &str) -> DbResult<Table> {
+        let definition = match self.definitions.remove(name) {
+            Some(definition) => definition,
+            None => catalog::body(conn, name).await?,
+        };
+        let columns = self.columns(conn, name, definition.as_deref()).await?;
+        // The server resolves the name, however the job quoted or qualified it.
+        let no_columns = || {
+            DbError::Other(
+                "the server lists no column of it; spell the database and the table as SHOW does"
+                    .to_owned(),
+            )
+        };
+        let first = identifier(&columns.first().ok_or_else(no_columns)?.name);
+        let described = conn.describe(&format!("SELECT {first} FROM {name}")).await?;
+        let origin = described.first().ok_or_else(no_columns)?;
+        let (database, table) =
+            (origin.schema_str().into_owned(), origin.org_table_str().into_owned());
+
+        // Some sql_modes leave the engine out of the definition.
+        let options = definition.as_deref().and_then(|text| text.split_once("\n) ENGINE="));
+        let engine = match options.and_then(|(_, rest)| rest.split_whitespace().next()) {
+            Some(engine) => Some(engine.to_owned()),
+            None => {
+                let (database, table) = (utf8_literal(&database), utf8_literal(&table));
+                conn.row(&format!("SELECT MAX(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table}"))
+                    .await?
+            }
+        };
+        let triggers = match self.has_triggers(conn, &database, &table).await? {
+            true => Triggers::Some,
+            false if self.grants.can_see_triggers(&database, &table) => Triggers::None,
+            false => Triggers::Unknown,
+        };
+        let engine = engine.unwrap_or_default().to_lowercase();
+        Ok(Table {
+            name: name.to_owned(),
+            resolved: (database, table),
+            definition,
+            columns,
+            engine,
+            triggers,
+        })
+    }
+
+    async fn columns(
+        &mut self,
+        conn: &mut Connection,
+        name: &str,
+        definition: Option<&str>,
+    ) -> DbResult<Vec<TableColumn>> {
+        let key = definition.map(catalog::without_counter);
+        if let Some(known) = key.as_ref().and_then(|key| self.columns_by_definition.get(key)) {
+            return Ok(known.clone());
+        }
+        let columns = TableColumn::list(conn, name).await?;
+        // A definition without its options does not show the columns' default charset.
+        self.columns_by_definition.extend(
+            key.filter(|key| key.contains("\n) ENGINE=")).map(|key| (key, columns.clone())),
+        );
+        Ok(columns)
+    }
+
+    async fn has_triggers(
+        &mut self,
+        conn: &mut Connection,
+        database: &str,
+        table: &str,
+    ) -> DbResult<bool> {
+        let query = format!(
+            "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS \
+             WHERE EVENT_MANIPULATION = 'INSERT' AND EVENT_OBJECT_SCHEMA = {}",
+            utf8_literal(database)
+        );
+        let Some(by_database) = &mut self.tables_with_triggers else {
+            let own = format!("{query} AND EVENT_OBJECT_TABLE = {}", utf8_literal(table));
+            return Ok(!conn.rows::<Row>(&own).await?.is_empty());
+        };
+        if !by_database.contains_key(database) {
+            let names = conn.rows::<String>(&query).await?;
+            by_database.insert(
+                database.to_owned(),
+                names.iter().map(|name| name.to_lowercase()).collect(),
+            );
+        }
+        Ok(by_database[database].contains(&table.to_lowercase()))
+    }
+}
