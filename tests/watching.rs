@@ -125,8 +125,7 @@ fn a_terminal_gets_bars_and_a_pipe_plain_lines() {
     on_terminal("").says("\x1b[32m");
     on_terminal("1").never_says("\x1b[32m");
     pair.copy(&["--if-exists", "truncate"])
-        .counts(200, 0)
-        .says("Percentage 100.00%")
+        .says("Copied 200 rows (980B), 100% of the work")
         .never_says("\x1b");
 }
 

@@ -102,7 +102,7 @@ fn the_logs_stay_on_where_others_depend_on_them() {
     let bulk = |more: &[&str]| {
         pair.copy(&[&["--bulk"], more].concat()).succeeds().never_says("redo log off")
     };
-    bulk(&["--resume"]).says("leaves the target's redo log on, as --resume");
+    bulk(&["--resume"]).says("leaves the target's redo log on, as the copy saves checkpoints");
     bulk(&["--if-exists", "upsert"]).says("the server holds other data");
     let other = server.database().unwrap();
     other.run("CREATE PROCEDURE handy() SELECT 1").unwrap();

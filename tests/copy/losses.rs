@@ -76,7 +76,9 @@ fn recreate_replaces_definitions_and_schema_only_copies_no_row() {
     assert_eq!(pair.at_target("SELECT COUNT(*) FROM t FORCE INDEX (by_v)"), "0");
     pair.at_target("INSERT INTO t VALUES (9, 9); CREATE TABLE own (n INT)");
     pair.at_source("ALTER TABLE t ADD w INT DEFAULT 5; ALTER VIEW ids AS SELECT id, w FROM t");
-    pair.copy(&["--if-exists", "recreate", "--dry-run"]).succeeds().says("DROP TABLE `t`;");
+    pair.copy(&["--if-exists", "recreate", "--dry-run"])
+        .succeeds()
+        .says("DROP TABLE IF EXISTS `t`;");
     pair.copy(&["--if-exists", "recreate", "--verify", "--strict"]).succeeds();
     pair.assert_same("*");
     assert_eq!(pair.at_target("SELECT SUM(w) FROM ids"), "10");

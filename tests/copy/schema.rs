@@ -94,7 +94,7 @@ fn a_killed_copy_is_continued_with_its_keys_and_triggers() {
 }
 
 #[test]
-fn the_pending_table_of_format_1_is_settled() {
+fn the_pending_table_of_format_1_is_finished() {
     let pair = DatabasePair::loading();
     pair.create_unlike("id INT PRIMARY KEY, v INT, KEY by_v (v)", "id INT PRIMARY KEY, v INT");
     pair.fill(5, "n, n");

@@ -49,7 +49,7 @@ fn follow_under(pair: &DatabasePair, source: &str, application: Application, tab
         datax().args(["verify", source, &pair.target.url()]).args(flags).output().unwrap().into()
     };
     let follower = Follower::start(source, &pair.target.url(), &[]);
-    crate::support::eventually("every table is settled", || {
+    crate::support::eventually("every table is resynced", || {
         let status = pair.status();
         status["position"].is_object() && status["staleTables"] == serde_json::json!([])
     });

@@ -77,7 +77,7 @@ impl DatabasePair {
         self.copy(&[&["--follow", "--until-caught-up"], flags].concat())
     }
 
-    /// Returns once it has copied and settled every table.
+    /// Returns once it has copied and resynced every table.
     fn follower(&self, flags: &[&str]) -> Follower {
         let follower = Follower::start(&self.source.url(), &self.target.url(), flags);
         self.await_no_lag();

@@ -151,3 +151,13 @@ fn a_repair_refuses_its_own_source_and_values_that_do_not_fit() {
     pair.verify(&["--repair"]).fails().says("v (decimal(5,1)) cannot hold exactly");
     assert_eq!(pair.at_target("SELECT v FROM t"), "7.0");
 }
+
+#[test]
+fn a_repair_refuses_a_document_of_which_json_would_drop_a_value() {
+    let pair = DatabasePair::copy_of(
+        r#"CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, '{"a": 1, "a": 2}')"#,
+    );
+    pair.at_target("DELETE FROM t; ALTER TABLE t MODIFY v JSON");
+    pair.verify(&["--repair"]).fails().says(r#"v: an object has the key "a" twice"#);
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "0");
+}

@@ -4,11 +4,12 @@ use datax_mysql_client::LogPosition;
 use serde::{Deserialize, Serialize};
 
 use crate::rows::RowsEvent;
+use crate::statement::Statement;
 
 pub enum Event {
-    /// Of the reader's database.
+    /// Changes of rows in the reader's database.
     Rows(RowsEvent),
-    /// Any that does not just begin or end a transaction, in any database.
+    /// A statement in any database, unless it just begins or ends a transaction.
     Statement(Statement),
     /// Some or all of the transaction's rows so far were rolled back.
     Undone,
@@ -24,15 +25,6 @@ pub enum Event {
     },
     /// No transaction is open here.
     Boundary(Checkpoint),
-}
-
-pub struct Statement {
-    /// The session's current one.
-    pub database: String,
-    /// In the session's charset.
-    pub text: Vec<u8>,
-    /// In microseconds since 1970.
-    pub time: u64,
 }
 
 /// A place between two transactions, with what tells it from that place in another history.

@@ -6,12 +6,12 @@ use std::io::Read;
 use std::sync::Arc;
 
 use datax_mysql_client::LogPosition;
-use mysql_async::binlog::BinlogChecksumAlg;
-use mysql_async::binlog::events::Event as RawEvent;
+use datax_mysql_client::charsets::Collations;
 
 use crate::cursor::Cursor;
-use crate::event::{Checkpoint, Event, Statement};
+use crate::event::{Checkpoint, Event};
 use crate::rows::RowsEvent;
+use crate::statement::Statement;
 use crate::table_map::TableMap;
 
 const QUERY: u8 = 2;
@@ -27,11 +27,29 @@ const PARTIAL_UPDATE: u8 = 39;
 const COMPRESSED_TRANSACTION: u8 = 40;
 const MARIADB_GTID: u8 = 162;
 const COMPRESSED_QUERY: u8 = 165;
-/// They change no data themselves: lists of GTIDs, comments, and the inputs of a logged statement.
+/// Events that change no data themselves: lists of GTIDs, comments, and the inputs of a logged statement.
 const HARMLESS: [u8; 16] = [3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 160, 161, 163, 164];
 const IS_IGNORABLE: u16 = 0x80;
 const NO_FOREIGN_KEY_CHECKS: u64 = 2;
 
+/// An event as the server sends it.
+#[derive(Clone, Copy, Default)]
+pub struct RawEvent<'a> {
+    pub code: u8,
+    pub flags: u16,
+    /// In seconds since 1970.
+    pub time: u32,
+    /// The low 32 bits of the offset after the event, or 0 if the event is in no file.
+    pub end: u32,
+    /// In the file, with the header.
+    pub size: u32,
+    /// The CRC-32 that the event's bytes have, and the one that the server has stored with them.
+    pub checksum: u32,
+    pub stored_checksum: Option<u32>,
+    pub data: &'a [u8],
+}
+
+#[derive(Debug, PartialEq, Eq)]
 pub enum Obstacle {
     /// The log at the checkpoint is not the one that was read before.
     OtherHistory,
@@ -41,22 +59,24 @@ pub enum Obstacle {
 pub struct Framing {
     is_wanted: Box<dyn Fn(&str) -> bool + Send>,
     marks_doubles: bool,
-    /// After the last event.
+    collations: Collations,
+    /// The place after the last event.
     place: Checkpoint,
-    /// Whether the first file has been described, and the event before the start seen again.
+    /// Whether the first file has been described.
     has_file: bool,
+    /// The event before the start, until it has been seen again.
     repeated_event: Option<(u64, u32)>,
     transaction: Option<Transaction>,
     /// Inside a compressed transaction, whose events have no checksums or positions.
     is_unpacking: bool,
-    /// The same, if it is the event before the start.
+    /// Inside a compressed transaction that is the event before the start.
     skips_unpacked: bool,
     maps: HashMap<u64, Arc<TableMap>>,
 }
 
 #[derive(Default)]
 struct Transaction {
-    /// Otherwise its first statement is its last.
+    /// Without a BEGIN, a transaction is one statement.
     has_begin: bool,
     time: u64,
     xid: String,
@@ -67,12 +87,14 @@ impl Framing {
     pub fn new(
         start: Checkpoint,
         marks_doubles: bool,
+        collations: Collations,
         is_wanted: Box<dyn Fn(&str) -> bool + Send>,
     ) -> Self {
         let repeated_event = start.last_event;
         Self {
             is_wanted,
             marks_doubles,
+            collations,
             place: start,
             has_file: false,
             repeated_event,
@@ -87,11 +109,9 @@ impl Framing {
         &self.place.position
     }
 
-    pub fn take(&mut self, raw: &RawEvent, out: &mut Vec<Event>) -> Result<(), Obstacle> {
-        let (header, unreadable) =
-            (raw.header(), |cause: &str| Obstacle::Unreadable(cause.to_owned()));
-        let code = header.event_type_raw();
-        self.skips_unpacked &= header.log_pos() == 0 && code != ROTATE;
+    pub fn take(&mut self, raw: RawEvent<'_>, out: &mut Vec<Event>) -> Result<(), Obstacle> {
+        let (code, unreadable) = (raw.code, |cause: &str| Obstacle::Unreadable(cause.to_owned()));
+        self.skips_unpacked &= raw.end == 0 && code != ROTATE;
         match code {
             _ if self.skips_unpacked => return Ok(()),
             _ if HEARTBEATS.contains(&code) => return Ok(()),
@@ -100,26 +120,25 @@ impl Framing {
             _ => {}
         }
         // The driver gives the events inside a compressed one after it, and none if it cannot.
-        if self.is_unpacking && header.log_pos() != 0 {
+        if self.is_unpacking && raw.end != 0 {
             return Err(unreadable("a compressed transaction cannot be unpacked"));
         }
         if !self.is_unpacking {
-            let checksum = raw.calc_checksum(BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32);
             if let Some((_, expected)) = self.repeated_event {
-                return self.pass_repeated(raw, checksum == expected);
+                return self.pass_repeated(raw, raw.checksum == expected);
             } else if code != ROTATE
-                && raw.checksum().is_some_and(|stored| u32::from_le_bytes(stored) != checksum)
+                && raw.stored_checksum.is_some_and(|stored| stored != raw.checksum)
             {
                 return Err(unreadable("an event's checksum is wrong"));
             }
-            self.advance(header.log_pos(), header.event_size(), checksum);
+            self.advance(raw);
         }
-        let time = u64::from(header.timestamp()) * 1_000_000;
+        let time = u64::from(raw.time) * 1_000_000;
         match code {
             ROTATE => {
                 let file =
-                    String::from_utf8_lossy(raw.data().get(8..).unwrap_or_default()).into_owned();
-                self.place = LogPosition { file, offset: 4 }.into();
+                    String::from_utf8_lossy(raw.data.get(8..).unwrap_or_default()).into_owned();
+                self.place = LogPosition::new(file, 4).into();
                 return Ok(());
             }
             INCIDENT => {
@@ -130,61 +149,55 @@ impl Framing {
             }
             COMPRESSED_TRANSACTION => self.is_unpacking = true,
             _ if HARMLESS.contains(&code) => {}
-            _ => match self.read(code, Cursor(raw.data()), time, out) {
+            _ => match self.read(code, Cursor(raw.data), time, out) {
                 Some(true) => {}
-                Some(false) if header.flags_raw() & IS_IGNORABLE != 0 => {}
+                Some(false) if raw.flags & IS_IGNORABLE != 0 => {}
                 _ => return Err(unreadable(&format!("an event of type {code} is not understood"))),
             },
         }
         // A reader cannot start past 4 GB, where the file ends anyway.
-        if self.transaction.is_none() && self.place.position.offset <= u32::MAX.into() {
+        if self.transaction.is_none() && self.place.position.offset() <= u32::MAX.into() {
             out.push(Event::Boundary(self.place.clone()));
         }
         Ok(())
     }
 
-    fn begin_file(&mut self, raw: &RawEvent, out: &mut Vec<Event>) -> Result<(), Obstacle> {
-        let header = raw.header();
-        if self
-            .place
-            .file_time
-            .replace(header.timestamp())
-            .is_some_and(|known| known != header.timestamp())
-        {
+    fn begin_file(&mut self, raw: RawEvent<'_>, out: &mut Vec<Event>) -> Result<(), Obstacle> {
+        if self.place.file_time.replace(raw.time).is_some_and(|known| known != raw.time) {
             return Err(Obstacle::OtherHistory);
         } else if self.transaction.is_some() {
             return Err(Obstacle::Unreadable("a file ends inside a transaction".to_owned()));
         }
         self.has_file = true;
-        self.place.position.offset = self.place.position.offset.max(header.log_pos().into());
+        self.place.position.advance_to(raw.end.into());
         if self.repeated_event.is_none() {
             out.push(Event::Boundary(self.place.clone()));
         }
         Ok(())
     }
 
-    fn pass_repeated(&mut self, raw: &RawEvent, is_same: bool) -> Result<(), Obstacle> {
+    fn pass_repeated(&mut self, raw: RawEvent<'_>, is_same: bool) -> Result<(), Obstacle> {
         // MariaDB makes up a list of GTIDs for the start.
-        if raw.header().event_type_raw() == 163 && !is_same {
+        if raw.code == 163 && !is_same {
             return Ok(());
         } else if !is_same {
             return Err(Obstacle::OtherHistory);
         }
         self.repeated_event = None;
-        self.skips_unpacked = raw.header().event_type_raw() == COMPRESSED_TRANSACTION;
+        self.skips_unpacked = raw.code == COMPRESSED_TRANSACTION;
         Ok(())
     }
 
-    /// `end` holds the low 32 bits of the offset, or is 0 if the event is in no file.
-    fn advance(&mut self, end: u32, size: u32, checksum: u32) {
-        let offset = &mut self.place.position.offset;
-        if end != 0 {
-            *offset += u64::from(end.wrapping_sub(*offset as u32));
-            self.place.last_event = Some((offset.saturating_sub(size.into()), checksum));
+    fn advance(&mut self, raw: RawEvent<'_>) {
+        let start = self.place.position.offset();
+        if raw.end != 0 {
+            let end = start + u64::from(raw.end.wrapping_sub(start as u32));
+            self.place.position.advance_to(end);
+            self.place.last_event = Some((end.saturating_sub(raw.size.into()), raw.checksum));
         }
     }
 
-    /// Says whether the type is known.
+    /// Says whether the event's type is known. `None` if the event is damaged.
     fn read(
         &mut self,
         code: u8,
@@ -207,13 +220,15 @@ impl Framing {
             }
             QUERY | LOAD_QUERY | COMPRESSED_QUERY => {
                 let name_length = *data.bytes(11)?.get(8)?;
-                let skipped =
-                    data.little_endian(2)? as usize + if code == LOAD_QUERY { 13 } else { 0 };
-                data.bytes(skipped)?;
-                let database =
+                let settings_length = data.little_endian(2)? as usize;
+                data.bytes(if code == LOAD_QUERY { 13 } else { 0 })?;
+                let mut statement = Statement { started: time, ..Statement::default() };
+                statement.read_settings(Cursor(data.bytes(settings_length)?), &self.collations);
+                statement.database =
                     String::from_utf8_lossy(data.bytes(name_length.into())?).into_owned();
                 data.byte()?;
-                self.statement(database, &inflated(data, code == COMPRESSED_QUERY)?, time, out);
+                statement.text = inflated(data, code == COMPRESSED_QUERY)?.into_owned();
+                self.statement(statement, time, out);
             }
             XID => self.end_transaction(),
             XA_PREPARE => {
@@ -236,7 +251,8 @@ impl Framing {
         Some(true)
     }
 
-    fn statement(&mut self, database: String, text: &[u8], time: u64, out: &mut Vec<Event>) {
+    fn statement(&mut self, statement: Statement, time: u64, out: &mut Vec<Event>) {
+        let text = &statement.text[..];
         let transaction =
             self.transaction.get_or_insert(Transaction { time, ..Transaction::default() });
         let xid = |verb: &str| {
@@ -260,7 +276,7 @@ impl Framing {
         } else if text == b"COMMIT" {
             transaction.has_begin = false;
         } else if !text.starts_with(b"SAVEPOINT ") {
-            out.push(Event::Statement(Statement { database, text: text.to_vec(), time }));
+            out.push(Event::Statement(Statement { time, ..statement }));
         }
         if !transaction.has_begin {
             self.end_transaction();
@@ -320,3 +336,6 @@ fn inflated(mut data: Cursor<'_>, is_compressed: bool) -> Option<Cow<'_, [u8]>> 
     flate2::read::ZlibDecoder::new(data.0).take(length).read_to_end(&mut bytes).ok()?;
     (bytes.len() as u64 == length).then_some(bytes.into())
 }
+
+#[cfg(test)]
+mod tests;

@@ -47,7 +47,7 @@ impl Printer {
         }
     }
 
-    /// Its counts and offsets have that `width`.
+    /// The container's counts and offsets have that `width`.
     fn container(
         &mut self,
         is_object: bool,
@@ -86,22 +86,28 @@ impl Printer {
 
 /// A value of an SQL type that JSON lacks.
 fn opaque(column_type: u8, mut data: Cursor<'_>, out: &mut String) -> Option<()> {
-    let mut text = String::new();
-    match column_type {
+    let text = match column_type {
         246 => {
             let (precision, scale) = (data.byte()?, data.byte()?);
             return decimal::write(&mut data, precision, scale, out);
         }
-        7 | 10 | 12 => temporal::packed_datetime(data.signed(8)?, &mut text)?,
-        11 => temporal::packed_time(data.signed(8)?, &mut text)?,
+        7 | 10 | 12 => {
+            let text = temporal::packed_datetime(data.signed(8)?)?.to_ascii();
+            String::from_utf8_lossy(if column_type == 10 { &text[..10] } else { &text })
+                .into_owned()
+        }
+        11 => match temporal::packed_time(data.signed(8)?) {
+            time if time.0 % 1_000_000 == 0 => format!("{time}.000000"),
+            time => time.to_string(),
+        },
         _ => {
             let encoded = base64::engine::general_purpose::STANDARD.encode(data.0);
             let lines: Vec<_> =
                 encoded.as_bytes().chunks(76).map(String::from_utf8_lossy).collect();
-            text = format!("base64:type{column_type}:{}", lines.join("\\n"));
+            format!("base64:type{column_type}:{}", lines.join("\\n"))
         }
-    }
-    write!(out, "\"{}\"", if column_type == 10 { text.get(..10)? } else { &text }).ok()
+    };
+    write!(out, "\"{text}\"").ok()
 }
 
 /// Bytes after their length, of which each byte holds seven bits.

@@ -5,14 +5,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::{Connection, DbError, Endpoint};
 use futures_util::{FutureExt, StreamExt};
 use mysql_async::BinlogStream;
+use mysql_async::binlog::{BinlogChecksumAlg, events};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::event::{Checkpoint, Event};
-use crate::framing::{Framing, Obstacle};
+use crate::framing::{Framing, Obstacle, RawEvent};
 use crate::rows::Columns;
 
 const BATCH_BYTES: usize = 128 << 10;
@@ -28,7 +30,7 @@ const START_OVER: &str =
 
 /// One database of a server.
 #[derive(Clone)]
-pub struct Source {
+pub struct LoggedDatabase {
     pub endpoint: Endpoint,
     /// As the server spells it.
     pub database: String,
@@ -44,7 +46,7 @@ pub struct LogReader {
     task: Option<AbortOnDropHandle<Result<()>>>,
 }
 
-impl Source {
+impl LoggedDatabase {
     pub fn is_same_name(&self, one: &str, other: &str) -> bool {
         one == other || self.ignores_case && one.to_lowercase() == other.to_lowercase()
     }
@@ -62,7 +64,11 @@ impl Source {
 }
 
 impl LogReader {
-    pub async fn open(source: &Source, start: Checkpoint, columns: KnownColumns) -> Result<Self> {
+    pub async fn open(
+        source: &LoggedDatabase,
+        start: Checkpoint,
+        columns: KnownColumns,
+    ) -> Result<Self> {
         let failed = |error: DbError| Error::from(error).at(source.endpoint.place());
         let mut conn = Connection::connect(&source.endpoint).await?;
         let nanos = HEARTBEAT.as_nanos();
@@ -74,11 +80,12 @@ impl LogReader {
         let framing = Framing::new(
             start.clone(),
             conn.is_mysql_8_or_9(),
+            Collations::fetch(&mut conn).await.map_err(failed)?,
             Box::new(move |name| wanted.is_database(name)),
         );
-        let offset = start.last_event.map_or(start.position.offset, |(offset, _)| offset);
+        let offset = start.last_event.map_or(start.position.offset(), |(offset, _)| offset);
         let stream = conn
-            .into_log(fastrand::u32(1 << 31..), &start.position.file, offset)
+            .into_log(fastrand::u32(1 << 31..), start.position.file(), offset)
             .await
             .map_err(failed)?;
         let (sender, batches) = mpsc::unbounded_channel();
@@ -90,7 +97,7 @@ impl LogReader {
         })
     }
 
-    /// One that has arrived already.
+    /// The next event, if it has arrived already.
     pub fn try_next(&mut self) -> Option<Event> {
         self.batch.next().or_else(|| {
             self.batch = self.batches.try_recv().ok()?.0.into_iter();
@@ -118,7 +125,7 @@ impl LogReader {
 async fn read(
     mut stream: BinlogStream,
     mut framing: Framing,
-    source: Source,
+    source: LoggedDatabase,
     start: Checkpoint,
     columns: KnownColumns,
     batches: mpsc::UnboundedSender<(Vec<Event>, OwnedSemaphorePermit)>,
@@ -157,7 +164,7 @@ async fn read(
             Some(next) => next.map_err(|error| Error::from(error).at(source.endpoint.place()))?,
         };
         bytes += raw.data().len() + EVENT_OVERHEAD;
-        framing.take(&raw, &mut batch).map_err(|obstacle| match obstacle {
+        framing.take(raw_event(&raw), &mut batch).map_err(|obstacle| match obstacle {
             Obstacle::OtherHistory => source.history_is_gone(
                 &start,
                 "the source has lost history, as it now holds other events there",
@@ -166,6 +173,20 @@ async fn read(
                 source.history_is_gone(&framing.position().clone().into(), &cause)
             }
         })?;
+    }
+}
+
+fn raw_event(event: &events::Event) -> RawEvent<'_> {
+    let header = event.header();
+    RawEvent {
+        code: header.event_type_raw(),
+        flags: header.flags_raw(),
+        time: header.timestamp(),
+        end: header.log_pos(),
+        size: header.event_size(),
+        checksum: event.calc_checksum(BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32),
+        stored_checksum: event.checksum().map(u32::from_le_bytes),
+        data: event.data(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use datax_database::state::dropped_triggers;
 use datax_database::state::watermarks::Watermark;
-use datax_database::{Pool, Sequence, TableLocks, Target};
+use datax_database::{Pool, Sequence, TableLocks, TargetDatabase};
 use datax_engine::api::{JobServices, RecordedRun, RunOptions};
 use datax_engine::{Error, JobContainer, Named, Result, Transformers};
 use datax_job::Settings;
@@ -25,7 +25,7 @@ use crate::table_copy::TableCopy;
 pub struct DatabaseCopy {
     pub(crate) request: Arc<CopyRequest>,
     pub(crate) run_options: RunOptions,
-    pub(crate) target: Target,
+    pub(crate) target: TargetDatabase,
     /// The source database's default collation, as the target names it.
     pub(crate) collation: String,
     /// The largest first.

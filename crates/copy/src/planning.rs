@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use datax_database::guard::Writes;
 use datax_database::state::watermarks::{self, Watermark};
-use datax_database::{Locking, Pool, Source, Survey, Target, test_create_triggers};
+use datax_database::{Locking, Pool, SourceDatabase, Survey, TargetDatabase, test_create_triggers};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
@@ -263,7 +263,7 @@ async fn take_marks(
     taking.await
 }
 
-fn default_collation(source: &Source, target: &Target, notes: &Notes) -> String {
+fn default_collation(source: &SourceDatabase, target: &TargetDatabase, notes: &Notes) -> String {
     let discarded = Notes::default();
     let heard = if target.collation.is_none() { notes } else { &discarded };
     let collation = Translator { from: &source.dialect, to: &target.dialect, notes: heard }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use datax_database::{Databases, Source};
+use datax_database::{Databases, SourceDatabase};
 use datax_engine::{Error, JobContainer, Result};
 use datax_mysql::mysql_sides;
 use datax_mysql_client::error::unless_refused;
@@ -18,7 +18,7 @@ impl DatabaseCopy {
             mysql_sides(container.reader.plugin.as_ref(), container.writer.plugin.as_ref());
         let Some(reader) = reader.filter(|_| self.run_options.snapshot) else { return Ok(true) };
         reader.take_snapshot_early().await?;
-        let now = Source::preview(&self.request.databases, &self.run_options).await?;
+        let now = SourceDatabase::preview(&self.request.databases, &self.run_options).await?;
         Ok(now.definitions() == self.definitions)
     }
 
@@ -68,7 +68,7 @@ impl DatabaseCopy {
     /// The copy has the definitions of its own instant, so a later one is no loss.
     async fn note_altered_tables(&self) {
         let databases = Databases { is_continued: true, ..self.request.databases.clone() };
-        let Ok(now) = Source::preview(&databases, &self.run_options).await else { return };
+        let Ok(now) = SourceDatabase::preview(&databases, &self.run_options).await else { return };
         let is_copied = |name| self.tables.iter().any(|table| table.source == name);
         for table in now.tables.iter().filter(|table| !self.definitions.contains(&table.summary()))
         {

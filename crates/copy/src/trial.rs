@@ -10,7 +10,7 @@ use datax_mysql_schema::{ItemKind, Notes, TableDefinition, create_table};
 
 use crate::table_copy::{TableAction, TableCopy};
 use datax_database::Pool;
-use datax_database::Target;
+use datax_database::TargetDatabase;
 
 /// A foreign key of a table that stays.
 struct OwnKey {
@@ -23,7 +23,7 @@ struct OwnKey {
 pub async fn check(
     pool: &Pool,
     tables: &mut [TableCopy],
-    target: &Target,
+    target: &TargetDatabase,
     will_write: bool,
     [notes, refusals]: [&Notes; 2],
 ) -> Result<()> {
@@ -133,7 +133,7 @@ impl OwnKey {
 /// `replaced`. Those names are folded.
 async fn own_keys(
     conn: &mut Connection,
-    target: &Target,
+    target: &TargetDatabase,
     replaced: &[String],
 ) -> DbResult<BTreeMap<String, Vec<OwnKey>>> {
     let query = "SELECT REFERENCED_TABLE_NAME, TABLE_SCHEMA, TABLE_SCHEMA = DATABASE(), TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME \

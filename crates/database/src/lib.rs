@@ -1,10 +1,11 @@
 //! What every command on two databases needs.
 //!
 //! [`Databases`] are the two sides as the command line names them, with the [`TableMap`] between
-//! their tables. A [`Survey`] reads both into a [`Source`] and a [`Target`]. Before any write, the
+//! their tables. A [`Survey`] reads both into a [`SourceDatabase`] and a [`TargetDatabase`]. Before any write, the
 //! [`guard`] is asked, [`TableLocks`] keep other runs out, and [`state`] tables say what earlier runs
 //! have left. A [`DdlStep`] changes a definition in the target, and an [`apply::Applier`] its rows.
 
+pub mod apply;
 pub mod bulk;
 mod databases;
 mod ddl;
@@ -36,7 +37,7 @@ pub use provenance::Provenance;
 pub use rules::{Rules, TableRules};
 pub use sequences::Sequence;
 pub use server_settings::{Setting, SettingChange};
-pub use source::{Source, SourceObject, SourceTable, hidden_kinds};
+pub use source::{SourceDatabase, SourceObject, SourceTable, hidden_kinds};
 pub use survey::{Locking, Survey};
 pub use table_map::TableMap;
-pub use target::{Target, TargetTable};
+pub use target::{TargetDatabase, TargetTable};

@@ -11,9 +11,9 @@ use wildmatch::WildMatch;
 use crate::databases::Databases;
 use crate::pool::Pool;
 use crate::rules::{Rules, TableRules, matches};
-use crate::source::{Source, SourceTable};
+use crate::source::{SourceDatabase, SourceTable};
 
-impl Source {
+impl SourceDatabase {
     /// For a check before anything is written. Fails if a table cannot be read.
     pub async fn preview(databases: &Databases, options: &RunOptions) -> Result<Self> {
         let [pool, _] = databases.pools(options);

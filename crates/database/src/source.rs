@@ -16,7 +16,7 @@ use crate::pool::Pool;
 use crate::rules::{TableRules, matches};
 use crate::sequences::Sequence;
 
-pub struct Source {
+pub struct SourceDatabase {
     pub dialect: Dialect,
     /// The database's default.
     pub collation: String,
@@ -52,13 +52,13 @@ pub struct SourceObject {
 }
 
 impl SourceTable {
-    /// The table's entry in [`Source::definitions`].
+    /// The table's entry in [`SourceDatabase::definitions`].
     pub fn summary(&self) -> String {
         format!("{} {}", self.target, self.definition.without_counter())
     }
 }
 
-impl Source {
+impl SourceDatabase {
     pub fn require_readable(&self) -> Result<()> {
         let failure = |(name, error): &(TableName, Error)| {
             error.clone().at(format_args!("table {}, which --exclude can leave out", name.table))

@@ -12,12 +12,12 @@ use crate::ownership::{LockNames, TableLocks};
 use crate::pool::Pool;
 use crate::provenance::Provenance;
 use crate::sequences::Sequence;
-use crate::source::{Source, SourceObject};
-use crate::target::Target;
+use crate::source::{SourceDatabase, SourceObject};
+use crate::target::TargetDatabase;
 
 pub struct Survey {
-    pub source: Source,
-    pub target: Target,
+    pub source: SourceDatabase,
+    pub target: TargetDatabase,
     pub source_pool: Pool,
     pub target_pool: Pool,
     pub locks: Option<TableLocks>,
@@ -50,8 +50,8 @@ impl Survey {
             Connection::connect(&databases.source.endpoint),
             Connection::connect(&server)
         )?;
-        let source = Source::read(&source_pool, databases, left_out).await?;
-        let mut target = Target::of_server(&mut conn, &source, databases).await?;
+        let source = SourceDatabase::read(&source_pool, databases, left_out).await?;
+        let mut target = TargetDatabase::of_server(&mut conn, &source, databases).await?;
         let locks = match locking {
             Locking::None => None,
             _ => Some(lock_tables(databases, options, (&source, &target), locking).await?),
@@ -101,7 +101,7 @@ impl Survey {
 
     /// Rewrites the source's objects for the target's server and database.
     pub fn translate_objects(&mut self, databases: &Databases, notes: &Notes) {
-        let Source { case, table_names, dialect, objects, .. } = &mut self.source;
+        let SourceDatabase { case, table_names, dialect, objects, .. } = &mut self.source;
         let stored_names = table_names.iter().map(|name| (case.fold(name), name.as_str()));
         let relocation = Relocation {
             from: &databases.source.database,
@@ -149,7 +149,7 @@ impl Survey {
 async fn lock_tables(
     databases: &Databases,
     options: &RunOptions,
-    (source, target): (&Source, &Target),
+    (source, target): (&SourceDatabase, &TargetDatabase),
     locking: Locking,
 ) -> Result<TableLocks> {
     let tables: Vec<_> = source.tables.iter().map(|table| table.target.table.as_str()).collect();

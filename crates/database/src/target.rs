@@ -13,11 +13,11 @@ use datax_mysql_schema::{
 use crate::databases::Databases;
 use crate::pool::Pool;
 use crate::provenance::Provenance;
-use crate::source::Source;
+use crate::source::SourceDatabase;
 use crate::state::dropped_triggers;
 use crate::state::pending::{self, PendingDdl};
 
-pub struct Target {
+pub struct TargetDatabase {
     pub dialect: Dialect,
     pub case: NameCase,
     /// The database's default collation; `None` if there is no such database.
@@ -41,11 +41,11 @@ pub struct TargetTable {
     pub triggers: Vec<Object>,
 }
 
-impl Target {
+impl TargetDatabase {
     /// Needs no database.
     pub(crate) async fn of_server(
         conn: &mut Connection,
-        source: &Source,
+        source: &SourceDatabase,
         databases: &Databases,
     ) -> DbResult<Self> {
         prepare_to_define(conn).await?;
@@ -79,7 +79,7 @@ impl Target {
         &mut self,
         conn: &mut Connection,
         pool: &Pool,
-        source: &Source,
+        source: &SourceDatabase,
         databases: &Databases,
         notes: &Notes,
     ) -> Result<()> {
@@ -122,7 +122,7 @@ impl Target {
         &mut self,
         conn: &mut Connection,
         pool: &Pool,
-        source: &Source,
+        source: &SourceDatabase,
     ) -> Result<()> {
         let Self { case, catalog, .. } = self;
         let wanted: HashSet<_> =

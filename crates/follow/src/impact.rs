@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use datax_binlog::{Source, Statement};
+use datax_binlog::{LoggedDatabase, Statement};
 use datax_database::TableMap;
 use datax_mysql_client::is_state_table;
 use datax_mysql_client::sql::Sql;
@@ -30,7 +30,7 @@ pub enum Impact {
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
-    pub source: &'a Source,
+    pub source: &'a LoggedDatabase,
     pub map: &'a TableMap,
     pub state: &'a State,
 }
@@ -47,18 +47,28 @@ impl Scope<'_> {
         self.name_for(logged).is_some()
     }
 
-    /// A server runs a version comment or skips it, so both readings count.
+    /// Every reading of the text counts. A server runs a version comment or skips it, and it logs the
+    /// statements that it has rewritten in UTF-8, whatever the session's charset.
     pub fn impact(&self, statement: &Statement) -> Impact {
-        let text = String::from_utf8_lossy(&statement.text);
-        let (mut bare, mut is_in_comment) = (Sql::parse(text.as_bytes()), false);
-        bare.0.retain(|token| {
-            is_in_comment ^= token.is_version_mark();
-            !is_in_comment && !token.is_version_mark()
+        let has_escapes = statement.has_backslash_escapes();
+        let texts =
+            statement.decoded_text().into_iter().chain([String::from_utf8_lossy(&statement.text)]);
+        let readings = texts.flat_map(|text| {
+            let (mut bare, mut is_in_comment) =
+                (Sql::parse_with(text.as_bytes(), has_escapes), false);
+            bare.0.retain(|token| {
+                is_in_comment ^= token.is_version_mark();
+                !is_in_comment && !token.is_version_mark()
+            });
+            [Sql::scan_with(&text, has_escapes), bare]
         });
-        match [Sql::scan(&text), bare].map(|sql| self.impact_of(sql, statement)) {
-            [Impact::Schema(one), Impact::Schema(other)] => Impact::Schema(&one | &other),
-            [Impact::None, impact] | [impact, _] => impact,
-        }
+        readings.map(|sql| self.impact_of(sql, statement)).fold(Impact::None, |one, other| {
+            match (one, other) {
+                (Impact::Schema(one), Impact::Schema(other)) => Impact::Schema(&one | &other),
+                (Impact::None | Impact::DistantRows, impact) if impact != Impact::None => impact,
+                (impact, _) => impact,
+            }
+        })
     }
 
     fn impact_of(&self, mut sql: Sql, statement: &Statement) -> Impact {
@@ -154,4 +164,55 @@ fn is_all_in_system_schema(sql: &Sql, statement: &Statement) -> bool {
         && tables
             .iter()
             .all(|table| table.database.as_ref().unwrap_or(&statement.database) == "mysql")
+}
+
+#[cfg(test)]
+mod tests {
+    use datax_database::Location;
+
+    use super::*;
+
+    /// In a follower of `shop`, whose tables are `t` and `表`.
+    fn impact(statement: Statement) -> Impact {
+        let endpoint = Location::source("mysql://u@127.0.0.1/shop").unwrap().endpoint;
+        let source = LoggedDatabase { endpoint, database: "shop".to_owned(), ignores_case: false };
+        let followed = ["t", "表"].map(|table| (table.to_owned(), None)).into();
+        let state = State { followed, ..State::default() };
+        Scope { source: &source, map: &TableMap::between([]), state: &state }.impact(&statement)
+    }
+
+    fn statement(database: &str, text: &[u8]) -> Statement {
+        Statement { database: database.to_owned(), text: text.to_vec(), ..Statement::default() }
+    }
+
+    fn schema(tables: &[&str]) -> Impact {
+        Impact::Schema(tables.iter().map(|&table| table.to_owned()).collect())
+    }
+
+    #[test]
+    fn a_statement_is_placed_by_the_tables_that_it_names() {
+        for (database, text, expected) in [
+            ("shop", "ALTER TABLE t ADD c INT", schema(&["t"])),
+            ("other", "ALTER TABLE t ADD c INT", Impact::None),
+            ("other", "RENAME TABLE x TO y, shop.t TO z", schema(&["t"])),
+            ("shop", "DROP TABLE /*!99999 x, */ t", schema(&["t"])),
+            ("shop", "CREATE VIEW v AS SELECT * FROM t", schema(&[])),
+            ("shop", "GRANT SELECT ON t TO someone", Impact::None),
+            ("other", "DROP DATABASE shop", Impact::DropsDatabase),
+            ("other", "DELETE FROM shop.t", Impact::FollowedRows),
+            ("shop", "CALL refill()", Impact::NearbyRows),
+            ("other", "DELETE FROM t", Impact::DistantRows),
+        ] {
+            assert_eq!(impact(statement(database, text.as_bytes())), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_statement_is_read_with_its_sessions_settings() {
+        let charset = Some("gbk".to_owned());
+        let truncate = Statement { charset, ..statement("shop", b"TRUNCATE \xb1\xed") };
+        assert_eq!(impact(truncate), schema(&["表"]));
+        let update = statement("other", br"UPDATE x SET a = '\', b = (SELECT b FROM shop.t)");
+        assert_eq!(impact(Statement { sql_mode: 1 << 20, ..update }), Impact::FollowedRows);
+    }
 }

@@ -2,8 +2,8 @@
 //!
 //! One process at a time owns the target, and replays the source's row images into it. Whatever
 //! cannot be replayed exactly makes a table *stale*: DDL, a partial image, a row that is not where
-//! it should be. Its events are then skipped until it is *settled*, which means compared with a
-//! snapshot of the source that is *aligned* with the replay, and repaired. After the first copy, all are stale.
+//! it should be. Its events are then skipped until its *resync*, which compares it with a snapshot of
+//! the source that is *aligned* with the replay, and repairs it. After the first copy, all are stale.
 
 mod align;
 mod apply;
@@ -13,8 +13,8 @@ mod impact;
 mod lag;
 mod owner;
 mod requirements;
+mod resync;
 mod scan;
-mod settle;
 mod source;
 mod state;
 mod survey;

@@ -4,22 +4,18 @@
 //! such as `cutover`, holds another, for which the follower makes way. Whoever applies changes
 //! raises the epoch first, and commits nothing unless the epoch is still its own.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use datax_database::Location;
 use datax_database::state::followed::TABLE;
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
-use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::kill_on_drop::kill_statement;
-use datax_mysql_client::locks::job_lock::{JobLock, LOCK_WAIT};
+use datax_mysql_client::locks::LOCK_WAIT;
+use datax_mysql_client::locks::job_lock::JobLock;
+use datax_mysql_client::locks::writer_lock::Takeover;
 use datax_mysql_client::{Connection, DbError, DbResult};
 use sha2::{Digest, Sha256};
 
 use crate::state::Record;
-
-const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -72,28 +68,9 @@ impl Owner {
     pub async fn take_over(target: &Location, role: Role) -> Result<(Self, Record)> {
         let mut conn = Connection::connect(&target.endpoint).await?;
         let (writer, command) = (lock_name("writer", target), Role::Command.lock_name(target));
-        loop {
-            let query =
-                format!("SELECT IS_USED_LOCK('{writer}'), IS_USED_LOCK('{command}') IS NOT NULL");
-            match conn.row::<(Option<u64>, bool)>(&query).await? {
-                (_, true) if role == Role::Follower => {}
-                // Its transaction may hold rows. If it is another login's, it makes way by itself.
-                (Some(holder), _) => {
-                    unless_refused(conn.run(&kill_statement(&writer, holder)).await)?
-                        .unwrap_or_default()
-                }
-                (None, _)
-                    if conn
-                        .row::<Option<bool>>(&format!("SELECT GET_LOCK('{writer}', 0)"))
-                        .await?
-                        == Some(true) =>
-                {
-                    break;
-                }
-                (None, _) => {}
-            }
-            tokio::time::sleep(POLL / if role == Role::Follower { 1 } else { 10 }).await;
-        }
+        let yields_to = (role == Role::Follower).then_some(command.as_str());
+        let takeover = Takeover { yields_to, waits_for_other_logins: true };
+        takeover.take(&mut conn, &writer, || Ok(())).await?;
         conn.run(&format!("UPDATE {TABLE} SET epoch = epoch + 1")).await?;
         let record = Record::read(&mut conn, &target.database).await?;
         let record = record.ok_or_else(|| {
@@ -115,25 +92,15 @@ impl Owner {
         self.epoch
     }
 
-    /// Gives the number of rows affected.
-    pub async fn run(&mut self, statement: &str) -> DbResult<u64> {
-        self.conn.run(statement).await?;
-        Ok(self.conn.affected_rows())
-    }
-
     /// Commits the rows so far, together with these assignments to the record.
     pub async fn commit(&mut self, assignments: &str) -> Result<()> {
-        if self
-            .run(&format!(
-                "UPDATE {TABLE} SET commits = commits + 1{assignments} WHERE epoch = {}",
-                self.epoch.0
-            ))
-            .await?
-            != 1
-        {
-            return Err(taken_over());
+        let Epoch(epoch) = self.epoch;
+        let update =
+            format!("UPDATE {TABLE} SET commits = commits + 1{assignments} WHERE epoch = {epoch}");
+        match self.conn.run_counted(&update, 1).await? {
+            1 => Ok(self.conn.run("COMMIT").await?),
+            _ => Err(taken_over()),
         }
-        Ok(self.run("COMMIT").await.map(drop)?)
     }
 
     /// For a follower, which holds no open transaction. Fails if a command wants the target.

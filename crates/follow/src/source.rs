@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use datax_binlog::Source;
+use datax_binlog::LoggedDatabase;
 use datax_engine::{Error, Result};
 use datax_mysql_client::{Connection, Endpoint, LogPosition, LogStatus};
 
@@ -12,7 +12,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct SourceServer {
     pub conn: Connection,
-    pub source: Source,
+    pub source: LoggedDatabase,
     /// Stays the same for as long as positions in its log mean the same.
     pub id: String,
     /// Whether its commits become visible in the order of its log.
@@ -28,7 +28,7 @@ impl SourceServer {
             conn.row(query).await.map_err(|error| Error::from(error).at(endpoint.place()))?;
         Ok(Self {
             conn,
-            source: Source { endpoint: endpoint.clone(), database, ignores_case },
+            source: LoggedDatabase { endpoint: endpoint.clone(), database, ignores_case },
             id,
             orders_commits,
         })

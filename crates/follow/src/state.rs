@@ -174,7 +174,7 @@ impl State {
         )))
     }
 
-    pub fn needs_settling(&self) -> bool {
+    pub fn needs_resync(&self) -> bool {
         self.has_new_schema || !self.stale.is_empty()
     }
 

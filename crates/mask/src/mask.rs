@@ -147,6 +147,11 @@ impl Mask {
         }
     }
 
+    /// Whether the masked values are UTF-8 text, whatever the column's charset.
+    pub fn gives_utf8(&self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Hash { is_text: true, .. } | Self::Digits)
+    }
+
     /// Whether different values stay different, but for a chance too small to plan for.
     pub fn keeps_distinct(&self) -> bool {
         match self {

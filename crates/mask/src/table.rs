@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use datax_mysql_client::sql::{text_literal, utf8_literal};
 use datax_mysql_client::{DbError, DbResult, charsets};
-use datax_record::Value;
+use datax_record::{RowImage, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::digits;
@@ -21,7 +20,7 @@ pub struct TableMasks {
 }
 
 impl PartialEq for TableMasks {
-    /// One that has been read back has no key, so keys are told apart by their check values.
+    /// Masks that have been read back have no key, so keys are told apart by their check values.
     fn eq(&self, other: &Self) -> bool {
         self.columns == other.columns
     }
@@ -61,43 +60,26 @@ impl TableMasks {
         })
     }
 
-    /// The same for a value that the binary log gives as an SQL literal. `None` if it cannot be read.
-    pub fn apply_to_literal(&self, mask: &Mask, literal: &str) -> Option<String> {
-        let mut masked = Vec::new();
-        Some(match mask {
-            _ if literal == "NULL" => literal.to_owned(),
-            Mask::Null => "NULL".to_owned(),
-            Mask::Constant(text) => utf8_literal(text),
-            Mask::Integer if literal.starts_with('-') => {
-                digits::signed(&self.key, literal.parse().ok()?).to_string()
+    /// Masks a value as a table stores it, with text in `charset`, and adds it to the `row`. Masked
+    /// text is UTF-8. `None` if only the server can read the value.
+    pub fn push_masked(
+        &self,
+        mask: &Mask,
+        stored: Value<'_>,
+        charset: &str,
+        row: &mut RowImage,
+    ) -> Option<()> {
+        let text;
+        let input = match (mask, stored) {
+            (Mask::Null, _) | (_, Value::Null) => Value::Null,
+            (Mask::Constant(constant), _) => Value::Bytes(constant.as_bytes()),
+            (_, Value::Bytes(bytes)) if mask.gives_utf8() && charset != "binary" => {
+                text = charsets::by_name(charset).decode(bytes).ok()?;
+                Value::Bytes(text.as_bytes())
             }
-            Mask::Integer => digits::unsigned(&self.key, literal.parse().ok()?).to_string(),
-            Mask::Decimal => {
-                mask.rewrite(&self.key, literal.as_bytes(), &mut masked);
-                String::from_utf8(masked).ok()?
-            }
-            Mask::Hash { .. } | Mask::Digits => {
-                let (charset, bytes) = bytes_of(literal)?;
-                mask.rewrite(&self.key, &bytes, &mut masked);
-                text_literal(charset, &masked)
-            }
-        })
+            _ => stored,
+        };
+        row.push(self.apply(mask, input, &mut Vec::new()).ok()?);
+        Some(())
     }
-}
-
-/// The value of `'text'` or `_charset X'..'`, as UTF-8 unless it is binary.
-fn bytes_of(literal: &str) -> Option<(&'static str, Vec<u8>)> {
-    let (prefix, inside) = literal.strip_suffix('\'')?.split_once('\'')?;
-    Some(match prefix.strip_prefix('_').and_then(|rest| rest.strip_suffix(" X")) {
-        None => ("utf8mb4", inside.into()),
-        Some("binary") => ("binary", hex::decode(inside).ok()?),
-        Some(charset) => (
-            "utf8mb4",
-            charsets::by_name(charset)
-                .decode(&hex::decode(inside).ok()?)
-                .ok()?
-                .into_owned()
-                .into_bytes(),
-        ),
-    })
 }

@@ -66,6 +66,7 @@ pub struct Collation {
 }
 
 /// A server's collations by id. MySQL and MariaDB number them differently.
+#[derive(Default)]
 pub struct Collations(HashMap<u16, Collation>);
 
 impl Collations {

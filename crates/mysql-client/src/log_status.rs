@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use crate::connection::{Connection, field};
 use crate::error::{DbError, DbResult, SYNTAX_ERROR};
 
+/// A place in one server's log. Commands compare, print and store positions; only the log's reader
+/// and the report of a snapshot need their parts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogPosition {
-    pub file: String,
-    pub offset: u64,
+    file: String,
+    offset: u64,
 }
 
 pub struct LogStatus {
@@ -73,6 +75,23 @@ impl LogStatus {
 }
 
 impl LogPosition {
+    pub fn new(file: String, offset: u64) -> Self {
+        Self { file, offset }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Moves on within the file. An earlier `offset` changes nothing.
+    pub fn advance_to(&mut self, offset: u64) {
+        self.offset = self.offset.max(offset);
+    }
+
     /// Asks where the session's snapshot is in the log. Without a snapshot, MariaDB gives the end of
     /// the last visible commit.
     pub const OF_SNAPSHOT: &str = "SHOW STATUS LIKE 'binlog_snapshot_%'";

@@ -17,7 +17,7 @@ use crate::writer::MysqlWriter;
 const INTERVAL: Duration = Duration::from_millis(250);
 /// One of our own short statements can slip between two questions, so the least of these counts.
 const READINGS: usize = 3;
-const SETTLING: Duration = Duration::from_millis(100);
+const READING_GAP: Duration = Duration::from_millis(100);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const REMINDER: Duration = Duration::from_secs(60);
 
@@ -83,7 +83,7 @@ impl LoadMonitor for Servers {
             pause: None,
         };
         // A thread of ours that is just ending its statement hides one of another client's.
-        tokio::time::sleep(SETTLING).await;
+        tokio::time::sleep(READING_GAP).await;
         watcher.look().await;
         let watching = tokio::spawn(async move {
             loop {

@@ -4,12 +4,14 @@
 //! [`Rows`]. Text keeps its bytes, and its column names their [`Charset`]. A writer takes each
 //! [`Row`] in turn: [`Formats`] turn its values into text and back as DataX does, and a
 //! [`Conversion`] turns them into the [`Cell`]s that a column of some [`TargetType`] takes.
+//! Rows that travel alone, such as those of a binary log, are [`RowImage`]s.
 
 mod charset;
 mod conversion;
 mod date_pattern;
 mod formats;
 mod number;
+mod row_image;
 mod rows;
 mod schema;
 mod target_type;
@@ -20,6 +22,7 @@ pub use charset::{Charset, Decoding};
 pub use conversion::{Cell, Conversion, ConversionTarget, ZeroDates};
 pub use date_pattern::DatePattern;
 pub use formats::Formats;
+pub use row_image::RowImage;
 pub use rows::{Row, Rows, WrongType};
 pub use schema::{Column, ColumnType, EmptyText, Origin, Schema};
 pub use target_type::TargetType;

@@ -16,6 +16,6 @@ pub use command::{
     leave_out_unreadable, refuse_mass_delete, report_redo_log, verify_databases, verify_job,
 };
 pub use job::{JobPairs, JobSides, PLUGIN};
-pub use repair::{Repair, RepairSession};
+pub use repair::{Destination, Repair, RepairSession};
 pub use rows::{Comparer, Difference, Findings, PairRequest, Pairing, Subset, TablePair};
 pub use verdict::{DefinitionVerdict, Repaired, Subject, TableVerdict, Verdict};

@@ -10,8 +10,8 @@ use super::definition::Definition;
 use super::grant::{AccountName, Grant, Privileges};
 use super::{Account, Accounts};
 use crate::request::CopyRequest;
-use datax_database::Source;
-use datax_database::Target;
+use datax_database::SourceDatabase;
+use datax_database::TargetDatabase;
 
 const MARIADB_PRIVILEGES: [&str; 2] = ["DELETE HISTORY", "SHOW CREATE ROUTINE"];
 
@@ -24,8 +24,8 @@ struct Listed {
 
 struct Relocation<'a> {
     request: &'a CopyRequest,
-    source: &'a Source,
-    target: &'a Target,
+    source: &'a SourceDatabase,
+    target: &'a TargetDatabase,
     notes: &'a Notes,
 }
 
@@ -33,8 +33,8 @@ impl Accounts {
     pub async fn survey(
         conn: &mut Connection,
         request: &CopyRequest,
-        source: &Source,
-        target: &Target,
+        source: &SourceDatabase,
+        target: &TargetDatabase,
         notes: &Notes,
     ) -> Result<Self> {
         let all = list(conn, &source.dialect)

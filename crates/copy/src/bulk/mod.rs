@@ -11,7 +11,7 @@ use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result, retrying, unless_cancelled};
 use datax_mysql_client::Connection;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::locks::job_lock::LOCK_WAIT;
+use datax_mysql_client::locks::LOCK_WAIT;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 

@@ -6,14 +6,14 @@ use datax_mysql_schema::{Notes, Object};
 
 use crate::request::CopyRequest;
 use crate::table_copy::TableCopy;
-use datax_database::Target;
-use datax_database::{Source, Survey, TargetTable};
+use datax_database::TargetDatabase;
+use datax_database::{SourceDatabase, Survey, TargetTable};
 use std::collections::HashMap;
 
 pub struct Decider<'a> {
     pub request: &'a CopyRequest,
-    pub source: &'a Source,
-    pub target: &'a Target,
+    pub source: &'a SourceDatabase,
+    pub target: &'a TargetDatabase,
     pub notes: &'a Notes,
     pub needs_innodb: bool,
     /// The run that this one continues, whose rows are those in the target.

@@ -12,7 +12,7 @@ use datax_mysql_schema::{Notes, TableDefinition};
 
 use crate::table_copy::TableCopy;
 use datax_database::Pool;
-use datax_database::Target;
+use datax_database::TargetDatabase;
 
 /// A condition on the source's rows, and the refusal if one meets it.
 struct Test {
@@ -35,7 +35,7 @@ struct Fit<'a> {
 pub async fn check(
     [from, to]: [&Pool; 2],
     tables: &[TableCopy],
-    target: &Target,
+    target: &TargetDatabase,
     is_handed_over: bool,
     refusals: &Notes,
 ) -> Result<()> {
@@ -64,7 +64,7 @@ pub async fn check(
 }
 
 impl Fit<'_> {
-    fn tests(&self, target: &Target, is_handed_over: bool) -> Vec<Test> {
+    fn tests(&self, target: &TargetDatabase, is_handed_over: bool) -> Vec<Test> {
         const REMEDY: &str = "make it as the source has it, or drop the target's table";
         let mut tests = Vec::new();
         for to in self.held_columns.iter().filter(|column| !column.generated) {

@@ -11,8 +11,8 @@ use crate::databases::Databases;
 use crate::place::Place;
 use crate::provenance::Provenance;
 use crate::rules::TableRules;
-use crate::source::{Source, SourceTable};
-use crate::target::{Target, TargetTable};
+use crate::source::{SourceDatabase, SourceTable};
+use crate::target::{TargetDatabase, TargetTable};
 
 /// The cause and the remedy.
 pub fn objection(
@@ -56,8 +56,8 @@ impl Earlier {
     /// `conn` is in the target's database, if that exists.
     pub async fn read(
         conn: &mut Connection,
-        (source, place): (&Source, &Place),
-        target: &Target,
+        (source, place): (&SourceDatabase, &Place),
+        target: &TargetDatabase,
     ) -> Result<Self> {
         let (held, mut gone) = (&target.provenance, Vec::new());
         for listed in &target.catalog.tables {
@@ -76,7 +76,7 @@ impl Earlier {
     }
 
     /// The cause and the remedy, if the `table` has an unmasked column that may hold masked values.
-    pub fn objection(&self, table: &SourceTable, target: &Target) -> Option<String> {
+    pub fn objection(&self, table: &SourceTable, target: &TargetDatabase) -> Option<String> {
         let bare = table.definition.stored_columns().into_iter().map(|name| name.to_lowercase());
         let mut bare = bare.filter(|name| self.is_unseen && table.rules.masks.get(name).is_none());
         let Some(existing) = target.tables.get(&table.target) else {

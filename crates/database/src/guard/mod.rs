@@ -16,8 +16,8 @@ use datax_mysql_schema::Notes;
 use crate::databases::Databases;
 use crate::place::Place;
 use crate::provenance::Provenance;
-use crate::source::Source;
-use crate::target::Target;
+use crate::source::SourceDatabase;
+use crate::target::TargetDatabase;
 use direction::Write;
 pub use writes::Writes;
 
@@ -25,8 +25,8 @@ pub use writes::Writes;
 pub(crate) async fn check(
     [source_conn, target_conn]: [&mut Connection; 2],
     databases: &Databases,
-    source: &Source,
-    target: &Target,
+    source: &SourceDatabase,
+    target: &TargetDatabase,
     writes: Writes,
 ) -> Result<Provenance> {
     let (from, to) = (&databases.source.endpoint, &databases.target.endpoint);
@@ -75,8 +75,8 @@ pub(crate) async fn check(
 async fn way_to_source(
     [source_conn, target_conn]: [&mut Connection; 2],
     databases: &Databases,
-    source: &Source,
-    target: &Target,
+    source: &SourceDatabase,
+    target: &TargetDatabase,
     writes: Writes,
 ) -> Result<Option<String>> {
     let (from, to) = (&databases.source, &databases.target);

@@ -4,7 +4,7 @@
 //! Each connection checks the locks before it commits, truncates or defines anything. It also holds
 //! a lock of its own, by which the next copy finds and ends it should this process freeze just then.
 
-mod lease;
+mod claim;
 mod names;
 mod tracker;
 
@@ -20,7 +20,7 @@ use datax_mysql_client::{Connection, DbError, DbResult, Endpoint};
 use tracing::warn;
 
 use crate::state::watermarks::StagedMarks;
-use lease::{Busy, Lease};
+use claim::{Busy, Claim};
 use names::SlotKind;
 use tracker::TableTracker;
 
@@ -32,8 +32,8 @@ pub struct TableLocks {
     /// By quoted name.
     places: HashMap<String, usize>,
     /// `None` once the tables have been lost for good.
-    lease: tokio::sync::Mutex<Option<Lease>>,
-    /// Of the lease under which the tables are known to be this copy's.
+    claim: tokio::sync::Mutex<Option<Claim>>,
+    /// Of the claim under which the tables are known to be this copy's.
     token: Mutex<String>,
     tracker: TableTracker,
     may_regain: bool,
@@ -49,20 +49,20 @@ impl TableLocks {
         needed_alone: bool,
         ledger: Option<MysqlLedger>,
     ) -> Result<Self> {
-        let lease =
-            Lease::acquire(&target.without_database(), &names, &vec![needed_alone; tables.len()])
+        let claim =
+            Claim::acquire(&target.without_database(), &names, &vec![needed_alone; tables.len()])
                 .await;
-        let lease = lease.map_err(|error| {
+        let claim = claim.map_err(|error| {
             Error::from(error).at(format_args!("locking the tables of {target}"))
         })?;
-        let lease = lease.map_err(|Busy(table)| busy(target, tables[table]))?;
+        let claim = claim.map_err(|Busy(table)| busy(target, tables[table]))?;
         let quoted: Vec<_> = tables.iter().map(|table| identifier(table)).collect();
         Ok(Self {
             target: target.clone(),
             names,
             places: quoted.iter().cloned().zip(0..).collect(),
-            token: Mutex::new(lease.token.clone()),
-            lease: Some(lease).into(),
+            token: Mutex::new(claim.token.clone()),
+            claim: Some(claim).into(),
             tracker: TableTracker::new(target, ledger, quoted),
             may_regain: true,
         })
@@ -75,12 +75,12 @@ impl TableLocks {
 
     /// Fails if another copy is adding to one of these tables.
     pub async fn require_alone(&self, tables: &[&str]) -> Result<()> {
-        let lease = self.lease.lock().await;
+        let claim = self.claim.lock().await;
         let is_in_use = |table: &&&str| {
-            lease
+            claim
                 .as_ref()
                 .zip(self.place(table))
-                .is_some_and(|(lease, at)| lease.in_use.contains(&at))
+                .is_some_and(|(claim, at)| claim.in_use.contains(&at))
         };
         tables.iter().find(is_in_use).map_or(Ok(()), |table| Err(busy(&self.target, table)))
     }
@@ -89,9 +89,9 @@ impl TableLocks {
     pub async fn share(&self, tables: &[&str]) {
         let places: Vec<_> = tables.iter().filter_map(|table| self.place(table)).collect();
         places.iter().for_each(|&at| self.tracker.tables()[at].is_shared = true);
-        if let Some(lease) = &*self.lease.lock().await {
+        if let Some(claim) = &*self.claim.lock().await {
             // If the connection is lost, the next check takes the locks again.
-            let _ = lease.share(&self.names, &places).await;
+            let _ = claim.share(&self.names, &places).await;
         }
     }
 
@@ -119,18 +119,18 @@ impl TableLocks {
             if self.names.take_slot(conn, SlotKind::Writer, places, &token).await? {
                 return Ok(());
             }
-            let mut lease = self.lease.lock().await;
-            let held = lease.as_ref().ok_or(DbError::JobLockLost)?;
+            let mut claim = self.claim.lock().await;
+            let held = claim.as_ref().ok_or(DbError::JobLockLost)?;
             if held.token != token {
                 continue;
             } else if held.is_held().await {
                 // A load balancer has led `conn` to another server.
                 return Ok(());
             }
-            *lease = if self.may_regain { self.regain(held).await? } else { None };
-            if let Some(lease) = &*lease {
+            *claim = if self.may_regain { self.regain(held).await? } else { None };
+            if let Some(claim) = &*claim {
                 warn!(target: "Copy", "The locks on the tables of {} were lost, and are held again.", self.target);
-                lease
+                claim
                     .token
                     .clone_into(&mut self.token.lock().unwrap_or_else(PoisonError::into_inner));
             }
@@ -138,18 +138,18 @@ impl TableLocks {
     }
 
     /// `None` if another copy has the tables, or has had them.
-    async fn regain(&self, lost: &Lease) -> DbResult<Option<Lease>> {
+    async fn regain(&self, lost: &Claim) -> DbResult<Option<Claim>> {
         let needed_alone: Vec<_> =
             self.tracker.tables().iter().map(|table| !table.is_shared).collect();
-        let Ok(lease) =
-            Lease::acquire(&self.target.without_database(), &self.names, &needed_alone).await?
+        let Ok(claim) =
+            Claim::acquire(&self.target.without_database(), &self.names, &needed_alone).await?
         else {
             return Ok(None);
         };
         let shared: Vec<_> = (0..needed_alone.len()).filter(|&at| !needed_alone[at]).collect();
-        lease.share(&self.names, &shared).await?;
-        let is_intact = self.tracker.shows_no_other_copy(lease.follows_truncation(lost)).await?;
-        Ok(is_intact.then_some(lease))
+        claim.share(&self.names, &shared).await?;
+        let is_intact = self.tracker.shows_no_other_copy(claim.follows_truncation(lost)).await?;
+        Ok(is_intact.then_some(claim))
     }
 
     fn place(&self, table: &str) -> Option<usize> {

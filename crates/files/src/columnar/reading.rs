@@ -10,7 +10,7 @@ use super::arrays::Cells;
 use super::batches::{Columnar, FileField, damaged};
 use crate::hive::java_number;
 use crate::reader::{
-    Cell, Description, FieldType, FileRows, Origin, ReadFormat, Selected, Selection,
+    Description, FieldType, FileRows, Origin, PendingValue, ReadFormat, Selected, Selection,
 };
 use crate::storage::Cursor;
 use crate::text::push_iso;
@@ -121,20 +121,22 @@ impl ColumnarReading {
         route: &Route<'a>,
         cells: Option<&'a Cells>,
         row: usize,
-    ) -> Result<Cell<'a>, String> {
+    ) -> Result<PendingValue<'a>, String> {
         let (Some(cells), Some((_, own))) = (cells, &route.field) else {
             return match route.selected {
                 Some(selected @ Selected { origin: Origin::Constant(text), .. }) => {
                     self.selection.parse(selected, text.as_bytes(), false)
                 }
-                _ => Ok(Cell::Value(Value::Null)),
+                _ => Ok(PendingValue::Value(Value::Null)),
             };
         };
         match (cells.value(row)?, route.selected) {
-            (value, _) if !route.is_parsed || value == Value::Null => Ok(Cell::Value(value)),
+            (value, _) if !route.is_parsed || value == Value::Null => {
+                Ok(PendingValue::Value(value))
+            }
             (Value::Bytes(text), Some(selected)) => self.selection.parse(selected, text, true),
             (value, Some(selected)) => self.selection.parse(selected, text_of(own, value), true),
-            (value, None) => Ok(Cell::Bytes(text_of(own, value).into())),
+            (value, None) => Ok(PendingValue::Bytes(text_of(own, value).into())),
         }
     }
 }

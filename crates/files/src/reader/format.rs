@@ -7,7 +7,7 @@ use datax_engine::api::{Position, RecordSender};
 use datax_engine::{Error, Result};
 use datax_record::{Column, ColumnType};
 
-use super::selection::Cell;
+use super::selection::PendingValue;
 use crate::storage::Cursor;
 
 /// What the start of a file tells.
@@ -81,17 +81,18 @@ impl<'a> FileRows<'a> {
         }
     }
 
-    pub async fn send(&mut self, text: &[u8], cells: &[Cell<'_>]) -> Result<()> {
+    pub async fn send(&mut self, text: &[u8], cells: &[PendingValue<'_>]) -> Result<()> {
         // DataX's integers are unbounded. From its first value past 64 bits, a column holds digits.
-        let is_too_large = |(cell, column): (&Cell<'_>, &Column)| {
-            matches!(cell, Cell::LargeInteger(_)) && column.kind == ColumnType::Long
+        let is_too_large = |(cell, column): (&PendingValue<'_>, &Column)| {
+            matches!(cell, PendingValue::LargeInteger(_)) && column.kind == ColumnType::Long
         };
         if cells.iter().zip(&self.schema).any(is_too_large) {
             self.flush().await?;
-            let widen = |(cell, column): (&Cell<'_>, &Column)| match is_too_large((cell, column)) {
-                true => Column { kind: ColumnType::Decimal, scale: Some(0), ..column.clone() },
-                false => column.clone(),
-            };
+            let widen =
+                |(cell, column): (&PendingValue<'_>, &Column)| match is_too_large((cell, column)) {
+                    true => Column { kind: ColumnType::Decimal, scale: Some(0), ..column.clone() },
+                    false => column.clone(),
+                };
             self.begin(cells.iter().zip(&self.schema).map(widen).collect());
         }
         for (cell, column) in cells.iter().zip(&self.schema) {

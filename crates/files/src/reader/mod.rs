@@ -8,4 +8,4 @@ mod selection;
 pub use format::{Description, FileRows, ReadFormat};
 pub use job::FileReader;
 pub use listing::{Paths, Wildcards};
-pub use selection::{Cell, FieldType, Origin, Selected, Selection};
+pub use selection::{FieldType, Origin, PendingValue, Selected, Selection};

@@ -40,13 +40,13 @@ pub enum FieldType {
 }
 
 /// A value that waits until the rest of its row has proved good.
-pub enum Cell<'a> {
+pub enum PendingValue<'a> {
     Value(Value<'a>),
     Bytes(Cow<'a, [u8]>),
     LargeInteger(String),
 }
 
-impl Cell<'_> {
+impl PendingValue<'_> {
     #[inline]
     pub fn push(&self, column: &Column, rows: &mut Rows) -> Result<(), WrongType> {
         match self {
@@ -161,26 +161,26 @@ impl Selection {
         selected: &Selected,
         text: impl Into<Cow<'a, [u8]>>,
         is_literal: bool,
-    ) -> Result<Cell<'a>, String> {
+    ) -> Result<PendingValue<'a>, String> {
         let text = text.into();
         let holds_any_text = matches!(selected.kind, FieldType::String | FieldType::Bytes);
         if self.null_text.as_ref().is_some_and(|null| null.as_bytes() == text.as_ref())
             && !(is_literal && holds_any_text)
         {
-            return Ok(Cell::Value(Value::Null));
+            return Ok(PendingValue::Value(Value::Null));
         }
         let trimmed = || std::str::from_utf8(text.trim_ascii()).unwrap_or_default();
         let (cell, wanted) = match selected.kind {
             FieldType::Bytes if self.has_base64 => (
-                BASE64_STANDARD.decode(&text).ok().map(|bytes| Cell::Bytes(bytes.into())),
+                BASE64_STANDARD.decode(&text).ok().map(|bytes| PendingValue::Bytes(bytes.into())),
                 "base64",
             ),
-            FieldType::String | FieldType::Bytes => return Ok(Cell::Bytes(text)),
+            FieldType::String | FieldType::Bytes => return Ok(PendingValue::Bytes(text)),
             FieldType::Long => (integer(trimmed()), "a whole number"),
             FieldType::Double => match trimmed().parse::<f64>() {
-                Ok(_) if trimmed().len() == text.len() => return Ok(Cell::Bytes(text)),
+                Ok(_) if trimmed().len() == text.len() => return Ok(PendingValue::Bytes(text)),
                 parsed => (
-                    parsed.ok().map(|_| Cell::Bytes(text.trim_ascii().to_vec().into())),
+                    parsed.ok().map(|_| PendingValue::Bytes(text.trim_ascii().to_vec().into())),
                     "a number",
                 ),
             },
@@ -189,11 +189,11 @@ impl Selection {
                     .to_lowercase()
                     .parse::<bool>()
                     .ok()
-                    .map(|flag| Cell::Value(Value::Unsigned(flag.into()))),
+                    .map(|flag| PendingValue::Value(Value::Unsigned(flag.into()))),
                 "true or false",
             ),
             FieldType::Date => (
-                self.date(selected, trimmed()).map(Cell::Value),
+                self.date(selected, trimmed()).map(PendingValue::Value),
                 "a real date in the column's format",
             ),
         };
@@ -233,12 +233,14 @@ impl Selection {
 }
 
 /// Parses a whole number. Also takes `1.0` and `1E3`, but no fraction.
-fn integer(text: &str) -> Option<Cell<'static>> {
+fn integer(text: &str) -> Option<PendingValue<'static>> {
     if let Ok(number) = text.parse() {
-        return Some(Cell::Value(Value::Long(number)));
+        return Some(PendingValue::Value(Value::Long(number)));
     }
     let Scaled { digits, is_exact } = Scaled::of(text, 0)?;
     is_exact.then(|| {
-        digits.parse().map_or(Cell::LargeInteger(digits), |number| Cell::Value(Value::Long(number)))
+        digits.parse().map_or(PendingValue::LargeInteger(digits), |number| {
+            PendingValue::Value(Value::Long(number))
+        })
     })
 }

@@ -14,7 +14,7 @@ use super::fields::Quotes;
 use super::records::Records;
 use crate::compression::Compression;
 use crate::reader::{
-    Cell, Description, FieldType, FileRows, Origin, ReadFormat, Selected, Selection,
+    Description, FieldType, FileRows, Origin, PendingValue, ReadFormat, Selected, Selection,
 };
 use crate::storage::Cursor;
 
@@ -177,7 +177,7 @@ impl TextReading {
         let digits =
             |record: &Vec<Vec<u8>>| match self.selection.parse(selected, record.get(index)?, false)
             {
-                Ok(Cell::Value(Value::DateTime(DateTime { micros, .. }))) => {
+                Ok(PendingValue::Value(Value::DateTime(DateTime { micros, .. }))) => {
                     (0..=6).find(|digits| micros % 10u32.pow(6 - u32::from(*digits)) == 0)
                 }
                 _ => None,
@@ -193,7 +193,7 @@ impl TextReading {
         columns: &'a [Selected],
         width: usize,
         record: &'a Records,
-    ) -> Result<Vec<Cell<'a>>, String> {
+    ) -> Result<Vec<PendingValue<'a>>, String> {
         if memchr::memchr(INVALID, record.text()).is_some() {
             return Err(self.invalid_bytes());
         }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use datax_binlog::Checkpoint;
-use datax_database::{Databases, Source};
+use datax_database::{Databases, SourceDatabase};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql::reader::ManualSnapshot;
@@ -190,7 +190,7 @@ impl Aligned {
         &self,
         databases: &Databases,
         options: &RunOptions,
-        source: &Source,
+        source: &SourceDatabase,
     ) -> Result<Vec<TablePair>> {
         let names: Vec<_> = self.tables.keys().map(|name| databases.in_target(name)).collect();
         let mut pairs = self.sides.pairs(databases, options, source, &names).await?;

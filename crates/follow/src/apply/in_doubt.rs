@@ -1,42 +1,37 @@
 //! A repair leaves out the rows that were changing as its snapshot began. They come from the log.
 
-use std::rc::Rc;
-
-use datax_binlog::Change;
-use datax_mysql_client::DbResult;
-use datax_mysql_client::sql::identifier;
+use datax_binlog::RowChange;
+use datax_database::apply::Output;
+use datax_engine::{Error, Result};
 
 use super::batch::Batch;
 use super::window::RowsInDoubt;
 use super::writes::Failure;
 use crate::owner::Owner;
 
-const KEYS_PER_DELETE: usize = 500;
-
 impl Owner {
     /// Comes before the repair, as such a row may hold a unique value that another row needs.
-    pub async fn delete_rows_in_doubt(&mut self, rows: &RowsInDoubt) -> DbResult<()> {
-        let table = identifier(&rows.layout.name);
-        let keys: Vec<_> = rows.last_images.keys().map(String::as_str).collect();
-        for keys in keys.chunks(KEYS_PER_DELETE) {
-            self.run(&format!("DELETE FROM {table} WHERE {}", rows.layout.has_any_key(keys)))
-                .await?;
-        }
-        Ok(())
+    pub async fn delete_rows_in_doubt(&mut self, rows: &RowsInDoubt) -> Result<()> {
+        let (shape, epoch) = (&rows.table.written, self.epoch());
+        // The target may lack any of these rows, so the deletes are not counted.
+        let mut applier = self.applier(Output::Fenced(&epoch, &shape.name));
+        applier.delete_keys(shape, &Vec::from_iter(rows.last_images.keys())).await?;
+        Ok(applier.send().await?)
     }
 
-    /// Comes after the repair. Gives the reason if the target refuses one of them.
-    pub async fn insert_last_images(&mut self, rows: &RowsInDoubt) -> DbResult<Option<String>> {
+    /// Comes after the repair.
+    pub async fn insert_last_images(&mut self, rows: &RowsInDoubt) -> Result<()> {
         // The result then does not depend on how a server has read the condition for the other rows.
         self.delete_rows_in_doubt(rows).await?;
-        let mut batch = Batch::new(Rc::clone(&rows.layout));
+        let mut batch = Batch::new(&rows.table.written.key);
         for row in rows.last_images.values().flatten() {
-            batch.add(Change { before: None, after: Some(row.clone()) });
+            batch.add(RowChange { before: None, after: Some(row.clone()) });
         }
-        match self.write(&batch).await {
-            Ok(()) => Ok(None),
-            Err(Failure::Diverged(cause)) => Ok(Some(cause)),
-            Err(Failure::Server(error)) => Err(error),
-        }
+        self.write(&rows.table, &batch).await.map_err(|failure| match failure {
+            Failure::Diverged(cause) => {
+                Error::fatal(cause).at(format_args!("repairing {}", rows.table.name))
+            }
+            Failure::Server(error) => error.into(),
+        })
     }
 }

@@ -2,8 +2,8 @@
 
 mod batch;
 mod in_doubt;
-mod layout;
 mod replay;
+mod table;
 mod window;
 mod writes;
 mod xa;

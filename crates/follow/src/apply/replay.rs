@@ -1,25 +1,25 @@
 //! Takes the log's events in order, and commits whole transactions together with their position.
 
+mod rows;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
-use std::sync::PoisonError;
 use std::time::Duration;
 
-use datax_binlog::{Checkpoint, Event, KnownColumns, LogReader, RowsEvent, Statement};
+use datax_binlog::{Checkpoint, Event, KnownColumns, LogReader, Statement};
 use datax_database::Databases;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
+use datax_mysql_client::LogPosition;
 use datax_mysql_client::json_literal;
 use datax_mysql_client::sql::excerpt;
-use datax_mysql_client::{Fault, LogPosition};
 use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::batch::Batch;
-use super::layout::Layout;
-use super::window::{TableChanges, Window};
-use super::writes::Failure;
+use super::table::ReplayedTable;
+use super::window::Window;
 use super::xa::XaRows;
 use crate::impact::{Impact, Scope};
 use crate::lag::Progress;
@@ -27,9 +27,7 @@ use crate::owner::Owner;
 use crate::source::SourceServer;
 use crate::state::{Record, State};
 
-/// Of row images. They take several times as much as literals.
-const BATCH_BYTES: usize = 2 << 20;
-/// While events keep coming.
+/// How often it commits while events keep coming.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(200);
 /// How often a position is stored that has only passed other databases' changes.
 const IDLE_CHECKPOINT: Duration = Duration::from_secs(10);
@@ -44,11 +42,11 @@ pub struct Replay<'a> {
     pub options: &'a RunOptions,
     pub server: SourceServer,
     pub owner: Owner,
-    /// As it will be at the next commit.
+    /// The record as it will be at the next commit.
     pub record: Record,
     /// How many events so far have changed the followed database.
     pub changes: u64,
-    /// How many of them may have changed a definition.
+    /// How many of those events may have changed a definition.
     pub schema_changes: u64,
     /// What the source has defined during this run, and the target has refused.
     pub lost: BTreeSet<String>,
@@ -57,9 +55,9 @@ pub struct Replay<'a> {
     progress: &'a RefCell<Progress>,
     saved: (State, Option<Checkpoint>, Instant),
     log: Option<LogReader>,
-    layouts: HashMap<String, Rc<Layout>>,
+    tables: HashMap<String, Rc<ReplayedTable>>,
     known_columns: KnownColumns,
-    batches: BTreeMap<String, Batch>,
+    batches: BTreeMap<String, (Rc<ReplayedTable>, Batch)>,
     batched_bytes: usize,
     /// Changes of rows since the last commit, and whether any has been sent.
     uncommitted_rows: u64,
@@ -91,7 +89,7 @@ impl<'a> Replay<'a> {
             saved: (record.state.clone(), record.checkpoint.clone(), Instant::now()),
             record,
             log: None,
-            layouts: HashMap::new(),
+            tables: HashMap::new(),
             known_columns: KnownColumns::default(),
             batches: BTreeMap::new(),
             batched_bytes: 0,
@@ -244,110 +242,6 @@ impl<'a> Replay<'a> {
                         excerpt(&text)
                     }
                 )));
-            }
-        }
-        Ok(())
-    }
-
-    async fn apply(&mut self, mut rows: RowsEvent) -> Result<()> {
-        let Some(table) = &self.scope().name_for(rows.table()) else { return Ok(()) };
-        if !self.record.state.followed.contains_key(table) {
-            self.note_new_schema();
-            return Ok(());
-        }
-        let is_watched = self.window.as_ref().is_some_and(|window| window.watches(table));
-        let is_stale = self.record.state.stale.contains(table);
-        if is_stale && !is_watched {
-            return Ok(());
-        }
-        let Some(layout) = self.layout_in_target(table).await? else { return Ok(()) };
-        let decoding = layout.unmasked_changes(&mut rows).and_then(|unmasked| {
-            Ok((is_watched.then(|| unmasked.clone()), layout.mask(unmasked)?))
-        });
-        let (unmasked, changes) = match decoding {
-            Ok(changes) => changes,
-            Err(cause) => return self.judge(table, Err(Failure::Diverged(cause.to_owned()))),
-        };
-        let cascades =
-            rows.checks_foreign_keys && changes.iter().any(|change| layout.cascades(change));
-        if let Some((window, unmasked)) = self.window.as_mut().zip(unmasked) {
-            let state = &self.record.state;
-            let children = state.cascades.iter().filter(|own| cascades && own.parent == *table);
-            window.add_untraced(children.flat_map(|own| state.with_descendants(&own.child)));
-            let (layout, masked) = (Rc::clone(&layout), changes.clone());
-            window.add(TableChanges { layout, unmasked, masked }, rows.size());
-        }
-        if is_stale {
-            return Ok(());
-        }
-        self.uncommitted_rows += changes.len() as u64;
-        if cascades {
-            self.flush().await?;
-            let outcome = self.owner.write_with_cascades(&layout, &changes).await;
-            return self.judge(table, outcome);
-        }
-        let batch = match self.batches.get_mut(table) {
-            Some(batch) => batch,
-            None => self.batches.entry(table.to_owned()).or_insert(Batch::new(layout)),
-        };
-        if !changes.into_iter().all(|change| batch.add(change)) {
-            return self
-                .judge(table, Err(Failure::Diverged("the log lacks a change of it".to_owned())));
-        }
-        self.batched_bytes += rows.size();
-        if self.batched_bytes >= BATCH_BYTES { self.flush().await } else { Ok(()) }
-    }
-
-    /// `None` for a table that is stale.
-    pub async fn layout(&mut self, table: &str) -> Result<Option<Rc<Layout>>> {
-        match self.record.state.stale.contains(table) {
-            true => Ok(None),
-            false => self.layout_in_target(table).await,
-        }
-    }
-
-    /// `None` if the target cannot describe it, which makes it stale.
-    async fn layout_in_target(&mut self, table: &str) -> Result<Option<Rc<Layout>>> {
-        if let Some(layout) = self.layouts.get(table) {
-            return Ok(Some(Rc::clone(layout)));
-        }
-        match Layout::fetch(&mut self.owner.conn, table, &self.record.state).await {
-            Err(error) if error.fault() == Fault::Job => {
-                self.record.state.followed.insert(table.to_owned(), None);
-                self.judge(table, Err(Failure::Diverged(error.to_string()))).map(|()| None)
-            }
-            layout => {
-                let layout = Rc::new(layout?);
-                self.known_columns.lock().unwrap_or_else(PoisonError::into_inner).insert(
-                    self.databases.map.rules.source_name(table).to_owned(),
-                    layout.logged.clone(),
-                );
-                self.layouts.insert(table.to_owned(), Rc::clone(&layout));
-                Ok(Some(layout))
-            }
-        }
-    }
-
-    pub fn forget_layouts(&mut self) {
-        self.layouts.clear();
-    }
-
-    async fn flush(&mut self) -> Result<()> {
-        self.options.pause_signal.released().await;
-        (self.has_written, self.batched_bytes) = (true, 0);
-        while let Some((table, batch)) = self.batches.pop_first() {
-            let outcome = self.owner.write(&batch).await;
-            self.judge(&table, outcome)?;
-        }
-        Ok(())
-    }
-
-    fn judge(&mut self, table: &str, outcome: Result<(), Failure>) -> Result<()> {
-        match outcome {
-            Ok(()) => {}
-            Err(Failure::Diverged(cause)) => self.mark_stale(table, &cause),
-            Err(Failure::Server(error)) => {
-                return Err(Error::from(error).at(self.databases.target.endpoint.place()));
             }
         }
         Ok(())

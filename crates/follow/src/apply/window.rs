@@ -4,12 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
-use datax_binlog::{Change, Checkpoint, Row};
+use datax_binlog::{Checkpoint, RowChange};
+use datax_database::apply::TableShape;
 use datax_mysql_client::LogPosition;
+use datax_record::RowImage;
 
-use super::layout::Layout;
+use super::table::ReplayedTable;
 
-/// Of row images. A table with more in doubt waits for another snapshot.
+/// The most bytes of row images to hold. A table with more in doubt waits for another snapshot.
 const MAX_BYTES: usize = 16 << 20;
 /// The keys in doubt are part of each query, which must fit the smallest `max_allowed_packet`.
 const MAX_CONDITION_BYTES: usize = 1 << 20;
@@ -53,17 +55,17 @@ struct Transaction {
 }
 
 pub struct TableChanges {
-    pub layout: Rc<Layout>,
-    /// As the source has them, and as the target is to have them.
-    pub unmasked: Vec<Change>,
-    pub masked: Vec<Change>,
+    pub table: Rc<ReplayedTable>,
+    /// The changes as the source has them, and as the target is to have them.
+    pub unmasked: Vec<RowChange>,
+    pub masked: Vec<RowChange>,
 }
 
 /// The rows of one table of which the snapshot may show an older state.
 pub struct RowsInDoubt {
-    pub layout: Rc<Layout>,
+    pub table: Rc<ReplayedTable>,
     /// By the target's key, each row at the end of the window; `None` if it is deleted.
-    pub last_images: BTreeMap<String, Option<Row>>,
+    pub last_images: BTreeMap<RowImage, Option<RowImage>>,
     /// The conditions for all other rows, in the source and in the target.
     pub others: [String; 2],
 }
@@ -95,8 +97,8 @@ impl Window {
 
     /// `bytes` is the size of the logged rows.
     pub fn add(&mut self, changes: TableChanges, bytes: usize) {
-        if changes.layout.key.is_empty() || self.bytes + bytes > MAX_BYTES {
-            self.open.untraced.insert(changes.layout.name.clone());
+        if !changes.table.has_key() || self.bytes + bytes > MAX_BYTES {
+            self.open.untraced.insert(changes.table.name.clone());
         } else {
             self.open.changes.push(changes);
             self.open.bytes += bytes;
@@ -127,21 +129,22 @@ impl Window {
             return None;
         }
         let changes = transactions().flat_map(|transaction| &transaction.changes);
-        let own: Vec<_> = changes.filter(|changes| changes.layout.name == table).collect();
-        let Some(layout) = own.first().map(|first| Rc::clone(&first.layout)) else {
+        let own: Vec<_> = changes.filter(|changes| changes.table.name == table).collect();
+        let Some(table) = own.first().map(|first| Rc::clone(&first.table)) else {
             return Some(None);
         };
         let mut last_images = BTreeMap::new();
-        for Change { before, after } in own.iter().flat_map(|changes| &changes.masked) {
-            last_images.extend(before.iter().map(|row| (layout.key_of(row), None)));
-            last_images.extend(after.iter().map(|row| (layout.key_of(row), Some(row.clone()))));
+        for RowChange { before, after } in own.iter().flat_map(|changes| &changes.masked) {
+            last_images.extend(before.iter().map(|row| (table.written.key_of(row), None)));
+            last_images
+                .extend(after.iter().map(|row| (table.written.key_of(row), Some(row.clone()))));
         }
         let others = [
-            has_other_key(&layout, own.iter().flat_map(|changes| &changes.unmasked)),
-            has_other_key(&layout, own.iter().flat_map(|changes| &changes.masked)),
+            has_other_key(&table.logged, own.iter().flat_map(|changes| &changes.unmasked)),
+            has_other_key(&table.written, own.iter().flat_map(|changes| &changes.masked)),
         ];
         let fits = others.iter().all(|condition| condition.len() <= MAX_CONDITION_BYTES);
-        fits.then_some(Some(RowsInDoubt { layout, last_images, others }))
+        fits.then_some(Some(RowsInDoubt { table, last_images, others }))
     }
 
     fn forget_shown(&mut self) {
@@ -156,18 +159,42 @@ impl Window {
 }
 
 /// `IS NOT TRUE` keeps the server from making a range of each gap between the keys.
-fn has_other_key<'a>(layout: &Layout, changes: impl Iterator<Item = &'a Change>) -> String {
+fn has_other_key<'a>(table: &TableShape, changes: impl Iterator<Item = &'a RowChange>) -> String {
     // Within a list of rows, a server compares these types with their literals as text.
-    let operand = |at: usize, text: &str| match layout.columns[at].1.type_name() {
+    let operand = |at: usize, text: &str| match table.columns[at].definition.type_name() {
         "enum" | "set" | "bit" => format!("{text} + 0"),
         "time" => format!("CAST({text} AS TIME(6)) + 0"),
         _ => text.to_owned(),
     };
     let tuple = |cells: Vec<String>| format!("({})", cells.join(","));
-    let key_of =
-        |row: &Row| tuple(layout.key.iter().map(|&at| operand(at, row.cell(at))).collect());
-    let rows = changes.flat_map(|change| change.before.iter().chain(&change.after));
-    let keys: BTreeSet<_> = rows.map(key_of).collect();
-    let names = tuple(layout.key.iter().map(|&at| operand(at, &layout.columns[at].0)).collect());
+    let part = |row: &RowImage, at: usize| operand(at, &table.columns[at].literal(row.value(at)));
+    let key_of = |row| tuple(table.key.iter().map(|&at| part(row, at)).collect());
+    let keys: BTreeSet<_> = changes.flat_map(RowChange::rows).map(key_of).collect();
+    let names = tuple(table.key.iter().map(|&at| operand(at, &table.columns[at].name)).collect());
     format!("({names} IN ({})) IS NOT TRUE", Vec::from_iter(keys).join(","))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(offset: u64) -> LogPosition {
+        LogPosition::new("log.000001".to_owned(), offset)
+    }
+
+    /// Whether a snapshot can be used for a table whose change at 200 cannot be traced.
+    fn is_usable(shown_until: u64, under_way: u64) -> bool {
+        let mut window = Window::new(BTreeSet::from(["t".to_owned()]), at(100).into());
+        window.expect(Bounds { shown_until: at(shown_until), under_way, end: at(300) });
+        window.add_untraced(["t".to_owned()]);
+        window.pass_boundary(&at(200).into());
+        window.pass_boundary(&at(300).into());
+        window.rows_in_doubt("t").is_some()
+    }
+
+    #[test]
+    fn a_change_stays_in_doubt_until_the_snapshot_is_sure_to_show_it() {
+        assert_eq!([is_usable(100, 0), is_usable(200, 0), is_usable(300, 0)], [false, true, true]);
+        assert_eq!([is_usable(200, 1), is_usable(300, 1), is_usable(300, 2)], [false, true, false]);
+    }
 }

@@ -1,16 +1,17 @@
-//! The statements that apply changes. Each must affect just the rows that it is meant to.
+//! Hands changes to the applier, in an order that the target can take.
 
-use datax_binlog::{Change, Row};
-use datax_mysql_client::sql::identifier;
+use datax_binlog::RowChange;
+use datax_database::apply::{Applier, ApplyError, Copies, Output};
 use datax_mysql_client::{DbError, Fault};
+use datax_record::RowImage;
 
 use super::batch::Batch;
-use super::layout::{Layout, has_value};
+use super::table::ReplayedTable;
 use crate::owner::Owner;
 
-const STATEMENT_BYTES: usize = 512 << 10;
-const KEYS_PER_DELETE: usize = 500;
-/// Each may scan the table, so that comparing it once is quicker.
+const ROWS_PER_CHECK: usize = 500;
+const CHECK_BYTES: usize = 512 << 10;
+/// Each delete may scan the table, so that comparing it once is quicker than more of them.
 const MAX_KEYLESS_DELETES: usize = 200;
 
 pub enum Failure {
@@ -23,176 +24,118 @@ type Written = Result<(), Failure>;
 
 impl Owner {
     /// Deletes come first, as they free unique values for the other rows.
-    pub(super) async fn write(&mut self, batch: &Batch) -> Written {
-        let (layout, table) = (&*batch.layout, identifier(&batch.layout.name));
+    pub(super) async fn write(&mut self, table: &ReplayedTable, batch: &Batch) -> Written {
+        let shape = &table.written;
         let (mut deleted, mut inserted, mut upserted) = (Vec::new(), Vec::new(), Vec::new());
         for change in &batch.keyed {
             match (&change.before, &change.after) {
                 (before, after) if before == after => {}
-                (Some(before), Some(after)) if layout.can_upsert(before, after) => {
-                    upserted.push(after)
+                (Some(before), Some(after)) if table.can_upsert(before, after) => {
+                    upserted.push((after, 1))
                 }
                 (before, after) => {
-                    deleted.extend(before.as_ref().map(|row| layout.key_of(row)));
-                    inserted.extend(after);
+                    deleted.extend(before.as_ref().map(|row| shape.key_of(row)));
+                    inserted.extend(after.as_ref().map(|row| (row, 1)));
                 }
             }
         }
-        for keys in deleted.iter().map(String::as_str).collect::<Vec<_>>().chunks(KEYS_PER_DELETE) {
-            self.expect(
-                &format!("DELETE FROM {table} WHERE {}", layout.has_any_key(keys)),
-                keys.len(),
-            )
-            .await?;
+        let (lost, gained): (Vec<_>, Vec<_>) =
+            batch.gained_copies().into_iter().partition(|(_, copies)| *copies < 0);
+        if lost.len() > MAX_KEYLESS_DELETES {
+            let cause = "it has no key, and many of its rows have changed";
+            return Err(Failure::Diverged(cause.to_owned()));
         }
-        let mut copies: Vec<_> = batch.copies.iter().collect();
-        copies.sort_unstable_by_key(|(_, (_, order))| *order);
-        if copies.iter().filter(|(_, (gained, _))| *gained < 0).count() > MAX_KEYLESS_DELETES {
-            return Err(Failure::Diverged(
-                "it has no key, and many of its rows have changed".to_owned(),
-            ));
+        inserted.extend(gained.into_iter().map(|(row, copies)| (row, copies.unsigned_abs())));
+        let mut applier = self.applier(Output::Counted);
+        applier.delete_keys(shape, &Vec::from_iter(&deleted)).await?;
+        for (row, copies) in lost {
+            applier.delete_where(shape, &shape.is_row(row), copies.unsigned_abs()).await?;
         }
-        for (row, &(gained, _)) in copies {
-            let count = gained.unsigned_abs() as usize;
-            match gained {
-                ..0 => {
-                    self.expect(
-                        &format!("DELETE FROM {table} WHERE {} LIMIT {count}", layout.is_row(row)),
-                        count,
-                    )
-                    .await?
-                }
-                _ => inserted.extend(std::iter::repeat_n(row, count)),
-            }
-        }
-        let assignment = |(at, (name, _)): (usize, &(String, _))| {
-            (!layout.key.contains(&at)).then(|| format!("{name}=VALUES({name})"))
-        };
-        let assignments: Vec<_> =
-            layout.columns.iter().enumerate().filter_map(assignment).collect();
-        // The server counts an updated row twice.
-        self.insert(
-            layout,
-            &upserted,
-            &format!(" ON DUPLICATE KEY UPDATE {}", assignments.join(",")),
-            2,
-        )
-        .await?;
-        self.insert(layout, &inserted, "", 1).await?;
-        self.check_computed(layout, &[upserted, inserted].concat()).await
+        applier.upsert(shape, &upserted).await?;
+        applier.insert(shape, &inserted).await?;
+        applier.send().await?;
+        check_computed(&mut applier, table, &[upserted, inserted].concat()).await
     }
 
-    /// Fails if the target has computed another value from a TIMESTAMP than the source has logged.
-    /// A repair would compute the same.
-    async fn check_computed(&mut self, layout: &Layout, rows: &[&Row]) -> Written {
-        for (at, (column, dependent)) in layout.watched.iter().enumerate() {
-            let (name, mut differs) = (identifier(&column.name), String::new());
-            for (index, row) in rows.iter().enumerate() {
-                let is_kept = has_value(&name, column, &row.watched[at]);
-                differs += &format!(" OR {} AND ({is_kept}) IS NOT TRUE", layout.is_row(row));
-                if (index + 1) % KEYS_PER_DELETE > 0
-                    && differs.len() < STATEMENT_BYTES
-                    && index + 1 < rows.len()
-                {
-                    continue;
-                }
-                let any = std::mem::take(&mut differs);
-                let query = format!(
-                    "SELECT COUNT(*) > 0 FROM {} WHERE FALSE{any}",
-                    identifier(&layout.name)
-                );
-                if self.conn.row(&query).await.map_err(Failure::Server)? {
-                    let refusal =
-                        format!("{}.{} {}", layout.name, column.name, dependent.refusal(true));
-                    return Err(Failure::Server(DbError::Other(refusal)));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Runs one change of a parent as the source has, so that the target runs the same cascades.
+    /// Runs each change of a parent as the source has, so that the target runs the same cascades.
     pub(super) async fn write_with_cascades(
         &mut self,
-        layout: &Layout,
-        changes: &[Change],
+        table: &ReplayedTable,
+        changes: &[RowChange],
     ) -> Written {
-        let table = identifier(&layout.name);
-        self.run("SET foreign_key_checks = 1").await.map_err(Failure::Server)?;
+        let (shape, mut applier) = (&table.written, self.applier(Output::Counted));
         let writing = async {
-            for Change { before, after } in changes {
-                let Some(before) = before else { continue };
-                let assignment = |after: &Row| {
-                    let each = layout
-                        .columns
-                        .iter()
-                        .enumerate()
-                        .map(|(at, (name, _))| format!("{name}={}", layout.value(after, at)));
-                    format!("UPDATE {table} SET {}", each.collect::<Vec<_>>().join(","))
-                };
-                let action =
-                    after.as_ref().map_or_else(|| format!("DELETE FROM {table}"), assignment);
-                let statement = format!("{action} WHERE {} LIMIT 1", layout.is_row(before));
-                self.expect(&layout.enclose(&statement, after.as_ref().as_slice()), 1).await?;
-                self.check_computed(layout, after.as_ref().as_slice()).await?;
+            applier.add("SET foreign_key_checks = 1", 0).await?;
+            for RowChange { before, after } in changes {
+                match (before, after) {
+                    (Some(before), Some(after)) => {
+                        applier.update(shape, before, after, |_| true).await?;
+                        check_computed(&mut applier, table, &[(after, 1)]).await?;
+                    }
+                    (Some(row), None) => applier.delete_where(shape, &shape.is_row(row), 1).await?,
+                    (None, _) => {}
+                }
             }
-            Ok(())
+            Ok(applier.send().await?)
         };
         let outcome = writing.await;
         if !matches!(outcome, Err(Failure::Server(_))) {
-            self.run("SET foreign_key_checks = 0").await.map_err(Failure::Server)?;
+            self.conn.run("SET foreign_key_checks = 0").await.map_err(Failure::Server)?;
         }
         outcome
     }
 
-    async fn insert(
-        &mut self,
-        layout: &Layout,
-        rows: &[&Row],
-        ending: &str,
-        affected_per_row: usize,
-    ) -> Written {
-        let names: Vec<_> = layout.columns.iter().map(|(name, _)| name.as_str()).collect();
-        let heading =
-            format!("INSERT INTO {} ({}) VALUES ", identifier(&layout.name), names.join(","));
-        let (mut statement, mut count) = (String::new(), 0);
-        for (at, row) in rows.iter().enumerate() {
-            statement.extend([
-                if count == 0 { &heading } else { "," },
-                "(",
-                &layout.values(row),
-                ")",
-            ]);
-            count += 1;
-            if rows
-                .get(at + 1)
-                .is_none_or(|next| statement.len() + next.text().len() > STATEMENT_BYTES)
-            {
-                statement.push_str(ending);
-                let whole = layout.enclose(&statement, &rows[at + 1 - count..=at]);
-                self.expect(&whole, std::mem::take(&mut count) * affected_per_row).await?;
-                statement.clear();
-            }
-        }
-        Ok(())
+    pub(super) fn applier<'a>(&'a mut self, output: Output<'a>) -> Applier<'a> {
+        Applier::new(&mut self.conn, self.max_packet, output)
     }
+}
 
-    async fn expect(&mut self, statement: &str, affected: usize) -> Written {
-        if statement.len() + 1024 > self.max_packet {
-            return Err(Failure::Diverged("a row is too large for one statement".to_owned()));
+/// Fails if the target has computed another value from a TIMESTAMP than the source has logged.
+/// A repair would compute the same.
+async fn check_computed(
+    applier: &mut Applier<'_>,
+    table: &ReplayedTable,
+    rows: &[Copies<'_>],
+) -> Written {
+    let shape = &table.written;
+    for (&at, dependent) in &table.watched {
+        applier.send().await?;
+        let (column, mut any) = (&shape.columns[at], String::new());
+        let differs = |row: &RowImage| {
+            format!(
+                " OR {} AND ({}) IS NOT TRUE",
+                shape.is_row(row),
+                column.is_exactly(row.value(at))
+            )
+        };
+        for (count, (row, _)) in (1..).zip(rows) {
+            any += &differs(row);
+            if count % ROWS_PER_CHECK > 0 && any.len() < CHECK_BYTES && count < rows.len() {
+                continue;
+            }
+            let query = format!("SELECT COUNT(*) > 0 FROM {} WHERE FALSE{any}", shape.name);
+            if applier.conn.row(&query).await.map_err(Failure::Server)? {
+                let refusal =
+                    format!("{}.{} {}", table.name, dependent.name, dependent.refusal(true));
+                return Err(Failure::Server(DbError::Other(refusal)));
+            }
+            any.clear();
         }
-        match self.run(statement).await {
-            Ok(rows) if rows == affected as u64 => Ok(()),
-            Ok(_) => Err(Failure::Diverged(
-                "a changed row is missing in the target, or differs".to_owned(),
-            )),
-            Err(error)
+    }
+    Ok(())
+}
+
+impl From<ApplyError> for Failure {
+    fn from(error: ApplyError) -> Self {
+        match error {
+            ApplyError::Server(error)
                 if matches!(error.fault(), Fault::Row | Fault::Job)
                     && error.code().is_some_and(leaves_transaction) =>
             {
-                Err(Failure::Diverged(format!("the target refuses a change: {error}")))
+                Self::Diverged(format!("the target refuses a change: {error}"))
             }
-            Err(error) => Err(Failure::Server(error)),
+            ApplyError::Server(error) => Self::Server(error),
+            error => Self::Diverged(error.to_string()),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use datax_binlog::RowsEvent;
 
-/// The tables of a larger transaction are settled instead.
+/// The tables of a larger transaction are resynced instead.
 const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Default)]

@@ -18,8 +18,8 @@ use crate::align::SourceWrites;
 use crate::apply::{Replay, Until};
 use crate::owner::Role;
 use crate::requirements::is_replica;
+use crate::resync::triggers_of;
 use crate::scan::Scan;
-use crate::settle::triggers_of;
 use crate::state::Phase;
 use crate::survey::{self, FOLLOWING};
 
@@ -98,13 +98,13 @@ async fn attempt(replay: &mut Replay<'_>, deadline: Instant) -> Result<Option<St
         }
     }
     for _ in 0..2 {
-        if replay.record.state.needs_settling() {
-            replay.settle(SourceWrites::HaveStopped).await?;
+        if replay.record.state.needs_resync() {
+            replay.resync(SourceWrites::HaveStopped).await?;
         }
     }
     let state = &replay.record.state;
     if replay.changes != seen
-        || state.needs_settling()
+        || state.needs_resync()
         || state.prepared.values().any(|tables| !tables.is_empty())
     {
         tokio::time::sleep(QUIET / 10).await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use datax_copy::{CopyRequest, CopySummary, Handover, IfExists, abandon_copy, run_copy};
 use datax_database::guard::Writes;
 use datax_database::state::followed::TABLE;
-use datax_database::{Databases, Place, Provenance, Source, bulk};
+use datax_database::{Databases, Place, Provenance, SourceDatabase, bulk};
 use datax_engine::api::RunOptions;
 use datax_engine::{Cause, Error, ErrorKind, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
@@ -21,7 +21,7 @@ use super::restart;
 use super::session::{is_cut_over, look};
 use crate::owner::{Owner, Role};
 use crate::requirements;
-use crate::settle::cascades;
+use crate::resync::cascades;
 use crate::source::SourceServer;
 use crate::state::{Phase, Record, State};
 use crate::survey::{self, FOLLOWING};
@@ -99,7 +99,7 @@ async fn upstream(databases: &Databases) -> Result<Vec<Place>> {
 
 async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<()> {
     let databases = &request.databases;
-    let source = Source::preview(databases, options).await?;
+    let source = SourceDatabase::preview(databases, options).await?;
     cascades(&source)?;
     let mut conn = Connection::connect(&databases.target.endpoint.without_database()).await?;
     if source
@@ -220,7 +220,7 @@ fn with_tables(mut state: State, tables: impl Iterator<Item = String>) -> State 
     state
 }
 
-/// Each task reads at its own instant, and the settling that follows makes up for that.
+/// Each task reads at its own instant, and the resync that follows makes up for that.
 pub async fn copy(
     request: &CopyRequest,
     options: &RunOptions,

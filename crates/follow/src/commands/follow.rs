@@ -23,11 +23,11 @@ use crate::lag::{self, Progress};
 use crate::owner::Role;
 use crate::state::{Phase, Record};
 
-/// How often it looks up from the log, for a command that waits or a table to settle.
+/// How often it looks up from the log, for a command that waits or a table to resync.
 const TICK: Duration = Duration::from_millis(250);
 const BLOCKED_PAUSE: Duration = Duration::from_secs(10);
 /// DDL in the source can fail an attempt in many ways, so only a lasting failure stops the follower.
-const SETTLE_ATTEMPTS: u32 = 4;
+const RESYNC_ATTEMPTS: u32 = 4;
 
 struct Follower<'a> {
     databases: &'a Databases,
@@ -37,7 +37,7 @@ struct Follower<'a> {
     lock: Option<JobLock>,
     /// Under `--until-caught-up`, where the log ended at the start.
     goal: Option<LogPosition>,
-    failed_settlings: u32,
+    failed_resyncs: u32,
     backoff: Backoff,
 }
 
@@ -93,7 +93,7 @@ pub async fn follow(
         progress: &progress,
         lock: Some(lock),
         goal,
-        failed_settlings: 0,
+        failed_resyncs: 0,
         backoff,
     };
     let following = async {
@@ -150,21 +150,21 @@ impl Follower<'_> {
         }
         if let Some(goal) = self.goal.clone() {
             replay.run(Until::Position(goal)).await?;
-            self.settle_all_once(&mut replay).await?;
+            self.resync_all_once(&mut replay).await?;
             let lost = std::mem::take(&mut replay.lost);
             replay.record.state.lost.extend(lost.into_iter().filter(|_| self.is_strict));
             replay.commit("").await?;
             return replay.record.state.check_losses();
         }
-        let mut next_settling = Instant::now();
+        let mut next_resync = Instant::now();
         loop {
             if replay.record.checkpoint.is_some() {
                 replay.run(Until::Time(Instant::now() + TICK)).await?;
             }
             replay.owner.make_way().await?;
-            if replay.record.state.needs_settling() && Instant::now() >= next_settling {
+            if replay.record.state.needs_resync() && Instant::now() >= next_resync {
                 let began = Instant::now();
-                let pause = match self.settle(&mut replay).await {
+                let pause = match self.resync(&mut replay).await {
                     // Such as a table without a key that is never still.
                     Err(error) if error.kind == ErrorKind::GivenUp => {
                         warn!(target: "Follow", "A repair has to wait, and the other tables are followed meanwhile: {error}");
@@ -173,46 +173,46 @@ impl Follower<'_> {
                     // The other tables get at least half of the time.
                     outcome => outcome.map(|_| began.elapsed().max(4 * TICK))?,
                 };
-                next_settling = Instant::now() + pause;
+                next_resync = Instant::now() + pause;
             }
             self.backoff.renew();
         }
     }
 
-    /// Settles each table once. One that becomes stale again has only later changes to catch up on.
-    async fn settle_all_once(&mut self, replay: &mut Replay<'_>) -> Result<()> {
-        let (mut settled, mut idle_rounds) = (BTreeSet::new(), 0);
+    /// Resyncs each table once. One that becomes stale again has only later changes to catch up on.
+    async fn resync_all_once(&mut self, replay: &mut Replay<'_>) -> Result<()> {
+        let (mut resynced, mut idle_rounds) = (BTreeSet::new(), 0);
         for round in 0.. {
             let state = &replay.record.state;
-            let waiting = state.stale.difference(&settled).next();
+            let waiting = state.stale.difference(&resynced).next();
             // A second round is for the tables whose foreign keys a renamed parent has changed.
-            if waiting.is_none() && (round >= 2 || !state.needs_settling()) {
+            if waiting.is_none() && (round >= 2 || !state.needs_resync()) {
                 break;
-            } else if let Some(table) = waiting.filter(|_| idle_rounds >= SETTLE_ATTEMPTS) {
+            } else if let Some(table) = waiting.filter(|_| idle_rounds >= RESYNC_ATTEMPTS) {
                 return Err(Error::transient(format_args!(
                     "the source keeps running DDL on {table}"
                 )));
             }
-            let known = settled.len();
-            settled.extend(self.settle(replay).await?);
-            idle_rounds = if settled.len() > known { 0 } else { idle_rounds + 1 };
+            let known = resynced.len();
+            resynced.extend(self.resync(replay).await?);
+            idle_rounds = if resynced.len() > known { 0 } else { idle_rounds + 1 };
         }
         Ok(())
     }
 
     /// Gives the tables that are no longer stale.
-    async fn settle(&mut self, replay: &mut Replay<'_>) -> Result<Vec<String>> {
+    async fn resync(&mut self, replay: &mut Replay<'_>) -> Result<Vec<String>> {
         // What the log itself cannot give is final.
         replay.catch_up().await?;
         let outcome =
-            replay.settle(SourceWrites::Continue).await.map(|done| done.into_keys().collect());
-        self.failed_settlings = match &outcome {
+            replay.resync(SourceWrites::Continue).await.map(|done| done.into_keys().collect());
+        self.failed_resyncs = match &outcome {
             Ok(_) => 0,
-            Err(error) => self.failed_settlings + u32::from(!error.is_retryable()),
+            Err(error) => self.failed_resyncs + u32::from(!error.is_retryable()),
         };
-        outcome.map_err(|error| match self.failed_settlings {
+        outcome.map_err(|error| match self.failed_resyncs {
             _ if error.is_retryable() => error,
-            ..SETTLE_ATTEMPTS => Error::transient(error),
+            ..RESYNC_ATTEMPTS => Error::transient(error),
             _ => Error::fatal(format_args!(
                 "{error}. Mend that and run the same command again, or leave the table out with --exclude and --restart"
             )),

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use datax_binlog::{Checkpoint, Event};
+use datax_binlog::{Checkpoint, Event, RowChange};
 use datax_database::Survey;
 use datax_engine::Result;
 use datax_mysql_client::LogPosition;
+use datax_record::RowImage;
 use datax_verify::{Comparer, Sides, Subset, Verdict};
 use tracing::info;
 
@@ -18,7 +19,7 @@ const MAX_KEYS: usize = 200_000;
 const KEYS_PER_QUERY: usize = 500;
 
 /// By table, the keys that have changed, or `None` for any row.
-type Changed = BTreeMap<String, Option<BTreeSet<String>>>;
+type Changed = BTreeMap<String, Option<BTreeSet<RowImage>>>;
 
 /// Compares rows. Gives the position of the verify that it has relied on, if it has.
 pub async fn compare_rows(
@@ -49,11 +50,11 @@ pub async fn compare_rows(
         verdict.add(pair, &found, None).await?;
     }
     for pair in &by_key {
-        let keys: Vec<_> = keys_of(&pair.name).into_iter().flatten().map(String::as_str).collect();
-        let subsets = match replay.layout(&pair.name).await? {
-            Some(layout) => keys
+        let keys: Vec<_> = keys_of(&pair.name).into_iter().flatten().collect();
+        let subsets = match replay.table(&pair.name).await? {
+            Some(replayed) => keys
                 .chunks(KEYS_PER_QUERY)
-                .map(|keys| Subset::Where(layout.has_any_key(keys)))
+                .map(|keys| Subset::Where(replayed.written.has_any_key(keys)))
                 .collect(),
             None => vec![Subset::All],
         };
@@ -85,9 +86,10 @@ async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Opt
                 }) else {
                     continue;
                 };
-                let layout = replay.layout(table).await?.filter(|layout| layout.has_plain_key());
-                let Some((layout, Ok(changes))) =
-                    layout.as_ref().map(|layout| (layout, layout.changes(&mut rows)))
+                let replayed =
+                    replay.table(table).await?.filter(|replayed| replayed.has_plain_key());
+                let Some((replayed, Ok(changes))) =
+                    replayed.as_ref().map(|replayed| (replayed, replayed.changes(&mut rows)))
                 else {
                     whole.extend(replay.record.state.with_descendants(table));
                     continue;
@@ -96,12 +98,12 @@ async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Opt
                 keys.extend(
                     changes
                         .iter()
-                        .flat_map(|change| change.before.iter().chain(&change.after))
-                        .map(|row| layout.key_of(row)),
+                        .flat_map(RowChange::rows)
+                        .map(|row| replayed.written.key_of(row)),
                 );
                 if keys.len() > MAX_KEYS {
                     whole.extend(replay.record.state.with_descendants(table));
-                } else if changes.iter().any(|change| layout.cascades(change)) {
+                } else if changes.iter().any(|change| replayed.cascades(change)) {
                     let children = replay
                         .record
                         .state

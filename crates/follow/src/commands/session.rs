@@ -10,7 +10,7 @@ use datax_mysql_client::Connection;
 use crate::apply::Replay;
 use crate::lag::Progress;
 use crate::owner::{Owner, Role};
-use crate::settle::drop_triggers;
+use crate::resync::drop_triggers;
 use crate::source::SourceServer;
 use crate::state::{Phase, Record};
 use crate::survey::{self, FOLLOWING};

@@ -116,7 +116,7 @@ async fn compare(
     to_repair: &[String],
     verdict: &mut Verdict,
 ) -> Result<Option<Checkpoint>> {
-    let (mut settled, mut compared) = (BTreeMap::<_, Option<Repaired>>::new(), BTreeSet::new());
+    let (mut resynced, mut compared) = (BTreeMap::<_, Option<Repaired>>::new(), BTreeSet::new());
     let (mut to_repair, mut first, mut idle_rounds) = (to_repair.iter(), None, 0);
     while idle_rounds < ALIGNMENTS {
         let (lock, progress) = (Role::Command.lock(&databases.target).await?, RefCell::default());
@@ -126,10 +126,10 @@ async fn compare(
         }
         to_repair.by_ref().for_each(|table| replay.mark_stale(table, "it differs"));
         replay.catch_up().await?;
-        let done = settled.len() + compared.len();
-        if replay.record.state.needs_settling() {
-            for (table, repaired) in replay.settle(SourceWrites::Continue).await? {
-                let known = settled.entry(table).or_default();
+        let done = resynced.len() + compared.len();
+        if replay.record.state.needs_resync() {
+            for (table, repaired) in replay.resync(SourceWrites::Continue).await? {
+                let known = resynced.entry(table).or_default();
                 *known = known.or(repaired);
             }
         }
@@ -168,7 +168,7 @@ async fn compare(
         for (pair, found) in pairs.iter().zip(&found) {
             match found {
                 Ok(found) => {
-                    verdict.add(pair, found, settled.get(&pair.name).copied().flatten()).await?
+                    verdict.add(pair, found, resynced.get(&pair.name).copied().flatten()).await?
                 }
                 Err(error) => verdict.add_unreadable(&pair.name, error),
             }
@@ -182,7 +182,7 @@ async fn compare(
             return Ok(first);
         }
         compared.extend(aligned.tables.into_keys());
-        idle_rounds = if settled.len() + compared.len() > done { 0 } else { idle_rounds + 1 };
+        idle_rounds = if resynced.len() + compared.len() > done { 0 } else { idle_rounds + 1 };
     }
     Err(Error::fatal(
         "the two sides cannot be brought to one position, as the source keeps running DDL or logging partial rows; try again later",

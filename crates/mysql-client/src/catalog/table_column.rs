@@ -24,9 +24,6 @@ pub struct TableColumn {
     pub auto_increment: bool,
     pub generated: bool,
     pub invisible: bool,
-    /// Set for a generated column whose logged values a follower compares with the target's.
-    pub is_watched: bool,
-    /// Of its server.
     is_mariadb: bool,
     marks_doubles: bool,
 }
@@ -45,6 +42,24 @@ impl TableColumn {
 
     pub async fn list(conn: &mut Connection, table: &str) -> DbResult<Vec<Self>> {
         Self::list_each(conn, &[table]).await?.pop().unwrap_or(Ok(Vec::new()))
+    }
+
+    /// A column of that type with no name and no collation, for tests that have no server.
+    pub fn declared_as(declared: &str) -> Self {
+        Self {
+            name: String::new(),
+            declared: declared.to_owned(),
+            kind: parse_type(declared, None),
+            collation: None,
+            nullable: true,
+            has_default: false,
+            has_computed_default: false,
+            auto_increment: false,
+            generated: false,
+            invisible: false,
+            is_mariadb: false,
+            marks_doubles: true,
+        }
     }
 
     /// Such as `varchar`.
@@ -84,7 +99,6 @@ impl TableColumn {
             // DEFAULT_GENERATED marks an ordinary column with a computed default.
             generated: extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED"),
             invisible: extra.contains("INVISIBLE"),
-            is_watched: false,
             is_mariadb: conn.is_mariadb(),
             marks_doubles: conn.is_mysql_8_or_9(),
         })

@@ -14,7 +14,7 @@ use crate::sql::utf8_literal;
 /// How long a replica may take to apply what its source has written.
 const LAG: Duration = Duration::from_secs(1);
 
-pub enum Verdict {
+pub enum Replication {
     Follows(Vec<Filters>),
     Independent,
     Unknown,
@@ -34,10 +34,10 @@ pub async fn inspect(
     from: &ServerFacts,
     target: &mut Connection,
     to: &ServerFacts,
-) -> DbResult<Verdict> {
+) -> DbResult<Replication> {
     // A replica skips the changes that bear its own id.
     if !to.is_on("log_bin") || from.get("server_id") == to.get("server_id") {
-        return Ok(Verdict::Independent);
+        return Ok(Replication::Independent);
     }
     let channels = first_answer(
         source,
@@ -45,7 +45,7 @@ pub async fn inspect(
     )
     .await?;
     if channels.as_ref().is_some_and(Vec::is_empty) {
-        return Ok(Verdict::Independent);
+        return Ok(Replication::Independent);
     }
     let replicas = first_answer(target, &["SHOW REPLICAS", "SHOW SLAVE HOSTS"]).await?;
     let mut inspection = Inspection { source, from, target, to, replicas };
@@ -56,7 +56,7 @@ pub async fn inspect(
             filters.push(Filters::of(channel));
         }
     }
-    Ok(if filters.is_empty() { Verdict::Independent } else { Verdict::Follows(filters) })
+    Ok(if filters.is_empty() { Replication::Independent } else { Replication::Follows(filters) })
 }
 
 impl Inspection<'_> {
@@ -116,10 +116,10 @@ impl Inspection<'_> {
     }
 
     /// For a source whose login may not see its replication.
-    async fn without_channels(&mut self) -> DbResult<Verdict> {
+    async fn without_channels(&mut self) -> DbResult<Replication> {
         let follows = if self.source.is_mariadb() {
             if self.from.get("slaves_running") == "0" || self.has_no_replicas() {
-                return Ok(Verdict::Independent);
+                return Ok(Replication::Independent);
             }
             self.target.is_mariadb() && self.keeps_up_with_mariadb().await?
         } else {
@@ -128,9 +128,9 @@ impl Inspection<'_> {
                 || self.from.is_on("read_only") && self.has_applied_all_gtids().await?
         };
         Ok(match follows {
-            true => Verdict::Follows(vec![Filters::default()]),
-            false if self.has_no_replicas() => Verdict::Independent,
-            false => Verdict::Unknown,
+            true => Replication::Follows(vec![Filters::default()]),
+            false if self.has_no_replicas() => Replication::Independent,
+            false => Replication::Unknown,
         })
     }
 

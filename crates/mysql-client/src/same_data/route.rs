@@ -1,7 +1,7 @@
 //! How a write on the target server can arrive at the source server.
 
 use super::filters::Filters;
-use super::replication::{self, Verdict};
+use super::replication::{self, Replication};
 use super::server_facts::ServerFacts;
 use crate::connection::Connection;
 use crate::error::{DbResult, unless_refused};
@@ -39,9 +39,9 @@ impl Route {
             return Ok(Self::Cluster("the source is a reader of the target's storage"));
         }
         Ok(match replication::inspect(source, &from, target, &to).await? {
-            Verdict::Follows(filters) => Self::Replica(filters),
-            Verdict::Independent => Self::None,
-            Verdict::Unknown => Self::Unknown,
+            Replication::Follows(filters) => Self::Replica(filters),
+            Replication::Independent => Self::None,
+            Replication::Unknown => Self::Unknown,
         })
     }
 

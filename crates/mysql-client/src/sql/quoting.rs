@@ -9,12 +9,6 @@ pub fn text_literal(charset: &str, bytes: &[u8]) -> String {
     format!("_{charset} X'{}'", hex::encode_upper(bytes))
 }
 
-/// `None` unless a server has sent nothing but a number.
-pub fn decimal_literal(digits: &[u8]) -> Option<String> {
-    let is_number = digits.iter().all(|byte| byte.is_ascii_digit() || b"-.".contains(byte));
-    is_number.then(|| String::from_utf8_lossy(digits).into_owned())
-}
-
 pub fn utf8_literal(text: &str) -> String {
     text_literal("utf8mb4", text.as_bytes())
 }

@@ -34,18 +34,15 @@ impl MysqlLedger {
             ownership.last_writer_lock += 1;
             ownership.last_writer_lock
         });
-        Ok(writer_lock::kill_holder_and_lock(
-            conn,
-            &writer_lock::name(&self.run_options.job_id, writer_lock),
-            || Ok(()),
-        )
-        .await?)
+        Ok(writer_lock::Takeover::default()
+            .take(conn, &writer_lock::name(&self.run_options.job_id, writer_lock), || Ok(()))
+            .await?)
     }
 
     /// Lets a new connection run preSql or postSql.
     pub async fn lock_hook_connection(&self, conn: &mut Connection) -> DbResult<()> {
         let name = writer_lock::name(&self.run_options.job_id, HOOK_LOCK);
-        writer_lock::kill_holder_and_lock(conn, &name, || self.check_job_lock()).await?;
+        writer_lock::Takeover::default().take(conn, &name, || self.check_job_lock()).await?;
         // A run that took over just before the writer lock was taken has not seen this connection.
         self.check_job_lock()
     }

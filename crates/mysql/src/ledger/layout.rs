@@ -13,14 +13,14 @@ use super::ledger_table::{Epochs, damaged};
 const EPOCHS: i64 = 1 << 46;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Layout {
+pub struct TaskLayout {
     pub run_id: String,
     /// Random, so that no worker of another run can stamp this run's rows.
     pub first_epoch: i64,
     pub groups: Vec<TaskGroup>,
 }
 
-impl Layout {
+impl TaskLayout {
     pub fn new(role: &ClusterRole, plan: &Plan, first_epoch: i64) -> Self {
         Self { run_id: role.run_id.clone(), first_epoch, groups: plan.groups.clone() }
     }

@@ -3,7 +3,7 @@
 use datax_engine::api::RunProgress;
 use datax_mysql_client::locks::job_lock::JobLock;
 
-use super::layout::Layout;
+use super::layout::TaskLayout;
 
 #[derive(Default)]
 pub struct Ownership {
@@ -14,7 +14,7 @@ pub struct Ownership {
     /// The last writer lock given.
     pub last_writer_lock: usize,
     /// Of the cluster run that this process works on or finishes.
-    pub layout: Option<Layout>,
+    pub layout: Option<TaskLayout>,
     /// What the receipt is to say once this process has finished that run.
     pub ending: Option<RunProgress>,
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::layout::Layout;
+use super::layout::TaskLayout;
 use super::ledger_table::{Entry, LEDGER, RUN, damaged};
 
 /// The definition in the run's own row.
@@ -21,7 +21,7 @@ pub struct Header {
     pub has_snapshot: bool,
     pub first_table: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cluster: Option<Layout>,
+    pub cluster: Option<TaskLayout>,
 }
 
 impl Header {

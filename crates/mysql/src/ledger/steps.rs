@@ -8,7 +8,7 @@ use datax_engine::{Error, Result, retrying};
 use datax_mysql_client::Connection;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
 
-use super::layout::Layout;
+use super::layout::TaskLayout;
 use super::ledger_table::{RUN, to_json};
 use super::record::{self, Header};
 use super::store::MysqlLedger;
@@ -67,7 +67,7 @@ impl Ledger for MysqlLedger {
             tasks: plan.tasks.len(),
             has_snapshot: self.run_options.snapshot,
             first_table: self.first_table(),
-            cluster: role.map(|role| Layout::new(role, plan, self.epoch())),
+            cluster: role.map(|role| TaskLayout::new(role, plan, self.epoch())),
         };
         header.warn_of_other_runs(
             &self.other_runs_into_table().await?,

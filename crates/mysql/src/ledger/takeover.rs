@@ -8,7 +8,7 @@ use datax_mysql_client::locks::job_lock::JobLock;
 use datax_mysql_client::locks::writer_lock;
 use datax_mysql_client::{Connection, DbError, DbResult};
 
-use super::layout::Layout;
+use super::layout::TaskLayout;
 use super::ledger_table::{Epochs, LedgerTable};
 use super::ownership::Ownership;
 use super::store::MysqlLedger;
@@ -25,7 +25,7 @@ impl MysqlLedger {
     /// Those that the rows of this process's run can have.
     pub(super) fn epochs(&self) -> Epochs {
         let ownership = self.ownership();
-        ownership.layout.as_ref().map_or(ownership.epoch..=ownership.epoch, Layout::epochs)
+        ownership.layout.as_ref().map_or(ownership.epoch..=ownership.epoch, TaskLayout::epochs)
     }
 
     /// Holds the job lock, under a new epoch.

@@ -12,7 +12,7 @@ use super::cells::Decoder;
 use super::position::{KeyCell, KeyOrder};
 use super::streaming::SentRow;
 
-pub struct Layout {
+pub struct ResultLayout {
     pub schema: Vec<Column>,
     decoders: Vec<Decoder>,
     /// Each with the server's name for its charset.
@@ -21,7 +21,7 @@ pub struct Layout {
     key_collations: Vec<u16>,
 }
 
-impl Layout {
+impl ResultLayout {
     /// The last `hidden` columns are the key. `relabel` is the job's mandatoryEncoding.
     pub fn of(
         row: &MySqlRow,

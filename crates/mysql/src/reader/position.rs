@@ -1,9 +1,9 @@
 //! Reading in key order. A position is the SQL condition that selects the rows after one row.
 
 use datax_engine::api::Position;
-use datax_mysql_client::sql::{decimal_literal, identifier, text_literal};
+use datax_mysql_client::sql::{Form, comparands, equals, identifier};
 use datax_mysql_client::{DbError, DbResult};
-use datax_record::{Column, ColumnType, DateTime, Value};
+use datax_record::{Column, Value};
 use serde::{Deserialize, Serialize};
 
 use super::config::TableQuery;
@@ -61,47 +61,22 @@ impl KeyOrder {
         let (mut alternatives, mut equal_so_far) = (Vec::new(), String::new());
         for (part, cell) in self.parts.iter().zip(cells) {
             let name = identifier(&part.column);
-            let (equal, later) = match comparands(&name, cell)? {
-                None => (format!("{name} <=> NULL"), format!("{name} is not null")),
-                Some((operand, literal)) => {
-                    let beyond = if part.is_descending { '<' } else { '>' };
-                    (format!("{operand} = {literal}"), format!("{operand} {beyond} {literal}"))
+            let form = Form::of_result(&cell.column.kind, cell.charset);
+            let later = match cell.value {
+                Value::Null => format!("{name} is not null"),
+                Value::Float(_) | Value::Double(_) => {
+                    return Err(DbError::Other(format!(
+                        "the key column {name} has changed its type; run the job from its start"
+                    )));
+                }
+                value => {
+                    let (operand, literal) = comparands(&name, value, form);
+                    format!("{operand} {} {literal}", if part.is_descending { '<' } else { '>' })
                 }
             };
             alternatives.push(format!("{equal_so_far}{later}"));
-            equal_so_far += &format!("{equal} and ");
+            equal_so_far += &format!("{} and ", equals(&name, cell.value, form));
         }
         Ok(Position(alternatives.join(" or ")))
     }
-}
-
-/// The column and its value as they compare exactly; `None` for NULL.
-fn comparands(name: &str, cell: &KeyCell<'_>) -> DbResult<Option<(String, String)>> {
-    let unusable = || {
-        DbError::Other(format!(
-            "the key column {name} has changed its type; run the job from its start"
-        ))
-    };
-    let literal = match (cell.value, &cell.column.kind) {
-        (Value::Null, _) => return Ok(None),
-        (Value::Long(number), _) => number.to_string(),
-        (Value::Unsigned(number), _) => number.to_string(),
-        (Value::Bytes(digits), ColumnType::Decimal) => {
-            decimal_literal(digits).ok_or_else(unusable)?
-        }
-        (Value::Bytes(bytes), _) => text_literal(cell.charset, bytes),
-        (Value::DateTime(at), _) if at.year > 0 && at.to_civil().is_some() => format!("'{at}'"),
-        // A strict server refuses a zero date as a literal, but compares it as a number.
-        (Value::DateTime(at), kind) => {
-            let DateTime { year, month, day, hour, minute, second, micros } = at;
-            let mut number = format!("{year:04}{month:02}{day:02}");
-            if *kind != ColumnType::Date {
-                number += &format!("{hour:02}{minute:02}{second:02}.{micros:06}");
-            }
-            return Ok(Some((format!("{name} + 0"), number)));
-        }
-        (Value::Time(time), _) => format!("TIME'{time}'"),
-        (Value::Float(_) | Value::Double(_), _) => return Err(unusable()),
-    };
-    Ok(Some((name.to_owned(), literal)))
 }

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use super::config::{Config, TableQuery};
 use super::held_rows::HeldRows;
-use super::layout::Layout;
+use super::layout::ResultLayout;
 use super::session::{Borrowed, Session};
 use super::shared::Shared;
 use super::snapshot::{LockingTables, ManualSnapshot, Tables, positioned};
@@ -36,7 +36,7 @@ struct Idle {
 
 pub struct ResultRow<'a, R> {
     row: &'a R,
-    layout: &'a Layout,
+    layout: &'a ResultLayout,
 }
 
 #[async_trait]
@@ -168,7 +168,9 @@ impl QueryRunner {
                 Some(layout) => layout,
                 None => {
                     let relabel = shared.config.mandatory_encoding.as_ref();
-                    &*known.insert(Layout::of(&row, 0, &[], collations, relabel).map_err(failed)?)
+                    &*known.insert(
+                        ResultLayout::of(&row, 0, &[], collations, relabel).map_err(failed)?,
+                    )
                 }
             };
             if let Some(held) = &mut held {

@@ -10,7 +10,7 @@ use datax_record::Charset;
 use sqlx::mysql::MySqlRow;
 
 use super::held_rows::HeldRows;
-use super::layout::Layout;
+use super::layout::ResultLayout;
 use super::shared::Shared;
 use super::snapshot::moved_rows::key_hash;
 use super::streaming::SentRow;
@@ -24,7 +24,7 @@ pub struct TaskRows<'a> {
     masks: Option<&'a TableMasks>,
     sender: &'a mut RecordSender,
     /// From the first row on, with each column's mask.
-    layout: Option<(Layout, Vec<Option<&'a Mask>>)>,
+    layout: Option<(ResultLayout, Vec<Option<&'a Mask>>)>,
     mask_buffer: Vec<u8>,
 }
 
@@ -51,7 +51,7 @@ impl<'a> TaskRows<'a> {
     pub fn begin(&mut self, row: &MySqlRow) -> Result<()> {
         let key_parts = self.task.order.as_ref().map_or(0, |order| order.parts.len());
         let scales = &self.task.facts.scales;
-        let layout = Layout::of(row, key_parts, scales, self.collations, self.relabel);
+        let layout = ResultLayout::of(row, key_parts, scales, self.collations, self.relabel);
         let mut layout = layout.map_err(|error| self.at_query(error))?;
         match &self.layout {
             Some((earlier, _)) if earlier.is_like(&layout) => return Ok(()),

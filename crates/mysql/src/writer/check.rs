@@ -99,7 +99,7 @@ impl MysqlWriter {
                 }
             }
             if let Err(cut) = connection.conn.check_unbroken(endpoint) {
-                shared.settled_tables().clear();
+                shared.final_tables().clear();
                 cut.add_to(problems);
             }
             connection.conn.close().await;

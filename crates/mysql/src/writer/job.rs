@@ -176,7 +176,7 @@ impl Writer for MysqlWriter {
         }
         self.run_job_hook(Hook::PreSql).await?;
         if self.shared.config.options.alters_after_check || !self.shared.config.pre_sql.is_empty() {
-            self.shared.settled_tables().clear();
+            self.shared.final_tables().clear();
         }
         self.check_created_table().await?;
         let run_options = &self.shared.run_options;

@@ -48,12 +48,12 @@ pub struct Screened {
     /// Some row may leave its AUTO_INCREMENT column to the server.
     pub generates_ids: bool,
     /// Each with the index of its row, and that of its cell.
-    pub changes: Vec<(usize, usize, Change)>,
+    pub changes: Vec<(usize, usize, Substitution)>,
 }
 
 /// A value that is stored as another, with no warning from the server.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Change {
+pub enum Substitution {
     ZeroDateToNull,
     ZeroToGeneratedId,
     NullToCurrentTime,
@@ -197,7 +197,7 @@ impl Mapping {
                 }
                 _ => {
                     screened.generates_ids = true;
-                    screened.changes.push((index, binding.index, Change::ZeroToGeneratedId));
+                    screened.changes.push((index, binding.index, Substitution::ZeroToGeneratedId));
                 }
             }
         }
@@ -235,9 +235,9 @@ impl Mapping {
                 screened.needs_insert |= !target.nullable;
                 screened.generates_ids |= target.auto_increment;
                 if target.kind.is_temporal() && !row.is_null(binding.index) {
-                    screened.changes.push((index, binding.index, Change::ZeroDateToNull));
+                    screened.changes.push((index, binding.index, Substitution::ZeroDateToNull));
                 } else if !target.nullable && matches!(target.kind, TargetType::Timestamp { .. }) {
-                    screened.changes.push((index, binding.index, Change::NullToCurrentTime));
+                    screened.changes.push((index, binding.index, Substitution::NullToCurrentTime));
                 }
             }
             Cell::Int(_) | Cell::Unsigned(_) => {}

@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use datax_mysql_client::{Connection, DbResult};
 use tracing::warn;
 
-use super::mapping::{Change, Mapping, Screened};
+use super::mapping::{Mapping, Screened, Substitution};
 use crate::target::LoadObstacle;
 
 /// Each look costs a round trip, and a job that warns tends to warn on every statement.
@@ -50,17 +50,17 @@ impl Notices {
             };
             let (read, written) = (&binding.source.name, &binding.target.name);
             let message = match change {
-                Change::ZeroDateToNull => {
+                Substitution::ZeroDateToNull => {
                     format!(
                         "Zero dates in {read} are written as NULL, as the sql_mode that the job sets refuses them; to keep them, take NO_ZERO_DATE out of it."
                     )
                 }
-                Change::ZeroToGeneratedId => {
+                Substitution::ZeroToGeneratedId => {
                     format!(
                         "An id 0 in {written} is renumbered, as the column is AUTO_INCREMENT; to keep it, add NO_AUTO_VALUE_ON_ZERO to sql_mode in the writer's session."
                     )
                 }
-                Change::NullToCurrentTime => {
+                Substitution::NullToCurrentTime => {
                     format!(
                         "NULL in {written} is stored as the current time, as the column is TIMESTAMP NOT NULL; to keep it, make the column nullable."
                     )

@@ -32,7 +32,7 @@ pub struct Shared {
     /// By endpoint.
     restart_detectors: Vec<RestartDetector>,
     /// By endpoint and name, the tables that no preSql can still change.
-    settled_tables: Mutex<HashMap<(usize, String), Table>>,
+    final_tables: Mutex<HashMap<(usize, String), Table>>,
 }
 
 impl Shared {
@@ -59,7 +59,7 @@ impl Shared {
             run_options: run_options.clone(),
             notices: Notices::default(),
             deadlock_lock: Arc::default(),
-            settled_tables: Mutex::default(),
+            final_tables: Mutex::default(),
         }
     }
 
@@ -116,19 +116,19 @@ impl Shared {
         name: &str,
     ) -> DbResult<Table> {
         let key = (endpoint, name.to_owned());
-        let settled = self.settled_tables().get(&key).cloned();
-        if let Some(table) = settled {
+        let known = self.final_tables().get(&key).cloned();
+        if let Some(table) = known {
             return Ok(table);
         }
         let table = connection.tables.describe(&mut connection.conn, name).await?;
         if self.config.pre_sql.is_empty() || !self.has_hooks_around_each_task() {
-            self.settled_tables().insert(key, table.clone());
+            self.final_tables().insert(key, table.clone());
         }
         Ok(table)
     }
 
-    pub fn settled_tables(&self) -> MutexGuard<'_, HashMap<(usize, String), Table>> {
-        self.settled_tables.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn final_tables(&self) -> MutexGuard<'_, HashMap<(usize, String), Table>> {
+        self.final_tables.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

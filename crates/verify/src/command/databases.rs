@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use datax_database::{Databases, Source, SourceTable, Survey, TableOrigins, Target};
+use datax_database::{
+    Databases, SourceDatabase, SourceTable, Survey, TableOrigins, TargetDatabase,
+};
 use datax_engine::api::{Ledger, RunOptions};
 use datax_engine::{ErrorKind, Result, Transfer};
 use datax_mysql_client::error::unless_refused;
@@ -73,7 +75,7 @@ async fn readable_pairs(
     sides: &Sides,
     databases: &Databases,
     options: &RunOptions,
-    source: &Source,
+    source: &SourceDatabase,
     names: &[TableName],
     verdict: &mut Verdict,
 ) -> Result<Vec<TablePair>> {
@@ -128,7 +130,11 @@ async fn record_origins(
 }
 
 /// The target's triggers on a table, if the source has them all. Their effects are then in its rows.
-fn triggers_of_source<'a>(table: &TableName, source: &Source, target: &'a Target) -> &'a [Object] {
+fn triggers_of_source<'a>(
+    table: &TableName,
+    source: &SourceDatabase,
+    target: &'a TargetDatabase,
+) -> &'a [Object] {
     let is_sources = |held: &Object| {
         source
             .objects

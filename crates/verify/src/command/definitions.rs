@@ -1,6 +1,8 @@
 //! Compares two databases' lists of tables and objects, and each one's definition.
 
-use datax_database::{Databases, Source, SourceObject, Survey, Target, hidden_kinds};
+use datax_database::{
+    Databases, SourceDatabase, SourceObject, Survey, TargetDatabase, hidden_kinds,
+};
 use datax_engine::Result;
 use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_client::{Fault, is_state_table};
@@ -121,7 +123,7 @@ pub async fn compare_definitions(
 fn only_in_target(
     databases: &Databases,
     source: &Catalog,
-    target: &Target,
+    target: &TargetDatabase,
     hidden_in_source: &[(&str, &str)],
 ) -> Vec<Drift> {
     let drift = |subject, ddl| Drift::new(subject, "only in the target", ddl);
@@ -161,7 +163,7 @@ fn only_in_target(
 }
 
 /// The tables in which two triggers with the same time and event have changed places.
-fn trigger_orders(source: &Source, target: &Target) -> Vec<Drift> {
+fn trigger_orders(source: &SourceDatabase, target: &TargetDatabase) -> Vec<Drift> {
     let differs = |(table, held): (&TableName, &[Object])| {
         let own: Vec<_> = source
             .objects
@@ -190,7 +192,7 @@ fn trigger_orders(source: &Source, target: &Target) -> Vec<Drift> {
     tables.map(drift).collect()
 }
 
-fn is_named(held: &ListedObject, kind: ObjectKind, name: &str, target: &Target) -> bool {
+fn is_named(held: &ListedObject, kind: ObjectKind, name: &str, target: &TargetDatabase) -> bool {
     held.kind == kind
         && match kind {
             ObjectKind::View => target.fold(&held.name) == target.fold(name),

@@ -8,7 +8,7 @@ use datax_mysql_schema::{Notes, Object};
 
 use super::request::Action;
 use super::{deletes, triggers};
-use crate::repair::{Repair, RepairSession};
+use crate::repair::{Destination, Repair, RepairSession};
 use crate::rows::{Comparer, Findings, TablePair};
 use crate::verdict::Verdict;
 
@@ -165,11 +165,12 @@ async fn apply(
     triggers: Triggers,
     notes: &Notes,
 ) -> Result<()> {
-    let mut session = match (action, access.locks) {
-        (Action::Script(script), _) => RepairSession::into_script(repair.pair, script).await?,
-        (_, Some(locks)) => RepairSession::on_target(repair.pair, locks).await?,
+    let destination = match (action, access.locks) {
+        (Action::Script(script), _) => Destination::Script(script),
+        (_, Some(locks)) => Destination::Target(locks),
         (_, None) => return Err(Error::fatal("internal error: the table is not locked")),
     };
+    let mut session = RepairSession::open(repair.pair, destination).await?;
     match triggers {
         Triggers::ToDrop => {
             triggers::apply_without(repair, &mut session, access.droppable_triggers, notes).await?

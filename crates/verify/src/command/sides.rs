@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use datax_database::{Databases, Source, SourceTable};
+use datax_database::{Databases, SourceDatabase, SourceTable};
 use datax_engine::Result;
 use datax_engine::api::RunOptions;
 use datax_mysql::reader::{Query, QueryRunner, TableQuery};
@@ -35,7 +35,7 @@ impl Sides {
         &self,
         databases: &Databases,
         options: &RunOptions,
-        source: &Source,
+        source: &SourceDatabase,
         tables: &[TableName],
     ) -> Result<Vec<TablePair>> {
         let chosen: HashSet<_> = tables.iter().collect();

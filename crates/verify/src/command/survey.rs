@@ -1,7 +1,9 @@
 //! The survey for a comparison, with what must be so before a repair.
 
 use datax_database::guard::Writes;
-use datax_database::{Locking, Source, SourceTable, Survey, TableLocks, Target, bulk};
+use datax_database::{
+    Locking, SourceDatabase, SourceTable, Survey, TableLocks, TargetDatabase, bulk,
+};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::sql::TableName;
@@ -102,7 +104,7 @@ async fn restore_triggers(survey: &Survey, verdict: &mut Verdict) -> Result<bool
 }
 
 /// Under other masks, even a report would show what they hide. A repair needs all the same rules.
-fn check_rules(source: &Source, target: &Target, repairs: bool) -> Result<()> {
+fn check_rules(source: &SourceDatabase, target: &TargetDatabase, repairs: bool) -> Result<()> {
     let (recorded, refusals) = (&target.provenance.rules, Notes::default());
     for SourceTable { source: TableName { table: origin, .. }, target: table, rules, .. } in
         &source.tables

@@ -11,9 +11,9 @@ use datax_mysql_schema::ZoneDependent;
 
 use crate::rows::{Comparer, Difference, Findings, Subset, TablePair, count};
 use crate::verdict::Repaired;
-use writes::Copies;
+use writes::{Copies, RepairWriter};
 
-pub use session::RepairSession;
+pub use session::{Destination, RepairSession};
 
 const BATCH_ROWS: usize = 500;
 const BATCH_BYTES: usize = 128 << 10;
@@ -82,49 +82,42 @@ impl Repair<'_> {
 
     /// Deletes come first, as they free unique values for the other rows.
     pub async fn apply(&self, session: &mut RepairSession<'_>) -> Result<()> {
-        let pair = self.pair;
+        let (pair, Findings { extra, target_rows, .. }) = (self.pair, self.found);
         self.check_zone(session).await?;
-        let extra = |difference| match difference {
+        let mut writer = RepairWriter::new(session.applier(), pair);
+        let extra_rows = |difference| match difference {
             Difference::Extra(row, copies) if self.deletes_extra => Some((row, copies)),
             _ => None,
         };
-        if self.deletes_extra
-            && pair.key.is_empty()
-            && self.found.extra > 0
-            && self.found.extra == self.found.target_rows
-        {
-            session
-                .add(&format!("DELETE FROM {} LIMIT {}", session.table, self.found.extra))
-                .await?;
+        if self.deletes_extra && pair.key.is_empty() && *extra > 0 && extra == target_rows {
+            writer.applier.delete_where(&writer.compared, "TRUE", *extra).await?;
         } else {
-            for rows in self.batches(extra) {
-                session.delete(pair, &rows?).await?;
-                session.commit_if_due().await?;
+            for rows in self.batches(extra_rows) {
+                writer.delete(&rows?).await?;
+                writer.commit_if_due().await?;
             }
         }
-        self.rewrite(session).await?;
+        self.rewrite(&mut writer).await?;
         for difference in self.differences() {
             let difference = difference?;
-            if let (Difference::Changed { source, columns, .. }, false) =
-                (&difference, difference.needs_rewrite(pair))
+            if let Difference::Changed { source, columns, .. } = &difference
+                && !difference.needs_rewrite(pair)
             {
-                session.update(pair, source, columns).await?;
-                session.commit_if_due().await?;
+                writer.update(source, columns).await?;
+                writer.commit_if_due().await?;
             }
         }
-        for rows in self.batches(|difference| {
-            if let Difference::Missing(row, copies) = difference {
-                Some((row, copies))
-            } else {
-                None
-            }
-        }) {
+        let missing_rows = |difference| match difference {
+            Difference::Missing(row, copies) => Some((row, copies)),
+            _ => None,
+        };
+        for rows in self.batches(missing_rows) {
             let rows = rows?;
-            session.insert(pair, &rows, false).await?;
-            self.check_inserted(session, &rows).await?;
-            session.commit_if_due().await?;
+            writer.insert(&rows, false).await?;
+            self.check_inserted(&mut writer, &rows).await?;
+            writer.commit_if_due().await?;
         }
-        session.commit().await
+        Ok(writer.applier.commit().await?)
     }
 
     /// Fails if the target would compute other values from a TIMESTAMP than the source has. A job's
@@ -157,7 +150,7 @@ impl Repair<'_> {
     }
 
     /// In one transaction, as two rows may have swapped unique values.
-    async fn rewrite(&self, session: &mut RepairSession<'_>) -> Result<()> {
+    async fn rewrite(&self, writer: &mut RepairWriter<'_>) -> Result<()> {
         let rewritten =
             |difference: Difference| match (difference.needs_rewrite(self.pair), difference) {
                 (true, Difference::Changed { source, target, .. }) => {
@@ -166,18 +159,19 @@ impl Repair<'_> {
                 _ => None,
             };
         for rows in self.batches(rewritten) {
-            session.delete(self.pair, &rows?).await?;
+            writer.delete(&rows?).await?;
         }
         for rows in self.batches(rewritten) {
-            session.insert(self.pair, &rows?, true).await?;
+            writer.insert(&rows?, true).await?;
         }
         Ok(())
     }
 
     /// Without a key or deletes, each repair would add another copy of a row that the target alters.
-    async fn check_inserted(&self, session: &mut RepairSession<'_>, rows: &[Copies]) -> Result<()> {
-        let can_pile_up = self.pair.key.is_empty() && !self.deletes_extra && !session.is_script();
-        if can_pile_up && session.count(self.pair, rows).await?.contains(&0) {
+    async fn check_inserted(&self, writer: &mut RepairWriter<'_>, rows: &[Copies]) -> Result<()> {
+        let can_pile_up =
+            self.pair.key.is_empty() && !self.deletes_extra && !writer.applier.is_script();
+        if can_pile_up && writer.count(rows).await?.contains(&0) {
             return Err(Error::fatal(
                 "the target stores other values than it is given; make its columns' types those of the source",
             ));

@@ -4,7 +4,7 @@
 
 use datax_record::{Charset, Column, ColumnType, DateTime, TargetType, Time, Value};
 
-use super::row::Cell;
+use super::row::ComparedValue;
 
 /// `text` is room for a cell that has to be printed. Also says whether the value is -0.
 #[inline(always)]
@@ -13,16 +13,19 @@ pub fn cell<'a>(
     from: &Column,
     to: &TargetType,
     text: &'a mut String,
-) -> (Cell<'a>, bool) {
+) -> (ComparedValue<'a>, bool) {
     use TargetType as To;
-    let float =
-        |number: f64| (Cell::Float(number + 0.0), number == 0.0 && number.is_sign_negative());
+    let float = |number: f64| {
+        (ComparedValue::Float(number + 0.0), number == 0.0 && number.is_sign_negative())
+    };
     let exact = match (value, to) {
-        (Value::Null, _) => Some(Cell::Null),
+        (Value::Null, _) => Some(ComparedValue::Null),
         (Value::Long(number), To::Integer { .. } | To::Decimal { .. }) => {
-            Some(Cell::Integer(number))
+            Some(ComparedValue::Integer(number))
         }
-        (Value::Unsigned(number), To::Integer { .. }) => number.try_into().ok().map(Cell::Integer),
+        (Value::Unsigned(number), To::Integer { .. }) => {
+            number.try_into().ok().map(ComparedValue::Integer)
+        }
         (Value::Float(number), To::Float | To::Double) => return float(number.into()),
         (Value::Double(number), To::Double) => return float(number),
         (Value::Double(number), To::Float) if f64::from(number as f32) == number => {
@@ -32,14 +35,14 @@ pub fn cell<'a>(
             None
         }
         (Value::Bytes(bytes), To::Text { .. } | To::Bytes { .. } | To::Parsed) => {
-            Some(Cell::Bytes(bytes))
+            Some(ComparedValue::Bytes(bytes))
         }
         (Value::Bytes(digits), To::Decimal { scale, .. }) => number(digits, *scale),
         (Value::DateTime(at), To::Date | To::DateTime { .. } | To::Timestamp { .. }) => {
             date(at, to)
         }
         (Value::Time(time), To::Time { scale }) => {
-            has_digits(time.0, *scale).then_some(Cell::Time(time))
+            has_digits(time.0, *scale).then_some(ComparedValue::Time(time))
         }
         _ => None,
     };
@@ -94,7 +97,7 @@ fn through_text<'a>(
     from: &Column,
     to: &TargetType,
     text: &'a mut String,
-) -> Cell<'a> {
+) -> ComparedValue<'a> {
     use TargetType as To;
     let scale = if let To::Decimal { scale, .. } = to { *scale } else { 0 };
     *text = match (value, to) {
@@ -109,19 +112,21 @@ fn through_text<'a>(
     let is_undecodable = matches!((value, &from.kind), (Value::Bytes(bytes), ColumnType::Text(charset)) if charset.decode(bytes).is_err());
     let exact = match to {
         _ if is_undecodable => None,
-        To::Text { .. } | To::Bytes { .. } | To::Parsed => Some(Cell::Bytes(text.as_bytes())),
+        To::Text { .. } | To::Bytes { .. } | To::Parsed => {
+            Some(ComparedValue::Bytes(text.as_bytes()))
+        }
         To::Integer { .. } | To::Decimal { .. } | To::Bit { .. } | To::Year => {
             number(text.as_bytes(), scale)
         }
         To::Float | To::Double => {
             float(text, *to == To::Float).filter(|_| !matches!(value, Value::Double(_)))
         }
-        To::Time { scale } => {
-            parse_time(text).filter(|time| is_text && has_digits(time.0, *scale)).map(Cell::Time)
-        }
+        To::Time { scale } => parse_time(text)
+            .filter(|time| is_text && has_digits(time.0, *scale))
+            .map(ComparedValue::Time),
         _ => parse_date(text).filter(|_| is_text).and_then(|at| date(at, to)),
     };
-    exact.unwrap_or(Cell::Unfit(text.as_bytes()))
+    exact.unwrap_or(ComparedValue::Unfit(text.as_bytes()))
 }
 
 fn printed(value: Value<'_>, from: &Column) -> String {
@@ -149,7 +154,7 @@ fn fixed(number: f64, scale: u8) -> String {
 
 /// `None` unless the text is a plain number with at most `scale` decimals that count.
 #[inline]
-fn number(text: &[u8], scale: u8) -> Option<Cell<'_>> {
+fn number(text: &[u8], scale: u8) -> Option<ComparedValue<'_>> {
     let point = text.iter().position(|&byte| byte == b'.').unwrap_or(text.len());
     let (whole, fraction) = (&text[..point], text.get(point + 1..).unwrap_or_default());
     let digits = whole.strip_prefix(b"-").unwrap_or(whole);
@@ -163,30 +168,35 @@ fn number(text: &[u8], scale: u8) -> Option<Cell<'_>> {
         // Text such as 007 is more than its number.
         None
     } else if decimals > 0 {
-        Some(Cell::Number(&text[..=point + decimals]))
+        Some(ComparedValue::Number(&text[..=point + decimals]))
     } else {
-        Some(str::from_utf8(whole).ok()?.parse().map_or(Cell::Number(whole), Cell::Integer))
+        Some(
+            str::from_utf8(whole)
+                .ok()?
+                .parse()
+                .map_or(ComparedValue::Number(whole), ComparedValue::Integer),
+        )
     }
 }
 
 /// The float that gives these exact digits back.
-fn float(text: &str, is_single: bool) -> Option<Cell<'static>> {
+fn float(text: &str, is_single: bool) -> Option<ComparedValue<'static>> {
     let value: f64 = text.parse().ok()?;
     let decimals = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
     let is_exact = format!("{value:.decimals$}") == text || value.to_string() == text;
     (is_exact && value.is_finite() && (!is_single || f64::from(value as f32) == value))
-        .then_some(Cell::Float(value + 0.0))
+        .then_some(ComparedValue::Float(value + 0.0))
 }
 
 #[inline(always)]
-fn date(at: DateTime, to: &TargetType) -> Option<Cell<'static>> {
+fn date(at: DateTime, to: &TargetType) -> Option<ComparedValue<'static>> {
     let fits = match to {
         TargetType::DateTime { scale } | TargetType::Timestamp { scale } => {
             has_digits(at.micros.into(), *scale)
         }
         _ => at == at.date(),
     };
-    fits.then_some(Cell::DateTime(at))
+    fits.then_some(ComparedValue::DateTime(at))
 }
 
 #[inline(always)]
@@ -228,10 +238,10 @@ mod tests {
     #[test]
     fn one_number_has_one_form_and_no_digit_is_dropped() {
         for (text, scale, expected) in [
-            ("5.00", 0, Some(Cell::Integer(5))),
-            ("-0.0", 0, Some(Cell::Integer(0))),
-            ("-0.50", 1, Some(Cell::Number(b"-0.5"))),
-            ("18446744073709551615.0", 0, Some(Cell::Number(b"18446744073709551615"))),
+            ("5.00", 0, Some(ComparedValue::Integer(5))),
+            ("-0.0", 0, Some(ComparedValue::Integer(0))),
+            ("-0.50", 1, Some(ComparedValue::Number(b"-0.5"))),
+            ("18446744073709551615.0", 0, Some(ComparedValue::Number(b"18446744073709551615"))),
             ("0.55", 1, None),
             ("007", 0, None),
             ("1e3", 0, None),

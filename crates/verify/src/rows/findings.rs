@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use datax_engine::Result;
 
 use super::pair::TablePair;
-use super::row::Row;
+use super::row::ComparedRow;
 use super::spool::{Sequence, Spool};
 use super::unmatched::Surplus;
 
@@ -15,12 +15,12 @@ const MAX_EXAMPLES: usize = 20;
 #[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Difference {
     /// With the number of copies, which is 1 if the table has a key.
-    Missing(Row, u64),
-    Extra(Row, u64),
+    Missing(ComparedRow, u64),
+    Extra(ComparedRow, u64),
     /// `columns` are the places of those that differ.
     Changed {
-        source: Row,
-        target: Row,
+        source: ComparedRow,
+        target: ComparedRow,
         columns: Vec<usize>,
     },
 }
@@ -160,7 +160,7 @@ impl Findings {
 
 impl Difference {
     /// The source's version of the row, if there is one.
-    pub fn row(&self) -> &Row {
+    pub fn row(&self) -> &ComparedRow {
         let (Self::Missing(row, _) | Self::Extra(row, _) | Self::Changed { source: row, .. }) =
             self;
         row

@@ -1,6 +1,6 @@
 //! One target table, and the source rows that it should hold.
 
-use super::row::Cell;
+use super::row::ComparedValue;
 use datax_mask::TableMasks;
 use datax_mysql::reader::QueryRunner;
 use datax_mysql_client::TableColumn;
@@ -64,20 +64,24 @@ pub struct ComparedColumn {
 }
 
 impl ComparedColumn {
+    pub fn charset(&self) -> &str {
+        self.charset.as_deref().unwrap_or("binary")
+    }
+
     /// False only if a write is sure to be refused, or to alter the value.
-    pub fn can_hold(&self, cell: Cell<'_>) -> bool {
+    pub fn can_hold(&self, cell: ComparedValue<'_>) -> bool {
         match (cell, &self.column.kind) {
             _ if self.column.generated => true,
-            (Cell::Unfit(_), _) => false,
-            (Cell::Null, _) => self.column.nullable || self.column.auto_increment,
-            (Cell::Integer(number), &TargetType::Integer { bits, unsigned }) => {
+            (ComparedValue::Unfit(_), _) => false,
+            (ComparedValue::Null, _) => self.column.nullable || self.column.auto_increment,
+            (ComparedValue::Integer(number), &TargetType::Integer { bits, unsigned }) => {
                 let min = if unsigned { 0 } else { -(1 << (bits - 1)) };
                 (min..min + (1 << bits)).contains(&i128::from(number))
             }
-            (Cell::Bytes(bytes), &TargetType::Bytes { size: Some(size) }) => {
+            (ComparedValue::Bytes(bytes), &TargetType::Bytes { size: Some(size) }) => {
                 bytes.len() <= size as usize
             }
-            (Cell::Bytes(bytes), &TargetType::Text { size: Some(size), .. })
+            (ComparedValue::Bytes(bytes), &TargetType::Text { size: Some(size), .. })
                 if bytes.len() > size as usize =>
             {
                 let text = self

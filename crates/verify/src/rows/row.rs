@@ -10,7 +10,7 @@ const HAS_DETAIL: u8 = 0x80;
 const KEPT_BYTES: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Cell<'a> {
+pub enum ComparedValue<'a> {
     Null,
     Integer(i64),
     /// Any other exact number, as digits without needless zeros.
@@ -29,12 +29,12 @@ pub enum Cell<'a> {
 
 /// A cell, and what its value alone does not show: a zero's sign, an ENUM's error value, or the
 /// types inside JSON. A detail of 0 is none.
-pub type Field<'a> = (Cell<'a>, i64);
+pub type Field<'a> = (ComparedValue<'a>, i64);
 
 #[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct Row(pub(crate) Box<[u8]>);
+pub struct ComparedRow(pub(crate) Box<[u8]>);
 
-impl Cell<'_> {
+impl ComparedValue<'_> {
     /// Appends the cell to a row's bytes.
     #[inline(always)]
     pub(crate) fn write(self, row: &mut Vec<u8>) {
@@ -63,10 +63,10 @@ impl Cell<'_> {
     #[inline(always)]
     pub(crate) fn write_short(self, row: &mut Vec<u8>) {
         match self {
-            Self::Bytes(bytes) if bytes.len() > 2 * KEPT_BYTES => {
-                Cell::Shortened(&[&bytes[..KEPT_BYTES], &xxh3_128(bytes).to_le_bytes()].concat())
-                    .write(row)
-            }
+            Self::Bytes(bytes) if bytes.len() > 2 * KEPT_BYTES => ComparedValue::Shortened(
+                &[&bytes[..KEPT_BYTES], &xxh3_128(bytes).to_le_bytes()].concat(),
+            )
+            .write(row),
             Self::Unfit(text) => Self::Unfit(&text[..text.len().min(KEPT_BYTES)]).write(row),
             _ => self.write(row),
         }
@@ -82,7 +82,7 @@ pub fn write_detail(row: &mut Vec<u8>, start: usize, detail: i64) {
     }
 }
 
-impl Row {
+impl ComparedRow {
     pub fn fields(&self) -> Vec<Field<'_>> {
         let mut rest = &self.0[..];
         std::iter::from_fn(|| take_field(&mut rest)).collect()
@@ -119,19 +119,19 @@ fn take_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
     let bytes = rest.split_off(..length as usize)?;
     let number = |bytes: &[u8]| bytes.try_into().ok().map(i64::from_le_bytes);
     let cell = match (tag & !HAS_DETAIL, bytes) {
-        (0, _) => Cell::Null,
-        (1, _) => Cell::Integer(number(bytes)?),
-        (2, _) => Cell::Number(bytes),
-        (3, _) => Cell::Float(f64::from_le_bytes(bytes.try_into().ok()?)),
+        (0, _) => ComparedValue::Null,
+        (1, _) => ComparedValue::Integer(number(bytes)?),
+        (2, _) => ComparedValue::Number(bytes),
+        (3, _) => ComparedValue::Float(f64::from_le_bytes(bytes.try_into().ok()?)),
         (4, &[y0, y1, month, day, hour, minute, second, m0, m1, m2]) => {
             let (year, micros) =
                 (u16::from_le_bytes([y0, y1]), u32::from_le_bytes([m0, m1, m2, 0]));
-            Cell::DateTime(DateTime { year, month, day, hour, minute, second, micros })
+            ComparedValue::DateTime(DateTime { year, month, day, hour, minute, second, micros })
         }
-        (5, _) => Cell::Time(Time(number(bytes)?)),
-        (6, _) => Cell::Bytes(bytes),
-        (7, _) => Cell::Shortened(bytes),
-        _ => Cell::Unfit(bytes),
+        (5, _) => ComparedValue::Time(Time(number(bytes)?)),
+        (6, _) => ComparedValue::Bytes(bytes),
+        (7, _) => ComparedValue::Shortened(bytes),
+        _ => ComparedValue::Unfit(bytes),
     };
     Some((cell, if tag & HAS_DETAIL == 0 { 0 } else { number(rest.split_off(..8)?)? }))
 }

@@ -2,9 +2,9 @@
 
 use datax_engine::Result;
 
-use super::literals::has_key;
+use super::conditions::has_key;
 use super::pair::{Side, TablePair};
-use super::row::Row;
+use super::row::ComparedRow;
 
 /// Below this many keys, one stream is as quick as several.
 const MIN_RANGE_KEYS: i128 = 50_000;
@@ -25,7 +25,7 @@ pub enum Subset {
         end: Option<i128>,
     },
     /// The rows with the keys of these.
-    Keys(Vec<Row>),
+    Keys(Vec<ComparedRow>),
     /// For sides whose columns have the same names.
     Where(String),
 }

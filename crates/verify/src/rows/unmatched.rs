@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::row::Row;
+use super::row::ComparedRow;
 
 /// What the map and the allocator add to a row.
 const OVERHEAD_BYTES: usize = 150;
@@ -17,7 +17,7 @@ pub struct Surplus {
     pub hash: u128,
     /// How many more copies the source has than the target. Never 0.
     pub copies: i64,
-    pub row: Row,
+    pub row: ComparedRow,
 }
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Unmatched {
             Entry::Occupied(mut known) => known.get_mut().copies += copies,
             Entry::Vacant(unknown) => {
                 self.bytes += bytes.len() + OVERHEAD_BYTES;
-                unknown.insert(Surplus { id, hash, copies, row: Row(bytes.into()) });
+                unknown.insert(Surplus { id, hash, copies, row: ComparedRow(bytes.into()) });
             }
         }
     }

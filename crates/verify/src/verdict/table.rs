@@ -6,8 +6,10 @@ use datax_record::TargetType;
 use serde::Serialize;
 
 use super::subject::Subject;
-use crate::rows::literals::count_each;
-use crate::rows::{Cell, ComparedColumn, Difference, Findings, Row, TablePair, numbers};
+use crate::rows::conditions::count_each;
+use crate::rows::{
+    ComparedColumn, ComparedRow, ComparedValue, Difference, Findings, TablePair, numbers,
+};
 
 /// How much of a row without a key is shown.
 const SHOWN_COLUMNS: usize = 8;
@@ -98,7 +100,7 @@ async fn examples(pair: &TablePair, found: &Findings) -> Result<Vec<String>> {
         numbers(&pair.target.runner, &count_each(pair, &extra)).await?
     };
     // The target has more of them than are extra, so the source has the row too.
-    let is_doubled = |row: &Row, copies: u64| {
+    let is_doubled = |row: &ComparedRow, copies: u64| {
         let place = extra.iter().position(|known| *known == row).map(|at| at as i128);
         counts
             .iter()
@@ -170,7 +172,7 @@ fn hints(pair: &TablePair, found: &Findings, subject: Subject) -> Vec<String> {
     .collect()
 }
 
-fn name(pair: &TablePair, row: &Row) -> String {
+fn name(pair: &TablePair, row: &ComparedRow) -> String {
     let fields = row.fields();
     let columns = pair.identifying_columns().into_iter().take(SHOWN_COLUMNS.max(pair.key.len()));
     columns
@@ -181,26 +183,33 @@ fn name(pair: &TablePair, row: &Row) -> String {
         .join(", ")
 }
 
-fn shown(cell: Cell<'_>, to: &ComparedColumn) -> String {
+fn shown(cell: ComparedValue<'_>, to: &ComparedColumn) -> String {
     let text = match cell {
-        Cell::Null => return "NULL".to_owned(),
-        Cell::Integer(number) => number.to_string(),
-        Cell::Float(number) if to.column.kind == TargetType::Float => (number as f32).to_string(),
-        Cell::Float(number) => number.to_string(),
-        Cell::DateTime(at) if to.column.kind == TargetType::Date => {
+        ComparedValue::Null => return "NULL".to_owned(),
+        ComparedValue::Integer(number) => number.to_string(),
+        ComparedValue::Float(number) if to.column.kind == TargetType::Float => {
+            (number as f32).to_string()
+        }
+        ComparedValue::Float(number) => number.to_string(),
+        ComparedValue::DateTime(at) if to.column.kind == TargetType::Date => {
             format!("{:.10}", at.to_string())
         }
-        Cell::DateTime(at) => at.to_string(),
-        Cell::Time(time) => time.to_string(),
-        Cell::Number(text) | Cell::Unfit(text) => String::from_utf8_lossy(text).into_owned(),
-        Cell::Bytes(bytes) | Cell::Shortened(bytes) => match to.charset.as_deref() {
-            Some("utf8mb4") => String::from_utf8_lossy(bytes).into_owned(),
-            charset => {
-                let text = charset
-                    .and_then(|name| charsets::by_name(name).decode(bytes).ok().map(Into::into));
-                text.unwrap_or_else(|| hex::encode_upper(bytes))
+        ComparedValue::DateTime(at) => at.to_string(),
+        ComparedValue::Time(time) => time.to_string(),
+        ComparedValue::Number(text) | ComparedValue::Unfit(text) => {
+            String::from_utf8_lossy(text).into_owned()
+        }
+        ComparedValue::Bytes(bytes) | ComparedValue::Shortened(bytes) => {
+            match to.charset.as_deref() {
+                Some("utf8mb4") => String::from_utf8_lossy(bytes).into_owned(),
+                charset => {
+                    let text = charset.and_then(|name| {
+                        charsets::by_name(name).decode(bytes).ok().map(Into::into)
+                    });
+                    text.unwrap_or_else(|| hex::encode_upper(bytes))
+                }
             }
-        },
+        }
     };
     format!("'{}'", text.chars().take(SHOWN_CHARACTERS).collect::<String>().escape_debug())
 }

@@ -12,9 +12,9 @@ use super::text::hex;
 const MAX_ROWS_SHOWN: usize = 5;
 const MAX_BYTES_SHOWN: usize = 90;
 
-type Row = Vec<Option<Vec<u8>>>;
+type RawRow = Vec<Option<Vec<u8>>>;
 
-pub struct Contents(Vec<Row>);
+pub struct Contents(Vec<RawRow>);
 
 impl Contents {
     /// Reads with no WHERE and no ORDER BY, so that no comparison by the server has a say.
@@ -40,7 +40,7 @@ impl Contents {
 
     /// The rows that `actual` lacks or has in excess, if there are any.
     pub fn difference(&self, actual: &Self) -> Option<String> {
-        let mut excess = BTreeMap::<&Row, i64>::new();
+        let mut excess = BTreeMap::<&RawRow, i64>::new();
         self.0.iter().for_each(|row| *excess.entry(row).or_default() -= 1);
         actual.0.iter().for_each(|row| *excess.entry(row).or_default() += 1);
         let mut lines = Vec::new();

@@ -34,7 +34,7 @@ use random::Choose;
 use report::Summary;
 use round::Round;
 use shrink::Failure;
-use trial::Verdict;
+use trial::Finding;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -106,11 +106,11 @@ pub fn run(options: &Options) -> Result<()> {
                 report::print_case(pairing, &round.settings, &case, &trial);
                 println!("{}", trial.log);
             }
-            if options.print_refusals && matches!(trial.verdict, Verdict::Refused(_)) {
+            if options.print_refusals && matches!(trial.verdict, Finding::Refused(_)) {
                 println!("\nREFUSED: {place}");
                 report::print_case(pairing, &round.settings, &case, &trial);
             }
-            if let Verdict::Fault(..) = trial.verdict {
+            if let Finding::Fault(..) = trial.verdict {
                 let (seed, servers) = (options.seed, options.servers.join(","));
                 println!(
                     "\nFAULT: cargo xtask explore --seed {seed} --servers {servers} {place}{}",

@@ -9,7 +9,7 @@ use super::case::{Case, InterruptionKind, Method};
 use super::definitions::{Outcome, Schema};
 use super::host::Pairing;
 use super::settings::Setting;
-use super::trial::{FaultKind, Trial, Verdict};
+use super::trial::{FaultKind, Finding, Trial};
 
 const MAX_ROWS_SHOWN: usize = 20;
 const LOG_LINES_SHOWN: usize = 8;
@@ -53,10 +53,10 @@ pub fn print_case(pairing: Pairing, settings: &[Setting], case: &Case, trial: &T
     if !trial.landed.is_empty() {
         println!("Interrupted by {:?}", trial.landed);
     }
-    if let Verdict::Fault(kind, detail) = &trial.verdict {
+    if let Finding::Fault(kind, detail) = &trial.verdict {
         println!("{kind:?}: {detail}");
     }
-    if let Verdict::Refused(_) | Verdict::Fault(FaultKind::Crash | FaultKind::Hang, _) =
+    if let Finding::Refused(_) | Finding::Fault(FaultKind::Crash | FaultKind::Hang, _) =
         trial.verdict
     {
         let lines: Vec<_> = trial.log.lines().filter(|line| !line.contains(" INFO ")).collect();
@@ -92,9 +92,9 @@ impl Summary {
         self.landed.extend(&trial.landed);
         self.stops.extend(trial.stops.iter().map(located));
         match &trial.verdict {
-            Verdict::Exact => self.exact += 1,
-            Verdict::Invalid(error) | Verdict::Refused(error) => self.refusals.push(located(error)),
-            Verdict::Fault(..) => self.faults += 1,
+            Finding::Exact => self.exact += 1,
+            Finding::Invalid(error) | Finding::Refused(error) => self.refusals.push(located(error)),
+            Finding::Fault(..) => self.faults += 1,
         }
     }
 

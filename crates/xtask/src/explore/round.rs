@@ -11,7 +11,7 @@ use super::definitions::{self, Outcome, Schema};
 use super::host::Pairing;
 use super::random;
 use super::settings::{self, Setting};
-use super::trial::{self, Trial, Verdict};
+use super::trial::{self, Finding, Trial};
 
 /// More workers than cores, as an interrupted run spends most of its time in pauses.
 const WORKERS: usize = 8;
@@ -71,7 +71,7 @@ impl Round<'_> {
             let case = Case::draw(&mut rng, self.pairing);
             let trial = trial::run(self.binary, self.pairing, &case)?;
             match trial.verdict {
-                Verdict::Invalid(error) => last_error = error,
+                Finding::Invalid(error) => last_error = error,
                 _ => return Ok((case, trial)),
             }
         }

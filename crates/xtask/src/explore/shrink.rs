@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::case::{Case, Method};
 use super::host::Pairing;
 use super::settings::{self, Setting};
-use super::trial::{self, Trial, Verdict};
+use super::trial::{self, Finding, Trial};
 
 pub struct Failure {
     pub settings: Vec<Setting>,
@@ -54,7 +54,7 @@ impl Shrinker<'_> {
         let trial = settings::with(self.pairing, &settings, run)?;
         let still_fails = matches!(
             (&trial.verdict, &self.smallest.trial.verdict),
-            (Verdict::Fault(now, _), Verdict::Fault(before, _)) if now == before
+            (Finding::Fault(now, _), Finding::Fault(before, _)) if now == before
         );
         if still_fails {
             self.smallest = Failure { settings, case, trial };

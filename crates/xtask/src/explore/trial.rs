@@ -13,7 +13,7 @@ use super::process::{self, Exit, Interrupter};
 use super::table::Table;
 
 #[derive(Default)]
-pub enum Verdict {
+pub enum Finding {
     #[default]
     Exact,
     /// The source does not accept the generated table.
@@ -32,7 +32,7 @@ pub enum FaultKind {
 
 #[derive(Default)]
 pub struct Trial {
-    pub verdict: Verdict,
+    pub verdict: Finding,
     pub rows: usize,
     pub is_split: bool,
     pub landed: Vec<InterruptionKind>,
@@ -50,8 +50,8 @@ pub fn run(binary: &Path, pairing: Pairing, case: &Case) -> Result<Trial> {
 }
 
 impl Trial {
-    fn copy_and_judge(&mut self, binary: &Path, pairing: Pairing, case: &Case) -> Result<Verdict> {
-        let invalid = |error: anyhow::Error| Ok(Verdict::Invalid(error.root_cause().to_string()));
+    fn copy_and_judge(&mut self, binary: &Path, pairing: Pairing, case: &Case) -> Result<Finding> {
+        let invalid = |error: anyhow::Error| Ok(Finding::Invalid(error.root_cause().to_string()));
         let (source, table) = (pairing.source.server.database()?, &case.table);
         if let Err(error) = neutral_session(&source)?.run(&table.create_statement()) {
             return invalid(error);
@@ -94,17 +94,17 @@ impl Trial {
             Err(error) => Some(format!("{error:#}")),
         };
         Ok(if let Some(text) = difference(&source) {
-            Verdict::Fault(FaultKind::SourceChanged, text)
+            Finding::Fault(FaultKind::SourceChanged, text)
         } else if let Some(verdict) = verdict_of_failure(exit) {
             verdict
         } else {
-            let fault = |text| Verdict::Fault(FaultKind::RowsDiffer, text);
+            let fault = |text| Finding::Fault(FaultKind::RowsDiffer, text);
             // A repair would hide a fault of the replay.
             let is_repair = |line: &&str| {
                 line.contains("will be compared") && !line.contains("many of its rows")
             };
             let repair =
-                self.log.lines().find(is_repair).map(|line| Verdict::Refused(line.to_owned()));
+                self.log.lines().find(is_repair).map(|line| Finding::Refused(line.to_owned()));
             difference(&target).map_or(repair.unwrap_or_default(), fault)
         })
     }
@@ -137,12 +137,12 @@ impl Trial {
     }
 }
 
-fn verdict_of_failure(exit: Exit) -> Option<Verdict> {
+fn verdict_of_failure(exit: Exit) -> Option<Finding> {
     match exit {
         Exit::Succeeded | Exit::Killed => None,
-        Exit::Failed(error) => Some(Verdict::Refused(error)),
-        Exit::Crashed(cause) => Some(Verdict::Fault(FaultKind::Crash, cause)),
-        Exit::Hung => Some(Verdict::Fault(FaultKind::Hang, "the run did not end".to_owned())),
+        Exit::Failed(error) => Some(Finding::Refused(error)),
+        Exit::Crashed(cause) => Some(Finding::Fault(FaultKind::Crash, cause)),
+        Exit::Hung => Some(Finding::Fault(FaultKind::Hang, "the run did not end".to_owned())),
     }
 }
 

@@ -3,7 +3,7 @@
 
 use datax_engine::Result;
 use datax_engine::api::{ClusterRole, RunProgress};
-use datax_mysql_client::locks::job_lock;
+use datax_mysql_client::locks::Lease;
 use datax_mysql_client::{Connection, DbResult};
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +57,7 @@ async fn open_transaction(
 ) -> DbResult<LedgerTable> {
     // A preSql or postSql may have dropped it.
     ledger_table.create(conn).await?;
-    job_lock::lease(conn).await?;
+    Lease::limit_silence(conn).await?;
     conn.run("START TRANSACTION").await?;
     Ok(LedgerTable { job_id: role.receipt_id.clone(), ..ledger_table.clone() })
 }

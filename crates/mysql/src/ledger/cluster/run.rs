@@ -8,11 +8,12 @@ use async_trait::async_trait;
 use datax_engine::api::{ClusterRun, GroupProgress, Intent, Phase, RunProgress, WorkerFailure};
 use datax_engine::{Error, Result, retrying};
 use datax_mysql_client::Connection;
-use datax_mysql_client::locks::job_lock::{JobLock, LOCK_WAIT};
+use datax_mysql_client::locks::LOCK_WAIT;
+use datax_mysql_client::locks::job_lock::JobLock;
 use datax_mysql_client::locks::writer_lock;
 
 use super::receipt::Receipt;
-use crate::ledger::layout::{Layout, presence_name};
+use crate::ledger::layout::{TaskLayout, presence_name};
 use crate::ledger::ledger_table::{Entry, RUN};
 use crate::ledger::record::{self, Header};
 use crate::ledger::store::MysqlLedger;
@@ -25,7 +26,7 @@ pub struct MysqlClusterRun(pub Arc<MysqlLedger>);
 /// What the run's own row and its receipt say.
 pub(super) enum RunState {
     Unprepared,
-    Open { began: i64, tasks: usize, layout: Layout },
+    Open { began: i64, tasks: usize, layout: TaskLayout },
     Finished(RunProgress),
 }
 
@@ -168,7 +169,10 @@ impl MysqlLedger {
     }
 
     /// By task.
-    pub(super) async fn progress_by_task(&self, layout: &Layout) -> Result<BTreeMap<i64, Entry>> {
+    pub(super) async fn progress_by_task(
+        &self,
+        layout: &TaskLayout,
+    ) -> Result<BTreeMap<i64, Entry>> {
         let reading = self.gather(|ledger_table, mut conn| async move {
             Ok((ledger_table.progress_by_task(&mut conn, layout.epochs()).await?, conn))
         });
@@ -178,7 +182,7 @@ impl MysqlLedger {
     }
 
     /// False if a worker is still alive when a frozen or dead one's lock would have lapsed.
-    async fn wait_for_workers_to_end(&self, layout: &Layout) -> Result<bool> {
+    async fn wait_for_workers_to_end(&self, layout: &TaskLayout) -> Result<bool> {
         let started = Instant::now();
         while self.live_groups(layout).await?.contains(&true) {
             if started.elapsed() >= LOCK_WAIT {
@@ -189,7 +193,7 @@ impl MysqlLedger {
         Ok(true)
     }
 
-    async fn live_groups(&self, layout: &Layout) -> Result<Vec<bool>> {
+    async fn live_groups(&self, layout: &TaskLayout) -> Result<Vec<bool>> {
         let name = |group| presence_name(&self.run_options.job_id, group);
         self.are_held(&(0..layout.groups.len()).map(name).collect::<Vec<_>>()).await
     }

@@ -10,7 +10,7 @@ use datax_mysql_client::locks::job_lock::JobLock;
 
 use super::run::RunState;
 use crate::ledger::commits::ownership_lost;
-use crate::ledger::layout::{Layout, presence_name};
+use crate::ledger::layout::{TaskLayout, presence_name};
 use crate::ledger::ledger_table::{Entry, damaged};
 use crate::ledger::record;
 use crate::ledger::store::{MICROSECONDS, MysqlLedger};
@@ -56,7 +56,13 @@ impl MysqlLedger {
         Ok(())
     }
 
-    async fn register(&self, layout: &Layout, group: usize, began: i64, latest: i64) -> Result<()> {
+    async fn register(
+        &self,
+        layout: &TaskLayout,
+        group: usize,
+        began: i64,
+        latest: i64,
+    ) -> Result<()> {
         let age = self.microseconds().await?.saturating_sub(began.saturating_mul(MICROSECONDS));
         // The clock may have gone back.
         let after_latest = latest.saturating_add(fastrand::i64(1..1000));

@@ -54,8 +54,8 @@ impl Locker {
         let gtids = self.gtids().await?;
         Ok(Ok(SnapshotPosition {
             server: self.endpoint.to_string(),
-            file: end.file,
-            position: end.offset,
+            file: end.file().to_owned(),
+            position: end.offset(),
             gtids,
         }))
     }

@@ -1,7 +1,7 @@
 //! Bounds for a key of any type: quantiles of a random sample that the server sorts. It costs one
 //! scan of the key.
 
-use datax_mysql_client::sql::{decimal_literal, text_literal};
+use datax_mysql_client::sql::{Form, has_comparable_literal, literal};
 use datax_mysql_client::{Connection, DbResult};
 use datax_record::{ColumnType, DateTime, Time};
 use mysql_async::{Row, Value};
@@ -28,7 +28,7 @@ pub async fn bounds(conn: &mut Connection, key: &Key<'_>, ranges: usize) -> DbRe
         values = sample(conn, key, wanted, rows).await?;
     }
     let quantile = |index: usize| {
-        values.get(index * values.len() / ranges).and_then(|value| literal(key, value))
+        values.get(index * values.len() / ranges).and_then(|value| bound(key, value))
     };
     let bounds: Vec<_> = (1..ranges).filter_map(quantile).collect();
     if matches!(key.column.kind, ColumnType::Text(_)) && !ascend(conn, key, &bounds).await? {
@@ -68,30 +68,30 @@ async fn sample(
     }
     let sorted = format!("{} ORDER BY 1", key.query.select(&selected, Some(&condition)));
     let mut values: Vec<Value> = conn.exact_rows(&sorted).await?;
-    values.retain(|value| literal(key, value).is_some());
+    values.retain(|value| bound(key, value).is_some());
     Ok(values)
 }
 
 /// `None` for a value that cannot be compared with, such as a zero date.
-fn literal(key: &Key<'_>, value: &Value) -> Option<String> {
-    Some(match (value, &key.column.kind) {
-        (Value::NULL, _) => return None,
-        (Value::Int(number), _) => number.to_string(),
-        (Value::UInt(number), _) => number.to_string(),
-        (Value::Float(number), _) => format!("{:e}", f64::from(*number)),
-        (Value::Double(number), _) => format!("{number:e}"),
-        (Value::Bytes(digits), ColumnType::Decimal) => decimal_literal(digits)?,
-        (Value::Bytes(bytes), _) => text_literal(&key.collation.charset, bytes),
-        (&Value::Date(year, month, day, hour, minute, second, micros), _) => {
-            let at = DateTime { year, month, day, hour, minute, second, micros };
-            at.to_civil().filter(|_| year > 0)?;
-            format!("'{at}'")
+fn bound(key: &Key<'_>, value: &Value) -> Option<String> {
+    use datax_record::Value as To;
+    let value = match *value {
+        Value::NULL => To::Null,
+        Value::Int(number) => To::Long(number),
+        Value::UInt(number) => To::Unsigned(number),
+        Value::Float(number) => To::Float(number),
+        Value::Double(number) => To::Double(number),
+        Value::Bytes(ref bytes) => To::Bytes(bytes),
+        Value::Date(year, month, day, hour, minute, second, micros) => {
+            To::DateTime(DateTime { year, month, day, hour, minute, second, micros })
         }
-        (&Value::Time(negative, days, hours, minute, second, micros), _) => {
+        Value::Time(negative, days, hours, minute, second, micros) => {
             let hours = days.checked_mul(24)?.checked_add(hours.into())?;
-            format!("TIME'{}'", Time::new(negative, hours, minute, second, micros))
+            To::Time(Time::new(negative, hours, minute, second, micros))
         }
-    })
+    };
+    let form = Form::of_result(&key.column.kind, &key.collation.charset);
+    has_comparable_literal(value).then(|| literal(value, form))
 }
 
 /// A sort looks only at the start of each text, so the server compares the bounds again in full.

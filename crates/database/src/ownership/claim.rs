@@ -1,37 +1,29 @@
-//! The connection that holds a copy's locks. It must speak every few seconds, or the server drops
-//! it, so the locks of a frozen process or a dead machine free themselves.
+//! The locks that a copy holds on its tables, all under one lease.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::locks::job_lock::{self, HEARTBEAT, LEASE, LOCK_WAIT};
-use datax_mysql_client::locks::writer_lock;
+use datax_mysql_client::locks::{LOCK_WAIT, Lease, writer_lock};
 use datax_mysql_client::{Connection, DbResult, Endpoint};
-use tokio::sync::Mutex;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::names::{LOCKS_PER_QUERY, LockNames, SlotKind};
 
 const POLL: Duration = Duration::from_millis(200);
 
-pub struct Lease {
-    /// A lock of this lease alone. While it is held, so are all the others.
+pub struct Claim {
+    /// A lock of this claim alone. While it is held, so are all the others.
     pub token: String,
     /// The tables that other copies were adding to when it was taken.
     pub in_use: HashSet<usize>,
-    conn: Arc<Mutex<Connection>>,
-    /// How many TRUNCATE statements the server had run when the locks were last known to be held.
-    truncations: Arc<AtomicU64>,
-    _heartbeat: AbortOnDropHandle<()>,
+    /// Each heartbeat asks how many TRUNCATE statements the server has run.
+    lease: Lease<u64>,
 }
 
 /// The place of a table that another copy holds.
 pub struct Busy(pub usize);
 
-impl Lease {
+impl Claim {
     /// Locks every table exclusively, but lets other copies that have begun go on adding to those
     /// that are not `needed_alone`.
     pub async fn acquire(
@@ -39,8 +31,7 @@ impl Lease {
         names: &LockNames,
         needed_alone: &[bool],
     ) -> DbResult<Result<Self, Busy>> {
-        let mut conn = Connection::connect_once(server).await?;
-        job_lock::lease(&mut conn).await?;
+        let mut conn = Lease::connect(server).await?;
         for locks in names.in_locking_order().chunks(LOCKS_PER_QUERY) {
             let wait = LOCK_WAIT.as_secs();
             let step = |(table, name): &(usize, String)| {
@@ -69,21 +60,13 @@ impl Lease {
         }
         let token = format!("datax-rs:{:032x}", fastrand::u128(..));
         conn.run(&format!("DO GET_LOCK('{token}', 0)")).await?;
-        let truncations = Arc::new(AtomicU64::new(count_truncations(&mut conn).await?));
-        let conn = Arc::new(Mutex::new(conn));
-        let heartbeat = tokio::spawn(beat(Arc::clone(&conn), Arc::clone(&truncations)));
-        Ok(Ok(Self {
-            token,
-            in_use,
-            conn,
-            truncations,
-            _heartbeat: AbortOnDropHandle::new(heartbeat),
-        }))
+        let lease = Lease::keep(conn, |conn| Box::pin(count_truncations(conn))).await?;
+        Ok(Ok(Self { token, in_use, lease }))
     }
 
     /// Lets other copies add to these tables too.
     pub async fn share(&self, names: &LockNames, tables: &[usize]) -> DbResult<()> {
-        let mut conn = self.conn.lock().await;
+        let mut conn = self.lease.connection().await;
         for tables in tables.chunks(LOCKS_PER_QUERY) {
             names.take_slot(&mut conn, SlotKind::Sharer, tables, &self.token).await?;
             let releases: Vec<_> = tables
@@ -96,24 +79,14 @@ impl Lease {
     }
 
     pub async fn is_held(&self) -> bool {
-        let query = format!("SELECT IS_USED_LOCK('{}') IS NOT NULL", self.token);
-        let asking = async { self.conn.lock().await.row(&query).await };
-        matches!(tokio::time::timeout(LEASE, asking).await, Ok(Ok(true)))
+        self.lease.holds(&self.token).await
     }
 
-    /// Whether the server has truncated any table since the `earlier` lease ended.
+    /// Whether the server has truncated any table since the `earlier` claim ended.
     pub fn follows_truncation(&self, earlier: &Self) -> bool {
         // A restart sets the count to zero.
-        let now = self.truncations.load(Ordering::Relaxed);
-        now > 0 && now != earlier.truncations.load(Ordering::Relaxed)
-    }
-}
-
-async fn beat(conn: Arc<Mutex<Connection>>, truncations: Arc<AtomicU64>) {
-    loop {
-        tokio::time::sleep(HEARTBEAT).await;
-        let Ok(count) = count_truncations(&mut *conn.lock().await).await else { return };
-        truncations.store(count, Ordering::Relaxed);
+        let now = self.lease.last_answer();
+        now > 0 && now != earlier.lease.last_answer()
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use datax_database::{DdlStep, Location, Source, SourceTable, Survey};
+use datax_database::{DdlStep, Location, SourceDatabase, SourceTable, Survey};
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
@@ -189,7 +189,7 @@ async fn alter(
 }
 
 /// Fails if a parent is not followed, as its cascades would go unseen.
-pub fn cascades(source: &Source) -> Result<Vec<Cascade>> {
+pub fn cascades(source: &SourceDatabase) -> Result<Vec<Cascade>> {
     let mut cascades = Vec::new();
     for table in &source.tables {
         let references =

@@ -10,7 +10,7 @@ use datax_database::Survey;
 use datax_engine::{Error, Result};
 use datax_mysql_schema::Notes;
 use datax_verify::{
-    Comparer, Findings, Repair, RepairSession, Repaired, Subject, TablePair, Verdict,
+    Comparer, Destination, Findings, Repair, RepairSession, Repaired, Subject, TablePair, Verdict,
 };
 use tracing::{info, warn};
 
@@ -26,7 +26,7 @@ pub use schema::cascades;
 impl Replay<'_> {
     /// Gives the tables that are no longer stale, each with its repair if it needed one. The others,
     /// and those that become stale meanwhile, wait for the next call.
-    pub async fn settle(
+    pub async fn resync(
         &mut self,
         writes: SourceWrites,
     ) -> Result<BTreeMap<String, Option<Repaired>>> {
@@ -53,25 +53,25 @@ impl Replay<'_> {
         self.adopt_masks(&survey).await?;
         survey.advance_sequences().await?;
         let mut reshaped = self.reshape_tables(&survey, &due, &notes).await?;
-        self.forget_layouts();
+        self.forget_tables();
         let aligned = self.align(&due, writes).await?;
-        let mut settled = self.repair(&aligned, &survey).await?;
+        let mut resynced = self.repair(&aligned, &survey).await?;
         aligned.sides.close().await;
-        reshaped.retain(|table| settled.contains_key(table));
+        reshaped.retain(|table| resynced.contains_key(table));
         self.finish_schema(&survey, &reshaped, &notes).await?;
         survey.close().await;
         notes.lines().iter().for_each(|note| warn!(target: "Follow", "{note}"));
         self.lost.extend(notes.remarks().lost);
-        self.forget_layouts();
+        self.forget_tables();
         let state = &mut self.record.state;
         state.has_new_schema = self.schema_changes != schema_changes;
         let left = state
             .stale
             .iter()
-            .filter(|table| !settled.contains_key(*table) && state.followed.contains_key(*table));
+            .filter(|table| !resynced.contains_key(*table) && state.followed.contains_key(*table));
         state.stale = left.flat_map(|table| state.with_descendants(table)).collect();
-        settled.retain(|table, _| !state.stale.contains(table));
-        self.commit("").await.map(|()| settled)
+        resynced.retain(|table, _| !state.stale.contains(table));
+        self.commit("").await.map(|()| resynced)
     }
 
     /// A snapshot does not hide DDL, so such a table may have been read as it was later. Also traces
@@ -100,7 +100,7 @@ impl Replay<'_> {
         let pairs = aligned.pairs(&self.databases, self.options, &survey.source).await?;
         let comparer = Comparer::new(&pairs, self.databases.channels, self.options, true);
         let findings = comparer.compare_all(&pairs).await?;
-        let (altered, mut settled) = (self.altered_since_checkpoint().await?, BTreeMap::new());
+        let (altered, mut resynced) = (self.altered_since_checkpoint().await?, BTreeMap::new());
         for (pair, found) in
             pairs.iter().zip(&findings).filter(|(pair, _)| !altered.contains(&pair.name))
         {
@@ -114,14 +114,12 @@ impl Replay<'_> {
                 self.commit("").await?;
                 repaired = Some(self.repair_table(pair, found, &comparer).await?);
             }
-            if let Some(rows) = in_doubt
-                && let Some(refusal) = self.owner.insert_last_images(rows).await?
-            {
-                return Err(Error::fatal(refusal).at(format_args!("repairing {}", pair.name)));
+            if let Some(rows) = in_doubt {
+                self.owner.insert_last_images(rows).await?;
             }
-            settled.insert(pair.name.clone(), repaired);
+            resynced.insert(pair.name.clone(), repaired);
         }
-        self.commit("").await.map(|()| settled)
+        self.commit("").await.map(|()| resynced)
     }
 
     async fn repair_table(
@@ -134,7 +132,7 @@ impl Replay<'_> {
         let repair = Repair { pair, found, comparer, deletes_extra: true };
         let repairing = async {
             repair.obstacle().map_or(Ok(()), |obstacle| Err(Error::fatal(obstacle)))?;
-            let mut session = RepairSession::on_target(pair, &epoch).await?;
+            let mut session = RepairSession::open(pair, Destination::Target(&epoch)).await?;
             repair.apply(&mut session).await?;
             session.conn.close().await;
             repair.recheck(false).await
