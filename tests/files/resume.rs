@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Files;
-use crate::support::{Job, eventually};
+use crate::support::{Job, eventually, numbers};
 
 const ROWS: usize = 3000;
 
@@ -55,4 +55,30 @@ fn a_file_that_grows_while_it_is_read_fails_the_job() {
     files.put("a", format!("{text}3000\n"));
     crate::support::signal(&child, "CONT");
     crate::support::Outcome::from(child).fails().says("changed while the job ran");
+}
+
+#[test]
+fn a_load_that_the_last_release_began_continues() {
+    let files = Files::with_table("id INT, v TEXT");
+    files.put("a", String::from_iter((0..ROWS).map(|id| format!("{id},\"a\nb\"\n"))));
+    let (pair, job, path) = (&files.pair, files.load(json!({})), files.directory().join("a"));
+    let modified = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_700_000_000);
+    std::fs::File::open(&path).unwrap().set_modified(modified).unwrap();
+    kill_midway(&files, &job);
+    let created = "SELECT UNIX_TIMESTAMP(CREATE_TIME) DIV 1 FROM information_schema.TABLES \
+                   WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = 't'";
+    let fixture = include_str!("../fixtures/released-file-load.sql")
+        .replace("{{job}}", &pair.at_target("SELECT DISTINCT job FROM _datax_rs_ledger"))
+        .replace("{{path}}", path.to_str().unwrap())
+        .replace("{{created}}", &pair.at_target(created));
+    pair.at_target(&format!("DROP TABLE _datax_rs_ledger; DELETE FROM t;\n{}", fixture.trim_end()));
+    pair.at_target(&format!(
+        "INSERT INTO t SELECT n, 'before' FROM {} WHERE n < 1110",
+        numbers(ROWS)
+    ));
+    job.command(&["--resume", "--resume-max-age", "100000d"]).counts(ROWS, 0).says("Continuing");
+    assert_eq!(
+        pair.at_target("SELECT COUNT(*), COUNT(DISTINCT id), SUM(v = 'before') FROM t"),
+        "3000|3000|1110"
+    );
 }

@@ -291,3 +291,33 @@ fn a_loss_fails_each_run_until_it_is_accepted() {
     follow(&["--no-strict"]).succeeds();
     assert_eq!(pair.at_target("SELECT * FROM later"), "2");
 }
+
+#[test]
+fn a_follower_that_the_last_release_began_continues() {
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        "CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(50));
+        CREATE TABLE child (id INT PRIMARY KEY, t INT, FOREIGN KEY (t) REFERENCES t (id) ON DELETE CASCADE);
+        CREATE VIEW ids AS SELECT id FROM child;
+        INSERT INTO t VALUES (1, 'a@b'), (2, 'c@d'); INSERT INTO child VALUES (1, 1), (2, 2)",
+    );
+    let rules = &["--rename", "t=u", "--mask", "t.email=email"][..];
+    pair.with_key("k", "copy", &[rules, CATCH_UP]).succeeds();
+    let mut fixture = include_str!("../fixtures/released-follower.sql")
+        .replace("{{server}}", &pair.at_source("SELECT @@server_uuid"))
+        .replace("{{database}}", &pair.at_source("SELECT DATABASE()"));
+    for part in ["position.file", "position.offset", "file_time"] {
+        let query = format!(
+            "SELECT JSON_EXTRACT(CONVERT(checkpoint USING utf8mb4), '$.{part}') FROM _datax_rs_follow"
+        );
+        fixture = fixture.replace(&format!("{{{{{part}}}}}"), &pair.at_target(&query));
+    }
+    pair.at_target("DROP TABLE IF EXISTS _datax_rs_follow, _datax_rs_ledger, _datax_rs_rules, _datax_rs_origins");
+    pair.at_target(fixture.trim_end());
+    pair.at_source("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3, 'a@b')");
+    pair.with_key("k", "copy", &[rules, CATCH_UP]).succeeds().never_says("epaired");
+    // The release gave the same masked values.
+    let expected = "2|455f7f4fb817669a@example.com\n3|2a212ef595941069@example.com";
+    assert_eq!(pair.at_target("SELECT * FROM u ORDER BY id"), expected);
+    assert_eq!(pair.at_target("SELECT id FROM ids"), "2");
+}
