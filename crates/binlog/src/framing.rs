@@ -37,11 +37,11 @@ const NO_FOREIGN_KEY_CHECKS: u64 = 2;
 pub struct RawEvent<'a> {
     pub code: u8,
     pub flags: u16,
-    /// In seconds since 1970.
+    /// The event's time, in seconds since 1970.
     pub time: u32,
     /// The low 32 bits of the offset after the event, or 0 if the event is in no file.
     pub end: u32,
-    /// In the file, with the header.
+    /// The event's size in the file, with its header.
     pub size: u32,
     /// The CRC-32 that the event's bytes have, and the one that the server has stored with them.
     pub checksum: u32,

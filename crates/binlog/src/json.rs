@@ -18,7 +18,7 @@ struct Printer {
     marks_doubles: bool,
 }
 
-/// From MySQL 8 on, the server `marks_doubles` that are whole with `.0`.
+/// The document as text. From MySQL 8 on, the server `marks_doubles` that are whole with `.0`.
 pub fn to_text(document: &[u8], marks_doubles: bool) -> Option<String> {
     let Some((&kind, data)) = document.split_first() else { return Some("null".to_owned()) };
     let mut printer = Printer {

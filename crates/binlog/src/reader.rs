@@ -32,12 +32,12 @@ const START_OVER: &str =
 #[derive(Clone)]
 pub struct LoggedDatabase {
     pub endpoint: Endpoint,
-    /// As the server spells it.
+    /// The database's name, as the server spells it.
     pub database: String,
     pub ignores_case: bool,
 }
 
-/// By table, the columns with which the reader's task decodes rows ahead of their use.
+/// The columns of each table, with which the reader's task decodes rows ahead of their use.
 pub type KnownColumns = Arc<Mutex<HashMap<String, Columns>>>;
 
 pub struct LogReader {

@@ -41,13 +41,13 @@ pub enum Stored {
     Fixed {
         max_bytes: usize,
     },
-    /// After a length of that width.
+    /// A value that follows its length, which takes this many bytes.
     Counted(usize),
     Json(usize),
 }
 
 impl TableMap {
-    /// With the id by which row events name it.
+    /// The table map, with the id by which row events name it.
     pub fn parse(mut data: Cursor<'_>) -> Option<(u64, Self)> {
         let id = data.little_endian(6)?;
         data.bytes(2)?;

@@ -20,7 +20,7 @@ pub fn datetime(data: &mut Cursor<'_>, scale: u8) -> Option<DateTime> {
     packed_datetime((whole << FRACTION_BITS | micros(data, scale)?) as i64)
 }
 
-/// In UTC.
+/// The date and time in UTC.
 pub fn timestamp(seconds: u64, micros: u64) -> Option<DateTime> {
     if seconds == 0 && micros == 0 {
         return Some(DateTime::default());

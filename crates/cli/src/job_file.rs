@@ -7,7 +7,7 @@ use std::path::Path;
 use datax_job::secrets::is_connection_string;
 use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Variables};
 
-/// For messages. A URL may hold a password, so it is not repeated.
+/// The job file's name for messages. A URL may hold a password, so it is not repeated.
 pub fn display_name(path: &Path) -> String {
     match path.to_str() {
         Some("-") => "standard input".to_owned(),

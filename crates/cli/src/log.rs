@@ -70,7 +70,7 @@ pub fn use_summary_zone(zone: &TimeZone) {
     SUMMARY_ZONE.get_or_init(|| zone.clone());
 }
 
-/// For the lines and the summary.
+/// Puts the times of log lines and of the summary in UTC.
 pub fn use_utc() {
     LINE_ZONE.get_or_init(|| TimeZone::UTC);
     use_summary_zone(&TimeZone::UTC);

@@ -86,7 +86,7 @@ impl DatabaseCopy {
         }
     }
 
-    /// Safe to repeat.
+    /// Adds what the target still lacks after the rows. Safe to repeat.
     async fn add_what_is_missing(&self) -> Result<Vec<ObjectKind>> {
         let pool = self.target_pool();
         self.run_stage(&pool, Stage::AddingKeys).await?;
@@ -160,7 +160,7 @@ impl DatabaseCopy {
         }
     }
 
-    /// Gives the kinds of those that it has created.
+    /// Gives the kinds of the objects that it has created.
     async fn create_objects(&self, conn: &mut Connection) -> Result<Vec<ObjectKind>> {
         let (target, mut created) = (&self.request.databases.target, Vec::new());
         if self.objects.is_empty() {

@@ -28,7 +28,7 @@ pub struct DatabaseCopy {
     pub(crate) target: TargetDatabase,
     /// The source database's default collation, as the target names it.
     pub(crate) collation: String,
-    /// The largest first.
+    /// The tables, largest first.
     pub(crate) tables: Vec<TableCopy>,
     pub(crate) objects: Vec<Object>,
     pub(crate) sequences: Vec<Sequence>,

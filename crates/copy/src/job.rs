@@ -12,7 +12,7 @@ use crate::table_copy::{TableAction, TableCopy};
 use datax_database::Location;
 
 const MIN_RANGE_BYTES: u64 = 4 << 20;
-/// As DataX's `splitFactor`: smaller tasks let the channels end together.
+/// Like DataX's `splitFactor`: smaller tasks let the channels end together.
 const RANGES_PER_CHANNEL: usize = 5;
 const ORDERED_TYPES: [&str; 13] = [
     "tinyint",
@@ -146,7 +146,7 @@ fn quoted_columns(table: &TableCopy) -> Vec<String> {
     table.columns.iter().map(|name| identifier(name)).collect()
 }
 
-/// On the first column of the key that the rows are stored by. A table without one is read in one
+/// Splits on the first column of the key that the rows are stored by. A table without one is read in one
 /// scan, and spare channels help to write it.
 fn split(table: &TableCopy, channels: usize) -> Option<OwnSplit> {
     let ranges = ((table.bytes / MIN_RANGE_BYTES) as usize).min(channels * RANGES_PER_CHANNEL);

@@ -235,7 +235,7 @@ async fn measure_clock_changes(
     Ok(())
 }
 
-/// Before any row is read, and so before a snapshot too.
+/// Takes the watermarks. Must run before any row is read, and so before a snapshot too.
 async fn take_marks(
     pool: &Pool,
     request: &CopyRequest,

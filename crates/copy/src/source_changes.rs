@@ -11,7 +11,7 @@ use datax_mysql_client::{Connection, DbResult};
 use crate::database_copy::DatabaseCopy;
 
 impl DatabaseCopy {
-    /// Under `--snapshot`, takes it before anything is written. False if a definition has changed
+    /// Under `--snapshot`, takes the snapshot before anything is written. False if a definition has changed
     /// since the survey, which must then be made again.
     pub(crate) async fn take_snapshot(&self, container: &JobContainer) -> Result<bool> {
         let (reader, _) =

@@ -42,7 +42,7 @@ pub struct TableCopy {
 }
 
 pub enum TableAction {
-    /// Without the keys that are added after the rows.
+    /// Create the table, without the keys that are added after the rows.
     Create(TableDefinition),
     Truncate,
     FoundEmpty,

@@ -26,7 +26,7 @@ pub struct Databases {
 }
 
 impl Databases {
-    /// With all tables under their own names.
+    /// The two databases, with all tables under their own names.
     pub fn between(source: &str, target: &str) -> Result<Self> {
         let (source, target) = (Location::source(source)?, Location::target(target)?);
         let map = TableMap::between([(source.database.clone(), target.database.clone())]);

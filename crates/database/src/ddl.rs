@@ -54,7 +54,7 @@ impl DdlStep<'_> {
         }
     }
 
-    /// Empty if there is nothing to do.
+    /// The step's SQL; empty if there is nothing to do.
     pub fn statement(&self, target: &Location) -> String {
         match *self {
             Self::CreateDatabase { collation } => {

@@ -12,7 +12,7 @@ const FORM: &str = "write it as mysql://user:password@host:port/database";
 /// A server's guards against a careless query would end a copy's long and unbounded ones.
 const NO_LIMITS: &str = "sql_safe_updates=0, max_join_size=18446744073709551615 \
     /*!50708 , max_execution_time=0 */ /*M! , max_statement_time=0 */";
-/// With these, Connector/J would move dates between zones; a copy keeps them as they are.
+/// With these URL parameters, Connector/J would move dates between zones; a copy keeps them as they are.
 const IGNORED: [&str; 3] = ["useTimezone", "useLegacyDatetimeCode", "createDatabaseIfNotExist"];
 
 #[derive(Clone)]

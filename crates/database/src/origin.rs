@@ -12,16 +12,16 @@ pub struct Origin {
     pub name: String,
     pub place: Place,
     pub table: String,
-    /// Those of `--where`.
+    /// The conditions of `--where`.
     pub conditions: Vec<String>,
-    /// By this copy, or by one further up a chain.
+    /// Whether the rows were masked, by this copy, or by one further up a chain.
     pub is_masked: bool,
 }
 
 /// The origins of a table if a copy keeps its rows.
 #[derive(Clone)]
 pub struct TableOrigins {
-    /// This copy's.
+    /// The origin that this copy gives.
     pub own: Origin,
     pub others: Vec<Origin>,
     /// Whether the table has got just these rows from just this server before.
@@ -45,7 +45,7 @@ impl Origin {
         Self { name: name.unwrap_or_default(), ..self }
     }
 
-    /// For people.
+    /// The origin as messages name it.
     pub fn label(&self) -> String {
         match self.table.is_empty() {
             true => "elsewhere".to_owned(),

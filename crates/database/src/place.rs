@@ -43,7 +43,7 @@ impl Place {
         }
     }
 
-    /// Also if another server answers at that URL now, as after a failover.
+    /// Whether both may be one place, even if another server answers at that URL now, as after a failover.
     pub fn may_be(&self, other: &Self) -> bool {
         self.is(other) || self.url == other.url
     }

@@ -8,7 +8,7 @@ use datax_mysql_client::{Connection, DbError, Endpoint};
 use datax_mysql_schema::{ListedTable, prepare_to_define};
 use futures_util::{StreamExt, TryStreamExt};
 
-/// Otherwise MySQL 8 may answer with sizes and counters that are a day old.
+/// Without this setting, MySQL 8 may answer with sizes and counters that are a day old.
 const FRESH_FIGURES: &str =
     "SET sql_quote_show_create = 1 /*!80003 , information_schema_stats_expiry = 0 */";
 /// For fewer definitions, another login would cost more than it saves.

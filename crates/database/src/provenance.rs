@@ -21,7 +21,7 @@ pub struct Provenance {
     pub followed: Option<Followed>,
     /// Whether the server lists its tables in lower case, whatever name a copy gave them.
     ignores_case: bool,
-    /// By table. One that a plain copy has filled has no record.
+    /// Each table's origins. A table that a plain copy has filled has no record.
     recorded: BTreeMap<String, Vec<Origin>>,
 }
 
@@ -47,7 +47,7 @@ impl Provenance {
         Ok(!conn.rows_among::<u8>(&queries.join("; ")).await?.is_empty())
     }
 
-    /// Of the connection's current database, as far as the login can see its state tables.
+    /// Reads the origins in the connection's current database, as far as the login can see its state tables.
     pub async fn read(conn: &mut Connection, endpoint: &Endpoint) -> DbResult<Self> {
         let mut read = Self::empty(Place::fetch(conn, endpoint).await?);
         let query = "SELECT TABLE_NAME FROM information_schema.TABLES \

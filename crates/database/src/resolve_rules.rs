@@ -14,7 +14,7 @@ use crate::rules::{Rules, TableRules, matches};
 use crate::source::{SourceDatabase, SourceTable};
 
 impl SourceDatabase {
-    /// For a check before anything is written. Fails if a table cannot be read.
+    /// Surveys the source for a check before anything is written. Fails if a table cannot be read.
     pub async fn preview(databases: &Databases, options: &RunOptions) -> Result<Self> {
         let [pool, _] = databases.pools(options);
         let source = Self::read(&pool, databases, &Notes::default()).await;

@@ -18,18 +18,18 @@ use crate::sequences::Sequence;
 
 pub struct SourceDatabase {
     pub dialect: Dialect,
-    /// The database's default.
+    /// The database's default collation.
     pub collation: String,
     /// Knows the names of the database and its tables, and those in the objects.
     pub case: NameCase,
     /// Tells the server and the database from any other, however the URL spells them.
     pub identity: String,
-    /// Of all its tables, views and sequences, chosen or not.
+    /// The names of all its tables, views and sequences, chosen or not.
     pub table_names: Vec<String>,
-    /// The largest first.
+    /// The tables, largest first.
     pub tables: Vec<SourceTable>,
     pub objects: Vec<SourceObject>,
-    /// The chosen ones.
+    /// The chosen sequences.
     pub sequences: Vec<Sequence>,
     /// The chosen objects whose text the login may not read.
     pub unreadable: Vec<String>,

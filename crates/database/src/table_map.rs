@@ -9,7 +9,7 @@ use crate::rules::{Rules, matches};
 
 #[derive(Clone)]
 pub struct TableMap {
-    /// For each of the source's databases, the target's.
+    /// The target's database for each of the source's.
     databases: BTreeMap<String, String>,
     /// Patterns with `*` and `?` for the source's names; none is all.
     pub tables: Vec<String>,

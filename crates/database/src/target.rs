@@ -27,9 +27,9 @@ pub struct TargetDatabase {
     pub tables: HashMap<TableName, TargetTable>,
     /// The tables that exist and cannot be read, each with the cause. They are not among the `tables`.
     pub unreadable: Vec<(TableName, Error)>,
-    /// By table, what an unfinished copy has still to create.
+    /// What an unfinished copy has still to create, by table.
     pub pending: HashMap<String, PendingDdl>,
-    /// By table, the triggers that an earlier copy or repair has dropped.
+    /// The triggers that an earlier copy or repair has dropped, by table.
     pub dropped_triggers: HashMap<String, Vec<Object>>,
     pub provenance: Provenance,
 }

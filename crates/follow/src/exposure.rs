@@ -11,7 +11,7 @@ use crate::state::State;
 pub const NEW_TABLES: &str = "";
 
 impl State {
-    /// Of all tables, the columns that are masked or exposed.
+    /// The masked or exposed columns of all tables.
     pub fn sensitive_columns(&self) -> impl Iterator<Item = &String> {
         let masked = self.masks.values().flat_map(|masks| masks.columns.keys());
         masked.chain(self.exposed.values().flatten())
@@ -68,7 +68,7 @@ fn renamed_columns(sql: &Sql) -> impl Iterator<Item = Filled> {
     })
 }
 
-/// Those that a statement generates, or gives a default.
+/// The columns that a statement generates, or gives a default.
 fn computed_columns(sql: &Sql) -> impl Iterator<Item = Filled> {
     sql.find_all(&["AS", "("]).chain(sql.find_all(&["DEFAULT"])).filter_map(|found| {
         let depth = sql.0[found.start].depth;

@@ -19,10 +19,11 @@ const OTHER_KINDS: [&str; 9] =
 #[derive(Debug, PartialEq, Eq)]
 pub enum Impact {
     None,
-    /// With the followed tables whose definitions or rows it may have changed.
+    /// A schema change, with the followed tables whose definitions or rows it may have changed.
     Schema(BTreeSet<String>),
     DropsDatabase,
-    /// It changes rows that are not logged. It names a followed table, or only the database, or neither.
+    /// The statement changes rows that are not logged. It names a followed table, or only the database, or
+    /// neither.
     FollowedRows,
     NearbyRows,
     DistantRows,
@@ -172,7 +173,7 @@ mod tests {
 
     use super::*;
 
-    /// In a follower of `shop`, whose tables are `t` and `表`.
+    /// The statement's impact on a follower of `shop`, whose tables are `t` and `表`.
     fn impact(statement: Statement) -> Impact {
         let endpoint = Location::source("mysql://u@127.0.0.1/shop").unwrap().endpoint;
         let source = LoggedDatabase { endpoint, database: "shop".to_owned(), ignores_case: false };

@@ -43,7 +43,7 @@ impl Progress {
     }
 }
 
-/// Never ends. `show` is called after each sample.
+/// Samples the lag without end, and calls `show` after each sample.
 pub async fn watch(source: &Endpoint, progress: &RefCell<Progress>, show: &dyn Fn(&Progress)) -> ! {
     let (mut server, mut samples) = (None, VecDeque::<(Instant, LogPosition)>::new());
     let (mut answered, mut stale_since) = (Instant::now(), None);

@@ -91,7 +91,7 @@ async fn source(server: &mut SourceServer) -> Result<Vec<String>> {
     .collect())
 }
 
-/// Otherwise it would show only at the cutover, when the writes have stopped.
+/// Warns now, as the refusal would otherwise show only at the cutover, when the writes have stopped.
 pub async fn warn_of_distrust(target: &mut Connection) -> DbResult<()> {
     if target.row("SELECT @@log_bin AND NOT @@log_bin_trust_function_creators").await?
         && !Grants::fetch(target).await.has_globally("SUPER")

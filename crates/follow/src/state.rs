@@ -34,7 +34,7 @@ pub struct Record {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
-    /// For people.
+    /// The source as messages name it.
     pub source: String,
     pub server: String,
     pub database: String,
@@ -48,14 +48,15 @@ pub struct State {
     pub exclude: Vec<String>,
     #[serde(default)]
     pub rules: Rules,
-    /// Here and below, a table goes by the target's name for it.
+    /// Each table's masks. Here and below, a table goes by the target's name for it.
     #[serde(default)]
     pub masks: BTreeMap<String, TableMasks>,
     /// By table, the columns that are generated from masked values, or to which DDL may have moved them.
     /// The empty name stands for the tables that are not followed yet.
     #[serde(default)]
     pub exposed: BTreeMap<String, BTreeSet<String>>,
-    /// Each with a hash of the source's definition that the target has been given, if it is known.
+    /// Each followed table, with a hash of the source's definition that the target has been given, if it is
+    /// known.
     pub followed: BTreeMap<String, Option<String>>,
     /// By table, the columns that came from the source, in lower case. No other is ever dropped.
     pub columns: BTreeMap<String, BTreeSet<String>>,

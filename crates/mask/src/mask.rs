@@ -13,7 +13,7 @@ use crate::key::Key;
 
 /// 64 bits: in ten million values, two are equal once in 370,000 tables.
 const HASH_DIGITS: usize = 16;
-/// Both are reserved, so no mail can reach anyone.
+/// Both domains are reserved, so no mail can reach anyone.
 const DOMAINS: [&str; 2] = ["@example.com", "@x.test"];
 const MIN_HASH_DIGITS: usize = 2;
 

@@ -13,7 +13,7 @@ use crate::mask::Mask;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct TableMasks {
-    /// By the column's name in lower case.
+    /// Each column's mask, by its name in lower case.
     pub columns: BTreeMap<String, Mask>,
     #[serde(skip)]
     pub key: Key,

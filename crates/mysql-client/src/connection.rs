@@ -197,7 +197,7 @@ impl Connection {
         self.rows(query).await?.pop().ok_or_else(|| DbError::Other(format!("no answer to {query}")))
     }
 
-    /// Through the binary protocol, which does not round FLOAT.
+    /// Reads rows through the binary protocol, which does not round FLOAT.
     pub async fn exact_rows<T: FromRow>(&mut self, query: &str) -> DbResult<Vec<T>> {
         typed(self.binary_result(query).await?)
     }
@@ -273,7 +273,7 @@ impl Connection {
         self.kill_on_drop.busy
     }
 
-    /// For the end of steps that list or ignore their errors.
+    /// Fails if the connection was cut. Call it after steps that list or ignore their errors.
     pub fn check_unbroken(&self, endpoint: &Endpoint) -> Result<()> {
         let cut = || Error::from(DbError::Connection("it was cut".to_owned())).at(endpoint.place());
         if self.is_broken() { Err(cut()) } else { Ok(()) }

@@ -8,7 +8,7 @@ const ZEROS: [&str; 6] = ["-0", "+0", "-00", "+00", "-000", "+000"];
 /// MariaDB takes the value only from another ENUM, such as a variable.
 const VARIABLE: &str = "datax_rs_enum_error";
 
-/// For one ENUM column.
+/// How to write the error value of one ENUM column.
 #[derive(Clone, Copy)]
 pub struct EnumError {
     /// Text that stands for the value, as it is no member.

@@ -82,7 +82,7 @@ impl DbError {
         matches!(self.code(), Some(1044 | 1142 | 1143 | 1227))
     }
 
-    /// For a step that sends no row, whatever its error code suggests.
+    /// Keeps the fault off the rows, for a step that sends no row, whatever its error code suggests.
     pub fn never_the_rows(self) -> Self {
         if self.fault() == Fault::Row { Self::Other(self.to_string()) } else { self }
     }

@@ -6,7 +6,7 @@ use crate::error::{DbResult, Fault};
 #[derive(Clone)]
 pub struct Identity {
     pub name: String,
-    /// In seconds since 1970.
+    /// When the server started, in seconds since 1970.
     pub started: u64,
     /// Whether a commit survives any crash.
     pub is_durable: bool,

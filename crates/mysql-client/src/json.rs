@@ -96,7 +96,7 @@ impl JsonParser {
         Ok(Some(sql))
     }
 
-    /// Of a valid document. Also says whether a literal can hold each of its numbers.
+    /// The parts of a valid document, and whether a literal can hold each of its numbers.
     fn parts(self, text: &str) -> Option<(Vec<Part<'_>>, bool)> {
         let (bytes, mut at, mut fits) = (text.as_bytes(), 0, true);
         let (mut parts, mut open) = (vec![Part::Sql("CAST(")], Vec::<Container>::new());
@@ -212,7 +212,7 @@ impl Number {
     }
 }
 
-/// As a server prints it in a document.
+/// Prints a double as a server does in a document.
 pub fn print_double(number: f64, marks_doubles: bool, out: &mut String) -> Option<()> {
     // Of two shortest texts, this takes the even one as the server does, and `format!` does not.
     let mut buffer = zmij::Buffer::new();

@@ -78,7 +78,7 @@ impl KillOnDrop {
         result
     }
 
-    /// Also fails once the server has shown that the connection is dead.
+    /// Awaits `wait` until the timeout, or until the server has shown that the connection is dead.
     pub async fn within_timeout<T>(&self, wait: impl Future<Output = T>) -> DbResult<T> {
         let (limit, mut wait) = (self.endpoint.options().socket_timeout, std::pin::pin!(wait));
         let patience = silence::PATIENCE.min(limit);

@@ -19,7 +19,7 @@ pub struct LogPosition {
 
 pub struct LogStatus {
     pub end: LogPosition,
-    /// With commas between them; empty if there is no such filter.
+    /// The only databases that are logged, with commas between them; empty if there is no such filter.
     pub only_databases: String,
     pub ignored_databases: String,
 }
@@ -43,7 +43,7 @@ impl LogStatus {
         }
     }
 
-    /// From the answer to [`Self::query`].
+    /// Parses the answer to [`Self::query`].
     pub fn of_row(row: &Row) -> Option<Self> {
         let cell = |name| field(row, name).unwrap_or_default();
         let end = LogPosition { file: cell("File"), offset: cell("Position").parse().ok()? };
@@ -96,7 +96,7 @@ impl LogPosition {
     /// the last visible commit.
     pub const OF_SNAPSHOT: &str = "SHOW STATUS LIKE 'binlog_snapshot_%'";
 
-    /// From the answer to [`Self::OF_SNAPSHOT`].
+    /// Parses the answer to [`Self::OF_SNAPSHOT`].
     pub fn of_snapshot(status: &[(String, String)]) -> Option<Self> {
         let value = |wanted| {
             let found = status.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));

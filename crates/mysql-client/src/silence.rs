@@ -27,7 +27,7 @@ const AWAITING_CLIENT: [&str; 4] =
     ["Sending to client", "Receiving from client", "Writing to net", "Reading from net"];
 
 enum Finding {
-    /// With the thread's state.
+    /// The server's thread is working, in this state.
     Working(String),
     Unknown,
     Gone,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::object::{Object, ObjectKind};
 use crate::table::TableDefinition;
 
-/// Their rows live elsewhere, so writing to a copy of one would write to the source.
+/// These engines' rows live elsewhere, so writing to a copy of one would write to the source.
 const PASS_THROUGH_ENGINES: [&str; 5] = ["federated", "connect", "spider", "sphinx", "mrg_myisam"];
 
 #[derive(Default, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct Catalog {
     pub tables: Vec<ListedTable>,
     /// Triggers are in their order of firing.
     pub objects: Vec<ListedObject>,
-    /// Such as MariaDB's sequences and packages, each with its kind.
+    /// Objects of other kinds, such as MariaDB's sequences and packages, each with its kind.
     pub others: Vec<(String, String)>,
 }
 

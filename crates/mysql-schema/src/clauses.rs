@@ -31,7 +31,7 @@ const OPENING_WORDS: [&str; 20] = [
 /// What follows one of these belongs to its clause.
 const UNFINISHED: [&str; 6] = ["=", "DATA", "DEFAULT", "INDEX", "NOT", "SET"];
 
-/// Of the tokens in `range`. What comes before the first clause is left out.
+/// The clauses among the tokens in `range`. What comes before the first clause is left out.
 pub fn clauses(sql: &Sql, range: Range<usize>) -> Vec<Range<usize>> {
     let (mut found, mut in_comment) = (Vec::<Range<usize>>::new(), false);
     for at in range.clone() {

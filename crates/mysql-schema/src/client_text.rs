@@ -20,7 +20,7 @@ const UNDECODED: u32 = 0x10_FF00;
 const PIECES_PER_QUERY: usize = 200;
 
 impl Object {
-    /// From the connection's current database.
+    /// Reads the object from the connection's current database.
     pub async fn fetch(conn: &mut Connection, kind: ObjectKind, name: &str) -> DbResult<Self> {
         let statements = format!(
             "SELECT @@collation_database; SHOW CREATE {} {}",
@@ -159,7 +159,7 @@ fn takes_charset(sql: &Sql, at: usize) -> bool {
         })
 }
 
-/// By masked piece: its text, and whether that converts back to the same bytes.
+/// Each masked piece's text, and whether that converts back to the same bytes.
 async fn convert(
     conn: &mut Connection,
     pieces: Vec<&String>,

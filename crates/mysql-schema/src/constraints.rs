@@ -41,7 +41,7 @@ impl TableDefinition {
         }
     }
 
-    /// Its unique keys under which two rows of `source` could collide. Each column has the length of
+    /// The table's unique keys under which two rows of `source` could collide. Each column has the length of
     /// its prefix, if it has one. `is_rounded` tells the columns whose type makes one value of several.
     pub fn stricter_keys(
         &self,
@@ -86,7 +86,7 @@ impl TableDefinition {
 }
 
 impl Item {
-    /// The one that a spatial column is held to.
+    /// The SRID that a spatial column is held to.
     pub fn srid(&self) -> Option<u32> {
         self.sql.after(&["SRID"])?.text.parse().ok()
     }

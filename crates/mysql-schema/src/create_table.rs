@@ -61,7 +61,7 @@ impl Creation<'_> {
         Ok(found)
     }
 
-    /// For a table that was refused with the `error`. Gives what it has created at once.
+    /// Creates what it can of a table that was refused with the `error`. Gives what it has created at once.
     async fn create_fitted(
         &mut self,
         mut whole: TableDefinition,

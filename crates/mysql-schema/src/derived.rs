@@ -8,7 +8,7 @@ use datax_mysql_client::{Connection, DbResult, catalog};
 use crate::table::{Item, ItemKind, TableDefinition};
 
 impl TableDefinition {
-    /// Its columns and keys, read without a change to the session. `table` is quoted.
+    /// The table's columns and keys, read without a change to the session. `table` is quoted.
     pub async fn outline(conn: &mut Connection, table: &str) -> DbResult<Option<Self>> {
         let text = catalog::body(conn, table).await?;
         Ok(text.and_then(|text| Self::parse(format!("({text}").as_bytes())))

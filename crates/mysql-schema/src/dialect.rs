@@ -12,11 +12,11 @@ pub struct Dialect {
     pub is_mariadb: bool,
     version: (u32, u32, u32),
     pub(crate) collations: HashSet<String>,
-    /// By charset.
+    /// Each charset's default collation.
     pub(crate) default_collations: HashMap<String, String>,
-    /// In lower case.
+    /// The engines' names, in lower case.
     pub(crate) engines: HashSet<String>,
-    /// These two hold for a session whose login may not turn them off.
+    /// This flag and the next hold for a session whose login may not turn them off.
     pub(crate) implies_timestamp_defaults: bool,
     pub(crate) generates_primary_keys: bool,
     /// The setting by which it refuses a table without a primary key.

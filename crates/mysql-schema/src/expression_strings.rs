@@ -8,7 +8,7 @@ use datax_mysql_client::sql::Sql;
 use crate::literal::{Literal, encoded, in_hex, quoted};
 use crate::table::{Item, TableDefinition};
 
-/// Their result depends on the charset of their argument.
+/// Functions whose result depends on the charset of their argument.
 const BYTE_FUNCTIONS: [&str; 16] = [
     "ascii",
     "bit_length",

@@ -40,7 +40,7 @@ impl TableDefinition {
         key.columns()?.iter().map(not_null).collect()
     }
 
-    /// Its indexes and foreign keys that `held` has neither by name, nor under a name of its own.
+    /// The table's indexes and foreign keys that `held` has neither by name, nor under a name of its own.
     pub fn keys_missing_in<'a>(&'a self, held: &Self) -> impl Iterator<Item = &'a Item> {
         let is_key = |item: &&Item| !matches!(item.kind, ItemKind::Column | ItemKind::Check);
         let stands_for = |theirs: &Item, key: &Item| {

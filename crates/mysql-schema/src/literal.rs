@@ -11,9 +11,9 @@ const CHARSETS: &str = "armscii8 ascii big5 binary cp1250 cp1251 cp1256 cp1257 c
     latin7 macce macroman sjis swe7 tis620 ucs2 ujis utf16 utf16le utf32 utf8 utf8mb3 utf8mb4";
 
 pub struct Literal {
-    /// Its tokens, the charset's name included.
+    /// The literal's tokens, the charset's name included.
     pub range: Range<usize>,
-    /// The one that is named before it, as in `_latin1'a'`.
+    /// The charset that is named before the literal, as in `_latin1'a'`.
     pub charset: Option<String>,
     pub bytes: Vec<u8>,
     /// False if it was written in hexadecimal.
@@ -21,7 +21,7 @@ pub struct Literal {
 }
 
 impl Literal {
-    /// The one that starts at that token of a statement which a server has printed.
+    /// The literal that starts at token `start` of a statement which a server has printed.
     pub fn at(sql: &Sql, start: usize) -> Option<Self> {
         let charset = introduced_charset(sql.0.get(start)?);
         let at = start + usize::from(charset.is_some());
@@ -39,7 +39,7 @@ impl Literal {
         (!is_bits).then_some(Self { range: start..at + length, charset, bytes, is_string })
     }
 
-    /// The last first, so that each can be replaced in turn.
+    /// The literals in the SQL, the last first, so that each can be replaced in turn.
     pub fn all(sql: &Sql) -> Vec<Self> {
         let (mut found, mut at) = (Vec::new(), 0);
         while at < sql.0.len() {
@@ -67,7 +67,7 @@ impl Literal {
         }
     }
 
-    /// The same for two literals that hold the same text, or else the same bytes.
+    /// A form that is equal for two literals that hold the same text, or else the same bytes.
     pub fn plain_form(&self) -> String {
         self.text().map_or_else(|| in_hex(&self.bytes), |text| quoted(&text))
     }
@@ -78,7 +78,7 @@ pub fn introduced_charset(token: &Token) -> Option<String> {
     CHARSETS.split(' ').any(|known| known == name).then_some(name)
 }
 
-/// With each literal in its plain form.
+/// The SQL with each literal in its plain form.
 pub fn with_plain_literals(sql: &Sql) -> Sql {
     let mut plain = sql.clone();
     for literal in Literal::all(sql) {
@@ -92,7 +92,7 @@ pub fn is_wide(letter: char) -> bool {
     letter.len_utf8() == 4
 }
 
-/// As a server prints a default.
+/// The text in quotes, as a server prints a default.
 pub fn quoted(text: &str) -> String {
     let escapes = [('\\', "\\\\"), ('\'', "''"), ('\0', "\\0"), ('\n', "\\n"), ('\r', "\\r")];
     let escaped = escapes.iter().fold(text.to_owned(), |text, (from, to)| text.replace(*from, to));

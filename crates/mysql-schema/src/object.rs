@@ -33,7 +33,7 @@ pub struct Object {
 }
 
 impl ObjectKind {
-    /// Each may need those before it.
+    /// All kinds, in an order in which each may need those before it.
     pub const ALL: [Self; 5] =
         [Self::Function, Self::Procedure, Self::View, Self::Trigger, Self::Event];
 

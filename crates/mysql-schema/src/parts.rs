@@ -24,7 +24,7 @@ const ESSENTIAL: [&[&str]; 11] = [
     &["WITH", "SYSTEM"],
     &["WITHOUT", "SYSTEM"],
 ];
-/// Without one of these, the table does or holds less. Other clauses only say how rows are stored.
+/// Without one of these clauses, the table does or holds less. Other clauses only say how rows are stored.
 const FELT: [&str; 8] =
     ["CHECK", "COMMENT", "DEFAULT", "ON", "REF_SYSTEM_ID", "SRID", "WITH", "WITHOUT"];
 
@@ -70,7 +70,7 @@ pub fn is_felt(clause: &Sql) -> bool {
 }
 
 impl TableDefinition {
-    /// Of two that exclude each other, the earlier matters more.
+    /// The parts that the table can do without. Of two that exclude each other, the earlier matters more.
     pub(crate) fn parts(&self) -> Vec<Part> {
         let mut parts = Vec::new();
         for (at, item) in self.items.iter().enumerate() {
@@ -172,7 +172,7 @@ impl Item {
         parts
     }
 
-    /// Those that follow a column in an index that is not unique, each also with its comma.
+    /// The expressions that follow a column in an index that is not unique, each also with its comma.
     fn indexed_expressions(&self) -> Vec<(Range<usize>, Range<usize>)> {
         let sql = &self.sql;
         let list = sql

@@ -14,7 +14,8 @@ pub const DUPLICATE_MEMBER: u16 = 1291;
 
 pub struct Trials<'a> {
     conn: &'a mut Connection,
-    /// The same in each run, so that the next one drops what a killed one has left.
+    /// The trial table's name. It is the same in each run, so that the next one drops what a killed one has
+    /// left.
     name: String,
 }
 

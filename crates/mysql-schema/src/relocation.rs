@@ -10,9 +10,9 @@ use datax_mysql_client::sql::{Sql, identifier};
 pub struct Relocation<'a> {
     pub from: &'a str,
     pub to: &'a str,
-    /// The source's. It knows `from`, and every name in the objects.
+    /// How the source treats the case of names. It knows `from`, and every name in the objects.
     pub case: &'a NameCase,
-    /// By folded name, the source's tables as they are stored, if only the target minds their case.
+    /// The source's tables as they are stored, by folded name, if only the target minds their case.
     pub stored_names: Option<HashMap<&'a str, &'a str>>,
 }
 

@@ -12,7 +12,7 @@ use crate::table::{ItemKind, TableDefinition};
 pub struct Renames<'a> {
     /// Each old name with the new.
     pub names: &'a BTreeMap<String, String>,
-    /// The source's.
+    /// The source's database.
     pub database: &'a str,
     pub case: &'a NameCase,
 }
@@ -70,7 +70,8 @@ impl Renames<'_> {
     }
 }
 
-/// As after `DESCRIBE` and `CREATE TABLE t LIKE`, or in the lists of `DELETE a, b` and `FOR UPDATE OF a, b`.
+/// Whether a table is named with no FROM, as after `DESCRIBE` and `CREATE TABLE t LIKE`, or in the lists of
+/// `DELETE a, b` and `FOR UPDATE OF a, b`.
 fn is_listed_without_from(sql: &Sql, mut at: usize) -> bool {
     let before = |at: usize, distance: usize, words: &[&str]| {
         at >= distance && sql.0[at - distance].is_any(words)

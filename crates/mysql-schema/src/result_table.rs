@@ -24,7 +24,7 @@ pub fn statement(
     Ok(table_of(&items))
 }
 
-/// For columns that no server has described.
+/// The CREATE TABLE for columns that no server has described.
 pub fn statement_for_records(columns: &Schema, names: &[String]) -> String {
     let item = |(column, name): (&datax_record::Column, &String)| {
         let kind = match (&column.kind, column.size.zip(column.scale)) {

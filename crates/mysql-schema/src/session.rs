@@ -3,7 +3,7 @@
 use datax_mysql_client::{Connection, DbResult, Fault};
 use mysql_async::Row;
 
-/// Under these, every server prints and reads a definition in one way.
+/// Under these settings, every server prints and reads a definition in one way.
 pub const PLAIN_SYNTAX: &str = "SET sql_mode = 0, sql_quote_show_create = 1, time_zone = '+00:00' \
      /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
 /// Takes whatever values a source can hold, and cuts none to fit.

@@ -23,7 +23,7 @@ pub struct TableDefinition {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Item {
     pub kind: ItemKind,
-    /// Empty for the primary key.
+    /// The item's name; empty for the primary key.
     pub name: String,
     pub(crate) sql: Sql,
     /// The positions of an ENUM's or a SET's members whose true text the server has not told.
@@ -56,7 +56,7 @@ pub struct Reference {
 }
 
 impl TableDefinition {
-    /// From the `text` of SHOW CREATE TABLE, which [`Self::fetch`] then corrects.
+    /// Parses the `text` of SHOW CREATE TABLE, which [`Self::fetch`] then corrects.
     pub(crate) async fn of_printed(conn: &mut Connection, text: &[u8]) -> DbResult<Self> {
         let unreadable = || DbError::Other("its definition cannot be read".to_owned());
         let mut table = Self::parse(text).ok_or_else(unreadable)?;
@@ -75,7 +75,7 @@ impl TableDefinition {
         Some(Self { items, options })
     }
 
-    /// `table` is quoted.
+    /// The CREATE TABLE for `table`, which is quoted.
     pub fn statement(&self, table: &str) -> String {
         let items: Vec<_> = self.items.iter().map(|item| item.sql.to_string()).collect();
         format!("CREATE TABLE {table} (\n  {}\n) {}", items.join(",\n  "), self.options)
@@ -108,12 +108,12 @@ impl TableDefinition {
         names.into_iter().filter(|name| self.column(name).is_some()).collect()
     }
 
-    /// On the table, or on a column.
+    /// Whether the table or one of its columns has a check.
     pub fn has_checks(&self) -> bool {
         self.items.iter().any(|item| item.sql.has(&["CHECK", "("]))
     }
 
-    /// In lower case.
+    /// The engine's name, in lower case.
     pub fn engine(&self) -> String {
         self.options
             .after(&["ENGINE", "="])
@@ -218,7 +218,7 @@ impl Item {
         Some(Self { kind, name, sql, unknown_members: Vec::new(), doubt: None })
     }
 
-    /// For people.
+    /// The item as messages name it.
     pub fn label(&self) -> String {
         let kind = match self.kind {
             ItemKind::PrimaryKey => return "primary key".to_owned(),
@@ -231,7 +231,7 @@ impl Item {
         format!("{kind} {}", self.name)
     }
 
-    /// As a clause of ALTER TABLE.
+    /// The clause of ALTER TABLE that adds the item.
     pub fn addition(&self) -> String {
         format!("ADD {}", self.sql)
     }

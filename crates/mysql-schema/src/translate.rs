@@ -17,7 +17,7 @@ use crate::table::{Item, ItemKind, TableDefinition};
 /// MariaDB's own types, and the text that holds each.
 const TEXT_FOR_TYPE: [(&str, &str); 3] =
     [("uuid", "char(36)"), ("inet4", "varchar(15)"), ("inet6", "varchar(45)")];
-/// These name files of the source's machine.
+/// Table options that name files of the source's machine.
 const FILE_OPTIONS: [&str; 3] = ["DATA", "INDEX", "TABLESPACE"];
 /// Options of only MySQL or only MariaDB, which need no trial.
 const OF_ONE_FAMILY: [&str; 6] =

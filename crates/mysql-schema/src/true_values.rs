@@ -12,7 +12,7 @@ use crate::table::{Item, ItemKind, TableDefinition};
 
 /// A definition is printed in utf8mb3, with `?` for what that lacks. It lacks nothing of these.
 const PRINTED_WHOLE: [&str; 4] = ["utf8", "utf8mb3", "ucs2", "latin1"];
-/// These have several codes for some characters.
+/// Charsets that have several codes for some characters.
 const AMBIGUOUS: [&str; 6] = ["cp932", "sjis", "eucjpms", "ujis", "big5", "armscii8"];
 /// Tried for a client's charset, after UTF-8 and the table's own.
 const CLIENT_CHARSETS: [&str; 7] = ["latin1", "gbk", "big5", "cp932", "euckr", "cp1251", "cp1250"];
@@ -73,7 +73,7 @@ impl TableDefinition {
 
 struct Column<'a> {
     conn: &'a mut Connection,
-    /// Quoted.
+    /// The table's quoted name.
     table: &'a str,
     item: Item,
     /// `None` unless it holds strings.
@@ -137,7 +137,7 @@ impl Column<'_> {
             .collect())
     }
 
-    /// From the default, or from the first row that holds it.
+    /// A member's true value, from the default, or from the first row that holds it.
     async fn member_in_use(&mut self, at: usize) -> DbResult<Option<String>> {
         let (name, number) = (identifier(&self.item.name), self.number_of(at));
         let default = self.item.default().map(|_| (format!("DEFAULT({name})"), self.default_row()));
@@ -315,7 +315,8 @@ impl Column<'_> {
         )
     }
 
-    /// As text where that gives the same bytes again. A server takes hexadecimal in the column's charset.
+    /// The value as a literal: text where that gives the same bytes again. A server takes hexadecimal in the
+    /// column's charset.
     fn literal(&self, (own, text, back): Forms) -> String {
         let is_text = self.charset.as_deref() != Some("binary") || own.is_ascii();
         let text = text.and_then(|text| String::from_utf8(text).ok());
@@ -389,7 +390,7 @@ impl Item {
         (value.kind == Kind::Text && value.text.contains('e')).then(|| value.text.clone())
     }
 
-    /// Its values that a server could take for others, each in its plain form.
+    /// The item's values that a server could take for others, each in its plain form.
     pub(crate) fn delicate_values(&self) -> Vec<String> {
         let sql = &self.sql;
         let is_delicate = |literal: &Literal| {

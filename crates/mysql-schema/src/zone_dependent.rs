@@ -17,7 +17,7 @@ pub struct ZoneDependent {
 }
 
 impl ZoneDependent {
-    /// `table` is quoted.
+    /// The zone-dependent columns of `table`, which is quoted.
     pub async fn list(conn: &mut Connection, table: &str) -> DbResult<Vec<Self>> {
         let definition = TableDefinition::outline(conn, table).await?;
         Ok(definition.map(|table| table.zone_dependents()).unwrap_or_default())

@@ -48,7 +48,7 @@ pub const PLUGIN: Plugin = Plugin {
     add_services: Some(add_services),
 };
 
-/// Those of a job's sides that are MySQL.
+/// The job's reader and writer, each if it is MySQL's.
 pub fn mysql_sides<'a>(
     reader: &'a dyn Reader,
     writer: &'a dyn Writer,

@@ -15,7 +15,7 @@ use crate::reader::{MysqlReader, SourceQueries};
 use crate::writer::MysqlWriter;
 
 const INTERVAL: Duration = Duration::from_millis(250);
-/// One of our own short statements can slip between two questions, so the least of these counts.
+/// One of our own short statements can slip between two questions, so the lowest reading counts.
 const READINGS: usize = 3;
 const READING_GAP: Duration = Duration::from_millis(100);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ struct ThreadCounter {
 }
 
 struct Watcher {
-    /// By server.
+    /// The thread counters of each server.
     counters: Vec<Vec<ThreadCounter>>,
     max: u64,
     pause_signal: PauseSignal,
@@ -164,7 +164,8 @@ async fn own_threads(conn: &mut Connection) -> DbResult<Vec<u64>> {
     .await
 }
 
-/// But for the one that asks, and MySQL's event scheduler, which counts even while it waits.
+/// Counts running threads, except the one that asks, and MySQL's event scheduler, which counts even while it
+/// waits.
 async fn all_threads(conn: &mut Connection) -> DbResult<u64> {
     let (_, running): (String, u64) = conn.row("SHOW GLOBAL STATUS LIKE 'Threads_running'").await?;
     let scheduler: u64 = conn.row("SELECT 0 /*!80000 + (@@event_scheduler = 'ON') */").await?;

@@ -61,7 +61,7 @@ impl JobSides {
         self.pairs_among(plan, |_| true, counts_extra).await
     }
 
-    /// The same for the target tables that `is_chosen` takes, by their names in the job.
+    /// The pairs of the target tables that `is_chosen` takes, by their names in the job.
     pub async fn pairs_among(
         &self,
         plan: &Plan,

@@ -66,7 +66,7 @@ async fn verify_caught_up(
     outcome.map(drop).map_err(|differences| Error::fatal(differences).at("--verify"))
 }
 
-/// `--dry-run` and `--emit-job`.
+/// Handles `--dry-run` and `--emit-job`.
 pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     let (mut request, run_options) = resolve(copy_args, args)?;
     Arc::make_mut(&mut request).handover = copy_args.follow.then_some(datax_follow::HANDOVER);

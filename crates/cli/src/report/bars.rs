@@ -16,7 +16,7 @@ const STEPS: u64 = 1000;
 const TEMPLATE: &str = "{prefix:8} {bar:18.green/dim} {percent:>3}% {wide_msg}";
 
 pub struct Bars {
-    /// Each with its group, or none for the job, and the rows that it had at the start.
+    /// Each bar with its group, or none for the job, and the rows that it had at the start.
     bars: Vec<(Option<usize>, u64, ProgressBar)>,
     started: Instant,
 }

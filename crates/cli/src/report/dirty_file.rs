@@ -40,7 +40,7 @@ fn failure(path: &Path, error: &std::io::Error) -> Error {
     ))
 }
 
-/// As in the file, but with long values cut.
+/// The record as in the dirty file, but with long values cut.
 pub fn to_sample(task: usize, dirty: &DirtyRecord) -> serde_json::Value {
     let mut sample = to_json(task, dirty);
     let cells = sample["columns"].as_array_mut().into_iter().flatten();

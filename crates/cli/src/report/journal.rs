@@ -24,7 +24,7 @@ pub struct Journal {
     pub transfer: Duration,
     /// How long verifications have taken.
     pub verifying: Duration,
-    /// Of every entry of `job.content` so far.
+    /// The tasks of every entry of `job.content` so far.
     pub tasks: Vec<TaskRecord>,
     /// The present entry, and where its tasks start.
     entry: (usize, usize),
@@ -37,11 +37,11 @@ pub struct Journal {
     pub writers_advice: Option<&'static str>,
     /// The present entry's rows count only if it succeeds.
     pub publishes_files: bool,
-    /// It is a copy that created tables, without `--bulk`.
+    /// The run is a copy that created tables without `--bulk`.
     pub could_be_bulk: bool,
     /// A verification, or the differences, for each entry.
     pub verifications: Vec<Result<String, String>>,
-    /// The same in detail, for the `verify` command.
+    /// The verifications in detail, for the `verify` command.
     pub verdicts: Vec<datax_verify::Verdict>,
     pub following: Option<datax_follow::Progress>,
     pub snapshots: Vec<datax_engine::api::SnapshotPosition>,
@@ -50,7 +50,7 @@ pub struct Journal {
     pub remarks: datax_copy::Remarks,
     pub copy_kind: super::CopyKind,
     pub is_copy: bool,
-    /// Those that the present entry asks for.
+    /// The channels that the present entry asks for.
     pub channels: usize,
     /// `None` while it runs.
     pub outcome: Option<Result<(), Error>>,

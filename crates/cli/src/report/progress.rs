@@ -27,7 +27,7 @@ pub fn rows_left(tasks: &[TaskRecord]) -> impl Fn(&TaskRecord) -> Option<u64> + 
     }
 }
 
-/// From 0 to 1: the share of the rows, or of the tasks while their rows cannot be told.
+/// The share of the rows that is done, from 0 to 1; of the tasks while their rows cannot be told.
 pub fn share_done(tasks: &[TaskRecord]) -> f64 {
     let read: u64 = tasks.iter().map(|task| task.counters.read).sum();
     match tasks.iter().map(rows_left(tasks)).sum::<Option<u64>>() {

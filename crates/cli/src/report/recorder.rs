@@ -14,7 +14,7 @@ use super::journal::SharedJournal;
 use super::outputs::Outputs;
 use super::reporter::Reporter;
 
-/// From this many, the share of finished tasks is progress enough for a log.
+/// From this many tasks, the share of finished tasks is progress enough for a log.
 const MANY_TASKS: usize = 1000;
 
 pub struct Recorder<'a> {

@@ -23,7 +23,7 @@ pub fn lines(remarks: &Remarks, kind: CopyKind) -> Vec<String> {
     lines
 }
 
-/// Their count and the remedy; `None` if there are none.
+/// A line with the count of losses and the remedy; `None` if there are none.
 pub fn losses(remarks: &Remarks, kind: CopyKind) -> Option<String> {
     let count = match (remarks.losses, kind) {
         (0, _) => return None,

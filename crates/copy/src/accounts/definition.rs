@@ -6,7 +6,7 @@ use datax_mysql_schema::Dialect;
 
 use super::grant::AccountName;
 
-/// Those that MySQL 5.7 and MariaDB lack, the longer form of each first.
+/// The account clauses that MySQL 5.7 and MariaDB lack, the longer form of each first.
 const CLAUSES_OF_8: [&[&str]; 9] = [
     &["PASSWORD", "HISTORY", ANY],
     &["PASSWORD", "REUSE", "INTERVAL", ANY, "DAY"],
@@ -22,7 +22,7 @@ const CLAUSES_OF_8: [&[&str]; 9] = [
 pub struct Definition {
     pub statement: String,
     pub plugin: Option<String>,
-    /// They may not exist yet, so they are set later.
+    /// These roles may not exist yet, so they are set later.
     pub default_roles: Vec<AccountName>,
 }
 

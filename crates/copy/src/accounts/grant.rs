@@ -19,7 +19,7 @@ pub enum Grant {
 }
 
 pub struct Privileges {
-    /// Each with its columns, if it has any.
+    /// Each privilege, with its columns if it has any.
     pub list: Vec<String>,
     /// `FUNCTION`, `PROCEDURE` or the like, or else empty.
     pub kind: String,
@@ -37,7 +37,7 @@ impl AccountName {
         Some((Self { user: sql.0.get(at)?.name(), host }, end))
     }
 
-    /// Those that start at token `at`, with commas between them, and where they end.
+    /// The account names that start at token `at`, with commas between them, and where they end.
     pub fn parse_list(sql: &Sql, mut at: usize) -> (Vec<Self>, usize) {
         let mut names = Vec::new();
         while let Some((name, end)) = Self::parse(sql, at) {

@@ -22,9 +22,9 @@ const PLUGIN_NOT_LOADED: u16 = 1524;
 #[derive(Default)]
 pub struct Accounts {
     accounts: Vec<Account>,
-    /// The target's.
+    /// The target's database.
     database: String,
-    /// The places of those that this run has created.
+    /// The places of the accounts that this run has created.
     created: Mutex<HashSet<usize>>,
 }
 
@@ -32,7 +32,7 @@ struct Account {
     name: AccountName,
     definition: Definition,
     privileges: Vec<Privileges>,
-    /// Each with whether the account may grant it.
+    /// Each role, with whether the account may grant it.
     roles: Vec<(AccountName, bool)>,
     /// What it will lack if it is created.
     losses: Vec<&'static str>,
@@ -45,7 +45,8 @@ impl AccountName {
 }
 
 impl Accounts {
-    /// Creates those that the target lacks, and gives the places of all that it has now. Safe to repeat.
+    /// Creates the accounts that the target lacks, and gives the places of all that it has now. Safe to
+    /// repeat.
     pub async fn create(&self, conn: &mut Connection, notes: &Notes) -> DbResult<Vec<usize>> {
         let mut present = Vec::new();
         for (at, Account { name, definition, losses, .. }) in self.accounts.iter().enumerate() {
@@ -86,7 +87,7 @@ impl Accounts {
         Ok(present)
     }
 
-    /// For the accounts that are `present`. Safe to repeat.
+    /// Gives their grants to the accounts that are `present`. Safe to repeat.
     pub async fn grant(
         &self,
         conn: &mut Connection,

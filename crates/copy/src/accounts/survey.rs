@@ -190,7 +190,8 @@ impl Listed {
 }
 
 impl Relocation<'_> {
-    /// Those on the copied database. Of several patterns that match it, the server takes the most specific.
+    /// The grants on the copied database. Of several patterns that match it, the server takes the most
+    /// specific.
     fn own_grants<'a>(&self, listed: &'a Listed) -> Vec<&'a Privileges> {
         let database = self.source.case.fold(&self.request.databases.source.database);
         let (on_objects, on_databases): (Vec<_>, Vec<_>) =

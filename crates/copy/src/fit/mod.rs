@@ -27,7 +27,7 @@ struct Fit<'a> {
     table: &'a TableCopy,
     held: &'a TableDefinition,
     own_columns: Vec<TableColumn>,
-    /// Empty if the target's table is as the source's.
+    /// The target table's columns; empty if the target's table is as the source's.
     held_columns: Vec<TableColumn>,
 }
 
@@ -143,7 +143,7 @@ impl Fit<'_> {
         tests
     }
 
-    /// One scan tries them all. If the source cannot evaluate some, each other is tried alone.
+    /// One scan tries all the tests. If the source cannot evaluate some, each other is tried alone.
     async fn try_rows(
         &self,
         conn: &mut Connection,

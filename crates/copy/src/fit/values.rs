@@ -11,7 +11,8 @@ const SHAPES: [&str; 6] =
     ["point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon"];
 const HOLD_ALL_CHARACTERS: [&str; 5] = ["utf8mb4", "utf16", "utf16le", "utf32", "gb18030"];
 
-/// Each with the kind of value that it finds. `held` is the definition of `to`.
+/// The tests for values that do not fit, each with the kind of value that it finds. `held` is the definition
+/// of `to`.
 pub fn misfits(
     from: &TableColumn,
     to: &TableColumn,

@@ -5,16 +5,16 @@ use datax_mysql_client::{EnumError, TableColumn};
 use datax_record::{RowImage, Value};
 
 pub struct TableShape {
-    /// Quoted.
+    /// The table's quoted name.
     pub name: String,
-    /// One for each value of a row. The values of generated columns are never written.
+    /// One column for each value of a row. The values of generated columns are never written.
     pub columns: Vec<ColumnShape>,
     /// The places of the columns that identify a row; empty if none do.
     pub key: Vec<usize>,
 }
 
 pub struct ColumnShape {
-    /// Quoted.
+    /// The column's quoted name.
     pub name: String,
     pub definition: TableColumn,
     /// The charset of the rows' text, which may not be the column's own.

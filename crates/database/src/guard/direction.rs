@@ -4,7 +4,7 @@ use crate::place::Place;
 use crate::provenance::Provenance;
 use crate::state::{followed, origins, rules, watermarks};
 
-/// From a table of the source into a table of the target.
+/// A write from a table of the source into a table of the target.
 pub struct Write<'a> {
     pub read: &'a str,
     pub written: &'a str,

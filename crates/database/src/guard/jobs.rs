@@ -22,7 +22,7 @@ use crate::state::{origins, rules};
 pub const PLUGIN: Plugin = Plugin { readers: &[], writers: &[], add_services: Some(add_guard) };
 
 struct JobGuard {
-    /// Runs first.
+    /// Another guard, which runs first.
     other: Option<Box<dyn SourceGuard>>,
     sources: SourceQueries,
     targets: Arc<Config>,

@@ -48,7 +48,7 @@ pub fn objection(
 #[derive(Default)]
 pub struct Earlier {
     is_unseen: bool,
-    /// Those that the source no longer has, as any new table may be one of them renamed.
+    /// The tables that the source no longer has, as any new table may be one of them renamed.
     gone: Vec<(String, BTreeSet<String>)>,
 }
 

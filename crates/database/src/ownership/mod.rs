@@ -29,11 +29,11 @@ pub use names::LockNames;
 pub struct TableLocks {
     target: Endpoint,
     names: LockNames,
-    /// By quoted name.
+    /// Each table's place, by quoted name.
     places: HashMap<String, usize>,
     /// `None` once the tables have been lost for good.
     claim: tokio::sync::Mutex<Option<Claim>>,
-    /// Of the claim under which the tables are known to be this copy's.
+    /// The token of the claim under which the tables are known to be this copy's.
     token: Mutex<String>,
     tracker: TableTracker,
     may_regain: bool,
@@ -68,7 +68,7 @@ impl TableLocks {
         })
     }
 
-    /// For a repair, which cannot tell whether another has written while the locks were lost.
+    /// Never takes lost locks again, as a repair cannot tell whether another run has written meanwhile.
     pub fn without_regaining(self) -> Self {
         Self { may_regain: false, ..self }
     }

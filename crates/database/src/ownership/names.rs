@@ -9,13 +9,13 @@ use datax_mysql_client::locks::writer_lock::are_held;
 use datax_mysql_client::{Connection, DbError, DbResult};
 use sha2::{Digest, Sha256};
 
-/// Three hexadecimal digits.
+/// As many slots as three hexadecimal digits can name.
 const SLOTS: u32 = 4096;
 pub const LOCKS_PER_QUERY: usize = 500;
 
 pub struct LockNames {
     database: String,
-    /// In the order of the copy's tables.
+    /// The tables' lock names, in the order of the copy's tables.
     tables: Vec<String>,
     source: String,
 }
@@ -46,7 +46,7 @@ impl LockNames {
         }
     }
 
-    /// Each with its table, in the one order in which every copy takes them. The first ones keep a
+    /// Each lock name with its table, in the one order in which every copy takes them. The first ones keep a
     /// second copy from the same source out, and the others any copy.
     pub fn in_locking_order(&self) -> Vec<(usize, String)> {
         let mut tables: Vec<_> = self.tables.iter().cloned().enumerate().collect();

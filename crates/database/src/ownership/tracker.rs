@@ -11,7 +11,7 @@ use crate::state::watermarks::{self, StagedMarks};
 
 pub struct TableTracker {
     database: Endpoint,
-    /// Under `--resume` it knows the rows better, as the target may have lost commits.
+    /// Under `--resume` the ledger knows the rows better, as the target may have lost commits.
     ledger: Option<MysqlLedger>,
     tables: Mutex<Vec<TableState>>,
     marks: Mutex<Option<StagedMarks>>,
@@ -19,7 +19,7 @@ pub struct TableTracker {
 
 #[derive(Clone, Default)]
 pub struct TableState {
-    /// Quoted.
+    /// The table's quoted name.
     pub name: String,
     pub is_shared: bool,
     /// Whether it should hold exactly the rows that this copy has written.

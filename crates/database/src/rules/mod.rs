@@ -18,13 +18,13 @@ pub use table::TableRules;
 const KEY_VARIABLE: &str = "DATAX_MASK_KEY";
 const LONGEST_NAME: usize = 64;
 
-/// As the user gives them, in any order. A ledger's hash and a follower's state hold them.
+/// The rules as the user gives them, in any order. A ledger's hash and a follower's state hold them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Rules {
-    /// By a pattern for tables.
+    /// The row filters, by table pattern.
     pub(crate) filters: BTreeMap<String, BTreeSet<String>>,
     pub(crate) renames: BTreeMap<String, String>,
-    /// By a pattern for `table.column`.
+    /// The kinds of mask, by `table.column` pattern.
     pub(crate) masks: BTreeMap<String, Kind>,
     pub(crate) key_check: Option<String>,
     #[serde(skip)]
@@ -135,7 +135,7 @@ impl Rules {
         self.old_names(target).next().unwrap_or(target)
     }
 
-    /// For people.
+    /// The rules as command-line flags, for messages.
     pub fn flags(&self) -> String {
         let renames = self.renames.iter().map(|(old, new)| format!("--rename {old}={new}"));
         let masks = self.masks.iter().map(|(columns, kind)| format!("--mask {columns}={kind}"));

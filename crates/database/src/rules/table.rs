@@ -12,18 +12,18 @@ use super::clock;
 pub struct TableRules {
     /// The source's name for it, if that is another.
     pub renamed_from: Option<String>,
-    /// As typed.
+    /// The conditions as the user typed them.
     pub conditions: Vec<String>,
     /// What the conditions take for the present time, in UTC.
     pub now: Option<String>,
-    /// By column, in lower case.
+    /// The kind of each mask, by column name in lower case.
     pub kinds: BTreeMap<String, Kind>,
     pub masks: TableMasks,
     pub key_check: Option<String>,
 }
 
 impl TableRules {
-    /// In parentheses.
+    /// The condition that chooses the rows, in parentheses.
     pub fn filter(&self) -> Option<String> {
         let now = self.now.as_deref()?;
 
@@ -38,7 +38,7 @@ impl TableRules {
         (&self.kinds, &self.key_check) == (&other.kinds, &other.key_check)
     }
 
-    /// For people.
+    /// The table's rules in words, for messages.
     pub fn describe(&self, name: &str) -> String {
         let origin = self.renamed_from.as_deref().unwrap_or(name);
         let flags = self

@@ -33,7 +33,8 @@ impl BulkRecord {
             .collect())
     }
 
-    /// In the copy's `database` if the login may not create another. `None` if it may do neither.
+    /// Creates the record, in the copy's `database` if the login may not create another. `None` if it may do
+    /// neither.
     pub async fn create(conn: &mut Connection, database: &str) -> DbResult<Option<Self>> {
         let has_own =
             unless_refused(conn.run(&format!("CREATE DATABASE IF NOT EXISTS {NAME}")).await)?

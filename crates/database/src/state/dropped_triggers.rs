@@ -19,7 +19,7 @@ pub const TABLE: StateTable<'static> = StateTable {
 };
 const COLUMNS: &str = "table_name, trigger_name, statement, sql_mode, collation_name";
 
-/// By table, the triggers in their order of firing.
+/// Each table's dropped triggers, in their order of firing.
 pub async fn read(conn: &mut Connection) -> DbResult<HashMap<String, Vec<Object>>> {
     let mut triggers: HashMap<_, Vec<_>> = HashMap::new();
     for (table, name, statement, sql_mode, collation) in TABLE

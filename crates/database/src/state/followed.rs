@@ -17,7 +17,7 @@ pub const TABLE: StateTable<'static> = StateTable {
         state LONGBLOB NOT NULL, receipt LONGBLOB) ENGINE=InnoDB COMMENT 'datax-rs copy --follow: its position'",
     remedy: "drop it, and run copy --follow with --if-exists truncate",
 };
-/// The last value of its column `phase`.
+/// The last value of the record's column `phase`.
 pub const CUT_OVER: &str = "cut over";
 
 /// A part of its column `state`.

@@ -18,7 +18,7 @@ pub const TABLE: StateTable<'static> = StateTable {
     remedy: "drop it, and copy again with --if-exists truncate",
 };
 
-/// By the target's name for each table. One that has no rules has no record.
+/// Each table's rules, by the target's name for it. A table that has no rules has no record.
 #[derive(Clone, Default)]
 pub struct RecordedRules(HashMap<String, TableRules>);
 

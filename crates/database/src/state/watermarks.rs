@@ -26,7 +26,7 @@ pub struct Watermark {
     /// The name of its origin.
     pub source: String,
     pub table: String,
-    /// In lower case.
+    /// The column's name, in lower case.
     pub column: String,
     /// `None` until a run has copied the whole table.
     pub mark: Option<String>,

@@ -19,7 +19,7 @@ const PAUSE_SECONDS: f64 = 0.05;
 const POLL: Duration = Duration::from_millis(2);
 
 impl SourceServer {
-    /// Those of a snapshot that begins right after this, but for their `end`.
+    /// The bounds of a snapshot that begins right after this, but for their `end`.
     pub(super) async fn bounds_of_present(&mut self) -> Result<Bounds> {
         if self.conn.is_mariadb() {
             let visible =
@@ -117,7 +117,7 @@ impl SourceServer {
     }
 }
 
-/// Quoted.
+/// A new lock name, quoted.
 fn new_lock_name() -> String {
     format!("'datax-rs:{:032x}'", fastrand::u128(..))
 }

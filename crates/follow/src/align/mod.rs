@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SourceWrites {
-    /// As a last resort, one table is locked for the moment in which its snapshot begins.
+    /// Writes go on. As a last resort, one table is locked for the moment in which its snapshot begins.
     Continue,
     /// Nothing is locked or waited for. If writes come after all, fewer tables may be served.
     HaveStopped,

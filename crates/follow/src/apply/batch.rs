@@ -10,7 +10,7 @@ pub struct Batch {
     key: Vec<usize>,
     /// For a table with a key: each key's row before the first change, and after the last.
     pub keyed: Vec<RowChange>,
-    /// By key, the place in `keyed`.
+    /// Each key's place in `keyed`.
     places: HashMap<RowImage, usize>,
     /// For any other table: how many copies of a row it gains, and when that row first came.
     copies: HashMap<RowImage, (i64, usize)>,

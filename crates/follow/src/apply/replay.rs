@@ -46,7 +46,7 @@ pub struct Replay<'a> {
     pub record: Record,
     /// How many events so far have changed the followed database.
     pub changes: u64,
-    /// How many of those events may have changed a definition.
+    /// How many of the events may have changed a definition.
     pub schema_changes: u64,
     /// What the source has defined during this run, and the target has refused.
     pub lost: BTreeSet<String>,
@@ -247,7 +247,7 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    /// Its cascades are no longer run, so their tables become stale too.
+    /// Marks the table stale. Its cascades are no longer run, so their tables become stale too.
     pub fn mark_stale(&mut self, table: &str, cause: &str) {
         if !self.record.state.stale.contains(table) {
             info!(target: "Follow", "{table} will be compared and repaired, as {cause}.");

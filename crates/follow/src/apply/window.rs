@@ -19,10 +19,10 @@ const MAX_CONDITION_BYTES: usize = 1 << 20;
 /// Where a snapshot stands in the log.
 #[derive(Clone)]
 pub struct Bounds {
-    /// It shows all transactions that end by here, but for the last `under_way` of them.
+    /// The snapshot shows all transactions that end by here, but for the last `under_way` of them.
     pub shown_until: LogPosition,
     pub under_way: u64,
-    /// It shows none that ends after this.
+    /// The snapshot shows no transaction that ends after this.
     pub end: LogPosition,
 }
 
@@ -35,7 +35,7 @@ impl Bounds {
 pub struct Window {
     watched: BTreeSet<String>,
     bounds: Option<Bounds>,
-    /// Before the first of the `transactions`.
+    /// The checkpoint before the first of the `transactions`.
     pub start: Checkpoint,
     /// Whether all before `start` is known to be visible.
     is_anchored: bool,
@@ -64,7 +64,7 @@ pub struct TableChanges {
 /// The rows of one table of which the snapshot may show an older state.
 pub struct RowsInDoubt {
     pub table: Rc<ReplayedTable>,
-    /// By the target's key, each row at the end of the window; `None` if it is deleted.
+    /// Each row at the end of the window, by the target's key; `None` if it is deleted.
     pub last_images: BTreeMap<RowImage, Option<RowImage>>,
     /// The conditions for all other rows, in the source and in the target.
     pub others: [String; 2],

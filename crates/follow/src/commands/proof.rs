@@ -18,10 +18,10 @@ use crate::scan::Scan;
 const MAX_KEYS: usize = 200_000;
 const KEYS_PER_QUERY: usize = 500;
 
-/// By table, the keys that have changed, or `None` for any row.
+/// Each table's changed keys, or `None` if any row may have changed.
 type Changed = BTreeMap<String, Option<BTreeSet<RowImage>>>;
 
-/// Compares rows. Gives the position of the verify that it has relied on, if it has.
+/// Compares rows. Gives the position of the earlier verify that it has relied on, if any.
 pub async fn compare_rows(
     replay: &mut Replay<'_>,
     survey: &Survey,

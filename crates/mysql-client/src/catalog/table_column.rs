@@ -13,13 +13,13 @@ use crate::sql::is_plain_word;
 #[derive(Debug, Clone)]
 pub struct TableColumn {
     pub name: String,
-    /// As declared, such as `decimal(10,2) unsigned`.
+    /// The type as declared, such as `decimal(10,2) unsigned`.
     pub declared: String,
     pub kind: TargetType,
     pub collation: Option<String>,
     pub nullable: bool,
     pub has_default: bool,
-    /// By a function other than the clock, such as a sequence.
+    /// Whether the default comes from a function other than the clock, such as a sequence.
     pub has_computed_default: bool,
     pub auto_increment: bool,
     pub generated: bool,
@@ -62,7 +62,7 @@ impl TableColumn {
         }
     }
 
-    /// Such as `varchar`.
+    /// The bare name of the type, such as `varchar`.
     pub fn type_name(&self) -> &str {
         self.declared.split(['(', ' ']).next().unwrap_or_default()
     }

@@ -11,7 +11,7 @@ use super::parameters::Parameters;
 use super::tls::Tls;
 use crate::sql::is_plain_word;
 
-/// Refused when true.
+/// The URL flags that are refused when true.
 const UNSUPPORTED_FLAGS: [&str; 8] = [
     "padCharsWithSpace",
     "blobsAreStrings",
@@ -36,7 +36,7 @@ const UNSUPPORTED_SETTINGS: [&str; 10] = [
     "characterSetResults",
 ];
 
-/// Those that take more than true or false, and whose value is no secret.
+/// The URL parameters that take more than true or false, and whose value is no secret.
 const PUBLIC_SETTINGS: [&str; 22] = [
     "user",
     "serverSslCert",

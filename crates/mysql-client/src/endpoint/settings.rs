@@ -84,12 +84,12 @@ impl Endpoint {
         url.hosts.iter().map(endpoint).collect()
     }
 
-    /// The same server and login, in no database.
+    /// This server and login, in no database.
     pub fn without_database(&self) -> Self {
         Self(Arc::new(Inner { database: None, ..self.inner() }))
     }
 
-    /// The same, with one more `assignment` in each session.
+    /// This endpoint, with one more `assignment` in each session.
     pub fn with_session_variable(&self, assignment: &'static str) -> Self {
         Self(Arc::new(Inner { assignment: Some(assignment), ..self.inner() }))
     }

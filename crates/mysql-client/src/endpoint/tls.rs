@@ -9,7 +9,7 @@ use super::keystore::{self, Pem};
 use super::parameters::Parameters;
 use super::verifier::{self, Trust};
 
-/// Any of these shows that the URL's author wants TLS, unless it turns TLS off.
+/// Any of these URL parameters shows that the URL's author wants TLS, unless it turns TLS off.
 const TLS_PARAMETERS: [&str; 7] = [
     "useSSL",
     "serverSslCert",
@@ -36,8 +36,8 @@ pub enum Mode {
 pub enum Encryption {
     /// The driver checks no certificate.
     ByDriver,
-    /// For a certificate that must be checked, or that the drivers cannot read. sqlx would trust
-    /// the public authorities beside a given one.
+    /// TLS through the tunnel, for a certificate that must be checked, or that the drivers cannot read. sqlx
+    /// would trust the public authorities beside a given one.
     ByTunnel,
     None,
 }

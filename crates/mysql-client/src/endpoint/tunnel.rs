@@ -145,7 +145,7 @@ async fn copy_until_closed(mut driver: UnixStream, server: TlsStream<TcpStream>)
     };
 }
 
-/// As `tokio::io::copy`, whose small buffer would take several calls for each TLS record.
+/// Like `tokio::io::copy`, whose small buffer would take several calls for each TLS record.
 async fn copy(
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),

@@ -11,7 +11,7 @@ const FORM: &str = "write it as jdbc:mysql://host:3306/database";
 
 #[derive(Clone)]
 pub struct JdbcUrl {
-    /// At least one; further hosts are alternatives.
+    /// At least one host; further hosts are alternatives.
     pub hosts: Vec<Host>,
     pub database: Option<String>,
     pub parameters: Vec<(String, String)>,
@@ -85,7 +85,7 @@ impl JdbcUrl {
         })
     }
 
-    /// At least as many as [`Self::parse`] would find.
+    /// At least as many hosts as [`Self::parse`] would find.
     pub fn count_hosts(text: &str) -> usize {
         text.split('?').next().unwrap_or_default().split(',').count()
     }
@@ -124,7 +124,7 @@ impl JdbcUrl {
     }
 }
 
-/// At the commas outside parentheses.
+/// Splits a list of hosts at the commas outside parentheses.
 fn split_hosts(text: &str) -> impl Iterator<Item = &str> {
     let mut is_inside = false;
     text.split(move |c| {
@@ -146,7 +146,7 @@ impl Host {
         }
     }
 
-    /// From `address=(host=h)(port=1)` or `(host=h,port=1)`.
+    /// Parses `address=(host=h)(port=1)` or `(host=h,port=1)`.
     fn of_properties(text: &str) -> Result<Self, BadUrl> {
         let (mut name, mut port) = ("", "");
         for property in text.split(['(', ')', ',']).filter(|property| !property.trim().is_empty()) {

@@ -59,7 +59,7 @@ impl<T: Copy + Send + Sync + 'static> Lease<T> {
         Ok(Self { conn, renewal, _heartbeat: AbortOnDropHandle::new(heartbeat) })
     }
 
-    /// For taking or releasing further locks.
+    /// The lease's connection, for taking or releasing further locks.
     pub async fn connection(&self) -> MutexGuard<'_, Connection> {
         self.conn.lock().await
     }

@@ -19,7 +19,7 @@ pub struct Filters {
 }
 
 impl Filters {
-    /// From a row of `SHOW REPLICA STATUS`.
+    /// The filters in a row of `SHOW REPLICA STATUS`.
     pub fn of(channel: &Row) -> Self {
         let list = |name: &str| -> Vec<String> {
             // MySQL prints a rewrite as (a,b), and MariaDB as a->b.

@@ -25,7 +25,7 @@ pub struct ServerPair<'a> {
     source_storage: Storage,
     target_storage: Storage,
     route: Route,
-    /// Those that the source listens on, and is reached by.
+    /// The ports that the source listens on, and is reached by.
     source_ports: [u16; 2],
 }
 
@@ -36,7 +36,7 @@ pub struct SourceRows(HashMap<TableName, TableName>);
 pub struct Overlap {
     pub written: TableName,
     pub read: TableName,
-    /// As the end of a sentence.
+    /// The cause, worded as the end of a sentence.
     pub cause: String,
     pub remedy: &'static str,
 }

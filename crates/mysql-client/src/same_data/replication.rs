@@ -115,7 +115,7 @@ impl Inspection<'_> {
             || self.has_applied_all_gtids().await?)
     }
 
-    /// For a source whose login may not see its replication.
+    /// What can be told of a source whose login may not see its replication.
     async fn without_channels(&mut self) -> DbResult<Replication> {
         let follows = if self.source.is_mariadb() {
             if self.from.get("slaves_running") == "0" || self.has_no_replicas() {
@@ -144,7 +144,7 @@ impl Inspection<'_> {
             && listed.any(|replica| cell(replica, &["Replica_UUID", "Slave_UUID"]) == uuid)
     }
 
-    /// Those under which it numbers its own transactions.
+    /// The UUIDs under which the target numbers its own transactions.
     fn targets_uuids(&self) -> Vec<&str> {
         let uuids = ["server_uuid", "group_replication_group_name"].map(|name| self.to.get(name));
         uuids.into_iter().filter(|uuid| !uuid.is_empty()).collect()

@@ -15,9 +15,9 @@ pub enum Route {
     /// The source may be a replica of the target, but its login may not look.
     Unknown,
     SameServer,
-    /// Both hold the same data, for this reason.
+    /// Both servers hold the same data, for this reason.
     Cluster(&'static str),
-    /// With the filters of each channel that leads there.
+    /// A route by replication, with the filters of each channel on it.
     Replica(Vec<Filters>),
 }
 

@@ -22,7 +22,7 @@ impl ServerFacts {
         ))
     }
 
-    /// Empty if the server has no such fact.
+    /// The fact's value; empty if the server has no such fact.
     pub fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }

@@ -86,7 +86,7 @@ pub async fn has_remote_tables(conn: &mut Connection) -> DbResult<bool> {
     Ok(unless_refused(conn.row(query).await)?.unwrap_or(false))
 }
 
-/// Empty if the login may not read it. The statement serves for a view too.
+/// The table's definition; empty if the login may not read it. The statement serves for a view too.
 async fn definition(conn: &mut Connection, table: &TableName) -> DbResult<Sql> {
     // Some modes leave a table's options out.
     let query = format!(
@@ -116,7 +116,7 @@ fn tables_behind(definition: &Sql, database: &str) -> Vec<TableName> {
     references.iter().map(|reference| reference.in_database(database)).collect()
 }
 
-/// From `CONNECTION='mysql://login@host:port/database/table'`.
+/// The port and table in `CONNECTION='mysql://login@host:port/database/table'`.
 fn remote_table(definition: &Sql) -> Option<(u16, TableName)> {
     let url = definition.after(&["CONNECTION", "="])?.name();
     let mut path =

@@ -19,7 +19,7 @@ pub enum Form<'a> {
 }
 
 impl<'a> Form<'a> {
-    /// For a table's column, whose text is given in `charset`.
+    /// The form for a table's column, whose text is given in `charset`.
     pub fn of_target(kind: &TargetType, charset: &'a str) -> Self {
         use TargetType as To;
         match kind {
@@ -29,7 +29,7 @@ impl<'a> Form<'a> {
         }
     }
 
-    /// For a result's column, whose text arrives in `charset`.
+    /// The form for a result's column, whose text arrives in `charset`.
     pub fn of_result(kind: &ColumnType, charset: &'a str) -> Self {
         match kind {
             ColumnType::Decimal => Self::Number,

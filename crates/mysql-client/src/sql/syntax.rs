@@ -3,7 +3,7 @@
 use super::tokens::{Kind, Sql, Token};
 
 impl Sql {
-    /// For reading only: what a version comment holds counts, and its marks are dropped.
+    /// Scans SQL for reading only: what a version comment holds counts, and its marks are dropped.
     pub fn scan(text: &str) -> Self {
         Self::scan_with(text, true)
     }
@@ -39,7 +39,7 @@ impl Sql {
         self.0.windows(2).any(|pair| pair[1].is("(") && is_listed(&pair[0]))
     }
 
-    /// At any depth.
+    /// Whether the pattern occurs at any depth.
     pub fn contains(&self, pattern: &[&str]) -> bool {
         self.find_all(pattern).next().is_some()
     }

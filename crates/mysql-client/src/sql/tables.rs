@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::quoting::identifier;
 use super::tokens::Sql;
 
-/// They may stand between a verb and its table.
+/// Words that may stand between a verb and its table.
 const MODIFIERS: [&str; 11] = [
     "LOW_PRIORITY",
     "HIGH_PRIORITY",
@@ -21,7 +21,7 @@ const MODIFIERS: [&str; 11] = [
     "EXISTS",
     "LATERAL",
 ];
-/// After one of these, a comma no longer leads to a table.
+/// After one of these words, a comma no longer leads to a table.
 const LIST_ENDINGS: [&str; 18] = [
     ";",
     "WHERE",
@@ -75,7 +75,7 @@ impl TableName {
         format!("{}.{}", identifier(&self.database), identifier(&self.table))
     }
 
-    /// As a statement names it in a session whose database is `current`.
+    /// The table's name as a statement gives it in a session whose database is `current`.
     pub fn quoted_in(&self, current: &str) -> String {
         if self.database == current { identifier(&self.table) } else { self.quoted() }
     }
@@ -94,7 +94,7 @@ impl TableReference {
 }
 
 impl Sql {
-    /// It may also list a variable after INTO, or the name of a WITH query.
+    /// The tables that the SQL names. The list may also hold a variable after INTO, or a WITH query's name.
     pub fn table_references(&self) -> Vec<TableReference> {
         let (mut found, mut outer) = (Vec::new(), Vec::new());
         let mut scope = Scope { is_query: true, ..Scope::default() };

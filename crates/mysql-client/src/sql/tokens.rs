@@ -12,9 +12,9 @@ pub const ANY: &str = "";
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     Word,
-    /// In backticks.
+    /// A name in backticks.
     Name,
-    /// In single or double quotes.
+    /// A string in single or double quotes.
     Text,
     /// Punctuation, or either end of a version comment.
     Mark,

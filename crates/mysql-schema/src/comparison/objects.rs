@@ -77,7 +77,7 @@ fn heading(event: &Object) -> Words {
     words(&event.sql.part(0..event.sql.find(&["DO"]).map_or(0, |found| found.start)))
 }
 
-/// Without what may differ, and without what only some servers print.
+/// The object's SQL, without what may differ, and without what only some servers print.
 fn comparable(object: &Object, database: &str, is_one_release: bool) -> Sql {
     let mut object = object.clone();
     if object.kind == ObjectKind::Trigger {
@@ -132,7 +132,7 @@ fn split_view(view: &Sql) -> Option<(Words, Sql)> {
     Some(([words(&heading), words(&view.part(end..view.0.len()))].concat(), view.part(start..end)))
 }
 
-/// For two views that are printed differently.
+/// Whether two views that are printed differently are the same view.
 async fn are_one_view(
     conn: &mut Connection,
     views: [&Sql; 2],

@@ -75,7 +75,7 @@ pub fn words(sql: &Sql) -> Words {
     sql.0.iter().map(word).collect()
 }
 
-/// For when no server can be asked whether two expressions are one.
+/// The words without their parentheses, for when no server can be asked whether two expressions are one.
 pub fn without_parentheses(words: &[String]) -> Words {
     words.iter().filter(|word| !["(", ")"].contains(&word.as_str())).cloned().collect()
 }

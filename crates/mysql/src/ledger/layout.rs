@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger_table::{Epochs, damaged};
 
-/// One for each microsecond of two years.
+/// The number of epochs: one for each microsecond of two years.
 const EPOCHS: i64 = 1 << 46;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use datax_mysql_client::sql::utf8_literal;
 use datax_mysql_client::{Connection, DbError, DbResult, StateTable, json_literal};
 use serde::Serialize;
 
-/// Its format covers the table and the JSON in it.
+/// The ledger's table. Its format covers the table and the JSON in it.
 pub const LEDGER: StateTable<'static> = StateTable {
     name: "_datax_rs_ledger",
     database: None,
@@ -55,7 +55,7 @@ impl LedgerTable {
         Self { database, table, job_id }
     }
 
-    /// Also fails if the login may not add to it.
+    /// Creates the ledger's table, and fails if the login may not add to it.
     pub async fn create(&self, conn: &mut Connection) -> DbResult<()> {
         StateTable { database: self.database.as_deref(), ..LEDGER }.create(conn).await?;
         conn.describe(&format!("INSERT INTO {} (job) VALUES (?)", self.table)).await.map(drop)
@@ -67,7 +67,7 @@ impl LedgerTable {
             .await
     }
 
-    /// As `stamp`, with the last of `epochs`, for those of the `tasks` that have one of them.
+    /// Like `stamp`, with the last of `epochs`, for the `tasks` whose epoch is among them.
     pub async fn stamp_tasks(
         &self,
         conn: &mut Connection,
@@ -92,7 +92,7 @@ impl LedgerTable {
         self.select(conn, "definition", &self.of_epochs(&epochs)).await
     }
 
-    /// As `entries`, without their definitions.
+    /// The job's entries, without their definitions.
     pub async fn progress_by_task(
         &self,
         conn: &mut Connection,
@@ -115,7 +115,7 @@ impl LedgerTable {
         Ok([RUN, RECEIPT].map(|task| entries.extract_if(.., |entry| entry.task == task).next()))
     }
 
-    /// Safe to repeat.
+    /// Adds the definitions to the ledger. Safe to repeat.
     pub async fn add(
         &self,
         conn: &mut Connection,
@@ -189,7 +189,7 @@ impl LedgerTable {
         unless_dropped(conn.row(&query).await)
     }
 
-    /// By task.
+    /// The job's samples, by task.
     pub async fn samples(&self, conn: &mut Connection) -> DbResult<HashMap<i64, String>> {
         let query = format!(
             "SELECT task, sample FROM {} WHERE {} AND sample IS NOT NULL",

@@ -13,7 +13,7 @@ pub struct Ownership {
     pub is_recorded: bool,
     /// The last writer lock given.
     pub last_writer_lock: usize,
-    /// Of the cluster run that this process works on or finishes.
+    /// The task layout of the cluster run that this process works on or finishes.
     pub layout: Option<TaskLayout>,
     /// What the receipt is to say once this process has finished that run.
     pub ending: Option<RunProgress>,

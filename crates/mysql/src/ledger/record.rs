@@ -15,7 +15,7 @@ use super::ledger_table::{Entry, LEDGER, RUN, damaged};
 /// The definition in the run's own row.
 #[derive(Serialize, Deserialize)]
 pub struct Header {
-    /// In seconds since 1970, by the first target's clock.
+    /// When the run began, in seconds since 1970, by the first target's clock.
     pub began: i64,
     pub tasks: usize,
     pub has_snapshot: bool,

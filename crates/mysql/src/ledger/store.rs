@@ -19,9 +19,10 @@ pub(super) const MICROSECONDS: i64 = 1_000_000;
 pub struct MysqlLedger {
     pub(super) config: Arc<Config>,
     pub(super) run_options: RunOptions,
-    /// One for preSql and postSql, and one for each channel of this run or an earlier one.
+    /// The number of writer locks: one for preSql and postSql, and one for each channel of this run or an
+    /// earlier one.
     pub(super) writer_locks: usize,
-    /// By endpoint.
+    /// Each endpoint's ledger table.
     pub(super) ledger_tables: Vec<LedgerTable>,
     pub(super) ownership: Mutex<Ownership>,
 }
@@ -107,7 +108,7 @@ impl MysqlLedger {
         Ok(entries)
     }
 
-    /// Since 1970, by the first target's clock.
+    /// The time in microseconds since 1970, by the first target's clock.
     pub(super) async fn microseconds(&self) -> Result<i64> {
         let query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))";
         self.at(0, |_, mut conn| async move { Ok((conn.row(query).await?, conn)) }).await

@@ -10,7 +10,7 @@ use super::record;
 use super::store::MysqlLedger;
 use crate::target::{WriteMode, WriteTask};
 
-/// By the name that the tasks give each.
+/// The recorded tables, by the name that the tasks give each.
 pub type RecordedTables = HashMap<String, RecordedTable>;
 
 pub struct RecordedTable {

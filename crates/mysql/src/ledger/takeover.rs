@@ -22,7 +22,7 @@ impl MysqlLedger {
         self.ownership().epoch
     }
 
-    /// Those that the rows of this process's run can have.
+    /// The epochs that the rows of this process's run can have.
     pub(super) fn epochs(&self) -> Epochs {
         let ownership = self.ownership();
         ownership.layout.as_ref().map_or(ownership.epoch..=ownership.epoch, TaskLayout::epochs)
@@ -64,8 +64,8 @@ impl MysqlLedger {
         Err(DbError::JobLockLost)
     }
 
-    /// As `at`, for a change that only the job lock allows. For a cluster run its connection has the
-    /// hook's writer lock, so whoever gets the job lock next ends it first.
+    /// Like `at`, for a change that only the job lock allows. For a cluster run its connection has the hook's
+    /// writer lock, so whoever gets the job lock next ends it first.
     pub(super) async fn fenced<'a, T, F>(
         &'a self,
         endpoint: usize,

@@ -10,12 +10,12 @@ const VERBS: [&str; 14] = [
 pub enum Effect {
     /// The name is left with no rows, or with no table.
     Empties(TableReference),
-    /// As that, but row by row, so that foreign keys cascade.
+    /// Like `Empties`, but row by row, so that foreign keys cascade.
     Deletes(TableReference),
     Removes(TableReference, Selection),
     DropsDatabase(String),
     Fills(TableReference),
-    /// With its arguments.
+    /// A call of a routine, with its arguments.
     Calls(TableReference, Vec<Sql>),
     /// Runs the statement that this expression gives.
     Executes(String),

@@ -11,7 +11,7 @@ use super::effects::{self, Effect};
 /// A procedure may call itself.
 const MAX_EXPANSIONS: usize = 200;
 
-/// In order. Each comes with the database that its names stand in.
+/// The statement's effects in order, each with the database that its names stand in.
 pub async fn effects_of(
     conn: &mut Connection,
     statement: &Sql,

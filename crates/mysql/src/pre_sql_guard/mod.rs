@@ -101,7 +101,7 @@ pub async fn write_reaching_source(
     Ok(None)
 }
 
-/// Each server that the job reads, with a connection to it and those tables.
+/// Each server that the job reads, with a connection to it and the tables read there.
 pub async fn tables_read(
     sources: &SourceQueries,
 ) -> Result<Vec<(Endpoint, Connection, Vec<TableName>)>> {

@@ -14,7 +14,7 @@ pub struct Simulation<'a, 'b> {
     pub servers: &'a mut ServerPair<'b>,
     pub rows: &'a SourceRows,
     pub reads: &'a HashMap<TableName, Vec<Option<String>>>,
-    /// By table, what the statements so far remove. Together they may leave no row.
+    /// What the statements so far remove from each table. Together they may leave no row.
     pub removals: HashMap<TableName, Vec<Selection>>,
 }
 

@@ -31,9 +31,9 @@ pub struct Config {
     pub connections: Vec<ConnectionEntry>,
     pub split_key: Option<String>,
     pub split_factor: usize,
-    /// By query of the one connection, for a job whose tables each split in their own way.
+    /// The splits, by query of the one connection, for a job whose tables each split in their own way.
     pub own_splits: HashMap<usize, OwnSplit>,
-    /// By quoted table. Its query selects the input of each mask, under the column's name.
+    /// The masks, by quoted table. The table's query selects the input of each mask, under the column's name.
     pub masks: HashMap<String, TableMasks>,
     pub session: Vec<String>,
     pub mandatory_encoding: Option<Charset>,
@@ -90,7 +90,7 @@ impl Query {
 }
 
 impl TableQuery {
-    /// `table` is quoted.
+    /// The query for all of `table`, which is quoted.
     pub fn whole(table: String) -> Self {
         Self { columns: "*".into(), table, filter: None, range: None }
     }
@@ -118,7 +118,7 @@ impl TableQuery {
 }
 
 impl Config {
-    /// For a job that has no file.
+    /// The settings for a job that has no file.
     pub fn of_tables(endpoint: Endpoint, tables: Vec<(TableQuery, Option<OwnSplit>)>) -> Self {
         let (queries, splits): (Vec<_>, Vec<_>) = tables.into_iter().unzip();
         let queries = queries.into_iter().map(Query::Table).collect();

@@ -13,7 +13,7 @@ pub struct Generation {
 }
 
 impl Generation {
-    /// The first table that was created again since the `earlier` one.
+    /// The first table that was created again since the `earlier` generation.
     pub fn replaced_since(&self, earlier: &Self) -> Option<String> {
         let is_replaced = |(name, created): &(_, _)| self.created.get(*name) != Some(*created);
         let ((database, table), _) = earlier.created.iter().find(is_replaced)?;

@@ -9,7 +9,7 @@ use datax_engine::{Error, Result};
 
 use super::streaming::SentRow;
 
-/// Beyond this, rows go to a temporary file that has no name.
+/// Beyond this size, rows go to a temporary file that has no name.
 const BLOCK_BYTES: usize = 8 << 20;
 /// Marks a NULL in a cell's end. A row is at most 1 GiB, so no offset reaches it.
 const NULL: u32 = 1 << 31;

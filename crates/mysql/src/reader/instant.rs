@@ -16,13 +16,13 @@ use super::task::ReadTask;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
-    /// `--no-snapshot`.
+    /// No table shares an instant: `--no-snapshot`.
     Nothing,
     /// The tasks of a table whose rows an update can move between them.
     MovingRows,
     /// All tables, for a caller that repairs those which were read at an earlier instant.
     AllTables,
-    /// `--snapshot`.
+    /// All tables are read at one instant, or the job fails: `--snapshot`.
     AllOrFail,
 }
 
@@ -35,7 +35,7 @@ pub struct OneInstant {
     is_worker: bool,
     tasks: Vec<ReadTask>,
     rows_read: Mutex<Option<HashMap<String, u64>>>,
-    /// Each table with its engine.
+    /// The tables that have no snapshots, each with its engine.
     pub without_snapshots: Vec<(String, String)>,
 }
 
@@ -149,7 +149,7 @@ impl OneInstant {
         }
     }
 
-    /// By quoted table, once all tasks have ended.
+    /// The rows read from each quoted table, once all tasks have ended.
     pub fn rows_read(&self) -> Option<HashMap<String, u64>> {
         self.rows_read.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

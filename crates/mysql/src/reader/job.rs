@@ -31,14 +31,14 @@ pub struct MysqlReader {
     pub(super) shared: Arc<Shared>,
     pub(super) formats: Arc<Formats>,
     pub(super) channels: usize,
-    /// By connection, the index of the alternative that serves it.
+    /// The index of the alternative that serves each connection.
     chosen: HashMap<usize, usize>,
-    /// By connection and query.
+    /// The facts of each query, by connection and query.
     pub(super) facts: HashMap<(usize, usize), QueryFacts>,
     /// By connection and query, the definitions of whole tables, as the check has read them. A server opens a
     /// table anew for each connection, which takes far longer than the question.
     pub(super) definitions: HashMap<(usize, usize), String>,
-    /// By connection and query, those that cannot be read as the job has them.
+    /// The rewritten form of each query that cannot be read as the job has it, by connection and query.
     pub(super) rewritten: HashMap<(usize, usize), Query>,
     pub(super) wants_snapshot: bool,
     pub instant: OneInstant,

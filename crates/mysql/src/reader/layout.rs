@@ -15,7 +15,7 @@ use super::streaming::SentRow;
 pub struct ResultLayout {
     pub schema: Vec<Column>,
     decoders: Vec<Decoder>,
-    /// Each with the server's name for its charset.
+    /// The key's columns, each with the server's name for its charset.
     key: Vec<(Column, String)>,
     /// The key's collations, which decide its order.
     key_collations: Vec<u16>,

@@ -15,7 +15,7 @@ use super::comparable::compares_as_it_sorts;
 use super::config::TableQuery;
 use super::position::{KeyOrder, KeyPart};
 
-/// With one of these, a row's values depend on the other rows.
+/// With one of these keywords, a row's values depend on the other rows.
 const KEYWORDS_ACROSS_ROWS: [&str; 4] = ["DISTINCT", "DISTINCTROW", "OVER", "SQL_BUFFER_RESULT"];
 const FUNCTIONS_ACROSS_ROWS: [&str; 20] = [
     "rownum",
@@ -45,7 +45,8 @@ pub type Found = Result<KeyOrder, String>;
 
 pub struct OrderFinder<'a> {
     collations: &'a Collations,
-    /// For whole tables, whose plan follows from their definition: shards are asked about once.
+    /// The orders found for whole tables, whose plan follows from their definition: shards are asked about
+    /// once.
     by_definition: HashMap<String, Found>,
 }
 
@@ -62,7 +63,8 @@ impl<'a> OrderFinder<'a> {
         Self { collations, by_definition: HashMap::new() }
     }
 
-    /// For the tasks of one table. Its key ranges are alike, but for the last, which takes NULL.
+    /// Finds an order for each of the tasks of one table. Its key ranges are alike, but for the last, which
+    /// takes NULL.
     pub async fn find_each(
         &mut self,
         conn: &mut Connection,

@@ -13,7 +13,7 @@ pub struct KeyOrder {
     pub index: String,
     /// Together they are unique.
     pub parts: Vec<KeyPart>,
-    /// Of those columns. A ledger may lack it.
+    /// The fingerprint of the key's columns. A ledger may lack it.
     pub fingerprint: Option<String>,
     /// Whether a part is outside the primary key. A ledger may lack this and the next.
     #[serde(default)]

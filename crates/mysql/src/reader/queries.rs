@@ -132,7 +132,7 @@ impl SourceQueries {
         Ok(false)
     }
 
-    /// For each connection, the server that serves it.
+    /// The server that serves each connection.
     pub async fn servers(&self) -> Result<Vec<Endpoint>> {
         let (config, mut servers) = (&self.0.config, Vec::new());
         for connection in &config.connections {

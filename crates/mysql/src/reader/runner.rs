@@ -18,7 +18,7 @@ use super::snapshot::{LockingTables, ManualSnapshot, Tables, positioned};
 use super::snapshot_pool::Turn;
 use super::streaming::SentRow;
 
-/// Its clones share their connections.
+/// A runner's clones share their connections.
 #[derive(Clone)]
 pub struct QueryRunner {
     shared: Arc<Shared>,

@@ -53,7 +53,7 @@ impl Session {
         Ok(Borrowed { streaming, turn: None })
     }
 
-    /// After it has run the query `sql`.
+    /// Takes back a connection that has run the query `sql`.
     pub async fn give_back(&mut self, server: (usize, usize), sql: &str, borrowed: Borrowed) {
         let Borrowed { mut streaming, turn } = borrowed;
         streaming.conn.shrink_buffers();

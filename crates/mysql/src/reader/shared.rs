@@ -12,7 +12,7 @@ pub struct Shared {
     pub config: Config,
     pub collations: Vec<OnceCell<Collations>>,
     pub snapshot: Snapshot,
-    /// `--no-snapshot`, which a continued run may have added.
+    /// Set by `--no-snapshot`, which a continued run may have added.
     pub accepts_moved_rows: bool,
 }
 

@@ -25,7 +25,7 @@ const LOST: &str = "the snapshot is lost, and a new one would show another insta
 
 #[derive(Default)]
 pub struct Snapshot {
-    /// By connection of the job.
+    /// A pool for each connection of the job.
     pools: Mutex<HashMap<usize, Arc<Pool>>>,
     replaced: Mutex<Vec<(usize, Arc<Pool>)>>,
     /// The tables that an earlier run has read, each with its connection.
@@ -58,7 +58,8 @@ pub struct Basis {
 pub enum Kind {
     /// A new instant may take its place. Its tables are read in turns.
     Unlocked,
-    /// `--snapshot`. It keeps its metadata locks, so that no table is replaced once it is read.
+    /// The snapshot of `--snapshot`. It keeps its metadata locks, so that no table is replaced once it is
+    /// read.
     Positioned,
     Manual,
 }
@@ -168,8 +169,8 @@ impl Turn {
         self.0.as_ref()
     }
 
-    /// For an `error` of a query. A snapshot that cannot show a table is given up, so that the next
-    /// attempt gets a new one.
+    /// Explains a query's `error`. A snapshot that cannot show a table is given up, so that the next attempt
+    /// gets a new one.
     pub fn explain(turn: Option<&Self>, error: DbError) -> Error {
         match turn.and_then(Self::pool).filter(|_| error.code() == Some(DEFINITION_CHANGED)) {
             Some(pool) => {

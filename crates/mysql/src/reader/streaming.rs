@@ -86,7 +86,7 @@ impl StreamingConnection {
 pub trait SentRow {
     fn width(&self) -> usize;
 
-    /// `None` for NULL.
+    /// The cell's bytes, or `None` for NULL.
     fn cell(&self, at: usize) -> Option<&[u8]>;
 }
 

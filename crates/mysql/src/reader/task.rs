@@ -32,7 +32,8 @@ pub struct QueryFacts {
     pub may_be_huge: bool,
     /// `None` if the columns are not known before the query runs. A ledger may lack it.
     pub fingerprint: Option<String>,
-    /// By place in a record, what the result itself may not show. A ledger may lack it.
+    /// The columns' origins, which the result itself may not show, by place in a record. A ledger may lack
+    /// them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub origins: Vec<(usize, Origin)>,
     /// Whether the query keeps writers waiting while it runs, as on MyISAM. A ledger may lack it.

@@ -23,7 +23,7 @@ pub struct TaskRows<'a> {
     relabel: Option<&'a Charset>,
     masks: Option<&'a TableMasks>,
     sender: &'a mut RecordSender,
-    /// From the first row on, with each column's mask.
+    /// The result's layout and each column's mask, known from the first row on.
     layout: Option<(ResultLayout, Vec<Option<&'a Mask>>)>,
     mask_buffer: Vec<u8>,
 }

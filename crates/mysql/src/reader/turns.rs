@@ -26,7 +26,8 @@ impl TurnSize {
         self.rows
     }
 
-    /// After a full turn of that many `bytes`, whose first row has come after this `latency`.
+    /// Adjusts the size after a full turn of that many `bytes`, whose first row has come after this
+    /// `latency`.
     pub fn adjust(&mut self, bytes: usize, latency: Duration) {
         let latency =
             *self.shortest_latency.insert(self.shortest_latency.unwrap_or(latency).min(latency));

@@ -29,7 +29,7 @@ const VOLATILE_FUNCTIONS: [&str; 22] = [
     "sleep",
     "get_lock",
 ];
-/// These need no parentheses.
+/// Volatile functions that need no parentheses.
 const VOLATILE_KEYWORDS: [&str; 11] = [
     "CALL",
     "CURRENT_TIMESTAMP",
@@ -61,7 +61,7 @@ pub fn changes_values(sql: &Sql) -> bool {
     sql.contains(&[":", "="]) || sql.calls(&["rand"]) || has_volatile_part(&without_where(sql))
 }
 
-/// As `changes_values`, but takes every name for a view or a stored function, and looks into it.
+/// Like `changes_values`, but takes every name for a view or a stored function, and looks into it.
 pub async fn may_change_values(conn: &mut Connection, query: &str) -> DbResult<bool> {
     let has_escapes = conn.reads_backslash_escapes().await?;
     let (mut unread, mut seen) = (vec![(query.to_owned(), has_escapes)], BTreeSet::new());

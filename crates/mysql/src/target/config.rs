@@ -32,14 +32,14 @@ const HELD_BYTES_WITH_BATCH_SIZE: usize = 4 << 20;
 pub struct Config {
     pub path: String,
     pub endpoints: Vec<Endpoint>,
-    /// Each with the index of its endpoint.
+    /// Each table, with the index of its endpoint.
     pub tables: Vec<(usize, String)>,
     /// Unquoted; `None` is `*`.
     pub columns: Option<Vec<String>>,
     pub mode: WriteMode,
-    /// For a job with a table for each source: each one's own, in place of `columns` and `mode`.
+    /// For a job with a table for each source: each table's options, in place of `columns` and `mode`.
     pub table_options: Vec<TableOptions>,
-    /// By table.
+    /// The keyed upserts, by table.
     pub keyed_upserts: HashMap<String, Arc<KeyedUpsert>>,
     pub fence: Option<Arc<dyn Fence>>,
     pub options: WriterOptions,
@@ -83,7 +83,7 @@ pub enum WriteMode {
 }
 
 impl Config {
-    /// For a job that has no file.
+    /// The settings for a job that has no file.
     pub fn of_tables(endpoint: Endpoint, tables: Vec<(String, TableOptions)>) -> Self {
         let (names, table_options): (Vec<_>, _) = tables.into_iter().unzip();
         Self {

@@ -13,7 +13,7 @@ const SHOW_GENERATED_KEYS: &str =
 
 /// Under this mode of MariaDB's, no statement can store `''`.
 const EMPTY_IS_NULL: &str = "EMPTY_STRING_IS_NULL";
-/// Under these a zero date would become NULL. They stay on only if the job has set the mode.
+/// Under these modes a zero date would become NULL. They stay on only if the job has set the mode.
 const REFUSE_ZERO_DATES: [&str; 2] = ["NO_ZERO_DATE", "TRADITIONAL"];
 
 pub struct TargetConnection {

@@ -9,7 +9,7 @@ use super::table::Table;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct InitialState {
     pub was_empty: bool,
-    /// In seconds since 1970, where the server says.
+    /// When the table was created, in seconds since 1970, if the server says.
     created: Option<i64>,
 }
 

@@ -24,11 +24,11 @@ pub struct KeyedUpsert {
     /// The target's columns that the source lacks. They keep their values.
     pub own_columns: Vec<String>,
     pub source: Endpoint,
-    /// Quoted.
+    /// The source table's quoted name.
     pub source_table: String,
-    /// Its rows that belong in the target at all.
+    /// The condition for the source's rows that belong in the target at all.
     pub chosen_rows: Option<String>,
-    /// Those of them that the run reads.
+    /// The condition for the chosen rows that this run reads.
     pub filter: Option<String>,
     /// Whether each row of the target came from this source, so that one which it lacks was deleted there.
     pub is_mirror: bool,
@@ -38,7 +38,7 @@ pub struct KeyedUpsert {
 #[derive(Default)]
 pub struct UpsertState {
     source: tokio::sync::Mutex<Option<Connection>>,
-    /// By the condition on its key, each deleted row, with its own columns if it is to come back.
+    /// Each deleted row, by the condition on its key, with its own columns if it is to come back.
     deleted: Mutex<HashMap<String, Option<Vec<Value>>>>,
 }
 
@@ -53,7 +53,7 @@ impl KeyedUpsert {
         self.idle_assignment(&format!("~0 + (NOT ({}))", self.is_own_row()))
     }
 
-    /// One that changes nothing, and tells [`Self::make_way`] which row was found.
+    /// An assignment that changes nothing, and tells [`Self::make_way`] which row was found.
     pub fn probe(&self, table: &Table) -> String {
         let key = Self::key_condition(&table.columns, &self.key);
         self.idle_assignment(&format!("({HOLDER} := CONCAT({}, {key})) IS NULL", self.is_own_row()))
@@ -223,7 +223,8 @@ fn literal_of(name: &str, kind: &TargetType) -> String {
     }
 }
 
-/// By bytes, whatever the collation. Servers print floating-point numbers and JSON differently.
+/// SQL that compares a column by bytes, whatever the collation. Servers print floating-point numbers and JSON
+/// differently.
 fn comparable(name: &str, kind: &TargetType) -> Option<(String, String)> {
     let operand = match kind {
         TargetType::Float | TargetType::Double | TargetType::Parsed => return None,

@@ -14,10 +14,11 @@ const MANY_TABLES: usize = 10;
 
 pub struct TableLookup {
     grants: Grants,
-    /// By table, definitions that were read ahead of their use.
+    /// Definitions that were read ahead of their use, by table.
     definitions: HashMap<String, Option<String>>,
     columns_by_definition: HashMap<String, Vec<TableColumn>>,
-    /// By database, in lower case. Kept only while no preSql can add a trigger.
+    /// The tables that have triggers, by database, in lower case. Kept only while no preSql can add a
+    /// trigger.
     tables_with_triggers: Option<HashMap<String, HashSet<String>>>,
 }
 
@@ -31,7 +32,7 @@ impl TableLookup {
         }
     }
 
-    /// For `tables` that are about to be described, and that nothing changes meanwhile.
+    /// Reads the definitions of `tables` that are about to be described, and that nothing changes meanwhile.
     pub async fn read_ahead(&mut self, conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
         self.tables_with_triggers = (tables.len() >= MANY_TABLES).then(HashMap::new);
         let definitions = catalog::bodies(conn, tables).await?;

@@ -7,14 +7,14 @@ const TRANSACTIONAL_ENGINES: [&str; 5] = ["innodb", "rocksdb", "tokudb", "ndbclu
 
 #[derive(Clone)]
 pub struct Table {
-    /// As the job wrote it.
+    /// The table's name, as the job wrote it.
     pub name: String,
-    /// Its database and name, as the server knows them.
+    /// The table's database and name, as the server knows them.
     pub resolved: (String, String),
-    /// Its CREATE TABLE after the name, where the login can see one.
+    /// The table's CREATE TABLE after the name, where the login can see one.
     pub definition: Option<String>,
     pub columns: Vec<TableColumn>,
-    /// In lower case; empty for a view.
+    /// The engine's name, in lower case; empty for a view.
     pub engine: String,
     pub triggers: Triggers,
 }

@@ -152,7 +152,7 @@ impl Destination {
         Ok(screened.rejections)
     }
 
-    /// Empty until the first batch.
+    /// The columns' bindings; empty until the first batch.
     pub fn bindings(&self) -> &[Binding] {
         self.paths.as_ref().map_or(&[], |paths| &paths.mapping.bindings)
     }

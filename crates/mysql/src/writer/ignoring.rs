@@ -6,14 +6,14 @@ use datax_mysql_client::{Connection, DbError, DbResult};
 /// The warnings of a row that is skipped: a duplicate, an orphan, or one that a CHECK, a view's
 /// check option or the partitions keep out.
 const SKIPPED: [u16; 8] = [1062, 1586, 1216, 1452, 3819, 4025, 1369, 1526];
-/// Of a value that is stored as another.
+/// The warning codes for a value that is stored as another.
 const ALTERED: [u16; 11] = [1048, 1263, 1264, 1265, 1292, 1299, 1300, 1364, 1366, 1406, 1977];
 
 pub async fn begin(conn: &mut Connection) -> DbResult<()> {
     conn.run("SAVEPOINT datax_rs_statement").await
 }
 
-/// For the statement that has just been given so many `rows`.
+/// Refuses altered values in the statement that has just been given so many `rows`.
 pub async fn refuse_altered(conn: &mut Connection, rows: usize) -> DbResult<()> {
     let count = usize::from(conn.warnings());
     if count == 0 {

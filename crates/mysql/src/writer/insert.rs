@@ -36,7 +36,7 @@ const ON_DUPLICATE: &str = " ON DUPLICATE KEY UPDATE ";
 pub struct Inserter {
     statements: Statements,
     tail: String,
-    /// See [`equal_json`]. Unset until a row needs it.
+    /// The tail from [`equal_json`]. Unset until a row needs it.
     first_tail: Option<Option<String>>,
     mapping: Arc<Mapping>,
     keyed_upsert: Option<Arc<KeyedUpsert>>,
@@ -44,7 +44,8 @@ pub struct Inserter {
     can_undo: bool,
     prepared: HashMap<usize, Statement>,
     max_rows: usize,
-    /// For a table that gets no other rows, so that each statement is prepared for it alone.
+    /// The most rows in a statement for a table that gets no other rows, so that each statement is prepared
+    /// for it alone.
     max_rows_of_small_table: usize,
     /// Rows written since the last dirty one, and the usual such distance.
     clean_run: usize,

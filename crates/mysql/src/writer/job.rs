@@ -38,13 +38,13 @@ pub struct MysqlWriter {
     channels: usize,
     /// As in Java, `*` stands for the columns that the first table has before preSql.
     pub(super) columns: Option<Vec<String>>,
-    /// By table, from its check until its sources are known.
+    /// Each table's finding, from its check until its sources are known.
     pub(super) findings: HashMap<usize, Finding>,
     /// Kept to check a table that only preSql creates.
     pub(super) unchecked_sources: Vec<Source>,
     /// Shared with `--create-table`.
     pub(crate) checked_sources: CheckedSources,
-    /// By table, under `--resume` or `--verify`.
+    /// Each table's initial state, under `--resume` or `--verify`.
     initial_states: Vec<InitialState>,
     /// The check has found an unfinished run of this job, which this run will not continue.
     pub(super) has_stale_ledger: bool,

@@ -39,7 +39,7 @@ pub struct Screened {
     /// Indexes of the rows to send.
     pub rows: Vec<usize>,
     pub rejections: Vec<Rejection>,
-    /// Those of the rows with a value that the statement must spell out.
+    /// Indexes of the rows with a value that the statement must spell out.
     pub spelt: Vec<usize>,
     /// Some row has the id 0 of its source, which the session would replace.
     pub has_zero_id: bool,
@@ -47,7 +47,7 @@ pub struct Screened {
     pub needs_insert: bool,
     /// Some row may leave its AUTO_INCREMENT column to the server.
     pub generates_ids: bool,
-    /// Each with the index of its row, and that of its cell.
+    /// Each substitution, with the indexes of its row and its cell.
     pub changes: Vec<(usize, usize, Substitution)>,
 }
 

@@ -16,8 +16,8 @@ pub fn meets_duplicates(mode: &WriteMode) -> bool {
     }
 }
 
-/// For a mode that [`meets_duplicates`]. `has_generated_ids` says that some row left its
-/// AUTO_INCREMENT column to the server.
+/// Assesses a repeated write in a mode that [`meets_duplicates`]. `has_generated_ids` says that some row left
+/// its AUTO_INCREMENT column to the server.
 pub async fn assess(
     conn: &mut Connection,
     destination: &Destination,

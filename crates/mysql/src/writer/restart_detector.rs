@@ -10,7 +10,7 @@ use tracing::warn;
 const REMEDY: &str = "so rows that it had confirmed may be gone; check the target with `datax-rs verify`, \
      and use --resume to have such a run repaired";
 
-/// One for each endpoint.
+/// Detects restarts of one endpoint's server.
 #[derive(Default)]
 pub struct RestartDetector(Mutex<Seen>);
 

@@ -9,7 +9,7 @@ use super::binding::Binding;
 use super::destination::Destination;
 use crate::target::has_row;
 
-/// For a `record` of the open transaction. `None` if no index finds it.
+/// Takes a sample of a `record` of the open transaction. `None` if no index finds it.
 pub async fn take(
     conn: &mut Connection,
     destination: &Destination,

@@ -20,18 +20,18 @@ pub struct Shared {
     pub formats: Arc<Formats>,
     pub run_options: RunOptions,
     pub notices: Notices,
-    /// Kept under `--resume`.
+    /// The ledger, kept under `--resume`.
     pub ledger: Option<Arc<MysqlLedger>>,
     pub deadlock_lock: Arc<RwLock<()>>,
     /// Any dirty record fails the job after its last row.
     pub fails_on_dirty: AtomicBool,
     /// A table that is listed twice may be emptied by its next preSql, so its postSql cannot wait.
     repeats_table: bool,
-    /// By endpoint.
+    /// Each endpoint's repeated times.
     repeated_times: Vec<OnceCell<RepeatedTimes>>,
-    /// By endpoint.
+    /// Each endpoint's restart detector.
     restart_detectors: Vec<RestartDetector>,
-    /// By endpoint and name, the tables that no preSql can still change.
+    /// The tables that no preSql can still change, by endpoint and name.
     final_tables: Mutex<HashMap<(usize, String), Table>>,
 }
 

@@ -15,7 +15,7 @@ const MAX_SIGNED: u64 = i64::MAX as u64;
 pub struct Statements {
     /// The text before the rows.
     head: String,
-    /// By column.
+    /// Each column's placeholder.
     placeholders: Vec<String>,
     mapping: Arc<Mapping>,
 }
@@ -33,7 +33,7 @@ impl Statements {
         Self { head, placeholders, mapping }
     }
 
-    /// For any `count` rows, with [`Self::parameters`].
+    /// The statement for any `count` rows, with [`Self::parameters`].
     pub fn for_any(&self, count: usize, tail: &str) -> String {
         let tuples = vec![self.placeholders.join(","); count].join("),(");
         format!("{}({tuples}){tail}", self.head)

@@ -32,7 +32,7 @@ pub fn objection(extra: u64, target_rows: u64, others: &[Origin]) -> Option<Stri
     ))
 }
 
-/// For a repair of a followed target, which cannot keep extra rows. The `verdict` is from before it.
+/// Guards a repair of a followed target, which cannot keep extra rows. The `verdict` is from before it.
 pub fn refuse_mass_delete(extra_rows: ExtraRows, verdict: &Verdict) -> Result<()> {
     let refused = verdict.tables.iter().find(|table| match extra_rows {
         ExtraRows::Report => is_mass_delete(

@@ -189,7 +189,7 @@ async fn check_repairable(
     Ok(())
 }
 
-/// By server and database.
+/// Locks the job's target tables, and gives the locks by server and database.
 async fn lock(
     job: &JobPairs,
     places: &[ServerTable],

@@ -16,7 +16,7 @@ use crate::verdict::Verdict;
 pub struct Compared<'a> {
     pub comparer: &'a Comparer,
     pub pairs: &'a [TablePair],
-    /// Each pair's, or why it cannot be read.
+    /// Each pair's findings, or why the pair cannot be read.
     pub found: Vec<Result<Findings>>,
     pub deletes_extra: bool,
 }

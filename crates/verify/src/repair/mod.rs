@@ -23,7 +23,7 @@ const ROWS_PER_LOOKUP: u64 = 20;
 pub struct Repair<'a> {
     pub pair: &'a TablePair,
     pub found: &'a Findings,
-    /// The one that has found them, and kept every difference.
+    /// The comparer that produced `found`, and kept every difference.
     pub comparer: &'a Comparer,
     pub deletes_extra: bool,
 }
@@ -149,7 +149,7 @@ impl Repair<'_> {
         Ok(())
     }
 
-    /// In one transaction, as two rows may have swapped unique values.
+    /// Rewrites the rows in one transaction, as two rows may have swapped unique values.
     async fn rewrite(&self, writer: &mut RepairWriter<'_>) -> Result<()> {
         let rewritten =
             |difference: Difference| match (difference.needs_rewrite(self.pair), difference) {

@@ -11,10 +11,10 @@ use datax_mysql_schema::EXACT_MODE;
 
 use crate::rows::TablePair;
 
-/// If it is dropped, the server rolls back what it has not committed.
+/// If the session is dropped, the server rolls back what it has not committed.
 pub struct RepairSession<'a> {
     pub conn: Connection,
-    /// Quoted.
+    /// The table's quoted name.
     pub(super) table: String,
     max_packet: usize,
     destination: Destination<'a>,

@@ -146,7 +146,7 @@ fn printed(value: Value<'_>, from: &Column) -> String {
     }
 }
 
-/// With that many decimals, if they give the number back.
+/// The number with `scale` decimals, if they give it back.
 fn fixed(number: f64, scale: u8) -> String {
     let digits = format!("{:.*}", usize::from(scale), number + 0.0);
     if digits.parse() == Ok(number) { digits } else { format!("{number:e}") }
@@ -214,7 +214,7 @@ fn parse_date(text: &str) -> Option<DateTime> {
     at.to_ascii().starts_with(text.as_bytes()).then_some(at)
 }
 
-/// `[-]H:MM:SS[.fraction]`.
+/// Parses `[-]H:MM:SS[.fraction]`.
 fn parse_time(text: &str) -> Option<Time> {
     let unsigned = text.strip_prefix('-');
     let (clock, fraction) =

@@ -47,7 +47,7 @@ impl Checksums {
         Ok(found)
     }
 
-    /// That a row of `side` is in a bucket that differs.
+    /// The condition that a row of `side` is in a bucket that differs.
     pub fn condition(&self, pair: &TablePair, side: &Side) -> String {
         let list: Vec<_> = self.differing.iter().map(i128::to_string).collect();
         format!("{} IN ({})", bucket(pair, side), list.join(","))

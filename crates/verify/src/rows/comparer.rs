@@ -23,7 +23,7 @@ use super::spool::Spool;
 use super::subset::Subset;
 use super::unmatched::Unmatched;
 
-/// For the unmatched rows of all first passes together.
+/// The memory for the unmatched rows of all first passes together.
 const MEMORY_BYTES: usize = 24 << 20;
 const MAX_CHANNELS: usize = 16;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);

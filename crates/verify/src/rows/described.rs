@@ -41,8 +41,8 @@ pub struct DescribedColumn {
 }
 
 impl Described {
-    /// With all its columns, invisible and generated ones too. One that is generated from a masked one
-    /// is left out, as it would show what the `masks` hide.
+    /// Describes a table with all its columns, invisible and generated ones too. One that is generated from a
+    /// masked one is left out, as it would show what the `masks` hide.
     pub async fn table(
         catalogs: &Catalogs,
         runner: &QueryRunner,
@@ -212,7 +212,7 @@ impl DescribedColumn {
         }
     }
 
-    /// For an ENUM.
+    /// Treats an ENUM column as plain text.
     pub fn take_as_text(&mut self) {
         self.sent = self.sent.clone().with_flags(ColumnFlags::empty());
     }

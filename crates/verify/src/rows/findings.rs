@@ -14,10 +14,10 @@ const MAX_EXAMPLES: usize = 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Difference {
-    /// With the number of copies, which is 1 if the table has a key.
+    /// A row that the target lacks, with the number of copies, which is 1 if the table has a key.
     Missing(ComparedRow, u64),
     Extra(ComparedRow, u64),
-    /// `columns` are the places of those that differ.
+    /// `columns` are the places of the columns that differ.
     Changed {
         source: ComparedRow,
         target: ComparedRow,
@@ -32,15 +32,15 @@ pub struct Findings {
     pub missing: u64,
     pub extra: u64,
     pub changed: u64,
-    /// Those of the changed rows that a repair deletes and inserts again.
+    /// How many of the changed rows that a repair deletes and inserts again.
     pub rewritten: u64,
     /// Long cells are shortened, but keys are whole.
     pub examples: Vec<Difference>,
-    /// By column, in how many rows it differs in a way that no copy can avoid.
+    /// For each column, the number of rows in which it differs in a way that no copy can avoid.
     pub unavoidable: BTreeMap<usize, u64>,
     /// The columns in which a source row that differs has a value that the target cannot hold.
     pub unfit: BTreeSet<usize>,
-    /// Empty unless the comparison had a spool.
+    /// Every difference; empty unless the comparison had a spool.
     pub all: Sequence<Difference>,
 }
 

@@ -11,9 +11,9 @@ use datax_record::TargetType;
 use super::selected::Selected;
 
 pub struct TablePair {
-    /// For people.
+    /// The pair as messages name it.
     pub name: String,
-    /// As a statement names it, and as its server does.
+    /// The table as a statement names it; `resolved` is its server's name for it.
     pub table: String,
     pub resolved: TableName,
     /// The rows of all together.
@@ -45,19 +45,19 @@ pub struct Side {
     /// A table, or a derived table.
     pub from: String,
     pub filter: Option<String>,
-    /// One for each compared column.
+    /// What is selected for each compared column.
     pub selected: Vec<Selected>,
 }
 
 #[derive(Clone)]
 pub struct ComparedColumn {
-    /// The target's.
+    /// The target's column.
     pub column: TableColumn,
-    /// Of its cells, if they are text.
+    /// The charset of the column's cells, if they are text.
     pub charset: Option<String>,
     /// Why a source value's detail cannot arrive, if it cannot.
     pub lost_detail: Option<&'static str>,
-    /// Only the target generates it, so no copy can make it equal.
+    /// Only the target generates this column, so no copy can make it equal.
     pub is_targets_own: bool,
     /// Some source has another type, which may not convert exactly.
     pub is_converted: bool,

@@ -21,10 +21,10 @@ const MAX_DESCRIBED_AT_ONCE: usize = 8;
 
 /// What is to be compared.
 pub struct PairRequest {
-    /// For people.
+    /// The pair as messages name it.
     pub name: String,
     pub target: QueryRunner,
-    /// As a statement names it.
+    /// The table as a statement names it.
     pub table: String,
     pub sources: Vec<(QueryRunner, Query)>,
     /// What becomes of the values of a source that is paired by name.

@@ -15,7 +15,7 @@ pub enum ComparedValue<'a> {
     Integer(i64),
     /// Any other exact number, as digits without needless zeros.
     Number(&'a [u8]),
-    /// Never -0, which is 0 with a detail.
+    /// A float; never -0, which is 0 with a detail.
     Float(f64),
     DateTime(DateTime),
     Time(Time),
@@ -59,7 +59,7 @@ impl ComparedValue<'_> {
         }
     }
 
-    /// As `write`, with long bytes shortened.
+    /// Like `write`, with long bytes shortened.
     #[inline(always)]
     pub(crate) fn write_short(self, row: &mut Vec<u8>) {
         match self {
@@ -97,7 +97,7 @@ impl ComparedRow {
         Self([&self.0, tail].concat().into())
     }
 
-    /// With long cells shortened, but for those of the `key`.
+    /// The row with long cells shortened, but for those of the `key`.
     pub(crate) fn shortened(&self, key: &[usize]) -> Self {
         let mut row = Vec::new();
         for (at, (cell, detail)) in self.fields().into_iter().enumerate() {

@@ -26,7 +26,7 @@ pub struct RowBatch {
 pub struct ScannedRow<'a> {
     /// A hash of the columns that identify it.
     pub id: u64,
-    /// Of all the compared columns.
+    /// The hash of all the compared columns.
     pub hash: u128,
     pub bytes: &'a [u8],
 }

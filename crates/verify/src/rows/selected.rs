@@ -10,7 +10,7 @@ const TYPED_STRING: &str = "\"(base64:|[0-9]{4}-|-?[0-9]{2,3}:)";
 
 #[derive(Clone)]
 pub struct Selected {
-    /// Quoted.
+    /// The column's quoted name.
     pub name: String,
     pub value: String,
     /// A number that is 0 or NULL unless the value hides something.
@@ -29,7 +29,7 @@ pub enum Hidden {
     EnumErrorValue,
     /// Which values inside the document are DECIMAL, dates or bytes, where their text does not show it.
     JsonTypes,
-    /// Only whether some are, as far as a server without JSON_TABLE can tell.
+    /// Only whether the document has such values, as far as a server without JSON_TABLE can tell.
     AnyJsonType,
 }
 
@@ -90,7 +90,7 @@ fn is_hidden_decimal(value: &str) -> String {
     )
 }
 
-/// Its first letter keeps apart values of two kinds that print alike.
+/// A value's text for a checksum. Its first letter keeps apart values of two kinds that print alike.
 fn checksum_text(value: &str, from: &ColumnType, to: &TargetType) -> String {
     let is_short = matches!(
         to,

@@ -18,7 +18,7 @@ const LOCKED_RANGE_ROWS: usize = 10_000;
 #[derive(Clone)]
 pub enum Subset {
     All,
-    /// On the key's first column, an integer: from `start` up to but not including `end`. Without a
+    /// A range of the key's first column, an integer: from `start` up to but not including `end`. Without a
     /// start it holds NULL too.
     Range {
         start: Option<i128>,
@@ -26,7 +26,7 @@ pub enum Subset {
     },
     /// The rows with the keys of these.
     Keys(Vec<ComparedRow>),
-    /// For sides whose columns have the same names.
+    /// The rows that meet a condition, for sides whose columns have the same names.
     Where(String),
 }
 

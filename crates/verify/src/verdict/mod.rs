@@ -16,7 +16,7 @@ pub struct Verdict {
     #[serde(skip)]
     subject: Subject,
     pub tables: Vec<TableVerdict>,
-    /// Those that differ.
+    /// The definitions that differ.
     pub definitions: Vec<DefinitionVerdict>,
     pub unreadable: Vec<Unreadable>,
     /// Why the target may not keep what it holds. Equal rows are then no proof.

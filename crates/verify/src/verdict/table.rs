@@ -27,7 +27,7 @@ pub struct TableVerdict {
     pub changed: u64,
     pub counts_extra: bool,
     pub repaired: Option<Repaired>,
-    /// In words, with examples.
+    /// The differences in words, with examples.
     pub differences: Vec<String>,
 }
 

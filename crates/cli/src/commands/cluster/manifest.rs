@@ -17,7 +17,7 @@ use crate::{job_file, job_id, log};
 const MAX_CONFIG_MAP_BYTES: usize = 1 << 20;
 /// A plain `kubectl apply` repeats the object in an annotation, which holds 256 KiB.
 const MAX_CLIENT_APPLY_BYTES: usize = 250 << 10;
-/// EX_TEMPFAIL. Status 1 and 2 are not retried.
+/// The exit status that is retried: EX_TEMPFAIL. Status 1 and 2 are not retried.
 const TRANSIENT_STATUS: u8 = 75;
 const USUAL_WAIT: Duration = Duration::from_secs(3600);
 /// Leaves room in 63 characters for the hash, the step, and a pod's index and suffix.
@@ -154,7 +154,7 @@ impl Pods<'_> {
     }
 }
 
-/// The same for the same job and run, so that applying it again changes nothing.
+/// A name that depends only on the job and the run, so that applying the manifest again changes nothing.
 fn name(run_id: &str, job_text: &str) -> String {
     let run_words =
         run_id.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

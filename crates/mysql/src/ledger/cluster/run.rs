@@ -168,7 +168,7 @@ impl MysqlLedger {
         .await
     }
 
-    /// By task.
+    /// The ledger's entries, by task.
     pub(super) async fn progress_by_task(
         &self,
         layout: &TaskLayout,

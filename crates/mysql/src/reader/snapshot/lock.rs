@@ -24,7 +24,7 @@ const GLOBAL_LOCK: &str = "FLUSH TABLES WITH READ LOCK";
 pub struct Locker {
     pub endpoint: Endpoint,
     pub conn: Connection,
-    /// Quoted. `None` if the queries may read tables that the job does not name.
+    /// The quoted tables to lock. `None` if the queries may read tables that the job does not name.
     tables: Option<BTreeSet<String>>,
 }
 

@@ -39,7 +39,7 @@ impl ManualSnapshot {
         start_each(&mut self.conns, START).await
     }
 
-    /// The same between two statements, which the server runs without waiting for this client.
+    /// Starts the snapshots between two statements, which the server runs without waiting for this client.
     pub async fn start_between(&mut self, before: &str, after: &str) -> DbResult<()> {
         let statements = format!("{before}; {START}; {after}; {SAVEPOINT}");
         try_join_all(self.conns.iter_mut().map(|conn| conn.run(statements.clone()))).await.map(drop)
@@ -59,7 +59,7 @@ impl ManualSnapshot {
         join_all(self.conns.drain(1..).map(StreamingConnection::close)).await;
     }
 
-    /// From now on, the runner's scans read in it.
+    /// From now on, the runner's scans read in this snapshot.
     pub fn install(self) {
         let (alternative, readers) = (self.server.1, self.conns.len());
         let basis =

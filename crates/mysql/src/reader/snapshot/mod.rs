@@ -29,7 +29,7 @@ pub const START: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
 /// Under READ COMMITTED, a consistent snapshot is only a warning.
 pub const ISOLATION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
 
-/// By connection and alternative, how many connections to open.
+/// How many connections to open, by the job's connection and alternative.
 type ConnectionCounts = BTreeMap<(usize, usize), usize>;
 
 pub(super) fn connections_for<'a>(

@@ -15,7 +15,7 @@ use crate::reader::config::{Query, TableQuery};
 use crate::reader::streaming::{SentRow, StreamingConnection};
 use crate::reader::task::ReadTask;
 
-/// Of the key, whose columns come last, or else of the whole row.
+/// The hash of the key, whose columns come last, or else of the whole row.
 pub fn key_hash(row: &impl SentRow, task: &ReadTask) -> u64 {
     let start =
         task.order.as_ref().map_or(0, |order| row.width().saturating_sub(order.parts.len()));

@@ -24,7 +24,7 @@ const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(7)]
 struct Server {
     lockers: Vec<Locker>,
     conns: Vec<StreamingConnection>,
-    /// In the order of `conns`.
+    /// The pools, in the order of `conns`.
     pools: Vec<(usize, Basis)>,
 }
 

@@ -22,7 +22,7 @@ const READINGS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Innodb_log_w
     SELECT 'server', CONCAT_WS(' ', @@hostname, @@port, @@server_id /*!50700 , @@server_uuid */) \
     UNION ALL SELECT 'read_only_storage', @@innodb_read_only + 0 \
     /*!50700 UNION ALL SELECT 'gtids_under_way', LENGTH(@@global.gtid_owned) */";
-/// For a commit that no reading shows to be under way, as without a binary log, to become visible.
+/// The time for a commit that no reading shows to be under way, as without a binary log, to become visible.
 const GRACE: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_millis(100);
 

@@ -19,7 +19,7 @@ type Listed = (String, String, Option<String>, Option<String>, bool);
 #[derive(Default)]
 pub struct Tables {
     pub generation: Generation,
-    /// Each as `database.table`, with its engine.
+    /// The tables that have no snapshots, each as `database.table` with its engine.
     pub without_snapshots: Vec<(String, String)>,
     /// The views whose tables the login cannot see.
     pub opaque_views: Vec<String>,

@@ -65,7 +65,7 @@ pub async fn by_key(
     Ok(ranges.into_iter().map(part).collect())
 }
 
-/// For a NOT NULL key, which needs no NULL task.
+/// The ranges of a NOT NULL key, which needs no NULL task.
 pub async fn by_key_without_nulls(
     conn: &mut Connection,
     collations: &Collations,
