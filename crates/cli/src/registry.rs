@@ -6,7 +6,7 @@ pub const PLUGINS: &[Plugin] = &[
     datax_mysql::PLUGIN,
     datax_stream::PLUGIN,
     datax_files::PLUGIN,
-    // These have no reader or writer, and serve jobs from MySQL to MySQL.
+    // These plugins have no reader or writer, and serve jobs from MySQL to MySQL.
     datax_verify::PLUGIN,
     datax_database::guard::jobs::PLUGIN,
 ];

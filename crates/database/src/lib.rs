@@ -1,9 +1,10 @@
 //! What every command on two databases needs.
 //!
 //! [`Databases`] are the two sides as the command line names them, with the [`TableMap`] between
-//! their tables. A [`Survey`] reads both into a [`SourceDatabase`] and a [`TargetDatabase`]. Before any write, the
-//! [`guard`] is asked, [`TableLocks`] keep other runs out, and [`state`] tables say what earlier runs
-//! have left. A [`DdlStep`] changes a definition in the target, and an [`apply::Applier`] its rows.
+//! their tables. A [`Survey`] reads both into a [`SourceDatabase`] and a [`TargetDatabase`].
+//! Before any write, the [`guard`] is asked, [`TableLocks`] keep other runs out, and [`state`] tables
+//! say what earlier runs have left. A [`DdlStep`] changes a definition in the target, and an
+//! [`apply::Applier`] its rows.
 
 pub mod apply;
 pub mod bulk;

@@ -1,9 +1,11 @@
 //! `copy --follow`, `status` and `cutover`, and `verify` of a pair that is followed.
 //!
-//! One process at a time owns the target, and replays the source's row images into it. Whatever
-//! cannot be replayed exactly makes a table *stale*: DDL, a partial image, a row that is not where
-//! it should be. Its events are then skipped until its *resync*, which compares it with a snapshot of
-//! the source that is *aligned* with the replay, and repairs it. After the first copy, all are stale.
+//! [`follow()`], [`status()`], [`cut_over`] and [`verify_followed`] are the commands. One process at a time
+//! is the target's `Owner`. Its `Replay` applies the source's row images, and commits a `Record` of its
+//! progress. Whatever cannot be replayed exactly makes a table *stale*: DDL, a partial image, a row that
+//! is not where it should be. The table's events are then skipped until its *resync*, which compares it
+//! with a source snapshot that is `Aligned` with the replay, and repairs it. After the first copy, all
+//! tables are stale.
 
 mod align;
 mod apply;

@@ -78,7 +78,7 @@ fn next(key: &Key, number: u128, range: Range<u128>) -> u128 {
         }
         halves[0] << half | halves[1]
     };
-    // It permutes a larger range, so it is repeated until the result is in this one.
+    // The shuffle permutes a larger range, so it is repeated until the result is in this one.
     let walk = |mut value: u128, undoes: bool| loop {
         value = shuffle(value, undoes);
         if value < size {

@@ -105,7 +105,7 @@ async fn define(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResu
                 notes.add_all(&label, warnings);
                 return Ok(());
             }
-            // It would fail each time that it is used.
+            // Without its definer, the object would fail each time that it is used.
             conn.run_ddl(&object.drop_statement()).await?;
             format!("the target lacks {definer}")
         }

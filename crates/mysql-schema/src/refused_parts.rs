@@ -14,8 +14,7 @@ pub const DUPLICATE_MEMBER: u16 = 1291;
 
 pub struct Trials<'a> {
     conn: &'a mut Connection,
-    /// The trial table's name. It is the same in each run, so that the next one drops what a killed one has
-    /// left.
+    /// The trial table's name. It never varies, so that a run drops what a killed one has left.
     name: String,
 }
 

@@ -278,7 +278,7 @@ impl Translator<'_> {
         let sql = &mut table.options;
         let only_innodb = end < sql.0.len() && self.to.is_mysql_from((8, 0, 0));
         self.leave_out(sql, 0..end, subject);
-        // Those of the partitions.
+        // The partitions' file options.
         for pattern in [&[ANY, "DIRECTORY", "=", ANY][..], &["TABLESPACE", "=", ANY]] {
             while let Some(found) = { sql.find_all(pattern).next() } {
                 self.notes.add(subject, format!("{} is left out", sql.part(found.clone())));

@@ -276,7 +276,7 @@ impl Column<'_> {
     fn is_suspect(&self, printed: &Literal) -> bool {
         let Some(charset) = self.charset.as_deref() else { return false };
         if !printed.is_string {
-            // Its bytes are right, but another server would print them as text.
+            // The literal's bytes are right, but another server would print them as text.
             return charset != "binary";
         }
         let is_kept = PRINTED_WHOLE.contains(&charset)

@@ -48,7 +48,8 @@ pub fn objection(
 #[derive(Default)]
 pub struct Earlier {
     is_unseen: bool,
-    /// The tables that the source no longer has, as any new table may be one of them renamed.
+    /// The masked tables that the source no longer has, each with its harmless columns. Any new table
+    /// may be one of them renamed.
     gone: Vec<(String, BTreeSet<String>)>,
 }
 

@@ -52,7 +52,7 @@ impl Claim {
                 Some(_) => tokio::time::sleep(POLL).await,
             }
         };
-        // These serve a copy that has lost its locks, and could still commit.
+        // These writers serve a copy that has lost its locks, and could still commit.
         for writer in names.holders(&mut conn, SlotKind::Writer).await? {
             if !in_use.contains(&writer.table) {
                 writer_lock::kill_holder(&mut conn, &writer.lock, || Ok(())).await?;

@@ -135,7 +135,7 @@ impl Rules {
         self.old_names(target).next().unwrap_or(target)
     }
 
-    /// The rules as command-line flags, for messages.
+    /// The renames and masks as command-line flags, for messages.
     pub fn flags(&self) -> String {
         let renames = self.renames.iter().map(|(old, new)| format!("--rename {old}={new}"));
         let masks = self.masks.iter().map(|(columns, kind)| format!("--mask {columns}={kind}"));

@@ -46,7 +46,7 @@ pub struct Replay<'a> {
     pub record: Record,
     /// How many events so far have changed the followed database.
     pub changes: u64,
-    /// How many of the events may have changed a definition.
+    /// How many of the `changes` may have changed a definition.
     pub schema_changes: u64,
     /// What the source has defined during this run, and the target has refused.
     pub lost: BTreeSet<String>,

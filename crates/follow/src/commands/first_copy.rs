@@ -68,8 +68,8 @@ pub async fn begin(
     Ok((lock, server, options.restart || record.phase != Phase::Copying))
 }
 
-/// Handles an earlier run's losses: the same command must not exit 0 the second time, with the same things
-/// lost.
+/// Clears an earlier run's losses, or fails on them if the copy is strict: the same command must not
+/// exit 0 the second time, with the same things lost.
 async fn accept_losses(request: &CopyRequest, record: &Record) -> Result<()> {
     let databases = &request.databases;
     if record.state.lost.is_empty() {

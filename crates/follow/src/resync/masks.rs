@@ -59,7 +59,7 @@ impl Replay<'_> {
             }
         }
         state.exposed.remove(NEW_TABLES);
-        // Those of a dropped table stay, as a new table may be the same one renamed.
+        // A dropped table's exposed columns stay, as a new table may be the same one renamed.
         for table in &survey.source.tables {
             let derived =
                 table.definition.derived_columns(|name| table.rules.masks.get(name).is_some());

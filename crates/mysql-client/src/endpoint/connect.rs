@@ -31,7 +31,7 @@ impl Endpoint {
                 .user(Some(self.username()))
                 .pass(self.password())
                 .db_name(database)
-                // Otherwise it reconnects to the server's socket path on this machine.
+                // Otherwise the driver reconnects to the server's socket path on this machine.
                 .prefer_socket(false)
                 .tcp_keepalive(Some(KEEPALIVE))
                 .stmt_cache_size(0)

@@ -51,7 +51,7 @@ const PUBLIC_SETTINGS: [&str; 22] = [
     "clientCertificateKeyStoreUrl",
     "enabledTLSProtocols",
     "tlsVersions",
-    // These matter only to Java DataX, which may be given the same job.
+    // These parameters matter only to Java DataX, which may be given the same job.
     "characterEncoding",
     "characterSetResults",
     "connectionTimeZone",

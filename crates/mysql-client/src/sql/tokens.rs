@@ -83,7 +83,7 @@ impl Sql {
             };
             let text = match std::str::from_utf8(bytes) {
                 Err(_) if kind == Kind::Text => {
-                    // It must not join the charset's name before it.
+                    // The hex literal must not join the charset's name before it.
                     gap.extend(gap.is_empty().then_some(' '));
                     in_hex(bytes)
                 }

@@ -46,7 +46,7 @@ pub async fn table(
     {
         let mut probed = TableDefinition::fetch(conn, TABLE).await?;
         probed.assume_members_of(definition);
-        // It was made without most options, so its own would hide that a table lacks them.
+        // The probe was made without most options, so its own would hide that a table lacks them.
         probed.options = definition.options.clone();
         printed = Some(probed);
         conn.run(&format!("DROP TEMPORARY TABLE {TABLE}")).await?;

@@ -34,7 +34,7 @@ impl Simulation<'_, '_> {
             for statement in Sql::scan_with(text, has_escapes).statements() {
                 let text = statement.to_string();
                 if only_shapes_session(&text) {
-                    // It may need a table that an earlier statement makes.
+                    // The statement may need a table that an earlier statement makes.
                     unless_refused(self.servers.target.run(&text).await)?;
                     database = self.servers.target.database().await?;
                     continue;

@@ -115,7 +115,7 @@ impl KeyedUpsert {
     ) -> DbResult<usize> {
         let deleted = self.deleted().clone();
         let own = self.own_columns.iter().map(|name| format!("{} = ?", identifier(name)));
-        // Otherwise ON UPDATE CURRENT_TIMESTAMP would change these.
+        // Otherwise ON UPDATE CURRENT_TIMESTAMP would change the written columns.
         let kept = written.iter().map(|name| format!("{0} = {0}", identifier(name)));
         let assignments = own.chain(kept).collect::<Vec<_>>().join(",");
         for (key, values) in deleted.iter().filter_map(|(key, values)| Some((key, values.clone()?)))

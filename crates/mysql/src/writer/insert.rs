@@ -36,7 +36,7 @@ const ON_DUPLICATE: &str = " ON DUPLICATE KEY UPDATE ";
 pub struct Inserter {
     statements: Statements,
     tail: String,
-    /// The tail from [`equal_json`]. Unset until a row needs it.
+    /// The tail of an upsert's first run; see [`equal_json`]. Unset until a row needs it.
     first_tail: Option<Option<String>>,
     mapping: Arc<Mapping>,
     keyed_upsert: Option<Arc<KeyedUpsert>>,

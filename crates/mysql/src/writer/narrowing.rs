@@ -97,7 +97,7 @@ pub fn loss(
     }
 }
 
-/// Whether values are rounded in a FLOAT or DOUBLE target, which rounds with no warning.
+/// Whether a FLOAT or DOUBLE target may round the values, which it does with no warning.
 fn is_rounded(from: &Column, to: &TableColumn) -> bool {
     let (digits, bits) = if to.kind == TargetType::Float { (6, 24) } else { (15, 53) };
     let fixed_scale =

@@ -184,7 +184,7 @@ impl Repair<'_> {
         let Findings { source_rows, missing, extra, changed, .. } = *self.found;
         let is_few = (missing + extra + changed) * ROWS_PER_LOOKUP <= source_rows;
         if !whole && is_few && self.pair.has_indexed_sources && (extra == 0 || self.deletes_extra) {
-            // It fails if the source cannot compare its keys with one of the target's.
+            // This check fails if the source cannot compare its keys with one of the target's.
             if let Ok(true) = self.are_repaired_rows_equal().await {
                 return Ok(Findings {
                     source_rows,

@@ -17,7 +17,7 @@ pub enum Difference {
     /// A row that the target lacks, with the number of copies, which is 1 if the table has a key.
     Missing(ComparedRow, u64),
     Extra(ComparedRow, u64),
-    /// `columns` are the places of the columns that differ.
+    /// A row whose values differ at the places in `columns`.
     Changed {
         source: ComparedRow,
         target: ComparedRow,
@@ -32,7 +32,7 @@ pub struct Findings {
     pub missing: u64,
     pub extra: u64,
     pub changed: u64,
-    /// How many of the changed rows that a repair deletes and inserts again.
+    /// How many of the changed rows a repair deletes and inserts again.
     pub rewritten: u64,
     /// Long cells are shortened, but keys are whole.
     pub examples: Vec<Difference>,

@@ -24,7 +24,7 @@ const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(7)]
 struct Server {
     lockers: Vec<Locker>,
     conns: Vec<StreamingConnection>,
-    /// The pools, in the order of `conns`.
+    /// Each pool's connection of the job and its basis, in the order of `conns`.
     pools: Vec<(usize, Basis)>,
 }
 
@@ -86,7 +86,7 @@ impl Server {
             Err(cause) => Err(self.lockers[0].with_gtids(cause).await?),
             Ok(position) => Ok(position),
         };
-        // That it succeeds proves that the lock has held until now.
+        // A successful unlock proves that the lock has held until now.
         lock::unlock(&mut self.lockers).await?;
         let held = locked_at.elapsed().as_millis();
         Ok(self.announce(position, &format!("under a lock of {held} ms")))
