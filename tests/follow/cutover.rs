@@ -133,3 +133,29 @@ fn a_statement_that_hides_what_it_changes_is_not_passed_over() {
         .unwrap();
     pair.run("cutover", &[]).fails().says("missing: id = '7'");
 }
+
+#[test]
+fn changed_rows_are_found_again_by_keys_of_any_type() {
+    let members = Vec::from_iter((0..64).map(|member| format!("'m{member}'"))).join(",");
+    for (kind, keys) in [
+        ("TIME(3)".to_owned(), ["'08:00:00'", "'-09:00:00.5'", "'10:00:00'", "'11:00:00.25'"]),
+        (
+            "DATETIME(3)".to_owned(),
+            ["'2024-01-01'", "'2024-01-01 0:0:0.5'", "'2025-01-01'", "'2026-01-01'"],
+        ),
+        (format!("SET({members})"), ["'m63'", "'m0,m63'", "'m1,m63'", "'m0,m62'"]),
+    ] {
+        let rows =
+            Vec::from_iter(keys.iter().zip(0..).map(|(key, v)| format!("({key}, {v})"))).join(",");
+        let setup =
+            format!("CREATE TABLE t (k {kind} PRIMARY KEY, v INT); INSERT INTO t VALUES {rows}");
+        let pair = DatabasePair::to_follow(&SOURCE, &setup);
+        pair.catch_up(&[]).succeeds();
+        pair.at_source("DELETE FROM t WHERE v > 1");
+        pair.catch_up(&["--verify"]).succeeds().never_says("repaired");
+        pair.at_source("UPDATE t SET v = v + 10");
+        pair.catch_up(&[]).succeeds().never_says("repaired");
+        pair.at_target("UPDATE t SET v = 99");
+        pair.run("cutover", &[]).fails().says("2 changed");
+    }
+}

@@ -171,3 +171,23 @@ fn a_follower_stops_at_a_day_that_the_target_computes_otherwise() {
         pair.assert_same("local_day, id");
     }
 }
+
+#[test]
+fn the_empty_member_of_a_set_is_copied_followed_compared_and_repaired() {
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        "CREATE TABLE t (id INT PRIMARY KEY, s SET('', 'a'), v INT);
+        INSERT INTO t VALUES (0, 0, 0), (1, 1, 0), (2, 2, 0), (3, 3, 0), (4, NULL, 0)",
+    );
+    let bits = || pair.at_target("SELECT GROUP_CONCAT(IFNULL(s + 0, 'null') ORDER BY id) FROM t");
+    pair.copy(&["--verify"]).succeeds();
+    assert_eq!(bits(), "0,1,2,3,null");
+    pair.at_target("UPDATE t SET s = 2 WHERE id = 3; UPDATE t SET s = 1 WHERE id = 0");
+    pair.verify(&[]).fails().says("2 changed");
+    pair.verify(&["--repair"]).succeeds();
+    assert_eq!(bits(), "0,1,2,3,null");
+    pair.catch_up(&["--if-exists", "truncate"]).succeeds();
+    pair.at_source("UPDATE t SET v = 1");
+    pair.catch_up(&[]).succeeds().never_says("repaired");
+    assert_eq!(bits(), "0,1,2,3,null");
+}

@@ -25,12 +25,16 @@ impl DatabaseCopy {
                 self.tables.iter().filter_map(|table| Some((table, table.keyed_upsert.as_ref()?)));
             let finishing = pool.each(upserts, async |conn, (table, upsert)| {
                 self.check_locks(conn, &[&table.target.table]).await?;
-                let removed = upsert.finish(conn, &identifier(&table.target.table), &table.columns).await;
+                let removed =
+                    upsert.finish(conn, &identifier(&table.target.table), &table.columns).await;
                 match removed.map_err(|error| Error::from(error).at(&table.target.table))? {
                     0 => {}
                     rows => self.notes.add(
                         &table.target.table,
-                        format!("rows that the source lacks were deleted, as other rows now have their unique values: {rows}"),
+                        format!(
+                            "rows that the source lacks were deleted, as other rows now have \
+                             their unique values: {rows}"
+                        ),
                     ),
                 }
                 Ok(())
@@ -155,7 +159,8 @@ impl DatabaseCopy {
         match missing.iter().map(|(_, trigger)| *trigger).collect::<Vec<_>>().join(", ") {
             names if names.is_empty() => Ok(()),
             names => Err(Error::fatal(format_args!(
-                "every row is copied, but the triggers {names} could not be created again, for the reason listed above"
+                "every row is copied, but the triggers {names} could not be created again, for \
+                 the reason listed above"
             ))),
         }
     }

@@ -33,13 +33,11 @@ const ORDERED_TYPES: [&str; 13] = [
 pub fn reader_config(request: &CopyRequest, tables: &[TableCopy]) -> reader::Config {
     let query = |table: &TableCopy| {
         let select = |name: &String| {
-            let (column, marker) =
-                (identifier(name), table.enum_markers.iter().find(|(own, _)| own == name));
-            match (table.rules.masks.get(name), marker) {
+            let (column, exact) =
+                (identifier(name), table.exact_selections.iter().find(|(own, _)| own == name));
+            match (table.rules.masks.get(name), exact) {
                 (Some(mask), _) => format!("{} AS {column}", mask.input(&column)),
-                (None, Some((_, marker))) => {
-                    format!("IF({column} + 0 = 0, '{marker}', {column}) AS {column}")
-                }
+                (None, Some((_, sql))) => format!("{sql} AS {column}"),
                 (None, None) => column,
             }
         };

@@ -101,13 +101,20 @@ impl DatabaseCopy {
             (Ok(_), DdlStep::Truncate(_)) => self.expect_only_own_rows(table, 0),
             (Ok(_), _) => {}
             // The table is empty by now, and needs its rows more than its counter.
-            (Err(error), DdlStep::SetCounter { .. }) if error.fault() == Fault::Job => self.notes.add(
-                name,
-                format!("its AUTO_INCREMENT counter follows its last row, and not the source's counter: {error}"),
-            ),
+            (Err(error), DdlStep::SetCounter { .. }) if error.fault() == Fault::Job => {
+                self.notes.add(
+                    name,
+                    format!(
+                        "its AUTO_INCREMENT counter follows its last row, and not the source's \
+                         counter: {error}"
+                    ),
+                )
+            }
             (Err(error), _) => {
                 return Err(Error::from(error).at(match step {
-                    DdlStep::CreateTable(..) => format!("creating {name}, which --exclude can leave out"),
+                    DdlStep::CreateTable(..) => {
+                        format!("creating {name}, which --exclude can leave out")
+                    }
                     DdlStep::AddKeys { .. } => format!("adding the keys of {name}"),
                     _ => step.statement(target),
                 }));

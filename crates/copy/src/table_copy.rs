@@ -22,8 +22,8 @@ pub struct TableCopy {
     /// The source's definition, as the target would have it.
     pub definition: TableDefinition,
     pub columns: Vec<String>,
-    /// The ENUM columns whose error value reads as a member does, each with the text to send for it.
-    pub enum_markers: Vec<(String, &'static str)>,
+    /// The columns whose own text is ambiguous, each with the expression to select for it.
+    pub exact_selections: Vec<(String, String)>,
     pub action: TableAction,
     pub upserts: bool,
     /// The column that has the watermark, and the rows that have changed by it.

@@ -85,7 +85,13 @@ async fn try_table(
             // The login may create only the tables that it is granted by name.
             Err(error) if error.is_denial() => {
                 let held = keys.iter().map(|key| &key.label);
-                held.for_each(|key| refusals.add(key, "cannot be tried with its new parent; grant the login CREATE and DROP on the database, or use --if-exists truncate"));
+                held.for_each(|key| {
+                    refusals.add(
+                        key,
+                        "cannot be tried with its new parent; grant the login CREATE and DROP on \
+                         the database, or use --if-exists truncate",
+                    )
+                });
                 return Ok(());
             }
             Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
@@ -97,13 +103,26 @@ async fn try_table(
         for key in keys {
             let outcome = conn.run_ddl(&key.statement(&child, &parent)).await;
             match outcome {
-                Err(error) if !matches!(error.fault(), Fault::Job | Fault::Row) => return Err(error),
-                Err(error) if error.is_denial() => refusals.add(&key.label, format!("cannot be tried with its new parent: {error}; grant that, or use --if-exists truncate")),
-                Err(error) => refusals.add(&key.label, format!(
-                    "is the target's own, and does not fit {} as the source defines it (MySQL error {}); make its columns like the source's key, drop it, or use --if-exists truncate",
-                    table.target.table,
-                    error.code().unwrap_or_default()
-                )),
+                Err(error) if !matches!(error.fault(), Fault::Job | Fault::Row) => {
+                    return Err(error);
+                }
+                Err(error) if error.is_denial() => refusals.add(
+                    &key.label,
+                    format!(
+                        "cannot be tried with its new parent: {error}; grant that, or use \
+                         --if-exists truncate"
+                    ),
+                ),
+                Err(error) => refusals.add(
+                    &key.label,
+                    format!(
+                        "is the target's own, and does not fit {} as the source defines it (MySQL \
+                         error {}); make its columns like the source's key, drop it, or use \
+                         --if-exists truncate",
+                        table.target.table,
+                        error.code().unwrap_or_default()
+                    ),
+                ),
                 Ok(()) => conn.run_ddl(&format!("DROP TABLE {child}")).await?,
             }
         }
@@ -121,7 +140,8 @@ impl OwnKey {
             parts.collect::<Vec<_>>().join(",")
         };
         format!(
-            "SET foreign_key_checks = 1; CREATE TABLE {child} (id INT PRIMARY KEY, {}, FOREIGN KEY ({}) REFERENCES {parent} ({})) ENGINE=InnoDB",
+            "SET foreign_key_checks = 1; CREATE TABLE {child} (id INT PRIMARY KEY, {}, FOREIGN \
+             KEY ({}) REFERENCES {parent} ({})) ENGINE=InnoDB",
             list(&|at, (kind, _)| format!("c{at} {kind}")),
             list(&|at, _| format!("c{at}")),
             list(&|_, (_, referred)| identifier(referred)),
@@ -136,8 +156,10 @@ async fn own_keys(
     target: &TargetDatabase,
     replaced: &[String],
 ) -> DbResult<BTreeMap<String, Vec<OwnKey>>> {
-    let query = "SELECT REFERENCED_TABLE_NAME, TABLE_SCHEMA, TABLE_SCHEMA = DATABASE(), TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME \
-        FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA = DATABASE() ORDER BY 2, 4, 5, ORDINAL_POSITION";
+    let query = "SELECT REFERENCED_TABLE_NAME, TABLE_SCHEMA, TABLE_SCHEMA = DATABASE(), \
+                 TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME FROM \
+                 information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA = DATABASE() \
+                 ORDER BY 2, 4, 5, ORDINAL_POSITION";
     type Part = (String, String, bool, String, String, String, String);
     let mut keys = BTreeMap::<_, Vec<OwnKey>>::new();
     for (parent, database, is_here, child, name, column, referred) in

@@ -215,7 +215,11 @@ pub async fn hidden_kinds(conn: &mut Connection) -> DbResult<Vec<(&'static str, 
     Ok([
         (has("SELECT"), "tables", "SELECT on the whole database"),
         (has("TRIGGER"), "triggers", "TRIGGER"),
-        (sees_routines, "routines", "SELECT on *.*"),
+        (
+            sees_routines,
+            "routines",
+            "SHOW_ROUTINE, or before MySQL 8 and on MariaDB, SELECT on mysql.proc",
+        ),
         (has("EVENT"), "events", "EVENT"),
     ]
     .into_iter()

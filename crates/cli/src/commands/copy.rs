@@ -19,20 +19,32 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
     log::use_utc();
     recorded(None, args, stop, async |transfer, journal| {
         let (request, run_options) = resolve(copy_args, args)?;
-        info!(target: "Engine", "datax-rs {} copies {}.", env!("CARGO_PKG_VERSION"), request.databases.title());
-        journal.lock().begin_copy(request.databases.title());
+        let (version, title) = (env!("CARGO_PKG_VERSION"), request.databases.title());
+        info!(target: "Engine", "datax-rs {version} copies {title}.");
+        journal.lock().begin_copy(title);
         let mut summary = CopySummary::default();
         let outcome = match copy_args.follow {
             true => {
                 let reporter = FollowReporter::new(journal, &args.outputs);
                 let show = |progress: &_| reporter.show(progress);
-                let following = datax_follow::follow(&request, &run_options, copy_args.until_caught_up, transfer, &mut summary, &show);
+                let following = datax_follow::follow(
+                    &request,
+                    &run_options,
+                    copy_args.until_caught_up,
+                    transfer,
+                    &mut summary,
+                    &show,
+                );
                 match following.await {
-                    Ok(()) if run_options.verify => verify_caught_up(&request, &run_options, transfer, journal).await,
+                    Ok(()) if run_options.verify => {
+                        verify_caught_up(&request, &run_options, transfer, journal).await
+                    }
                     outcome => outcome,
                 }
             }
-            false => run_copy(&request, &run_options, transfer, &mut summary, async |_| Ok(())).await,
+            false => {
+                run_copy(&request, &run_options, transfer, &mut summary, async |_| Ok(())).await
+            }
         };
         let outcome = outcome.and_then(|()| summary.check_losses(&request));
         let mut journal = journal.lock();

@@ -6,6 +6,7 @@ use datax_database::{TableOrigins, TargetTable};
 use datax_mysql_client::sql::TableName;
 
 use datax_mysql_client::EnumError;
+use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::{Item, ItemKind, Notes, ObjectKind, TableDefinition, Translator};
 
 use super::decider::Decider;
@@ -116,7 +117,7 @@ impl Decider<'_> {
             rules: source.rules.clone(),
             bytes: source.bytes,
             columns: definition.stored_columns(),
-            enum_markers: enum_markers(&definition, held),
+            exact_selections: exact_selections(&definition, held),
             action: TableAction::KeepRows,
             upserts: false,
             tracked: self.tracked_column(name, &definition, has_key),
@@ -241,15 +242,26 @@ impl Decider<'_> {
     }
 }
 
-fn enum_markers(own: &TableDefinition, held: &TableDefinition) -> Vec<(String, &'static str)> {
-    let error = |column: &Item| {
-        (column.type_name() == "enum").then(|| EnumError::among(&column.members().join(",")))
+/// By column, what to select where the member `''` makes the text of an ENUM or a SET ambiguous.
+fn exact_selections(own: &TableDefinition, held: &TableDefinition) -> Vec<(String, String)> {
+    let selection = |column: &Item| {
+        let held =
+            held.column(&column.name).filter(|held| held.type_name() == column.type_name())?;
+        let (name, members) =
+            (identifier(&column.name), |it: &Item| EnumError::among(&it.members().join(",")));
+        let sql = match column.type_name().as_str() {
+            "enum" if members(column).is_ambiguous || members(held).is_ambiguous => {
+                format!("IF({name} + 0 = 0, '{}', {name})", members(held).marker)
+            }
+            // A server reads text that is no member as the SET's bits.
+            "set" if members(column).is_ambiguous && column.members() == held.members() => {
+                format!("IF({name} + 0 = 0, '', CONCAT('+', CAST({name} AS UNSIGNED)))")
+            }
+            _ => return None,
+        };
+        Some((column.name.clone(), sql))
     };
-    let marker = |column: &Item| {
-        let (from, to) = (error(column)?, error(held.column(&column.name)?)?);
-        (from.is_ambiguous || to.is_ambiguous).then(|| (column.name.clone(), to.marker))
-    };
-    own.of_kind(ItemKind::Column).filter_map(marker).collect()
+    own.of_kind(ItemKind::Column).filter_map(selection).collect()
 }
 
 fn is_date(column: &Item) -> bool {

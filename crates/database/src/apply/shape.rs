@@ -33,7 +33,7 @@ impl TableShape {
     pub fn has_any_key(&self, keys: &[&RowImage]) -> String {
         if let [only] = self.key[..]
             && keys.len() > 1
-            && keys.iter().all(|key| has_comparable_literal(key.value(0)))
+            && keys.iter().all(|key| self.columns[only].can_list(key.value(0)))
         {
             let column = &self.columns[only];
             let literals = Vec::from_iter(keys.iter().map(|key| column.literal(key.value(0))));
@@ -52,7 +52,8 @@ impl TableShape {
             return self.has_any_key(&[&self.key_of(row)]);
         }
         let stored = self.columns.iter().zip(row.values()).filter(|(column, _)| column.is_stored());
-        Vec::from_iter(stored.map(|(column, value)| column.is_exactly(value))).join(" AND ")
+        let parts = Vec::from_iter(stored.map(|(column, value)| column.is_exactly(value)));
+        if parts.is_empty() { "TRUE".to_owned() } else { parts.join(" AND ") }
     }
 }
 
@@ -79,7 +80,9 @@ impl ColumnShape {
         let (name, literal) = (&self.name, self.literal(value));
         let has_same_bytes = format!("CAST(CONCAT({name}) AS BINARY) = CAST({literal} AS BINARY)");
         match (value, self.definition.type_name()) {
-            (Value::Unsigned(_), "enum" | "set" | "bit") => format!("{name} + 0 = {literal}"),
+            (Value::Unsigned(_), "enum" | "set" | "bit") => {
+                format!("CAST({name} AS UNSIGNED) = {literal}")
+            }
             (Value::Float(0.0) | Value::Double(0.0), _) => {
                 format!("{name} = 0 AND ATAN2({name}, -1) = ATAN2({literal}, -1)")
             }
@@ -97,6 +100,22 @@ impl ColumnShape {
     }
 
     fn equals(&self, value: Value<'_>) -> String {
-        equals(&self.name, value, self.form())
+        match self.is_last_of_64_members(value) {
+            true => self.is_exactly(value),
+            false => equals(&self.name, value, self.form()),
+        }
+    }
+
+    /// Whether `IN (...)` finds the value. It misses a TIME that has another scale than its column.
+    fn can_list(&self, value: Value<'_>) -> bool {
+        has_comparable_literal(value)
+            && !matches!(value, Value::Time(_))
+            && !self.is_last_of_64_members(value)
+    }
+
+    /// A server compares a SET that has its 64th member as a negative number.
+    fn is_last_of_64_members(&self, value: Value<'_>) -> bool {
+        matches!(value, Value::Unsigned(bits) if bits >> 63 == 1)
+            && self.definition.type_name() == "set"
     }
 }

@@ -31,16 +31,20 @@ pub fn objection(
     let replaces_rules = writes.discards_rows && target.followed.is_none();
     if !replaces_rules && recorded.kinds.keys().any(|name| is_copied_bare(&name)) {
         return Some(format!(
-            "was copied with {}, and would get real values; give the same masks and key, or drop the target's table",
+            "was copied with {}, and would get real values; give the same masks and key, or drop \
+             the target's table",
             recorded.describe(&table.target.table)
         ));
     }
     let inherits_masks = recorded.kinds.is_empty() && target.is_masked(&table.target.table);
     let is_real = table.rules.kinds.is_empty()
         && !source.is_masked(source.recorded_name(&table.source.table));
-    (inherits_masks && is_real && existing.has_rows && !replaces_rules && !databases.is_continued).then(|| {
-        "was copied from a masked table, and would get real values; name that source, or drop the target's table".to_owned()
-    })
+    (inherits_masks && is_real && existing.has_rows && !replaces_rules && !databases.is_continued)
+        .then(|| {
+            "was copied from a masked table, and would get real values; name that source, or drop \
+             the target's table"
+                .to_owned()
+        })
 }
 
 /// What the target holds of masked tables, for a command that takes the source's present columns
@@ -84,7 +88,9 @@ impl Earlier {
             return bare.find_map(|column| {
                 let (gone, _) = self.gone.iter().find(|(_, known)| !known.contains(&column))?;
                 Some(format!(
-                    "could bring unmasked values in {column}, as it is new and may be the masked table {gone} renamed; add a --mask for that column. If no unmasked column holds such values, drop {gone} in the target"
+                    "could bring unmasked values in {column}, as it is new and may be the masked \
+                     table {gone} renamed; add a --mask for that column. If no unmasked column \
+                     holds such values, drop {gone} in the target"
                 ))
             });
         };
@@ -95,10 +101,13 @@ impl Earlier {
         let column = bare.find(is_new).filter(|_| !recorded.kinds.is_empty())?;
         Some(match existing.definition.column(&column) {
             Some(_) => format!(
-                "could bring unmasked values, and would get real values in {column}, which was generated from a masked column and is plain now; add a --mask for it"
+                "could bring unmasked values, and would get real values in {column}, which was \
+                 generated from a masked column and is plain now; add a --mask for it"
             ),
             None => format!(
-                "could bring unmasked values in its new column {column}, which may have been made of a masked one; add a --mask for it. If it is harmless, add that column to the target's table first"
+                "could bring unmasked values in its new column {column}, which may have been made \
+                 of a masked one; add a --mask for it. If it is harmless, add that column to the \
+                 target's table first"
             ),
         })
     }

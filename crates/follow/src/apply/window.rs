@@ -162,7 +162,7 @@ impl Window {
 fn has_other_key<'a>(table: &TableShape, changes: impl Iterator<Item = &'a RowChange>) -> String {
     // Within a list of rows, a server compares these types with their literals as text.
     let operand = |at: usize, text: &str| match table.columns[at].definition.type_name() {
-        "enum" | "set" | "bit" => format!("{text} + 0"),
+        "enum" | "set" | "bit" => format!("CAST({text} AS UNSIGNED)"),
         "time" => format!("CAST({text} AS TIME(6)) + 0"),
         _ => text.to_owned(),
     };

@@ -78,6 +78,13 @@ impl TableColumn {
         Some(EnumError { is_mariadb: self.is_mariadb, ..EnumError::among(members) })
     }
 
+    /// Whether it is a SET with the member `''`, which its text does not always show.
+    pub fn has_empty_set_member(&self) -> bool {
+        self.declared
+            .strip_prefix("set")
+            .is_some_and(|members| EnumError::among(members).is_ambiguous)
+    }
+
     fn from_row(row: &Row, conn: &Connection) -> DbResult<Self> {
         let field = |name| crate::connection::field(row, name);
         let required = |name| {

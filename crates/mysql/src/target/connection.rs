@@ -60,8 +60,12 @@ impl TargetConnection {
             bool,
             String,
             u8,
-        ) = conn.row("SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, \
-                 IF(@@log_bin AND @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode").await?;
+        ) = conn
+            .row(
+                "SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, IF(@@log_bin AND \
+                 @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode",
+            )
+            .await?;
         let sets = |variable| job_sets(variable, endpoint, &config.session);
         // Under REPEATABLE READ a refused row leaves gap locks, on which other writers deadlock.
         if purpose == Purpose::Working

@@ -56,7 +56,12 @@ impl MysqlWriter {
             {
                 problems.warn(
                     endpoint.place(),
-                    format_args!("Group Replication refuses a transaction of over {limit} bytes, and under --resume a task that is not read in key order is one transaction; if such a task is larger, raise group_replication_transaction_size_limit, or split it"),
+                    format_args!(
+                        "Group Replication refuses a transaction of over {limit} bytes, and under \
+                         --resume a task that is not read in key order is one transaction; if \
+                         such a task is larger, raise group_replication_transaction_size_limit, \
+                         or split it"
+                    ),
                 );
             }
             for (position, (_, name)) in
@@ -84,7 +89,8 @@ impl MysqlWriter {
                         problems.advise(
                             place,
                             format_args!(
-                                "does not exist yet, so {maker} create it; its columns are checked then"
+                                "does not exist yet, so {maker} create it; its columns are \
+                                 checked then"
                             ),
                         );
                         self.findings.insert(position, Finding::ToBeCreated);
@@ -119,7 +125,8 @@ impl MysqlWriter {
             problems.error(
                 config.key("connection"),
                 format_args!(
-                    "names {} tables, but the reader has {} tables or queries; give one table, or one for each task",
+                    "names {} tables, but the reader has {} tables or queries; give one table, or \
+                     one for each task",
                     config.tables.len(),
                     sources.len()
                 ),
@@ -200,7 +207,8 @@ impl MysqlWriter {
             problems.warn(
                 config.key("column"),
                 format_args!(
-                    "{} is NOT NULL with no default and is not written, so rows may be refused; add it to the list",
+                    "{} is NOT NULL with no default and is not written, so rows may be refused; \
+                     add it to the list",
                     column.name
                 ),
             );
@@ -237,8 +245,10 @@ impl MysqlWriter {
                 problems.error(
                     &place,
                     format_args!(
-                        "Java would shift {} between time zones, because of useTimezone or useLegacyDatetimeCode in jdbcUrl, and \
-                     datax-rs does not; remove that parameter to copy the wall clock, or use CONVERT_TZ in the reader's column",
+                        "Java would shift {} between time zones, because of useTimezone or \
+                         useLegacyDatetimeCode in jdbcUrl, and datax-rs does not; remove that \
+                         parameter to copy the wall clock, or use CONVERT_TZ in the reader's \
+                         column",
                         to.name
                     ),
                 );
@@ -248,21 +258,28 @@ impl MysqlWriter {
             let own = &clock.zone;
             match source.timestamp_zone.as_ref().filter(|_| keeps_instant(from, to)) {
                 Some(read) if read.history != own.history => problems.add(
-                    if read.is_chosen || own.is_chosen { Severity::Warning } else { Severity::Error },
+                    if read.is_chosen || own.is_chosen {
+                        Severity::Warning
+                    } else {
+                        Severity::Error
+                    },
                     &place,
                     format_args!(
-                        "TIMESTAMP values would keep their wall clock from time zone {} to {}, so their instants move; {remedy}",
+                        "TIMESTAMP values would keep their wall clock from time zone {} to {}, so \
+                         their instants move; {remedy}",
                         read.label, own.label
                     ),
                 ),
-                Some(_) if own.history.iter().any(|offset| Some(offset) != own.history.last()) => problems.warn(
-                    &place,
-                    format_args!(
-                        "TIMESTAMP values in an hour that time zone {} repeats {}; {remedy}",
-                        own.label,
-                        if own.is_chosen { "can move by that hour" } else { "will be dirty" }
-                    ),
-                ),
+                Some(_) if own.history.iter().any(|offset| Some(offset) != own.history.last()) => {
+                    problems.warn(
+                        &place,
+                        format_args!(
+                            "TIMESTAMP values in an hour that time zone {} repeats {}; {remedy}",
+                            own.label,
+                            if own.is_chosen { "can move by that hour" } else { "will be dirty" }
+                        ),
+                    )
+                }
                 _ => {}
             }
         }

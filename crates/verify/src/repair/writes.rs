@@ -117,6 +117,9 @@ fn image(
             _ if !is_needed(at) => Some(Value::Null),
             ComparedValue::Float(_) if detail != 0 => Some(Value::Double(-0.0)),
             _ if detail != 0 && column.definition.type_name() == "enum" => Some(Value::Unsigned(0)),
+            _ if detail != 0 && column.definition.type_name() == "set" => {
+                Some(Value::Unsigned(detail as u64))
+            }
             _ => value_of(cell),
         };
         image.push(

@@ -190,6 +190,7 @@ impl Described {
                 Wire::MYSQL_TYPE_JSON if has_json_table => Hidden::JsonTypes,
                 Wire::MYSQL_TYPE_JSON => Hidden::AnyJsonType,
                 _ if own.is_enum() && to.column.type_name() == "enum" => Hidden::EnumErrorValue,
+                _ if to.compares_bits => Hidden::SetBits,
                 _ => Hidden::Nothing,
             };
             let keeps_charset = to.charset.as_ref().is_some_and(|charset| charset != "utf8mb4");

@@ -61,6 +61,8 @@ pub struct ComparedColumn {
     pub is_targets_own: bool,
     /// Some source has another type, which may not convert exactly.
     pub is_converted: bool,
+    /// Every side has the same SET, whose text may not show its member `''`.
+    pub compares_bits: bool,
 }
 
 impl ComparedColumn {

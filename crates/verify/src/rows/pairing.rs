@@ -211,7 +211,14 @@ impl ComparedColumn {
             TargetType::Parsed => Some("utf8mb4".to_owned()),
             _ => None,
         };
-        Self { column, charset, lost_detail: None, is_targets_own: false, is_converted: false }
+        Self {
+            column,
+            charset,
+            lost_detail: None,
+            is_targets_own: false,
+            is_converted: false,
+            compares_bits: false,
+        }
     }
 }
 
@@ -221,14 +228,19 @@ fn compared(at: usize, sources: &[Described], target: &Described) -> Option<Comp
         sources.iter().any(|source| holds(&source.columns[at]))
     };
     // Text of one charset is compared by its own bytes, as a conversion can make two of them alike.
-    let has_other_charset = any(
-        &|from| !matches!(&from.column.kind, ColumnType::Text(own) if Some(charsets::name_of(own)) == to.charset.as_deref()),
-    );
+    let has_other_charset = any(&|from| match &from.column.kind {
+        ColumnType::Text(own) => Some(charsets::name_of(own)) != to.charset.as_deref(),
+        _ => true,
+    });
     to.charset =
         to.charset.map(|charset| if has_other_charset { "utf8mb4".to_owned() } else { charset });
     to.is_targets_own = to.column.generated
         && any(&|from| !from.stored.as_ref().is_some_and(|stored| stored.generated));
     to.is_converted = any(&|from| is_conversion(&from.column, &to.column.kind));
+    to.compares_bits = to.column.has_empty_set_member()
+        && !any(&|from| {
+            from.stored.as_ref().is_none_or(|stored| stored.declared != to.column.declared)
+        });
     to.lost_detail = match to.column.kind {
         TargetType::Float | TargetType::Double
             if target.is_mariadb || to.column.declared.contains(',') =>
@@ -236,9 +248,9 @@ fn compared(at: usize, sources: &[Described], target: &Described) -> Option<Comp
             Some("-0 has become 0, as the target cannot store it")
         }
         TargetType::Float | TargetType::Double => None,
-        _ if to.column.type_name() == "enum" => None,
+        _ if ["enum", "set"].contains(&to.column.type_name()) => None,
         _ => Some(
-            "a value inside JSON prints as in the source, but has lost its SQL type, such as DATE",
+            "a value inside JSON prints as in the source, but has lost its SQL type, such as DECIMAL or DATE",
         ),
     };
     Some(to)

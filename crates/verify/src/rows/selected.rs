@@ -27,6 +27,8 @@ pub struct Selected {
 pub enum Hidden {
     Nothing,
     EnumErrorValue,
+    /// The bits of a SET that has the member `''`.
+    SetBits,
     /// Which values inside the document are DECIMAL, dates or bytes, where their text does not show it.
     JsonTypes,
     /// Only whether the document has such values, as far as a server without JSON_TABLE can tell.
@@ -60,6 +62,7 @@ impl Selected {
         let detail = match hidden {
             Hidden::Nothing => None,
             Hidden::EnumErrorValue => Some(format!("({name} + 0 = 0)")),
+            Hidden::SetBits => Some(format!("CAST({name} AS SIGNED)")),
             Hidden::AnyJsonType => Some(format!(
                 "({} OR CONCAT({name}) REGEXP '{TYPED_STRING}' AND {name} <> CAST(CONCAT({name}) AS JSON))",
                 is_hidden_decimal(&name)
