@@ -6,9 +6,10 @@ use std::time::Duration;
 use datax_engine::{Cause, Error, Result};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::lease::{HEARTBEAT, LOCK_WAIT, Lease};
+use super::lease::{HEARTBEAT, LOCK_WAIT, Lease, TERM};
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
-use crate::error::DbResult;
+use crate::error::{DbError, DbResult};
 
 /// A lock that is lost is taken again as soon as it is free.
 pub struct JobLock {
@@ -67,7 +68,12 @@ impl JobLock {
 async fn lock(endpoint: &Endpoint, name: &str, wait: Duration) -> DbResult<Option<Arc<Lease>>> {
     let mut conn = Lease::connect(endpoint).await?;
     match conn.row(&format!("SELECT GET_LOCK('{name}', {})", wait.as_secs())).await? {
-        Some(true) => Ok(Some(Arc::new(Lease::keep(conn, |conn| conn.run("DO 0")).await?))),
+        Some(true) => Ok(Some(Arc::new(Lease::keep(conn, |conn| Box::pin(ping(conn))).await?))),
         _ => Ok(None),
     }
+}
+
+/// A connection that is silent for the whole term has lost the lock, which can then be taken again.
+async fn ping(conn: &mut Connection) -> DbResult<()> {
+    tokio::time::timeout(TERM, conn.run("DO 0")).await.unwrap_or(Err(DbError::JobLockLost))
 }

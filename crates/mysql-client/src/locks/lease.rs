@@ -14,7 +14,7 @@ use crate::error::DbResult;
 
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 /// The silence after which the server drops the connection.
-const TERM: Duration = Duration::from_secs(5);
+pub(super) const TERM: Duration = Duration::from_secs(5);
 /// A lock that is still held after this long has a live owner.
 pub const LOCK_WAIT: Duration = Duration::from_secs(7);
 
@@ -50,10 +50,8 @@ impl<T: Copy + Send + Sync + 'static> Lease<T> {
             loop {
                 tokio::time::sleep(HEARTBEAT).await;
                 let (mut conn, sent) = (shared.lock().await, Instant::now());
-                match tokio::time::timeout(TERM, question(&mut conn)).await {
-                    Ok(Ok(answer)) => renew.send_replace((sent, answer)),
-                    _ => return,
-                };
+                let Ok(answer) = question(&mut conn).await else { return };
+                renew.send_replace((sent, answer));
             }
         });
         Ok(Self { conn, renewal, _heartbeat: AbortOnDropHandle::new(heartbeat) })

@@ -67,6 +67,9 @@ pub struct Options {
     /// A Java DataX installation to measure as well
     #[arg(long)]
     datax_home: Option<PathBuf>,
+    /// Measure this datax-rs, rather than build one
+    #[arg(long)]
+    binary: Option<PathBuf>,
     /// The directory for results.json and chart.svg [default: target/bench]
     #[arg(long)]
     out: Option<PathBuf>,
@@ -77,7 +80,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     if options.follow {
-        let binary = workspace::release_binary()?;
+        let binary = options.binary.clone().map_or_else(workspace::release_binary, Ok)?;
         return options.rows.iter().try_for_each(|&rows| crate::follow::bench::run(&binary, rows));
     }
     let datax_home = options.datax_home.as_ref().map(std::path::absolute).transpose()?;
@@ -95,7 +98,7 @@ pub fn run(options: &Options) -> Result<()> {
         ensure!(launcher.is_file(), "{} is missing; correct --datax-home", launcher.display());
     }
     std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
-    let binary = workspace::release_binary()?;
+    let binary = options.binary.clone().map_or_else(workspace::release_binary, Ok)?;
     let is_stopped = stop_on_signals()?;
     let contenders =
         if options.only.is_empty() { Contender::value_variants() } else { &options.only };
