@@ -6,13 +6,7 @@ use super::{SOURCE, contents};
 use crate::support::DatabasePair;
 
 /// Only these may need a repair. For any other, a repair would hide a fault of the replay.
-const REPAIRED: [&str; 5] = [
-    "partial-images",
-    "column-from-clock",
-    "create-select-and-swap",
-    "savepoints",
-    "many-kinds-of-ddl",
-];
+const REPAIRED: [&str; 2] = ["partial-images", "savepoints"];
 
 #[derive(Deserialize)]
 struct Cases {

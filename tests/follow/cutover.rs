@@ -80,7 +80,7 @@ fn after_a_verify_only_the_changed_rows_are_compared() {
     pair.at_source("UPDATE t SET v = 2 WHERE id = 1; SET GLOBAL read_only = ON");
     pair.run("cutover", &[])
         .succeeds()
-        .says("the source is read-only")
+        .says("no followed table changed")
         .says("the 1 rows that may have changed");
 }
 

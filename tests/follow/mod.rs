@@ -3,9 +3,14 @@
 mod busy;
 mod cases;
 mod cutover;
+mod ddl;
+mod failover;
 mod interruptions;
+mod logs;
+mod receipts;
 mod staging;
 mod values;
+mod way_back;
 
 use std::process::{Child, Stdio};
 use std::sync::LazyLock;
@@ -82,6 +87,17 @@ impl DatabasePair {
         let follower = Follower::start(&self.source.url(), &self.target.url(), flags);
         self.await_no_lag();
         follower
+    }
+
+    /// Follows a `change` of the source, and fails if that needs a repair or leaves a difference.
+    fn replays(&self, change: &str, flags: &[&str]) {
+        self.at_source(change);
+        self.catch_up(flags)
+            .succeeds()
+            .never_says("will be compared")
+            .never_says("Repaired")
+            .never_says("Creating");
+        self.verify(flags).succeeds();
     }
 
     fn status(&self) -> serde_json::Value {

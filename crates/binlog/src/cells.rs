@@ -6,7 +6,7 @@ use datax_record::{TargetType as To, Value};
 
 use crate::cursor::Cursor;
 use crate::table_map::Stored;
-use crate::{decimal, json, temporal};
+use crate::{address, decimal, json, temporal};
 
 /// Whether a cell that is `stored` in that way can be one of the `column`.
 pub fn suits(stored: Stored, column: &TableColumn) -> bool {
@@ -18,9 +18,8 @@ pub fn suits(stored: Stored, column: &TableColumn) -> bool {
         | (Stored::DateTime { scale }, To::DateTime { scale: own })
         | (Stored::Timestamp { scale }, To::Timestamp { scale: own }) => scale == *own,
         (Stored::Members(_), _) => ["enum", "set"].contains(&name),
-        // MariaDB's UUID becomes CHAR(36) in MySQL.
         (Stored::Fixed { max_bytes }, To::Text { size: Some(size), .. }) => {
-            name == "char" && max_bytes >= *size as usize
+            name == "char" && max_bytes >= *size as usize || address::is_text_for(*size, max_bytes)
         }
         (Stored::Fixed { .. }, _) => ["binary", "uuid", "inet4", "inet6"].contains(&name),
         (Stored::Json(_), _) => {
@@ -31,9 +30,9 @@ pub fn suits(stored: Stored, column: &TableColumn) -> bool {
         | (Stored::Bit(_), To::Bit { .. })
         | (Stored::Year, To::Year)
         | (Stored::Date, To::Date)
-        | (Stored::OldTime, To::Time { scale: 0 })
-        | (Stored::OldDateTime, To::DateTime { scale: 0 })
-        | (Stored::OldTimestamp, To::Timestamp { scale: 0 })
+        | (Stored::OldTime, To::Time { .. })
+        | (Stored::OldDateTime, To::DateTime { .. })
+        | (Stored::OldTimestamp, To::Timestamp { .. })
         | (Stored::Counted(_), To::Text { .. } | To::Bytes { .. }) => true,
         _ => false,
     }
@@ -91,9 +90,18 @@ pub fn read<'a: 'b, 'b>(
             data.big_endian(4)?,
             temporal::micros(data, scale)?,
         )?),
-        Stored::OldTime => Value::Time(temporal::old_time(data.signed(3)?)),
-        Stored::OldDateTime => Value::DateTime(temporal::old_datetime(data.little_endian(8)?)?),
-        Stored::OldTimestamp => Value::DateTime(temporal::timestamp(data.little_endian(4)?, 0)?),
+        Stored::OldTime => Value::Time(match *to {
+            To::Time { scale: scale @ 1.. } => temporal::mariadb_time(data, scale)?,
+            _ => temporal::old_time(data.signed(3)?),
+        }),
+        Stored::OldDateTime => Value::DateTime(match *to {
+            To::DateTime { scale: scale @ 1.. } => temporal::mariadb_datetime(data, scale)?,
+            _ => temporal::old_datetime(data.little_endian(8)?)?,
+        }),
+        Stored::OldTimestamp => Value::DateTime(match *to {
+            To::Timestamp { scale: scale @ 1.. } => temporal::mariadb_timestamp(data, scale)?,
+            _ => temporal::timestamp(data.little_endian(4)?, 0)?,
+        }),
         Stored::Json(width) => {
             keep(json::to_text(data.counted(width)?, marks_doubles)?.into_bytes());
             Value::Bytes(buffer)
@@ -101,10 +109,14 @@ pub fn read<'a: 'b, 'b>(
         Stored::Counted(width) => Value::Bytes(data.counted(width)?),
         Stored::Fixed { max_bytes } => {
             let bytes = data.counted(if max_bytes > 255 { 2 } else { 1 })?;
-            if matches!(to, To::Text { .. }) {
-                return Some(Value::Bytes(bytes));
-            }
-            keep([bytes, &vec![0; max_bytes.checked_sub(bytes.len())?]].concat());
+            let padded = || Some([bytes, &vec![0; max_bytes.checked_sub(bytes.len())?]].concat());
+            keep(match *to {
+                To::Text { size: Some(size), .. } if address::is_text_for(size, max_bytes) => {
+                    address::to_text(size, &padded()?)?.into_bytes()
+                }
+                To::Text { .. } => return Some(Value::Bytes(bytes)),
+                _ => padded()?,
+            });
             Value::Bytes(buffer)
         }
     })

@@ -3,51 +3,53 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datax_mysql_client::LogPosition;
 use datax_mysql_client::charsets::Collations;
+use mysql_common::binlog::BinlogCtx;
+use mysql_common::binlog::consts::BinlogVersion;
+use mysql_common::binlog::events::{FormatDescriptionEvent, GtidEvent};
+use mysql_common::io::ParseBuf;
 
 use crate::cursor::Cursor;
 use crate::event::{Checkpoint, Event};
+use crate::raw::RawEvent;
 use crate::rows::RowsEvent;
 use crate::statement::Statement;
 use crate::table_map::TableMap;
 
 const QUERY: u8 = 2;
+const STOP: u8 = 3;
 const ROTATE: u8 = 4;
-const FORMAT_DESCRIPTION: u8 = 15;
+pub const FORMAT_DESCRIPTION: u8 = 15;
 const XID: u8 = 16;
 const LOAD_QUERY: u8 = 18;
 const TABLE_MAP: u8 = 19;
 const INCIDENT: u8 = 26;
-const HEARTBEATS: [u8; 2] = [27, 41];
+const HEARTBEAT: u8 = 27;
+const GTID: u8 = 33;
+const ANONYMOUS_GTID: u8 = 34;
 const XA_PREPARE: u8 = 38;
 const PARTIAL_UPDATE: u8 = 39;
-const COMPRESSED_TRANSACTION: u8 = 40;
+pub const COMPRESSED_TRANSACTION: u8 = 40;
+const TAGGED_GTID: u8 = 42;
 const MARIADB_GTID: u8 = 162;
+const GTID_LIST: u8 = 163;
+const START_ENCRYPTION: u8 = 164;
 const COMPRESSED_QUERY: u8 = 165;
 /// Events that change no data themselves: lists of GTIDs, comments, and the inputs of a logged statement.
-const HARMLESS: [u8; 16] = [3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 160, 161, 163, 164];
+const HARMLESS: [u8; 15] = [STOP, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 160, 161, GTID_LIST];
+const IS_ARTIFICIAL: u16 = 0x20;
 const IS_IGNORABLE: u16 = 0x80;
+const IS_THREAD_SPECIFIC: u16 = 4;
 const NO_FOREIGN_KEY_CHECKS: u64 = 2;
+/// From MySQL 9.6, the rows that a cascade changes are logged too.
+const LOGS_CASCADES: u64 = 0x10;
 
-/// An event as the server sends it.
-#[derive(Clone, Copy, Default)]
-pub struct RawEvent<'a> {
-    pub code: u8,
-    pub flags: u16,
-    /// The event's time, in seconds since 1970.
-    pub time: u32,
-    /// The low 32 bits of the offset after the event, or 0 if the event is in no file.
-    pub end: u32,
-    /// The event's size in the file, with its header.
-    pub size: u32,
-    /// The CRC-32 that the event's bytes have, and the one that the server has stored with them.
-    pub checksum: u32,
-    pub stored_checksum: Option<u32>,
-    pub data: &'a [u8],
-}
+/// A GTID reads the same under any description of its file.
+static DESCRIPTION: LazyLock<FormatDescriptionEvent<'static>> =
+    LazyLock::new(|| FormatDescriptionEvent::new(BinlogVersion::Version4));
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Obstacle {
@@ -59,11 +61,13 @@ pub enum Obstacle {
 pub struct Framing {
     is_wanted: Box<dyn Fn(&str) -> bool + Send>,
     marks_doubles: bool,
-    collations: Collations,
+    collations: Arc<Collations>,
     /// The place after the last event.
     place: Checkpoint,
     /// Whether the first file has been described.
     has_file: bool,
+    /// Whether the last event was that of a clean shutdown.
+    has_stopped: bool,
     /// The event before the start, until it has been seen again.
     repeated_event: Option<(u64, u32)>,
     transaction: Option<Transaction>,
@@ -85,11 +89,15 @@ struct Transaction {
 impl Framing {
     /// The events must begin with the `start`'s last one. `is_wanted` is asked about databases.
     pub fn new(
-        start: Checkpoint,
+        mut start: Checkpoint,
         marks_doubles: bool,
-        collations: Collations,
+        collations: Arc<Collations>,
         is_wanted: Box<dyn Fn(&str) -> bool + Send>,
     ) -> Self {
+        if start.skips_until.is_some() {
+            // The server chooses where to begin.
+            (start.file_time, start.last_event) = (None, None);
+        }
         let repeated_event = start.last_event;
         Self {
             is_wanted,
@@ -97,6 +105,7 @@ impl Framing {
             collations,
             place: start,
             has_file: false,
+            has_stopped: false,
             repeated_event,
             transaction: None,
             is_unpacking: false,
@@ -105,8 +114,8 @@ impl Framing {
         }
     }
 
-    pub fn position(&self) -> &LogPosition {
-        &self.place.position
+    pub fn place(&self) -> &Checkpoint {
+        &self.place
     }
 
     pub fn take(&mut self, raw: RawEvent<'_>, out: &mut Vec<Event>) -> Result<(), Obstacle> {
@@ -114,52 +123,88 @@ impl Framing {
         self.skips_unpacked &= raw.end == 0 && code != ROTATE;
         match code {
             _ if self.skips_unpacked => return Ok(()),
-            _ if HEARTBEATS.contains(&code) => return Ok(()),
-            ROTATE if !self.has_file => return Ok(()),
+            START_ENCRYPTION => return Ok(()),
+            HEARTBEAT => {
+                // It says how far the server has left transactions out.
+                if self.place.skips_until.is_some() && self.has_file && self.transaction.is_none() {
+                    self.place.position.advance_to(raw.end.into());
+                    self.place.last_event = None;
+                    self.boundary(out);
+                }
+                return Ok(());
+            }
+            ROTATE if !self.has_file && self.place.skips_until.is_none() => return Ok(()),
+            ROTATE if raw.end == 0 => return self.pass_to_file(raw, out),
             FORMAT_DESCRIPTION => return self.begin_file(raw, out),
             _ => {}
         }
-        // The driver gives the events inside a compressed one after it, and none if it cannot.
+        self.has_stopped = code == STOP;
         if self.is_unpacking && raw.end != 0 {
-            return Err(unreadable("a compressed transaction cannot be unpacked"));
+            return Err(unreadable("a compressed transaction has no end"));
         }
         if !self.is_unpacking {
             if let Some((_, expected)) = self.repeated_event {
                 return self.pass_repeated(raw, raw.checksum == expected);
-            } else if code != ROTATE
-                && raw.stored_checksum.is_some_and(|stored| stored != raw.checksum)
-            {
+            } else if raw.stored_checksum.is_some_and(|stored| stored != raw.checksum) {
                 return Err(unreadable("an event's checksum is wrong"));
             }
             self.advance(raw);
         }
-        let time = u64::from(raw.time) * 1_000_000;
         match code {
             ROTATE => {
-                let file =
-                    String::from_utf8_lossy(raw.data.get(8..).unwrap_or_default()).into_owned();
-                self.place = LogPosition::new(file, 4).into();
+                self.enter_file(raw);
                 return Ok(());
             }
             INCIDENT => {
                 return Err(unreadable("the source reports that it could not log some changes"));
             }
-            33 | 34 | 42 | MARIADB_GTID if self.transaction.is_some() => {
+            GTID | ANONYMOUS_GTID | TAGGED_GTID | MARIADB_GTID if self.transaction.is_some() => {
                 return Err(unreadable("a transaction has no end"));
             }
             COMPRESSED_TRANSACTION => self.is_unpacking = true,
             _ if HARMLESS.contains(&code) => {}
-            _ => match self.read(code, Cursor(raw.data), time, out) {
+            _ => match self.read(raw, out) {
                 Some(true) => {}
                 Some(false) if raw.flags & IS_IGNORABLE != 0 => {}
                 _ => return Err(unreadable(&format!("an event of type {code} is not understood"))),
             },
         }
-        // A reader cannot start past 4 GB, where the file ends anyway.
-        if self.transaction.is_none() && self.place.position.offset() <= u32::MAX.into() {
-            out.push(Event::Boundary(self.place.clone()));
+        if self.transaction.is_none() {
+            self.boundary(out);
         }
         Ok(())
+    }
+
+    fn boundary(&mut self, out: &mut Vec<Event>) {
+        let Checkpoint { position, skips_until, .. } = &mut self.place;
+        skips_until.take_if(|end| *end <= *position);
+        // A reader cannot start past 4 GB, where the file ends anyway.
+        if position.offset() <= u32::MAX.into() {
+            out.push(Event::Boundary(self.place.clone()));
+        }
+    }
+
+    /// The server announces each file. Only a crash lets one end with no event that says so.
+    fn pass_to_file(&mut self, raw: RawEvent<'_>, out: &mut Vec<Event>) -> Result<(), Obstacle> {
+        let was_in_file = self.place.file_time.is_some();
+        let is_torn = self.transaction.is_some();
+        if self.repeated_event.is_some() {
+            return Err(Obstacle::OtherHistory);
+        } else if is_torn {
+            // The server may or may not count the unfinished transaction.
+            self.place.gtids.take_if(|_| self.place.skips_until.is_none());
+        }
+        out.extend((was_in_file && !self.has_stopped).then_some(Event::Crash { is_torn }));
+        self.end_transaction();
+        self.enter_file(raw);
+        Ok(())
+    }
+
+    fn enter_file(&mut self, rotate: RawEvent<'_>) {
+        let file = String::from_utf8_lossy(rotate.data.get(8..).unwrap_or_default()).into_owned();
+        let place = &mut self.place;
+        (place.position, place.file_time, place.last_event) =
+            (LogPosition::new(file, 4), None, None);
     }
 
     fn begin_file(&mut self, raw: RawEvent<'_>, out: &mut Vec<Event>) -> Result<(), Obstacle> {
@@ -169,16 +214,16 @@ impl Framing {
             return Err(Obstacle::Unreadable("a file ends inside a transaction".to_owned()));
         }
         self.has_file = true;
-        self.place.position.advance_to(raw.end.into());
+        // The position stays before the description, as a reader cannot start inside an encrypted file's header.
         if self.repeated_event.is_none() {
-            out.push(Event::Boundary(self.place.clone()));
+            self.boundary(out);
         }
         Ok(())
     }
 
     fn pass_repeated(&mut self, raw: RawEvent<'_>, is_same: bool) -> Result<(), Obstacle> {
         // MariaDB makes up a list of GTIDs for the start.
-        if raw.code == 163 && !is_same {
+        if raw.code == GTID_LIST && !is_same {
             return Ok(());
         } else if !is_same {
             return Err(Obstacle::OtherHistory);
@@ -193,36 +238,50 @@ impl Framing {
         if raw.end != 0 {
             let end = start + u64::from(raw.end.wrapping_sub(start as u32));
             self.place.position.advance_to(end);
-            self.place.last_event = Some((end.saturating_sub(raw.size.into()), raw.checksum));
+            // MariaDB makes up an event for the place where it stops leaving transactions out.
+            let is_in_file = raw.flags & IS_ARTIFICIAL == 0;
+            self.place.last_event =
+                is_in_file.then_some((end.saturating_sub(raw.size.into()), raw.checksum));
         }
     }
 
     /// Says whether the event's type is known. `None` if the event is damaged.
-    fn read(
-        &mut self,
-        code: u8,
-        mut data: Cursor<'_>,
-        time: u64,
-        out: &mut Vec<Event>,
-    ) -> Option<bool> {
+    fn read(&mut self, raw: RawEvent<'_>, out: &mut Vec<Event>) -> Option<bool> {
+        let (code, mut data, time) = (raw.code, Cursor(raw.data), u64::from(raw.time) * 1_000_000);
         match code {
-            33 | 34 | 42 => {
-                let commit_time =
-                    (code != 42).then(|| Cursor(data.0.get(42..)?).little_endian(7)).flatten();
-                let time = commit_time.map_or(time, |micros| micros & ((1 << 55) - 1));
+            GTID | ANONYMOUS_GTID | TAGGED_GTID => {
+                let context = BinlogCtx::new(raw.data.len(), &DESCRIPTION, code);
+                let gtid: GtidEvent = ParseBuf(raw.data).parse(context).ok()?;
+                self.place.gtids.take_if(|_| code == ANONYMOUS_GTID);
+                if let Some(gtids) = &mut self.place.gtids {
+                    gtids.add_mysql(gtid.sid(), gtid.tag().map(|tag| tag.as_str()), gtid.gno());
+                }
+                let time =
+                    Some(gtid.immediate_commit_timestamp()).filter(|&at| at > 0).unwrap_or(time);
                 self.transaction = Some(Transaction { time, ..Transaction::default() });
             }
             MARIADB_GTID => {
-                let flags = *data.0.get(12)?;
+                let (number, domain, flags) =
+                    (data.little_endian(8)?, data.little_endian(4)?, data.byte()?);
+                if let Some(gtids) = &mut self.place.gtids {
+                    gtids.add_mariadb(domain as u32, raw.server, number);
+                }
                 self.transaction =
                     Some(Transaction { has_begin: flags & 1 == 0, time, xid: String::new() });
                 out.extend((flags & 64 != 0).then_some(Event::XaBegun));
             }
             QUERY | LOAD_QUERY | COMPRESSED_QUERY => {
-                let name_length = *data.bytes(11)?.get(8)?;
+                let name_length = *data.bytes(9)?.last()?;
+                let has_failed = data.little_endian(2)? != 0;
                 let settings_length = data.little_endian(2)? as usize;
                 data.bytes(if code == LOAD_QUERY { 13 } else { 0 })?;
-                let mut statement = Statement { started: time, ..Statement::default() };
+                let uses_temporary_table = raw.flags & IS_THREAD_SPECIFIC != 0;
+                let mut statement = Statement {
+                    started: time,
+                    has_failed,
+                    uses_temporary_table,
+                    ..Statement::default()
+                };
                 statement.read_settings(Cursor(data.bytes(settings_length)?), &self.collations);
                 statement.database =
                     String::from_utf8_lossy(data.bytes(name_length.into())?).into_owned();
@@ -275,7 +334,7 @@ impl Framing {
             transaction.has_begin = text != b"ROLLBACK";
         } else if text == b"COMMIT" {
             transaction.has_begin = false;
-        } else if !text.starts_with(b"SAVEPOINT ") {
+        } else if !text.starts_with(b"SAVEPOINT ") && !statement.is_without_effect {
             out.push(Event::Statement(Statement { time, ..statement }));
         }
         if !transaction.has_begin {
@@ -294,7 +353,7 @@ impl Framing {
             25 | 32 | 168 | 171 => (true, false),
             _ => (true, true),
         };
-        let (count, mut is_full) = (data.length()?, code != PARTIAL_UPDATE);
+        let (count, mut is_full) = (data.length()?, true);
         for _ in 0..u8::from(has_before) + u8::from(has_after) {
             let present = data.bytes(count.div_ceil(8))?;
             is_full &= (0..count).all(|at| present[at / 8] >> (at % 8) & 1 == 1);
@@ -310,10 +369,11 @@ impl Framing {
                 has_before,
                 has_after,
                 is_full,
+                has_json_diffs: code == PARTIAL_UPDATE,
                 decoded: None,
                 marks_doubles: self.marks_doubles,
                 images: inflated(data, code >= 166)?.into_owned(),
-                checks_foreign_keys: flags & NO_FOREIGN_KEY_CHECKS == 0,
+                hides_cascades: flags & (NO_FOREIGN_KEY_CHECKS | LOGS_CASCADES) == 0,
                 time: self.transaction.as_ref()?.time,
             }));
         }

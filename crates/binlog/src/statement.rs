@@ -7,6 +7,11 @@ use datax_mysql_client::charsets::{self, Collations};
 use crate::cursor::Cursor;
 
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+/// Among MariaDB's flags of a session.
+const EXPLICIT_DEFAULTS: u64 = 1 << 24;
+/// Among MariaDB's flags of a transaction.
+const STARTS_ALTER: u8 = 2;
+const ROLLS_ALTER_BACK: u8 = 8;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Statement {
@@ -15,6 +20,16 @@ pub struct Statement {
     pub text: Vec<u8>,
     /// The session's `character_set_client`, if the log names one that the server lists.
     pub charset: Option<String>,
+    /// The session's `collation_connection`, which its strings have.
+    pub collation: Option<String>,
+    /// The session's `explicit_defaults_for_timestamp`, if the log says it.
+    pub has_explicit_defaults: Option<bool>,
+    /// Whether it has ended in an error, and so may have done a part of its work.
+    pub has_failed: bool,
+    /// Whether a name in it may be that of a temporary table. Servers say so of every DROP TABLE.
+    pub uses_temporary_table: bool,
+    /// MariaDB can log an ALTER when it starts, and again when it commits or is rolled back.
+    pub is_without_effect: bool,
     /// The bits of the session's `sql_mode`.
     pub sql_mode: u64,
     /// The session's `time_zone`. The server logs it only for a statement that has used it.
@@ -50,8 +65,26 @@ impl Statement {
             4 => {
                 let client = collations.get(data.little_endian(2)? as u16);
                 self.charset = client.ok().map(|collation| collation.charset.clone());
-                4
+                let connection = collations.get(data.little_endian(2)? as u16);
+                self.collation = connection.ok().map(|collation| collation.name.clone());
+                2
             }
+            0 => {
+                let is_set = data.little_endian(4)? & EXPLICIT_DEFAULTS != 0;
+                self.has_explicit_defaults = is_set.then_some(true);
+                0
+            }
+            16 => {
+                self.has_explicit_defaults = Some(data.byte()? != 0);
+                0
+            }
+            // Nothing that is needed follows these flags.
+            130 => {
+                self.is_without_effect = data.byte()? & (STARTS_ALTER | ROLLS_ALTER_BACK) != 0;
+                return None;
+            }
+            // MariaDB's default collations.
+            131 => 4 * usize::from(data.byte()?),
             5 => {
                 self.zone = Some(String::from_utf8_lossy(data.counted(1)?).into_owned());
                 0
@@ -61,12 +94,12 @@ impl Statement {
                 self.started += data.little_endian(3)?;
                 0
             }
-            // The flags, the AUTO_INCREMENT settings and an event's length.
-            0 | 3 | 10 => 4,
+            // The AUTO_INCREMENT settings and an event's length.
+            3 | 10 => 4,
             // The locale and the database's collation.
             7 | 8 => 2,
-            // The tables of a multi-table UPDATE.
-            9 => 8,
+            // The tables of a multi-table UPDATE, and MariaDB's id of a transaction.
+            9 | 129 => 8,
             // The catalog, with and without a closing zero.
             2 => usize::from(data.byte()?) + 1,
             6 => data.byte()?.into(),

@@ -51,6 +51,32 @@ pub fn old_time(number: i64) -> Time {
     Time::new(number < 0, (digits / 10_000) as u32, two_digits(digits, 2), two_digits(digits, 0), 0)
 }
 
+/// Before 10.1, MariaDB counted a time with a fraction in its smallest unit, from -839 hours.
+pub fn mariadb_time(data: &mut Cursor<'_>, scale: u8) -> Option<Time> {
+    let units = data.big_endian(*[3, 4, 4, 5, 5, 5, 6].get(usize::from(scale))?)?;
+    Some(Time(units.checked_mul(unit(scale))? as i64 - 839 * 3_600_000_000))
+}
+
+/// MariaDB's old form has 13 months of 32 days.
+pub fn mariadb_datetime(data: &mut Cursor<'_>, scale: u8) -> Option<DateTime> {
+    let units = data.big_endian(*[5, 6, 6, 7, 7, 7, 8].get(usize::from(scale))?)?;
+    let mut rest = units.checked_mul(unit(scale))?;
+    let mut take = |base: u64| (rest % base, rest /= base).0;
+    let micros = take(1_000_000) as u32;
+    let [second, minute, hour, day, month] = [60, 60, 24, 32, 13].map(|base| take(base) as u8);
+    Some(DateTime { year: rest.try_into().ok()?, month, day, hour, minute, second, micros })
+}
+
+pub fn mariadb_timestamp(data: &mut Cursor<'_>, scale: u8) -> Option<DateTime> {
+    let seconds = data.big_endian(4)?;
+    timestamp(seconds, data.big_endian(fraction_width(scale)?)? * unit(scale))
+}
+
+/// The microseconds in the last digit of a `scale` up to 6.
+fn unit(scale: u8) -> u64 {
+    10u64.pow(6 - u32::from(scale))
+}
+
 pub fn micros(data: &mut Cursor<'_>, scale: u8) -> Option<u64> {
     let width = fraction_width(scale)?;
     Some(data.big_endian(width)? * 100u64.pow(3 - width as u32))

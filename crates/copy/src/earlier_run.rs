@@ -17,6 +17,7 @@ pub fn suits(request: &CopyRequest, run: &RecordedTables) -> Result<bool> {
     let any = |holds: fn(&RecordedTable) -> bool| run.values().any(holds);
     let flag = match request.if_exists {
         IfExists::Truncate | IfExists::Recreate if any(|table| !table.began_empty) => "truncate",
+        IfExists::Repair if any(|table| !table.began_empty) => return Ok(false),
         IfExists::Upsert if any(|table| !table.began_empty && !table.upserts) => "upsert",
         IfExists::Append if any(|table| table.upserts) => {
             return Err(Error::fatal(format_args!(

@@ -26,6 +26,7 @@ mod summary;
 mod table_copy;
 mod trial;
 
+pub use accounts::update_accounts;
 pub use database_copy::DatabaseCopy;
 pub use datax_mysql_schema::Remarks;
 pub use predictions::UNPREDICTABLE;

@@ -60,19 +60,7 @@ impl DatabaseCopy {
             refusals.add("the database", "holds an unfinished copy; finish that first");
         }
         let accounts = match request.copies_users {
-            true => {
-                let surveying = survey.source_pool.with(async |conn| {
-                    let mut accounts =
-                        Accounts::survey(conn, &request, &survey.source, &survey.target, &notes)
-                            .await?;
-                    let mut target_conn =
-                        Connection::connect(&databases.target.endpoint.without_database()).await?;
-                    accounts.avoid_shadowing([conn, &mut target_conn], &notes).await?;
-                    target_conn.close().await;
-                    Ok(accounts)
-                });
-                surveying.await?
-            }
+            true => Accounts::survey(&survey, databases, &notes).await?,
             false => Accounts::default(),
         };
         let definitions = survey.source.definitions();
@@ -199,7 +187,7 @@ fn writes(request: &CopyRequest) -> Writes {
     Writes {
         undone: "copied to",
         touches_rows: discards_rows || !request.schema_only,
-        removes_rows: discards_rows,
+        removes_rows: request.if_exists.mirrors(),
         discards_rows,
         redefines_tables: request.if_exists == IfExists::Recreate,
         fires_triggers: request.fire_triggers,

@@ -41,6 +41,8 @@ pub enum IfExists {
     Append,
     Upsert,
     Truncate,
+    /// Its rows are compared with the source's, and only those that differ are written.
+    Repair,
     /// Whether or not it has rows.
     Recreate,
 }
@@ -48,6 +50,11 @@ pub enum IfExists {
 impl IfExists {
     pub fn discards_rows(self) -> bool {
         matches!(self, Self::Truncate | Self::Recreate)
+    }
+
+    /// Whether the table ends with the source's rows and no others.
+    pub fn mirrors(self) -> bool {
+        self.discards_rows() || self == Self::Repair
     }
 }
 
@@ -66,8 +73,7 @@ impl CopyRequest {
 
     /// Whether the copy must find or make its tables empty, and so cannot share them with another.
     pub(crate) fn needs_tables_alone(&self) -> bool {
-        self.if_exists.discards_rows()
-            || self.if_exists == IfExists::Refuse && self.incremental.is_none()
+        self.if_exists.mirrors() || self.if_exists == IfExists::Refuse && self.incremental.is_none()
     }
 
     /// What to say of a trigger that is not created, as it would fire for rows that hold its effects already.

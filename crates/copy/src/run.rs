@@ -98,7 +98,13 @@ async fn run(
     copy.name_tables_without_snapshots(&container);
     let plan = start.plan.clone();
     let running = async {
-        let moved = match transfer.move_rows(&container, start).await {
+        let moving = async {
+            match copy.repairs_all_rows(&container) {
+                true => Ok(Counters::default()),
+                false => transfer.move_rows(&container, start).await,
+            }
+        };
+        let moved = match moving.await {
             Err(error) if error.cause != Some(Cause::DirtyRecords) => return Err(error),
             Err(_) if copy.hand_over_to_repair(&container) => {
                 warn!(target: "Copy", "A row of the new instant may clash with an older one, so the rest is compared and repaired instead.");

@@ -47,6 +47,8 @@ pub enum TableAction {
     Truncate,
     FoundEmpty,
     KeepRows,
+    /// Its rows are repaired, and none is copied.
+    Adopt,
 }
 
 impl TableCopy {
@@ -60,7 +62,11 @@ impl TableCopy {
     }
 
     pub fn starts_empty(&self) -> bool {
-        !matches!(self.action, TableAction::KeepRows)
+        !matches!(self.action, TableAction::KeepRows | TableAction::Adopt)
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        matches!(self.action, TableAction::Adopt)
     }
 
     /// Whether another copy may add rows to it meanwhile, as the two cannot spoil each other's work.

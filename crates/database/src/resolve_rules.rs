@@ -211,8 +211,7 @@ impl Rules {
                 outcome => drop(outcome?),
             }
         }
-        let is_covered =
-            |name: &str| self.masks.keys().any(|pattern| covers(pattern, origin, name));
+        let is_covered = |name: &str| self.would_mask(origin, name);
         if !table.definition.of_kind(ItemKind::Column).any(|column| is_covered(&column.name)) {
             return Ok(rules);
         }
@@ -247,6 +246,11 @@ impl Rules {
         rules.key_check =
             self.key_check.clone().filter(|_| rules.kinds.values().any(Kind::needs_key));
         Ok(rules)
+    }
+
+    /// Whether a mask is meant for the source's `table`, should it have that `column`.
+    pub fn would_mask(&self, table: &str, column: &str) -> bool {
+        self.masks.keys().any(|pattern| covers(pattern, table, column))
     }
 
     /// A rule that names the column wins over patterns.

@@ -35,6 +35,18 @@ impl TableMap {
         self.exclude.iter().any(|pattern| matches(pattern, name))
     }
 
+    /// Chooses the same tables by their new names, and gives them their old ones again.
+    pub fn reverse(&mut self) {
+        let renames = std::mem::take(&mut self.rules.renames);
+        for (old, new) in renames {
+            if self.chooses(&old) {
+                self.exclude.retain(|pattern| *pattern != new);
+                self.tables.extend((!self.chooses(&new)).then(|| new.clone()));
+                self.rules.renames.insert(new, old);
+            }
+        }
+    }
+
     /// `None` if the table is not chosen.
     pub fn target_of(&self, source: &TableName) -> Option<TableName> {
         let database =

@@ -5,28 +5,41 @@ use std::collections::BTreeSet;
 use datax_binlog::{LoggedDatabase, Statement};
 use datax_database::TableMap;
 use datax_mysql_client::is_state_table;
-use datax_mysql_client::sql::Sql;
+use datax_mysql_client::sql::{Sql, TableReference};
 
+use crate::ddl::Subject;
 use crate::state::State;
 
-const DATA_VERBS: [&str; 9] =
-    ["INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "SELECT", "DO", "CALL", "WITH"];
-const SCHEMA_VERBS: [&str; 6] = ["CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "REPAIR"];
-const OBJECTS: [&str; 5] = ["VIEW", "TRIGGER", "FUNCTION", "PROCEDURE", "EVENT"];
-const OTHER_KINDS: [&str; 9] =
-    ["TABLE", "TABLES", "INDEX", "DATABASE", "SCHEMA", "TEMPORARY", "USER", "ROLE", "TABLESPACE"];
-
-#[derive(Debug, PartialEq, Eq)]
+/// The least comes first.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Impact {
     None,
-    /// A schema change, with the followed tables whose definitions or rows it may have changed.
-    Schema(BTreeSet<String>),
-    DropsDatabase,
-    /// The statement changes rows that are not logged. It names a followed table, or only the database, or
-    /// neither.
-    FollowedRows,
+    /// The statement changes rows that are not logged, or is not understood. It is about another database.
+    Distant,
+    /// DDL on a view, routine, trigger, event or sequence.
+    Object {
+        is_trigger: bool,
+    },
+    AltersDatabase,
+    /// DDL on these chosen tables, by the target's names. Some may not be followed yet.
+    Tables(BTreeSet<String>),
+    /// The statement changes rows that are not logged, and names the database, but no followed table.
     NearbyRows,
-    DistantRows,
+    /// The statement is not understood, and may be about the database.
+    Unplaced,
+    /// The statement changes rows of a followed table, and they are not logged.
+    FollowedRows,
+    DropsDatabase,
+}
+
+impl Impact {
+    pub fn is_change(&self) -> bool {
+        *self > Self::Distant
+    }
+
+    pub fn is_change_of_tables(&self) -> bool {
+        *self > Self::AltersDatabase
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -48,114 +61,118 @@ impl Scope<'_> {
         self.name_for(logged).is_some()
     }
 
+    /// The name under which the source keeps a table that a statement has spelt in this way.
+    pub fn stored_name(&self, written: &str) -> String {
+        let mut followed =
+            self.state.followed.keys().map(|table| self.state.rules.source_name(table));
+        match self.source.ignores_case {
+            true => followed
+                .find(|name| self.source.is_same_name(name, written))
+                .map_or(written.to_lowercase(), str::to_owned),
+            false => written.to_owned(),
+        }
+    }
+
+    /// [`Self::name_for`] a table that the `statement` names.
+    pub fn name_in_session(&self, table: &TableReference, statement: &Statement) -> Option<String> {
+        let is_here =
+            self.source.is_database(table.database.as_ref().unwrap_or(&statement.database));
+        is_here.then(|| self.name_for(&self.stored_name(&table.table)))?
+    }
+
     /// Every reading of the text counts. A server runs a version comment or skips it, and it logs the
     /// statements that it has rewritten in UTF-8, whatever the session's charset.
     pub fn impact(&self, statement: &Statement) -> Impact {
         let has_escapes = statement.has_backslash_escapes();
-        let texts =
-            statement.decoded_text().into_iter().chain([String::from_utf8_lossy(&statement.text)]);
-        let readings = texts.flat_map(|text| {
+        let (decoded, as_utf8) =
+            (statement.decoded_text(), String::from_utf8_lossy(&statement.text));
+        let is_second = match &decoded {
+            Some(decoded) => *decoded != as_utf8 && str::from_utf8(&statement.text).is_ok(),
+            None => true,
+        };
+        let is_garbled = decoded.is_none() && !statement.text.is_ascii();
+        let readings = decoded.into_iter().chain(is_second.then_some(as_utf8)).flat_map(|text| {
             let (mut bare, mut is_in_comment) =
                 (Sql::parse_with(text.as_bytes(), has_escapes), false);
+            let has_comments = bare.0.iter().any(|token| token.is_version_mark());
             bare.0.retain(|token| {
                 is_in_comment ^= token.is_version_mark();
                 !is_in_comment && !token.is_version_mark()
             });
-            [Sql::scan_with(&text, has_escapes), bare]
+            [Some(bare), has_comments.then(|| Sql::scan_with(&text, has_escapes))]
         });
-        readings.map(|sql| self.impact_of(sql, statement)).fold(Impact::None, |one, other| {
-            match (one, other) {
-                (Impact::Schema(one), Impact::Schema(other)) => Impact::Schema(&one | &other),
-                (Impact::None | Impact::DistantRows, impact) if impact != Impact::None => impact,
-                (impact, _) => impact,
-            }
+        let impacts = readings.flatten().map(|sql| self.impact_of(sql, statement, is_garbled));
+        impacts.fold(Impact::None, |one, other| match (one, other) {
+            (Impact::Tables(one), Impact::Tables(other)) => Impact::Tables(&one | &other),
+            (one, other) => one.max(other),
         })
     }
 
-    fn impact_of(&self, mut sql: Sql, statement: &Statement) -> Impact {
-        if let Some(prefix) =
-            sql.find(&["FOR"]).filter(|_| sql.matches_at(0, &["SET", "STATEMENT"]))
-        {
-            sql = sql.part(prefix.end..sql.0.len());
-        }
-        // In a charset other than UTF-8, only ASCII names can be recognised.
-        let is_garbled = str::from_utf8(&statement.text).is_err();
+    /// If the text `is_garbled`, only its ASCII names can be recognised.
+    fn impact_of(&self, mut sql: Sql, statement: &Statement, is_garbled: bool) -> Impact {
+        let subject = Subject::of(&mut sql);
         let is_named = |written: &str, name: &str| {
             self.source.is_same_name(written, name)
                 || is_garbled && !written.is_ascii() && !name.is_ascii()
         };
-        let is_here = self.source.is_database(&statement.database);
-        let names = sql.names();
-        let is_near = is_here || names.iter().any(|name| is_named(name, &self.source.database));
-        let followed = |names: &[String]| -> BTreeSet<_> {
-            self.state
-                .followed
-                .keys()
-                .filter(|table| {
-                    names.iter().any(|name| is_named(name, self.state.rules.source_name(table)))
-                })
-                .cloned()
-                .collect()
-        };
-        if sql.is_keyword_at(0, &DATA_VERBS) {
-            return match is_near {
-                true if names.iter().any(|name| is_state_table(name)) => Impact::None,
-                true if followed(&names).is_empty() => Impact::NearbyRows,
-                true => Impact::FollowedRows,
-                // Hosted servers log their own heartbeats as statements.
-                false if is_all_in_system_schema(&sql, statement) => Impact::None,
-                false => Impact::DistantRows,
-            };
-        } else if !is_near || !sql.is_keyword_at(0, &SCHEMA_VERBS) {
-            return Impact::None;
-        }
-        let kind = sql
-            .0
-            .iter()
-            .find(|token| token.is_any(&OBJECTS) || token.is_any(&OTHER_KINDS))
-            .filter(|_| !sql.0[0].is("TRUNCATE"));
-        let verb = sql.0[0].text.to_uppercase();
-        let leads: &[&str] = match (
-            verb.as_str(),
-            kind.map_or("TABLE".to_owned(), |kind| kind.text.to_uppercase()).as_str(),
-        ) {
-            (_, kind) if OBJECTS.contains(&kind) => return Impact::Schema(BTreeSet::new()),
-            ("DROP", "DATABASE" | "SCHEMA")
-                if names.last().is_some_and(|name| is_named(name, &self.source.database)) =>
+        let (names, database) = (sql.names(), &self.source.database);
+        let is_database_named = names.iter().any(|name| is_named(name, database));
+        let is_near = is_database_named || self.source.is_database(&statement.database);
+        match subject {
+            Subject::Rows if is_near && !self.writes_only_elsewhere(&sql, statement) => {
+                let mut followed =
+                    self.state.followed.keys().map(|table| self.state.rules.source_name(table));
+                match () {
+                    () if names.iter().any(|name| is_state_table(name)) => Impact::None,
+                    () if followed.any(|table| names.iter().any(|name| is_named(name, table))) => {
+                        Impact::FollowedRows
+                    }
+                    () => Impact::NearbyRows,
+                }
+            }
+            // Hosted servers log their own heartbeats as statements.
+            Subject::Rows if is_all_in_system_schema(&sql, statement) => Impact::None,
+            Subject::Unknown
+                if is_near || sql.to_string().to_lowercase().contains(&database.to_lowercase()) =>
             {
-                return Impact::DropsDatabase;
+                Impact::Unplaced
             }
-            (_, "INDEX") => &["ON"],
-            ("CREATE", "TABLE") => &["TABLE", "EXISTS"],
-            ("ALTER", "TABLE") => &["TABLE", "EXISTS", "RENAME", "TO", "AS"],
-            (_, "TABLE" | "TABLES") => &["TABLE", "TABLES", "EXISTS", "TRUNCATE", "TO", ","],
-            _ => return Impact::None,
-        };
-        let table_at = |at: usize| match sql.matches_at(at + 1, &["."]) {
-            true => {
-                sql.0.get(at + 2).filter(|_| is_named(&sql.0[at].name(), &self.source.database))
+            Subject::Rows | Subject::Unknown => Impact::Distant,
+            Subject::Nothing => Impact::None,
+            _ if !is_near => Impact::None,
+            Subject::Object { is_trigger } => Impact::Object { is_trigger },
+            Subject::AlteredDatabase => Impact::AltersDatabase,
+            Subject::DroppedDatabase if sql.contains(&["["]) => Impact::Unplaced,
+            Subject::DroppedDatabase if is_database_named => Impact::DropsDatabase,
+            Subject::DroppedDatabase => Impact::None,
+            Subject::Tables(_) if is_garbled && names.iter().any(|name| !name.is_ascii()) => {
+                Impact::Unplaced
             }
-            false => sql
-                .0
-                .get(at)
-                .filter(|token| is_here && token.may_be_name() && !token.is_any(&["IF", "TABLE"])),
-        };
-        let places =
-            (1..sql.0.len()).filter(|&at| sql.0[at].depth == 0 && sql.0[at - 1].is_any(leads));
-        let tables: Vec<_> = places.filter_map(table_at).map(|token| token.name()).collect();
-        match followed(&tables) {
-            named
-                if named.is_empty()
-                    && !is_garbled
-                    && !tables.iter().any(|table| {
-                        self.chooses(table)
-                            || self.source.ignores_case && self.chooses(&table.to_lowercase())
-                    }) =>
-            {
-                Impact::None
+            Subject::Tables(ddl) => {
+                let chosen =
+                    ddl.changed.iter().filter_map(|table| self.name_in_session(table, statement));
+                Some(BTreeSet::from_iter(chosen))
+                    .filter(|tables| !tables.is_empty())
+                    .map_or(Impact::None, Impact::Tables)
             }
-            named => Impact::Schema(named),
         }
+    }
+
+    /// Whether it only reads the database, as a checksum tool does. A stored function could write to it.
+    fn writes_only_elsewhere(&self, sql: &Sql, statement: &Statement) -> bool {
+        let is_here = |name: &TableReference| {
+            self.source.is_database(name.database.as_ref().unwrap_or(&statement.database))
+        };
+        let is_stored = |called: &TableReference| {
+            let label = format!("function {}", called.table).to_lowercase();
+            called.database.is_some()
+                || self.state.objects.iter().any(|known| known.to_lowercase() == label)
+        };
+        let written = sql.written_tables();
+        !written.is_empty()
+            && sql.to_string().is_ascii()
+            && !written.iter().any(is_here)
+            && !sql.called_routines().iter().any(|called| is_here(called) && is_stored(called))
     }
 }
 
@@ -176,18 +193,29 @@ mod tests {
     /// The statement's impact on a follower of `shop`, whose tables are `t` and `表`.
     fn impact(statement: Statement) -> Impact {
         let endpoint = Location::source("mysql://u@127.0.0.1/shop").unwrap().endpoint;
-        let source = LoggedDatabase { endpoint, database: "shop".to_owned(), ignores_case: false };
+        let source = LoggedDatabase {
+            endpoint,
+            database: "shop".to_owned(),
+            ignores_case: false,
+            server: String::new(),
+            is_mariadb: false,
+            marks_doubles: true,
+            collations: Default::default(),
+            retention: None,
+        };
         let followed = ["t", "表"].map(|table| (table.to_owned(), None)).into();
         let state = State { followed, ..State::default() };
         Scope { source: &source, map: &TableMap::between([]), state: &state }.impact(&statement)
     }
 
     fn statement(database: &str, text: &[u8]) -> Statement {
-        Statement { database: database.to_owned(), text: text.to_vec(), ..Statement::default() }
+        let (database, text, charset) =
+            (database.to_owned(), text.to_vec(), Some("utf8mb4".to_owned()));
+        Statement { database, text, charset, ..Statement::default() }
     }
 
     fn schema(tables: &[&str]) -> Impact {
-        Impact::Schema(tables.iter().map(|&table| table.to_owned()).collect())
+        Impact::Tables(tables.iter().map(|&table| table.to_owned()).collect())
     }
 
     #[test]
@@ -196,13 +224,21 @@ mod tests {
             ("shop", "ALTER TABLE t ADD c INT", schema(&["t"])),
             ("other", "ALTER TABLE t ADD c INT", Impact::None),
             ("other", "RENAME TABLE x TO y, shop.t TO z", schema(&["t"])),
-            ("shop", "DROP TABLE /*!99999 x, */ t", schema(&["t"])),
-            ("shop", "CREATE VIEW v AS SELECT * FROM t", schema(&[])),
+            ("shop", "ALTER TABLE t RENAME COLUMN a TO b, RENAME u", schema(&["t", "u"])),
+            ("shop", "ALTER TABLE t EXCHANGE PARTITION p WITH TABLE u", schema(&["t", "u"])),
+            ("shop", "TRUNCATE [t]", Impact::Unplaced),
+            ("other", "PURGE shop.t", Impact::Unplaced),
+            ("other", "CREATE OR REPLACE DATABASE shop", Impact::DropsDatabase),
+            ("shop", "ALTER DATABASE COLLATE utf8mb4_bin", Impact::AltersDatabase),
+            ("shop", "REPLACE INTO tools.sums (n) SELECT COUNT(*) FROM t", Impact::Distant),
+            ("shop", "REPLACE INTO tools.sums SELECT shop.f(1) FROM t", Impact::FollowedRows),
+            ("shop", "DROP TABLE /*!99999 x, */ t", schema(&["t", "x"])),
+            ("shop", "CREATE VIEW v AS SELECT * FROM t", Impact::Object { is_trigger: false }),
             ("shop", "GRANT SELECT ON t TO someone", Impact::None),
             ("other", "DROP DATABASE shop", Impact::DropsDatabase),
             ("other", "DELETE FROM shop.t", Impact::FollowedRows),
             ("shop", "CALL refill()", Impact::NearbyRows),
-            ("other", "DELETE FROM t", Impact::DistantRows),
+            ("other", "DELETE FROM t", Impact::Distant),
         ] {
             assert_eq!(impact(statement(database, text.as_bytes())), expected, "{text}");
         }
@@ -213,7 +249,7 @@ mod tests {
         let charset = Some("gbk".to_owned());
         let truncate = Statement { charset, ..statement("shop", b"TRUNCATE \xb1\xed") };
         assert_eq!(impact(truncate), schema(&["表"]));
-        let update = statement("other", br"UPDATE x SET a = '\', b = (SELECT b FROM shop.t)");
+        let update = statement("other", br"UPDATE x SET a = '\', b = shop.f(t)");
         assert_eq!(impact(Statement { sql_mode: 1 << 20, ..update }), Impact::FollowedRows);
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use datax_mysql_client::{Endpoint, LogPosition};
 use serde::Serialize;
 
-use crate::source::SourceServer;
+use crate::server::Server;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 /// A lag of more than an hour is kept less finely.
@@ -21,6 +21,9 @@ const MAX_SAMPLES: usize = 15_000;
 pub struct Progress {
     pub phase: &'static str,
     pub position: Option<LogPosition>,
+    /// The server whose log has the position.
+    #[serde(skip)]
+    pub server: String,
     pub lag_seconds: f64,
     /// Changes of rows that this process has applied.
     pub rows: u64,
@@ -46,12 +49,13 @@ impl Progress {
 /// Samples the lag without end, and calls `show` after each sample.
 pub async fn watch(source: &Endpoint, progress: &RefCell<Progress>, show: &dyn Fn(&Progress)) -> ! {
     let (mut server, mut samples) = (None, VecDeque::<(Instant, LogPosition)>::new());
+    let mut sampled = String::new();
     let (mut answered, mut stale_since) = (Instant::now(), None);
     loop {
         let sampling = async {
             let mut known = match server.take() {
                 Some(known) => known,
-                None => SourceServer::connect(source).await.ok()?,
+                None => Server::connect(source).await.ok()?,
             };
             known.log_end().await.ok().map(|end| (known, end))
         };
@@ -61,12 +65,20 @@ pub async fn watch(source: &Endpoint, progress: &RefCell<Progress>, show: &dyn F
         );
         let mut progress = progress.borrow_mut();
         if let Ok(Some((known, end))) = sample {
-            (server, answered) = (Some(known), Instant::now() - SAMPLE_INTERVAL);
+            // After a failover, only the age of the oldest sample still means anything.
+            if std::mem::replace(&mut sampled, known.log.server.clone()) != sampled {
+                samples.truncate(1);
+                samples.iter_mut().for_each(|(_, last)| last.clone_from(&end));
+            }
+            let is_followed = progress.position.is_none() || progress.server == sampled;
+            (server, answered) = (is_followed.then_some(known), Instant::now() - SAMPLE_INTERVAL);
             if samples.len() < MAX_SAMPLES && samples.back().is_none_or(|(_, last)| *last != end) {
                 samples.push_back((answered, end));
             }
         }
-        while samples.front().is_some_and(|(_, end)| Some(end) <= progress.position.as_ref()) {
+        while progress.server == sampled
+            && samples.front().is_some_and(|(_, end)| Some(end) <= progress.position.as_ref())
+        {
             samples.pop_front();
         }
         stale_since =

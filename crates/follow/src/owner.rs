@@ -2,7 +2,8 @@
 //!
 //! A follower holds one named lock for its whole life. A command that needs the target for a while,
 //! such as `cutover`, holds another, for which the follower makes way. Whoever applies changes
-//! raises the epoch first, and commits nothing unless the epoch is still its own.
+//! raises the epoch first, and commits nothing unless the epoch is still its own. A repair runs
+//! beside the owner's commits, so it holds a named lock, which a new owner waits for.
 
 use async_trait::async_trait;
 use datax_database::Location;
@@ -16,6 +17,9 @@ use datax_mysql_client::{Connection, DbError, DbResult};
 use sha2::{Digest, Sha256};
 
 use crate::state::Record;
+
+const SETTINGS: &str =
+    "SET autocommit = 0, unique_checks = 1, sql_safe_updates = 0, timestamp = DEFAULT";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -32,6 +36,11 @@ pub struct Owner {
 
 #[derive(Clone, Copy)]
 pub struct Epoch(u64);
+
+pub struct RepairFence {
+    epoch: Epoch,
+    lock: String,
+}
 
 impl Role {
     pub async fn lock(self, target: &Location) -> Result<JobLock> {
@@ -72,6 +81,9 @@ impl Owner {
         let takeover = Takeover { yields_to, waits_for_other_logins: true };
         takeover.take(&mut conn, &writer, || Ok(())).await?;
         conn.run(&format!("UPDATE {TABLE} SET epoch = epoch + 1")).await?;
+        let repair = lock_name("repair", target);
+        takeover.take(&mut conn, &repair, || Ok(())).await?;
+        conn.run(&format!("DO RELEASE_LOCK('{repair}')")).await?;
         let record = Record::read(&mut conn, &target.database).await?;
         let record = record.ok_or_else(|| {
             Error::fatal(format_args!(
@@ -84,12 +96,21 @@ impl Owner {
         if !logs_statements {
             conn.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
         }
-        conn.run("SET autocommit = 0, unique_checks = 1, sql_safe_updates = 0").await?;
+        conn.run(SETTINGS).await?;
         Ok((Self { conn, max_packet, epoch: Epoch(record.epoch), target: target.clone() }, record))
     }
 
     pub fn epoch(&self) -> Epoch {
         self.epoch
+    }
+
+    pub fn repair_fence(&self) -> RepairFence {
+        RepairFence { epoch: self.epoch, lock: lock_name("repair", &self.target) }
+    }
+
+    /// Call after DDL has had the settings of the source's session.
+    pub async fn restore_settings(&mut self) -> DbResult<()> {
+        self.conn.run(&format!("{}; {SETTINGS}", self.target.endpoint.own_settings())).await
     }
 
     /// Commits the rows so far, together with these assignments to the record.
@@ -119,6 +140,25 @@ impl Fence for Epoch {
         let epochs: Vec<u64> =
             conn.rows(&format!("SELECT epoch FROM {TABLE} LOCK IN SHARE MODE")).await?;
         if epochs == [self.0] { Ok(()) } else { Err(DbError::JobLockLost) }
+    }
+
+    fn confirm(&self, _table: &str, _rows: u64) {}
+}
+
+#[async_trait]
+impl Fence for RepairFence {
+    /// The lock comes before the first read. A later owner has then either raised the epoch, or waits.
+    async fn admit(&self, conn: &mut Connection, _table: &str, _rows: u64) -> DbResult<()> {
+        let (lock, Epoch(epoch)) = (&self.lock, self.epoch);
+        let queries = format!(
+            "SELECT IF(IS_USED_LOCK('{lock}') <=> CONNECTION_ID(), 1, GET_LOCK('{lock}', 10) <=> 1); \
+             SELECT epoch = {epoch} FROM {TABLE}"
+        );
+        if conn.rows_among::<bool>(&queries).await? == [true; 2] {
+            Ok(())
+        } else {
+            Err(DbError::JobLockLost)
+        }
     }
 
     fn confirm(&self, _table: &str, _rows: u64) {}

@@ -1,23 +1,27 @@
 //! The settings and privileges that following needs, checked before the first write.
 
+use std::time::Duration;
+
 use datax_binlog::LogReader;
 use datax_database::Databases;
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, Grants, LogStatus};
-use mysql_async::Row;
+use tracing::warn;
 
-use crate::source::SourceServer;
+use crate::server::Server;
+
+const SHORT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 
 /// Names all that is missing, each with the statement that mends it.
 pub async fn check(
-    server: &mut SourceServer,
+    server: &mut Server,
     target: &mut Connection,
     databases: &Databases,
 ) -> Result<()> {
-    let mut missing =
-        source(server).await.map_err(|error| error.at(databases.source.endpoint.place()))?;
+    let mut missing = missing_in_source(server).await?;
+    warn_of_log(server).await?;
     let (grants, database) = (Grants::fetch(target).await, &databases.target.database);
     let needed = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "TRIGGER"];
     let lacking: Vec<_> = needed
@@ -32,6 +36,14 @@ pub async fn check(
             account(target).await?
         ));
     }
+    require(&missing)
+}
+
+pub async fn check_source(server: &mut Server) -> Result<()> {
+    require(&missing_in_source(server).await?)
+}
+
+fn require(missing: &[String]) -> Result<()> {
     match missing.is_empty() {
         true => Ok(()),
         false => Err(Error::fatal(format_args!(
@@ -41,30 +53,46 @@ pub async fn check(
     }
 }
 
-async fn source(server: &mut SourceServer) -> Result<Vec<String>> {
-    let SourceServer { conn, source, .. } = server;
-    let query =
-        "SELECT @@log_bin, @@global.binlog_format, @@global.binlog_row_image, @@log_slave_updates";
-    let (has_log, format, image, logs_replicated): (bool, String, String, bool) =
-        conn.row(query).await?;
-    let (account, grants) = (account(conn).await?, Grants::fetch(conn).await);
-    let status = unless_refused(LogStatus::fetch(conn).await)?;
-    let can_read_log = match status.iter().flatten().next() {
-        Some(status) => {
-            match async {
-                LogReader::open(source, status.end.clone().into(), Default::default())
-                    .await?
-                    .next()
-                    .await
-            }
-            .await
-            {
-                Err(error) if error.is_retryable() => return Err(error),
-                outcome => outcome.is_ok(),
-            }
+async fn warn_of_log(server: &mut Server) -> Result<()> {
+    if let Some(time) =
+        server.log.retention_text().filter(|_| server.log.retention < Some(SHORT_RETENTION))
+    {
+        warn!(target: "Follow", "The source keeps its binary log for only {time}. A follower that is stopped or behind for longer needs --restart; raise binlog_expire_logs_seconds (or expire_logs_days).");
+    }
+    let status = unless_refused(LogStatus::fetch(&mut server.conn).await)?.flatten();
+    if status.is_some_and(|status| status.has_filters()) {
+        warn!(target: "Follow", "The source filters its binary log, which drops DDL that is run from a filtered database. Only verify and cutover will see such a change, so the cutover compares every row.");
+    }
+    Ok(())
+}
+
+pub async fn missing_in_source(server: &mut Server) -> Result<Vec<String>> {
+    let place = server.log.endpoint.place();
+    ask_source(server).await.map_err(|error| error.at(place))
+}
+
+async fn ask_source(server: &mut Server) -> Result<Vec<String>> {
+    let silence = server.silent_replication().await?;
+    let (account, grants) =
+        (account(&mut server.conn).await?, Grants::fetch(&mut server.conn).await);
+    let (status, source) = (unless_refused(LogStatus::fetch(&mut server.conn).await)?, &server.log);
+    let has_id = server.setting("server_id") != "0";
+    let mut refusal = None;
+    if let Some(status) = status.iter().flatten().next().filter(|_| has_id) {
+        let reading = async {
+            LogReader::open(source, status.end.clone().into(), Default::default())
+                .await?
+                .next()
+                .await
+        };
+        match reading.await {
+            Err(error) if error.is_retryable() => return Err(error),
+            Err(error) => refusal = Some(error),
+            Ok(_) => {}
         }
-        None => grants.has_globally("REPLICATION SLAVE"),
-    };
+    }
+    let lacks_grant = !grants.has_globally("REPLICATION SLAVE")
+        && (refusal.is_some() || status.iter().flatten().count() == 0);
     let is_filtered = status.iter().flatten().any(|status| {
         let lists = |names: &str| names.split(',').any(|name| source.is_database(name));
         lists(&status.ignored_databases)
@@ -74,16 +102,15 @@ async fn source(server: &mut SourceServer) -> Result<Vec<String>> {
         grants.has_on_database(privilege, &source.database)
     });
     Ok([
-        (!has_log, "set log_bin in its configuration, and restart it.".to_owned()),
-        (format != "ROW", "SET GLOBAL binlog_format = 'ROW'; then reconnect its clients.".to_owned()),
-        (image != "FULL", "SET GLOBAL binlog_row_image = 'FULL'; then reconnect its clients.".to_owned()),
-        (
-            !logs_replicated && is_replica(conn).await?,
-            "set log_slave_updates (log_replica_updates) in its configuration and restart it, as it is a replica.".to_owned(),
-        ),
+        (server.setting("log_bin") != "ON", "set log_bin in its configuration, and restart it.".to_owned()),
+        (!has_id, "SET GLOBAL server_id = 1; a server whose server_id is 0 sends its log to nobody.".to_owned()),
+        (server.setting("binlog_format") != "ROW", "SET GLOBAL binlog_format = 'ROW'; then reconnect its clients.".to_owned()),
+        (server.setting("binlog_row_image") != "FULL", "SET GLOBAL binlog_row_image = 'FULL'; then reconnect its clients.".to_owned()),
+        (silence.is_some(), format!("{}.", silence.unwrap_or_default())),
         (is_filtered, format!("let binlog_do_db and binlog_ignore_db in its configuration pass {database}, and restart it.")),
         (status.is_none(), format!("GRANT REPLICATION CLIENT ON *.* TO {account};")),
-        (!can_read_log, format!("GRANT REPLICATION SLAVE ON *.* TO {account};")),
+        (lacks_grant, format!("GRANT REPLICATION SLAVE ON *.* TO {account};")),
+        (refusal.is_some() && !lacks_grant, format!("mend what keeps it from sending its log: {}", refusal.map(|error| error.message).unwrap_or_default())),
         (!has("TRIGGER"), format!("GRANT TRIGGER ON {database}.* TO {account};")),
     ]
     .into_iter()
@@ -96,19 +123,9 @@ pub async fn warn_of_distrust(target: &mut Connection) -> DbResult<()> {
     if target.row("SELECT @@log_bin AND NOT @@log_bin_trust_function_creators").await?
         && !Grants::fetch(target).await.has_globally("SUPER")
     {
-        tracing::warn!(target: "Follow", "The cutover will fail, as the target refuses this login's triggers and functions. In the target: SET GLOBAL log_bin_trust_function_creators = 1;");
+        warn!(target: "Follow", "The cutover will fail, as the target refuses this login's triggers and functions. In the target: SET GLOBAL log_bin_trust_function_creators = 1;");
     }
     Ok(())
-}
-
-/// False also if the login may not ask.
-pub async fn is_replica(conn: &mut Connection) -> DbResult<bool> {
-    for query in ["SHOW REPLICA STATUS", "SHOW SLAVE STATUS"] {
-        if let Some(rows) = unless_refused(conn.rows::<Row>(query).await)? {
-            return Ok(!rows.is_empty());
-        }
-    }
-    Ok(false)
 }
 
 async fn account(conn: &mut Connection) -> DbResult<String> {

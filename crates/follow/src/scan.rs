@@ -1,6 +1,6 @@
 //! Reads a part of the log for what it does to the followed database, and applies nothing.
 
-use datax_binlog::{Checkpoint, Event, LogReader};
+use datax_binlog::{Checkpoint, Event, LogReader, LoggedDatabase};
 use datax_engine::Result;
 use datax_mysql_client::LogPosition;
 
@@ -9,35 +9,46 @@ use crate::impact::{Impact, Scope};
 pub struct Scan {
     log: Option<LogReader>,
     end: LogPosition,
+    /// The last boundary so far.
+    pub reached: Checkpoint,
 }
 
 impl Scan {
-    pub async fn start(scope: Scope<'_>, from: &Checkpoint, end: LogPosition) -> Result<Self> {
+    pub async fn start(
+        source: &LoggedDatabase,
+        from: &Checkpoint,
+        end: LogPosition,
+    ) -> Result<Self> {
         let log = if from.position < end {
-            Some(LogReader::open(scope.source, from.clone(), Default::default()).await?)
+            Some(LogReader::open(source, from.clone(), Default::default()).await?)
         } else {
             None
         };
-        Ok(Self { log, end })
+        Ok(Self { log, end, reached: from.clone() })
     }
 
-    /// `None` at the end.
+    /// `None` after the boundary at the end.
     pub async fn next(&mut self) -> Result<Option<Event>> {
         let Some(log) = &mut self.log else { return Ok(None) };
-        match log.next().await? {
-            Event::Boundary(at) if at.position >= self.end => Ok(None),
-            event => Ok(Some(event)),
+        let event = log.next().await?;
+        if let Event::Boundary(at) = &event {
+            self.log.take_if(|_| at.position >= self.end);
+            self.reached.clone_from(at);
         }
+        Ok(Some(event))
     }
 
-    /// When the first change of the followed database was made, in microseconds since 1970.
-    pub async fn first_change(mut self, scope: Scope<'_>) -> Result<Option<u64>> {
+    /// When the first change of the followed database was made, in microseconds since 1970. A statement
+    /// is one if its impact `counts`.
+    pub async fn first_change(
+        mut self,
+        scope: Scope<'_>,
+        counts: fn(&Impact) -> bool,
+    ) -> Result<Option<u64>> {
         while let Some(event) = self.next().await? {
             match event {
                 Event::Rows(rows) if scope.chooses(rows.table()) => return Ok(Some(rows.time)),
-                Event::Statement(statement)
-                    if !matches!(scope.impact(&statement), Impact::None | Impact::DistantRows) =>
-                {
+                Event::Statement(statement) if counts(&scope.impact(&statement)) => {
                     return Ok(Some(statement.time));
                 }
                 Event::XaEnded { xid, is_committed: true, time }

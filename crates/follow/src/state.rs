@@ -8,8 +8,11 @@ use datax_database::{Databases, Place, Rules};
 use datax_engine::{Error, Result};
 use datax_mask::TableMasks;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
-use datax_mysql_client::{Connection, DbResult, json_literal};
+use datax_mysql_client::{Connection, DbResult, LogPosition, json_literal};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::cascades::Cascade;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -20,6 +23,7 @@ pub enum Phase {
     CutOver,
 }
 
+#[derive(Clone)]
 pub struct Record {
     /// Rises with each new owner.
     pub epoch: u64,
@@ -27,7 +31,7 @@ pub struct Record {
     /// `None` until the first snapshot.
     pub checkpoint: Option<Checkpoint>,
     /// Where all tables were last found equal.
-    pub verified: Option<Checkpoint>,
+    pub verified: Option<Verified>,
     pub state: State,
     pub receipt: Option<String>,
 }
@@ -68,16 +72,69 @@ pub struct State {
     pub objects: BTreeSet<String>,
     /// The open XA transactions, each with the tables that it changes.
     pub prepared: BTreeMap<String, BTreeSet<String>>,
+    /// The DDL after the checkpoint, which may have run already.
+    #[serde(default)]
+    pub intent: Option<Intent>,
+    /// The default collation of the source's database, if it is known, and whether DDL may have changed it.
+    #[serde(default)]
+    pub collation: Option<String>,
+    #[serde(default)]
+    pub has_new_collation: bool,
+    /// When the first change was made that waits for a resync, in microseconds since 1970.
+    #[serde(default)]
+    pub waiting_since: Option<u64>,
+    /// How far the source has applied another server's changes without logging them, if it says so.
+    #[serde(default)]
+    pub unlogged: Option<String>,
+    #[serde(default)]
+    pub copies_users: bool,
+    /// Where the target's own log stood at the cutover.
+    #[serde(default)]
+    pub way_back: Option<WayBack>,
+    /// Under `--reverse`, the [`Record::cutover_id`] of the cutover that is followed back.
+    #[serde(default)]
+    pub reverses: Option<String>,
+    /// The target's events that were enabled until `--reverse`.
+    #[serde(default)]
+    pub held_events: BTreeSet<String>,
 }
 
-/// A foreign key by which the source changes rows without logging them.
+/// DDL cannot commit together with the position, so this is committed before it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Cascade {
-    pub parent: String,
-    pub child: String,
-    pub on_delete: bool,
-    /// The parent's columns, if an update of them cascades.
-    pub on_update: Vec<String>,
+pub struct Intent {
+    pub tables: BTreeSet<String>,
+    /// Hashes of the logged statement, and of the tables' definitions before it.
+    pub statement: String,
+    pub before: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct WayBack {
+    pub server: String,
+    pub checkpoint: Checkpoint,
+    pub collation: Option<String>,
+    pub unlogged: Option<String>,
+    /// The hash of each table's definition.
+    pub followed: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Verified {
+    #[serde(flatten)]
+    pub at: Checkpoint,
+    /// The source and the target just before, as far as each has answered.
+    #[serde(default)]
+    pub marks: [Option<Mark>; 2],
+}
+
+/// What tells later whether a server's log holds all that has happened since.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Mark {
+    /// Changes at a restart, and when the server applies a change that it does not log.
+    pub life: String,
+    /// The server's clock, in seconds since 1970.
+    pub time: u64,
+    pub log_end: Option<LogPosition>,
 }
 
 impl Phase {
@@ -122,20 +179,36 @@ impl Record {
     }
 
     /// Leaves a row that is there as it is.
-    pub async fn create(conn: &mut Connection, state: &State) -> DbResult<()> {
-        let row = format!(
-            "1, 0, 0, '{}', 'null', 'null', {}",
-            Phase::Copying.name(),
-            json_literal(state)
-        );
+    pub async fn create(conn: &mut Connection, state: State) -> DbResult<()> {
+        Self::new(Phase::Copying, state).write(conn, "INSERT IGNORE").await
+    }
+
+    pub fn new(phase: Phase, state: State) -> Self {
+        Self { epoch: 0, phase, checkpoint: None, verified: None, state, receipt: None }
+    }
+
+    /// Takes the place of a record that is there, which must have no owner.
+    pub async fn store(&self, conn: &mut Connection) -> DbResult<()> {
+        self.write(conn, "REPLACE").await
+    }
+
+    async fn write(&self, conn: &mut Connection, verb: &str) -> DbResult<()> {
+        let (checkpoint, state) = (json_literal(&self.checkpoint), json_literal(&self.state));
+        let row =
+            format!("1, {}, 0, '{}', {checkpoint}, 'null', {state}", self.epoch, self.phase.name());
         TABLE.create(conn).await?;
         TABLE
             .write(
                 conn,
-                ["INSERT IGNORE", "id, epoch, commits, phase, checkpoint, verified, state", ""],
+                [verb, "id, epoch, commits, phase, checkpoint, verified, state", ""],
                 &[row],
             )
             .await
+    }
+
+    /// Tells its cutover from any other.
+    pub fn cutover_id(&self) -> Option<String> {
+        self.receipt.as_ref().map(short_hash)
     }
 
     /// Fails unless the `databases` has the rules that the target is followed under.
@@ -178,20 +251,8 @@ impl State {
     pub fn needs_resync(&self) -> bool {
         self.has_new_schema || !self.stale.is_empty()
     }
+}
 
-    /// The `table`, and all that a cascade from it can reach.
-    pub fn with_descendants(&self, table: &str) -> BTreeSet<String> {
-        let (mut found, mut waiting) = (BTreeSet::new(), vec![table]);
-        while let Some(parent) = waiting.pop() {
-            if found.insert(parent.to_owned()) {
-                waiting.extend(
-                    self.cascades
-                        .iter()
-                        .filter(|cascade| cascade.parent == parent)
-                        .map(|cascade| cascade.child.as_str()),
-                );
-            }
-        }
-        found
-    }
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..8])
 }

@@ -19,6 +19,11 @@ pub async fn for_writing(
     survey.require_readable().map(|()| (survey, left_out))
 }
 
+/// Goes on past a table that cannot be read, as DDL may have just taken it away.
+pub async fn for_resync(databases: &Databases, options: &RunOptions) -> Result<Survey> {
+    Ok(take(databases, options, FOLLOWING, None).await?.0)
+}
+
 /// Leaves out the tables that cannot be read, and tells the `verdict`.
 pub async fn for_comparing(
     databases: &Databases,

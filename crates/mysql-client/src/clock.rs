@@ -136,3 +136,10 @@ async fn offsets(conn: &mut Connection, instants: impl Iterator<Item = i64>) -> 
     let unknown = || DbError::Other("the server does not tell its time zone's offsets".to_owned());
     (offsets.len() == each.len()).then_some(offsets).ok_or_else(unknown)
 }
+
+/// The UTC offsets of the server's zone `SYSTEM`, in seconds: at the `instant`, and then over the years.
+pub async fn system_offsets(conn: &mut Connection, instant: i64) -> DbResult<Vec<i32>> {
+    conn.run("SET @datax_rs_zone = @@time_zone, time_zone = 'SYSTEM'").await?;
+    let found = offsets(conn, std::iter::once(instant).chain(COMPARED.step_by(FORTNIGHT))).await;
+    conn.run("SET time_zone = @datax_rs_zone").await.and(found)
+}

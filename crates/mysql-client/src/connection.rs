@@ -9,7 +9,7 @@ use datax_engine::{Backoff, Error, Result};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{BinlogStream, BinlogStreamRequest, Column, Conn, Row, Statement, Value};
+use mysql_async::{Column, Conn, Row, Statement, Value};
 
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault};
@@ -296,18 +296,6 @@ impl Connection {
             (code, String::from_utf8_lossy(&message).into_owned())
         };
         Ok(self.rows("SHOW WARNINGS").await?.into_iter().map(warning).collect())
-    }
-
-    /// Turns it into a stream of the binary log. `server_id` must be no other replica's.
-    pub async fn into_log(
-        mut self,
-        server_id: u32,
-        file: &str,
-        offset: u64,
-    ) -> DbResult<BinlogStream> {
-        let request =
-            BinlogStreamRequest::new(server_id).with_filename(file.as_bytes()).with_pos(offset);
-        self.kill_on_drop.watch(self.conn.get_binlog_stream(request)).await
     }
 
     /// Disconnects, which rolls back an open transaction.

@@ -51,7 +51,7 @@ impl DbError {
         ))
     }
 
-    fn of_server(code: u16, state: &str, message: &str) -> Self {
+    pub(crate) fn of_server(code: u16, state: &str, message: &str) -> Self {
         let message = match code {
             1045 | 1698 => mask_user(message),
             _ => message.to_owned(),

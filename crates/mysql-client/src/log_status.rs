@@ -30,6 +30,11 @@ impl LogStatus {
         Ok(Self::ask(conn).await?.1.first().and_then(Self::of_row))
     }
 
+    /// A filter goes by a session's current database, and so can drop DDL on any other.
+    pub fn has_filters(&self) -> bool {
+        !(self.only_databases.is_empty() && self.ignored_databases.is_empty())
+    }
+
     /// The statement by which this server gives it.
     pub async fn query(conn: &mut Connection) -> DbResult<&'static str> {
         Ok(Self::ask(conn).await?.0)
@@ -85,6 +90,13 @@ impl LogPosition {
 
     pub fn offset(&self) -> u64 {
         self.offset
+    }
+
+    /// The start of the file after this one.
+    pub fn next_file(&self) -> Option<Self> {
+        let (base, number) = self.file.rsplit_once('.')?;
+        let file = format!("{base}.{:06}", number.parse::<u64>().ok()?.checked_add(1)?);
+        Some(Self { file, offset: 4 })
     }
 
     /// Moves on within the file. An earlier `offset` changes nothing.

@@ -70,12 +70,12 @@ impl Dialect {
     }
 
     /// Whether the two print a definition alike.
-    pub(crate) fn is_release_of(&self, other: &Self) -> bool {
+    pub fn is_release_of(&self, other: &Self) -> bool {
         self.version == other.version
     }
 
     /// Whether the token opens a version comment whose text this server does not read.
-    pub(crate) fn skips(&self, token: &Token) -> bool {
+    pub fn skips(&self, token: &Token) -> bool {
         let Some(mark) = token.text.strip_prefix("/*") else { return false };
         let number: u32 = mark.trim_start_matches(['M', '!']).parse().unwrap_or(0);
         let is_for_others = if self.is_mariadb {

@@ -33,7 +33,7 @@ mod true_values;
 mod zone_dependent;
 
 pub use catalog::{Catalog, ListedObject, ListedTable};
-pub use comparison::{Drift, compare_objects, compare_tables};
+pub use comparison::{Drift, compare_objects, compare_tables, respellings};
 pub use create_object::{create_object, syntax_error_in, test_create_trigger};
 pub use create_table::{add_parts, create_table};
 pub use dialect::Dialect;
@@ -42,6 +42,6 @@ pub use object::{Object, ObjectKind, in_dependency_order};
 pub use relocation::Relocation;
 pub use renames::Renames;
 pub use session::{EXACT_MODE, PLAIN_SYNTAX, prepare_to_define};
-pub use table::{Item, ItemKind, TableDefinition};
+pub use table::{Item, ItemKind, Reference, TableDefinition};
 pub use translate::Translator;
 pub use zone_dependent::ZoneDependent;

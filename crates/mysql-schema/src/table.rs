@@ -130,6 +130,13 @@ impl TableDefinition {
         self.options.0.drain(self.partitioning_start()..).count() > 0
     }
 
+    /// Whether another release could put a row into another partition: by its own hash, or collation.
+    pub fn has_unportable_partitions(&self) -> bool {
+        let partitioning = &self.options.0[self.partitioning_start()..];
+        let is_text = |name: String| self.column(&name).is_some_and(Item::is_text);
+        partitioning.iter().any(|token| token.is("KEY") || is_text(token.name()))
+    }
+
     /// The position among the options, or their end.
     pub(crate) fn partitioning_start(&self) -> usize {
         let Some(found) = self.options.find(&["PARTITION", "BY"]) else {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use datax_mysql_client::sql::tokens::{ANY, Kind};
+use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
 use datax_mysql_client::sql::{Sql, identifier};
 
 use crate::clauses::{clauses, unmarked};
@@ -81,6 +81,30 @@ impl Translator<'_> {
             self.notes.add(subject, format!("{name} becomes {}, {difference}", found.name));
         }
         found.name
+    }
+
+    /// Gives a statement of the source's the collations that it has meant there.
+    pub fn statement(&self, sql: &mut Sql) {
+        let mut openings =
+            Vec::from_iter(sql.find_all(&["CHARACTER", "SET"]).chain(sql.find_all(&["CHARSET"])));
+        openings.sort_by_key(|found| std::cmp::Reverse(found.start));
+        for found in openings {
+            let at = found.end + usize::from(sql.matches_at(found.end, &["="]));
+            let Some(charset) = sql.0.get(at) else { continue };
+            let name = charset.name().to_lowercase();
+            let default = |dialect: &Dialect| dialect.default_collations.get(&name).cloned();
+            let is_inside = |token: &&Token| token.depth >= charset.depth && !token.is(",");
+            let (before, after) = sql.0.split_at(at);
+            let mut clause =
+                before.iter().rev().take_while(is_inside).chain(after.iter().take_while(is_inside));
+            if let Some(own) =
+                default(self.from).filter(|own| Some(own) != default(self.to).as_ref())
+                && !clause.any(|token| token.is_any(&["COLLATE", "BINARY"]))
+            {
+                sql.replace(at + 1..at + 1, &format!("COLLATE {own}"));
+            }
+        }
+        self.named_collations(sql, "");
     }
 
     pub(crate) fn collations(&self, sql: &mut Sql, subject: &str) {

@@ -16,6 +16,7 @@ mod hdfs;
 mod process;
 mod provider;
 mod proxy;
+mod replication;
 mod server;
 
 pub use address::Address;

@@ -6,6 +6,7 @@ use datax_copy::{CopyRequest, IfExists, Incremental};
 use datax_database::Databases;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
+use datax_follow::FollowRequest;
 use datax_job::Rate;
 
 use super::resolved::Args;
@@ -93,7 +94,11 @@ pub struct CopyArgs {
 
     /// End once all that the source had committed at the start is applied
     #[arg(long, requires = "follow")]
-    pub until_caught_up: bool,
+    until_caught_up: bool,
+
+    /// After a cutover, feed the old server from the new one; name the new one first
+    #[arg(long, requires = "follow", conflicts_with_all = ["tables", "exclude", "rename", "mask", "rules", "dry_run", "bulk"])]
+    reverse: bool,
 
     /// Print the plan and the DDL; writes nothing
     #[arg(long)]
@@ -119,12 +124,17 @@ enum Action {
     Append,
     Upsert,
     Truncate,
+    Repair,
     Recreate,
 }
 
 impl CopyArgs {
     pub fn will_write(&self) -> bool {
         !(self.dry_run || self.emit_job)
+    }
+
+    pub fn following(&self) -> FollowRequest {
+        FollowRequest { until_caught_up: self.until_caught_up, is_reverse: self.reverse }
     }
 
     pub fn apply(&self, args: &mut Args) -> Result<(), &'static str> {
@@ -139,7 +149,21 @@ impl CopyArgs {
         if self.schema_only && (run.verify || run.resume || run.restart) {
             return Some("--schema-only copies no row, so it has nothing to verify or resume");
         }
+        let repairs = matches!(self.if_exists, Action::Repair);
+        if repairs && (self.incremental.is_some() || self.emit_job || self.fire_triggers) {
+            return Some(
+                "--if-exists repair compares all rows and fires no trigger, so it cannot go with --incremental, --emit-job or --fire-triggers",
+            );
+        } else if repairs && !self.follow && (run.snapshot || run.no_snapshot) {
+            return Some(
+                "--if-exists repair reads the source at one instant; leave out --snapshot and --no-snapshot",
+            );
+        }
         [
+            (
+                self.reverse && matches!(self.if_exists, Action::Truncate | Action::Recreate),
+                "--reverse keeps the old server's rows; leave it out to reload them, or use --if-exists repair",
+            ),
             (run.snapshot, "--follow takes its own snapshots; leave out --snapshot"),
             (
                 run.verify && !self.until_caught_up,
@@ -147,7 +171,7 @@ impl CopyArgs {
             ),
             (
                 matches!(self.if_exists, Action::Append | Action::Upsert),
-                "--follow makes the target's tables equal to the source's, so they can keep no other rows; use --if-exists truncate",
+                "--follow makes the target's tables equal to the source's, so they can keep no other rows; use --if-exists truncate or repair",
             ),
         ]
         .into_iter()
@@ -161,6 +185,7 @@ impl CopyArgs {
                     "--if-exists append would double the rows that --incremental reads again; leave it out",
                 ));
             }
+            (Action::Repair, _) => IfExists::Repair,
             (Action::Fail, _) => IfExists::Refuse,
             (Action::Append, _) => IfExists::Append,
             (Action::Upsert, _) => IfExists::Upsert,

@@ -23,6 +23,10 @@ pub struct StatusArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+
+    /// Exit 1 if no follower is running, or its lag is more than this
+    #[arg(long, value_parser = super::duration::duration, value_name = "TIME")]
+    pub max_lag: Option<Duration>,
 }
 
 #[derive(clap::Args)]
@@ -33,6 +37,10 @@ pub struct CutoverArgs {
     /// How long to wait for the source's writes to stop
     #[arg(long, default_value = "30s", value_parser = super::duration::duration, value_name = "TIME")]
     pub timeout: Duration,
+
+    /// Rely on the last verify even if the target's log cannot show that nothing else wrote to it
+    #[arg(long)]
+    pub trust_target: bool,
 
     #[command(flatten)]
     pub reading: ReadingFlags,

@@ -18,7 +18,7 @@ use crate::{job_id, log, report};
 pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
     log::use_utc();
     recorded(None, args, stop, async |transfer, journal| {
-        let (request, run_options) = resolve(copy_args, args)?;
+        let (request, run_options) = resolve(copy_args, args).await?;
         let (version, title) = (env!("CARGO_PKG_VERSION"), request.databases.title());
         info!(target: "Engine", "datax-rs {version} copies {title}.");
         journal.lock().begin_copy(title);
@@ -30,7 +30,7 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
                 let following = datax_follow::follow(
                     &request,
                     &run_options,
-                    copy_args.until_caught_up,
+                    copy_args.following(),
                     transfer,
                     &mut summary,
                     &show,
@@ -80,7 +80,7 @@ async fn verify_caught_up(
 
 /// Handles `--dry-run` and `--emit-job`.
 pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
-    let (mut request, run_options) = resolve(copy_args, args)?;
+    let (mut request, run_options) = resolve(copy_args, args).await?;
     Arc::make_mut(&mut request).handover = copy_args.follow.then_some(datax_follow::HANDOVER);
     let copy = DatabaseCopy::plan(Arc::clone(&request), &run_options).await?;
     let job = copy.container();
@@ -107,8 +107,9 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
     summary.check_losses(&request)
 }
 
-fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<CopyRequest>, RunOptions)> {
-    let request = copy_args.request()?;
+async fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<CopyRequest>, RunOptions)> {
+    let mut request = copy_args.request()?;
+    copy_args.following().complete(&mut request).await?;
     let run_options = args.run_options(job_id::of_entry(&request.identity(), 0));
     Ok((Arc::new(request), run_options))
 }

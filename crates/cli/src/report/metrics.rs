@@ -17,6 +17,11 @@ pub fn metrics(journal: &Journal) -> String {
             "When the run started, since 1970.",
             journal.started_at.as_second() as f64,
         ),
+        (
+            "timestamp_seconds",
+            "When these metrics were written, since 1970.",
+            jiff::Timestamp::now().as_second() as f64,
+        ),
         ("duration_seconds", "How long it has run.", journal.elapsed().as_secs_f64()),
         ("tasks", "Tasks in its plan.", journal.tasks.len() as f64),
         ("tasks_complete", "Tasks whose rows are all committed.", complete as f64),

@@ -55,4 +55,20 @@ impl Definition {
             .map(|token| token.name());
         Self { statement: sql.to_string(), plugin, default_roles }
     }
+
+    /// Whether both have one password, and are both locked or both not.
+    pub fn has_login_of(&self, other: &Self) -> bool {
+        let login = |definition: &Self| {
+            let sql = Sql::scan(&definition.statement);
+            let hash = ["AS", "USING"].iter().find_map(|word| sql.after(&[word]));
+            let hash = hash.or(sql.after(&["BY", "PASSWORD"])).map(|token| token.name());
+            let bytes = |text: String| {
+                text.strip_prefix("0x")
+                    .and_then(|digits| hex::decode(digits).ok())
+                    .unwrap_or(text.into())
+            };
+            (hash.map(bytes), sql.has(&["ACCOUNT", "LOCK"]))
+        };
+        login(self) == login(other)
+    }
 }

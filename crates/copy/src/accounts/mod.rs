@@ -4,6 +4,7 @@ mod definition;
 mod grant;
 mod shadowing;
 mod survey;
+mod update;
 
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -15,6 +16,7 @@ use datax_mysql_schema::{Dialect, Notes, prepare_to_define};
 
 use definition::Definition;
 use grant::{AccountName, Grant, Privileges};
+pub use update::update_accounts;
 
 const ACCOUNT_EXISTS: u16 = 1396;
 const PLUGIN_NOT_LOADED: u16 = 1524;

@@ -9,30 +9,42 @@ use datax_mysql_schema::{Dialect, Notes};
 use super::definition::Definition;
 use super::grant::{AccountName, Grant, Privileges};
 use super::{Account, Accounts};
-use crate::request::CopyRequest;
-use datax_database::SourceDatabase;
-use datax_database::TargetDatabase;
+use datax_database::{Databases, SourceDatabase, Survey, TargetDatabase};
 
 const MARIADB_PRIVILEGES: [&str; 2] = ["DELETE HISTORY", "SHOW CREATE ROUTINE"];
 
-/// An account as the source has it.
-struct Listed {
-    name: AccountName,
-    is_role: bool,
+/// An account as a server lists it.
+pub(super) struct Listed {
+    pub name: AccountName,
+    pub is_role: bool,
     grants: Vec<Grant>,
 }
 
 struct Relocation<'a> {
-    request: &'a CopyRequest,
+    databases: &'a Databases,
     source: &'a SourceDatabase,
     target: &'a TargetDatabase,
     notes: &'a Notes,
 }
 
 impl Accounts {
-    pub async fn survey(
+    /// Leaves out those that could lock an account of the target's out.
+    pub async fn survey(survey: &Survey, databases: &Databases, notes: &Notes) -> Result<Self> {
+        let surveying = survey.source_pool.with(async |conn| {
+            let mut accounts =
+                Self::of_source(conn, databases, &survey.source, &survey.target, notes).await?;
+            let mut target =
+                Connection::connect(&databases.target.endpoint.without_database()).await?;
+            accounts.avoid_shadowing([conn, &mut target], notes).await?;
+            target.close().await;
+            Ok(accounts)
+        });
+        surveying.await
+    }
+
+    async fn of_source(
         conn: &mut Connection,
-        request: &CopyRequest,
+        databases: &Databases,
         source: &SourceDatabase,
         target: &TargetDatabase,
         notes: &Notes,
@@ -40,7 +52,7 @@ impl Accounts {
         let all = list(conn, &source.dialect)
             .await
             .map_err(|error| Error::from(error).at("--users, which needs SELECT on mysql.*"))?;
-        let relocation = Relocation { request, source, target, notes };
+        let relocation = Relocation { databases, source, target, notes };
         let is_definer = |name: &AccountName| {
             source.objects.iter().any(|found| found.object.definer() == Some(name.to_string()))
         };
@@ -126,13 +138,13 @@ impl Accounts {
         }
         Ok(Self {
             accounts,
-            database: request.databases.target.database.clone(),
+            database: databases.target.database.clone(),
             created: Default::default(),
         })
     }
 }
 
-async fn list(conn: &mut Connection, dialect: &Dialect) -> DbResult<Vec<Listed>> {
+pub(super) async fn list(conn: &mut Connection, dialect: &Dialect) -> DbResult<Vec<Listed>> {
     let is_role = match () {
         () if dialect.is_mariadb => "is_role = 'Y'",
         () if dialect.is_mysql_from((8, 0, 0)) => {
@@ -172,7 +184,7 @@ impl Listed {
         }
     }
 
-    fn roles(&self) -> impl Iterator<Item = (&AccountName, bool)> {
+    pub(super) fn roles(&self) -> impl Iterator<Item = (&AccountName, bool)> {
         self.grants.iter().flat_map(|grant| match grant {
             Grant::Roles { roles, is_grantable } => {
                 roles.iter().map(|role| (role, *is_grantable)).collect()
@@ -181,7 +193,7 @@ impl Listed {
         })
     }
 
-    fn privileges(&self) -> impl Iterator<Item = &Privileges> {
+    pub(super) fn privileges(&self) -> impl Iterator<Item = &Privileges> {
         let all = self.grants.iter().filter_map(|grant| {
             if let Grant::Privileges(privileges) = grant { Some(privileges) } else { None }
         });
@@ -193,7 +205,7 @@ impl Relocation<'_> {
     /// The grants on the copied database. Of several patterns that match it, the server takes the most
     /// specific.
     fn own_grants<'a>(&self, listed: &'a Listed) -> Vec<&'a Privileges> {
-        let database = self.source.case.fold(&self.request.databases.source.database);
+        let database = self.source.case.fold(&self.databases.source.database);
         let (on_objects, on_databases): (Vec<_>, Vec<_>) =
             listed.privileges().partition(|grant| grant.object.is_some());
         let patterns =

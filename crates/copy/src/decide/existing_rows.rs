@@ -30,7 +30,7 @@ impl Decider<'_> {
         let will_upsert = match request.if_exists {
             IfExists::Upsert => existing.has_rows || request.incremental.is_some(),
             IfExists::Refuse => request.incremental.is_some(),
-            IfExists::Append | IfExists::Truncate | IfExists::Recreate => false,
+            IfExists::Append | IfExists::Truncate | IfExists::Repair | IfExists::Recreate => false,
         };
         if will_upsert && key.is_some() && !existing.definition.has_keys_of(&table.definition) {
             refuse(
@@ -40,6 +40,11 @@ impl Decider<'_> {
         match request.if_exists {
             _ if self.continued.is_some() => {
                 table.upserts = self.recorded(table).is_some_and(|run| run.upserts)
+            }
+            IfExists::Repair if existing.has_rows || !existing.triggers.is_empty() => {
+                table.action = TableAction::Adopt;
+                // The caller compares it anyway.
+                table.filter = request.handover.map(|_| "FALSE".to_owned());
             }
             _ if !existing.has_rows => table.action = TableAction::FoundEmpty,
             IfExists::Truncate => table.action = TableAction::Truncate,
@@ -56,7 +61,7 @@ impl Decider<'_> {
                     ""
                 };
                 refuse(&format!(
-                    "already has rows in the target; add --if-exists append, upsert or truncate{remedy}"
+                    "already has rows in the target; add --if-exists append, upsert or truncate, or repair to write only what differs{remedy}"
                 ))
             }
             _ if key.is_some() => table.upserts = true,

@@ -18,6 +18,8 @@ impl Decider<'_> {
             |held: &Object| self.source_triggers(&table.target.table).any(|own| own.is_like(held));
         let has_all_rows = self.recorded(table).is_some_and(|run| run.is_complete);
         if existing.triggers.is_empty() || self.request.fire_triggers || has_all_rows {
+        } else if table.is_adopted() && existing.triggers.iter().all(is_sources) {
+            // A repair drops them while it writes, and a follower until the cutover.
         } else if table.starts_empty()
             && self.request.withholds_triggers().is_none()
             && existing.triggers.iter().all(is_sources)

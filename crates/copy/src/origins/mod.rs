@@ -13,7 +13,7 @@ pub async fn find(
     table: &SourceTable,
 ) -> Result<TableOrigins> {
     let (own, target) = (survey.provenance.origin_of(table), &survey.target);
-    let held = target.tables.get(&table.target).filter(|_| !request.if_exists.discards_rows());
+    let held = target.tables.get(&table.target).filter(|_| !request.if_exists.mirrors());
     let is_appended = request.if_exists == IfExists::Append;
     let is_merged = is_appended || request.if_exists == IfExists::Upsert;
     // A table may be empty only because another copy has not committed yet.

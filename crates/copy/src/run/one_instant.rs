@@ -35,6 +35,14 @@ impl DatabaseCopy {
         instant.inspect(|instant| instant.outdate_all_tables()).is_some()
     }
 
+    /// Says whether no row is to be copied, as a table is adopted. The repair then fills the others
+    /// too, so that all are of one instant.
+    pub(super) fn repairs_all_rows(&self, container: &JobContainer) -> bool {
+        let instant =
+            instant_of(container).filter(|_| self.tables.iter().any(TableCopy::is_adopted));
+        instant.inspect(|instant| instant.outdate_all_tables()).is_some()
+    }
+
     pub(super) async fn repair_earlier_rows(
         &self,
         container: &JobContainer,
@@ -54,11 +62,17 @@ impl DatabaseCopy {
             } else if attempt >= MIN_ATTEMPTS && !backoff.pause().await {
                 return Err(not_one_instant(Error::given_up("each new snapshot is lost too")));
             }
-            info!(target: "Copy", "The tables that have rows of an earlier instant are compared with the source's snapshot: {} of {}.", origins.len(), self.tables.len());
+            info!(target: "Copy", "The tables that have older rows are compared with the source's snapshot: {} of {}.", origins.len(), self.tables.len());
             match self.repair(container, plan, &origins).await {
                 Ok(()) => origins.clear(),
                 // What was found at two instants may contradict itself.
                 Err(_) if instant.has_outdated_tables() => {}
+                Err(mut error)
+                    if !error.is_retryable() && self.tables.iter().any(TableCopy::is_adopted) =>
+                {
+                    error.message += "\nThe flags of a repair are those of datax-rs verify --repair. To replace the rows instead, use --if-exists truncate.";
+                    return Err(error);
+                }
                 Err(error) => {
                     backoff.retry(error, "Repairing again").await.map_err(not_one_instant)?
                 }
@@ -112,7 +126,7 @@ impl DatabaseCopy {
                 written.get(&self.request.databases.source.quote(&table.source)).copied()
             });
             // No row may be deleted from a table that holds anyone else's.
-            pair.counts_extra = (pair.counts_extra || table.starts_empty())
+            pair.counts_extra = (pair.counts_extra || table.starts_empty() || table.is_adopted())
                 && own.map_or(!table.can_be_shared(&self.request), |own| held <= own);
             counts.push((own, held));
         }
@@ -143,7 +157,7 @@ impl DatabaseCopy {
             Access {
                 locks: self.locks.as_deref(),
                 droppable_triggers,
-                limits_deletes: None,
+                limits_deletes: table.is_adopted().then_some(&[]),
                 is_reloaded: table.starts_empty(),
             }
         };

@@ -4,6 +4,7 @@
 //! row. An [`Applier`] turns rows into statements, and sends many in each round trip. The statements
 //! are text, so that a repair can put them in a script.
 
+mod keyless;
 mod outbox;
 mod shape;
 mod statements;

@@ -107,7 +107,7 @@ impl ColumnShape {
     }
 
     /// Whether `IN (...)` finds the value. It misses a TIME that has another scale than its column.
-    fn can_list(&self, value: Value<'_>) -> bool {
+    pub(super) fn can_list(&self, value: Value<'_>) -> bool {
         has_comparable_literal(value)
             && !matches!(value, Value::Time(_))
             && !self.is_last_of_64_members(value)

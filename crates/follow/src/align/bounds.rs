@@ -11,14 +11,14 @@ use datax_mysql_client::{Connection, DbResult, Fault, LogPosition, LogStatus};
 use mysql_async::Row;
 
 use crate::apply::Bounds;
-use crate::source::SourceServer;
+use crate::server::Server;
 
 /// Without `binlog_order_commits`, a commit under way may be this far behind later ones.
 const OVERTAKING_COMMITS: u64 = 1000;
 const PAUSE_SECONDS: f64 = 0.05;
 const POLL: Duration = Duration::from_millis(2);
 
-impl SourceServer {
+impl Server {
     /// The bounds of a snapshot that begins right after this, but for their `end`.
     pub(super) async fn bounds_of_present(&mut self) -> Result<Bounds> {
         if self.conn.is_mariadb() {
@@ -28,7 +28,9 @@ impl SourceServer {
         }
         let end = self.log_end().await?;
         let under_way = match LogStatus::commits_under_way(&mut self.conn).await? {
-            some @ 1.. if !self.orders_commits => some + OVERTAKING_COMMITS,
+            some @ 1.. if self.setting("binlog_order_commits") == "OFF" => {
+                some + OVERTAKING_COMMITS
+            }
             count => count,
         };
         Ok(Bounds { shown_until: end.clone(), under_way, end })
@@ -59,7 +61,7 @@ impl SourceServer {
         table: &str,
     ) -> Result<Bounds> {
         let (table, paused) = (identifier(table), new_lock_name());
-        let mut conn = Connection::connect(&self.source.endpoint).await?;
+        let mut conn = Connection::connect(&self.log.endpoint).await?;
         snapshot.keep_one_connection().await;
         let pause = format!(
             "SET lock_wait_timeout = 1, autocommit = 1; LOCK TABLES {table} READ; \
@@ -93,7 +95,7 @@ impl SourceServer {
         table: &str,
     ) -> Result<Option<Bounds>> {
         let [go, done] = [new_lock_name(), new_lock_name()];
-        let mut conn = Connection::connect(&self.source.endpoint).await?;
+        let mut conn = Connection::connect(&self.log.endpoint).await?;
         let status = LogStatus::query(&mut conn).await?;
         conn.run(&format!("SET lock_wait_timeout = 1, autocommit = 1; DO GET_LOCK({go}, 0)"))
             .await?;

@@ -9,7 +9,7 @@ mod bounds;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use datax_binlog::Checkpoint;
+use datax_binlog::{Checkpoint, SERVER_ID};
 use datax_database::{Databases, SourceDatabase};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
@@ -55,6 +55,9 @@ impl Replay<'_> {
         let parents = state.cascades.iter().map(|cascade| &cascade.parent);
         let watched = tables.iter().chain(parents).cloned().collect();
         let mut snapshot = sides.source.manual_snapshot(self.databases.channels).await?;
+        if !snapshot.all_answer(SERVER_ID, &self.server.log.server).await? {
+            return Err(self.server.log.is_another_server());
+        }
         self.window = Some(Window::new(watched, start));
         let served = self.seek_window(&mut snapshot, tables, writes).await;
         let certain_until = self.window.take().map(|window| window.start);

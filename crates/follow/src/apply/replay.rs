@@ -1,30 +1,36 @@
 //! Takes the log's events in order, and commits whole transactions together with their position.
 
+mod ddl;
+mod flush;
+mod held;
 mod rows;
+mod statements;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
-use datax_binlog::{Checkpoint, Event, KnownColumns, LogReader, Statement};
+use datax_binlog::{Checkpoint, Event, KnownColumns, LogReader};
 use datax_database::Databases;
+use datax_engine::Result;
 use datax_engine::api::RunOptions;
-use datax_engine::{Error, Result};
 use datax_mysql_client::LogPosition;
 use datax_mysql_client::json_literal;
-use datax_mysql_client::sql::excerpt;
 use tokio::time::Instant;
-use tracing::{info, warn};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
 
-use super::batch::Batch;
+use self::flush::Step;
+use self::held::Held;
 use super::table::ReplayedTable;
 use super::window::Window;
 use super::xa::XaRows;
-use crate::impact::{Impact, Scope};
+use crate::ddl::Dialects;
+use crate::impact::Scope;
 use crate::lag::Progress;
 use crate::owner::Owner;
-use crate::source::SourceServer;
+use crate::server::Server;
 use crate::state::{Record, State};
 
 /// How often it commits while events keep coming.
@@ -35,12 +41,13 @@ const IDLE_CHECKPOINT: Duration = Duration::from_secs(10);
 pub enum Until {
     Position(LogPosition),
     Time(Instant),
+    Signal(CancellationToken),
 }
 
 pub struct Replay<'a> {
     pub databases: Databases,
     pub options: &'a RunOptions,
-    pub server: SourceServer,
+    pub server: Server,
     pub owner: Owner,
     /// The record as it will be at the next commit.
     pub record: Record,
@@ -48,6 +55,8 @@ pub struct Replay<'a> {
     pub changes: u64,
     /// How many of the `changes` may have changed a definition.
     pub schema_changes: u64,
+    /// The tables that DDL has named since a resync began, followed or not.
+    pub altered: BTreeSet<String>,
     /// What the source has defined during this run, and the target has refused.
     pub lost: BTreeSet<String>,
     /// Present while a snapshot is being aligned.
@@ -57,13 +66,19 @@ pub struct Replay<'a> {
     log: Option<LogReader>,
     tables: HashMap<String, Rc<ReplayedTable>>,
     known_columns: KnownColumns,
-    batches: BTreeMap<String, (Rc<ReplayedTable>, Batch)>,
+    dialects: Option<Rc<Dialects>>,
+    held: Held,
+    /// The changes that are not written yet, and whether a delete among them cascades.
+    steps: Vec<Step>,
+    has_deferred: bool,
     batched_bytes: usize,
     /// Changes of rows since the last commit, and whether any has been sent.
     uncommitted_rows: u64,
     has_written: bool,
     /// The tables of the source's open transaction.
     touched: BTreeSet<String>,
+    /// When the source made the last change so far, in microseconds since 1970.
+    change_time: Option<u64>,
     xa: XaRows,
     has_warned_of_statements: bool,
 }
@@ -72,7 +87,7 @@ impl<'a> Replay<'a> {
     pub fn new(
         databases: &Databases,
         options: &'a RunOptions,
-        server: SourceServer,
+        server: Server,
         (owner, record): (Owner, Record),
         progress: &'a RefCell<Progress>,
     ) -> Self {
@@ -91,7 +106,12 @@ impl<'a> Replay<'a> {
             log: None,
             tables: HashMap::new(),
             known_columns: KnownColumns::default(),
-            batches: BTreeMap::new(),
+            altered: BTreeSet::new(),
+            dialects: None,
+            held: Held::default(),
+            steps: Vec::new(),
+            has_deferred: false,
+            change_time: None,
             batched_bytes: 0,
             uncommitted_rows: 0,
             has_written: false,
@@ -104,7 +124,7 @@ impl<'a> Replay<'a> {
     }
 
     pub fn scope(&self) -> Scope<'_> {
-        Scope { source: &self.server.source, map: &self.databases.map, state: &self.record.state }
+        Scope { source: &self.server.log, map: &self.databases.map, state: &self.record.state }
     }
 
     /// Applies all that the source has logged by now.
@@ -118,7 +138,7 @@ impl<'a> Replay<'a> {
         let Some(start) = self.record.checkpoint.clone() else { return Ok(()) };
         let mut log = match self.log.take() {
             Some(log) => log,
-            None => LogReader::open(&self.server.source, start, self.known_columns.clone()).await?,
+            None => LogReader::open(&self.server.log, start, self.known_columns.clone()).await?,
         };
         let mut is_between = true;
         while !(is_between && self.has_reached(&until)) {
@@ -130,9 +150,12 @@ impl<'a> Replay<'a> {
                 self.commit_if_changed().await?;
             }
             if event.is_none() {
-                event = match until {
+                event = match &until {
                     Until::Time(end) if is_between => {
-                        tokio::time::timeout_at(end, log.next()).await.ok().transpose()?
+                        tokio::time::timeout_at(*end, log.next()).await.ok().transpose()?
+                    }
+                    Until::Signal(done) if is_between => {
+                        done.run_until_cancelled(log.next()).await.transpose()?
                     }
                     _ => Some(log.next().await?),
                 };
@@ -140,6 +163,8 @@ impl<'a> Replay<'a> {
             let Some(event) = event else { break };
             is_between = matches!(event, Event::Boundary(_));
             self.take(event).await?;
+            // The events may be ready for long, and other work shares this task.
+            tokio::task::consume_budget().await;
         }
         self.log = Some(log);
         self.commit_if_changed().await
@@ -153,6 +178,7 @@ impl<'a> Replay<'a> {
                 .as_ref()
                 .is_some_and(|at| at.position >= *end && at.is_confirmed()),
             Until::Time(end) => Instant::now() >= *end,
+            Until::Signal(done) => done.is_cancelled(),
         }
     }
 
@@ -165,24 +191,36 @@ impl<'a> Replay<'a> {
             }
             Event::Rows(rows) => {
                 let Some(table) = self.scope().name_for(rows.table()) else { return Ok(()) };
-                self.changes += 1;
+                (self.changes, self.change_time) = (self.changes + 1, Some(rows.time));
                 self.touched.insert(table);
                 if let Some(rows) = self.xa.park(rows) {
                     self.apply(rows).await?;
                 }
             }
-            Event::Statement(statement) => self.statement(&statement)?,
-            Event::Undone if self.xa.discard_open() => {}
-            Event::Undone => self.mark_each_stale(
-                self.touched.clone(),
-                "the source has logged rows of it and then rolled them back",
-            ),
-            Event::XaBegun => self.xa.begin(),
-            Event::XaPrepared { xid } => {
-                self.record.state.prepared.insert(xid.clone(), self.touched.clone());
-                self.xa.prepare(xid);
+            Event::Statement(statement) => {
+                self.change_time = Some(statement.time);
+                Box::pin(self.statement(&statement)).await?;
             }
             Event::XaEnded { xid, is_committed, .. } => self.end_xa(&xid, is_committed).await?,
+            event => {
+                match &event {
+                    Event::Undone if !self.xa.is_open() => self.mark_each_stale(
+                        &self.touched.clone(),
+                        "the source has logged rows of it and then rolled them back",
+                    ),
+                    Event::XaPrepared { xid } => {
+                        self.record.state.prepared.insert(xid.clone(), self.touched.clone());
+                    }
+                    Event::Crash { is_torn }
+                        if *is_torn || self.server.setting("sync_binlog") != "1" =>
+                    {
+                        self.note_new_schema();
+                        self.mark_all_stale("the source has crashed, and its log may lack commits");
+                    }
+                    _ => {}
+                }
+                self.xa.pass(event);
+            }
         }
         Ok(())
     }
@@ -198,51 +236,9 @@ impl<'a> Replay<'a> {
                 }
             }
             None => self.mark_each_stale(
-                tables,
+                &tables,
                 "an XA transaction has committed whose rows this run does not hold",
             ),
-        }
-        Ok(())
-    }
-
-    fn statement(&mut self, statement: &Statement) -> Result<()> {
-        let (impact, text) =
-            (self.scope().impact(statement), String::from_utf8_lossy(&statement.text));
-        self.changes += u64::from(!matches!(impact, Impact::None | Impact::DistantRows));
-        match impact {
-            Impact::None => {}
-            Impact::Schema(tables) => {
-                self.note_new_schema();
-                self.window.iter_mut().for_each(|window| window.altered.extend(tables.clone()));
-                self.record.state.trace_masks(&tables, &statement.text);
-                tables
-                    .iter()
-                    .for_each(|table| self.mark_stale(table, "the source has run DDL on it"));
-            }
-            Impact::NearbyRows => self.mark_each_stale(
-                self.followed(),
-                "a session has logged a statement and not its rows",
-            ),
-            Impact::DistantRows => {
-                if !std::mem::replace(&mut self.has_warned_of_statements, true) {
-                    warn!(target: "Follow", "A session in another database logs statements and not rows. If its triggers or routines write to followed tables, only verify and cutover will see it.");
-                }
-            }
-            Impact::DropsDatabase => {
-                return Err(Error::fatal(
-                    "the source's database has been dropped, and the target is left as it was; if it exists again, add --restart to make the target equal to it",
-                ));
-            }
-            Impact::FollowedRows => {
-                return Err(Error::fatal(format_args!(
-                    "the source has logged a statement and not its rows, which cannot be applied exactly: [{}]. Set binlog_format to ROW in that client, and run copy --follow with --restart, which repairs the target in place",
-                    if self.databases.map.rules.has_masks() {
-                        "not shown, as it may hold masked values".to_owned()
-                    } else {
-                        excerpt(&text)
-                    }
-                )));
-            }
         }
         Ok(())
     }
@@ -252,10 +248,11 @@ impl<'a> Replay<'a> {
         if !self.record.state.stale.contains(table) {
             info!(target: "Follow", "{table} will be compared and repaired, as {cause}.");
         }
+        self.note_waiting();
         let tables = self.record.state.with_descendants(table);
         self.window.iter_mut().for_each(|window| window.add_untraced(tables.clone()));
         for table in tables {
-            self.batches.remove(&table);
+            self.held.tables.remove(&table);
             self.record.state.stale.insert(table);
         }
     }
@@ -263,17 +260,53 @@ impl<'a> Replay<'a> {
     fn note_new_schema(&mut self) {
         self.record.state.has_new_schema = true;
         self.schema_changes += 1;
+        self.note_waiting();
     }
 
-    fn mark_each_stale(&mut self, tables: BTreeSet<String>, cause: &str) {
-        tables.iter().for_each(|table| self.mark_stale(table, cause));
+    /// The lag counts from the first change that waits for a resync.
+    fn note_waiting(&mut self) {
+        let now = || jiff::Timestamp::now().as_microsecond().unsigned_abs();
+        self.record.state.waiting_since.get_or_insert(self.change_time.unwrap_or_else(now));
+    }
+
+    /// Passes over the tables that are not followed.
+    fn mark_each_stale(&mut self, tables: &BTreeSet<String>, cause: &str) {
+        for table in tables {
+            if self.record.state.followed.contains_key(table) {
+                self.mark_stale(table, cause);
+            }
+        }
+    }
+
+    pub fn mark_all_stale(&mut self, cause: &str) {
+        self.changes += 1;
+        self.mark_each_stale(&self.followed(), cause);
+    }
+
+    /// Gives the checkpoint its GTIDs, if it lacks them and the source has any.
+    pub async fn learn_gtids(&mut self) -> Result<()> {
+        if self.record.checkpoint.as_ref().is_none_or(|at| at.gtids.is_some())
+            || !self.server.has_shared_gtids()
+        {
+            return Ok(());
+        }
+        self.catch_up().await?;
+        let Some(at) = &mut self.record.checkpoint else { return Ok(()) };
+        (at.gtids, self.log) = (self.server.gtids_at(at).await?, None);
+        self.commit("").await
     }
 
     fn followed(&self) -> BTreeSet<String> {
         self.record.state.followed.keys().cloned().collect()
     }
 
-    async fn commit_if_changed(&mut self) -> Result<()> {
+    /// Commits all of the record but its receipt, whatever seems to have changed.
+    pub async fn commit_record(&mut self) -> Result<()> {
+        self.saved.0 = State::default();
+        self.commit(&format!(", verified = {}", json_literal(&self.record.verified))).await
+    }
+
+    pub async fn commit_if_changed(&mut self) -> Result<()> {
         let (state, checkpoint, at) = &self.saved;
         let has_moved = *checkpoint != self.record.checkpoint && at.elapsed() >= IDLE_CHECKPOINT;
         if self.uncommitted_rows > 0 || has_moved || *state != self.record.state {
@@ -283,10 +316,14 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    /// Call only between two of the source's transactions. `more` are further assignments to the record.
+    /// Call only between two of the source's transactions, or before the first row of one. `more` are further assignments to the record.
     pub async fn commit(&mut self, more: &str) -> Result<()> {
-        if !self.batches.is_empty() {
+        if !self.steps.is_empty() {
             self.flush().await?;
+        }
+        match self.record.state.needs_resync() {
+            true => self.note_waiting(),
+            false => self.record.state.waiting_since = None,
         }
         let Record { phase, checkpoint, state, .. } = &self.record;
         let mut assignments = format!(
@@ -315,6 +352,7 @@ impl<'a> Replay<'a> {
         progress.phase = phase.name();
         progress.position = checkpoint.as_ref().map(|at| at.position.clone());
         progress.stale_tables = state.stale.iter().cloned().collect();
+        progress.server.clone_from(&state.server);
         progress.rows += rows;
     }
 }

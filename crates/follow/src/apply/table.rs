@@ -1,15 +1,15 @@
 //! A table as the replay needs it. It is read from the target, whose definition is that of the
 //! checkpoint, while the source's may be newer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use datax_binlog::{Columns, RowChange, RowsEvent, logged_charset};
+use datax_binlog::{Columns, Layout, RowChange, RowsEvent, logged_charset};
 use datax_database::apply::{ColumnShape, TableShape};
 use datax_mask::{Mask, TableMasks};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, TableColumn, indexes};
 use datax_mysql_schema::{TableDefinition, ZoneDependent};
-use datax_record::{RowImage, Value};
+use datax_record::{RowImage, TargetType, Value};
 
 use crate::state::State;
 
@@ -27,6 +27,11 @@ pub struct ReplayedTable {
     /// An upsert passes a SET on as text, and so drops the member `''`.
     has_empty_set_member: bool,
     cascades_on_delete: bool,
+    /// Whether it has a key, and each cascade from it begins at unique values. No other row can then
+    /// take a deleted one's children, without the target refusing it.
+    pub has_unique_references: bool,
+    /// The places by which the rows of a table without a key are looked for.
+    pub narrowing: Vec<usize>,
     /// The places of the columns whose update cascades.
     referenced: Vec<usize>,
     masks: TableMasks,
@@ -69,7 +74,18 @@ impl ReplayedTable {
         };
         let own = || state.cascades.iter().filter(|cascade| cascade.parent == name);
         let referenced = own().flat_map(|cascade| &cascade.on_update).map(|name| place(name));
+        let is_unique = |names: &[String]| {
+            let referenced = BTreeSet::from_iter(names.iter().filter_map(|name| place(name)));
+            let mut unique = indexes.iter().filter(|index| index.is_unique).filter_map(places);
+            unique.any(|places| places.iter().all(|at| referenced.contains(at)))
+        };
+        let leading = indexes.iter().filter_map(|index| place(index.columns().next()?));
+        let numbers = stored().filter(|&at| matches!(columns[at].kind, TargetType::Integer { .. }));
+        let hidden_hashes = indexes.iter().filter(|index| index.is_unique && index.is_hash).count();
         Ok(Self {
+            has_unique_references: own()
+                .all(|cascade| key.is_some() && is_unique(&cascade.referenced)),
+            narrowing: Vec::from_iter(BTreeSet::from_iter(leading.take(1).chain(numbers.take(2)))),
             name: name.to_owned(),
             logged: shape(&BTreeMap::new()),
             written: shape(&masked),
@@ -80,7 +96,7 @@ impl ReplayedTable {
             referenced: or_all(referenced.collect()),
             masks,
             masked,
-            columns: columns.into(),
+            columns: Layout { columns, hidden_hashes }.into(),
         })
     }
 
@@ -92,7 +108,7 @@ impl ReplayedTable {
     /// Masks logged changes, and clears the generated values that are not watched: a server need not
     /// log the same one twice.
     pub fn for_target(&self, mut changes: Vec<RowChange>) -> Result<Vec<RowChange>, &'static str> {
-        if self.masked.is_empty() && self.columns.iter().all(|column| !column.generated) {
+        if self.masked.is_empty() && self.written.columns.iter().all(ColumnShape::is_stored) {
             return Ok(changes);
         }
         for RowChange { before, after } in &mut changes {

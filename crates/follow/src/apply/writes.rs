@@ -11,8 +11,6 @@ use crate::owner::Owner;
 
 const ROWS_PER_CHECK: usize = 500;
 const CHECK_BYTES: usize = 512 << 10;
-/// Each delete may scan the table, so that comparing it once is quicker than more of them.
-const MAX_KEYLESS_DELETES: usize = 200;
 
 pub enum Failure {
     /// The table is no longer as the source had it. The transaction goes on.
@@ -20,7 +18,7 @@ pub enum Failure {
     Server(DbError),
 }
 
-type Written = Result<(), Failure>;
+pub type Written = Result<(), Failure>;
 
 impl Owner {
     /// Deletes come first, as they free unique values for the other rows.
@@ -41,16 +39,12 @@ impl Owner {
         }
         let (lost, gained): (Vec<_>, Vec<_>) =
             batch.gained_copies().into_iter().partition(|(_, copies)| *copies < 0);
-        if lost.len() > MAX_KEYLESS_DELETES {
-            let cause = "it has no key, and many of its rows have changed";
-            return Err(Failure::Diverged(cause.to_owned()));
-        }
+        let lost =
+            Vec::from_iter(lost.into_iter().map(|(row, copies)| (row, copies.unsigned_abs())));
         inserted.extend(gained.into_iter().map(|(row, copies)| (row, copies.unsigned_abs())));
         let mut applier = self.applier(Output::Counted);
         applier.delete_keys(shape, &Vec::from_iter(&deleted)).await?;
-        for (row, copies) in lost {
-            applier.delete_where(shape, &shape.is_row(row), copies.unsigned_abs()).await?;
-        }
+        applier.delete_copies(shape, &lost, &table.narrowing).await?;
         applier.upsert(shape, &upserted).await?;
         applier.insert(shape, &inserted).await?;
         applier.send().await?;
@@ -63,24 +57,48 @@ impl Owner {
         table: &ReplayedTable,
         changes: &[RowChange],
     ) -> Written {
-        let (shape, mut applier) = (&table.written, self.applier(Output::Counted));
-        let writing = async {
-            applier.add("SET foreign_key_checks = 1", 0).await?;
+        let shape = &table.written;
+        self.with_cascades(async |applier| {
             for RowChange { before, after } in changes {
                 match (before, after) {
                     (Some(before), Some(after)) => {
                         applier.update(shape, before, after, |_| true).await?;
-                        check_computed(&mut applier, table, &[(after, 1)]).await?;
+                        check_computed(applier, table, &[(after, 1)]).await?;
                     }
                     (Some(row), None) => applier.delete_where(shape, &shape.is_row(row), 1).await?,
                     (None, _) => {}
                 }
             }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Deletes the rows with these `keys` in any order, with their cascades.
+    pub(super) async fn delete_with_cascades(
+        &mut self,
+        table: &ReplayedTable,
+        keys: &[RowImage],
+    ) -> Written {
+        let keys = Vec::from_iter(keys);
+        self.with_cascades(async |applier| Ok(applier.delete_keys(&table.written, &keys).await?))
+            .await
+    }
+
+    async fn with_cascades(
+        &mut self,
+        write: impl AsyncFnOnce(&mut Applier<'_>) -> Written,
+    ) -> Written {
+        let (mut applier, off) = (self.applier(Output::Counted), "SET foreign_key_checks = 0");
+        let writing = async {
+            applier.add("SET foreign_key_checks = 1", 0).await?;
+            write(&mut applier).await?;
+            applier.add(off, 0).await?;
             Ok(applier.send().await?)
         };
         let outcome = writing.await;
-        if !matches!(outcome, Err(Failure::Server(_))) {
-            self.conn.run("SET foreign_key_checks = 0").await.map_err(Failure::Server)?;
+        if matches!(outcome, Err(Failure::Diverged(_))) {
+            self.conn.run(off).await.map_err(Failure::Server)?;
         }
         outcome
     }

@@ -2,17 +2,18 @@
 
 use std::collections::HashMap;
 
-use datax_binlog::RowsEvent;
+use datax_binlog::{Event, RowsEvent};
 
 /// The tables of a larger transaction are resynced instead.
 const MAX_BYTES: usize = 16 << 20;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct XaRows {
     open: Option<Parked>,
     prepared: HashMap<String, Vec<RowsEvent>>,
 }
 
+#[derive(Clone)]
 struct Parked {
     /// `None` once they cannot be replayed.
     events: Option<Vec<RowsEvent>>,
@@ -20,8 +21,22 @@ struct Parked {
 }
 
 impl XaRows {
-    pub fn begin(&mut self) {
-        self.open = Some(Parked { events: Some(Vec::new()), bytes: 0 });
+    /// Takes an event that may begin, spoil or prepare a transaction.
+    pub fn pass(&mut self, event: Event) {
+        match event {
+            Event::XaBegun => self.open = Some(Parked { events: Some(Vec::new()), bytes: 0 }),
+            Event::Undone => self.open.iter_mut().for_each(|parked| parked.events = None),
+            Event::Crash { .. } => self.open = None,
+            Event::XaPrepared { xid } => {
+                self.prepared
+                    .extend(self.open.take().and_then(|parked| Some((xid, parked.events?))));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
     }
 
     /// Gives the rows back if they are of an ordinary transaction.
@@ -31,15 +46,6 @@ impl XaRows {
         events.take_if(|_| *bytes > MAX_BYTES);
         events.as_mut()?.push(rows);
         None
-    }
-
-    /// Says whether one was open.
-    pub fn discard_open(&mut self) -> bool {
-        self.open.as_mut().map(|parked| parked.events = None).is_some()
-    }
-
-    pub fn prepare(&mut self, xid: String) {
-        self.prepared.extend(self.open.take().and_then(|parked| Some((xid, parked.events?))));
     }
 
     /// `None` if they are not held.

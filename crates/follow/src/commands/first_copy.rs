@@ -17,14 +17,13 @@ use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::{Notes, ObjectKind, compare_tables};
 use tracing::warn;
 
-use super::restart;
 use super::session::{is_cut_over, look};
+use super::{restart, reverse};
 use crate::owner::{Owner, Role};
-use crate::requirements;
-use crate::resync::cascades;
-use crate::source::SourceServer;
+use crate::server::Server;
 use crate::state::{Phase, Record, State};
 use crate::survey::{self, FOLLOWING};
+use crate::{cascades, requirements};
 
 /// What a follower promises its first copy.
 pub const HANDOVER: Handover = Handover {
@@ -36,14 +35,21 @@ pub const HANDOVER: Handover = Handover {
 pub async fn begin(
     request: &CopyRequest,
     options: &RunOptions,
-) -> Result<(JobLock, SourceServer, bool)> {
+    is_reverse: bool,
+) -> Result<(JobLock, Server, bool)> {
     let databases = &request.databases;
-    let mut server = SourceServer::connect(&databases.source.endpoint).await?;
+    let mut server = Server::connect(&databases.source.endpoint).await?;
     let mut target = Connection::connect(&databases.target.endpoint.without_database()).await?;
     requirements::check(&mut server, &mut target, databases).await?;
     target.close().await;
     let lock = Role::Follower.lock(&databases.target).await?;
-    let Some((record, _)) = look(databases).await? else {
+    if is_reverse {
+        reverse::begin(request, options, &mut server).await?;
+    }
+    let Some((mut record, _)) = look(databases).await? else {
+        if request.if_exists == IfExists::Refuse {
+            reverse::refuse_unasked(databases, &mut server).await?;
+        }
         check_new_pair(request, options).await?;
         return Ok((lock, server, false));
     };
@@ -53,6 +59,7 @@ pub async fn begin(
     if options.restart {
         restart(request, options, &server).await?;
     } else if record.phase == Phase::CutOver {
+        reverse::refuse_unasked(databases, &mut server).await?;
         return Err(is_cut_over(databases, "--follow"));
     } else if (&record.state.tables, &record.state.exclude)
         != (&databases.map.tables, &databases.map.exclude)
@@ -62,35 +69,36 @@ pub async fn begin(
             "--follow: the target is followed with --tables {tables:?} and --exclude {exclude:?}; give the same, or add --restart to change them"
         )));
     } else {
-        server.check(&record).await?;
-        accept_losses(request, &record).await?;
+        server.resume(&mut record).await?;
+        accept_flags(request, &record).await?;
     }
     Ok((lock, server, options.restart || record.phase != Phase::Copying))
 }
 
 /// Clears an earlier run's losses, or fails on them if the copy is strict: the same command must not
-/// exit 0 the second time, with the same things lost.
-async fn accept_losses(request: &CopyRequest, record: &Record) -> Result<()> {
-    let databases = &request.databases;
-    if record.state.lost.is_empty() {
-        return Ok(());
-    } else if request.is_strict {
-        return record.state.check_losses();
+/// exit 0 the second time, with the same things lost. Also records `--users` for the cutover.
+async fn accept_flags(request: &CopyRequest, record: &Record) -> Result<()> {
+    if request.is_strict {
+        record.state.check_losses()?;
     }
-    let (mut owner, record) = Owner::take_over(&databases.target, Role::Follower).await?;
-    let state = State { lost: Vec::new(), has_new_schema: true, ..record.state };
+    if record.state.lost.is_empty() && record.state.copies_users >= request.copies_users {
+        return Ok(());
+    }
+    let (mut owner, record) = Owner::take_over(&request.databases.target, Role::Follower).await?;
+    let copies_users = record.state.copies_users || request.copies_users;
+    let state = State { lost: Vec::new(), has_new_schema: true, copies_users, ..record.state };
     owner.commit(&format!(", state = {}", json_literal(&state))).await?;
     owner.conn.close().await;
     Ok(())
 }
 
 /// A first copy or a restart has no log that could have traced the source's DDL.
-fn first_writes(request: &CopyRequest) -> Writes {
+pub fn first_writes(request: &CopyRequest) -> Writes {
     Writes { discards_rows: request.if_exists.discards_rows(), redefines_tables: true, ..FOLLOWING }
 }
 
 /// The source, and the databases that it follows in turn.
-async fn upstream(databases: &Databases) -> Result<Vec<Place>> {
+pub async fn upstream(databases: &Databases) -> Result<Vec<Place>> {
     let mut conn = Connection::connect(&databases.source.endpoint).await?;
     let source = Provenance::read(&mut conn, &databases.source.endpoint).await?;
     conn.close().await;
@@ -101,7 +109,7 @@ async fn upstream(databases: &Databases) -> Result<Vec<Place>> {
 async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<()> {
     let databases = &request.databases;
     let source = SourceDatabase::preview(databases, options).await?;
-    cascades(&source)?;
+    cascades::check(&source)?;
     let mut conn = Connection::connect(&databases.target.endpoint.without_database()).await?;
     if source
         .objects
@@ -134,6 +142,15 @@ async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<(
                 None => Ok(Vec::new()),
             }
         });
+    let refusals = Notes::default();
+    for table in survey.source.tables.iter().filter(|_| request.if_exists == IfExists::Repair) {
+        restart::check_rows(&survey, table, &refusals).await?;
+    }
+    if let Some(refusal) = refusals.lines().first() {
+        return Err(Error::fatal(format_args!(
+            "--if-exists repair: nothing was written.\n{refusal}"
+        )));
+    }
     let drifts = comparing
         .await?
         .into_iter()
@@ -152,13 +169,13 @@ async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<(
 }
 
 /// Forgets the position, so that every table is compared and repaired in place.
-async fn restart(request: &CopyRequest, options: &RunOptions, server: &SourceServer) -> Result<()> {
+async fn restart(request: &CopyRequest, options: &RunOptions, server: &Server) -> Result<()> {
     let databases = &request.databases;
     let (survey, _) = survey::for_writing(databases, options, first_writes(request)).await?;
     let source = &survey.source;
-    cascades(source)?;
+    cascades::check(source)?;
     let (mut owner, record) = Owner::take_over(&databases.target, Role::Follower).await?;
-    restart::check(databases, &survey, &record.state, request.if_exists.discards_rows()).await?;
+    restart::check(databases, &survey, &record.state, request.if_exists.mirrors()).await?;
     survey.close().await;
     bulk::restore_abandoned(&databases.target.endpoint, request.is_bulk).await?;
     if record.phase == Phase::CutOver {
@@ -174,6 +191,9 @@ async fn restart(request: &CopyRequest, options: &RunOptions, server: &SourceSer
     let state = State {
         masks: record.state.masks.clone(),
         exposed: record.state.exposed.clone(),
+        copies_users: record.state.copies_users || request.copies_users,
+        reverses: record.state.reverses.clone(),
+        held_events: record.state.held_events.clone(),
         upstream: upstream(databases).await?,
         objects: record
             .state
@@ -184,9 +204,11 @@ async fn restart(request: &CopyRequest, options: &RunOptions, server: &SourceSer
             })
             .cloned()
             .collect(),
-        ..with_tables(new_state(databases, server), tables)
+        ..with_tables(new_state(request, server), tables)
     };
-    let phase = if matches!(record.phase, Phase::CutOver | Phase::CuttingOver) {
+    let phase = if matches!(record.phase, Phase::CutOver | Phase::CuttingOver)
+        || request.if_exists == IfExists::Repair
+    {
         Phase::CuttingOver
     } else {
         Phase::Following
@@ -202,11 +224,13 @@ async fn restart(request: &CopyRequest, options: &RunOptions, server: &SourceSer
     Ok(())
 }
 
-pub fn new_state(databases: &Databases, server: &SourceServer) -> State {
+pub fn new_state(request: &CopyRequest, server: &Server) -> State {
+    let databases = &request.databases;
     State {
+        copies_users: request.copies_users,
         source: databases.source.endpoint.to_string(),
-        server: server.id.clone(),
-        database: server.source.database.clone(),
+        server: server.log.server.clone(),
+        database: server.log.database.clone(),
         tables: databases.map.tables.clone(),
         exclude: databases.map.exclude.clone(),
         rules: databases.map.rules.clone(),
@@ -215,7 +239,7 @@ pub fn new_state(databases: &Databases, server: &SourceServer) -> State {
     }
 }
 
-fn with_tables(mut state: State, tables: impl Iterator<Item = String>) -> State {
+pub fn with_tables(mut state: State, tables: impl Iterator<Item = String>) -> State {
     state.stale = tables.collect();
     state.followed = state.stale.iter().map(|table| (table.clone(), None)).collect();
     state
@@ -239,7 +263,10 @@ pub async fn copy(
             .map(|name| record.state.rules.source_name(name).to_owned());
         // No pattern at all would choose every table.
         request.databases.map.tables = recorded.chain([String::new()]).collect();
-        (request.if_exists, request.databases.is_continued) = (IfExists::Truncate, true);
+        request.databases.is_continued = true;
+        if request.if_exists != IfExists::Repair {
+            request.if_exists = IfExists::Truncate;
+        }
     }
     let request = Arc::new(request);
     let databases = &request.databases;
@@ -258,7 +285,7 @@ pub async fn copy(
         let masks = masks.map(|&(name, rules)| (name.to_owned(), rules.masks.clone())).collect();
         Record::create(
             &mut conn,
-            &with_tables(
+            with_tables(
                 State { masks, ..state },
                 tables.into_iter().map(|(name, _)| name.to_owned()),
             ),
@@ -296,7 +323,13 @@ pub async fn copy(
         }
         let lost = if request.is_strict { summary.remarks.lost.clone() } else { Vec::new() };
         let state = json_literal(&State { lost, ..record.state });
-        owner.commit(&format!(", phase = '{}', state = {state}", Phase::Following.name())).await?;
+        // An adopted table may have the source's triggers, which are then dropped as after a failed cutover.
+        let phase = if request.if_exists == IfExists::Repair {
+            Phase::CuttingOver
+        } else {
+            Phase::Following
+        };
+        owner.commit(&format!(", phase = '{}', state = {state}", phase.name())).await?;
         owner.conn.close().await;
         Ok(())
     };

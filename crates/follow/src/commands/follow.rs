@@ -16,7 +16,8 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::first_copy::{begin, copy, new_state};
-use super::session::take_over;
+use super::reverse;
+use super::session::{inspect, take_over};
 use crate::align::SourceWrites;
 use crate::apply::{Replay, Until};
 use crate::lag::{self, Progress};
@@ -25,6 +26,7 @@ use crate::state::{Phase, Record};
 
 /// How often it looks up from the log, for a command that waits or a table to resync.
 const TICK: Duration = Duration::from_millis(250);
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(10);
 const BLOCKED_PAUSE: Duration = Duration::from_secs(10);
 /// DDL in the source can fail an attempt in many ways, so only a lasting failure stops the follower.
 const RESYNC_ATTEMPTS: u32 = 4;
@@ -35,17 +37,31 @@ struct Follower<'a> {
     options: &'a RunOptions,
     progress: &'a RefCell<Progress>,
     lock: Option<JobLock>,
-    /// Under `--until-caught-up`, where the log ended at the start.
-    goal: Option<LogPosition>,
+    /// Under `--until-caught-up`, the server and where its log ended at the start.
+    goal: Option<(String, LogPosition)>,
     failed_resyncs: u32,
     backoff: Backoff,
+}
+
+#[derive(Clone, Copy)]
+pub struct FollowRequest {
+    pub until_caught_up: bool,
+    /// The source has been cut over from the target, which is now followed back.
+    pub is_reverse: bool,
+}
+
+impl FollowRequest {
+    /// Under `--reverse`, gives the copy the tables and names of the cutover.
+    pub async fn complete(self, request: &mut CopyRequest) -> Result<()> {
+        if self.is_reverse { reverse::take_map(&mut request.databases).await } else { Ok(()) }
+    }
 }
 
 /// Ends without an error when the target is cut over, or has caught up if that is asked for.
 pub async fn follow(
     request: &CopyRequest,
     options: &RunOptions,
-    until_caught_up: bool,
+    FollowRequest { until_caught_up, is_reverse }: FollowRequest,
     transfer: Transfer<'_>,
     summary: &mut CopySummary,
     show: &dyn Fn(&Progress),
@@ -56,10 +72,10 @@ pub async fn follow(
     let lock = loop {
         let copying = async {
             let (lock, mut server, is_copied) =
-                unless_cancelled(transfer.stop, begin(request, &options)).await?;
-            log_end.get_or_insert(server.log_end().await?);
+                unless_cancelled(transfer.stop, begin(request, &options, is_reverse)).await?;
+            log_end.get_or_insert((server.log.server.clone(), server.log_end().await?));
             options.restart = false;
-            let state = new_state(databases, &server);
+            let state = new_state(request, &server);
             server.conn.close().await;
             if !is_copied {
                 copy(request, &options, state, transfer, summary).await?;
@@ -148,20 +164,30 @@ impl Follower<'_> {
             info!(target: "Follow", "The target has been cut over.");
             return Ok(());
         }
-        if let Some(goal) = self.goal.clone() {
-            replay.run(Until::Position(goal)).await?;
+        if let Some((server, goal)) = self.goal.clone() {
+            match server == replay.server.log.server {
+                true => replay.run(Until::Position(goal)).await?,
+                false => replay.catch_up().await?,
+            }
+            replay.learn_gtids().await?;
             self.resync_all_once(&mut replay).await?;
             let lost = std::mem::take(&mut replay.lost);
             replay.record.state.lost.extend(lost.into_iter().filter(|_| self.is_strict));
             replay.commit("").await?;
             return replay.record.state.check_losses();
         }
-        let mut next_resync = Instant::now();
+        let (mut next_resync, mut next_inspection) = (Instant::now(), Instant::now());
         loop {
             if replay.record.checkpoint.is_some() {
                 replay.run(Until::Time(Instant::now() + TICK)).await?;
             }
             replay.owner.make_way().await?;
+            if Instant::now() >= next_inspection {
+                replay.server.reconnect().await?;
+                inspect(&mut replay).await?;
+                replay.learn_gtids().await?;
+                next_inspection = Instant::now() + INSPECTION_INTERVAL;
+            }
             if replay.record.state.needs_resync() && Instant::now() >= next_resync {
                 let began = Instant::now();
                 let pause = match self.resync(&mut replay).await {
@@ -170,8 +196,8 @@ impl Follower<'_> {
                         warn!(target: "Follow", "A repair has to wait, and the other tables are followed meanwhile: {error}");
                         BLOCKED_PAUSE
                     }
-                    // The other tables get at least half of the time.
-                    outcome => outcome.map(|_| began.elapsed().max(4 * TICK))?,
+                    // Constant DDL must not keep both servers busy with surveys.
+                    outcome => outcome.map(|_| began.elapsed().clamp(4 * TICK, BLOCKED_PAUSE))?,
                 };
                 next_resync = Instant::now() + pause;
             }

@@ -3,14 +3,14 @@
 mod cutover;
 mod first_copy;
 mod follow;
-mod proof;
 mod restart;
+mod reverse;
 mod session;
 mod status;
 mod verify;
 
-pub use cutover::cut_over;
+pub use cutover::{CutoverRequest, cut_over};
 pub use first_copy::HANDOVER;
-pub use follow::follow;
+pub use follow::{FollowRequest, follow};
 pub use status::{Status, status};
 pub use verify::verify_followed;

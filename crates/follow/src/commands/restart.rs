@@ -1,6 +1,6 @@
 //! What `--restart` must not do to a target: its repair has no log that vouches for the changes.
 
-use datax_database::{Databases, Survey};
+use datax_database::{Databases, SourceTable, Survey};
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
 use datax_mysql_client::sql::TableName;
@@ -36,16 +36,10 @@ pub async fn check(
         if !target.tables.get(&table.target).is_some_and(|held| held.has_rows) {
         } else if !state.followed.contains_key(&table.target.table) {
             if !discards_rows {
-                refusals.add(&table.target.table, "is not followed yet, and already has rows in the target; add --if-exists truncate to replace them, or leave it out with --exclude");
+                refusals.add(&table.target.table, "is not followed yet, and already has rows in the target; add --if-exists truncate or repair to replace them, or leave it out with --exclude");
             }
         } else if !is_same_source {
-            let (own, held) = futures_util::try_join!(
-                survey.source_pool.with(async |conn| count(conn, &table.source).await),
-                survey.target_pool.with(async |conn| count(conn, &table.target).await)
-            )?;
-            if own == 0 || is_mass_delete(held.saturating_sub(own), held) {
-                refusals.add(&table.target.table, format!("has {held} rows in the target, and only {own} in this source, which is not the one that was followed; check the source's URL. If it is meant, empty the target's table first"));
-            }
+            check_rows(survey, table, &refusals).await?;
         }
     }
     match refusals.lines().join("\n") {
@@ -55,6 +49,21 @@ pub async fn check(
             databases.target.endpoint
         ))),
     }
+}
+
+/// Refuses a `table` of which a repair would delete most rows, as the source may be the wrong one.
+pub async fn check_rows(survey: &Survey, table: &SourceTable, refusals: &Notes) -> Result<()> {
+    if !survey.target.tables.get(&table.target).is_some_and(|held| held.has_rows) {
+        return Ok(());
+    }
+    let (own, held) = futures_util::try_join!(
+        survey.source_pool.with(async |conn| count(conn, &table.source).await),
+        survey.target_pool.with(async |conn| count(conn, &table.target).await)
+    )?;
+    if own == 0 || is_mass_delete(held.saturating_sub(own), held) {
+        refusals.add(&table.target.table, format!("has {held} rows in the target, and only {own} in this source, which it has not followed so far; check the source's URL. If it is meant, empty the target's table first"));
+    }
+    Ok(())
 }
 
 async fn count(conn: &mut Connection, table: &TableName) -> Result<u64> {

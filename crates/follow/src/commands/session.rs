@@ -6,12 +6,14 @@ use datax_database::Databases;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
+use tracing::info;
 
+use super::first_copy::HANDOVER;
 use crate::apply::Replay;
 use crate::lag::Progress;
 use crate::owner::{Owner, Role};
 use crate::resync::drop_triggers;
-use crate::source::SourceServer;
+use crate::server::Server;
 use crate::state::{Phase, Record};
 use crate::survey::{self, FOLLOWING};
 
@@ -54,15 +56,44 @@ pub async fn take_over<'a>(
         .await
         .map_err(|error| error.at(databases.target.endpoint.place()))?;
     owned.1.state.rules.load_key()?;
-    let server = SourceServer::connect(&databases.source.endpoint).await?;
+    let mut server = Server::connect(&databases.source.endpoint).await?;
+    let is_cut_over = owned.1.phase == Phase::CutOver;
+    let has_failed_over = !is_cut_over && server.resume(&mut owned.1).await?;
     let mut replay = Replay::new(databases, options, server, owned, progress);
-    if replay.record.phase != Phase::CutOver {
-        replay.server.check(&replay.record).await?;
+    if has_failed_over {
+        replay.commit_record().await?;
+        info!(target: "Follow", "The source is another server of its topology now, and is followed on from the same transaction.");
     }
     if replay.record.phase == Phase::CuttingOver {
         undo_cutover(&mut replay).await?;
     }
+    if !is_cut_over {
+        inspect(&mut replay).await?;
+    }
     Ok(replay)
+}
+
+/// Asks both servers about what would change rows unseen by the log.
+pub async fn inspect(replay: &mut Replay<'_>) -> Result<()> {
+    let (silence, unlogged) =
+        (replay.server.silent_replication().await?, replay.server.unlogged().await?);
+    let earlier = std::mem::replace(&mut replay.record.state.unlogged, unlogged.clone());
+    let query = "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE()";
+    let mut with_triggers: Vec<String> = replay.owner.conn.rows(query).await?;
+    with_triggers.retain(|table| replay.record.state.followed.contains_key(table));
+    if !with_triggers.is_empty() {
+        replay.mark_all_stale("a trigger may have fired in the target");
+    } else if silence.is_some() || earlier.is_some() && earlier != unlogged {
+        replay.mark_all_stale("the source has applied changes that it does not log");
+    }
+    replay.commit_if_changed().await?;
+    match (with_triggers.first(), silence) {
+        (Some(table), _) => Err(Error::fatal(format_args!("{table} {}", HANDOVER.target_triggers))),
+        (_, Some(remedy)) => {
+            Err(Error::fatal(format_args!("the source does not log all its changes; {remedy}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub async fn undo_cutover(replay: &mut Replay<'_>) -> Result<()> {

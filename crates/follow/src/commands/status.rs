@@ -1,15 +1,18 @@
 //! `datax-rs status`. It only reads, and needs no follower to be alive.
 
+use std::time::Duration;
+
 use datax_database::Databases;
-use datax_engine::Result;
+use datax_engine::{Error, Result};
 use datax_mysql_client::LogPosition;
 use serde::Serialize;
 
+use super::cutover::OldSource;
 use super::session::{look, not_followed};
-use crate::impact::Scope;
+use crate::impact::{Impact, Scope};
 use crate::scan::Scan;
-use crate::source::SourceServer;
-use crate::state::Phase;
+use crate::server::Server;
+use crate::state::{Phase, Record};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,28 +25,20 @@ pub struct Status {
     pub stale_tables: Vec<String>,
     pub verified_at: Option<LogPosition>,
     pub receipt: Option<String>,
+    /// Whether the old source has changed since the cutover. `None` before it, and if that is not known.
+    pub source_changed: Option<bool>,
+    #[serde(skip)]
+    old_source: Option<OldSource>,
 }
 
 pub async fn status(databases: &Databases) -> Result<Status> {
-    let (record, follower_running) =
+    let (mut record, follower_running) =
         look(databases).await?.ok_or_else(|| not_followed(databases))?;
-    let mut lag_seconds = None;
-    if let Some(from) = record.checkpoint.as_ref().filter(|_| record.phase != Phase::CutOver) {
-        let mut server = SourceServer::connect(&databases.source.endpoint).await?;
-        server.check(&record).await?;
-        let end = server.log_end().await?;
-        let now: f64 = server.conn.row("SELECT UNIX_TIMESTAMP(NOW(6))").await?;
-        let scope = Scope {
-            source: &server.source,
-            map: &record.followed(databases).map,
-            state: &record.state,
-        };
-        let first = Scan::start(scope, from, end).await?.first_change(scope).await?;
-        lag_seconds =
-            Some(first.map_or(0.0, |micros| {
-                ((now - micros as f64 / 1e6) * 1000.0).ceil().max(1.0) / 1000.0
-            }));
-        server.conn.close().await;
+    let (mut lag_seconds, mut old_source) = (None, None);
+    if record.phase == Phase::CutOver {
+        old_source = Some(OldSource::ask(databases, &record).await);
+    } else if record.checkpoint.is_some() {
+        lag_seconds = lag(databases, &mut record).await?;
     }
     Ok(Status {
         phase: record.phase.name(),
@@ -51,12 +46,52 @@ pub async fn status(databases: &Databases) -> Result<Status> {
         position: record.checkpoint.map(|at| at.position),
         lag_seconds,
         stale_tables: record.state.stale.into_iter().collect(),
-        verified_at: record.verified.map(|at| at.position),
+        verified_at: record.verified.map(|verified| verified.at.position),
+        source_changed: old_source.as_ref().and_then(OldSource::has_changed),
+        old_source,
         receipt: record.receipt,
     })
 }
 
+async fn lag(databases: &Databases, record: &mut Record) -> Result<Option<f64>> {
+    let mut server = Server::connect(&databases.source.endpoint).await?;
+    server.resume(record).await?;
+    let (end, now) = (server.log_end().await?, server.now().await?);
+    let (Some(from), state) = (&record.checkpoint, &record.state) else { return Ok(None) };
+    let scope = Scope { source: &server.log, map: &record.followed(databases).map, state };
+    let unread =
+        Scan::start(&server.log, from, end).await?.first_change(scope, Impact::is_change).await?;
+    let first = state
+        .needs_resync()
+        .then(|| state.waiting_since.unwrap_or(now))
+        .into_iter()
+        .chain(unread)
+        .min();
+    server.conn.close().await;
+    Ok(Some(
+        first
+            .map_or(0.0, |micros| now.saturating_sub(micros).div_ceil(1000).max(1) as f64 / 1000.0),
+    ))
+}
+
 impl Status {
+    /// Fails if the old source has changed since the cutover. Before it, and given a `max_lag`, fails
+    /// unless a follower runs and is within that.
+    pub fn check(&self, max_lag: Option<Duration>) -> Result<()> {
+        let (Some(limit), None) = (max_lag, &self.old_source) else {
+            return self.old_source.as_ref().map_or(Ok(()), OldSource::require_unchanged);
+        };
+        let cause = match self.lag_seconds {
+            _ if !self.follower_running => "no follower is running; start copy --follow".to_owned(),
+            None => "the first copy is not finished".to_owned(),
+            Some(lag) if lag > limit.as_secs_f64() => {
+                format!("the lag of {lag} s is more than {limit:?}")
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(Error::fatal(cause).at("--max-lag"))
+    }
+
     pub fn text(&self) -> String {
         let or =
             |value: Option<String>, otherwise: &str| value.unwrap_or_else(|| otherwise.to_owned());
@@ -79,6 +114,7 @@ impl Status {
                 or(self.verified_at.as_ref().map(|at| format!("at {at}")), "none")
             ),
         ];
-        lines.into_iter().chain(self.receipt.clone()).collect::<Vec<_>>().join("\n")
+        let since = self.old_source.as_ref().map(OldSource::line);
+        lines.into_iter().chain(self.receipt.clone()).chain(since).collect::<Vec<_>>().join("\n")
     }
 }

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::Checkpoint;
-use datax_database::Databases;
 use datax_database::state::followed::TABLE;
+use datax_database::{Databases, Location};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result, Transfer};
 use datax_mysql_client::Connection;
@@ -20,8 +20,8 @@ use tracing::warn;
 use super::session::{is_cut_over, look, take_over};
 use crate::align::{Aligned, SourceWrites};
 use crate::owner::Role;
-use crate::source::SourceServer;
-use crate::state::{Phase, Record};
+use crate::server::Server;
+use crate::state::{Mark, Phase, Record, Verified};
 use crate::survey;
 
 const ALIGNMENTS: usize = 5;
@@ -36,7 +36,7 @@ pub async fn verify_followed(
     verdict: &mut Verdict,
 ) -> Result<()> {
     let databases = &request.databases;
-    let Some((record, is_running)) = look(databases).await? else {
+    let Some((mut record, is_running)) = look(databases).await? else {
         return verify_databases(request, options, action, transfer, verdict).await;
     };
     if record.phase == Phase::CutOver {
@@ -53,9 +53,11 @@ pub async fn verify_followed(
             == (&record.state.tables, &record.state.exclude);
     let mut chosen = if is_whole { record.followed(databases) } else { databases.clone() };
     chosen.map.rules = databases.map.rules.clone();
-    let server = SourceServer::connect(&databases.source.endpoint).await?;
-    let is_source =
-        server.id == record.state.server && server.source.is_database(&record.state.database);
+    let mut server = Server::connect(&databases.source.endpoint).await?;
+    let is_source = match server.log.server == record.state.server {
+        true => server.log.is_database(&record.state.database),
+        false => server.resume(&mut record).await.is_ok(),
+    };
     let is_ready = is_source && record.checkpoint.is_some();
     server.conn.close().await;
     let equal_at = match action {
@@ -72,6 +74,7 @@ pub async fn verify_followed(
         }
         // Only `copy --follow --verify` applies changes without a running follower.
         Action::Report if !is_ready || !is_running && !request.is_followed => {
+            let marks = marks(databases).await?;
             let plain = VerifyRequest { databases: chosen, is_followed: true, ..*request };
             verify_databases(&plain, options, action, transfer, verdict).await?;
             verdict.notes.extend(
@@ -83,7 +86,7 @@ pub async fn verify_followed(
                 return Ok(());
             }
             // The cutover looks again at all that has changed since, which includes what was seen here.
-            record.checkpoint.clone()
+            record.checkpoint.clone().map(|at| Verified { at, marks })
         }
         _ => {
             let _watch = transfer.watch(Some(&databases.servers()), options).await?;
@@ -115,7 +118,7 @@ async fn compare(
     options: &RunOptions,
     to_repair: &[String],
     verdict: &mut Verdict,
-) -> Result<Option<Checkpoint>> {
+) -> Result<Option<Verified>> {
     let (mut resynced, mut compared) = (BTreeMap::<_, Option<Repaired>>::new(), BTreeSet::new());
     let (mut to_repair, mut first, mut idle_rounds) = (to_repair.iter(), None, 0);
     while idle_rounds < ALIGNMENTS {
@@ -146,6 +149,7 @@ async fn compare(
         left.retain(|table| !compared.contains(table));
         let is_ready = |table: &&String| !replay.record.state.stale.contains(*table);
         let ready: Vec<_> = left.iter().filter(is_ready).cloned().collect();
+        let marks = marks(databases).await?;
         let mut aligned = replay.align(&ready, SourceWrites::Continue).await?;
         // The definitions must be those of the position too.
         let has_definitions = !compared.is_empty() || !replay.record.state.has_new_schema;
@@ -176,7 +180,7 @@ async fn compare(
         aligned.sides.close().await;
         verdict.notes.extend(position.and_then(|at| remark(&at, &aligned, left.len())));
         if compared.is_empty() {
-            first = aligned.certain_until;
+            first = aligned.certain_until.map(|at| Verified { at, marks });
         }
         if has_definitions && aligned.tables.len() == left.len() {
             return Ok(first);
@@ -187,6 +191,17 @@ async fn compare(
     Err(Error::fatal(
         "the two sides cannot be brought to one position, as the source keeps running DDL or logging partial rows; try again later",
     ))
+}
+
+/// Call before the two sides are read.
+async fn marks(databases: &Databases) -> Result<[Option<Mark>; 2]> {
+    let mark = async |side: &Location| {
+        let mut server = Server::connect(&side.endpoint).await?;
+        let mark = server.mark().await?;
+        server.conn.close().await;
+        Ok::<_, Error>(mark)
+    };
+    futures_util::try_join!(mark(&databases.source), mark(&databases.target)).map(Into::into)
 }
 
 /// What one round has compared, of the tables that were `left`.
@@ -210,7 +225,7 @@ fn remark(at: &Checkpoint, aligned: &Aligned, left: usize) -> Option<String> {
 async fn record_proof(
     databases: &Databases,
     record: &Record,
-    equal_at: Option<Checkpoint>,
+    equal_at: Option<Verified>,
     verdict: &mut Verdict,
 ) {
     let recording = async {

@@ -1,6 +1,6 @@
 //! Keeps DDL in the source from moving masked values to where no rule hides them.
 
-use datax_database::Survey;
+use datax_database::{SourceTable, Survey};
 use datax_engine::{Error, Result};
 use datax_mysql_schema::ItemKind;
 
@@ -8,10 +8,14 @@ use crate::apply::Replay;
 use crate::exposure::NEW_TABLES;
 
 impl Replay<'_> {
-    /// Takes the masks of the source's present tables.
-    pub(super) async fn adopt_masks(&mut self, survey: &Survey) -> Result<()> {
+    /// Takes the masks of the `settled` tables of the survey.
+    pub(super) async fn adopt_masks(
+        &mut self,
+        survey: &Survey,
+        settled: &[&SourceTable],
+    ) -> Result<()> {
         let state = &mut self.record.state;
-        for table in &survey.source.tables {
+        for table in settled {
             let is_bare = |column: &&String| table.rules.masks.get(column).is_none();
             let is_masked = |column: &str| {
                 table.rules.masks.get(column).is_some()
@@ -58,9 +62,11 @@ impl Replay<'_> {
                 )));
             }
         }
-        state.exposed.remove(NEW_TABLES);
+        if self.altered.is_empty() {
+            state.exposed.remove(NEW_TABLES);
+        }
         // A dropped table's exposed columns stay, as a new table may be the same one renamed.
-        for table in &survey.source.tables {
+        for table in settled {
             let derived =
                 table.definition.derived_columns(|name| table.rules.masks.get(name).is_some());
             state.exposed.remove(&table.target.table);

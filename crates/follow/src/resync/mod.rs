@@ -1,30 +1,28 @@
-//! Makes the stale tables equal to the source's at one exact position.
+//! Checks the target's definitions against the source's, and makes the stale tables equal to the
+//! source's at one exact position. The other tables are followed meanwhile.
 
 mod masks;
 mod objects;
+mod rows;
 mod schema;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use datax_database::Survey;
-use datax_engine::{Error, Result};
+use datax_database::{SourceTable, Survey};
+use datax_engine::Result;
 use datax_mysql_schema::Notes;
-use datax_verify::{
-    Comparer, Destination, Findings, Repair, RepairSession, Repaired, Subject, TablePair, Verdict,
-};
-use tracing::{info, warn};
+use datax_verify::Repaired;
+use tracing::warn;
 
-use crate::align::{Aligned, SourceWrites};
+use crate::align::SourceWrites;
 use crate::apply::Replay;
-use crate::impact::Impact;
-use crate::scan::Scan;
-use crate::survey::{self, FOLLOWING};
-use datax_binlog::Event;
+use crate::cascades::references;
+use crate::survey;
 pub use objects::{drop_triggers, triggers_of};
-pub use schema::cascades;
+pub use schema::{column_names, fingerprint};
 
 impl Replay<'_> {
-    /// Gives the tables that are no longer stale, each with its repair if it needed one. The others,
+    /// Gives the tables that it has made equal, each with its repair if it needed one. The others,
     /// and those that become stale meanwhile, wait for the next call.
     pub async fn resync(
         &mut self,
@@ -34,121 +32,66 @@ impl Replay<'_> {
             self.record.checkpoint = Some(self.server.log_end().await?.into());
         }
         self.catch_up().await?;
-        // DDL after the checkpoint may show here already. Its table then stays stale.
-        let (survey, _) = survey::for_writing(&self.databases, self.options, FOLLOWING).await?;
+        self.learn_gtids().await?;
+        self.altered.clear();
         let (notes, schema_changes) = (Notes::default(), self.schema_changes);
-        let state = &self.record.state;
-        let is_due =
-            |name: &String| state.stale.contains(name) || !state.followed.contains_key(name);
-        let due: Vec<_> = survey
-            .source
-            .tables
-            .iter()
-            .map(|table| table.target.table.clone())
-            .filter(is_due)
-            .collect();
-        if self.databases.map.rules.has_masks() {
-            self.altered_since_checkpoint().await?;
-        }
-        self.adopt_masks(&survey).await?;
+        let survey = self.survey().await?;
+        let settled =
+            Vec::from_iter(survey.source.tables.iter().filter(|table| self.is_settled(table)));
+        let is_quiet = self.schema_changes == schema_changes;
+        self.adopt_masks(&survey, &settled).await?;
         survey.advance_sequences().await?;
+        if is_quiet || !self.record.state.has_new_collation {
+            self.adopt_collation(&survey, &notes).await?;
+        }
+        let due = self.check_definitions(&survey, &settled).await?;
         let mut reshaped = self.reshape_tables(&survey, &due, &notes).await?;
         self.forget_tables();
-        let aligned = self.align(&due, writes).await?;
+        let aligned = self
+            .align(&Vec::from_iter(due.iter().map(|table| table.target.table.clone())), writes)
+            .await?;
+        self.hold(aligned.tables.keys());
         let mut resynced = self.repair(&aligned, &survey).await?;
         aligned.sides.close().await;
-        reshaped.retain(|table| resynced.contains_key(table));
-        self.finish_schema(&survey, &reshaped, &notes).await?;
+        reshaped.retain(|table| resynced.contains_key(&table.target.table));
+        self.finish_tables(&survey, &reshaped, &notes).await?;
+        self.forget_tables();
+        self.catch_up().await?;
+        for table in due.iter().filter(|table| !self.is_settled(table)).collect::<Vec<_>>() {
+            resynced.remove(&table.target.table);
+            self.mark_stale(&table.target.table, "the source has run DDL on it");
+        }
+        self.release().await?;
+        self.finish_objects(&survey, schema_changes, &notes).await?;
         survey.close().await;
         notes.lines().iter().for_each(|note| warn!(target: "Follow", "{note}"));
         self.lost.extend(notes.remarks().lost);
-        self.forget_tables();
         let state = &mut self.record.state;
         state.has_new_schema = self.schema_changes != schema_changes;
-        let left = state
-            .stale
-            .iter()
-            .filter(|table| !resynced.contains_key(*table) && state.followed.contains_key(*table));
-        state.stale = left.flat_map(|table| state.with_descendants(table)).collect();
-        resynced.retain(|table, _| !state.stale.contains(table));
+        state.waiting_since.take_if(|_| state.stale.is_empty());
         self.commit("").await.map(|()| resynced)
     }
 
-    /// A snapshot does not hide DDL, so such a table may have been read as it was later. Also traces
-    /// the masks through that DDL.
-    async fn altered_since_checkpoint(&mut self) -> Result<BTreeSet<String>> {
-        let (end, mut altered) = (self.server.log_end().await?, BTreeSet::new());
-        let Some(from) = &self.record.checkpoint else { return Ok(altered) };
-        let mut scan = Scan::start(self.scope(), from, end).await?;
-        while let Some(event) = scan.next().await? {
-            if let Event::Statement(statement) = event
-                && let Impact::Schema(tables) = self.scope().impact(&statement)
-            {
-                self.record.state.trace_masks(&tables, &statement.text);
-                altered.extend(tables);
-            }
-        }
-        Ok(altered)
+    /// The survey may show DDL that the replay has not met. So the replay then passes all of that.
+    async fn survey(&mut self) -> Result<Survey> {
+        let databases = self.databases.clone();
+        let mut survey = self.alongside(survey::for_resync(&databases, self.options)).await?;
+        self.catch_up().await?;
+        let is_altered = |name: &str| self.altered.contains(name);
+        let rules = &databases.map.rules;
+        survey
+            .source
+            .unreadable_tables
+            .retain(|(name, _)| !rules.target_name(&name.table).is_some_and(is_altered));
+        survey.target.unreadable.retain(|(name, _)| !is_altered(&name.table));
+        survey.require_readable().map(|()| survey)
     }
 
-    /// Gives the tables that are now as the source had them at the replay's position.
-    async fn repair(
-        &mut self,
-        aligned: &Aligned,
-        survey: &Survey,
-    ) -> Result<BTreeMap<String, Option<Repaired>>> {
-        let pairs = aligned.pairs(&self.databases, self.options, &survey.source).await?;
-        let comparer = Comparer::new(&pairs, self.databases.channels, self.options, true);
-        let findings = comparer.compare_all(&pairs).await?;
-        let (altered, mut resynced) = (self.altered_since_checkpoint().await?, BTreeMap::new());
-        for (pair, found) in
-            pairs.iter().zip(&findings).filter(|(pair, _)| !altered.contains(&pair.name))
-        {
-            let in_doubt = aligned.tables.get(&pair.name).and_then(Option::as_ref);
-            if let Some(rows) = in_doubt {
-                self.owner.delete_rows_in_doubt(rows).await?;
-            }
-            let mut repaired = None;
-            if !found.is_equal() {
-                // The repair's own connection must not wait for those rows.
-                self.commit("").await?;
-                repaired = Some(self.repair_table(pair, found, &comparer).await?);
-            }
-            if let Some(rows) = in_doubt {
-                self.owner.insert_last_images(rows).await?;
-            }
-            resynced.insert(pair.name.clone(), repaired);
-        }
-        self.commit("").await.map(|()| resynced)
-    }
-
-    async fn repair_table(
-        &self,
-        pair: &TablePair,
-        found: &Findings,
-        comparer: &Comparer,
-    ) -> Result<Repaired> {
-        let epoch = self.owner.epoch();
-        let repair = Repair { pair, found, comparer, deletes_extra: true };
-        let repairing = async {
-            repair.obstacle().map_or(Ok(()), |obstacle| Err(Error::fatal(obstacle)))?;
-            let mut session = RepairSession::open(pair, Destination::Target(&epoch)).await?;
-            repair.apply(&mut session).await?;
-            session.conn.close().await;
-            repair.recheck(false).await
-        };
-        let left =
-            repairing.await.map_err(|error| error.at(format_args!("repairing {}", pair.name)))?;
-        let counts = repair.counts();
-        info!(target: "Follow", "Repaired {}: {counts}.", pair.name);
-        if !left.is_equal() {
-            let mut verdict = Verdict::new(Subject::Database);
-            verdict.add(pair, &left, None).await?;
-            return Err(Error::fatal(format_args!(
-                "no repair makes these rows equal: {}",
-                verdict.text()
-            )));
-        }
-        Ok(counts)
+    /// Whether the survey's definition of the `table` still holds. Renaming a parent changes it too.
+    fn is_settled(&self, table: &SourceTable) -> bool {
+        let mut names = references(&table.definition)
+            .map(|parent| parent.table)
+            .chain([table.target.table.clone()]);
+        self.altered.is_empty() || !names.any(|name| self.altered.contains(&name))
     }
 }

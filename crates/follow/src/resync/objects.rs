@@ -1,16 +1,60 @@
-//! Keeps the target's views, routines and events as the source has them.
+//! Keeps the target's views, routines, events and default collation as the source has them.
 
 use std::collections::BTreeSet;
 
 use datax_database::{DdlStep, Location, Survey};
 use datax_engine::Result;
+use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult};
 use datax_mysql_schema::{Notes, Object, ObjectKind, compare_objects};
 
+use crate::apply::Replay;
+
+impl Replay<'_> {
+    /// `schema_changes` is the replay's count when the `survey` began.
+    pub(super) async fn finish_objects(
+        &mut self,
+        survey: &Survey,
+        schema_changes: u64,
+        notes: &Notes,
+    ) -> Result<()> {
+        let (epoch, known, target) =
+            (self.owner.epoch(), self.record.state.objects.clone(), self.databases.target.clone());
+        // After more DDL, an object may fail for now, and the next resync tries it again.
+        let unheard = Notes::default();
+        let notes = if self.schema_changes == schema_changes { notes } else { &unheard };
+        let updating = survey.target_pool.with(async |conn| {
+            epoch.admit(conn, "", 0).await?;
+            Ok(update_objects(conn, survey, &target, &known, notes).await?)
+        });
+        self.record.state.objects = self.alongside(updating).await?;
+        Ok(())
+    }
+
+    /// The target's database keeps a default collation of its own until the source changes its own.
+    pub(super) async fn adopt_collation(&mut self, survey: &Survey, notes: &Notes) -> Result<()> {
+        let (state, collation) = (&self.record.state, &survey.source.collation);
+        let has_changed =
+            state.collation.as_ref().map_or(state.has_new_collation, |known| known != collation);
+        if has_changed {
+            let collation = survey.translator(notes).collation(collation, "the database");
+            let statement = format!("ALTER DATABASE COLLATE {}", identifier(&collation));
+            self.commit("").await?;
+            if unless_refused(self.owner.conn.run_ddl(&statement).await)?.is_none() {
+                notes.add_loss("the database", format!("the target refuses {statement}"));
+            }
+        }
+        let state = &mut self.record.state;
+        (state.collation, state.has_new_collation) = (Some(collation.clone()), false);
+        Ok(())
+    }
+}
+
 /// Triggers wait for the cutover. `known` are the labels of the objects that came from the source.
 /// No other is dropped or replaced.
-pub async fn update_objects(
+async fn update_objects(
     conn: &mut Connection,
     survey: &Survey,
     target: &Location,
@@ -64,10 +108,12 @@ pub async fn update_objects(
     Ok(labels)
 }
 
-/// Drops the target's triggers that the source has too, as a cutover has created those.
+/// Drops the target's triggers that the source has too, as a cutover has created those, and those
+/// that `--reverse` has put on record.
 pub async fn drop_triggers(survey: &Survey, target: &Location) -> Result<()> {
     let dropping = survey.target_pool.with(async |conn| {
-        for trigger in triggers_of(survey) {
+        for trigger in triggers_of(survey).chain(survey.target.dropped_triggers.values().flatten())
+        {
             DdlStep::DropObject(trigger.kind, &trigger.name)
                 .run(conn, target, &Notes::default())
                 .await?;

@@ -1,67 +1,106 @@
-//! Gives the target the definitions that the source has now. The source's DDL is never run, as it
-//! may depend on its session, its version or its clock; the difference is applied instead.
+//! Gives a stale table the definition that the source has now, by applying the difference.
 
 use std::collections::BTreeSet;
 
-use datax_database::{DdlStep, Location, SourceDatabase, SourceTable, Survey};
+use datax_database::{DdlStep, Location, SourceTable, Survey};
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult};
-use datax_mysql_schema::{Drift, ItemKind, Notes, ObjectKind, TableDefinition, compare_tables};
-use sha2::{Digest, Sha256};
+use datax_mysql_schema::{
+    Drift, ItemKind, Notes, ObjectKind, TableDefinition, compare_tables, respellings,
+};
 use tracing::info;
 
-use super::objects::update_objects;
 use crate::apply::Replay;
-use crate::state::Cascade;
+use crate::cascades;
+use crate::state::short_hash;
 
 /// One clause may have to wait for another, as a column does for the foreign key on it.
 const PASSES: usize = 2;
 
 impl Replay<'_> {
-    /// Drops, creates and alters tables, so that the `due` ones can take their rows. Gives those whose
-    /// definitions were new.
-    pub(super) async fn reshape_tables(
+    /// Makes a table stale if its definition is not the source's, as after DDL that has had another
+    /// effect in the target. Gives the `settled` tables that are stale or new.
+    pub(super) async fn check_definitions<'s>(
         &mut self,
         survey: &Survey,
-        due: &[String],
+        settled: &[&'s SourceTable],
+    ) -> Result<Vec<&'s SourceTable>> {
+        let names = BTreeSet::from_iter(settled.iter().map(|table| &table.target.table));
+        let mut all = self.record.state.cascades.clone();
+        all.retain(|cascade| {
+            !names.contains(&cascade.child)
+                && self.record.state.followed.contains_key(&cascade.child)
+        });
+        for table in settled {
+            all.extend(cascades::into_table(&survey.source, table)?);
+        }
+        self.record.state.cascades = all;
+        for table in settled {
+            let (name, held) = (&table.target.table, survey.target.tables.get(&table.target));
+            let (state, own) = (&self.record.state, Some(fingerprint(&table.definition)));
+            let Some(known) = state.followed.get(name) else {
+                if held.is_some_and(|held| held.has_rows) {
+                    return Err(Error::fatal(format_args!(
+                        "the source has a new table {name}, and the target has rows in one of that name; rename or drop the target's"
+                    )));
+                }
+                continue;
+            };
+            if state.stale.contains(name) || held.is_some() && *known == own {
+                continue;
+            }
+            let comparing = survey.target_pool.with(async |conn| match held {
+                Some(held) => Ok(drifts(conn, survey, name, &table.definition, &held.definition)
+                    .await?
+                    .is_empty()),
+                None => Ok(false),
+            });
+            match comparing.await? {
+                true => drop(self.record.state.followed.insert(name.clone(), own)),
+                false => self.mark_stale(name, "its definition has changed"),
+            }
+        }
+        let state = &self.record.state;
+        let is_due =
+            |name: &String| state.stale.contains(name) || !state.followed.contains_key(name);
+        Ok(settled.iter().copied().filter(|table| is_due(&table.target.table)).collect())
+    }
+
+    /// Drops, creates and alters tables, so that the `due` ones can take their rows. Gives those whose
+    /// definitions were new.
+    pub(super) async fn reshape_tables<'s>(
+        &mut self,
+        survey: &Survey,
+        due: &[&'s SourceTable],
         notes: &Notes,
-    ) -> Result<Vec<String>> {
-        let Survey { source, target, .. } = survey;
-        self.record.state.cascades = cascades(source)?;
+    ) -> Result<Vec<&'s SourceTable>> {
         let mut reshaped = Vec::new();
-        for table in &source.tables {
-            let (name, held) = (&table.target.table, target.tables.get(&table.target));
-            let known = self.record.state.followed.get(name);
-            if known.is_none() && held.is_some_and(|held| held.has_rows) {
-                return Err(Error::fatal(format_args!(
-                    "the source has a new table {name}, and the target has rows in one of that name; rename or drop the target's"
-                )));
-            } else if held.is_some_and(|held| !held.triggers.is_empty()) {
-                return Err(Error::fatal(format_args!(
-                    "{name} has triggers in the target, which would change or double the followed rows; drop them, and the cutover creates the source's"
-                )));
-            } else if held.is_some() && known == Some(&Some(fingerprint(&table.definition))) {
-            } else if due.contains(name) {
+        for &table in due {
+            let (name, held) = (&table.target.table, survey.target.tables.get(&table.target));
+            if held.is_none()
+                || self.record.state.followed.get(name)
+                    != Some(&Some(fingerprint(&table.definition)))
+            {
                 self.record_columns(name, &table.definition, held.map(|held| &held.definition))?;
                 self.record.state.followed.insert(name.clone(), None);
                 self.record.state.stale.insert(name.clone());
-                reshaped.push(name.clone());
-            } else if known.is_some() {
-                self.mark_stale(name, "its definition has changed");
+                reshaped.push(table);
             }
         }
         self.commit("").await?;
 
         let (epoch, state, databases) =
-            (self.owner.epoch(), &mut self.record.state, &self.databases);
+            (self.owner.epoch(), &self.record.state, self.databases.clone());
         let is_gone = |name: &&String| {
-            state.stale.contains(*name)
-                && source.tables.iter().all(|table| table.target.table != **name)
+            state.followed.contains_key(*name)
+                && !self.altered.contains(*name)
+                && survey.source.tables.iter().all(|table| table.target.table != **name)
         };
-        let gone: Vec<_> = state.followed.keys().filter(is_gone).cloned().collect();
+        let (gone, objects) =
+            (Vec::from_iter(state.stale.iter().filter(is_gone).cloned()), state.objects.clone());
         let reshaping = survey.target_pool.with(async |conn| {
             for name in &gone {
                 epoch.admit(conn, name, 0).await?;
@@ -70,10 +109,9 @@ impl Replay<'_> {
                     .run(conn, &databases.target, notes)
                     .await?;
             }
-            for table in source.tables.iter().filter(|table| reshaped.contains(&table.target.table))
-            {
+            for table in &reshaped {
                 epoch.admit(conn, &table.target.table, 0).await?;
-                if state.objects.contains(&ObjectKind::View.label(&table.target.table)) {
+                if objects.contains(&ObjectKind::View.label(&table.target.table)) {
                     let step = DdlStep::DropObject(ObjectKind::View, &table.target.table);
                     unless_refused(step.run(conn, &databases.target, notes).await)?;
                 }
@@ -84,9 +122,14 @@ impl Replay<'_> {
             }
             Ok(())
         });
-        reshaping.await?;
-        state.followed.retain(|name, _| !gone.contains(name));
-        state.columns.retain(|name, _| !gone.contains(name));
+        self.alongside(reshaping).await?;
+        let state = &mut self.record.state;
+        for name in &gone {
+            state.followed.remove(name);
+            state.columns.remove(name);
+            state.stale.remove(name);
+        }
+        state.cascades.retain(|cascade| !gone.contains(&cascade.child));
         Ok(reshaped)
     }
 
@@ -97,16 +140,10 @@ impl Replay<'_> {
         wanted: &TableDefinition,
         held: Option<&TableDefinition>,
     ) -> Result<()> {
-        let names = |table: &TableDefinition| {
-            table
-                .of_kind(ItemKind::Column)
-                .map(|column| column.name.to_lowercase())
-                .collect::<BTreeSet<_>>()
-        };
-        let held = held.map(names).unwrap_or_default();
+        let held = held.map(column_names).unwrap_or_default();
         let known =
             self.record.state.columns.entry(name.to_owned()).or_insert_with(|| held.clone());
-        known.extend(names(wanted));
+        known.extend(column_names(wanted));
         match held.difference(known).find(|column| *column != "my_row_id") {
             None => Ok(()),
             Some(column) => Err(Error::fatal(format_args!(
@@ -115,33 +152,31 @@ impl Replay<'_> {
         }
     }
 
-    /// Adds the keys that old rows stood in the way of, and brings the other objects up to date.
-    pub(super) async fn finish_schema(
+    /// Adds the keys that old rows stood in the way of.
+    pub(super) async fn finish_tables(
         &mut self,
         survey: &Survey,
-        reshaped: &[String],
+        reshaped: &[&SourceTable],
         notes: &Notes,
     ) -> Result<()> {
-        let (epoch, state, target) =
-            (self.owner.epoch(), &mut self.record.state, &self.databases.target);
+        let epoch = self.owner.epoch();
         let finishing = survey.target_pool.with(async |conn| {
-            epoch.admit(conn, "", 0).await?;
-            for table in
-                survey.source.tables.iter().filter(|table| reshaped.contains(&table.target.table))
-            {
+            for table in reshaped {
+                epoch.admit(conn, &table.target.table, 0).await?;
                 for Drift { subject, difference, .. } in
                     alter(conn, survey, &table.target.table, &table.definition).await?
                 {
                     notes.add_loss(subject, format!("{difference}, and cannot be made equal"));
                 }
-                state
-                    .followed
-                    .insert(table.target.table.clone(), Some(fingerprint(&table.definition)));
             }
-            state.objects = update_objects(conn, survey, target, &state.objects, notes).await?;
             Ok(())
         });
-        finishing.await
+        self.alongside(finishing).await?;
+        let finished = reshaped
+            .iter()
+            .map(|table| (table.target.table.clone(), Some(fingerprint(&table.definition))));
+        self.record.state.followed.extend(finished);
+        Ok(())
     }
 }
 
@@ -172,10 +207,10 @@ async fn alter(
     name: &str,
     wanted: &TableDefinition,
 ) -> DbResult<Vec<Drift>> {
-    let (ignored, mut passes) = (Notes::default(), 0);
+    let mut passes = 0;
     loop {
         let held = TableDefinition::fetch(conn, &identifier(name)).await?;
-        let drifts = compare_tables(conn, survey.translator(&ignored), name, wanted, &held).await?;
+        let drifts = drifts(conn, survey, name, wanted, &held).await?;
         if drifts.is_empty() || passes == PASSES {
             return Ok(drifts);
         }
@@ -188,43 +223,24 @@ async fn alter(
     }
 }
 
-/// Fails if a parent is not followed, as its cascades would go unseen.
-pub fn cascades(source: &SourceDatabase) -> Result<Vec<Cascade>> {
-    let mut cascades = Vec::new();
-    for table in &source.tables {
-        let references =
-            table.definition.of_kind(ItemKind::ForeignKey).filter_map(|key| key.reference());
-        for reference in
-            references.filter(|reference| reference.acts_on_delete || reference.acts_on_update)
-        {
-            let is_parent = |name: &&String| {
-                reference.database.is_none()
-                    && source.case.fold(name) == source.case.fold(&reference.table)
-            };
-            let on_update =
-                if reference.acts_on_update { reference.columns.clone() } else { Vec::new() };
-            match source.tables.iter().map(|table| &table.target.table).find(is_parent) {
-                Some(parent) => cascades.push(Cascade {
-                    parent: parent.clone(),
-                    child: table.target.table.clone(),
-                    on_delete: reference.acts_on_delete,
-                    on_update,
-                }),
-                // A parent that does not exist cascades nothing.
-                None if reference.database.is_none()
-                    && !source.table_names.iter().any(|name| is_parent(&name)) => {}
-                None => {
-                    return Err(Error::fatal(format_args!(
-                        "--follow: {} has a cascading foreign key to {}, which is not followed, and the source does not log cascades; follow both tables or neither",
-                        table.target.table, reference.table
-                    )));
-                }
-            }
-        }
-    }
-    Ok(cascades)
+async fn drifts(
+    conn: &mut Connection,
+    survey: &Survey,
+    name: &str,
+    wanted: &TableDefinition,
+    held: &TableDefinition,
+) -> DbResult<Vec<Drift>> {
+    let ignored = Notes::default();
+    let mut drifts = compare_tables(conn, survey.translator(&ignored), name, wanted, held).await?;
+    drifts.extend(respellings(survey.translator(&ignored), name, wanted, held));
+    Ok(drifts)
 }
 
-fn fingerprint(definition: &TableDefinition) -> String {
-    hex::encode(&Sha256::digest(definition.without_counter())[..8])
+/// In lower case.
+pub fn column_names(table: &TableDefinition) -> BTreeSet<String> {
+    table.of_kind(ItemKind::Column).map(|column| column.name.to_lowercase()).collect()
+}
+
+pub fn fingerprint(definition: &TableDefinition) -> String {
+    short_hash(definition.without_counter())
 }

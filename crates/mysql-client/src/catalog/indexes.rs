@@ -12,6 +12,8 @@ pub struct Index {
     pub is_unique: bool,
     /// Whether a query can read rows in its order.
     pub is_ordered: bool,
+    /// Whether it is a hash, as MariaDB makes of a unique key that is too long for a tree.
+    pub is_hash: bool,
     pub parts: Vec<Part>,
 }
 
@@ -68,6 +70,7 @@ fn of_rows(rows: &[Row]) -> Vec<Index> {
                 is_ordered: is("Index_type", "BTREE")
                     && !is("Visible", "NO")
                     && !is("Ignored", "YES"),
+                is_hash: is("Index_type", "HASH"),
                 parts: vec![part],
             }),
         }

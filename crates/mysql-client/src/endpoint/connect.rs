@@ -12,7 +12,7 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use super::login_panic;
 use super::settings::{Endpoint, KEPT_STATEMENTS, SERVER_TIMEOUT_SECONDS};
 use super::tls::{Encryption, Mode};
-use super::tunnel::{KEEPALIVE, Server, Tunnel};
+use super::tunnel::{KEEPALIVE, Relay, Server, Tunnel};
 use crate::error::{DbError, DbResult, UNKNOWN_DATABASE};
 
 /// How a driver is to connect.
@@ -24,28 +24,8 @@ enum Route {
 
 impl Endpoint {
     pub async fn connect_mysql_async(&self) -> DbResult<mysql_async::Conn> {
-        let connect = |database: Option<&str>| {
-            let options = mysql_async::OptsBuilder::default()
-                .ip_or_hostname(&self.0.host.name)
-                .tcp_port(self.port())
-                .user(Some(self.username()))
-                .pass(self.password())
-                .db_name(database)
-                // Otherwise the driver reconnects to the server's socket path on this machine.
-                .prefer_socket(false)
-                .tcp_keepalive(Some(KEEPALIVE))
-                .stmt_cache_size(0)
-                // Given here, these two spare a round trip; the writer keeps under the real limit.
-                .max_allowed_packet(Some(1 << 30))
-                .wait_timeout(Some(SERVER_TIMEOUT_SECONDS as usize));
-            self.negotiate(move |route| {
-                let options = options.clone();
-                mysql_async::Conn::new(match route {
-                    Route::Tls => options.ssl_opts(self.options().tls.for_mysql_async()),
-                    Route::Plain => options,
-                    Route::Socket(path) => options.socket(Some(path)),
-                })
-            })
+        let connect = async |database: Option<&str>| {
+            self.negotiate(|route| self.log_in_mysql_async(database, route)).await
         };
         match (connect(self.database()).await, self.database()) {
             (Err(error), Some(name))
@@ -58,6 +38,42 @@ impl Endpoint {
             }
             (result, _) => result,
         }
+    }
+
+    /// A connection that can be taken from the driver.
+    pub(crate) async fn connect_through_tunnel(&self) -> DbResult<(mysql_async::Conn, Relay)> {
+        // An ordinary login settles the encryption. It also has the server cache the password,
+        // which a tunnel without TLS cannot send.
+        self.connect_mysql_async().await?.disconnect().await?;
+        let encryption = *self.0.encryption.lock().unwrap_or_else(PoisonError::into_inner);
+        let connect = |route| self.log_in_mysql_async(None, route);
+        self.in_time(self.tunnel(encryption != Encryption::None, &connect)).await?
+    }
+
+    async fn log_in_mysql_async(
+        &self,
+        database: Option<&str>,
+        route: Route,
+    ) -> mysql_async::Result<mysql_async::Conn> {
+        let options = mysql_async::OptsBuilder::default()
+            .ip_or_hostname(&self.0.host.name)
+            .tcp_port(self.port())
+            .user(Some(self.username()))
+            .pass(self.password())
+            .db_name(database)
+            // Otherwise the driver reconnects to the server's socket path on this machine.
+            .prefer_socket(false)
+            .tcp_keepalive(Some(KEEPALIVE))
+            .stmt_cache_size(0)
+            // Given here, these two spare a round trip; the writer keeps under the real limit.
+            .max_allowed_packet(Some(1 << 30))
+            .wait_timeout(Some(SERVER_TIMEOUT_SECONDS as usize));
+        mysql_async::Conn::new(match route {
+            Route::Tls => options.ssl_opts(self.options().tls.for_mysql_async()),
+            Route::Plain => options,
+            Route::Socket(path) => options.socket(Some(path)),
+        })
+        .await
     }
 
     pub async fn connect_sqlx(&self) -> DbResult<MySqlConnection> {
@@ -96,15 +112,10 @@ impl Endpoint {
         E: Into<DbError>,
         F: Future<Output = Result<T, E>>,
     {
-        let limit = self.options().connect_timeout;
-        let late =
-            |_| DbError::Connection(format!("no login within the connectTimeout of {limit:?}"));
         let remembered = || self.0.encryption.lock().unwrap_or_else(PoisonError::into_inner);
         let mut encryption = *remembered();
         loop {
-            // Boxed, as every future that may connect would otherwise hold a TLS state.
-            let login = Box::pin(login_panic::caught(self.log_in(encryption, &connect)));
-            let failure = match tokio::time::timeout(limit, login).await.map_err(late)? {
+            let failure = match self.in_time(self.log_in(encryption, &connect)).await? {
                 Err(failure @ (DbError::Tls(_) | DbError::TlsNotOffered)) => failure,
                 result => return result,
             };
@@ -132,22 +143,44 @@ impl Endpoint {
         E: Into<DbError>,
         F: Future<Output = Result<T, E>>,
     {
-        let connect = |route| connect(route).map_err(Into::into);
         match encryption {
-            Encryption::ByDriver => connect(Route::Tls).await,
-            Encryption::None => connect(Route::Plain).await,
-            Encryption::ByTunnel => {
-                let server = Server {
-                    host: &self.0.host.name,
-                    port: self.port(),
-                    password: self.password().unwrap_or_default(),
-                    tls: self.options().tls.for_tunnel().map_err(DbError::Tls)?,
-                };
-                let tunnel = Tunnel::listen()?;
-                let driver = connect(Route::Socket(tunnel.socket.clone()));
-                Ok(try_join(tunnel.serve(server), driver).await?.1)
-            }
+            Encryption::ByDriver => connect(Route::Tls).await.map_err(Into::into),
+            Encryption::None => connect(Route::Plain).await.map_err(Into::into),
+            Encryption::ByTunnel => Ok(self.tunnel(true, connect).await?.0),
         }
+    }
+
+    async fn tunnel<T, E, F>(
+        &self,
+        has_tls: bool,
+        connect: &impl Fn(Route) -> F,
+    ) -> DbResult<(T, Relay)>
+    where
+        E: Into<DbError>,
+        F: Future<Output = Result<T, E>>,
+    {
+        let tls = has_tls.then(|| self.options().tls.for_tunnel());
+        let server = Server {
+            host: &self.0.host.name,
+            port: self.port(),
+            password: self.password().unwrap_or_default(),
+            tls: tls.transpose().map_err(DbError::Tls)?,
+        };
+        let tunnel = Tunnel::listen()?;
+        let driver = connect(Route::Socket(tunnel.socket.clone())).map_err(Into::into);
+        try_join(tunnel.serve(server), driver).await.map(|(relay, conn)| (conn, relay))
+    }
+
+    /// Gives the `login` the URL's `connectTimeout`.
+    fn in_time<T>(
+        &self,
+        login: impl Future<Output = DbResult<T>>,
+    ) -> impl Future<Output = DbResult<DbResult<T>>> {
+        let limit = self.options().connect_timeout;
+        // Boxed, as every future that may connect would otherwise hold a TLS state.
+        tokio::time::timeout(limit, Box::pin(login_panic::caught(login))).map_err(move |_| {
+            DbError::Connection(format!("no login within the connectTimeout of {limit:?}"))
+        })
     }
 
     fn password(&self) -> Option<&str> {

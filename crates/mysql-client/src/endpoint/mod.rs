@@ -14,4 +14,5 @@ mod verifier;
 pub use options::{Options, Shift};
 pub use parameters::Parameters;
 pub use settings::{Endpoint, KEPT_STATEMENTS};
+pub(crate) use tunnel::Stream;
 pub use url::JdbcUrl;

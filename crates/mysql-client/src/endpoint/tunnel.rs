@@ -1,6 +1,9 @@
 //! Encrypts a driver's connection for it, as neither driver takes a certificate verifier of ours.
 //! The driver speaks plaintext to a Unix socket that serves this process only. The tunnel adds
 //! the switch to TLS to the login, and then copies bytes until either side closes.
+//!
+//! The binary log is read through a tunnel too, with or without TLS, as no driver hands its
+//! connection over after the login.
 
 use std::io;
 use std::sync::Arc;
@@ -11,8 +14,9 @@ use rustls::pki_types::ServerName;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixListener, UnixStream};
+use tokio::task::JoinHandle;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{DbError, DbResult};
 
@@ -40,7 +44,24 @@ pub struct Server<'a> {
     pub host: &'a str,
     pub port: u16,
     pub password: &'a str,
-    pub tls: ClientConfig,
+    pub tls: Option<ClientConfig>,
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// A tunnel whose login has ended. It goes on if this is dropped.
+pub struct Relay {
+    stop: CancellationToken,
+    task: JoinHandle<Box<dyn Stream>>,
+}
+
+impl Relay {
+    /// Cuts the driver off, which must be awaiting no answer.
+    pub async fn into_stream(self) -> DbResult<Box<dyn Stream>> {
+        self.stop.cancel();
+        self.task.await.map_err(|error| DbError::Connection(error.to_string()))
+    }
 }
 
 impl Tunnel {
@@ -60,30 +81,41 @@ impl Tunnel {
     }
 
     /// Serves one connection, and returns once its login has ended.
-    pub async fn serve(self, server: Server<'_>) -> DbResult<()> {
+    pub async fn serve(self, server: Server<'_>) -> DbResult<Relay> {
         let mut driver = Packets { stream: self.accept_own_process().await?, sequence: 0 };
         let mut plain = Packets { stream: connect(server.host, server.port).await?, sequence: 0 };
         let greeting = plain.read().await?;
-        if greeting.first() == Some(&ERROR) {
-            return Ok(driver.write(&greeting).await?);
-        } else if !offers_tls(&greeting) {
+        let is_refused = greeting.first() == Some(&ERROR);
+        if !is_refused && server.tls.is_some() && !offers_tls(&greeting) {
             return Err(DbError::TlsNotOffered);
         }
         driver.write(&greeting).await?;
-        let mut login = driver.read().await?;
-        let request = login.first_chunk_mut::<TLS_REQUEST_BYTES>();
-        let request = request.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
-        request[1] |= TLS_FLAG;
-        plain.write(request).await?;
+        let stream: Box<dyn Stream> = match server.tls {
+            _ if is_refused => Box::new(plain.stream),
+            None => {
+                plain.write(&driver.read().await?).await?;
+                relay_login(&mut driver, &mut plain, None).await?;
+                Box::new(plain.stream)
+            }
+            Some(tls) => {
+                let mut login = driver.read().await?;
+                let request = login.first_chunk_mut::<TLS_REQUEST_BYTES>();
+                let request = request.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+                request[1] |= TLS_FLAG;
+                plain.write(request).await?;
 
-        let name = ServerName::try_from(server.host.to_owned())
-            .unwrap_or(ServerName::IpAddress(plain.stream.peer_addr()?.ip().into()));
-        let stream = TlsConnector::from(Arc::new(server.tls)).connect(name, plain.stream).await?;
-        let mut encrypted = Packets { stream, sequence: plain.sequence };
-        encrypted.write(&login).await?;
-        relay_login(&mut driver, &mut encrypted, server.password).await?;
-        tokio::spawn(copy_until_closed(driver.stream, encrypted.stream));
-        Ok(())
+                let name = ServerName::try_from(server.host.to_owned())
+                    .unwrap_or(ServerName::IpAddress(plain.stream.peer_addr()?.ip().into()));
+                let stream = TlsConnector::from(Arc::new(tls)).connect(name, plain.stream).await?;
+                let mut encrypted = Packets { stream, sequence: plain.sequence };
+                encrypted.write(&login).await?;
+                relay_login(&mut driver, &mut encrypted, Some(server.password)).await?;
+                Box::new(encrypted.stream)
+            }
+        };
+        let stop = CancellationToken::new();
+        let task = tokio::spawn(copy_until_closed(driver.stream, stream, stop.clone()));
+        Ok(Relay { stop, task })
     }
 
     /// The tunnel supplies the password, so nobody else may use it.
@@ -111,14 +143,17 @@ fn offers_tls(greeting: &[u8]) -> bool {
     after_version.and_then(|rest| rest.get(14)).is_some_and(|flags| flags & TLS_FLAG != 0)
 }
 
+/// There is no `password` without TLS, where it must not be sent.
 async fn relay_login(
     driver: &mut Packets<UnixStream>,
-    server: &mut Packets<TlsStream<TcpStream>>,
-    password: &str,
+    server: &mut Packets<impl Stream>,
+    password: Option<&str>,
 ) -> io::Result<()> {
     loop {
         let packet = server.read().await?;
         if packet == PASSWORD_WANTED {
+            let password =
+                password.ok_or(io::Error::other("the server has not cached the login"))?;
             // A driver that knows of no TLS would ask for an RSA key, which the server would take
             // for the password.
             server.write(&[password.as_bytes(), &[0]].concat()).await?;
@@ -134,15 +169,21 @@ async fn relay_login(
     }
 }
 
-async fn copy_until_closed(mut driver: UnixStream, server: TlsStream<TcpStream>) {
+async fn copy_until_closed(
+    mut driver: UnixStream,
+    server: Box<dyn Stream>,
+    stop: CancellationToken,
+) -> Box<dyn Stream> {
     let (mut from_driver, mut to_driver) = driver.split();
     let (mut from_server, mut to_server) = tokio::io::split(server);
     // The driver learns of a failure from its closed socket.
     let _ = tokio::select! {
         biased;
+        () = stop.cancelled() => Ok(()),
         ended = copy(&mut from_server, &mut to_driver) => ended,
         ended = copy(&mut from_driver, &mut to_server) => ended,
     };
+    from_server.unsplit(to_server)
 }
 
 /// Like `tokio::io::copy`, whose small buffer would take several calls for each TLS record.

@@ -6,5 +6,5 @@ mod tables;
 mod words;
 
 pub use objects::compare_objects;
-pub use tables::compare_tables;
+pub use tables::{compare_tables, respellings};
 pub use words::Drift;

@@ -80,6 +80,33 @@ pub async fn compare_tables(
     }
 }
 
+/// The columns and indexes whose names differ only in case. Servers take them for the same, and so
+/// does [`compare_tables`], but a client may not.
+pub fn respellings(
+    translator: Translator<'_>,
+    name: &str,
+    source: &TableDefinition,
+    held: &TableDefinition,
+) -> Vec<Drift> {
+    let respelling = |item: &Item| {
+        let other =
+            held.items.iter().find(|other| is_same_part(item, other) && item.name != other.name)?;
+        let clause = match item.kind {
+            ItemKind::Column => format!("CHANGE {} {}", identifier(&other.name), item.sql),
+            ItemKind::Key | ItemKind::UniqueKey => {
+                format!("RENAME INDEX {} TO {}", identifier(&other.name), identifier(&item.name))
+            }
+            _ => return None,
+        };
+        let (subject, ddl) = (
+            format!("{name} ({})", item.label()),
+            format!("ALTER TABLE {} {clause};", identifier(name)),
+        );
+        Some(Drift::new(subject, format!("the target spells it {}", other.name), Some(ddl)))
+    };
+    translator.table(name, source).items.iter().filter_map(respelling).collect()
+}
+
 /// The name and the words of each option that only says how the rows are stored.
 fn storage_options(table: &TableDefinition) -> Vec<(String, Words)> {
     const COMPARED_APART: [&str; 3] = ["AUTO_INCREMENT", "COLLATE", "ENGINE"];

@@ -59,8 +59,8 @@ impl StreamingConnection {
     }
 
     /// The rows of statements that each give a name and a value.
-    pub async fn pairs(&mut self, statements: &'static str) -> DbResult<Vec<(String, String)>> {
-        let rows = self.kill_on_drop.watch(self.conn.fetch_all(statements)).await?;
+    pub async fn pairs(&mut self, statements: &str) -> DbResult<Vec<(String, String)>> {
+        let rows = self.kill_on_drop.watch(self.conn.fetch_all(AssertSqlSafe(statements))).await?;
         let text =
             |row: &MySqlRow, at| String::from_utf8_lossy(row.cell(at).unwrap_or_default()).into();
         Ok(rows.iter().map(|row| (text(row, 0), text(row, 1))).collect())

@@ -1,4 +1,4 @@
-//! Takes a table's logged rows to the target: decoded, masked, batched and written.
+//! Decodes and masks a table's logged rows, and queues them for the target.
 
 use std::rc::Rc;
 use std::sync::PoisonError;
@@ -8,7 +8,7 @@ use datax_engine::{Error, Result};
 use datax_mysql_client::Fault;
 
 use super::Replay;
-use crate::apply::batch::Batch;
+use super::flush::Step;
 use crate::apply::table::ReplayedTable;
 use crate::apply::window::TableChanges;
 use crate::apply::writes::Failure;
@@ -24,7 +24,8 @@ impl Replay<'_> {
             return Ok(());
         }
         let is_watched = self.window.as_ref().is_some_and(|window| window.watches(table));
-        let is_stale = self.record.state.stale.contains(table);
+        let is_stale = self.skips(table);
+        self.held.has_missed_rows |= is_stale && self.held.tables.contains(table);
         if is_stale && !is_watched {
             return Ok(());
         }
@@ -37,7 +38,7 @@ impl Replay<'_> {
             Err(cause) => return self.judge(table, Err(Failure::Diverged(cause.to_owned()))),
         };
         let cascades =
-            rows.checks_foreign_keys && changes.iter().any(|change| replayed.cascades(change));
+            rows.hides_cascades && changes.iter().any(|change| replayed.cascades(change));
         if let Some((window, unmasked)) = self.window.as_mut().zip(unmasked) {
             let state = &self.record.state;
             let children = state.cascades.iter().filter(|own| cascades && own.parent == *table);
@@ -49,24 +50,34 @@ impl Replay<'_> {
             return Ok(());
         }
         self.uncommitted_rows += changes.len() as u64;
-        if cascades {
+        // A row that the source has not checked may refer to a parent that it has deleted before.
+        let is_child = || self.record.state.cascades.iter().any(|cascade| cascade.child == *table);
+        if self.has_deferred && !rows.hides_cascades && is_child() {
+            self.flush().await?;
+        }
+        let can_wait = !cascades
+            || changes.iter().all(|change| change.after.is_none()) && self.can_defer(table).await?;
+        if !can_wait {
             self.flush().await?;
             let outcome = self.owner.write_with_cascades(&replayed, &changes).await;
             return self.judge(table, outcome);
         }
-        let (_, batch) = match self.batches.get_mut(table) {
-            Some(batch) => batch,
-            None => {
-                let batch = Batch::new(&replayed.written.key);
-                self.batches.entry(table.to_owned()).or_insert((replayed, batch))
-            }
-        };
-        if !changes.into_iter().all(|change| batch.add(change)) {
-            return self
-                .judge(table, Err(Failure::Diverged("the log lacks a change of it".to_owned())));
-        }
+        self.has_deferred |= cascades;
+        self.steps.push(Step { table: replayed, changes, cascades });
         self.batched_bytes += rows.size();
         if self.batched_bytes >= BATCH_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    /// Whether a cascading delete from the `table` may be run after later changes.
+    async fn can_defer(&mut self, table: &str) -> Result<bool> {
+        for table in self.record.state.with_descendants(table) {
+            let replayed =
+                if self.skips(&table) { None } else { self.described_by_target(&table).await? };
+            if !replayed.is_some_and(|replayed| replayed.has_unique_references) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// `None` for a table that is stale.
@@ -103,17 +114,7 @@ impl Replay<'_> {
         self.tables.clear();
     }
 
-    pub(super) async fn flush(&mut self) -> Result<()> {
-        self.options.pause_signal.released().await;
-        (self.has_written, self.batched_bytes) = (true, 0);
-        while let Some((table, (replayed, batch))) = self.batches.pop_first() {
-            let outcome = self.owner.write(&replayed, &batch).await;
-            self.judge(&table, outcome)?;
-        }
-        Ok(())
-    }
-
-    fn judge(&mut self, table: &str, outcome: Result<(), Failure>) -> Result<()> {
+    pub(super) fn judge(&mut self, table: &str, outcome: Result<(), Failure>) -> Result<()> {
         match outcome {
             Ok(()) => {}
             Err(Failure::Diverged(cause)) => self.mark_stale(table, &cause),

@@ -55,6 +55,14 @@ impl ManualSnapshot {
         Ok(positions.into_iter().collect())
     }
 
+    /// Whether the SQL `expression` has that `value` on every connection.
+    pub async fn all_answer(&mut self, expression: &str, value: &str) -> DbResult<bool> {
+        let query = format!("SELECT '', {expression}");
+        let answers = join_all(self.conns.iter_mut().map(|conn| conn.pairs(&query))).await;
+        let answers = answers.into_iter().collect::<DbResult<Vec<_>>>()?;
+        Ok(answers.iter().flatten().all(|(_, answer)| answer == value))
+    }
+
     pub async fn keep_one_connection(&mut self) {
         join_all(self.conns.drain(1..).map(StreamingConnection::close)).await;
     }

@@ -1,4 +1,5 @@
-//! The cutover's comparison. After a clean verify, it looks only at what the log has changed since.
+//! The cutover's comparison. It compares everything, unless a clean verify and both servers' logs
+//! show that only some rows can have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,9 +11,11 @@ use datax_record::RowImage;
 use datax_verify::{Comparer, Sides, Subset, Verdict};
 use tracing::info;
 
+use super::target_log::TargetLog;
 use crate::apply::Replay;
 use crate::impact::Impact;
 use crate::scan::Scan;
+use crate::state::Verified;
 
 /// A table with more changed keys is compared whole.
 const MAX_KEYS: usize = 200_000;
@@ -21,23 +24,29 @@ const KEYS_PER_QUERY: usize = 500;
 /// Each table's changed keys, or `None` if any row may have changed.
 type Changed = BTreeMap<String, Option<BTreeSet<RowImage>>>;
 
-/// Compares rows. Gives the position of the earlier verify that it has relied on, if any.
+pub enum Basis {
+    Verify {
+        at: LogPosition,
+        is_target_trusted: bool,
+    },
+    /// With why no verify is relied on.
+    Everything(String),
+}
+
 pub async fn compare_rows(
     replay: &mut Replay<'_>,
     survey: &Survey,
+    target_log: &mut TargetLog,
+    trusts_target: bool,
     verdict: &mut Verdict,
-) -> Result<Option<LogPosition>> {
-    let verified = replay.record.verified.clone();
-    let changed = match &verified {
-        Some(from) => match changed_since(replay, from).await {
-            Err(error) if error.is_retryable() => return Err(error),
-            changed => changed.ok().flatten(),
-        },
-        None => None,
+) -> Result<Basis> {
+    let (basis, changed) = match changed_since_verify(replay, target_log, trusts_target).await? {
+        Ok((basis, changed)) => (basis, Some(changed)),
+        Err(cause) => {
+            info!(target: "Progress", "Every row is compared now, as {cause}.");
+            (Basis::Everything(cause), None)
+        }
     };
-    if changed.is_none() {
-        info!(target: "Progress", "No earlier clean verify can be used, so every row is compared now.");
-    }
     let mut tables = Vec::from_iter(survey.shared_tables().cloned());
     tables.retain(|name| changed.as_ref().is_none_or(|changed| changed.contains_key(&name.table)));
     let sides = Sides::new(&replay.databases, &tables);
@@ -61,7 +70,70 @@ pub async fn compare_rows(
         verdict.add(pair, &comparer.compare_subsets(pair, &subsets).await?, None).await?;
     }
     sides.close().await;
-    Ok(verified.filter(|_| changed.is_some()).map(|at| at.position))
+    Ok(basis)
+}
+
+/// The inner error says why any row may have changed.
+async fn changed_since_verify(
+    replay: &mut Replay<'_>,
+    target_log: &mut TargetLog,
+    trusts_target: bool,
+) -> Result<Result<(Basis, Changed), String>> {
+    let Some(Verified { at, marks: [in_source, in_target] }) = replay.record.verified.clone()
+    else {
+        return Ok(Err("there was no earlier clean verify to use".to_owned()));
+    };
+    if let Some(gap) = replay.server.gap_since(in_source.as_ref()).await? {
+        return Ok(Err(format!("the source {gap}")));
+    }
+    let mut changed = match changed_since(replay, &at).await {
+        Ok(Some(changed)) => changed,
+        Ok(None) => {
+            return Ok(Err(
+                "the source's log does not say what has changed since the last verify".to_owned()
+            ));
+        }
+        Err(error) if error.is_retryable() => return Err(error),
+        Err(_) => {
+            return Ok(
+                Err("the source's log no longer reaches back to the last verify".to_owned()),
+            );
+        }
+    };
+    let (state, gap) =
+        (&replay.record.state, target_log.server.gap_since(in_target.as_ref()).await?);
+    let strays = match &in_target {
+        Some(mark) => target_log.strays_since(mark, state).await?,
+        None => Err(String::new()),
+    };
+    let doubt = gap.map(str::to_owned).or(strays.as_ref().err().cloned());
+    if let Some(doubt) = doubt.as_ref().filter(|_| !trusts_target) {
+        return Ok(Err(format!("the target {doubt}, and --trust-target is not given")));
+    }
+    let strays = strays.map(|(strays, _)| strays).unwrap_or_default();
+    if strays.has_triggers || strays.has_unplaced {
+        return Ok(Err(
+            "the target's log shows a trigger or a statement that could have changed any row"
+                .to_owned(),
+        ));
+    }
+    let mut whole = &strays.written | &strays.defined;
+    // A table that was written with no trace in the source's log has had a write that bypassed it.
+    let mut written = BTreeSet::new();
+    if let Some(mark) = &in_source {
+        let names = replay.server.written_since(mark).await?;
+        written.extend(
+            names.iter().filter_map(|name| state.rules.target_name(name)).map(str::to_owned),
+        );
+    }
+    if let Some(mark) = &in_target {
+        written.extend(target_log.server.written_since(mark).await?);
+    }
+    whole.extend(written.into_iter().filter(|table| !changed.contains_key(table)));
+    changed.extend(
+        whole.iter().flat_map(|table| state.with_descendants(table)).map(|table| (table, None)),
+    );
+    Ok(Ok((Basis::Verify { at: at.position, is_target_trusted: doubt.is_some() }, changed)))
 }
 
 /// `None` if any table may have changed.
@@ -75,7 +147,8 @@ async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Opt
     else {
         return Ok(None);
     };
-    let (mut scan, mut changed) = (Scan::start(replay.scope(), from, end).await?, Changed::new());
+    let (mut scan, mut changed) =
+        (Scan::start(&replay.server.log, from, end).await?, Changed::new());
     let (mut whole, mut prepared) = (BTreeSet::new(), BTreeSet::new());
     while let Some(event) = scan.next().await? {
         match event {
@@ -118,8 +191,8 @@ async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Opt
                 }
             }
             Event::Statement(statement) => match replay.scope().impact(&statement) {
-                Impact::None => {}
-                Impact::Schema(tables) => {
+                Impact::None | Impact::Object { .. } | Impact::AltersDatabase => {}
+                Impact::Tables(tables) => {
                     whole.extend(
                         tables.iter().flat_map(|table| replay.record.state.with_descendants(table)),
                     );
@@ -128,6 +201,7 @@ async fn changed_since(replay: &mut Replay<'_>, from: &Checkpoint) -> Result<Opt
             },
             Event::XaPrepared { xid } => drop(prepared.insert(xid)),
             Event::XaEnded { xid, .. } if !prepared.remove(&xid) => return Ok(None),
+            Event::Crash { .. } => return Ok(None),
             _ => {}
         }
     }

@@ -1,0 +1,85 @@
+//! Compares the stale tables with a snapshot of the source, and repairs them.
+
+use std::collections::BTreeMap;
+
+use datax_database::Survey;
+use datax_engine::{Error, Result};
+use datax_verify::{
+    Comparer, Destination, Findings, Repair, RepairSession, Repaired, Subject, TablePair, Verdict,
+};
+use tracing::info;
+
+use crate::align::Aligned;
+use crate::apply::Replay;
+use crate::owner::RepairFence;
+
+impl Replay<'_> {
+    /// Gives the tables that are now as the source had them where it was `aligned`.
+    pub(super) async fn repair(
+        &mut self,
+        aligned: &Aligned,
+        survey: &Survey,
+    ) -> Result<BTreeMap<String, Option<Repaired>>> {
+        if aligned.tables.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let (databases, options) = (self.databases.clone(), self.options);
+        let pairs = self.alongside(aligned.pairs(&databases, options, &survey.source)).await?;
+        let comparer = Comparer::new(&pairs, databases.channels, options, true);
+        let findings = self.alongside(comparer.compare_each(&pairs)).await?;
+        // A snapshot does not hide DDL, so such a table may have been read as it was later.
+        self.catch_up().await?;
+        let (fence, mut resynced) = (self.owner.repair_fence(), BTreeMap::new());
+        for (pair, found) in pairs.iter().zip(findings) {
+            if self.altered.contains(&pair.name) {
+                continue;
+            }
+            let (found, in_doubt) =
+                (found?, aligned.tables.get(&pair.name).and_then(Option::as_ref));
+            if let Some(rows) = in_doubt {
+                self.owner.delete_rows_in_doubt(rows).await?;
+            }
+            let mut repaired = None;
+            if !found.is_equal() {
+                // The repair's own connection must not wait for those rows.
+                self.commit("").await?;
+                repaired =
+                    Some(self.alongside(repair_table(pair, &found, &comparer, &fence)).await?);
+            }
+            if let Some(rows) = in_doubt {
+                self.owner.insert_last_images(rows).await?;
+            }
+            resynced.insert(pair.name.clone(), repaired);
+        }
+        self.commit("").await.map(|()| resynced)
+    }
+}
+
+async fn repair_table(
+    pair: &TablePair,
+    found: &Findings,
+    comparer: &Comparer,
+    fence: &RepairFence,
+) -> Result<Repaired> {
+    let repair = Repair { pair, found, comparer, deletes_extra: true };
+    let repairing = async {
+        repair.obstacle().map_or(Ok(()), |obstacle| Err(Error::fatal(obstacle)))?;
+        let mut session = RepairSession::open(pair, Destination::Target(fence)).await?;
+        repair.apply(&mut session).await?;
+        session.conn.close().await;
+        repair.recheck(false).await
+    };
+    let left =
+        repairing.await.map_err(|error| error.at(format_args!("repairing {}", pair.name)))?;
+    let counts = repair.counts();
+    info!(target: "Follow", "Repaired {}: {counts}.", pair.name);
+    if !left.is_equal() {
+        let mut verdict = Verdict::new(Subject::Database);
+        verdict.add(pair, &left, None).await?;
+        return Err(Error::fatal(format_args!(
+            "no repair makes these rows equal: {}",
+            verdict.text()
+        )));
+    }
+    Ok(counts)
+}
