@@ -7,22 +7,14 @@ use datax_testdb::{Database, Flavour, Proxy, Server, unused_port};
 use super::{Follower, TABLE};
 use crate::support::{DatabasePair, INSERTING, Outcome, eventually};
 
-/// A primary and its replica, whose log has other files and offsets.
-fn topology(flavour: Flavour) -> [Server; 2] {
-    let start = |id| Server::local(flavour, &[&Server::REPLICATING[..], &[id]].concat()).unwrap();
-    let (primary, mut replica) = (start("--server-id=1"), start("--server-id=2"));
-    replica.join(&primary).unwrap();
-    replica.connect().unwrap().run("FLUSH LOCAL BINARY LOGS").unwrap();
-    replica.replicate(&primary).unwrap();
-    [primary, replica]
-}
-
 fn catch_up(source: &Database, target: &Database) -> Outcome {
     Follower::start(&source.url(), &target.url(), &["--until-caught-up"]).ends()
 }
 
 fn fails_over(flavour: Flavour, tagged: &str) {
-    let [mut primary, replica] = topology(flavour);
+    let options = |id| [&Server::REPLICATING[..], &[id]].concat();
+    let mut primary = Server::local(flavour, &options("--server-id=1")).unwrap();
+    let replica = primary.replica(flavour, &options("--server-id=2")).unwrap();
     let pair =
         DatabasePair::to_follow(&primary, "CREATE TABLE t (n INT); INSERT INTO t VALUES (1)");
     let mirror = pair.source.on(&replica.address);
@@ -86,35 +78,33 @@ fn mariadbs_gtids_carry_a_follower_over() {
 #[test]
 #[ignore = "needs MariaDB and Galera"]
 fn a_galera_node_is_followed_only_if_it_logs_the_others_writes() {
-    let ports = [(); 2].map(|()| unused_port().unwrap());
-    let node = |at: usize, more: &str| {
-        let (others, receiver) = (format!("127.0.0.1:{}", ports[0]), unused_port().unwrap());
-        let options = [
-            "--log-bin=binlog",
-            "--binlog-format=ROW",
-            "--innodb-autoinc-lock-mode=2",
-            "--wsrep-on",
-            "--wsrep-provider=/usr/lib/galera/libgalera_smm.so",
-            "--wsrep-node-address=127.0.0.1",
-            // Both begin with the same files.
-            "--wsrep-sst-method=skip",
-            &format!("--wsrep-cluster-address=gcomm://{}", if at == 0 { "" } else { &others }),
-            &format!(
-                "--wsrep-provider-options=gmcast.listen_addr=tcp://127.0.0.1:{};ist.recv_addr=127.0.0.1:{receiver};gcache.size=8M",
-                ports[at]
-            ),
-            &format!("--server-id={}", at + 1),
-            more,
-        ];
-        Server::local(Flavour::MariaDb, &options).unwrap()
+    const START: &str = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
+    let (ports, homes) =
+        ([(); 2].map(|()| unused_port().unwrap()), [(); 2].map(|()| tempfile::tempdir().unwrap()));
+    let options = |at: usize| {
+        // Both begin at one state, so that testdb's `wsrep_sst_none` has no files to transfer.
+        let state = format!("version: 2.1\nuuid: {START}\nseqno: 0\nsafe_to_bootstrap: 1\n");
+        std::fs::write(homes[at].path().join("grastate.dat"), state).unwrap();
+        let others = if at == 0 { String::new() } else { format!("127.0.0.1:{}", ports[0]) };
+        format!(
+            "--log-bin=binlog --binlog-format=ROW --server-id={} --log-slave-updates={at} --innodb-autoinc-lock-mode=2 --wsrep-on \
+             --wsrep-provider=/usr/lib/galera/libgalera_smm.so --wsrep-node-address=127.0.0.1 --wsrep-sst-method=none \
+             --wsrep-start-position={START}:0 --wsrep-data-home-dir={} --wsrep-cluster-address=gcomm://{others} \
+             --wsrep-provider-options=gmcast.listen_addr=tcp://127.0.0.1:{};ist.recv_addr=127.0.0.1:{};gcache.size=8M",
+            at + 1,
+            homes[at].path().display(),
+            ports[at],
+            unused_port().unwrap(),
+        )
     };
-    let (silent, logging) = (node(0, "--skip-log-slave-updates"), node(1, "--log-slave-updates"));
+    let silent = Server::local(Flavour::MariaDb, &Vec::from_iter(options(0).split(' '))).unwrap();
+    let logging = silent.sibling(Flavour::MariaDb, &Vec::from_iter(options(1).split(' '))).unwrap();
     let pair = DatabasePair::new(&silent, &INSERTING, "");
     pair.at_source(TABLE);
     let mirror = pair.source.on(&logging.address);
     let await_cluster = || {
         eventually("the nodes agree", || {
-            mirror.value("SET wsrep_sync_wait = 1; SELECT COUNT(*) FROM t").is_ok()
+            mirror.run("SET wsrep_sync_wait = 1; SELECT * FROM t").is_ok()
         })
     };
     await_cluster();

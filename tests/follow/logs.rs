@@ -52,6 +52,42 @@ fn many_rows_of_a_table_without_a_key_change_at_once() {
 }
 
 #[test]
+fn a_few_columns_of_many_rows_change_at_once() {
+    let columns = "n BIGINT UNSIGNED, m DECIMAL(40,20), name VARCHAR(9), day DATE, f DOUBLE, at TIMESTAMP(3) NULL ON UPDATE NOW(3), twice INT AS (id * 2)";
+    let rows = format!(
+        "INSERT INTO t (id, f, at) SELECT n - 2500, 0, '2020-01-01' FROM {}",
+        numbers(5000)
+    );
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        &format!("CREATE TABLE t (id INT PRIMARY KEY, {columns}); {rows}"),
+    );
+    pair.catch_up(&[]).succeeds();
+    for change in [
+        "n = 18446744073709551615 - ABS(id), m = id / 7e-9, at = at",
+        "name = ELT(1 + ABS(id) % 5, 'a ', CHAR(39), CHAR(92), 'é'), day = IF(id > 0, '0000-00-00', NULL) WHERE id % 3 = 0",
+        "n = IF(id = 5, n, 1), f = IF(id = 5, 1e-300, f), at = at",
+    ] {
+        pair.replays(&format!("SET sql_mode = ''; UPDATE t SET {change}"), &[]);
+        assert_eq!(contents(&pair.source, ""), contents(&pair.target, ""));
+    }
+}
+
+#[test]
+fn events_of_any_size_arrive_plain_and_compressed() {
+    let pair = DatabasePair::to_follow(&SOURCE, "CREATE TABLE t (id INT PRIMARY KEY, b LONGBLOB)");
+    pair.catch_up(&[]).succeeds();
+    let random = format!("SELECT n, RANDOM_BYTES(1024) FROM {}", numbers(18_000));
+    for compression in ["OFF", "ON"] {
+        let rows = format!(
+            "TRUNCATE t; INSERT INTO t VALUES (-1, REPEAT('x', 17 << 20)); INSERT INTO t {random}"
+        );
+        pair.replays(&format!("SET binlog_transaction_compression = {compression}; {rows}"), &[]);
+        pair.catch_up(&[]).succeeds().says(" 0 changes of rows applied");
+    }
+}
+
+#[test]
 fn cascading_deletes_keep_their_place_among_other_changes() {
     let pair = DatabasePair::to_follow(
         &SOURCE,

@@ -133,8 +133,9 @@ fn accounts_are_created_or_named_at_the_cutover() {
 #[ignore = "needs MariaDB"]
 fn mariadbs_ways_around_the_log_give_no_false_receipt() {
     let primary = logging_server(Flavour::MariaDb, &[]);
-    let mut replica = logging_server(Flavour::MariaDb, &["--server-id=2"]);
-    replica.join(&primary).and_then(|()| replica.replicate(&primary)).unwrap();
+    let replica = primary
+        .replica(Flavour::MariaDb, &["--log-bin=binlog", "--binlog-format=ROW", "--server-id=2"])
+        .unwrap();
     let pair = DatabasePair::to_follow(&primary, &format!("{TABLE}; {OTHER}"));
     let reader = User::create(&pair.source, "SELECT, TRIGGER, LOCK TABLES");
     pair.at_source(&format!(

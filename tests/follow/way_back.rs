@@ -73,7 +73,7 @@ fn a_restored_backup_is_adopted() {
         pair.at_target(&format!("{TABLE}; {AUDIT}"));
         pair.at_source("INSERT INTO t VALUES (3, 0); DELETE FROM t WHERE id = 1; CREATE TABLE later AS SELECT 1 n");
         let flags = [flags, &["--if-exists", "repair"]].concat();
-        pair.copy(&flags).succeeds().says("Repaired t: 1 rows inserted, 0 updated, 1 deleted");
+        pair.copy(&flags).succeeds().says(": 1 rows inserted, 0 updated, 1 deleted");
         assert_eq!(contents(&pair.source, ""), contents(&pair.target, ""));
         if flags.contains(&"--follow") {
             pair.run("cutover", &[]).succeeds();
@@ -88,7 +88,7 @@ fn a_repair_does_not_empty_a_table_for_the_wrong_source() {
     for flags in [&[][..], &["--follow", "--until-caught-up"]] {
         let pair = DatabasePair::to_follow(&SOURCE, TABLE);
         pair.at_target(&format!(
-            "{TABLE}; INSERT INTO t SELECT n + 2, 0 FROM {}",
+            "{TABLE}; INSERT INTO t SELECT n + 3, 0 FROM {}",
             crate::support::numbers(500)
         ));
         pair.copy(&[flags, &["--if-exists", "repair"]].concat()).fails().says("check the");

@@ -71,10 +71,6 @@ pub struct Framing {
     /// The event before the start, until it has been seen again.
     repeated_event: Option<(u64, u32)>,
     transaction: Option<Transaction>,
-    /// Inside a compressed transaction, whose events have no checksums or positions.
-    is_unpacking: bool,
-    /// Inside a compressed transaction that is the event before the start.
-    skips_unpacked: bool,
     maps: HashMap<u64, Arc<TableMap>>,
 }
 
@@ -108,8 +104,6 @@ impl Framing {
             has_stopped: false,
             repeated_event,
             transaction: None,
-            is_unpacking: false,
-            skips_unpacked: false,
             maps: HashMap::new(),
         }
     }
@@ -120,9 +114,8 @@ impl Framing {
 
     pub fn take(&mut self, raw: RawEvent<'_>, out: &mut Vec<Event>) -> Result<(), Obstacle> {
         let (code, unreadable) = (raw.code, |cause: &str| Obstacle::Unreadable(cause.to_owned()));
-        self.skips_unpacked &= raw.end == 0 && code != ROTATE;
         match code {
-            _ if self.skips_unpacked => return Ok(()),
+            _ if raw.is_packed && self.repeated_event.is_some() => return Ok(()),
             START_ENCRYPTION => return Ok(()),
             HEARTBEAT => {
                 // It says how far the server has left transactions out.
@@ -139,10 +132,7 @@ impl Framing {
             _ => {}
         }
         self.has_stopped = code == STOP;
-        if self.is_unpacking && raw.end != 0 {
-            return Err(unreadable("a compressed transaction has no end"));
-        }
-        if !self.is_unpacking {
+        if !raw.is_packed {
             if let Some((_, expected)) = self.repeated_event {
                 return self.pass_repeated(raw, raw.checksum == expected);
             } else if raw.stored_checksum.is_some_and(|stored| stored != raw.checksum) {
@@ -161,7 +151,7 @@ impl Framing {
             GTID | ANONYMOUS_GTID | TAGGED_GTID | MARIADB_GTID if self.transaction.is_some() => {
                 return Err(unreadable("a transaction has no end"));
             }
-            COMPRESSED_TRANSACTION => self.is_unpacking = true,
+            COMPRESSED_TRANSACTION => {}
             _ if HARMLESS.contains(&code) => {}
             _ => match self.read(raw, out) {
                 Some(true) => {}
@@ -169,7 +159,7 @@ impl Framing {
                 _ => return Err(unreadable(&format!("an event of type {code} is not understood"))),
             },
         }
-        if self.transaction.is_none() {
+        if self.transaction.is_none() && !raw.is_packed {
             self.boundary(out);
         }
         Ok(())
@@ -229,7 +219,6 @@ impl Framing {
             return Err(Obstacle::OtherHistory);
         }
         self.repeated_event = None;
-        self.skips_unpacked = raw.code == COMPRESSED_TRANSACTION;
         Ok(())
     }
 
@@ -381,7 +370,7 @@ impl Framing {
     }
 
     fn end_transaction(&mut self) {
-        (self.transaction, self.is_unpacking) = (None, false);
+        self.transaction = None;
         self.maps.clear();
     }
 }

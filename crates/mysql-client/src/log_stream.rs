@@ -1,7 +1,7 @@
 //! A connection on which a server sends its binary log. The driver only logs in, as its own reader
 //! unpacks a compressed transaction whole, however large.
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BytesMut};
 use mysql_async::prelude::Queryable;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -15,8 +15,9 @@ const READ_BYTES: usize = 256 << 10;
 pub struct LogStream {
     stream: Box<dyn Stream>,
     received: BytesMut,
-    /// The packets so far of an event that takes several.
-    begun: Vec<u8>,
+    /// How much of the present packet is still to come, and whether the next continues its event.
+    left: usize,
+    is_continued: bool,
 }
 
 impl LogStream {
@@ -30,7 +31,7 @@ impl LogStream {
         conn.query_drop(format!("{}; {settings}", endpoint.own_settings())).await?;
         let answer = crate::connection::typed(conn.query(question).await?)?.pop();
         let stream = relay.into_stream().await?;
-        let log = Self { stream, received: BytesMut::new(), begun: Vec::new() };
+        let log = Self { stream, received: BytesMut::new(), left: 0, is_continued: false };
         Ok((log, answer.unwrap_or_default()))
     }
 
@@ -41,33 +42,38 @@ impl LogStream {
         Ok(self.stream.flush().await?)
     }
 
-    /// The next event, if all of it has been received.
-    pub fn try_next(&mut self) -> DbResult<Option<Bytes>> {
-        while let Some(&[low, middle, high, _]) = self.received.first_chunk() {
+    /// Adds what has been received of the next packet to the `events`. Says whether there was any.
+    pub fn try_read(&mut self, events: &mut BytesMut) -> DbResult<bool> {
+        if self.left == 0 {
+            let Some((&[low, middle, high, _], payload)) = self.received.split_first_chunk() else {
+                return Ok(false);
+            };
             let length = u32::from_le_bytes([low, middle, high, 0]) as usize;
-            if self.received.len() < 4 + length {
-                break;
-            }
-            self.received.advance(4);
-            let mut packet = self.received.split_to(length).freeze();
-            if length == FULL_PACKET || !self.begun.is_empty() {
-                self.begun.extend_from_slice(&packet);
-                if length == FULL_PACKET {
-                    continue;
-                }
-                packet = std::mem::take(&mut self.begun).into();
-            }
-            return match &packet[..] {
-                [0, ..] => Ok(Some(packet.split_off(1))),
-                [0xFF, low, high, b'#', rest @ ..] => {
+            let status_bytes = match (payload.get(..length), payload.first()) {
+                _ if self.is_continued => 0,
+                (_, Some(0)) if length > 0 => 1,
+                (None, _) => return Ok(false),
+                (Some([0xFF, low, high, b'#', rest @ ..]), _) => {
                     let (state, message) = rest.split_at(rest.len().min(5));
                     let [state, message] = [state, message].map(String::from_utf8_lossy);
-                    Err(DbError::of_server(u16::from_le_bytes([*low, *high]), &state, &message))
+                    return Err(DbError::of_server(
+                        u16::from_le_bytes([*low, *high]),
+                        &state,
+                        &message,
+                    ));
                 }
-                _ => Err(ended()),
+                _ => return Err(ended()),
             };
+            self.received.advance(4 + status_bytes);
+            (self.left, self.is_continued) = (length - status_bytes, length == FULL_PACKET);
+        } else if self.received.is_empty() {
+            return Ok(false);
         }
-        Ok(None)
+        let count = self.left.min(self.received.len());
+        events.extend_from_slice(&self.received[..count]);
+        self.received.advance(count);
+        self.left -= count;
+        Ok(true)
     }
 
     /// Waits for more bytes. Loses none if it is cancelled.

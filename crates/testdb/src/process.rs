@@ -153,6 +153,8 @@ fn read_log(directory: &Path) -> String {
 fn spawn(binary: &Path, arguments: &[String], directory: &Path) -> Result<Child> {
     let log = File::create(directory.join("log"))?;
     let mut command = Command::new(binary);
+    // Galera looks for its scripts there.
+    command.env("PATH", format!("{}/bin:{}", env!("CARGO_MANIFEST_DIR"), std::env::var("PATH")?));
     let child =
         command.args(arguments).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
     let child = child.with_context(|| format!("cannot start {}", binary.display()))?;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::address::Address;
+use crate::flavour::Flavour;
 use crate::server::Server;
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -23,13 +24,12 @@ impl Server {
         Ok(self.connect()?.value("SELECT VERSION()")?.contains("MariaDB"))
     }
 
-    /// Gives a new server the login of another, and forgets its own first transactions.
-    pub fn join(&mut self, other: &Server) -> Result<()> {
-        let Address { user, password, .. } = &other.address;
+    /// Starts a replica of this server. Its log has other files and offsets.
+    pub fn replica(&self, flavour: Flavour, options: &[&str]) -> Result<Self> {
+        let replica = self.sibling(flavour, options)?;
         let reset = if self.is_mariadb()? { "RESET MASTER" } else { "RESET BINARY LOGS AND GTIDS" };
-        self.connect()?.run(&format!("ALTER USER {user} IDENTIFIED BY '{password}'; {reset}"))?;
-        self.address.password.clone_from(password);
-        Ok(())
+        replica.connect()?.run(&format!("{reset}; FLUSH LOCAL BINARY LOGS"))?;
+        replica.replicate(self).map(|()| replica)
     }
 
     /// Replicates all that the `primary` has and this server lacks.

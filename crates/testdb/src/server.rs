@@ -68,7 +68,7 @@ impl Server {
     /// `options` are for a throwaway server's command line; a given server stays as it is.
     pub fn obtain(wanted: &Wanted, options: &[&str]) -> Result<Self> {
         match wanted {
-            Wanted::Throwaway(flavour) => Self::start(*flavour, false, options),
+            Wanted::Throwaway(flavour) => Self::start(*flavour, false, options, None),
             Wanted::Given(address) => {
                 let server = Self { address: address.clone(), process: None, _container: None };
                 server.announce("given by URL").map(|()| server)
@@ -83,13 +83,24 @@ impl Server {
 
     /// A throwaway server that is a process on this machine, so that it can be killed.
     pub fn local(flavour: Flavour, options: &[&str]) -> Result<Self> {
-        Self::start(flavour, true, &[&QUICK, options].concat())
+        Self::start(flavour, true, &[&QUICK, options].concat(), None)
     }
 
-    fn start(flavour: Flavour, needs_binary: bool, options: &[&str]) -> Result<Self> {
+    /// Another local server with this one's login, as for a replica.
+    pub fn sibling(&self, flavour: Flavour, options: &[&str]) -> Result<Self> {
+        Self::start(flavour, true, &[&QUICK, options].concat(), Some(self.address.password.clone()))
+    }
+
+    fn start(
+        flavour: Flavour,
+        needs_binary: bool,
+        options: &[&str],
+        password: Option<String>,
+    ) -> Result<Self> {
         let provider = provider::find(flavour, needs_binary)?;
         let port = unused_port()?;
-        let password = std::iter::repeat_with(fastrand::alphanumeric).take(16).collect();
+        let password = password
+            .unwrap_or_else(|| std::iter::repeat_with(fastrand::alphanumeric).take(16).collect());
         let mut address =
             Address { host: "127.0.0.1".to_owned(), port, user: "datax".to_owned(), password };
         let options: Vec<_> = options.iter().map(ToString::to_string).collect();

@@ -5,6 +5,7 @@
 //! are text, so that a repair can put them in a script.
 
 mod keyless;
+mod narrow;
 mod outbox;
 mod shape;
 mod statements;

@@ -73,7 +73,7 @@ impl Applier<'_> {
 
     /// Updates many rows in one statement. Each must differ from the row that has its key, and keep
     /// all its unique values.
-    pub async fn upsert(&mut self, table: &TableShape, rows: &[Copies<'_>]) -> Applied {
+    pub(super) async fn upsert(&mut self, table: &TableShape, rows: &[Copies<'_>]) -> Applied {
         let assigned = table.columns.iter().enumerate();
         let assigned =
             assigned.filter(|(at, column)| column.is_stored() && !table.key.contains(at));
@@ -194,7 +194,7 @@ impl Applier<'_> {
 
     /// Text that no mode can misread goes in quotes, as hexadecimal is twice as long. A script has
     /// none, as its client may read another charset.
-    fn push_literal(&self, sql: &mut String, column: &ColumnShape, value: Value<'_>) {
+    pub(super) fn push_literal(&self, sql: &mut String, column: &ColumnShape, value: Value<'_>) {
         let is_plain = |&byte: &u8| byte >= b' ' && byte != b'\'' && byte != b'\\';
         if let (Value::Bytes(bytes), Form::Text(charset)) = (value, column.form())
             && (charset == "utf8mb4" || ["latin1", "ascii"].contains(&charset) && bytes.is_ascii())

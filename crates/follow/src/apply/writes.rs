@@ -24,12 +24,12 @@ impl Owner {
     /// Deletes come first, as they free unique values for the other rows.
     pub(super) async fn write(&mut self, table: &ReplayedTable, batch: &Batch) -> Written {
         let shape = &table.written;
-        let (mut deleted, mut inserted, mut upserted) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut deleted, mut inserted, mut updated) = (Vec::new(), Vec::new(), Vec::new());
         for change in &batch.keyed {
             match (&change.before, &change.after) {
                 (before, after) if before == after => {}
                 (Some(before), Some(after)) if table.can_upsert(before, after) => {
-                    upserted.push((after, 1))
+                    updated.push((before, after))
                 }
                 (before, after) => {
                     deleted.extend(before.as_ref().map(|row| shape.key_of(row)));
@@ -45,10 +45,11 @@ impl Owner {
         let mut applier = self.applier(Output::Counted);
         applier.delete_keys(shape, &Vec::from_iter(&deleted)).await?;
         applier.delete_copies(shape, &lost, &table.narrowing).await?;
-        applier.upsert(shape, &upserted).await?;
+        applier.update_all(shape, &updated).await?;
         applier.insert(shape, &inserted).await?;
         applier.send().await?;
-        check_computed(&mut applier, table, &[upserted, inserted].concat()).await
+        inserted.extend(updated.into_iter().map(|(_, after)| (after, 1)));
+        check_computed(&mut applier, table, &inserted).await
     }
 
     /// Runs each change of a parent as the source has, so that the target runs the same cascades.

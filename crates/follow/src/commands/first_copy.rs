@@ -53,13 +53,15 @@ pub async fn begin(
         check_new_pair(request, options).await?;
         return Ok((lock, server, false));
     };
+    if record.phase == Phase::CutOver && !options.restart {
+        reverse::refuse_unasked(databases, &mut server).await?;
+    }
     if !(options.restart && databases.map.rules.extends(&record.state.rules)) {
         record.check_rules(databases)?;
     }
     if options.restart {
         restart(request, options, &server).await?;
     } else if record.phase == Phase::CutOver {
-        reverse::refuse_unasked(databases, &mut server).await?;
         return Err(is_cut_over(databases, "--follow"));
     } else if (&record.state.tables, &record.state.exclude)
         != (&databases.map.tables, &databases.map.exclude)

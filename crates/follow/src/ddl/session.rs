@@ -77,7 +77,7 @@ impl Dialects {
         let (seconds, micros) = (statement.started / 1_000_000, statement.started % 1_000_000);
         // The server reads the clock as a double, and cuts it. One more digit keeps it from falling short.
         let mut settings = format!(
-            "SET sql_mode = {mode}, time_zone = {}, timestamp = {seconds}.{micros:06}4, default_storage_engine = InnoDB",
+            "SET autocommit = 1, sql_mode = {mode}, time_zone = {}, timestamp = {seconds}.{micros:06}4, default_storage_engine = InnoDB",
             utf8_literal(zone)
         );
         if let Some(collation) = &statement.collation {

@@ -1,25 +1,24 @@
 //! `cargo xtask bench --follow`: a follower beside MySQL's own replication. Both apply the same
-//! backlog in turn, to one target with stock settings.
+//! backlog in turn to one target: with stock settings, and with those that do not wait for the disk.
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use datax_testdb::{Address, Database, Flavour, Server, Wanted};
 
+use super::backlogs::{self, CLIENTS, KEYLESS_DELETES};
 use super::commands::{Pair, succeed};
 use crate::bench::{checksum, measure};
 use crate::workspace;
 
-const CLIENTS: u64 = 4;
-const ACCOUNTS: u64 = 10_000;
 const LAG_SECONDS: u64 = 10;
-const SMALL_TABLES: &str = "CREATE TABLE account (id INT PRIMARY KEY, balance BIGINT NOT NULL); \
-    CREATE TABLE entry (id BIGINT AUTO_INCREMENT PRIMARY KEY, account INT NOT NULL, amount INT NOT NULL, note VARCHAR(60) NOT NULL); \
-    CREATE TABLE probe (id INT PRIMARY KEY); SET cte_max_recursion_depth = 100000; \
-    INSERT INTO account WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 9999) SELECT i, 0 FROM n";
+const TARGETS: [(&str, &str); 2] = [
+    ("stock", "SET GLOBAL sync_binlog = 1, GLOBAL innodb_flush_log_at_trx_commit = 1"),
+    ("relaxed", "SET GLOBAL sync_binlog = 0, GLOBAL innodb_flush_log_at_trx_commit = 2"),
+];
 
 struct Bench<'a> {
     servers: [&'a Server; 2],
@@ -28,7 +27,7 @@ struct Bench<'a> {
     pair: Pair<'a>,
 }
 
-/// `rows` orders are cut over. The backlogs have half as many rows, or a hundredth as many transactions.
+/// `rows` orders are cut over. The backlogs have a quarter as many rows, or a hundredth as many transactions.
 pub fn run(binary: &Path, rows: u64) -> Result<()> {
     let wanted = Wanted::Throwaway(Flavour::Mysql84);
     // The source only has to make the backlogs quickly.
@@ -56,7 +55,7 @@ pub fn run(binary: &Path, rows: u64) -> Result<()> {
             workspace::read("seed/orders.sql")?
         ))
     };
-    from.run(&format!("{SMALL_TABLES}; {}", seed(5)?))?;
+    from.run(&format!("{}; {}", backlogs::schema(transactions), seed(5)?))?;
     if has_sysbench {
         succeed(bench.sysbench("prepare", transactions))?;
     }
@@ -64,29 +63,73 @@ pub fn run(binary: &Path, rows: u64) -> Result<()> {
     bench.replicate()?;
 
     println!(
-        "| Backlog | Replica s | datax-rs s | Times as fast | Peak MB | Stolen CPU |\n|---|---|---|---|---|---|"
+        "| Backlog | Target | Replica s | datax-rs s | Times as fast | Peak MB | Stolen CPU |\n|---|---|---|---|---|---|---|"
     );
-    bench.small_transactions(transactions, &AtomicBool::new(false))?;
-    bench.race(&format!("{transactions} small transactions"), &["account", "entry"])?;
+    let many = |count, sql: &(dyn Fn(u64) -> String + Sync)| {
+        backlogs::write(&from, count, &AtomicBool::new(false), sql).map(drop)
+    };
+    bench.race(&format!("{transactions} single-row updates"), &["account"], |_| {
+        many(transactions, &backlogs::update)
+    })?;
+    bench.race(&format!("{transactions} small transactions"), &["account", "entry"], |_| {
+        many(transactions, &backlogs::transfer)
+    })?;
     if has_sysbench {
-        succeed(bench.sysbench("run", transactions))?;
-        bench.race(&format!("{transactions} of oltp_write_only"), &["sbtest1"])?;
+        let name = format!("{transactions} of oltp_write_only");
+        bench.race(&name, &["sbtest1"], |_| {
+            succeed(bench.sysbench("run", transactions)).map(drop)
+        })?;
     }
+    let deletes = transactions / 2;
+    bench.race(
+        &format!("{deletes} cascading deletes between updates"),
+        &["account", "parent", "child"],
+        |turn| many(deletes, &|number| backlogs::update_and_cascade(turn * deletes + number)),
+    )?;
+    bench.race(
+        &format!("{KEYLESS_DELETES} deletes of 300 rows from a keyless table of 100000"),
+        &["keyless"],
+        |_| {
+            bench.prepare(backlogs::FILL_KEYLESS)?;
+            (0..KEYLESS_DELETES).try_for_each(|number| from.run(&backlogs::keyless_delete(number)))
+        },
+    )?;
     // The spare rows are seeded outside the log, so that only the one transaction is in it.
-    let spare = source.database()?;
+    let (spare, quarter) = (source.database()?, rows / 4);
     spare.run(&format!("SET sql_log_bin = 0; {}", seed(rows)?))?;
-    let half =
-        format!("INSERT INTO orders SELECT * FROM {}.orders WHERE id > 5 AND id", spare.name);
-    from.run(&format!("{half} <= {}", rows / 2 + 5))?;
-    bench.race(&format!("One transaction of {} rows", rows / 2), &["orders"])?;
-    from.run(&format!("{half} > {}", rows / 2 + 5))?;
+    let insert = |after: u64, last: u64| {
+        format!(
+            "INSERT INTO orders SELECT * FROM {}.orders WHERE id > {after} AND id <= {last}",
+            spare.name
+        )
+    };
+    bench.race(&format!("One insert of {quarter} rows"), &["orders"], |turn| {
+        from.run(&insert(5 + turn * quarter, 5 + (turn + 1) * quarter))
+    })?;
+    for (name, compression) in [("", "OFF"), (", compressed", "ON")] {
+        bench.race(&format!("One update of {quarter} rows{name}"), &["orders"], |_| {
+            from.run(&format!(
+                "SET binlog_transaction_compression = {compression}; UPDATE orders SET amount = amount * 1.01 + 1, status = (status + 1) % 7 WHERE id <= {quarter}"
+            ))
+        })?;
+    }
+    bench.race(&format!("An instant ALTER on {} rows", 2 * quarter), &["orders"], |turn| {
+        from.run(
+            [
+                "ALTER TABLE orders RENAME COLUMN note TO remark",
+                "ALTER TABLE orders RENAME COLUMN remark TO note",
+            ][turn as usize],
+        )
+    })?;
+    from.run(&insert(5 + 2 * quarter, rows))?;
     succeed(bench.pair.catch_up())?;
+    target.connect()?.run(TARGETS[0].1)?;
 
     let _follower = bench.pair.follow(&tempfile::tempfile()?)?;
     bench.pair.await_no_lag()?;
     bench.lag()?;
     succeed(bench.pair.command("verify", &[]))?;
-    bench.small_transactions(1000, &AtomicBool::new(false))?;
+    many(1000, &backlogs::transfer)?;
     let began = Instant::now();
     let receipt = succeed(bench.pair.command("cutover", &[]))?;
     println!(
@@ -98,7 +141,25 @@ pub fn run(binary: &Path, rows: u64) -> Result<()> {
 }
 
 impl Bench<'_> {
-    fn race(&self, backlog: &str, tables: &[&str]) -> Result<()> {
+    /// `make` writes the backlog, and is told which turn it is.
+    fn race(&self, backlog: &str, tables: &[&str], make: impl Fn(u64) -> Result<()>) -> Result<()> {
+        for (turn, (target, settings)) in (0..).zip(TARGETS) {
+            make(turn)?;
+            self.target.run(settings)?;
+            self.time(&format!("{backlog} | {target}"))?;
+            self.compare(tables)?;
+        }
+        Ok(())
+    }
+
+    /// Brings a change to both copies that is not to be timed.
+    fn prepare(&self, change: &str) -> Result<()> {
+        self.source.run(change)?;
+        succeed(self.pair.catch_up())?;
+        self.replicate()
+    }
+
+    fn time(&self, backlog: &str) -> Result<()> {
         let scratch = tempfile::tempdir()?;
         let replica = measure::measure(&self.servers, || {
             self.replicate().map(|()| measure::Sample::default())
@@ -114,7 +175,7 @@ impl Bench<'_> {
             "| {backlog} | {theirs:.2} | {own:.2} | {:.1} | {memory:.0} | {stolen:.0}% |",
             theirs / own
         );
-        self.compare(tables)
+        Ok(())
     }
 
     fn compare(&self, tables: &[&str]) -> Result<()> {
@@ -136,38 +197,6 @@ impl Bench<'_> {
             target.value(&format!("SELECT SOURCE_POS_WAIT('{}', {}, 3600)", end[0], end[1]))?;
         waited.parse::<u64>().context("the replica has stopped")?;
         target.run("STOP REPLICA")
-    }
-
-    /// Runs transactions of one update and two inserts each, and returns how many have run.
-    fn small_transactions(&self, count: u64, is_stopped: &AtomicBool) -> Result<u64> {
-        let next = AtomicU64::new(0);
-        let write = || {
-            let mut client = self.source.connect()?;
-            while !is_stopped.load(Ordering::Relaxed)
-                && let number = next.fetch_add(1, Ordering::Relaxed)
-                && number < count
-            {
-                let account = number * 7919 % ACCOUNTS;
-                let entry = |amount| {
-                    format!(
-                        "INSERT INTO entry (account, amount, note) VALUES ({account}, {amount}, 'transfer number {number}')"
-                    )
-                };
-                client.run(&format!(
-                    "BEGIN; UPDATE account SET balance = balance + 1 WHERE id = {account}; {}; {}; COMMIT",
-                    entry(2),
-                    entry(-1)
-                ))?;
-            }
-            Ok::<_, anyhow::Error>(())
-        };
-        std::thread::scope(|scope| {
-            let clients: Vec<_> = (0..CLIENTS).map(|_| scope.spawn(write)).collect();
-            clients
-                .into_iter()
-                .try_for_each(|client| client.join().ok().context("a client has panicked")?)
-        })?;
-        Ok(next.into_inner().min(count))
     }
 
     fn sysbench(&self, verb: &str, transactions: u64) -> Command {
@@ -213,7 +242,8 @@ impl Bench<'_> {
             Ok::<_, anyhow::Error>(())
         };
         let transactions = std::thread::scope(|scope| {
-            let writing = scope.spawn(|| self.small_transactions(u64::MAX, &is_stopped));
+            let writing = scope
+                .spawn(|| backlogs::write(self.source, u64::MAX, &is_stopped, backlogs::transfer));
             let probed = probe();
             is_stopped.store(true, Ordering::Relaxed);
             probed.and(writing.join().ok().context("the clients have panicked")?)

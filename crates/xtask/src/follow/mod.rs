@@ -1,5 +1,6 @@
 //! What `demo`, `soak` and `bench` do under `--follow`.
 
+mod backlogs;
 pub mod bench;
 mod commands;
 pub mod demo;
