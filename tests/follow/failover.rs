@@ -78,21 +78,15 @@ fn mariadbs_gtids_carry_a_follower_over() {
 #[test]
 #[ignore = "needs MariaDB and Galera"]
 fn a_galera_node_is_followed_only_if_it_logs_the_others_writes() {
-    const START: &str = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
-    let (ports, homes) =
-        ([(); 2].map(|()| unused_port().unwrap()), [(); 2].map(|()| tempfile::tempdir().unwrap()));
+    let ports = [(); 2].map(|()| unused_port().unwrap());
     let options = |at: usize| {
-        // Both begin at one state, so that testdb's `wsrep_sst_none` has no files to transfer.
-        let state = format!("version: 2.1\nuuid: {START}\nseqno: 0\nsafe_to_bootstrap: 1\n");
-        std::fs::write(homes[at].path().join("grastate.dat"), state).unwrap();
         let others = if at == 0 { String::new() } else { format!("127.0.0.1:{}", ports[0]) };
         format!(
             "--log-bin=binlog --binlog-format=ROW --server-id={} --log-slave-updates={at} --innodb-autoinc-lock-mode=2 --wsrep-on \
-             --wsrep-provider=/usr/lib/galera/libgalera_smm.so --wsrep-node-address=127.0.0.1 --wsrep-sst-method=none \
-             --wsrep-start-position={START}:0 --wsrep-data-home-dir={} --wsrep-cluster-address=gcomm://{others} \
+             --wsrep-provider=/usr/lib/galera/libgalera_smm.so --wsrep-node-address=127.0.0.1 --wsrep-sst-method=local \
+             --wsrep-cluster-address=gcomm://{others} \
              --wsrep-provider-options=gmcast.listen_addr=tcp://127.0.0.1:{};ist.recv_addr=127.0.0.1:{};gcache.size=8M",
             at + 1,
-            homes[at].path().display(),
             ports[at],
             unused_port().unwrap(),
         )

@@ -1,4 +1,4 @@
-//! Replication between throwaway servers, by GTID, for MySQL 8.4 and MariaDB.
+//! Replication between throwaway servers, by GTID.
 
 use std::time::{Duration, Instant};
 
@@ -20,39 +20,56 @@ impl Server {
         "--loose-enforce-gtid-consistency=ON",
     ];
 
-    pub fn is_mariadb(&self) -> Result<bool> {
+    fn is_mariadb(&self) -> Result<bool> {
         Ok(self.connect()?.value("SELECT VERSION()")?.contains("MariaDB"))
+    }
+
+    /// Runs statements that are written in MySQL 8.4's words.
+    fn administer(&self, sql: &str) -> Result<()> {
+        let mut client = self.connect()?;
+        if client.value("SELECT VERSION()")?.starts_with(['8', '9']) {
+            return client.run(sql);
+        }
+        let old_words = [
+            (", GET_SOURCE_PUBLIC_KEY = 1", ""),
+            ("BINARY LOGS AND GTIDS", "MASTER"),
+            ("REPLICATION SOURCE", "MASTER"),
+            ("SOURCE_", "MASTER_"),
+            (" REPLICA", " SLAVE"),
+        ];
+        client.run(&old_words.iter().fold(sql.to_owned(), |sql, (new, old)| sql.replace(new, old)))
     }
 
     /// Starts a replica of this server. Its log has other files and offsets.
     pub fn replica(&self, flavour: Flavour, options: &[&str]) -> Result<Self> {
         let replica = self.sibling(flavour, options)?;
-        let reset = if self.is_mariadb()? { "RESET MASTER" } else { "RESET BINARY LOGS AND GTIDS" };
-        replica.connect()?.run(&format!("{reset}; FLUSH LOCAL BINARY LOGS"))?;
+        replica.administer("RESET BINARY LOGS AND GTIDS; FLUSH LOCAL BINARY LOGS")?;
         replica.replicate(self).map(|()| replica)
     }
 
     /// Replicates all that the `primary` has and this server lacks.
     pub fn replicate(&self, primary: &Server) -> Result<()> {
         let Address { port, user, password, .. } = &primary.address;
-        self.connect()?.run(&match self.is_mariadb()? {
-            true => format!(
-                "SET GLOBAL gtid_slave_pos = @@gtid_current_pos; CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port}, \
-                 MASTER_USER = '{user}', MASTER_PASSWORD = '{password}', MASTER_USE_GTID = slave_pos, MASTER_CONNECT_RETRY = 1; START REPLICA"
+        let (start, by_gtid) = match self.is_mariadb()? {
+            true => {
+                ("SET GLOBAL gtid_slave_pos = @@gtid_binlog_pos", "MASTER_USE_GTID = slave_pos")
+            }
+            false => (
+                "DO 0",
+                "SOURCE_AUTO_POSITION = 1, SOURCE_RETRY_COUNT = 1000, GET_SOURCE_PUBLIC_KEY = 1",
             ),
-            false => format!(
-                "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port}, SOURCE_USER = '{user}', \
-                 SOURCE_PASSWORD = '{password}', GET_SOURCE_PUBLIC_KEY = 1, SOURCE_AUTO_POSITION = 1, SOURCE_CONNECT_RETRY = 1, \
-                 SOURCE_RETRY_COUNT = 1000; START REPLICA"
-            ),
-        })
+        };
+        self.administer(&format!(
+            "{start}; CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port}, SOURCE_USER = '{user}', \
+             SOURCE_PASSWORD = '{password}', SOURCE_CONNECT_RETRY = 1, {by_gtid}; START REPLICA"
+        ))
     }
 
     /// Waits until it has applied all that the `primary` has by now.
     pub fn await_primary(&self, primary: &Server) -> Result<()> {
         let (position, wait) = match self.is_mariadb()? {
             true => ("@@gtid_binlog_pos", "MASTER_GTID_WAIT"),
-            false => ("@@gtid_executed", "WAIT_FOR_EXECUTED_GTID_SET"),
+            false => ("@@global.gtid_executed", "WAIT_FOR_EXECUTED_GTID_SET"),
         };
         let (goal, began) =
             (primary.connect()?.value(&format!("SELECT {position}"))?, Instant::now());
@@ -68,6 +85,6 @@ impl Server {
 
     /// Makes a replica a primary.
     pub fn promote(&self) -> Result<()> {
-        self.connect()?.run("STOP REPLICA; RESET REPLICA ALL")
+        self.administer("STOP REPLICA; RESET REPLICA ALL")
     }
 }

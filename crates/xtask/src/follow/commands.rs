@@ -14,6 +14,7 @@ pub const PATIENCE: Duration = Duration::from_secs(300);
 pub struct Pair<'a> {
     pub binary: &'a Path,
     pub urls: [String; 2],
+    pub is_reverse: bool,
 }
 
 /// A running follower, which is killed when this value is dropped.
@@ -33,6 +34,7 @@ impl Pair<'_> {
     pub fn follow(&self, log: &File) -> Result<Follower> {
         Ok(Follower(
             self.command("copy", &["--follow"])
+                .args(self.is_reverse.then_some("--reverse"))
                 .stdout(log.try_clone()?)
                 .stderr(log.try_clone()?)
                 .spawn()?,

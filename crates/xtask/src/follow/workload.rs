@@ -12,10 +12,14 @@ pub const SCHEMA: &str = "\
       FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE); \
     CREATE TABLE word (k VARCHAR(9), i INT, at DATETIME(6), PRIMARY KEY (k, i)); \
     CREATE TABLE keyless (n INT, v VARCHAR(9)); CREATE TABLE audit (n INT); \
+    CREATE TABLE parts (id INT PRIMARY KEY, n INT) PARTITION BY RANGE (id) \
+      (PARTITION low VALUES LESS THAN (50), PARTITION high VALUES LESS THAN (100)); \
+    CREATE TABLE still (id INT PRIMARY KEY, n INT); INSERT INTO still VALUES (1, 0), (2, 0); \
+    CREATE TABLE loose (id INT PRIMARY KEY, n INT); \
     CREATE TRIGGER audited AFTER INSERT ON word FOR EACH ROW INSERT INTO audit VALUES (NEW.i)";
 
 /// `#` stands for a random number.
-const WRITES: [&str; 16] = [
+const WRITES: [&str; 18] = [
     "INSERT INTO parent (id, code, n) VALUES (#, #, #)",
     "REPLACE INTO parent (id, code, n) VALUES (#, #, #)",
     "UPDATE parent SET code = # WHERE id = #",
@@ -30,10 +34,12 @@ const WRITES: [&str; 16] = [
     "UPDATE keyless SET v = 'a ' WHERE n = # LIMIT 1",
     "DELETE FROM keyless WHERE n = # LIMIT 4",
     "DELETE FROM audit WHERE n = #",
+    "REPLACE INTO parts VALUES (#, #)",
+    "REPLACE INTO loose VALUES (# % 50, #)",
     "SAVEPOINT s",
     "ROLLBACK TO s",
 ];
-const DDL: [&str; 10] = [
+const DDL: [&str; 20] = [
     "ALTER TABLE word ADD extra INT DEFAULT # FIRST",
     "ALTER TABLE word DROP extra",
     "ALTER TABLE parent MODIFY n BIGINT",
@@ -44,6 +50,16 @@ const DDL: [&str; 10] = [
     "CREATE TABLE spare AS SELECT n, v FROM keyless WHERE n < #",
     "RENAME TABLE keyless TO swap, spare TO keyless, swap TO spare",
     "DROP TABLE spare",
+    "ALTER TABLE word ADD seen DATETIME(6) DEFAULT NOW(6), COMMENT '#'",
+    "ALTER TABLE word DROP seen",
+    "ALTER TABLE keyless ADD serial INT AUTO_INCREMENT UNIQUE",
+    "ALTER TABLE keyless DROP serial",
+    "ALTER TABLE child CHANGE n N INT",
+    "ALTER TABLE parts EXCHANGE PARTITION low WITH TABLE loose",
+    "ALTER TABLE parts TRUNCATE PARTITION low",
+    "ALTER TABLE parts DROP PARTITION high",
+    "ALTER TABLE parts ADD PARTITION (PARTITION high VALUES LESS THAN (100))",
+    "RENAME TABLE parent TO away, away TO parent",
 ];
 
 /// Writes until stopped. Errors are expected: duplicates, deadlocks, and a server that has crashed.
@@ -63,7 +79,7 @@ pub fn write(database: &Database, seed: u64, is_stopped: &AtomicBool, transactio
 /// Runs one random transaction; false if the connection is lost.
 fn transaction(client: &mut Client, rng: &mut Rng) -> bool {
     let (kinds, count) =
-        if rng.u32(..400) == 0 { (&DDL[..], 1) } else { (&WRITES[..], rng.usize(1..6)) };
+        if rng.u32(..200) == 0 { (&DDL[..], 1) } else { (&WRITES[..], rng.usize(1..6)) };
     let _ = client.run("BEGIN");
     for _ in 0..count {
         let kind = kinds[rng.usize(..kinds.len())];
