@@ -1,8 +1,9 @@
 //! Each case's change is applied from a backlog, and the pair is then cut over.
 
+use datax_testdb::{Flavour, Server};
 use serde::Deserialize;
 
-use super::{SOURCE, contents};
+use super::{contents, logging_server};
 use crate::support::DatabasePair;
 
 /// Only these may need a repair. For any other, a repair would hide a fault of the replay.
@@ -23,8 +24,8 @@ struct Case {
     may_stop: Option<String>,
 }
 
-fn run(case: &Case) {
-    let pair = DatabasePair::to_follow(&SOURCE, case.setup.trim_end());
+fn run(source: &Server, case: &Case) {
+    let pair = DatabasePair::to_follow(source, case.setup.trim_end());
     let flags = if case.exclude.is_empty() { &[][..] } else { &["--exclude", &case.exclude] };
     pair.catch_up(flags).succeeds();
     pair.at_source(case.change.trim_end());
@@ -45,12 +46,13 @@ fn run(case: &Case) {
 #[test]
 fn every_case_arrives_exactly() {
     let Cases { case: cases } = toml::from_str(include_str!("cases.toml")).unwrap();
+    let source = logging_server(Flavour::Mysql84, &[]);
     for cases in cases.chunks(5) {
         std::thread::scope(|scope| {
             for case in cases {
                 std::thread::Builder::new()
                     .name(case.name.clone())
-                    .spawn_scoped(scope, || run(case))
+                    .spawn_scoped(scope, || run(&source, case))
                     .unwrap();
             }
         });

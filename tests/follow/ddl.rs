@@ -71,6 +71,21 @@ fn ddl_follows_the_rules_and_stays_in_the_targets_database() {
 }
 
 #[test]
+fn a_cascade_is_followed_into_a_target_that_lowers_names() {
+    let target = logging_server(Flavour::Mysql84, &["--lower-case-table-names=1"]);
+    let pair = DatabasePair::new(&SOURCE, &target, "");
+    pair.at_source("CREATE TABLE Parent (id INT PRIMARY KEY); INSERT INTO Parent VALUES (1), (2)");
+    pair.catch_up(&[]).succeeds();
+    let child =
+        "CREATE TABLE Child (id INT, FOREIGN KEY (id) REFERENCES Parent (id) ON DELETE CASCADE)";
+    pair.replays(
+        &format!("{child}; INSERT INTO Child VALUES (1), (2); DELETE FROM Parent WHERE id = 1"),
+        &[],
+    );
+    assert_eq!(pair.at_target("SELECT id FROM child"), "2");
+}
+
+#[test]
 fn ddl_that_makes_up_values_is_repaired() {
     let pair =
         DatabasePair::to_follow(&SOURCE, "CREATE TABLE t (v INT); INSERT INTO t VALUES (1), (2)");

@@ -156,6 +156,8 @@ fn a_record_of_format_1_is_read_whole() {
         (&status["phase"], &status["position"]["offset"], &status["staleTables"][0]),
         (&"cut over".into(), &900.into(), &"child".into())
     );
+    pair.at_target(include_str!("../fixtures/follow-format-1-reversed.sql").trim_end());
+    assert_eq!(pair.status()["verifiedAt"]["offset"], 600);
     pair.at_target("UPDATE _datax_rs_follow SET format = 2");
     pair.catch_up(&[]).fails().says("format 2");
 }

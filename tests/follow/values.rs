@@ -67,7 +67,8 @@ fn replay_all(source: &Server, target: &Server) {
 
 #[test]
 fn every_kind_of_value_is_replayed_as_a_copy_would_write_it() {
-    replay_all(&SOURCE, &INSERTING);
+    // An open XA transaction would cost another test's new follower a repair.
+    replay_all(&logging_server(Flavour::Mysql84, &[]), &INSERTING);
 }
 
 #[test]

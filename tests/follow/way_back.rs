@@ -1,7 +1,7 @@
 //! `--reverse`, and `--if-exists repair`.
 
 use super::{SOURCE, TABLE, contents};
-use crate::support::{DatabasePair, Outcome, datax};
+use crate::support::{DatabasePair, Outcome, User, datax};
 
 const AUDIT: &str = "CREATE TABLE audit (t INT); CREATE TRIGGER noting AFTER INSERT ON t FOR EACH ROW INSERT INTO audit VALUES (NEW.id)";
 const REVERSE: [&str; 3] = ["--follow", "--until-caught-up", "--reverse"];
@@ -25,7 +25,7 @@ fn the_old_server_follows_the_new_one_and_is_cut_over_to_again() {
     let events = "SELECT STATUS FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE()";
     pair.catch_up(&["--rename", "t=u", "--exclude", "own"]).succeeds();
     back(&pair, "copy", &REVERSE).fails().says("has not been cut over to");
-    pair.run("cutover", &[]).succeeds().says("--reverse can follow");
+    pair.run("cutover", &[]).succeeds().says("can be followed from here");
     pair.at_target("INSERT INTO u VALUES (3, 0); ALTER TABLE u ADD w INT DEFAULT 1; CREATE TABLE later (name TEXT)");
     back(&pair, "copy", &REVERSE[..2]).fails().says("add --reverse");
     back(&pair, "copy", &REVERSE).succeeds().never_says("will be compared").never_says("Repaired");
@@ -81,6 +81,26 @@ fn a_restored_backup_is_adopted() {
         pair.at_target("INSERT INTO t VALUES (4, 0)");
         assert_eq!(pair.at_target("SELECT t FROM audit"), "3\n4");
     }
+}
+
+#[test]
+fn an_event_that_runs_in_the_target_is_disabled_or_stops_the_follower() {
+    let setup = format!(
+        "{TABLE}; CREATE EVENT tick ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM t"
+    );
+    let pair = DatabasePair::to_follow(&SOURCE, &setup);
+    pair.at_target(&setup);
+    let (writer, flags) =
+        (User::create(&pair.target, "ALL"), ["--until-caught-up", "--if-exists", "repair"]);
+    // The event's definer has SYSTEM_USER.
+    for _ in 0..2 {
+        let follower =
+            super::Follower::start(&pair.source.url(), &writer.url(&pair.target), &flags);
+        follower.ends().fails().says("ALTER EVENT `tick` DISABLE");
+    }
+    pair.catch_up(&[]).succeeds();
+    let status = "SELECT STATUS FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE()";
+    assert_eq!(pair.at_target(status), "DISABLED");
 }
 
 #[test]

@@ -153,13 +153,13 @@ mod tests {
                 "-1234567890.1234",
             ),
             (Stored::Date, To::Date, &[0x5D, 0xD0, 0x0F], "'2024-02-29'"),
+            (Stored::Time { scale: 2 }, time, &[0x7F, 0xFF, 0xFF, 0xFF], "TIME'-00:00:00.010000'"),
             (
-                Stored::Time { scale: 2 },
-                time.clone(),
-                &[0x7F, 0xFF, 0xFF, 0xFF],
-                "TIME'-00:00:00.010000'",
+                Stored::OldTime,
+                To::Time { scale: 0 },
+                &(-8_385_959i32).to_le_bytes(),
+                "TIME'-838:59:59'",
             ),
-            (Stored::OldTime, time, &(-8_385_959i32).to_le_bytes(), "TIME'-838:59:59'"),
             (
                 Stored::OldDateTime,
                 instant.clone(),

@@ -91,7 +91,7 @@ impl Scope<'_> {
             None => true,
         };
         let is_garbled = decoded.is_none() && !statement.text.is_ascii();
-        let readings = decoded.into_iter().chain(is_second.then_some(as_utf8)).flat_map(|text| {
+        let impacts = decoded.into_iter().chain(is_second.then_some(as_utf8)).flat_map(|text| {
             let (mut bare, mut is_in_comment) =
                 (Sql::parse_with(text.as_bytes(), has_escapes), false);
             let has_comments = bare.0.iter().any(|token| token.is_version_mark());
@@ -99,9 +99,14 @@ impl Scope<'_> {
                 is_in_comment ^= token.is_version_mark();
                 !is_in_comment && !token.is_version_mark()
             });
-            [Some(bare), has_comments.then(|| Sql::scan_with(&text, has_escapes))]
+            let bare = self.impact_of(bare, statement, is_garbled);
+            if !has_comments {
+                return [bare, Impact::None];
+            }
+            // Without its comments, a statement may be a mere stump, which no server has run.
+            let whole = self.impact_of(Sql::scan_with(&text, has_escapes), statement, is_garbled);
+            [if bare == Impact::Unplaced { Impact::None } else { bare }, whole]
         });
-        let impacts = readings.flatten().map(|sql| self.impact_of(sql, statement, is_garbled));
         impacts.fold(Impact::None, |one, other| match (one, other) {
             (Impact::Tables(one), Impact::Tables(other)) => Impact::Tables(&one | &other),
             (one, other) => one.max(other),
@@ -234,6 +239,12 @@ mod tests {
             ("shop", "REPLACE INTO tools.sums SELECT shop.f(1) FROM t", Impact::FollowedRows),
             ("shop", "DROP TABLE /*!99999 x, */ t", schema(&["t", "x"])),
             ("shop", "CREATE VIEW v AS SELECT * FROM t", Impact::Object { is_trigger: false }),
+            (
+                "shop",
+                "CREATE /*!50003 TRIGGER x AFTER DELETE ON t FOR EACH ROW DO 1 */",
+                Impact::Object { is_trigger: true },
+            ),
+            ("shop", "ANALYZE DELETE FROM t", Impact::FollowedRows),
             ("shop", "GRANT SELECT ON t TO someone", Impact::None),
             ("other", "DROP DATABASE shop", Impact::DropsDatabase),
             ("other", "DELETE FROM shop.t", Impact::FollowedRows),

@@ -12,6 +12,7 @@ mod apply;
 mod cascades;
 mod commands;
 mod ddl;
+mod events;
 mod exposure;
 mod impact;
 mod lag;

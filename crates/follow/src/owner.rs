@@ -30,6 +30,7 @@ pub enum Role {
 pub struct Owner {
     pub conn: Connection,
     pub max_packet: usize,
+    pub ignores_case: bool,
     epoch: Epoch,
     target: Location,
 }
@@ -90,14 +91,23 @@ impl Owner {
                 "{TABLE} has been emptied; drop it, and run copy --follow with --if-exists truncate"
             ))
         })?;
-        let (max_packet, logs_statements): (usize, bool) = conn
-            .row("SELECT @@max_allowed_packet, @@log_bin AND @@binlog_format = 'STATEMENT'")
+        let (max_packet, ignores_case, logs_statements): (usize, bool, bool) = conn
+            .row("SELECT @@max_allowed_packet, @@lower_case_table_names > 0, @@log_bin AND @@binlog_format = 'STATEMENT'")
             .await?;
         if !logs_statements {
             conn.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
         }
         conn.run(SETTINGS).await?;
-        Ok((Self { conn, max_packet, epoch: Epoch(record.epoch), target: target.clone() }, record))
+        Ok((
+            Self {
+                conn,
+                max_packet,
+                ignores_case,
+                epoch: Epoch(record.epoch),
+                target: target.clone(),
+            },
+            record,
+        ))
     }
 
     pub fn epoch(&self) -> Epoch {

@@ -248,6 +248,16 @@ impl State {
         )))
     }
 
+    /// The followed table that the target lists under this name, which may have lost its capitals.
+    pub fn listed_as(&self, name: &str, ignores_case: bool) -> Option<&String> {
+        let is_alike =
+            |table: &&String| ignores_case && table.to_lowercase() == name.to_lowercase();
+        self.followed
+            .get_key_value(name)
+            .map(|(table, _)| table)
+            .or_else(|| self.followed.keys().find(is_alike))
+    }
+
     pub fn needs_resync(&self) -> bool {
         self.has_new_schema || !self.stale.is_empty()
     }

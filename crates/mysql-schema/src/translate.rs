@@ -293,6 +293,7 @@ impl Translator<'_> {
         }
         let can_descend = self.to.is_mysql_from((8, 0, 0)) || self.to.is_mariadb_from((10, 8, 0));
         if !can_descend && sql.find_all(&["DESC"]).next().is_some() {
+            sql.0.retain(|token| !token.is("DESC"));
             self.notes.add(subject, "ascends, as the target has no descending indexes");
         }
     }

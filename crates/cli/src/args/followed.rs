@@ -24,7 +24,7 @@ pub struct StatusArgs {
     #[arg(long)]
     pub json: bool,
 
-    /// Exit 1 if no follower is running, or its lag is more than this
+    /// Until the cutover, exit 1 if no follower is running, or its lag is more than this
     #[arg(long, value_parser = super::duration::duration, value_name = "TIME")]
     pub max_lag: Option<Duration>,
 }

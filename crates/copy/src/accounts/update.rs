@@ -16,18 +16,15 @@ use super::{Account, Accounts};
 pub async fn update_accounts(survey: &Survey, databases: &Databases) -> Result<Vec<String>> {
     let (notes, differences, dialect) =
         (Notes::default(), Notes::default(), &survey.target.dialect);
-    let accounts = match Accounts::survey(survey, databases, &notes).await {
-        Err(error) if !error.is_retryable() => {
-            return Ok(vec![format!("the accounts may differ: {error}")]);
-        }
-        accounts => accounts?,
-    };
+    let accounts = Accounts::survey(survey, databases, &notes).await?;
     let updating = survey.target_pool.with(async |conn| {
         let present = accounts.create(conn, &notes).await?;
         accounts.grant(conn, &present, dialect, &notes).await?;
         if unless_refused(accounts.compare(conn, dialect, &differences).await)?.is_none() {
-            differences
-                .add("the accounts", "may differ, as the target's login lacks SELECT on mysql.*");
+            differences.add(
+                "any in the target",
+                "not compared, as the target's login lacks SELECT on mysql.*",
+            );
         }
         Ok(())
     });

@@ -171,6 +171,7 @@ impl DatabaseCopy {
                 .repaired
                 .inspect(|repaired| info!(target: "Copy", "Repaired {}: {repaired}.", table.name));
         }
+        verdict.notes.iter().for_each(|note| self.notes.add("the repair", note));
         if verdict.is_equal() { Ok(()) } else { Err(Error::fatal(verdict.text())) }
     }
 }

@@ -77,7 +77,7 @@ pub struct Replay<'a> {
     has_written: bool,
     /// The tables of the source's open transaction.
     touched: BTreeSet<String>,
-    /// When the source made the last change so far, in microseconds since 1970.
+    /// When the source made the last change since the last commit, in microseconds since 1970.
     change_time: Option<u64>,
     xa: XaRows,
     has_warned_of_statements: bool,
@@ -341,6 +341,7 @@ impl<'a> Replay<'a> {
             .map_err(|error| error.at(self.databases.target.endpoint.place()))?;
         (self.saved.1, self.saved.2, self.has_written) =
             (checkpoint.clone(), Instant::now(), false);
+        self.change_time = None;
         let rows = std::mem::take(&mut self.uncommitted_rows);
         self.publish(rows);
         Ok(())

@@ -40,7 +40,9 @@ pub async fn begin(
     let databases = &request.databases;
     let mut server = Server::connect(&databases.source.endpoint).await?;
     let mut target = Connection::connect(&databases.target.endpoint.without_database()).await?;
-    requirements::check(&mut server, &mut target, databases).await?;
+    if let Err(lack) = requirements::check(&mut server, &mut target, databases).await {
+        return reverse::refuse_swapped(databases, &mut server).await.and(Err(lack));
+    }
     target.close().await;
     let lock = Role::Follower.lock(&databases.target).await?;
     if is_reverse {
@@ -72,19 +74,27 @@ pub async fn begin(
         )));
     } else {
         server.resume(&mut record).await?;
-        accept_flags(request, &record).await?;
+        accept_flags(request, options, &record).await?;
     }
     Ok((lock, server, options.restart || record.phase != Phase::Copying))
 }
 
 /// Clears an earlier run's losses, or fails on them if the copy is strict: the same command must not
-/// exit 0 the second time, with the same things lost. Also records `--users` for the cutover.
-async fn accept_flags(request: &CopyRequest, record: &Record) -> Result<()> {
+/// exit 0 the second time, with the same things lost. Also acts on a new `--users`.
+async fn accept_flags(request: &CopyRequest, options: &RunOptions, record: &Record) -> Result<()> {
     if request.is_strict {
         record.state.check_losses()?;
     }
     if record.state.lost.is_empty() && record.state.copies_users >= request.copies_users {
         return Ok(());
+    }
+    if request.copies_users && record.phase != Phase::Copying {
+        let databases = record.followed(&request.databases);
+        let survey = survey::for_resync(&databases, options).await?;
+        for remark in datax_copy::update_accounts(&survey, &databases).await? {
+            warn!(target: "Follow", "--users: {remark}");
+        }
+        survey.close().await;
     }
     let (mut owner, record) = Owner::take_over(&request.databases.target, Role::Follower).await?;
     let copies_users = record.state.copies_users || request.copies_users;

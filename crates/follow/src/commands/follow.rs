@@ -230,11 +230,15 @@ impl Follower<'_> {
     async fn resync(&mut self, replay: &mut Replay<'_>) -> Result<Vec<String>> {
         // What the log itself cannot give is final.
         replay.catch_up().await?;
+        let schema_changes = replay.schema_changes;
         let outcome =
             replay.resync(SourceWrites::Continue).await.map(|done| done.into_keys().collect());
         self.failed_resyncs = match &outcome {
             Ok(_) => 0,
-            Err(error) => self.failed_resyncs + u32::from(!error.is_retryable()),
+            Err(error) => {
+                self.failed_resyncs
+                    + u32::from(!error.is_retryable() && replay.schema_changes == schema_changes)
+            }
         };
         outcome.map_err(|error| match self.failed_resyncs {
             _ if error.is_retryable() => error,

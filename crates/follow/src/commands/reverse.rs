@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use datax_copy::{CopyRequest, IfExists};
-use datax_database::state::dropped_triggers;
+use datax_database::state::{dropped_triggers, followed};
 use datax_database::{Databases, Place, Survey, test_create_triggers};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
@@ -11,14 +11,14 @@ use datax_mysql_client::Connection;
 use datax_mysql_schema::{Notes, ObjectKind};
 use tracing::info;
 
-use super::cutover::{OldSource, switch_event};
+use super::cutover::OldSource;
 use super::first_copy::{first_writes, new_state, upstream, with_tables};
 use super::restart;
 use super::session::look;
 use crate::cascades::{self, Cascade};
 use crate::server::Server;
 use crate::state::{Phase, Record, State};
-use crate::survey;
+use crate::{events, survey};
 
 const REPAIR: &str = "add --if-exists repair, which compares all rows and makes them the source's";
 
@@ -70,6 +70,21 @@ pub async fn refuse_unasked(databases: &Databases, source: &mut Server) -> Resul
             Err(Error::fatal(format_args!(
                 "--follow: the source has been cut over from {}; add --reverse to feed that from the cutover on, with no reload",
                 databases.target.endpoint
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Fails if the `source` still follows the target. No grant in the target would mend that.
+pub async fn refuse_swapped(databases: &Databases, source: &mut Server) -> Result<()> {
+    match Record::read(&mut source.conn, &source.log.database).await {
+        Ok(Some(record))
+            if record.phase != Phase::CutOver && is_old_source(&record, databases).await? =>
+        {
+            Err(Error::fatal(format_args!(
+                "--follow: nothing was written, as the source follows the target, so each change would come back to it; check the order of the URLs. If it is meant, run cutover first, or stop the follower and drop {} in the source",
+                followed::TABLE.name
             )))
         }
         _ => Ok(()),
@@ -136,8 +151,7 @@ pub async fn begin(request: &CopyRequest, options: &RunOptions, source: &mut Ser
     }
     let state = &mut record.state;
     (state.reverses, state.upstream) = (cutover.cutover_id(), upstream(databases).await?);
-    (state.objects, state.copies_users) =
-        (cutover.state.objects, state.copies_users || cutover.state.copies_users);
+    state.objects = cutover.state.objects;
     hold_back(&survey, Record { epoch, ..record }).await
 }
 
@@ -180,15 +194,24 @@ fn continuation(cutover: &Record, state: State) -> Record {
 async fn hold_back(survey: &Survey, mut record: Record) -> Result<()> {
     let holding = survey.target_pool.with(async |conn| {
         let state = &mut record.state;
-        let query = "SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS = 'ENABLED'";
-        let enabled = conn.rows::<String>(query).await?.into_iter();
-        state.held_events = enabled.filter(|name| state.objects.contains(&ObjectKind::Event.label(name))).collect();
-        for (name, table) in survey.target.tables.iter().filter(|(_, table)| !table.triggers.is_empty()) {
+        let enabled = events::enabled(conn).await?.into_iter();
+        state.held_events =
+            enabled.filter(|name| state.objects.contains(&ObjectKind::Event.label(name))).collect();
+        for name in &state.held_events {
+            // This changes nothing, and needs what disabling it needs.
+            let trying = events::switch(conn, name, "ENABLE").await;
+            trying.map_err(|error| {
+                Error::fatal(events::refusal(name, &error)).at("--reverse: nothing was written")
+            })?;
+        }
+        for (name, table) in
+            survey.target.tables.iter().filter(|(_, table)| !table.triggers.is_empty())
+        {
             dropped_triggers::add(conn, &name.table, &table.triggers).await?;
         }
         record.store(conn).await?;
         for name in &record.state.held_events {
-            switch_event(conn, name, "DISABLE").await?;
+            events::switch(conn, name, "DISABLE").await?;
         }
         Ok(())
     });

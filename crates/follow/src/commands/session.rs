@@ -5,11 +5,12 @@ use std::cell::RefCell;
 use datax_database::Databases;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
-use datax_mysql_client::Connection;
+use datax_mysql_client::{Connection, Fault};
 use tracing::info;
 
 use super::first_copy::HANDOVER;
 use crate::apply::Replay;
+use crate::events;
 use crate::lag::Progress;
 use crate::owner::{Owner, Role};
 use crate::resync::drop_triggers;
@@ -80,13 +81,28 @@ pub async fn inspect(replay: &mut Replay<'_>) -> Result<()> {
     let earlier = std::mem::replace(&mut replay.record.state.unlogged, unlogged.clone());
     let query = "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE()";
     let mut with_triggers: Vec<String> = replay.owner.conn.rows(query).await?;
-    with_triggers.retain(|table| replay.record.state.followed.contains_key(table));
-    if !with_triggers.is_empty() {
-        replay.mark_all_stale("a trigger may have fired in the target");
+    with_triggers
+        .retain(|table| replay.record.state.listed_as(table, replay.owner.ignores_case).is_some());
+    let mut running = events::enabled(&mut replay.owner.conn).await?;
+    if !running.is_empty() {
+        let own = events::list(&mut replay.server.conn, "TRUE").await?;
+        running.retain(|name| own.contains(name) && replay.databases.map.chooses(name));
+    }
+    if !with_triggers.is_empty() || !running.is_empty() {
+        replay.mark_all_stale("a trigger or an event may have run in the target");
     } else if silence.is_some() || earlier.is_some() && earlier != unlogged {
         replay.mark_all_stale("the source has applied changes that it does not log");
     }
     replay.commit_if_changed().await?;
+    for name in &running {
+        match events::switch(&mut replay.owner.conn, name, "DISABLE").await {
+            Err(error) if error.fault() == Fault::Job => {
+                return Err(Error::fatal(events::refusal(name, &error)));
+            }
+            outcome => outcome?,
+        }
+        info!(target: "Follow", "The event {name} is disabled in the target until the cutover.");
+    }
     match (with_triggers.first(), silence) {
         (Some(table), _) => Err(Error::fatal(format_args!("{table} {}", HANDOVER.target_triggers))),
         (_, Some(remedy)) => {

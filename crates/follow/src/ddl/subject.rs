@@ -65,6 +65,10 @@ impl Subject {
         {
             *sql = sql.part(prefix.end..sql.0.len());
         }
+        // MariaDB's ANALYZE runs a statement too.
+        if sql.matches_at(0, &["ANALYZE"]) && !sql.has_keyword(&["TABLE", "TABLES"]) {
+            return Self::Rows;
+        }
         let Some(verb) = sql.0.first().filter(|verb| !verb.is_any(&HARMLESS_VERBS)) else {
             return Self::Nothing;
         };

@@ -44,9 +44,10 @@ impl Replay<'_> {
         if is_quiet || !self.record.state.has_new_collation {
             self.adopt_collation(&survey, &notes).await?;
         }
-        let due = self.check_definitions(&survey, &settled).await?;
+        let mut due = self.check_definitions(&survey, &settled).await?;
         let mut reshaped = self.reshape_tables(&survey, &due, &notes).await?;
         self.forget_tables();
+        due.retain(|table| self.is_settled(table));
         let aligned = self
             .align(&Vec::from_iter(due.iter().map(|table| table.target.table.clone())), writes)
             .await?;

@@ -7,7 +7,7 @@ use datax_engine::Result;
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Connection, DbResult};
+use datax_mysql_client::{Connection, DbResult, Fault};
 use datax_mysql_schema::{Notes, Object, ObjectKind, compare_objects};
 
 use crate::apply::Replay;
@@ -72,19 +72,14 @@ async fn update_objects(
     for held in &survey.target.catalog.objects {
         let label = held.kind.label(&held.name);
         if known.contains(&label) && !labels.contains(&label) {
-            unless_refused(
-                DdlStep::DropObject(held.kind, &held.name).run(conn, target, notes).await,
-            )?;
+            drop_object(conn, (held.kind, &held.name), target, notes).await?;
         }
     }
     let (views, mut ordered): (Vec<_>, Vec<_>) =
         wanted.into_iter().partition(|object| object.kind == ObjectKind::View);
     ordered.extend(datax_mysql_schema::in_dependency_order(views));
-    let enabled: Vec<String> =
-        conn.rows("SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS = 'ENABLED'").await?;
     for object in &ordered {
         let held = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
-        let would_run = object.kind == ObjectKind::Event && enabled.contains(&object.name);
         let differs = compare_objects(
             conn,
             survey.translator(&Notes::default()),
@@ -97,15 +92,31 @@ async fn update_objects(
         if differs && held.is_some() && !known.contains(&object.label()) {
             notes.add(object.label(), "left as the target has it, which differs from the source's");
             labels.remove(&object.label());
-        } else if differs || would_run {
-            unless_refused(
-                DdlStep::DropObject(object.kind, &object.name).run(conn, target, notes).await,
-            )?;
+        } else if differs && drop_object(conn, (object.kind, &object.name), target, notes).await? {
             DdlStep::CreateObject(object).run(conn, target, notes).await?;
             DdlStep::end_objects(conn).await?;
         }
     }
     Ok(labels)
+}
+
+/// Says whether the target has let it go.
+async fn drop_object(
+    conn: &mut Connection,
+    (kind, name): (ObjectKind, &str),
+    target: &Location,
+    notes: &Notes,
+) -> DbResult<bool> {
+    match DdlStep::DropObject(kind, name).run(conn, target, notes).await {
+        Err(error) if error.fault() == Fault::Job => {
+            notes.add_loss(
+                kind.label(name),
+                format!("stays as it was, as the target refuses to drop it: {error}"),
+            );
+            Ok(false)
+        }
+        outcome => outcome,
+    }
 }
 
 /// Drops the target's triggers that the source has too, as a cutover has created those, and those

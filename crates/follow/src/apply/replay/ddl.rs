@@ -180,8 +180,10 @@ impl Replay<'_> {
     /// Puts the `named` tables on record as the target has them now. A renamed parent has changed its
     /// children's foreign keys too.
     async fn adopt_definitions(&mut self, named: &BTreeSet<String>) -> DbResult<Definitions> {
+        let is_named =
+            |parent: &str| named.iter().any(|name| name.to_lowercase() == parent.to_lowercase());
         let of_named =
-            self.record.state.cascades.iter().filter(|cascade| named.contains(&cascade.parent));
+            self.record.state.cascades.iter().filter(|cascade| is_named(&cascade.parent));
         let changed =
             BTreeSet::from_iter(of_named.map(|cascade| &cascade.child).chain(named).cloned());
         let mut held = self.definitions(changed.iter()).await?;
@@ -198,7 +200,9 @@ impl Replay<'_> {
         for (child, definition) in &held {
             for reference in acting_references(definition) {
                 let (scope, is_here) = (self.scope(), reference.database.is_none());
-                let origin = scope.stored_name(scope.state.rules.source_name(&reference.table));
+                let listed = scope.state.listed_as(&reference.table, self.owner.ignores_case);
+                let origin = scope
+                    .stored_name(scope.state.rules.source_name(listed.unwrap_or(&reference.table)));
                 match scope.name_for(&origin).filter(|_| is_here) {
                     Some(parent) => {
                         let is_behind = scope.state.stale.contains(&parent);

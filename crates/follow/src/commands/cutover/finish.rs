@@ -4,13 +4,12 @@ use datax_database::state::dropped_triggers;
 use datax_database::{DdlStep, Survey};
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::{identifier, utf8_literal};
-use datax_mysql_client::{Connection, DbResult};
+use datax_mysql_client::sql::utf8_literal;
 use datax_mysql_schema::{Notes, Object, ObjectKind};
-use tracing::warn;
 
 use super::receipt::Receipt;
 use crate::apply::Replay;
+use crate::events;
 use crate::resync::{fingerprint, triggers_of};
 use crate::state::Phase;
 
@@ -22,7 +21,10 @@ pub async fn complete_target(
     let (databases, notes) = (&replay.databases, Notes::default());
     if replay.record.state.copies_users {
         // A trigger keeps its definer only if that account exists.
-        receipt.accounts = Some(datax_copy::update_accounts(survey, databases).await?);
+        receipt.accounts = Some(match datax_copy::update_accounts(survey, databases).await {
+            Err(error) if !error.is_retryable() => vec![format!("may differ: {error}")],
+            remarks => remarks?,
+        });
     }
     let finishing = survey.target_pool.with(async |conn| {
         for table in &survey.source.tables {
@@ -53,9 +55,8 @@ pub async fn complete_target(
     });
     finishing.await?;
     survey.advance_sequences().await?;
-    let query = "SELECT EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND STATUS <> 'DISABLED' ORDER BY 1";
-    let (enabled, state): (Vec<String>, _) =
-        (replay.server.conn.rows(query).await?, &replay.record.state);
+    let enabled = events::list(&mut replay.server.conn, "STATUS <> 'DISABLED'").await?;
+    let state = &replay.record.state;
     let is_followed = |name: &String| {
         survey
             .source
@@ -99,38 +100,23 @@ fn wanted_triggers(survey: &Survey, is_excluded: impl Fn(&str) -> bool) -> Vec<&
     followed.chain(held().filter(|held| is_excluded(&held.name))).collect()
 }
 
-/// Records the cutover, and gives its receipt. Events start only then, as they write.
-pub async fn conclude(replay: &mut Replay<'_>, receipt: &Receipt) -> Result<String> {
+/// Records the cutover, and gives its receipt. Events start only now, as they write.
+pub async fn conclude(replay: &mut Replay<'_>, mut receipt: Receipt) -> Result<String> {
+    for name in std::mem::take(&mut receipt.restored_events) {
+        match unless_refused(events::switch(&mut replay.owner.conn, &name, "ENABLE").await)? {
+            Some(()) => receipt.restored_events.push(name),
+            None => receipt.notes.push(format!("this login may not enable the event {name} again")),
+        }
+    }
     let text = receipt.text(replay);
     replay.record.phase = Phase::CutOver;
     replay.commit(&format!(", receipt = {}", utf8_literal(&text))).await?;
     let (conn, state) = (&mut replay.owner.conn, &replay.record.state);
     conn.run("SET autocommit = 1").await?;
-    for name in &receipt.restored_events {
-        if let Err(error) = switch_event(conn, name, "ENABLE").await {
-            warn!(target: "Follow", "The event {name} is still disabled in the target: {error}");
-        }
-    }
     if state.reverses.is_some() {
         dropped_triggers::TABLE
             .forget(conn, &Vec::from_iter(state.followed.keys().map(String::as_str)))
             .await?;
     }
     Ok(text)
-}
-
-/// `status` is ENABLE or DISABLE. The event keeps its definer, if the login may name one.
-pub async fn switch_event(conn: &mut Connection, name: &str, status: &str) -> DbResult<()> {
-    let query = format!(
-        "SELECT DEFINER FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() AND EVENT_NAME = CONVERT({} USING utf8)",
-        utf8_literal(name)
-    );
-    let (definer, change) =
-        (conn.row::<String>(&query).await?, format!("EVENT {} {status}", identifier(name)));
-    let (user, host) = definer.rsplit_once('@').unwrap_or((&definer, "%"));
-    let as_definer = format!("ALTER DEFINER = {}@{} {change}", identifier(user), identifier(host));
-    match unless_refused(conn.run(&as_definer).await)? {
-        Some(()) => Ok(()),
-        None => conn.run(&format!("ALTER {change}")).await,
-    }
 }

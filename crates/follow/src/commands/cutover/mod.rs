@@ -24,7 +24,6 @@ use crate::scan::Scan;
 use crate::server::OpenWriters;
 use crate::state::Phase;
 use crate::survey::{self, FOLLOWING};
-pub use finish::switch_event;
 pub use old_source::OldSource;
 use receipt::Receipt;
 use target_log::TargetLog;
@@ -77,7 +76,7 @@ pub async fn cut_over(
     }
     loop {
         match attempt(&mut replay, request, deadline).await? {
-            Ok(receipt) => return finish::conclude(&mut replay, &receipt).await,
+            Ok(receipt) => return finish::conclude(&mut replay, receipt).await,
             Err(obstacle) if Instant::now() >= deadline => {
                 return Err(Error::fatal(format_args!(
                     "not cut over, as after {:?} {obstacle}, and run cutover again",

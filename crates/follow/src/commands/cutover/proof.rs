@@ -127,7 +127,13 @@ async fn changed_since_verify(
         );
     }
     if let Some(mark) = &in_target {
-        written.extend(target_log.server.written_since(mark).await?);
+        let names = target_log.server.written_since(mark).await?;
+        written.extend(
+            names
+                .iter()
+                .filter_map(|name| state.listed_as(name, replay.owner.ignores_case))
+                .cloned(),
+        );
     }
     whole.extend(written.into_iter().filter(|table| !changed.contains_key(table)));
     changed.extend(

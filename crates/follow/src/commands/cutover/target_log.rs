@@ -121,7 +121,7 @@ impl TargetLog {
                 "none, as the target is masked.".to_owned()
             }
             Some(_) if missing.is_empty() => {
-                "copy --follow --reverse can follow the target from here.".to_owned()
+                "the target can be followed from here, by copy --follow --reverse.".to_owned()
             }
             Some(_) => {
                 format!("the target cannot be followed yet. Before it takes writes: {missing}")
