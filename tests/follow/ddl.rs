@@ -93,10 +93,53 @@ fn ddl_that_makes_up_values_is_repaired() {
     pair.at_target("DELETE FROM t WHERE v = 1; INSERT INTO t VALUES (1)");
     for change in [
         "ALTER TABLE t ADD id INT AUTO_INCREMENT PRIMARY KEY",
+        "SET div_precision_increment = 20; ALTER TABLE t ADD third DECIMAL(30,20) DEFAULT (1 / 3)",
+        "ALTER TABLE t DROP id, ADD n INT, ADD KEY (n); SET auto_increment_increment = 3; ALTER TABLE t MODIFY n SERIAL",
         "ALTER TABLE t ADD who TEXT DEFAULT (CONCAT(DATABASE()))",
     ] {
         pair.at_source(change);
         pair.catch_up(&[]).succeeds().says("makes up values");
+        pair.assert_same("*");
+    }
+}
+
+#[test]
+fn a_new_column_gets_the_sources_clock_and_charset() {
+    let pair = DatabasePair::to_follow(
+        &SOURCE,
+        "CREATE TABLE t (name VARCHAR(9)); INSERT INTO t VALUES ('é表')",
+    );
+    pair.at_target("ALTER DATABASE CHARACTER SET latin1");
+    pair.catch_up(&[]).succeeds();
+    let add = |n: u32| {
+        format!(
+            "SET timestamp = 1798989482.{}; ALTER TABLE t ADD c{n} DATETIME(6) DEFAULT NOW(6)",
+            414_633 + n
+        )
+    };
+    pair.replays(&Vec::from_iter((0..16).map(add)).join("; "), &[]);
+    pair.at_source("SET sql_mode = ''; ALTER TABLE t CONVERT TO CHARSET DEFAULT; ALTER TABLE t CONVERT TO CHARSET utf8mb4");
+    pair.catch_up(&[]).succeeds();
+    pair.assert_same("*");
+}
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn a_column_that_mariadb_fills_in_another_way_is_repaired() {
+    let mariadb = logging_server(Flavour::MariaDb, &[]);
+    for (source, change) in [
+        (&*SOURCE, "ADD c JSON NOT NULL"),
+        (
+            &*SOURCE,
+            "ADD c DATETIME DEFAULT '2020-01-01 00:00:00.7'; ALTER TABLE t ALTER c DROP DEFAULT",
+        ),
+        (&mariadb, "ADD c CHAR(36), ALTER c SET DEFAULT UUID()"),
+    ] {
+        let pair = DatabasePair::new(source, &mariadb, "");
+        pair.at_source(TABLE);
+        pair.catch_up(&[]).succeeds();
+        pair.at_source(&format!("SET sql_mode = ''; ALTER TABLE t {change}"));
+        pair.catch_up(&[]).succeeds();
         pair.assert_same("*");
     }
 }

@@ -102,10 +102,16 @@ fn cascading_deletes_keep_their_place_among_other_changes() {
         "DELETE FROM t WHERE id = 2; INSERT INTO child VALUES (2, 3); DELETE FROM loose WHERE t IS NULL",
         "DELETE FROM t WHERE id = 3; SET foreign_key_checks = 0; INSERT INTO child VALUES (6, 3)",
         "UPDATE child SET code = 1 WHERE id = 4; DELETE FROM t WHERE id = 4",
+        "INSERT INTO t VALUES (8, 8, 0)",
+        "DELETE FROM t WHERE id = 8; INSERT INTO t VALUES (8, 8, 0); INSERT INTO child VALUES (8, 8); \
+         SET foreign_key_checks = 0; DELETE FROM t WHERE id = 8",
+        "CREATE TABLE z (id INT PRIMARY KEY); INSERT INTO z VALUES (9); INSERT INTO t VALUES (9, 9, 0); INSERT INTO child VALUES (9, 9); \
+         SET foreign_key_checks = 0; ALTER TABLE child ADD FOREIGN KEY (code) REFERENCES z (id) ON DELETE SET NULL",
+        "DELETE FROM z; DELETE FROM t WHERE id = 9",
     ] {
         pair.replays(change, &[]);
     }
-    assert_eq!(pair.at_target("SELECT id FROM child ORDER BY id"), "4\n5\n6");
+    assert_eq!(pair.at_target("SELECT id FROM child ORDER BY id"), "4\n5\n6\n8\n9");
 }
 
 #[test]

@@ -10,6 +10,9 @@ const OTHER: &str = "CREATE TABLE other (id INT PRIMARY KEY); INSERT INTO other 
 fn verified(source: &Server, target: &Server) -> DatabasePair {
     let pair = DatabasePair::new(source, target, "");
     pair.at_source(&format!("{TABLE}; {OTHER}"));
+    pair.catch_up(&[]).succeeds();
+    // A table that was written in the second of the verify is compared anyway.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     pair.catch_up(&["--verify"]).succeeds();
     pair
 }
@@ -24,7 +27,11 @@ fn a_write_that_bypassed_the_follower_is_found() {
             "SET binlog_format = STATEMENT; DELETE FROM t WHERE id = 2",
         ),
         ("UPDATE t SET v = 1 WHERE id = 1", "TRUNCATE other"),
-        ("DO 0", "SET sql_log_bin = 0; DELETE FROM other"),
+        ("DO 0", "SET sql_log_bin = 0; TRUNCATE other"),
+        (
+            "SET sql_log_bin = 0; DELETE FROM t WHERE id = 1; SET sql_log_bin = 1; OPTIMIZE TABLE t",
+            "DO 0",
+        ),
         ("SET sql_log_bin = 0; DELETE FROM other", "DO 0"),
     ] {
         let pair = verified(&source, &target);

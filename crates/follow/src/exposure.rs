@@ -54,17 +54,19 @@ impl State {
 type Filled = (String, Vec<String>);
 
 fn renamed_columns(sql: &Sql) -> impl Iterator<Item = Filled> {
-    const LEADS: [&[&str]; 5] = [
-        &["RENAME", "COLUMN"],
-        &["RENAME", "COLUMN", "IF", "EXISTS"],
-        &["CHANGE"],
-        &["CHANGE", "COLUMN"],
-        &["CHANGE", "COLUMN", "IF", "EXISTS"],
-    ];
-    LEADS.into_iter().flat_map(|lead| sql.find_all(lead)).filter_map(|found| {
-        let name = |at: usize| Some(sql.0.get(at)?.name().to_lowercase());
-        let new = found.end + 1 + usize::from(sql.matches_at(found.end + 1, &["TO"]));
-        Some((name(new)?, vec![name(found.end)?]))
+    sql.find_all(&["RENAME", "COLUMN"]).chain(sql.find_all(&["CHANGE"])).filter_map(|found| {
+        let words = Vec::from_iter(
+            sql.0[found.end..]
+                .iter()
+                .filter(|token| !token.is_any(&["COLUMN", "IF", "EXISTS", "TO"])),
+        );
+        // A column may be qualified by its table.
+        let is_column =
+            |at: &usize| !words[*at].is(".") && words.get(at + 1).is_none_or(|next| !next.is("."));
+        let mut names =
+            (0..words.len()).filter(is_column).map(|at| words[at].name().to_lowercase());
+        let old = names.next()?;
+        Some((names.next()?, vec![old]))
     })
 }
 
@@ -77,9 +79,11 @@ fn computed_columns(sql: &Sql) -> impl Iterator<Item = Filled> {
         };
         let lead = (sql.0[..found.start].iter())
             .rposition(|token| is_outside(token, &[",", "ADD", "MODIFY", "CHANGE", "ALTER"]))?;
-        let mut names = sql.0[lead + 1..found.start]
-            .iter()
-            .filter(|token| !token.is_any(&["COLUMN", "IF", "NOT", "EXISTS"]));
+        let is_name = |&at: &usize| {
+            !sql.0[at].is_any(&["COLUMN", "IF", "NOT", "EXISTS", "."])
+                && !sql.matches_at(at + 1, &["."])
+        };
+        let mut names = (lead + 1..found.start).filter(is_name).map(|at| &sql.0[at]);
         let column = names.nth(usize::from(sql.0[lead].is("CHANGE")))?.name().to_lowercase();
         // MariaDB needs no parentheses around a default.
         let endings = [",", "AFTER", "CHECK", "COMMENT", "REFERENCES", "PARTITION"];
@@ -88,4 +92,27 @@ fn computed_columns(sql: &Sql) -> impl Iterator<Item = Filled> {
             .filter(|token| token.may_be_name());
         Some((column, expression.map(|token| token.name().to_lowercase()).collect()))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_is_traced_however_the_statement_spells_it() {
+        for clause in [
+            "CHANGE IF EXISTS email old TEXT",
+            "CHANGE COLUMN d.t.email t.old TEXT",
+            "RENAME COLUMN email TO old",
+            "ADD t.old TEXT AS (email)",
+        ] {
+            let sql = Sql::scan(&format!("ALTER TABLE t {clause}"));
+            let filled = renamed_columns(&sql).chain(computed_columns(&sql));
+            assert_eq!(
+                Vec::from_iter(filled),
+                [("old".to_owned(), vec!["email".to_owned()])],
+                "{clause}"
+            );
+        }
+    }
 }

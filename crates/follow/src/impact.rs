@@ -231,6 +231,7 @@ mod tests {
             ("other", "RENAME TABLE x TO y, shop.t TO z", schema(&["t"])),
             ("shop", "ALTER TABLE t RENAME COLUMN a TO b, RENAME u", schema(&["t", "u"])),
             ("shop", "ALTER TABLE t EXCHANGE PARTITION p WITH TABLE u", schema(&["t", "u"])),
+            ("shop", "CREATE TABLE u SELECT f()", Impact::Unplaced),
             ("shop", "TRUNCATE [t]", Impact::Unplaced),
             ("other", "PURGE shop.t", Impact::Unplaced),
             ("other", "CREATE OR REPLACE DATABASE shop", Impact::DropsDatabase),

@@ -135,6 +135,9 @@ pub struct Mark {
     /// The server's clock, in seconds since 1970.
     pub time: u64,
     pub log_end: Option<LogPosition>,
+    /// For the largest tables, a hash of each one's name and of what the storage engine says of it.
+    #[serde(default)]
+    pub stamps: BTreeSet<u32>,
 }
 
 impl Phase {

@@ -8,7 +8,7 @@ use datax_database::apply::{ColumnShape, TableShape};
 use datax_mask::{Mask, TableMasks};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, TableColumn, indexes};
-use datax_mysql_schema::{TableDefinition, ZoneDependent};
+use datax_mysql_schema::{ItemKind, TableDefinition, ZoneDependent};
 use datax_record::{RowImage, TargetType, Value};
 
 use crate::state::State;
@@ -28,8 +28,9 @@ pub struct ReplayedTable {
     has_empty_set_member: bool,
     cascades_on_delete: bool,
     /// Whether it has a key, and each cascade from it begins at unique values. No other row can then
-    /// take a deleted one's children, without the target refusing it.
-    pub has_unique_references: bool,
+    /// take a deleted one's children, without the target refusing it. Nor may SET NULL change a column
+    /// that another cascade goes by, as their order would matter.
+    pub can_defer_deletes: bool,
     /// The places by which the rows of a table without a key are looked for.
     pub narrowing: Vec<usize>,
     /// The places of the columns whose update cascades.
@@ -79,12 +80,22 @@ impl ReplayedTable {
             let mut unique = indexes.iter().filter(|index| index.is_unique).filter_map(places);
             unique.any(|places| places.iter().all(|at| referenced.contains(at)))
         };
+        let mut ties = Vec::from_iter(BTreeSet::from_iter(
+            own().flat_map(|cascade| &cascade.referenced).map(|name| place(name)),
+        ));
+        if state.cascades.iter().any(|cascade| cascade.child == name) {
+            let definition = TableDefinition::fetch(conn, &table).await?;
+            let keys = definition.of_kind(ItemKind::ForeignKey).filter_map(|key| key.columns());
+            ties.extend(keys.flatten().map(|name| place(&name)));
+        }
+        ties.retain(|at| at.is_none_or(|at| columns[at].nullable));
+        let shares_nullable = BTreeSet::from_iter(&ties).len() < ties.len();
         let leading = indexes.iter().filter_map(|index| place(index.columns().next()?));
         let numbers = stored().filter(|&at| matches!(columns[at].kind, TargetType::Integer { .. }));
         let hidden_hashes = indexes.iter().filter(|index| index.is_unique && index.is_hash).count();
         Ok(Self {
-            has_unique_references: own()
-                .all(|cascade| key.is_some() && is_unique(&cascade.referenced)),
+            can_defer_deletes: !shares_nullable
+                && own().all(|cascade| key.is_some() && is_unique(&cascade.referenced)),
             narrowing: Vec::from_iter(BTreeSet::from_iter(leading.take(1).chain(numbers.take(2)))),
             name: name.to_owned(),
             logged: shape(&BTreeMap::new()),

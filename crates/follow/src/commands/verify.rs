@@ -197,7 +197,7 @@ async fn compare(
 async fn marks(databases: &Databases) -> Result<[Option<Mark>; 2]> {
     let mark = async |side: &Location| {
         let mut server = Server::connect(&side.endpoint).await?;
-        let mark = server.mark().await?;
+        let mark = server.mark_with_stamps().await?;
         server.conn.close().await;
         Ok::<_, Error>(mark)
     };

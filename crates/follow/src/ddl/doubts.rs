@@ -33,6 +33,31 @@ const REPEATABLE: [&str; 22] = [
     "_utf8mb4",
     "_binary",
 ];
+/// MySQL and MariaDB fill a new column of these types alike, but for a time's fraction.
+const PLAIN_TYPES: [&str; 22] = [
+    "BOOL",
+    "BOOLEAN",
+    "TINYINT",
+    "SMALLINT",
+    "MEDIUMINT",
+    "INT",
+    "INTEGER",
+    "BIGINT",
+    "DECIMAL",
+    "NUMERIC",
+    "FLOAT",
+    "DOUBLE",
+    "CHAR",
+    "VARCHAR",
+    "TINYTEXT",
+    "TEXT",
+    "MEDIUMTEXT",
+    "LONGTEXT",
+    "ENUM",
+    "DATE",
+    "DATETIME",
+    "TIMESTAMP",
+];
 /// After DEFAULT, these words begin no value.
 const OPTIONS: [&str; 4] = ["CHARSET", "CHARACTER", "COLLATE", "ENCRYPTION"];
 
@@ -43,6 +68,7 @@ pub struct Outcome<'a> {
     pub after: &'a [TableColumn],
     pub definitions: Vec<&'a TableDefinition>,
     pub is_same_release: bool,
+    pub is_same_family: bool,
     /// Whether the target has had the session's time zone for all dates, and not just for that moment.
     pub has_zone: bool,
 }
@@ -65,9 +91,14 @@ impl Translated {
         };
         let converts = sql.has_keyword(&["MODIFY", "CHANGE", "CONVERT"])
             && before.is_none_or(|before| kinds(before) != kinds(after));
-        let counts = |columns: &[TableColumn]| columns.iter().any(|column| column.auto_increment);
-        let gains_counter =
-            sql.has(&["AUTO_INCREMENT"]) && counts(after) && !before.is_some_and(counts);
+        let counter = |columns: &[TableColumn]| {
+            let at = columns.iter().position(|column| column.auto_increment)?;
+            Some((columns[at].name.clone(), (at, columns.len())))
+        };
+        let gains_counter = counter(after).is_some_and(|(name, place)| match before {
+            Some(before) => counter(before).is_none_or(|old| old.0 != name && old.1 != place),
+            None => sql.has_keyword(&["AUTO_INCREMENT", "SERIAL"]),
+        });
         let has_strings = sql.0.iter().any(|token| token.kind == Kind::Text);
         let moves_partition = ["DROP", "TRUNCATE", "EXCHANGE", "CONVERT"]
             .iter()
@@ -86,6 +117,12 @@ impl Translated {
             Verb::Alter if converts && !is_same_release => {
                 Some("converts values, which two releases may do in two ways")
             }
+            Verb::Alter
+                if !outcome.is_same_family
+                    && clauses(sql).any(|clause| may_fill_otherwise(&clause)) =>
+            {
+                Some("fills a column, which MySQL and MariaDB may do in two ways")
+            }
             Verb::Alter if !has_zone && (converts || has_strings) => {
                 Some("has used a time zone that the target lacks")
             }
@@ -100,20 +137,41 @@ impl Translated {
     }
 }
 
-/// Whether a new column's values differ from run to run.
+fn clauses(sql: &Sql) -> impl Iterator<Item = Sql> {
+    sql.0.split(|token| token.depth == 0 && token.is(",")).map(|clause| Sql(clause.to_vec()))
+}
+
+/// Whether a new column's values may differ from run to run, or with a setting that is not logged.
 fn invents_values(sql: &Sql) -> bool {
-    let mut clauses =
-        sql.0.split(|token| token.depth == 0 && token.is(",")).map(|clause| Sql(clause.to_vec()));
-    clauses.any(|clause| {
-        let is_computed = |found: std::ops::Range<usize>| !is_repeatable(&clause, found.end);
-        clause.has(&["ADD"])
-            && (clause.has_keyword(&["AUTO_INCREMENT", "SERIAL", "VERSIONING"])
-                || clause.find_all(&["DEFAULT"]).any(is_computed))
-    })
+    let counts = |clause: Sql| {
+        clause.has(&["ADD"]) && clause.has_keyword(&["AUTO_INCREMENT", "SERIAL", "VERSIONING"])
+    };
+    clauses(sql).any(counts)
+        || sql.contains(&["AS", "("]) && sql.has_keyword(&["STORED", "PERSISTENT"])
+        || sql.has(&["ADD"])
+            && sql.find_all(&["DEFAULT"]).any(|found| !is_repeatable(sql, found.end))
+}
+
+/// Whether the `clause` gives a column a value that is not known to be the same in both families.
+fn may_fill_otherwise(clause: &Sql) -> bool {
+    let has_default = clause.find_all(&["DEFAULT"]).any(|found| {
+        clause.0.get(found.end).is_some_and(|value| !value.is("NULL") && !value.is_any(&OPTIONS))
+    });
+    let has_fraction = clause.has_keyword(&["DATE", "DATETIME", "TIMESTAMP"])
+        && clause.0.iter().any(|token| token.text.contains('.'));
+    let after_add = clause.find(&["ADD"]).map_or(0, |found| found.end);
+    let mut words = clause.0[after_add..]
+        .iter()
+        .filter(|token| !token.is_any(&["COLUMN", "IF", "NOT", "EXISTS"]));
+    let is_plain = words.nth(1).is_some_and(|kind| kind.is_any(&PLAIN_TYPES));
+    clause.has(&["ADD"])
+        && (has_default || clause.contains(&["NOT", "NULL"]))
+        && (has_fraction || !is_plain)
 }
 
 /// Whether the default that starts there is a constant, or made of the clock.
 fn is_repeatable(sql: &Sql, start: usize) -> bool {
+    let start = start + usize::from(sql.is_keyword_at(start, &["-", "+"]));
     let opening = (start..=start + 1).find(|&at| sql.matches_at(at, &["("]));
     let end = opening.and_then(|at| sql.parentheses(at)).map_or(start + 1, |found| found.end);
     let is_known = |token: &Token| match token.kind {
@@ -122,8 +180,13 @@ fn is_repeatable(sql: &Sql, start: usize) -> bool {
                 || token.is_any(&OPTIONS)
                 || token.text.starts_with(|c: char| c.is_ascii_digit())
         }
-        Kind::Mark => !token.is("@"),
+        Kind::Mark => token.is_any(&["(", ")", ",", ".", "-", "+"]),
         Kind::Name | Kind::Text => token.kind == Kind::Text,
     };
-    sql.part(start..end).0.iter().all(is_known)
+    // ALGORITHM = DEFAULT is followed by a comma, and MariaDB takes an expression without parentheses.
+    let goes_on = sql
+        .0
+        .get(end)
+        .is_some_and(|next| next.kind == Kind::Mark && !next.is_any(&[",", ")", ".", "="]));
+    (!goes_on || sql.matches_at(start, &[","])) && sql.part(start..end).0.iter().all(is_known)
 }

@@ -34,6 +34,10 @@ impl Dialects {
         self.source.is_release_of(&self.target)
     }
 
+    pub fn is_same_family(&self) -> bool {
+        self.source.is_mariadb == self.target.is_mariadb
+    }
+
     /// The target's name for the statement's time zone, and whether that is the same for all dates.
     pub async fn zone(
         statement: &Statement,
@@ -75,9 +79,9 @@ impl Dialects {
         let mode =
             statement.sql_mode & if self.is_same_release() { u64::MAX } else { COMMON_MODES };
         let (seconds, micros) = (statement.started / 1_000_000, statement.started % 1_000_000);
-        // The server reads the clock as a double, and cuts it. One more digit keeps it from falling short.
+        // The clock is read as a double, which MariaDB cuts and MySQL rounds. A quarter more suits both.
         let mut settings = format!(
-            "SET autocommit = 1, sql_mode = {mode}, time_zone = {}, timestamp = {seconds}.{micros:06}4, default_storage_engine = InnoDB",
+            "SET autocommit = 1, sql_mode = {mode}, time_zone = {}, timestamp = {seconds}.{micros:06}25, default_storage_engine = InnoDB",
             utf8_literal(zone)
         );
         if let Some(collation) = &statement.collation {

@@ -87,6 +87,10 @@ impl Subject {
         };
         let kind = &sql.0[at];
         match () {
+            // It is logged in this form only without its rows, and its functions may write any table.
+            () if kind.is_any(&["TABLE", "TEMPORARY"]) && sql.has_keyword(&["SELECT"]) => {
+                Self::Unknown
+            }
             () if kind.is("INDEX") => match sql.find(&["ON"]) {
                 Some(found) => tables(sql, Verb::Alter, [found.end]),
                 None => Self::Unknown,

@@ -8,15 +8,17 @@ use datax_mysql_schema::{Dialect, Translator};
 use super::subject::{Subject, TableDdl, Verb};
 use crate::impact::Scope;
 
-/// These lead to files or servers, or to rows that the log does not hold.
-const UNPORTABLE: [&[&str]; 7] = [
+/// These lead to files, or to the default of the database.
+const UNPORTABLE: [&[&str]; 9] = [
     &["DATA", "DIRECTORY"],
     &["INDEX", "DIRECTORY"],
     &["DISCARD", "TABLESPACE"],
     &["IMPORT", "TABLESPACE"],
     &["DISCARD", "PARTITION"],
     &["IMPORT", "PARTITION"],
-    &["SELECT"],
+    &["CHARACTER", "SET", "DEFAULT"],
+    &["CHARSET", "DEFAULT"],
+    &["COLLATE", "DEFAULT"],
 ];
 
 pub struct Translated {
@@ -54,7 +56,7 @@ impl Translated {
             // A server logs such a statement in UTF-8 if it has rewritten it.
             return Err("can be read in two charsets");
         } else if verb == Verb::Repair || !is_portable(&sql) {
-            return Err("depends on the source's files, engines or rows");
+            return Err("depends on the source's files, engines or defaults");
         }
         let is_doubtful = has_prefix
             || is_converted
@@ -196,6 +198,8 @@ fn is_portable(sql: &Sql) -> bool {
         (has_sign || sql.0[found.start].depth == 0)
             && engine.is_some_and(|engine| !engine.name().eq_ignore_ascii_case("innodb"))
     });
+    let mut sql = sql.clone();
+    sql.0.retain(|token| !token.is("="));
     !has_other_engine
         && sql.statements().count() == 1
         && !UNPORTABLE.iter().any(|words| sql.contains(words))

@@ -10,6 +10,9 @@ use mysql_async::Row;
 use super::Server;
 use crate::state::Mark;
 
+/// Those of both servers must fit the record's column. Any further table counts as written.
+const MAX_STAMPS: usize = 2000;
+
 impl Server {
     /// `None` if the login may not ask, and no replication is seen to run.
     pub async fn is_replica(&mut self) -> DbResult<Option<bool>> {
@@ -64,6 +67,7 @@ impl Server {
             life,
             time: self.now().await? / 1_000_000,
             log_end: status.map(|status| status.end),
+            stamps: BTreeSet::new(),
         }))
     }
 
@@ -91,13 +95,28 @@ impl Server {
         })
     }
 
-    /// The tables that the storage engine has seen written since the `mark`, logged or not.
+    /// A mark by which [`Self::written_since`] can tell.
+    pub async fn mark_with_stamps(&mut self) -> DbResult<Option<Mark>> {
+        let Some(mark) = self.mark().await? else { return Ok(None) };
+        let stamps =
+            self.stamps().await?.into_iter().take(MAX_STAMPS).map(|(_, stamp, _)| stamp).collect();
+        Ok(Some(Mark { stamps, ..mark }))
+    }
+
+    /// The tables that the storage engine has seen written, emptied or rebuilt since the `mark`, logged or not.
     pub async fn written_since(&mut self, mark: &Mark) -> DbResult<BTreeSet<String>> {
-        let query = format!(
-            "SET sql_notes = 1 /*!80003 , information_schema_stats_expiry = 0 */; \
-             SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND UPDATE_TIME >= FROM_UNIXTIME({})",
-            mark.time
-        );
-        Ok(self.conn.rows_among(&query).await?.into_iter().collect())
+        let tables = self.stamps().await?.into_iter();
+        let written = tables
+            .filter(|(_, stamp, time)| !mark.stamps.contains(stamp) || *time >= Some(mark.time));
+        Ok(written.map(|(name, ..)| name).collect())
+    }
+
+    /// Each table's name, its stamp, and the second of its last write; the largest first.
+    async fn stamps(&mut self) -> DbResult<Vec<(String, u32, Option<u64>)>> {
+        let query = "SET sql_notes = 1 /*!80003 , information_schema_stats_expiry = 0 */; \
+            SELECT TABLE_NAME, CRC32(CONCAT_WS(' ', TABLE_NAME, CREATE_TIME, '-', UPDATE_TIME, TABLE_ROWS = 0)), \
+            CAST(UNIX_TIMESTAMP(UPDATE_TIME) AS UNSIGNED) FROM information_schema.TABLES \
+            WHERE TABLE_SCHEMA = DATABASE() AND TABLE_TYPE <> 'VIEW' ORDER BY DATA_LENGTH DESC";
+        self.conn.rows_among(query).await
     }
 }

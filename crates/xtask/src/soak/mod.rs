@@ -26,13 +26,16 @@ pub struct Options {
     /// The cargo profile of the binary
     #[arg(long, default_value = "release")]
     profile: String,
+    /// A datax-rs binary to use instead
+    #[arg(long, conflicts_with = "profile")]
+    binary: Option<std::path::PathBuf>,
     /// Follow random writes and DDL instead, and cut over
     #[arg(long)]
     follow: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let binary = workspace::binary(&options.profile)?;
+    let binary = options.binary.clone().map_or_else(|| workspace::binary(&options.profile), Ok)?;
     if options.follow {
         return crate::follow::soak::run(&binary, options.server, options.seed, options.faults);
     }

@@ -116,6 +116,7 @@ impl Replay<'_> {
             after: &self.columns(&ddl).await?,
             definitions: before.values().collect(),
             is_same_release: dialects.is_same_release(),
+            is_same_family: dialects.is_same_family(),
             has_zone,
         };
         Ok(match ddl.doubt(&outcome) {

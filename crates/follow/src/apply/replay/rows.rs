@@ -12,6 +12,7 @@ use super::flush::Step;
 use crate::apply::table::ReplayedTable;
 use crate::apply::window::TableChanges;
 use crate::apply::writes::Failure;
+use crate::cascades::Cascade;
 
 /// The logged bytes of rows that are held before they are written. Decoded, they take several times as much.
 const BATCH_BYTES: usize = 2 << 20;
@@ -50,9 +51,12 @@ impl Replay<'_> {
             return Ok(());
         }
         self.uncommitted_rows += changes.len() as u64;
-        // A row that the source has not checked may refer to a parent that it has deleted before.
-        let is_child = || self.record.state.cascades.iter().any(|cascade| cascade.child == *table);
-        if self.has_deferred && !rows.hides_cascades && is_child() {
+        // A change that the source has not checked may hide that a deleted parent has come back.
+        let is_related = |own: &Cascade| own.child == *table || own.parent == *table;
+        if self.has_deferred
+            && !rows.hides_cascades
+            && self.record.state.cascades.iter().any(is_related)
+        {
             self.flush().await?;
         }
         let can_wait = !cascades
@@ -73,7 +77,7 @@ impl Replay<'_> {
         for table in self.record.state.with_descendants(table) {
             let replayed =
                 if self.skips(&table) { None } else { self.described_by_target(&table).await? };
-            if !replayed.is_some_and(|replayed| replayed.has_unique_references) {
+            if !replayed.is_some_and(|replayed| replayed.can_defer_deletes) {
                 return Ok(false);
             }
         }

@@ -63,7 +63,7 @@ impl Receipt {
         let (rows, mut blind_spots) = (self.rows_compared, Vec::new());
         let proof = match &self.basis {
             Basis::Verify { at, is_target_trusted } => {
-                blind_spots.push("a write with sql_log_bin = 0 since that verify, to a table that has had logged writes too".to_owned());
+                blind_spots.push("a change with sql_log_bin = 0 since that verify, above all to a table that has had logged writes too".to_owned());
                 blind_spots.extend(is_target_trusted.then(|| {
                     "a direct write to the target since then (--trust-target)".to_owned()
                 }));
