@@ -6,7 +6,7 @@ use std::time::Duration;
 use datax_testdb::{Application, Flavour, Proxy};
 
 use super::{Follower, SOURCE, TABLE, contents, logging_server};
-use crate::support::{DatabasePair, INSERTING, eventually, numbers};
+use crate::support::{DatabasePair, INSERTING, Outcome, User, datax, eventually, numbers};
 
 const PARTS: &str = "CREATE TABLE parts (id INT PRIMARY KEY, v INT) PARTITION BY RANGE (id) \
     (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN (20)); INSERT INTO parts VALUES (1, 1), (11, 11)";
@@ -48,6 +48,19 @@ fn a_backlog_of_ddl_is_replayed_between_releases() {
         EVERYDAY.iter().for_each(|change| drop(pair.at_source(change)));
         pair.replays("INSERT INTO Twin VALUES (2)", &[]);
     }
+}
+
+#[test]
+#[ignore = "needs MySQL 5.7"]
+fn an_index_that_the_target_cannot_make_descend_does_not_block_the_cutover() {
+    let old = logging_server(Flavour::Mysql57, &[]);
+    let pair = DatabasePair::new(&SOURCE, &old, "");
+    let writer = User::create(&pair.target, "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, INDEX, TRIGGER");
+    let urls = [pair.source.url(), writer.url(&pair.target)];
+    pair.at_source(TABLE);
+    pair.catch_up(&[]).succeeds();
+    pair.at_source("CREATE INDEX latest ON t (v DESC)");
+    Outcome::from(datax().arg("cutover").args(urls).output().unwrap()).succeeds().never_says("will be compared");
 }
 
 #[test]
