@@ -52,8 +52,9 @@ const DDL: [&str; 20] = [
     "DROP TABLE spare",
     "ALTER TABLE word ADD seen DATETIME(6) DEFAULT NOW(6), COMMENT '#'",
     "ALTER TABLE word DROP seen",
-    "ALTER TABLE keyless ADD serial INT AUTO_INCREMENT UNIQUE",
-    "ALTER TABLE keyless DROP serial",
+    // The follower compares after this. A new AUTO_INCREMENT column would break the source's own replica.
+    "ALTER TABLE keyless ADD third DECIMAL(9,4) DEFAULT (1 / 3)",
+    "ALTER TABLE keyless DROP third",
     "ALTER TABLE child CHANGE n N INT",
     "ALTER TABLE parts EXCHANGE PARTITION low WITH TABLE loose",
     "ALTER TABLE parts TRUNCATE PARTITION low",
