@@ -55,12 +55,17 @@ fn a_backlog_of_ddl_is_replayed_between_releases() {
 fn an_index_that_the_target_cannot_make_descend_does_not_block_the_cutover() {
     let old = logging_server(Flavour::Mysql57, &[]);
     let pair = DatabasePair::new(&SOURCE, &old, "");
-    let writer = User::create(&pair.target, "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, INDEX, TRIGGER");
+    let writer = User::create(
+        &pair.target,
+        "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, INDEX, TRIGGER",
+    );
     let urls = [pair.source.url(), writer.url(&pair.target)];
     pair.at_source(TABLE);
     pair.catch_up(&[]).succeeds();
     pair.at_source("CREATE INDEX latest ON t (v DESC)");
-    Outcome::from(datax().arg("cutover").args(urls).output().unwrap()).succeeds().never_says("will be compared");
+    Outcome::from(datax().arg("cutover").args(urls).output().unwrap())
+        .succeeds()
+        .never_says("will be compared");
 }
 
 #[test]
@@ -192,6 +197,24 @@ fn a_kill_on_either_side_of_a_statement_runs_it_once() {
             pair.verify(&[]).succeeds();
         }
     }
+}
+
+#[test]
+fn rows_before_a_statement_commit_only_with_their_position() {
+    let child = "CREATE TABLE child (t INT, FOREIGN KEY (t) REFERENCES t (id) ON UPDATE CASCADE)";
+    let pair =
+        DatabasePair::to_follow(&SOURCE, &format!("{TABLE}; {child}; CREATE TABLE u (n INT)"));
+    pair.catch_up(&[]).succeeds();
+    // The cascade has the first row sent at once.
+    pair.at_source(
+        "INSERT INTO child VALUES (2); UPDATE t SET id = 3 WHERE id = 1; ALTER TABLE u ADD w INT",
+    );
+    let proxy = Proxy::start(&pair.target.address, Duration::ZERO).unwrap();
+    proxy.hold("SHOW CREATE TABLE `u`");
+    let follower = Follower::start(&pair.source.url(), &pair.target.url_at(&proxy.address), &[]);
+    eventually("the statement is due", || proxy.is_holding());
+    drop((follower, proxy));
+    pair.replays("DO 0", &[]);
 }
 
 #[test]

@@ -118,7 +118,7 @@ impl Owner {
         RepairFence { epoch: self.epoch, lock: lock_name("repair", &self.target) }
     }
 
-    /// Call after DDL has had the settings of the source's session.
+    /// Call after DDL has had the settings of the source's session. It commits, so no row may be pending.
     pub async fn restore_settings(&mut self) -> DbResult<()> {
         self.conn.run(&format!("{}; {SETTINGS}", self.target.endpoint.own_settings())).await
     }

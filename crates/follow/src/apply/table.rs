@@ -84,9 +84,15 @@ impl ReplayedTable {
             own().flat_map(|cascade| &cascade.referenced).map(|name| place(name)),
         ));
         if state.cascades.iter().any(|cascade| cascade.child == name) {
-            let definition = TableDefinition::fetch(conn, &table).await?;
-            let keys = definition.of_kind(ItemKind::ForeignKey).filter_map(|key| key.columns());
-            ties.extend(keys.flatten().map(|name| place(&name)));
+            match TableDefinition::outline(conn, &table).await? {
+                Some(definition) => {
+                    let keys =
+                        definition.of_kind(ItemKind::ForeignKey).filter_map(|key| key.columns());
+                    ties.extend(keys.flatten().map(|name| place(&name)));
+                }
+                // Its columns are unknown, and so may be shared.
+                None => ties.extend([None, None]),
+            }
         }
         ties.retain(|at| at.is_none_or(|at| columns[at].nullable));
         let shares_nullable = BTreeSet::from_iter(&ties).len() < ties.len();

@@ -47,6 +47,11 @@ impl Replay<'_> {
         tables: &BTreeSet<String>,
         hash: String,
     ) -> Result<Result<(), String>> {
+        if !self.touched.is_empty() {
+            return Ok(Err("is inside a transaction".to_owned()));
+        }
+        // A change of the session's settings would commit the rows so far without their position.
+        self.commit_if_changed().await?;
         let dialects = self.dialects().await?;
         let ddl = match Translated::new(statement, self.scope(), dialects.translator()) {
             Ok(ddl) => ddl,
@@ -55,9 +60,7 @@ impl Replay<'_> {
         let (state, named) = (&self.record.state, BTreeSet::from_iter(ddl.tables.iter().cloned()));
         if named.iter().chain(&ddl.model).any(|table| state.stale.contains(table)) {
             return Ok(Err("also names a table that awaits repair".to_owned()));
-        } else if !self.touched.is_empty()
-            || tables.difference(&named).any(|table| state.followed.contains_key(table))
-        {
+        } else if tables.difference(&named).any(|table| state.followed.contains_key(table)) {
             return Ok(Err("is not understood".to_owned()));
         } else if named.is_empty() {
             return Ok(Ok(()));
@@ -88,9 +91,6 @@ impl Replay<'_> {
         if !has_run {
             self.record.state.intent.get_or_insert(intent);
             self.commit("").await?;
-            if named.iter().any(|table| self.record.state.stale.contains(table)) {
-                return Ok(Err("also names a table that awaits repair".to_owned()));
-            }
             let sql = ddl.sql.to_string();
             let outcome = dialects.run(&mut self.owner.conn, statement, &zone, &sql).await;
             match outcome {
