@@ -156,3 +156,26 @@ fn no_table_is_dropped_or_emptied_that_could_not_be_filled_again() {
     }
     assert_eq!(pair.at_target(ROWS), "2x,3y");
 }
+
+#[test]
+fn an_event_is_called_disabled_only_if_the_copy_has_made_it_so() {
+    let pair = DatabasePair::inserting();
+    pair.at_source(
+        "CREATE TABLE t (id INT PRIMARY KEY); CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DO 1",
+    );
+    let status = "SELECT STATUS FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE()";
+    for (action, expected) in [
+        ("fail", "DISABLED"),
+        ("repair", "ENABLED"),
+        ("truncate", "ENABLED"),
+        ("recreate", "DISABLED"),
+    ] {
+        let outcome = pair.copy(&["--if-exists", action]);
+        match expected {
+            "DISABLED" => outcome.succeeds().says("event nightly: left disabled"),
+            _ => outcome.succeeds().never_says("left disabled"),
+        };
+        assert_eq!(pair.at_target(status), expected, "{action}");
+        pair.at_target("ALTER EVENT nightly ENABLE");
+    }
+}

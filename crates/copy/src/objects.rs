@@ -3,7 +3,7 @@
 use datax_database::SourceObject;
 use datax_mysql_schema::{Catalog, Notes, Object, ObjectKind, in_dependency_order};
 
-use crate::request::CopyRequest;
+use crate::request::{CopyRequest, IfExists};
 use crate::table_copy::TableCopy;
 
 pub const LACKING: &str =
@@ -27,6 +27,10 @@ pub fn choose(
         {
             chosen.push(own);
             continue;
+        }
+        let is_kept = held.has(&object) && request.if_exists != IfExists::Recreate;
+        if object.kind == ObjectKind::Event && !is_kept {
+            notes.add(object.label(), "left disabled; ALTER EVENT ... ENABLE starts it");
         }
         let has_pending_ddl = |name: String| {
             tables.iter().any(|table| table.target.table == name && table.pending_ddl.is_some())

@@ -139,7 +139,6 @@ impl Object {
             if let Some(found) = self.sql.find(&["ENABLE"]).filter(|found| found.start < body) {
                 self.sql.replace(found, "DISABLE");
             }
-            notes.add(label, "left disabled; ALTER EVENT ... ENABLE starts it");
         }
     }
 
