@@ -5,6 +5,7 @@ mod bulk;
 mod changed_facts;
 mod definitions;
 mod existing;
+mod far;
 mod fit;
 mod hosted;
 mod incremental;

@@ -10,6 +10,7 @@ pub mod apply;
 pub mod bulk;
 mod databases;
 mod ddl;
+mod distance;
 pub mod guard;
 mod location;
 mod origin;

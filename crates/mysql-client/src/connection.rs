@@ -2,6 +2,8 @@
 //!
 //! Its futures are boxed. Otherwise the driver's would be compiled anew into each caller.
 
+mod batches;
+
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -19,7 +21,6 @@ use crate::kill_on_drop::KillOnDrop;
 pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);
 
 const DEADLOCK_WINDOW: Duration = Duration::from_secs(60);
-const QUERIES_AT_ONCE: usize = 200;
 
 pub struct Connection {
     conn: Conn,
@@ -131,66 +132,6 @@ impl Connection {
 
     fn first_result<'a>(&'a mut self, query: &'a str) -> BoxFuture<'a, DbResult<Vec<Row>>> {
         Box::pin(self.kill_on_drop.watch(self.conn.query::<Row, _>(query)))
-    }
-
-    /// The rows of several statements, sent at once.
-    pub async fn rows_among<T: FromRow>(&mut self, statements: &str) -> DbResult<Vec<T>> {
-        let mut results = Vec::new();
-        self.results(statements, &mut results).await?;
-        typed(results.into_iter().flatten().collect())
-    }
-
-    /// The answer to each of the `queries`, in one round trip for many. Each must give one result
-    /// with columns. One that is refused does not stop the others.
-    pub async fn answers(&mut self, queries: &[String]) -> DbResult<Vec<DbResult<Vec<Row>>>> {
-        let mut answers = Vec::new();
-        while let Some(rest) = queries.get(answers.len()..).filter(|rest| !rest.is_empty()) {
-            let (sent, mut results) = (&rest[..rest.len().min(QUERIES_AT_ONCE)], Vec::new());
-            // The line break ends a trailing comment.
-            let outcome = self.results(&sent.join("\n;"), &mut results).await;
-            if results.len() + usize::from(outcome.is_err()) > sent.len()
-                || outcome.is_ok() && results.len() < sent.len()
-            {
-                return Err(DbError::Other(
-                    "a table's name holds a semicolon outside its quotes; remove it".to_owned(),
-                ));
-            }
-            answers.extend(results.into_iter().map(Ok));
-            match outcome {
-                Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
-                    answers.push(Err(error))
-                }
-                outcome => outcome?,
-            }
-        }
-        Ok(answers)
-    }
-
-    /// The [`Self::answers`] to `SHOW what table`, for each of the `tables`.
-    pub(crate) async fn show(
-        &mut self,
-        what: &str,
-        tables: &[impl AsRef<str>],
-    ) -> DbResult<Vec<DbResult<Vec<Row>>>> {
-        let query = |table: &str| format!("SHOW {what} {table}");
-        self.answers(&Vec::from_iter(tables.iter().map(AsRef::as_ref).map(query))).await
-    }
-
-    /// Adds the rows of each statement to `results`, up to one that fails.
-    fn results<'a>(
-        &'a mut self,
-        statements: &'a str,
-        results: &'a mut Vec<Vec<Row>>,
-    ) -> BoxFuture<'a, DbResult<()>> {
-        let conn = &mut self.conn;
-        Box::pin(self.kill_on_drop.watch(async move {
-            let mut pending = conn.query_iter(statements).await?;
-            while !pending.is_empty() {
-                results.push(pending.collect().await?);
-            }
-            // The error of a later statement would otherwise wait for the next call.
-            pending.drop_result().await
-        }))
     }
 
     pub async fn row<T: FromRow>(&mut self, query: &str) -> DbResult<T> {

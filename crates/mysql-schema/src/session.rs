@@ -1,6 +1,6 @@
 //! The session in which definitions are read and created.
 
-use datax_mysql_client::{Connection, DbResult, Fault};
+use datax_mysql_client::{Connection, DbResult};
 use mysql_async::Row;
 
 /// Under these settings, every server prints and reads a definition in one way.
@@ -15,22 +15,19 @@ pub const AS_TEXT: &str = "SET character_set_results = utf8mb4";
 
 /// Sets a session up to create tables just as they are written.
 pub async fn prepare_to_define(conn: &mut Connection) -> DbResult<()> {
-    conn.run(&format!("{PLAIN_SYNTAX}, sql_mode = '{EXACT_MODE}', foreign_key_checks = 0")).await?;
+    let required = format!("{PLAIN_SYNTAX}, sql_mode = '{EXACT_MODE}', foreign_key_checks = 0");
     // Not every server has these, or lets every login set them. `Dialect` sees what is left.
-    for setting in [
+    let optional = [
         "explicit_defaults_for_timestamp = ON",
         "restrict_fk_on_non_standard_key = OFF",
         "sql_generate_invisible_primary_key = OFF",
         // Indexes build about a quarter faster than with the default of 1 MB.
         "innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 64 << 20)",
-    ] {
-        if let Err(error) = conn.run(&format!("SET {setting}")).await
-            && error.fault() != Fault::Job
-        {
-            return Err(error);
-        }
-    }
-    Ok(())
+    ];
+    let statements = Vec::from_iter(
+        [required].into_iter().chain(optional.map(|setting| format!("SET {setting}"))),
+    );
+    conn.run_each(&statements).await?.into_iter().next().unwrap_or(Ok(()))
 }
 
 /// The rows of the `statements`, with no text converted. That would change the bytes of a binary

@@ -44,9 +44,9 @@ pub struct CopyArgs {
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
 
-    /// How many tasks run at once
-    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=1000), value_name = "N")]
-    channels: u16,
+    /// How many tasks run at once [default: 4, and up to 16 for a far server]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1000), value_name = "N")]
+    pub channels: Option<u16>,
 
     /// What to do with a target table that has rows
     #[arg(long, default_value = "fail", value_name = "ACTION")]
@@ -204,7 +204,8 @@ impl CopyArgs {
         }
         let mut databases = Databases::between(&self.source, &self.target)?;
         (databases.map.tables, databases.map.exclude) = (self.tables.clone(), self.exclude.clone());
-        (databases.map.rules, databases.channels) = (rules, self.channels.into());
+        (databases.map.rules, databases.channels) =
+            (rules, self.channels.map_or(databases.channels, usize::from));
         Ok(CopyRequest {
             databases,
             if_exists,

@@ -39,9 +39,9 @@ pub struct VerifyArgs {
     #[arg(long, value_name = "GLOB", requires = "target")]
     exclude: Vec<String>,
 
-    /// How many tables or ranges are compared at once [default: one for each core, from 2 to 8]
+    /// How many tables or ranges are compared at once [default: one for each core, from 2 to 8; up to 16 for a far server]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=16), value_name = "N", requires = "target")]
-    channels: Option<u16>,
+    pub channels: Option<u16>,
 
     /// Insert, update and delete the target's rows that differ
     #[arg(long)]

@@ -18,7 +18,7 @@ use crate::{job_id, log, report};
 pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
     log::use_utc();
     recorded(None, args, stop, async |transfer, journal| {
-        let (request, run_options) = resolve(copy_args, args).await?;
+        let (mut request, run_options) = resolve(copy_args, args).await?;
         let (version, title) = (env!("CARGO_PKG_VERSION"), request.databases.title());
         info!(target: "Engine", "datax-rs {version} copies {title}.");
         journal.lock().begin_copy(title);
@@ -43,6 +43,12 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
                 }
             }
             false => {
+                let databases = &mut Arc::make_mut(&mut request).databases;
+                unless_cancelled(
+                    transfer.stop,
+                    databases.adapt_to_distance(copy_args.channels.is_none()),
+                )
+                .await?;
                 run_copy(&request, &run_options, transfer, &mut summary, async |_| Ok(())).await
             }
         };

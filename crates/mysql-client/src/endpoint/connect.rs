@@ -15,6 +15,8 @@ use super::tls::{Encryption, Mode};
 use super::tunnel::{KEEPALIVE, Relay, Server, Tunnel};
 use crate::error::{DbError, DbResult, UNKNOWN_DATABASE};
 
+const COMPRESSION_LEVEL: u32 = 6;
+
 /// How a driver is to connect.
 enum Route {
     Tls,
@@ -25,7 +27,8 @@ enum Route {
 impl Endpoint {
     pub async fn connect_mysql_async(&self) -> DbResult<mysql_async::Conn> {
         let connect = async |database: Option<&str>| {
-            self.negotiate(|route| self.log_in_mysql_async(database, route)).await
+            let compresses = self.options().compresses.get() == Some(&true);
+            self.negotiate(|route| self.log_in_mysql_async(database, route, compresses)).await
         };
         match (connect(self.database()).await, self.database()) {
             (Err(error), Some(name))
@@ -46,7 +49,7 @@ impl Endpoint {
         // which a tunnel without TLS cannot send.
         self.connect_mysql_async().await?.disconnect().await?;
         let encryption = *self.0.encryption.lock().unwrap_or_else(PoisonError::into_inner);
-        let connect = |route| self.log_in_mysql_async(None, route);
+        let connect = |route| self.log_in_mysql_async(None, route, false);
         self.in_time(self.tunnel(encryption != Encryption::None, &connect)).await?
     }
 
@@ -54,6 +57,7 @@ impl Endpoint {
         &self,
         database: Option<&str>,
         route: Route,
+        compresses: bool,
     ) -> mysql_async::Result<mysql_async::Conn> {
         let options = mysql_async::OptsBuilder::default()
             .ip_or_hostname(&self.0.host.name)
@@ -65,6 +69,7 @@ impl Endpoint {
             .prefer_socket(false)
             .tcp_keepalive(Some(KEEPALIVE))
             .stmt_cache_size(0)
+            .compression(compresses.then(|| mysql_async::Compression::new(COMPRESSION_LEVEL)))
             // Given here, these two spare a round trip; the writer keeps under the real limit.
             .max_allowed_packet(Some(1 << 30))
             .wait_timeout(Some(SERVER_TIMEOUT_SECONDS as usize));

@@ -1,6 +1,7 @@
 //! JDBC parameters. Each is honoured, refused because ignoring it would change the data or the
 //! security, or accepted because it only tunes Connector/J.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use datax_job::secrets::ends_in_password_name;
@@ -95,6 +96,8 @@ pub struct Options {
     pub allow_load_data: bool,
     pub create_database: bool,
     pub shift: Shift,
+    /// Whether to compress, if the URL says or a command has chosen. The driver that reads rows cannot.
+    pub compresses: OnceLock<bool>,
 }
 
 impl Options {
@@ -107,11 +110,6 @@ impl Options {
         if collation.is_some_and(|name| !is_plain_word(name)) {
             return Err("connectionCollation must be a collation's name".to_owned());
         }
-        if parameters.flag("useCompression")? == Some(true) {
-            warn(
-                "useCompression has no effect, as the driver that reads rows cannot compress; for a slow link, use a tunnel that does, such as ssh -C",
-            );
-        }
         let shifts = parameters.flag("useTimezone")? == Some(true)
             || parameters.flag("useLegacyDatetimeCode")? == Some(false);
         Ok(Self {
@@ -119,6 +117,7 @@ impl Options {
             connect_timeout: milliseconds("connectTimeout", Duration::from_secs(15))?,
             socket_timeout: milliseconds("socketTimeout", Duration::from_secs(48 * 3600))?,
             session_variables: parameters.text("sessionVariables").map(commas_for_semicolons),
+            compresses: parameters.flag("useCompression")?.map(OnceLock::from).unwrap_or_default(),
             collation: collation.map(str::to_owned),
             max_rows: parameters.positive("maxRows")?,
             strict: parameters.flag("jdbcCompliantTruncation")?.unwrap_or(true),

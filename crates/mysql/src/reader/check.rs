@@ -1,5 +1,7 @@
-//! Checks the reader's queries by preparing them. None is run, as it may have side effects.
+//! Checks the reader's queries by preparing them. None is run, as it may have side effects, unless it
+//! only names columns of a table.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datax_engine::Result;
@@ -17,6 +19,7 @@ use super::snapshot::{self, Locker, Tables};
 use super::streaming::StreamingConnection;
 use super::task::QueryFacts;
 use super::{origins, vectors};
+use crate::target::lookup::MANY_TABLES;
 
 const LARGE_COLUMN_BYTES: u32 = 1 << 20;
 
@@ -39,6 +42,14 @@ impl MysqlReader {
         let key_path = format!("{}.splitPk", shared.config.path);
 
         let locking = Tables::fetch(&mut conn, &entry.queries).await?.locking;
+        let plain = Vec::from_iter(
+            entry.queries.iter().filter(|query| query.only_names_columns()).map(Query::sql),
+        );
+        let mut described = if plain.len() >= MANY_TABLES {
+            conn.describe_each(plain).await?
+        } else {
+            HashMap::new()
+        };
         let mut sources = Vec::new();
         for (index, query) in entry.queries.iter().enumerate() {
             let (place, name) = match query {
@@ -47,7 +58,14 @@ impl MysqlReader {
                     (format!("{}.table ({})", entry.path, query.table), query.table.clone())
                 }
             };
-            let schema = self.describe(&mut conn, collations, query, (connection, index)).await;
+            let schema = self
+                .describe(
+                    &mut conn,
+                    collations,
+                    (query, described.remove(&query.sql())),
+                    (connection, index),
+                )
+                .await;
             // The check calls no procedure of the session's, which could be what creates the table.
             let may_appear = shared.config.session.iter().any(|statement| is_call(statement));
             let schema = schema.inspect_err(|error| match error.code() {
@@ -109,18 +127,24 @@ impl MysqlReader {
         Ok(sources)
     }
 
-    /// The columns of the query at `place`, as it will be read, and their fingerprint.
+    /// The columns of the query at `place`, as it will be read, and their fingerprint. It may have
+    /// been `described` already.
     async fn describe(
         &mut self,
         conn: &mut Connection,
         collations: &Collations,
-        query: &Query,
+        (query, described): (&Query, Option<Vec<mysql_async::Column>>),
         place: (usize, usize),
     ) -> DbResult<(Vec<Column>, Option<String>)> {
         let sql = query.sql();
-        let statement = conn.prepare(&sql).await?;
-        let (mut columns, placeholders) = (statement.columns(), statement.num_params());
-        conn.release(statement).await?;
+        let (mut columns, placeholders) = match described {
+            Some(columns) => (columns.into(), 0),
+            None => {
+                let statement = conn.prepare(&sql).await?;
+                let described = (statement.columns(), statement.num_params());
+                conn.release(statement).await.map(|()| described)?
+            }
+        };
         if let Some(readable) = vectors::as_bytes(query, &columns)? {
             columns = conn.describe(&readable.sql()).await?.into();
             self.rewritten.insert(place, readable);

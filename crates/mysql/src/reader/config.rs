@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use datax_job::{Login, MAX_TABLES, Node, Resource, read_tables};
 use datax_mask::TableMasks;
+use datax_mysql_client::sql::is_name;
+use datax_mysql_client::sql::tokens::{Kind, Token};
 use datax_mysql_client::sql::{KEEP_LITERALS, Sql, statements};
 use datax_mysql_client::{Endpoint, Purpose};
 use datax_record::Charset;
@@ -86,6 +88,15 @@ impl Query {
             Self::Verbatim(sql) => sql.clone(),
             Self::Table(query) => query.select(&query.columns, query.range.as_deref()),
         }
+    }
+
+    /// Whether it reads a whole table, with no expression.
+    pub fn only_names_columns(&self) -> bool {
+        let is_plain =
+            |token: &Token| matches!(token.kind, Kind::Name | Kind::Word) || token.is("*");
+        matches!(self, Self::Table(query) if query.is_whole_table()
+            && is_name(&query.table)
+            && Sql::scan(&query.columns).0.split(|token| token.is(",")).all(|column| matches!(column, [only] if is_plain(only))))
     }
 }
 

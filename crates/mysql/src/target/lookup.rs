@@ -5,17 +5,19 @@ use std::collections::{HashMap, HashSet};
 
 use datax_mysql_client::sql::{identifier, utf8_literal};
 use datax_mysql_client::{Connection, DbError, DbResult, Grants, TableColumn, catalog};
-use mysql_async::Row;
+use mysql_async::{Column, Row};
 
 use super::table::{Table, Triggers};
 
 /// From this many tables, it pays to ask once for what they share.
-const MANY_TABLES: usize = 10;
+pub const MANY_TABLES: usize = 10;
 
 pub struct TableLookup {
     grants: Grants,
     /// Definitions that were read ahead of their use, by table.
     definitions: HashMap<String, Option<String>>,
+    /// What [`all_of`] each table gives, if that was read ahead too.
+    described: HashMap<String, Vec<Column>>,
     columns_by_definition: HashMap<String, Vec<TableColumn>>,
     /// The tables that have triggers, by database, in lower case. Kept only while no preSql can add a
     /// trigger.
@@ -27,6 +29,7 @@ impl TableLookup {
         Self {
             grants: Grants::fetch(conn).await,
             definitions: HashMap::new(),
+            described: HashMap::new(),
             columns_by_definition: HashMap::new(),
             tables_with_triggers: None,
         }
@@ -37,6 +40,14 @@ impl TableLookup {
         self.tables_with_triggers = (tables.len() >= MANY_TABLES).then(HashMap::new);
         let definitions = catalog::bodies(conn, tables).await?;
         self.definitions = tables.iter().map(|&name| name.to_owned()).zip(definitions).collect();
+        if tables.len() >= MANY_TABLES {
+            let defined = tables
+                .iter()
+                .filter(|name| self.definitions.get(**name).is_some_and(Option::is_some));
+            self.described = conn.describe_each(defined.map(|name| all_of(name)).collect()).await?;
+            // The session would otherwise keep DDL on these tables waiting.
+            conn.run("ROLLBACK").await?;
+        }
         Ok(())
     }
 
@@ -54,7 +65,10 @@ impl TableLookup {
             )
         };
         let first = identifier(&columns.first().ok_or_else(no_columns)?.name);
-        let described = conn.describe(&format!("SELECT {first} FROM {name}")).await?;
+        let described = match self.described.remove(&all_of(name)) {
+            Some(described) => described,
+            None => conn.describe(&format!("SELECT {first} FROM {name}")).await?,
+        };
         let origin = described.first().ok_or_else(no_columns)?;
         let (database, table) =
             (origin.schema_str().into_owned(), origin.org_table_str().into_owned());
@@ -127,4 +141,8 @@ impl TableLookup {
         }
         Ok(by_database[database].contains(&table.to_lowercase()))
     }
+}
+
+fn all_of(table: &str) -> String {
+    format!("SELECT * FROM {table}")
 }

@@ -14,7 +14,9 @@ use super::hook::Hook;
 use super::job::{Finding, MysqlWriter};
 use super::mapping::keeps_instant;
 use super::{insert, narrowing};
+use crate::target::lookup::MANY_TABLES;
 use crate::target::{Placement, Table, TableOptions, TargetConnection, check_width};
+use datax_mysql_client::sql::utf8_literal;
 
 /// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
 const SYNTAX_AND_PRIVILEGES: [u16; 5] = [1064, 1044, 1142, 1143, 1227];
@@ -64,6 +66,7 @@ impl MysqlWriter {
                     ),
                 );
             }
+            let mut inserts = Vec::new();
             for (position, (_, name)) in
                 config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
             {
@@ -74,8 +77,8 @@ impl MysqlWriter {
                             self.columns = Some(table.visible_columns());
                         }
                         let placement =
-                            self.check_table(&mut connection, position, &table, &place, problems);
-                        if let Some(placement) = placement.await {
+                            self.check_table(&mut inserts, position, &table, &place, problems);
+                        if let Some(placement) = placement {
                             self.findings
                                 .insert(position, Finding::Writable(placement, clock.clone()));
                         }
@@ -104,6 +107,7 @@ impl MysqlWriter {
                     self.check_hooks(&mut connection, name, problems).await;
                 }
             }
+            check_inserts(&mut connection.conn, inserts, problems).await;
             if let Err(cut) = connection.conn.check_unbroken(endpoint) {
                 shared.final_tables().clear();
                 cut.add_to(problems);
@@ -173,9 +177,10 @@ impl MysqlWriter {
         Ok(())
     }
 
-    async fn check_table(
+    /// Adds the table's INSERT to the `inserts`, for the server to check.
+    fn check_table(
         &self,
-        connection: &mut TargetConnection,
+        inserts: &mut Vec<(String, String)>,
         position: usize,
         table: &Table,
         place: &str,
@@ -196,10 +201,7 @@ impl MysqlWriter {
             placement.iter().flatten().map(|column| &column.name),
         );
         let placeholders = vec!["?"; placement.iter().flatten().count()].join(",");
-        if let Err(error) = connection.conn.describe(&format!("{head}({placeholders}){tail}")).await
-        {
-            problems.error(place, error);
-        }
+        inserts.push((place.to_owned(), format!("{head}({placeholders}){tail}")));
         let lacks_value = |column: &&TableColumn| {
             !(column.nullable || column.has_default || column.auto_increment || column.generated)
         };
@@ -312,4 +314,28 @@ async fn group_transaction_limit(conn: &mut Connection) -> Option<u64> {
         .await
         .ok()
         .filter(|&limit| limit > 0)
+}
+
+/// Has the server prepare each statement, which comes after its place.
+async fn check_inserts(
+    conn: &mut Connection,
+    inserts: Vec<(String, String)>,
+    problems: &Diagnostics,
+) {
+    let mut outcomes = Vec::new();
+    if inserts.len() >= MANY_TABLES {
+        let prepare = |(_, sql): &(_, String)| {
+            format!("SET @datax_rs = {}; PREPARE datax_rs FROM @datax_rs", utf8_literal(sql))
+        };
+        outcomes =
+            conn.run_each(&Vec::from_iter(inserts.iter().map(prepare))).await.unwrap_or_default();
+    }
+    // A proxy may refuse PREPARE as such, so only the driver's own request gives a verdict.
+    let unproven =
+        inserts.iter().enumerate().filter(|(at, _)| !matches!(outcomes.get(*at), Some(Ok(()))));
+    for (_, (place, sql)) in unproven {
+        if let Err(error) = conn.describe(sql).await {
+            problems.error(place, error);
+        }
+    }
 }

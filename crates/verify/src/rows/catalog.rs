@@ -6,11 +6,20 @@ use std::collections::HashMap;
 use datax_engine::Result;
 use datax_mysql::reader::{Query, QueryRunner};
 use datax_mysql_client::indexes::{self, Index};
-use datax_mysql_client::sql::is_name;
+use datax_mysql_client::sql::{identifier, is_name};
 use datax_mysql_client::{DbError, DbResult, TableColumn};
 use futures_util::future::try_join_all;
+use mysql_async::Column;
 
-type Entry = (DbResult<Vec<TableColumn>>, Vec<Index>);
+/// From this many tables, it pays to have them described all at once.
+const MANY_TABLES: usize = 10;
+
+struct Entry {
+    columns: DbResult<Vec<TableColumn>>,
+    indexes: Vec<Index>,
+    /// The result of selecting all its columns, if that was asked for.
+    sent: Option<Vec<Column>>,
+}
 
 /// For each server, its tables as statements name them.
 pub struct Catalogs(Vec<(QueryRunner, HashMap<String, Entry>)>);
@@ -31,8 +40,27 @@ impl Catalogs {
                 runner.ask(async |conn| TableColumn::list_each(conn, &tables).await),
                 runner.ask(async |conn| indexes::list_each(conn, &tables).await)
             )?;
-            let entries =
-                tables.into_iter().map(str::to_owned).zip(columns.into_iter().zip(indexes));
+            let select = |(table, columns): (&&str, &DbResult<Vec<TableColumn>>)| {
+                let names = Vec::from_iter(
+                    columns.as_ref().ok()?.iter().map(|column| identifier(&column.name)),
+                );
+                Some(format!("SELECT {} FROM {table}", names.join(",")))
+                    .filter(|_| tables.len() >= MANY_TABLES && is_name(table))
+            };
+            let selects = Vec::from_iter(tables.iter().zip(&columns).map(select));
+            let mut described = runner
+                .ask(async |conn| {
+                    conn.describe_each(selects.iter().flatten().cloned().collect()).await
+                })
+                .await?;
+            let entries = columns.into_iter().zip(indexes).zip(selects).map(
+                |((columns, indexes), select)| Entry {
+                    columns,
+                    indexes,
+                    sent: select.and_then(|select| described.remove(&select)),
+                },
+            );
+            let entries = tables.into_iter().map(str::to_owned).zip(entries);
             Ok((runner.clone(), entries.collect()))
         });
         try_join_all(loading).await.map(Self)
@@ -40,11 +68,16 @@ impl Catalogs {
 
     pub fn columns(&self, runner: &QueryRunner, table: &str) -> DbResult<&[TableColumn]> {
         let unknown = || DbError::Other("internal error: the table was not looked up".to_owned());
-        self.entry(runner, table).ok_or_else(unknown)?.0.as_deref().map_err(Clone::clone)
+        self.entry(runner, table).ok_or_else(unknown)?.columns.as_deref().map_err(Clone::clone)
     }
 
     pub fn indexes(&self, runner: &QueryRunner, table: &str) -> &[Index] {
-        self.entry(runner, table).map_or(&[], |(_, indexes)| indexes)
+        self.entry(runner, table).map_or(&[], |entry| &entry.indexes)
+    }
+
+    /// How the server sends all the table's columns, if that is known already.
+    pub fn sent(&self, runner: &QueryRunner, table: &str) -> Option<Vec<Column>> {
+        self.entry(runner, table)?.sent.clone()
     }
 
     fn entry(&self, runner: &QueryRunner, table: &str) -> Option<&Entry> {

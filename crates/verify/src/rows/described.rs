@@ -56,6 +56,9 @@ impl Described {
         let (stored, sent) = runner
             .ask(async |conn| {
                 let mut stored = catalogs.columns(runner, table)?.to_vec();
+                if let Some(sent) = catalogs.sent(runner, table).filter(|_| masks.is_empty()) {
+                    return Ok((stored, sent));
+                }
                 if !masks.is_empty() && stored.iter().any(|column| column.generated) {
                     let derived = (TableDefinition::outline(conn, table).await?)
                         .map(|table| table.derived_columns(|name| masks.get(name).is_some()));
