@@ -47,7 +47,10 @@ fn run(source: &Server, case: &Case) {
 fn every_case_arrives_exactly() {
     let Cases { case: cases } = toml::from_str(include_str!("cases.toml")).unwrap();
     let source = logging_server(Flavour::Mysql84, &[]);
-    for cases in cases.chunks(5) {
+    // A follower that starts while another case has an XA transaction prepared must compare.
+    let (alone, together): (Vec<_>, Vec<_>) =
+        cases.into_iter().partition(|case| case.change.contains("XA PREPARE"));
+    for cases in alone.chunks(1).chain(together.chunks(5)) {
         std::thread::scope(|scope| {
             for case in cases {
                 std::thread::Builder::new()
