@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -34,7 +34,7 @@ struct Soak<'a> {
     servers: [Server; 3],
     rng: Rng,
     landed: BTreeMap<&'static str, usize>,
-    transactions: AtomicU64,
+    tally: workload::Tally,
 }
 
 /// One direction of following.
@@ -58,13 +58,13 @@ pub fn run(binary: &Path, flavour: Flavour, seed: u64, faults: usize) -> Result<
         flavour,
         &[options("--server-id=3"), vec!["--innodb-flush-log-at-trx-commit=0"]].concat(),
     )?;
-    let (landed, transactions) = Default::default();
+    let (landed, tally) = Default::default();
     let mut soak = Soak {
         binary,
         servers: [primary, replica, target],
         rng: Rng::with_seed(seed),
         landed,
-        transactions,
+        tally,
     };
     for round in 1.. {
         let left = faults.saturating_sub(soak.landed.values().sum());
@@ -74,10 +74,12 @@ pub fn run(binary: &Path, flavour: Flavour, seed: u64, faults: usize) -> Result<
         let log = tempfile::NamedTempFile::new()?;
         let outcome = soak.round(left.min(FAULTS_PER_ROUND).div_ceil(4), log.as_file());
         let text = std::fs::read_to_string(&log)?;
+        let has_orphans = std::mem::take(soak.tally.has_orphans.get_mut());
         let mut repairs =
             text.lines().filter(|line| line.contains("will be compared and repaired"));
         let outcome = outcome.and_then(|()| {
             match repairs.find(|line| !EXPECTED_CAUSES.iter().any(|cause| line.contains(cause))) {
+                Some(line) if has_orphans => bail!("the source has left out a cascade: {line}"),
                 Some(line) => bail!("the replay has needed a repair: {line}"),
                 None => Ok(()),
             }
@@ -87,7 +89,7 @@ pub fn run(binary: &Path, flavour: Flavour, seed: u64, faults: usize) -> Result<
     }
     println!(
         "\n{} transactions arrived exactly through these faults:",
-        soak.transactions.into_inner()
+        soak.tally.transactions.into_inner()
     );
     soak.landed.iter().for_each(|(name, count)| println!("{count:>5}  {name}"));
     Ok(())
@@ -114,11 +116,11 @@ impl Soak<'_> {
     /// Writes to the `source` until that many `faults` have landed.
     fn disturb(&mut self, leg: &mut Leg<'_>, source: &Database, faults: usize) -> Result<()> {
         let (application, is_stopped) = (Application::banking(source), AtomicBool::new(false));
-        let Self { servers: [primary, _, new], rng, landed, transactions, .. } = self;
+        let Self { servers: [primary, _, new], rng, landed, tally, .. } = self;
         std::thread::scope(|scope| {
             for seed in (0..SESSIONS).map(|_| rng.u64(..)) {
-                let (is_stopped, transactions) = (&is_stopped, &*transactions);
-                scope.spawn(move || workload::write(source, seed, is_stopped, transactions));
+                let (is_stopped, tally) = (&is_stopped, &*tally);
+                scope.spawn(move || workload::write(source, seed, is_stopped, tally));
             }
             let mut inflict = || {
                 let mut count = 0;
@@ -160,7 +162,9 @@ impl Soak<'_> {
         self.servers[1].promote()?;
         self.servers.swap(0, 1);
         self.servers[1].replicate(&self.servers[0])?;
+        let on_primary = contents(source)?;
         source.address = self.servers[0].address.clone();
+        ensure!(contents(source)? == on_primary, "the source's own replica differs from it");
         leg.proxies[0].redirect(&source.address);
         *self.landed.entry("failover").or_default() += 1;
         if self.rng.bool() { leg.kill() } else { Ok(()) }

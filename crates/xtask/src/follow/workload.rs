@@ -63,13 +63,26 @@ const DDL: [&str; 20] = [
     "RENAME TABLE parent TO away, away TO parent",
 ];
 
+const HAS_ORPHANS: &str = "SELECT EXISTS (SELECT * FROM child LEFT JOIN parent \
+    ON parent.id = child.parent WHERE parent.id IS NULL)";
+
+/// What the writers have seen.
+#[derive(Default)]
+pub struct Tally {
+    pub transactions: AtomicU64,
+    /// Whether the source has left out a cascade, which its log does not show.
+    pub has_orphans: AtomicBool,
+}
+
 /// Writes until stopped. Errors are expected: duplicates, deadlocks, and a server that has crashed.
-pub fn write(database: &Database, seed: u64, is_stopped: &AtomicBool, transactions: &AtomicU64) {
+pub fn write(database: &Database, seed: u64, is_stopped: &AtomicBool, tally: &Tally) {
     let mut rng = Rng::with_seed(seed);
     while !is_stopped.load(Ordering::Relaxed) {
         if let Ok(mut client) = database.connect() {
             while !is_stopped.load(Ordering::Relaxed) && transaction(&mut client, &mut rng) {
-                transactions.fetch_add(1, Ordering::Relaxed);
+                tally.transactions.fetch_add(1, Ordering::Relaxed);
+                let has_orphans = client.value(HAS_ORPHANS).is_ok_and(|answer| answer == "1");
+                tally.has_orphans.fetch_or(has_orphans, Ordering::Relaxed);
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
