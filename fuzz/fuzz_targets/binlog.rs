@@ -62,8 +62,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     for event in events {
         let Event::Rows(mut rows) = event else { continue };
-        for row in rows.take_changes(&layout).unwrap_or_default().iter().flat_map(RowChange::rows)
-        {
+        for row in rows.take_changes(&layout).unwrap_or_default().iter().flat_map(RowChange::rows) {
             assert_eq!(row.values().count(), columns.len());
             for (value, column) in row.values().zip(&columns) {
                 let sql = literal(value, Form::of_target(&column.kind, logged_charset(column)));
