@@ -75,9 +75,12 @@ impl Scope<'_> {
 
     /// [`Self::name_for`] a table that the `statement` names.
     pub fn name_in_session(&self, table: &TableReference, statement: &Statement) -> Option<String> {
-        let is_here =
-            self.source.is_database(table.database.as_ref().unwrap_or(&statement.database));
-        is_here.then(|| self.name_for(&self.stored_name(&table.table)))?
+        self.is_here(table, statement).then(|| self.name_for(&self.stored_name(&table.table)))?
+    }
+
+    /// Whether a `name` in the `statement` is one of the followed database's.
+    fn is_here(&self, name: &TableReference, statement: &Statement) -> bool {
+        self.source.is_database(name.database.as_ref().unwrap_or(&statement.database))
     }
 
     /// Every reading of the text counts. A server runs a version comment or skips it, and it logs the
@@ -165,9 +168,7 @@ impl Scope<'_> {
 
     /// Whether it only reads the database, as a checksum tool does. A stored function could write to it.
     fn writes_only_elsewhere(&self, sql: &Sql, statement: &Statement) -> bool {
-        let is_here = |name: &TableReference| {
-            self.source.is_database(name.database.as_ref().unwrap_or(&statement.database))
-        };
+        let is_here = |name: &TableReference| self.is_here(name, statement);
         let is_stored = |called: &TableReference| {
             let label = format!("function {}", called.table).to_lowercase();
             called.database.is_some()

@@ -16,6 +16,7 @@ use mysql_async::{Column, Conn, Row, Statement, Value};
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault};
 use crate::kill_on_drop::KillOnDrop;
+pub use batches::MANY_TABLES;
 
 /// How long a server that cannot be reached at the start is waited for.
 pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);

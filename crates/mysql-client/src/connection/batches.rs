@@ -9,6 +9,8 @@ use mysql_async::{Column, Row};
 use super::{Connection, typed};
 use crate::error::{DbError, DbResult, Fault};
 
+/// From this many tables, it pays to ask about all of them at once.
+pub const MANY_TABLES: usize = 10;
 const QUERIES_AT_ONCE: usize = 200;
 /// Every server's default packet holds this much.
 const BYTES_AT_ONCE: usize = 512 << 10;

@@ -10,7 +10,9 @@ use datax_job::Diagnostics;
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::sql::{column_name, excerpt, is_call, utf8_literal};
-use datax_mysql_client::{Clock, Connection, DbError, DbResult, ResultColumn, catalog, job_sets};
+use datax_mysql_client::{
+    Clock, Connection, DbError, DbResult, MANY_TABLES, ResultColumn, catalog, job_sets,
+};
 use datax_record::{Column, ColumnType, Origin};
 
 use super::config::{Query, TableQuery};
@@ -19,7 +21,6 @@ use super::snapshot::{self, Locker, Tables};
 use super::streaming::StreamingConnection;
 use super::task::QueryFacts;
 use super::{origins, vectors};
-use crate::target::lookup::MANY_TABLES;
 
 const LARGE_COLUMN_BYTES: u32 = 1 << 20;
 

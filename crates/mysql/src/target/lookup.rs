@@ -4,13 +4,12 @@
 use std::collections::{HashMap, HashSet};
 
 use datax_mysql_client::sql::{identifier, utf8_literal};
-use datax_mysql_client::{Connection, DbError, DbResult, Grants, TableColumn, catalog};
+use datax_mysql_client::{
+    Connection, DbError, DbResult, Grants, MANY_TABLES, TableColumn, catalog,
+};
 use mysql_async::{Column, Row};
 
 use super::table::{Table, Triggers};
-
-/// From this many tables, it pays to ask once for what they share.
-pub const MANY_TABLES: usize = 10;
 
 pub struct TableLookup {
     grants: Grants,

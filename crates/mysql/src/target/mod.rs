@@ -5,7 +5,7 @@ mod connection;
 mod fence;
 mod initial_state;
 mod keyed_upsert;
-pub(crate) mod lookup;
+mod lookup;
 mod table;
 mod task;
 

@@ -6,17 +6,15 @@ use datax_engine::api::{CheckLevel, Source};
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Severity};
 use datax_mysql_client::error::NO_SUCH_TABLE;
-use datax_mysql_client::sql::Sql;
-use datax_mysql_client::{Clock, Connection, Purpose, TableColumn};
+use datax_mysql_client::sql::{Sql, utf8_literal};
+use datax_mysql_client::{Clock, Connection, MANY_TABLES, Purpose, TableColumn};
 use datax_record::same_clock;
 
 use super::hook::Hook;
 use super::job::{Finding, MysqlWriter};
 use super::mapping::keeps_instant;
 use super::{insert, narrowing};
-use crate::target::lookup::MANY_TABLES;
 use crate::target::{Placement, Table, TableOptions, TargetConnection, check_width};
-use datax_mysql_client::sql::utf8_literal;
 
 /// Errors in preparing a preSql or postSql that an earlier statement cannot have mended.
 const SYNTAX_AND_PRIVILEGES: [u16; 5] = [1064, 1044, 1142, 1143, 1227];

@@ -7,12 +7,9 @@ use datax_engine::Result;
 use datax_mysql::reader::{Query, QueryRunner};
 use datax_mysql_client::indexes::{self, Index};
 use datax_mysql_client::sql::{identifier, is_name};
-use datax_mysql_client::{DbError, DbResult, TableColumn};
+use datax_mysql_client::{DbError, DbResult, MANY_TABLES, TableColumn};
 use futures_util::future::try_join_all;
 use mysql_async::Column;
-
-/// From this many tables, it pays to have them described all at once.
-const MANY_TABLES: usize = 10;
 
 struct Entry {
     columns: DbResult<Vec<TableColumn>>,

@@ -48,6 +48,11 @@ const PREPARED: Obstacle =
     "an XA transaction on followed tables is still prepared; commit it or roll it back";
 const OPEN: Obstacle = "a transaction that may have written a followed table is still open in the source (see information_schema.INNODB_TRX); commit it or roll it back";
 
+/// The `error`'s message without its remedy.
+fn cause_of(error: &Error) -> String {
+    error.message.split(';').next().unwrap_or_default().to_owned()
+}
+
 /// Gives the receipt.
 pub async fn cut_over(
     databases: &Databases,

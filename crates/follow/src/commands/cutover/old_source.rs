@@ -4,6 +4,7 @@ use datax_database::Databases;
 use datax_engine::{Error, Result};
 use jiff::Timestamp;
 
+use super::cause_of;
 use crate::impact::{Impact, Scope};
 use crate::scan::Scan;
 use crate::server::Server;
@@ -22,9 +23,7 @@ pub enum OldSource {
 impl OldSource {
     /// The `record` is cut over.
     pub async fn ask(databases: &Databases, record: &Record) -> Self {
-        let unknown = |error: Error| {
-            Self::Unknown(error.message.split(';').next().unwrap_or_default().to_owned())
-        };
+        let unknown = |error| Self::Unknown(cause_of(&error));
         Self::read_log(databases, record.clone()).await.unwrap_or_else(unknown)
     }
 

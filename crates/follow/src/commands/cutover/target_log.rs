@@ -8,6 +8,7 @@ use datax_database::state::followed::TABLE;
 use datax_engine::{Error, Result};
 use datax_mysql_client::LogPosition;
 
+use super::cause_of;
 use super::receipt::Receipt;
 use crate::apply::Replay;
 use crate::impact::{Impact, Scope};
@@ -49,7 +50,7 @@ impl TargetLog {
         };
         match self.scan(from, state).await {
             Err(error) if !error.is_retryable() => {
-                let cause = error.message.split(';').next().unwrap_or_default().to_owned();
+                let cause = cause_of(&error);
                 Ok(Err(format!("does not send its binary log to this login ({cause})")))
             }
             strays => strays.map(Ok),
