@@ -1,4 +1,4 @@
-//! A loopback proxy in front of a server. It counts, delays, and injects faults.
+//! A loopback proxy in front of a server. It counts, delays, throttles, and injects faults.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -39,6 +39,8 @@ pub enum Fault {
 /// The end of a COMMIT's COM_QUERY packet, with or without query attributes.
 const COMMIT: &[u8] = b"COMMIT";
 
+const MAX_BURST: Duration = Duration::from_millis(2);
+
 /// Holds one statement back, so that a test can act at that very point.
 #[derive(PartialEq, Eq)]
 enum Gate {
@@ -56,6 +58,10 @@ struct State {
     server: Address,
     refuses_until: Instant,
     bytes: [u64; 2],
+    /// Bytes a second in each direction, which all connections share.
+    rate: Option<f64>,
+    /// When each direction will have sent the bytes that it has taken.
+    free_at: [Instant; 2],
     connections: usize,
     armed: Option<(Direction, u64, Fault)>,
     has_injected: bool,
@@ -82,6 +88,8 @@ impl Proxy {
             server: server.clone(),
             refuses_until: Instant::now(),
             bytes: [0; 2],
+            rate: None,
+            free_at: [Instant::now(); 2],
             connections: 0,
             armed: None,
             has_injected: false,
@@ -99,6 +107,10 @@ impl Proxy {
             }
         });
         Ok(Self { address, state })
+    }
+
+    pub fn limit_bandwidth(&self, megabits_a_second: u64) {
+        lock(&self.state).rate = Some(megabits_a_second as f64 * 1e6 / 8.0);
     }
 
     /// Injects `fault` once `bytes` more have passed in `direction`, over all connections.
@@ -214,6 +226,8 @@ fn pump(
                 Some(Fault::LoseCommitReply) => _ = from.shutdown(Shutdown::Both),
                 _ => {}
             }
+            let sending = lock(state).time_to_send(direction, passing);
+            thread::sleep(sending);
             let passed = if delay.is_zero() {
                 to.write_all(&chunk[..passing]).is_ok()
             } else {
@@ -253,6 +267,14 @@ fn holds(chunk: &[u8], text: &str) -> bool {
 }
 
 impl State {
+    fn time_to_send(&mut self, direction: Direction, bytes: usize) -> Duration {
+        let Some(rate) = self.rate else { return Duration::ZERO };
+        let (free_at, now) = (&mut self.free_at[direction as usize], Instant::now());
+        // A thread that wakes late must not cost the link its capacity.
+        *free_at = (*free_at).max(now - MAX_BURST) + Duration::from_secs_f64(bytes as f64 / rate);
+        free_at.saturating_duration_since(now)
+    }
+
     /// The error packet, if the chunk is the statement to refuse.
     fn refusal_of(&mut self, chunk: &[u8]) -> Option<Vec<u8>> {
         let (_, code) = self.refusal.take_if(|(text, _)| holds(chunk, text))?;

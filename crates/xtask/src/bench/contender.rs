@@ -9,7 +9,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::files;
+use super::link::{Link, Side};
 use super::shape::Shape;
+
+/// mydumper's default too.
+const USUAL_CHANNELS: u64 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,6 +36,8 @@ pub enum Contender {
     Verify,
     /// datax-rs verify --repair, with one row in 1,000 changed
     Repair,
+    /// The same with one row in 10 changed
+    RepairTenth,
     /// The same with every row changed
     RepairAll,
     /// pt-table-sync, with one row in 1,000 changed
@@ -56,7 +62,8 @@ pub enum Contender {
 pub struct Copy<'a> {
     pub shape: Shape,
     pub rows: u64,
-    pub channels: u64,
+    pub channels: Option<u64>,
+    pub link: Link,
     pub source: &'a Database,
     pub target: &'a Database,
     /// The addresses that clients use, which may be a delaying proxy's.
@@ -91,6 +98,7 @@ impl Contender {
             Self::MydumperBulk => "mydumper, with both logs off",
             Self::LoadData => "LOAD DATA",
             Self::Repair => "datax-rs verify --repair",
+            Self::RepairTenth => "datax-rs verify --repair, a tenth of the rows",
             Self::RepairAll => "datax-rs verify --repair, all rows",
             Self::PtTableSync => "pt-table-sync",
             Self::Mysqldump => "mysqldump | mysql",
@@ -112,7 +120,7 @@ impl Contender {
             Self::Copy | Self::CopyInsert => Some(&["copy"]),
             Self::CopyBulk => Some(&["copy", "--bulk"]),
             Self::Verify => Some(&["verify"]),
-            Self::Repair | Self::RepairAll => Some(&["verify", "--repair"]),
+            Self::Repair | Self::RepairTenth | Self::RepairAll => Some(&["verify", "--repair"]),
             _ => None,
         }
     }
@@ -122,6 +130,7 @@ impl Contender {
         match self {
             Self::Verify => Some("FALSE"),
             Self::Repair | Self::PtTableSync => Some("CRC32(id) % 1000 = 0"),
+            Self::RepairTenth => Some("CRC32(id) % 10 = 0"),
             Self::RepairAll => Some("TRUE"),
             _ => None,
         }
@@ -209,8 +218,8 @@ impl Contender {
                 format!("mysql://{user}@{host}:{port}/{}?useSSL=false{switch}", database.name)
             };
             command.args(words).args([url(copy.from, copy.source), url(copy.to, copy.target)]);
-            if self.creates_tables() {
-                command.args(["--channels", &copy.channels.to_string()]);
+            if let Some(channels) = copy.channels {
+                command.args(["--channels", &channels.to_string()]);
             }
             command.env("DATAX_READER_PASSWORD", &copy.from.password);
             command.env("DATAX_WRITER_PASSWORD", &copy.to.password);
@@ -241,6 +250,7 @@ impl Contender {
                 ("USER", &address.user),
                 ("PASSWORD", &address.password),
                 ("DB", &database.name),
+                ("VERSION", &database.value("SELECT CONCAT(IF(@@version LIKE '%MariaDB%', 'mariadb-', 'mysql-'), SUBSTRING_INDEX(@@version, '-', 1))")?),
             ];
             command.envs(values.map(|(name, value)| (format!("{side}_{name}"), value)));
         }
@@ -277,7 +287,7 @@ impl Contender {
         }
         let switch = if self == Self::DataxRsInsert { "&allowLoadLocalInfile=false" } else { "" };
         let mut job = json!({"job": {
-            "setting": {"speed": {"channel": copy.channels}},
+            "setting": {"speed": {"channel": copy.channels.unwrap_or(USUAL_CHANNELS)}},
             "content": [{
                 "reader": {"name": "mysqlreader", "parameter": {
                     "username": copy.from.user, "password": copy.from.password,
@@ -308,7 +318,8 @@ impl Contender {
 
     fn script(self, copy: &Copy<'_>) -> String {
         let login = |side| format!(r#"-h "${side}_HOST" -P "${side}_PORT" -u "${side}_USER""#);
-        let (from, to, threads) = (login("FROM"), login("TO"), copy.channels);
+        let (from, to, threads) = (login("FROM"), login("TO"), copy.channels.unwrap_or(USUAL_CHANNELS));
+        let compress = |side| if copy.link.is_far(side) { "-C" } else { "" };
         match self {
             // By default the dump would change the target's GTID state.
             Self::Mysqldump => format!(
@@ -330,16 +341,21 @@ impl Contender {
                     "h=$FROM_HOST,P=$FROM_PORT,u=$FROM_USER,p=$FROM_PASSWORD,D=$FROM_DB,t=orders" \
                     "h=$TO_HOST,P=$TO_PORT,u=$TO_USER,p=$TO_PASSWORD,D=$TO_DB,t=orders" || [ $? = 2 ]"#.to_owned()
             }
-            // myloader would skip the binary log, which the other contenders keep.
+            // myloader would skip the binary log, which the other contenders keep. Version 1 does not
+            // recognise every build of a server.
             Self::Mydumper | Self::MydumperSchema | Self::MydumperBulk => format!(
-                r#"MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} {} --no-locks -o dump
-                MYSQL_PWD=$TO_PASSWORD myloader {to} -B "$TO_DB" -t {threads} {} -d dump"#,
+                r#"dumping="--sync-thread-lock-mode NO_LOCK --server-version $FROM_VERSION"; loading="--server-version $TO_VERSION"
+                case $(mydumper --version) in "mydumper 0."*) dumping=--no-locks; loading=;; esac
+                MYSQL_PWD=$FROM_PASSWORD mydumper {from} -B "$FROM_DB" -t {threads} {} {} {} $dumping -o dump
+                MYSQL_PWD=$TO_PASSWORD myloader {to} -B "$TO_DB" -t {threads} {} {} $loading -d dump"#,
                 if copy.shape.has_many_tables() {
                     String::new()
                 } else {
                     format!("--rows {}", copy.rows.div_ceil(threads * 5).max(100))
                 },
                 if self.creates_tables() { "" } else { "--no-schemas" },
+                compress(Side::Source),
+                compress(Side::Target),
                 if self.is_bulk() { "" } else { "--enable-binlog" }
             ),
             _ => format!(r#"printf '%s\n' "$FROM_PASSWORD" | mysqlsh {from} --passwords-from-stdin --ssl-mode=DISABLED --js -e "

@@ -17,24 +17,27 @@ const TICKS_PER_SECOND: f64 = 100.0;
 pub struct Sample {
     pub wall_seconds: f64,
     pub client_cpu_seconds: Option<f64>,
-    pub server_cpu_seconds: Option<f64>,
+    pub source_cpu_seconds: Option<f64>,
+    pub target_cpu_seconds: Option<f64>,
     pub peak_memory_mb: Option<f64>,
     /// The part of this machine's CPU time that its hypervisor gave to others.
     pub stolen_share: Option<f64>,
     pub exact: bool,
 }
 
-/// Times `work`, which returns the client's own figures.
-pub fn measure(servers: &[&Server], work: impl FnOnce() -> Result<Sample>) -> Result<Sample> {
-    let server_cpu =
-        || servers.iter().map(|server| cpu_seconds(server.process_id()?)).sum::<Option<f64>>();
+/// Times `work`, which returns the client's own figures. The `servers` are the source and the target.
+pub fn measure(servers: [&Server; 2], work: impl FnOnce() -> Result<Sample>) -> Result<Sample> {
+    let server_cpu = || servers.map(|server| cpu_seconds(server.process_id()?));
     let machine_times = || std::fs::read_to_string("/proc/stat").unwrap_or_default();
     let (times_before, cpu_before, started) = (machine_times(), server_cpu(), Instant::now());
     let client = work()?;
     let wall_seconds = started.elapsed().as_secs_f64();
+    let cpu_after = server_cpu();
+    let used = |side: usize| Some(cpu_after[side]? - cpu_before[side]?);
     Ok(Sample {
         wall_seconds,
-        server_cpu_seconds: server_cpu().zip(cpu_before).map(|(after, before)| after - before),
+        source_cpu_seconds: used(0),
+        target_cpu_seconds: used(1),
         stolen_share: stolen_share(&times_before, &machine_times()),
         ..client
     })

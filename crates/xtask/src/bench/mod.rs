@@ -6,6 +6,7 @@ mod checksum;
 mod contender;
 mod files;
 mod floor;
+mod link;
 pub mod measure;
 mod race;
 mod results;
@@ -22,6 +23,7 @@ use datax_testdb::{Server, Wanted};
 use crate::servers::Servers;
 use crate::workspace;
 use contender::{Contender, Tools};
+use link::{Link, Side};
 use race::Race;
 use results::{Entry, Scenario, Settings};
 use shape::Shape;
@@ -40,11 +42,10 @@ pub struct Options {
         value_parser = clap::value_parser!(u64).range(5..=100_000_000)
     )]
     rows: Vec<u64>,
-    /// Several, such as 1,2,4,8, make a sweep
+    /// Several, such as 1,2,4,8, make a sweep [default: 4, and datax-rs copy chooses its own]
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "4",
         value_parser = clap::value_parser!(u64).range(1..=1000)
     )]
     channels: Vec<u64>,
@@ -58,9 +59,15 @@ pub struct Options {
     /// The settings of throwaway servers [default: stock]
     #[arg(long, value_delimiter = ',')]
     settings: Vec<Settings>,
-    /// Milliseconds added to each round trip to either server
+    /// Milliseconds added to each round trip to a far server
     #[arg(long, value_delimiter = ',', default_value = "0")]
     delay_ms: Vec<u64>,
+    /// Megabits a second to and from a far server [default: no limit]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    mbit: Option<u64>,
+    /// The server that the delay and the limit apply to
+    #[arg(long, default_value = "both")]
+    far: Side,
     /// Measure only these [default: all that are installed]
     #[arg(long, value_delimiter = ',')]
     only: Vec<Contender>,
@@ -102,6 +109,10 @@ pub fn run(options: &Options) -> Result<()> {
     let is_stopped = stop_on_signals()?;
     let contenders =
         if options.only.is_empty() { Contender::value_variants() } else { &options.only };
+    let all_channels = match &options.channels[..] {
+        [] => vec![None],
+        counts => counts.iter().copied().map(Some).collect(),
+    };
     let mut scenarios = Vec::new();
     for &settings in all_settings {
         let tuning: &[&str] = if settings == Settings::Tuned {
@@ -144,10 +155,11 @@ pub fn run(options: &Options) -> Result<()> {
             for (&delay_ms, &channels) in options
                 .delay_ms
                 .iter()
-                .flat_map(|delay| options.channels.iter().map(move |count| (delay, count)))
+                .flat_map(|delay| all_channels.iter().map(move |count| (delay, count)))
             {
+                let link = Link { far: options.far, delay_ms, mbit: options.mbit };
                 let mut scenario =
-                    Scenario { shape, rows, channels, settings, delay_ms, entries: Vec::new() };
+                    Scenario { shape, rows, channels, settings, link, entries: Vec::new() };
                 race.run(&mut scenario, contenders, options.rounds, &tools, &is_stopped)?;
                 println!("\n{}", scenario.table());
                 scenarios.push(scenario);

@@ -2,14 +2,14 @@
 
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use datax_testdb::{Database, Proxy, Server};
+use datax_testdb::{Database, Server};
 
 use super::checksum::{Checksum, checksum};
 use super::contender::{Contender, Copy, Tools};
 use super::floor;
+use super::link::Side;
 use super::measure::{self, Sample};
 use super::results::{DISTURBING_STEAL, Entry, Scenario};
 use super::shape::Shape;
@@ -136,7 +136,7 @@ impl<'a> Race<'a> {
         scenario: &Scenario,
         tools: &Tools,
     ) -> Result<Result<Sample>> {
-        let &Scenario { shape, rows, channels, delay_ms, .. } = scenario;
+        let &Scenario { shape, rows, channels, link, .. } = scenario;
         let floor = floor::statements(shape, &self.seeded, rows)?;
         let target = if contender.is_bulk() {
             self.bulk_target.as_ref().context("no server for a bulk copy")?
@@ -144,12 +144,10 @@ impl<'a> Race<'a> {
             &self.target
         };
         self.prepare(contender, shape, target, &floor)?;
-        let delayed = |database: &Database| {
-            (delay_ms > 0)
-                .then(|| Proxy::start(&database.address, Duration::from_millis(delay_ms)))
-                .transpose()
-        };
-        let sides = [(delayed(&self.source)?, &self.source), (delayed(target)?, target)];
+        let sides = [
+            (link.proxy(Side::Source, &self.source.address)?, &self.source),
+            (link.proxy(Side::Target, &target.address)?, target),
+        ];
         let [from, to] = sides.each_ref().map(|(proxy, database)| {
             proxy.as_ref().map_or(&database.address, |proxy| &proxy.address)
         });
@@ -160,6 +158,7 @@ impl<'a> Race<'a> {
             shape,
             rows,
             channels,
+            link,
             source: &self.source,
             target,
             from,
@@ -183,7 +182,8 @@ impl<'a> Race<'a> {
             _ => Ok(()),
         };
         let command = contender.command(&copy, tools)?;
-        let measured = measure::measure(&self.servers, || {
+        let servers = [0, 1 + usize::from(contender.is_bulk())].map(|at| self.servers[at]);
+        let measured = measure::measure(servers, || {
             switch_redo_log("DISABLE")?;
             let sample = match command {
                 Some(command) => measure::run_client(command, scratch.path()),

@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use super::contender::Contender;
+use super::link::Link;
 use super::measure::Sample;
 use super::shape::Shape;
 
@@ -25,9 +26,11 @@ pub enum Settings {
 pub struct Scenario {
     pub shape: Shape,
     pub rows: u64,
-    pub channels: u64,
+    /// `None` leaves them to each tool.
+    pub channels: Option<u64>,
     pub settings: Settings,
-    pub delay_ms: u64,
+    #[serde(flatten)]
+    pub link: Link,
     pub entries: Vec<Entry>,
 }
 
@@ -74,14 +77,13 @@ pub fn seconds_text(seconds: f64) -> String {
 
 impl Scenario {
     pub fn title(&self) -> String {
-        let delay =
-            if self.delay_ms > 0 { format!(", {} ms delay", self.delay_ms) } else { String::new() };
+        let channels = self.channels.map_or("default".to_owned(), |count| count.to_string());
         let settings = format!("{:?}", self.settings).to_lowercase();
         format!(
-            "{}: {} rows, channels: {}, {settings} servers{delay}",
+            "{}: {} rows, channels: {channels}, {settings} servers{}",
             self.shape.name(),
             self.rows,
-            self.channels
+            self.link.remark()
         )
     }
 
@@ -98,7 +100,8 @@ impl Scenario {
             "Over ours",
             "Rows/s",
             "Client CPU s",
-            "Server CPU s",
+            "Source CPU s",
+            "Target CPU s",
             "Peak MB",
             "Exact",
         ];
@@ -122,7 +125,8 @@ impl Scenario {
                 show(ours.map(|ours| seconds / ours), 2),
                 show(Some(self.rows as f64 / seconds), 0),
                 show(entry.median(|sample| sample.client_cpu_seconds), 2),
-                show(entry.median(|sample| sample.server_cpu_seconds), 1),
+                show(entry.median(|sample| sample.source_cpu_seconds), 1),
+                show(entry.median(|sample| sample.target_cpu_seconds), 1),
                 show(entry.sorted(|sample| sample.peak_memory_mb).last().copied(), 0),
                 if entry.is_exact() { "yes" } else { "NO" }.to_owned(),
             ]);
@@ -135,10 +139,10 @@ impl Scenario {
                 stolen * 100.0
             );
         }
-        let widths: [usize; 10] =
+        let widths: [usize; 11] =
             std::array::from_fn(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0));
         rows.insert(1, widths.map(|width| "-".repeat(width)));
-        let line = |row: &[String; 10]| {
+        let line = |row: &[String; 11]| {
             row.iter()
                 .zip(widths)
                 .map(|(cell, width)| format!("| {cell:width$} "))

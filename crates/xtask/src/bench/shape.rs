@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::workspace;
 
-const SMALL_TABLES: u64 = 500;
+const SMALL_TABLE_ROWS: u64 = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -25,6 +25,8 @@ pub enum Shape {
     AutoIncrement,
     /// Orders with a random text key
     TextKey,
+    /// Orders with a random text key, a JSON column and three secondary indexes
+    Documents,
     /// Orders with 64-bit ids in bursts, far apart
     Snowflake,
     /// Orders read by one querySql
@@ -33,7 +35,7 @@ pub enum Shape {
     Upsert,
     /// Orders of which 1% are too long, NULL or duplicates
     Dirty,
-    /// 500 tables that share a twentieth of the orders
+    /// Tables of 200 orders each, which share a twentieth of the orders
     SmallTables,
     /// Tables of ten orders each, at most 10,000 of them
     ManyTables,
@@ -62,7 +64,7 @@ impl Shape {
         match self {
             Self::Wide => asked.div_ceil(10),
             Self::Blobs => asked.div_ceil(400),
-            Self::SmallTables => asked.div_ceil(20 * SMALL_TABLES) * SMALL_TABLES,
+            Self::SmallTables => asked.div_ceil(20).next_multiple_of(SMALL_TABLE_ROWS),
             Self::ManyTables => asked.min(100_000).next_multiple_of(10),
             Self::FiveRows => 5,
             _ => asked,
@@ -71,7 +73,7 @@ impl Shape {
 
     pub fn tables(self, rows: u64) -> Vec<String> {
         let count = match self {
-            Self::SmallTables => SMALL_TABLES,
+            Self::SmallTables => rows / SMALL_TABLE_ROWS,
             Self::ManyTables => rows / 10,
             _ => return vec!["orders".to_owned()],
         };
@@ -151,7 +153,7 @@ impl Shape {
             Self::AutoIncrement => {
                 edit(&[("NOT NULL PRIMARY KEY", "NOT NULL AUTO_INCREMENT PRIMARY KEY")])?
             }
-            Self::TextKey => edit(&[
+            Self::TextKey | Self::Documents => edit(&[
                 ("BIGINT UNSIGNED", "CHAR(32)"),
                 ("SELECT n + 1,", "SELECT MD5(CONCAT(n)),"),
                 ("ORDER BY n", "ORDER BY 1"),
@@ -171,6 +173,10 @@ impl Shape {
                 client.run("ALTER TABLE orders MODIFY title VARCHAR(200) NULL; \
                  UPDATE orders SET title = IF(CRC32(id) % 300 = 0, NULL, REPEAT('x', 150)) WHERE CRC32(id) % 300 IN (0, 100)")?
             }
+            Self::Documents => client.run(
+                "ALTER TABLE orders ADD details JSON; UPDATE orders SET details = \
+                 JSON_OBJECT('sku', sku, 'price', ratio, 'tags', JSON_ARRAY(status, customer_id, LEFT(note, 12)))",
+            )?,
             Self::SmallTables | Self::ManyTables => {
                 let each = rows / self.tables(rows).len() as u64;
                 for (number, table) in (0..).zip(self.tables(rows)) {
@@ -218,7 +224,7 @@ impl Shape {
 
     pub fn add_indexes(self, database: &Database) -> Result<()> {
         match self {
-            Self::Indexes => database.run(
+            Self::Indexes | Self::Documents => database.run(
                 "ALTER TABLE orders ADD KEY (customer_id), ADD KEY (sku), ADD KEY (created_at)",
             ),
             _ => Ok(()),

@@ -161,10 +161,10 @@ impl Bench<'_> {
 
     fn time(&self, backlog: &str) -> Result<()> {
         let scratch = tempfile::tempdir()?;
-        let replica = measure::measure(&self.servers, || {
+        let replica = measure::measure(self.servers, || {
             self.replicate().map(|()| measure::Sample::default())
         })?;
-        let ours = measure::measure(&self.servers, || {
+        let ours = measure::measure(self.servers, || {
             measure::run_client(self.pair.catch_up(), scratch.path())
         })?;
         let stolen =
