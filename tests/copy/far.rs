@@ -61,7 +61,7 @@ fn rows_for_a_far_target_are_compressed_on_both_write_paths() {
             (0, "&useCompression=true", true),
         ] {
             let proxy = Proxy::start(&pair.target.address, Duration::from_millis(delay)).unwrap();
-            let urls = [pair.source.url(), pair.target.url_at(&proxy.address) + parameter];
+            let urls = [pair.source.url(), pair.target.default_url_at(&proxy.address) + parameter];
             Outcome::from(
                 datax().arg("copy").args(urls).args(["--if-exists", "truncate"]).output().unwrap(),
             )

@@ -55,9 +55,7 @@ fn main() -> ExitCode {
             tracing::warn!(target: "Engine", "A signal will end the process abruptly: {error}");
         }
         let outcome = commands::execute(&args, &command, &stop).await;
-        let _ =
-            tokio::time::timeout(KILL_TIMEOUT, datax_mysql_client::kill_on_drop::wait_for_kills())
-                .await;
+        let _ = tokio::time::timeout(KILL_TIMEOUT, datax_mysql_client::background::finish()).await;
         match (outcome, &command) {
             (Ok(()), _) => ExitCode::SUCCESS,
             _ if stop.is_cancelled() => ExitCode::from(STOPPED_BY_SIGNAL),

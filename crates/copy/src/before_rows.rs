@@ -95,6 +95,9 @@ impl DatabaseCopy {
         let origins: Vec<_> = written
             .map(|table| (table.target.table.as_str(), origins::to_record(&table.origins, request)))
             .collect();
+        if origins.iter().all(|(table, origins)| target.provenance.has_on_record(table, origins)) {
+            return Ok(());
+        }
         // Two origins of one table would otherwise share a watermark.
         let is_needed =
             request.incremental.is_some() && origins.iter().any(|(_, origins)| origins.len() > 1);

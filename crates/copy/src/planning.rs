@@ -200,12 +200,18 @@ async fn check_readable(pool: &Pool, tables: &[TableCopy]) -> Result<()> {
     let discarded = tables
         .iter()
         .filter(|table| table.replaces.is_some() || matches!(table.action, TableAction::Truncate));
-    let checking = pool.each(discarded, async |conn, table| {
+    let questions = |table: &TableCopy| {
         let name = table.source.quoted();
-        conn.describe(&format!("SELECT * FROM {name}")).await?;
-        Ok(conn.run(&format!("SELECT 1 FROM {name} LIMIT 1")).await?)
-    });
-    checking.await.map(drop)
+        [format!("SELECT * FROM {name} LIMIT 0"), format!("SELECT 1 FROM {name} LIMIT 1")]
+    };
+    let queries = Vec::from_iter(discarded.flat_map(questions));
+    if queries.is_empty() {
+        return Ok(());
+    }
+    pool.with(async |conn| {
+        Ok(conn.answers(&queries).await?.into_iter().try_for_each(|rows| rows.map(drop))?)
+    })
+    .await
 }
 
 async fn measure_clock_changes(

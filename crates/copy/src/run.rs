@@ -26,6 +26,7 @@ pub async fn run_copy(
     summary: &mut CopySummary,
     before_tables: impl AsyncFnOnce(Vec<(&str, &TableRules)>) -> Result<()>,
 ) -> Result<()> {
+    summary.filled.clear();
     let _watch = transfer.watch(Some(&request.databases.servers()), options).await?;
     let restoring = datax_database::bulk::restore_abandoned(
         &request.databases.target.endpoint,
@@ -43,6 +44,7 @@ pub async fn run_copy(
         }
         let tables = copy.tables.iter().map(|table| (table.target.table.as_str(), &table.rules));
         unless_cancelled(transfer.stop, before_tables(tables.collect())).await?;
+        request.databases.log_in_ahead();
         unless_cancelled(transfer.stop, copy.create_tables()).await?;
         summary.has_tables = true;
         run(&copy, container, transfer, &mut summary.created).await
@@ -52,6 +54,10 @@ pub async fn run_copy(
         outcome = bulk.end(outcome, options, transfer.stop).await;
     }
     summary.remarks = copy.remarks();
+    if outcome.is_ok() && !copy.continues {
+        let filled = copy.tables.iter().filter(|table| table.starts_empty());
+        summary.filled = filled.map(|table| table.target.table.clone()).collect();
+    }
     outcome.map_err(|error| copy.with_advice(error))
 }
 

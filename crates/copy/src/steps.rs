@@ -23,6 +23,8 @@ pub enum Stage {
     AddingKeys,
 }
 
+const STEPS_AT_ONCE: usize = 25;
+
 const BEFORE_ROWS: [Stage; 5] = [
     Stage::DroppingTables,
     Stage::CreatingTables,
@@ -84,21 +86,38 @@ impl DatabaseCopy {
         let steps = self.tables.iter().flat_map(|table| {
             self.table_steps(table, stage).into_iter().map(move |step| (table, step))
         });
-        pool.each(steps, async |conn, (table, step)| self.run_step(conn, table, step).await)
-            .await
-            .map(drop)
+        let running = async |conn: &mut Connection, mut rest: &[(&TableCopy, DdlStep<'_>)]| {
+            let names = Vec::from_iter(rest.iter().map(|(table, _)| table.target.table.as_str()));
+            self.check_locks(conn, &names).await?;
+            while !rest.is_empty() {
+                let steps = Vec::from_iter(rest.iter().map(|(_, step)| step));
+                let target = &self.request.databases.target;
+                let mut count = DdlStep::run_plain(&steps, conn, target, &self.notes).await?;
+                if let Some((table, step)) = rest.get(count) {
+                    self.run_step(conn, table, step).await?;
+                    count += 1;
+                }
+                for (table, step) in rest.split_off(..count).unwrap_or_default() {
+                    if let DdlStep::Truncate(_) = step {
+                        self.expect_only_own_rows(table, 0);
+                    }
+                }
+            }
+            Ok(())
+        };
+        // Building keys can take long, so the connections take such steps one by one.
+        let at_once = if stage == Stage::AddingKeys { 1 } else { STEPS_AT_ONCE };
+        pool.each_group(&Vec::from_iter(steps), at_once, running).await
     }
 
     async fn run_step(
         &self,
         conn: &mut Connection,
         table: &TableCopy,
-        step: DdlStep<'_>,
+        step: &DdlStep<'_>,
     ) -> Result<()> {
         let (name, target) = (&table.target.table, &self.request.databases.target);
-        self.check_locks(conn, &[name]).await?;
-        match (step.run(conn, target, &self.notes).await, &step) {
-            (Ok(_), DdlStep::Truncate(_)) => self.expect_only_own_rows(table, 0),
+        match (step.run(conn, target, &self.notes).await, step) {
             (Ok(_), _) => {}
             // The table is empty by now, and needs its rows more than its counter.
             (Err(error), DdlStep::SetCounter { .. }) if error.fault() == Fault::Job => {

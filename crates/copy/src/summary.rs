@@ -11,6 +11,8 @@ pub struct CopySummary {
     /// Whether it has got as far as giving the target all its tables.
     pub has_tables: bool,
     pub created: Option<String>,
+    /// The tables that it has filled from empty in this one run. Set only on success.
+    pub filled: Vec<String>,
     /// What it has left out or changed.
     pub remarks: Remarks,
 }

@@ -21,6 +21,8 @@ pub struct Databases {
     pub map: TableMap,
     /// How many connections work on each side at once.
     pub channels: usize,
+    /// How many logins a far target has room for before they are needed.
+    pub logins_ahead: usize,
     /// An earlier run has checked the map and asked the guard, so a pattern may match nothing by now.
     pub is_continued: bool,
 }
@@ -30,7 +32,7 @@ impl Databases {
     pub fn between(source: &str, target: &str) -> Result<Self> {
         let (source, target) = (Location::source(source)?, Location::target(target)?);
         let map = TableMap::between([(source.database.clone(), target.database.clone())]);
-        Ok(Self { source, target, map, channels: 4, is_continued: false })
+        Ok(Self { source, target, map, channels: 4, logins_ahead: 0, is_continued: false })
     }
 
     /// The text that makes two commands the same job, with the column of `--incremental`. Ledgers

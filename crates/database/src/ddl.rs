@@ -117,6 +117,38 @@ impl DdlStep<'_> {
         Ok(true)
     }
 
+    /// Runs the first `steps` in one round trip, as far as each is one statement that the target takes.
+    /// Says how many have run; the next is for [`Self::run`], which knows what to do about a refusal.
+    pub async fn run_plain(
+        steps: &[&Self],
+        conn: &mut Connection,
+        target: &Location,
+        notes: &Notes,
+    ) -> DbResult<usize> {
+        let plain = steps.iter().take_while(|step| match step {
+            Self::CreateTable(_, definition) => !definition.has_delicate_values(),
+            Self::DropTable(_) | Self::Truncate(_) | Self::SetCounter { .. } => true,
+            _ => false,
+        });
+        let statements = Vec::from_iter(plain.map(|step| step.statement(target)));
+        if statements.len() < 2 {
+            return Ok(0);
+        }
+        let (done, outcome) = conn.run_until_failure(&statements).await;
+        let count = done.len();
+        for (step, warnings) in steps.iter().zip(done) {
+            if let Self::CreateTable(table, _) = step {
+                notes.add_all(&table.table, warnings);
+            }
+        }
+        match outcome {
+            Err(error) if !matches!(error.fault(), Fault::Job | Fault::Row | Fault::Contention) => {
+                Err(error)
+            }
+            _ => Ok(count),
+        }
+    }
+
     /// Creating an object leaves the session with that object's settings. This puts ours back.
     pub async fn end_objects(conn: &mut Connection) -> DbResult<()> {
         conn.run("SET NAMES utf8mb4").await?;

@@ -8,9 +8,6 @@ use datax_mysql_client::{Connection, DbError, Endpoint};
 use datax_mysql_schema::{ListedTable, prepare_to_define};
 use futures_util::{StreamExt, TryStreamExt};
 
-/// Without this setting, MySQL 8 may answer with sizes and counters that are a day old.
-const FRESH_FIGURES: &str =
-    "SET sql_quote_show_create = 1 /*!80003 , information_schema_stats_expiry = 0 */";
 /// For fewer definitions, another login would cost more than it saves.
 const MIN_TABLES_PER_CONNECTION: usize = 50;
 
@@ -61,6 +58,17 @@ impl Pool {
         Ok(answers.into_iter().map(|(_, answer)| answer).collect())
     }
 
+    /// Shares the `items` among the connections, in groups of at most `max`.
+    pub async fn each_group<T>(
+        &self,
+        items: &[T],
+        max: usize,
+        work: impl AsyncFn(&mut Connection, &[T]) -> Result<()>,
+    ) -> Result<()> {
+        let groups = items.chunks(items.len().div_ceil(self.size).clamp(1, max));
+        self.each(groups, work).await.map(drop)
+    }
+
     /// Loads the definitions of the `tables`. Gives those that the server refuses, each with the cause.
     pub async fn load_definitions(
         &self,
@@ -86,7 +94,6 @@ impl Pool {
     async fn connect(&self) -> Result<Connection> {
         let mut conn = Connection::connect(&self.endpoint).await?;
         prepare_to_define(&mut conn).await?;
-        conn.run(FRESH_FIGURES).await?;
         Ok(conn)
     }
 

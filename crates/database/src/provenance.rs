@@ -52,7 +52,10 @@ impl Provenance {
         let mut read = Self::empty(Place::fetch(conn, endpoint).await?);
         let query = "SELECT TABLE_NAME FROM information_schema.TABLES \
             WHERE TABLE_SCHEMA = DATABASE() AND LEFT(TABLE_NAME, 10) = '_datax_rs_'";
-        for table in conn.rows::<String>(query).await? {
+        let tables = conn.rows::<String>(query).await?;
+        // Only recorded names are folded.
+        read.ignores_case = !tables.is_empty() && NameCase::fetch(conn).await?.is_ignored;
+        for table in tables {
             match table.as_str() {
                 name if name == origins::TABLE.name => read.recorded = origins::read(conn).await?,
                 name if name == rules::TABLE.name => read.rules = RecordedRules::read(conn).await?,
@@ -65,7 +68,6 @@ impl Provenance {
                 _ => {}
             }
         }
-        read.ignores_case = NameCase::fetch(conn).await?.is_ignored;
         Ok(read)
     }
 
@@ -124,6 +126,10 @@ impl Provenance {
     pub fn keeper_objection(&self) -> Option<String> {
         let table = followed::TABLE;
         self.follower().map(|_| format!("is kept up to date by copy --follow; add --follow, or drop its table {table} to give that up"))
+    }
+
+    pub fn has_on_record(&self, table: &str, origins: &[Origin]) -> bool {
+        self.recorded.get(table).map_or(&[][..], Vec::as_slice) == origins
     }
 
     /// Makes these the origins of their tables.

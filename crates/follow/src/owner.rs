@@ -146,19 +146,17 @@ impl Owner {
 #[async_trait]
 impl Fence for Epoch {
     /// In a transaction, the lock on the record keeps a new owner waiting until its end.
-    async fn admit(&self, conn: &mut Connection, _table: &str, _rows: u64) -> DbResult<()> {
+    async fn admit(&self, conn: &mut Connection, _table: &str) -> DbResult<()> {
         let epochs: Vec<u64> =
             conn.rows(&format!("SELECT epoch FROM {TABLE} LOCK IN SHARE MODE")).await?;
         if epochs == [self.0] { Ok(()) } else { Err(DbError::JobLockLost) }
     }
-
-    fn confirm(&self, _table: &str, _rows: u64) {}
 }
 
 #[async_trait]
 impl Fence for RepairFence {
     /// The lock comes before the first read. A later owner has then either raised the epoch, or waits.
-    async fn admit(&self, conn: &mut Connection, _table: &str, _rows: u64) -> DbResult<()> {
+    async fn admit(&self, conn: &mut Connection, _table: &str) -> DbResult<()> {
         let (lock, Epoch(epoch)) = (&self.lock, self.epoch);
         let queries = format!(
             "SELECT IF(IS_USED_LOCK('{lock}') <=> CONNECTION_ID(), 1, GET_LOCK('{lock}', 10) <=> 1); \
@@ -170,8 +168,6 @@ impl Fence for RepairFence {
             Err(DbError::JobLockLost)
         }
     }
-
-    fn confirm(&self, _table: &str, _rows: u64) {}
 }
 
 fn taken_over() -> Error {

@@ -71,16 +71,14 @@ pub struct Collations(HashMap<u16, Collation>);
 
 impl Collations {
     pub async fn fetch(conn: &mut Connection) -> DbResult<Self> {
-        let widths = conn.rows::<(String, u32)>(
-            "SELECT CHARACTER_SET_NAME, MAXLEN FROM information_schema.CHARACTER_SETS",
-        );
-        let widths: HashMap<_, _> = widths.await?.into_iter().collect();
+        let widths = "SELECT CHARACTER_SET_NAME, MAXLEN FROM information_schema.CHARACTER_SETS";
         // MariaDB 10.10 lists its UCA collations' ids only in the second table.
         let query = "SELECT ID, COLLATION_NAME, CHARACTER_SET_NAME FROM information_schema.COLLATIONS \
              WHERE ID IS NOT NULL /*M!101000 UNION SELECT ID, FULL_COLLATION_NAME, CHARACTER_SET_NAME \
              FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY */";
-        let mut by_id = HashMap::new();
-        for (id, name, charset) in conn.rows::<(u16, String, String)>(query).await? {
+        let [widths, collations] = conn.rows_of_each([widths, query]).await?;
+        let (widths, mut by_id): (HashMap<String, u32>, _) = (widths.collect()?, HashMap::new());
+        for (id, name, charset) in collations.collect::<(u16, String, String), Vec<_>>()? {
             if is_plain_word(&name) && is_plain_word(&charset) {
                 let bytes_per_character = widths.get(&charset).map_or(1, |&width| width.max(1));
                 by_id.insert(id, Collation { name, charset, bytes_per_character });

@@ -3,6 +3,8 @@
 //! Its futures are boxed. Otherwise the driver's would be compiled anew into each caller.
 
 mod batches;
+mod login;
+mod spares;
 
 use std::time::{Duration, Instant};
 
@@ -17,17 +19,21 @@ use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault};
 use crate::kill_on_drop::KillOnDrop;
 pub use batches::MANY_TABLES;
-
-/// How long a server that cannot be reached at the start is waited for.
-pub const CONNECT_WINDOW: Duration = Duration::from_secs(5);
+pub use login::CONNECT_WINDOW;
+pub(crate) use spares::Spares;
 
 const DEADLOCK_WINDOW: Duration = Duration::from_secs(60);
+
+/// A warning's code and text.
+pub type Warning = (u16, String);
 
 pub struct Connection {
     conn: Conn,
     kill_on_drop: KillOnDrop,
     /// The quickest answer so far.
     pub round_trip: Duration,
+    /// A reset leaves some of what a job's own statements can set, such as a role.
+    has_run_job_statements: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,38 +44,11 @@ pub enum Purpose {
 }
 
 impl Connection {
-    /// Tries again while the server cannot be reached; a refused login fails at once.
-    pub async fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let mut backoff = Backoff::new(CONNECT_WINDOW);
-        loop {
-            match Self::connect_once(endpoint).await {
-                Err(error) if error.fault() == Fault::Connection && backoff.pause().await => {}
-                result => return result.map_err(|error| Error::from(error).at(endpoint.place())),
-            }
-        }
-    }
-
-    pub fn connect_once(endpoint: &Endpoint) -> BoxFuture<'_, DbResult<Self>> {
-        Box::pin(Self::log_in(endpoint))
-    }
-
-    async fn log_in(endpoint: &Endpoint) -> DbResult<Self> {
-        let mut conn = Self {
-            conn: endpoint.connect_mysql_async().await?,
-            kill_on_drop: KillOnDrop::new(endpoint),
-            round_trip: Duration::MAX,
-        };
-        conn.run(&endpoint.own_settings()).await?;
-        let locking = conn.run(&conn.kill_on_drop.lock_statement()).await;
-        conn.kill_on_drop.note_lock(locking)?;
-        Ok(conn)
-    }
-
     pub fn run<'a>(&'a mut self, statement: &'a str) -> BoxFuture<'a, DbResult<()>> {
         Box::pin(async move {
             let started = Instant::now();
             self.kill_on_drop.watch(self.conn.query_drop(statement)).await?;
-            self.round_trip = self.round_trip.min(started.elapsed());
+            self.note_answer(started);
             Ok(())
         })
     }
@@ -104,6 +83,7 @@ impl Connection {
 
     /// Runs a job's list of statements; an error names the one at fault by its key.
     pub async fn run_all(&mut self, key: &str, statements: &[String]) -> Result<()> {
+        self.has_run_job_statements |= !statements.is_empty();
         for (index, statement) in statements.iter().enumerate() {
             self.run(statement)
                 .await
@@ -132,7 +112,12 @@ impl Connection {
     }
 
     fn first_result<'a>(&'a mut self, query: &'a str) -> BoxFuture<'a, DbResult<Vec<Row>>> {
-        Box::pin(self.kill_on_drop.watch(self.conn.query::<Row, _>(query)))
+        Box::pin(async move {
+            let started = Instant::now();
+            let rows = self.kill_on_drop.watch(self.conn.query::<Row, _>(query)).await?;
+            self.note_answer(started);
+            Ok(rows)
+        })
     }
 
     pub async fn row<T: FromRow>(&mut self, query: &str) -> DbResult<T> {
@@ -229,25 +214,20 @@ impl Connection {
         self.conn.get_warnings()
     }
 
-    /// The code and text of each warning of the last statement.
-    pub async fn warning_list(&mut self) -> DbResult<Vec<(u16, String)>> {
-        if self.warnings() == 0 {
-            return Ok(Vec::new());
+    /// The warnings of the last statement.
+    pub async fn warning_list(&mut self) -> DbResult<Vec<Warning>> {
+        match self.warnings() {
+            0 => Ok(Vec::new()),
+            _ => warnings_among(self.first_result("SHOW WARNINGS").await?),
         }
-        let warning = |(_level, code, message): (String, u16, Vec<u8>)| {
-            (code, String::from_utf8_lossy(&message).into_owned())
-        };
-        Ok(self.rows("SHOW WARNINGS").await?.into_iter().map(warning).collect())
     }
+}
 
-    /// Disconnects, which rolls back an open transaction.
-    pub fn close(self) -> BoxFuture<'static, ()> {
-        Box::pin(async move {
-            if !self.kill_on_drop.busy {
-                let _ = self.conn.disconnect().await;
-            }
-        })
-    }
+fn warnings_among(rows: Vec<Row>) -> DbResult<Vec<Warning>> {
+    let warning = |(_level, code, message): (String, u16, Vec<u8>)| {
+        (code, String::from_utf8_lossy(&message).into_owned())
+    };
+    Ok(typed(rows)?.into_iter().map(warning).collect())
 }
 
 /// A cell as text; `None` for NULL, or a column that this server lacks.

@@ -8,19 +8,10 @@ use std::sync::LazyLock;
 
 use datax_engine::Backoff;
 use mysql_async::prelude::Queryable;
-use tokio_util::task::TaskTracker;
 
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault, unless_refused};
-use crate::silence;
-
-static KILLS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
-
-/// Waits until the statements of dropped connections have been stopped.
-pub async fn wait_for_kills() {
-    KILLS.close();
-    KILLS.wait().await;
-}
+use crate::{background, silence};
 
 /// The name of a second lock, by which the thread with this id is known to serve this process.
 pub fn process_lock_name(id: &str) -> String {
@@ -35,7 +26,7 @@ pub fn kill_statement(lock_name: &str, id: u64) -> String {
 }
 
 pub struct KillOnDrop {
-    endpoint: Endpoint,
+    pub(crate) endpoint: Endpoint,
     lock_name: String,
     has_lock: bool,
     /// Whether the server may still be working for this connection.
@@ -95,13 +86,9 @@ impl KillOnDrop {
 
 impl Drop for KillOnDrop {
     fn drop(&mut self) {
-        if self.busy
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            KILLS.spawn_on(
-                kill_with_retries(self.endpoint.clone(), std::mem::take(&mut self.lock_name)),
-                &runtime,
-            );
+        if self.busy && tokio::runtime::Handle::try_current().is_ok() {
+            let lock_name = std::mem::take(&mut self.lock_name);
+            background::spawn(kill_with_retries(self.endpoint.clone(), lock_name));
         }
     }
 }

@@ -4,6 +4,7 @@
 //! runs statements, and every [`DbError`] says whose [`Fault`] it is. [`sql`] writes and scans SQL,
 //! [`locks`] are named locks, and the other modules each ask the server one kind of question.
 
+pub mod background;
 pub mod catalog;
 pub mod charsets;
 mod clock;
@@ -15,6 +16,7 @@ mod grants;
 mod identity;
 pub mod json;
 pub mod kill_on_drop;
+pub mod link;
 pub mod locks;
 mod log_status;
 mod log_stream;

@@ -10,6 +10,13 @@ use crate::table::TableDefinition;
 /// These engines' rows live elsewhere, so writing to a copy of one would write to the source.
 const PASS_THROUGH_ENGINES: [&str; 5] = ["federated", "connect", "spider", "sphinx", "mrg_myisam"];
 
+const ROUTINES: &str = "SELECT ROUTINE_TYPE, ROUTINE_NAME, NULL FROM information_schema.ROUTINES \
+    WHERE ROUTINE_SCHEMA = DATABASE() ORDER BY 1, 2";
+const TRIGGERS: &str = "SELECT 'TRIGGER', TRIGGER_NAME, EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS \
+    WHERE EVENT_OBJECT_SCHEMA = DATABASE() ORDER BY 3, ACTION_ORDER";
+const EVENTS: &str = "SELECT 'EVENT', EVENT_NAME, NULL FROM information_schema.EVENTS \
+    WHERE EVENT_SCHEMA = DATABASE() ORDER BY 2";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Catalog {
     pub tables: Vec<ListedTable>,
@@ -74,8 +81,10 @@ impl Catalog {
         let tables = format!(
             "SELECT TABLE_NAME, TABLE_TYPE, {details} FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() ORDER BY 1"
         );
+        let [tables, routines, triggers, events] =
+            conn.rows_of_each([&tables, ROUTINES, TRIGGERS, EVENTS]).await?;
         for (name, kind, engine, bytes) in
-            conn.rows::<(String, String, String, u64)>(&tables).await?
+            tables.collect::<(String, String, String, u64), Vec<_>>()?
         {
             match kind.as_str() {
                 "BASE TABLE" | "SYSTEM VERSIONED" => catalog.tables.push(ListedTable {
@@ -88,14 +97,12 @@ impl Catalog {
                 _ => catalog.add(&kind, name, None),
             }
         }
-        let objects = "SELECT ROUTINE_TYPE, ROUTINE_NAME, NULL FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE() ORDER BY 1, 2; \
-             SELECT 'TRIGGER', TRIGGER_NAME, EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS \
-             WHERE EVENT_OBJECT_SCHEMA = DATABASE() ORDER BY 3, ACTION_ORDER; \
-             SELECT 'EVENT', EVENT_NAME, NULL FROM information_schema.EVENTS WHERE EVENT_SCHEMA = DATABASE() ORDER BY 2";
-        for (kind, name, table) in
-            conn.rows_among::<(String, String, Option<String>)>(objects).await?
-        {
-            catalog.add(&kind, name, table);
+        for objects in [routines, triggers, events] {
+            for (kind, name, table) in
+                objects.collect::<(String, String, Option<String>), Vec<_>>()?
+            {
+                catalog.add(&kind, name, table);
+            }
         }
         Ok(catalog)
     }

@@ -44,6 +44,13 @@ pub async fn add_parts(
     }
 }
 
+impl TableDefinition {
+    /// Whether a server may store one of its values otherwise than it is given, without a word.
+    pub fn has_delicate_values(&self) -> bool {
+        self.items.iter().any(|item| !item.delicate_values().is_empty())
+    }
+}
+
 struct Creation<'a> {
     conn: &'a mut Connection,
     table: &'a str,
@@ -161,7 +168,7 @@ impl Creation<'_> {
 
     /// A server may take a value and store another, with no warning.
     async fn check_values(&mut self, created: &TableDefinition) -> DbResult<()> {
-        if created.items.iter().all(|item| item.delicate_values().is_empty()) {
+        if !created.has_delicate_values() {
             return Ok(());
         }
         let mut held = TableDefinition::fetch(self.conn, self.table).await?;

@@ -26,20 +26,22 @@ pub struct Dialect {
 impl Dialect {
     /// For a target, `conn` must be under [`crate::prepare_to_define`].
     pub async fn fetch(conn: &mut Connection) -> DbResult<Self> {
-        let version: String = conn.row("SELECT VERSION()").await?;
-        let mut numbers = version.split(['.', '-']).map(|part| part.parse().unwrap_or(0));
-        let mut number = || numbers.next().unwrap_or(0);
         let defaults = "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME FROM information_schema.CHARACTER_SETS";
         let engines = "SELECT LOWER(ENGINE) FROM information_schema.ENGINES WHERE SUPPORT IN ('YES', 'DEFAULT')";
         let settings = "SHOW VARIABLES WHERE Variable_name IN ('explicit_defaults_for_timestamp', 'sql_generate_invisible_primary_key', \
 'disabled_storage_engines', 'enforce_storage_engine', 'sql_require_primary_key', 'innodb_force_primary_key')";
-        let settings: HashMap<String, String> = conn.rows(settings).await?.into_iter().collect();
+        let [version, defaults, engines, settings] =
+            conn.rows_of_each(["SELECT VERSION()", defaults, engines, settings]).await?;
+        let version: String = version.collect::<String, _>()?;
+        let mut numbers = version.split(['.', '-']).map(|part| part.parse().unwrap_or(0));
+        let mut number = || numbers.next().unwrap_or(0);
+        let settings: HashMap<String, String> = settings.collect()?;
         let is = |name: &str, value: &str| settings.get(name).is_some_and(|found| found == value);
         let listed =
             |name| settings.get(name).map(|names| names.to_lowercase()).unwrap_or_default();
         let (disabled, enforced) =
             (listed("disabled_storage_engines"), listed("enforce_storage_engine"));
-        let mut engines: HashSet<String> = conn.rows(engines).await?.into_iter().collect();
+        let mut engines: HashSet<String> = engines.collect()?;
         engines.retain(|engine| {
             disabled.split(',').all(|name| name.trim() != engine)
                 && (enforced.is_empty() || *engine == enforced)
@@ -53,7 +55,7 @@ impl Dialect {
             is_mariadb: version.contains("MariaDB"),
             version: (number(), number(), number()),
             collations: Collations::fetch(conn).await?.into_names().collect(),
-            default_collations: conn.rows(defaults).await?.into_iter().collect(),
+            default_collations: defaults.collect()?,
             engines,
         })
     }

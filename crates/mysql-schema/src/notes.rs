@@ -71,7 +71,7 @@ impl Notes {
         Ok(())
     }
 
-    pub(crate) fn add_all(&self, subject: &str, warnings: Vec<(u16, String)>) {
+    pub fn add_all(&self, subject: &str, warnings: Vec<(u16, String)>) {
         for (code, message) in warnings.iter().filter(|(code, _)| !HARMLESS.contains(code)) {
             self.add(subject, format!("the target warns: {message} (MySQL code {code})"));
         }

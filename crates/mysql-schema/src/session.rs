@@ -23,6 +23,8 @@ pub async fn prepare_to_define(conn: &mut Connection) -> DbResult<()> {
         "sql_generate_invisible_primary_key = OFF",
         // Indexes build about a quarter faster than with the default of 1 MB.
         "innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 64 << 20)",
+        // MySQL 8 may otherwise answer with sizes and counters that are a day old.
+        "information_schema_stats_expiry = 0",
     ];
     let statements = Vec::from_iter(
         [required].into_iter().chain(optional.map(|setting| format!("SET {setting}"))),

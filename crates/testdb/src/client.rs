@@ -125,10 +125,16 @@ impl Database {
 
     /// The database's URL, in the form that `copy` takes.
     pub fn url(&self) -> String {
-        self.url_at(&self.address)
+        self.default_url_at(&self.address)
     }
 
-    pub fn url_at(&self, Address { host, port, user, password }: &Address) -> String {
+    /// The URL through a proxy, which can read the statements only if a busy machine is not taken for a
+    /// slow link.
+    pub fn url_at(&self, address: &Address) -> String {
+        self.default_url_at(address) + "&useCompression=false"
+    }
+
+    pub fn default_url_at(&self, Address { host, port, user, password }: &Address) -> String {
         format!("mysql://{user}:{password}@{host}:{port}/{}?useSSL=false", self.name)
     }
 

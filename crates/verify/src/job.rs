@@ -117,6 +117,7 @@ impl JobSides {
                 } else {
                     Pairing::ByPosition(write.columns)
                 },
+                is_small: false,
                 counts_extra: counts_extra(
                     write.initial_state.is_some_and(|state| state.was_empty),
                 ),

@@ -37,9 +37,14 @@ pub struct JobRunFlags {
 /// For the commands that read rows.
 #[derive(clap::Args)]
 pub struct ReadingFlags {
-    /// Verify over a slow link: let the servers compute checksums, and fetch only rows that differ
+    /// Verify by checksums that the servers compute, and fetch only rows that differ [default: for two
+    /// URLs over a slow link]
     #[arg(long, help_heading = RELIABILITY)]
     use_checksums: bool,
+
+    /// Verify by fetching every row, even over a slow link
+    #[arg(long, conflicts_with = "use_checksums", help_heading = RELIABILITY)]
+    no_checksums: bool,
 
     /// How long to keep trying after a lost connection, a deadlock or a lock wait [default: 60s]
     #[arg(long, value_parser = duration, value_name = "TIME", help_heading = RELIABILITY)]
@@ -129,7 +134,8 @@ impl JobRunFlags {
 
 impl ReadingFlags {
     pub fn apply(&self, args: &mut Args) {
-        args.run.use_checksums = self.use_checksums;
+        args.run.use_checksums =
+            (self.use_checksums || self.no_checksums).then_some(self.use_checksums);
         args.run.retry_window = self.retry_window.unwrap_or(args.run.retry_window);
     }
 }

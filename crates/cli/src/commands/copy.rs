@@ -18,10 +18,17 @@ use crate::{job_id, log, report};
 pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> Result<()> {
     log::use_utc();
     recorded(None, args, stop, async |transfer, journal| {
-        let (mut request, run_options) = resolve(copy_args, args).await?;
+        let (mut request, mut run_options) = resolve(copy_args, args).await?;
         let (version, title) = (env!("CARGO_PKG_VERSION"), request.databases.title());
         info!(target: "Engine", "datax-rs {version} copies {title}.");
         journal.lock().begin_copy(title);
+        let databases = &mut Arc::make_mut(&mut request).databases;
+        let adapting = databases.adapt_to_servers(
+            copy_args.channels.is_none(),
+            run_options.verify,
+            &mut run_options,
+        );
+        unless_cancelled(transfer.stop, adapting).await?;
         let mut summary = CopySummary::default();
         let outcome = match copy_args.follow {
             true => {
@@ -35,7 +42,7 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
                     &mut summary,
                     &show,
                 );
-                match following.await {
+                match Box::pin(following).await {
                     Ok(()) if run_options.verify => {
                         verify_caught_up(&request, &run_options, transfer, journal).await
                     }
@@ -43,12 +50,6 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
                 }
             }
             false => {
-                let databases = &mut Arc::make_mut(&mut request).databases;
-                unless_cancelled(
-                    transfer.stop,
-                    databases.adapt_to_distance(copy_args.channels.is_none()),
-                )
-                .await?;
                 run_copy(&request, &run_options, transfer, &mut summary, async |_| Ok(())).await
             }
         };

@@ -81,8 +81,8 @@ async fn run(
     if let Some(mut request) = verify.request()? {
         log::use_utc();
         journal.lock().title = request.databases.title();
-        let options = args.run_options(job_id::of_entry(&request.databases.identity(None), 0));
-        request.databases.adapt_to_distance(verify.channels.is_none()).await?;
+        let mut options = args.run_options(job_id::of_entry(&request.databases.identity(None), 0));
+        request.databases.adapt_to_servers(verify.channels.is_none(), true, &mut options).await?;
         let mut verdict = Verdict::new(Subject::Database);
         let outcome =
             datax_follow::verify_followed(&request, &options, action, transfer, &mut verdict).await;

@@ -3,7 +3,7 @@
 
 use datax_record::{RowImage, TargetType as To, Value};
 
-use super::outbox::{Applied, Applier};
+use super::outbox::{Applied, Applier, ApplyError};
 use super::shape::{ColumnShape, TableShape};
 
 /// Fewer rows go into one upsert.
@@ -20,19 +20,41 @@ pub type Update<'a> = (&'a RowImage, &'a RowImage);
 impl Applier<'_> {
     /// Each row must change, and keep its key and all its unique values.
     pub async fn update_all(&mut self, table: &TableShape, updates: &[Update<'_>]) -> Applied {
-        if let Some((rows, changed)) = narrow_form(table, updates) {
-            let statements = Vec::from_iter(
-                rows.chunks(ROWS_PER_UPDATE)
-                    .map(|rows| (self.narrow_update(table, rows, &changed), rows.len())),
-            );
-            if statements.iter().all(|(statement, _)| statement.len() < self.max_packet) {
-                for (statement, rows) in statements {
-                    self.add(&statement, rows as u64).await?;
-                }
-                return Ok(());
+        let mut changed = vec![false; table.columns.len()];
+        for &(before, after) in updates {
+            for (is_changed, (old, new)) in
+                changed.iter_mut().zip(before.values().zip(after.values()))
+            {
+                *is_changed |= !is_same(old, new);
             }
         }
-        self.upsert(table, &Vec::from_iter(updates.iter().map(|&(_, after)| (after, 1)))).await
+        let rows = Vec::from_iter(updates.iter().map(|&(_, after)| after));
+        match self.update_narrowly(table, &rows, &changed).await? {
+            true => Ok(()),
+            false => self.upsert(table, &rows).await,
+        }
+    }
+
+    /// Gives the rows that have these keys their values in the `changed` columns. False, with nothing
+    /// done, if the table or the values do not suit this way.
+    pub async fn update_narrowly(
+        &mut self,
+        table: &TableShape,
+        rows: &[&RowImage],
+        changed: &[bool],
+    ) -> Result<bool, ApplyError> {
+        let Some(rows) = narrow_form(table, rows, changed) else { return Ok(false) };
+        let statements = Vec::from_iter(
+            rows.chunks(ROWS_PER_UPDATE)
+                .map(|rows| (self.narrow_update(table, rows, changed), rows.len())),
+        );
+        if statements.iter().any(|(statement, _)| statement.len() >= self.max_packet) {
+            return Ok(false);
+        }
+        for (statement, rows) in statements {
+            self.add(&statement, rows as u64).await?;
+        }
+        Ok(true)
     }
 
     /// Each column takes its value from a list, at the place of the row's key among the `rows`.
@@ -58,7 +80,11 @@ impl Applier<'_> {
                 let mut sql = format!("{} = ELT({place}", column.name);
                 for (_, row) in rows {
                     sql.push(',');
-                    self.push_literal(&mut sql, column, row.value(at));
+                    match row.value(at) {
+                        // ELT would print a number with fewer digits.
+                        value @ Value::Double(_) => sql.extend(["'", &column.literal(value), "'"]),
+                        value => self.push_literal(&mut sql, column, value),
+                    }
                 }
                 assignments.push(sql + ")");
             } else if matches!(column.definition.kind, To::DateTime { .. } | To::Timestamp { .. }) {
@@ -70,18 +96,15 @@ impl Applier<'_> {
     }
 }
 
-/// The new rows by their integer key, in its order, and whether each column changes in any.
-type NarrowForm<'a> = (Vec<(i64, &'a RowImage)>, Vec<bool>);
-
-fn narrow_form<'a>(table: &TableShape, updates: &[Update<'a>]) -> Option<NarrowForm<'a>> {
-    let (&[key], MIN_ROWS..) = (&table.key[..], updates.len()) else { return None };
-    let (mut rows, mut changed) =
-        (Vec::with_capacity(updates.len()), vec![false; table.columns.len()]);
-    for &(before, after) in updates {
-        for (is_changed, (old, new)) in changed.iter_mut().zip(before.values().zip(after.values()))
-        {
-            *is_changed |= !is_same(old, new);
-        }
+/// The new rows by their integer key, in its order.
+fn narrow_form<'a>(
+    table: &TableShape,
+    new_rows: &[&'a RowImage],
+    changed: &[bool],
+) -> Option<Vec<(i64, &'a RowImage)>> {
+    let (&[key], MIN_ROWS..) = (&table.key[..], new_rows.len()) else { return None };
+    let mut rows = Vec::with_capacity(new_rows.len());
+    for &after in new_rows {
         let number = match (after.value(key), &table.columns[key].definition.kind) {
             (Value::Long(number), To::Integer { .. }) => number,
             (Value::Unsigned(number), To::Integer { .. }) => number.try_into().ok()?,
@@ -93,11 +116,11 @@ fn narrow_form<'a>(table: &TableShape, updates: &[Update<'a>]) -> Option<NarrowF
         table
             .columns
             .iter()
-            .zip(&changed)
+            .zip(changed)
             .filter(|(column, is_changed)| **is_changed && column.is_stored())
     };
     let size = |row: &RowImage| {
-        let values = row.values().zip(&changed).filter(|(_, is_changed)| **is_changed);
+        let values = row.values().zip(changed).filter(|(_, is_changed)| **is_changed);
         values
             .map(|(value, _)| if let Value::Bytes(bytes) = value { 16 + bytes.len() } else { 16 })
             .sum::<usize>()
@@ -106,7 +129,7 @@ fn narrow_form<'a>(table: &TableShape, updates: &[Update<'a>]) -> Option<NarrowF
         && columns().all(|(column, _)| takes_text(column))
         && rows.iter().all(|(_, row)| size(row) <= MAX_ROW_BYTES);
     rows.sort_unstable_by_key(|(key, _)| *key);
-    is_narrow.then_some((rows, changed))
+    is_narrow.then_some(rows)
 }
 
 /// Tells 0 from -0.
@@ -123,6 +146,7 @@ fn takes_text(column: &ColumnShape) -> bool {
     match column.definition.kind {
         To::Integer { .. }
         | To::Decimal { .. }
+        | To::Double
         | To::Date
         | To::DateTime { .. }
         | To::Timestamp { .. } => true,

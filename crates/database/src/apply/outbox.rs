@@ -106,7 +106,7 @@ impl<'a> Applier<'a> {
             Output::Counted => Err(ApplyError::Miscounted),
             Output::Fenced(fence, table) => {
                 // Asked each time, as some engines cannot roll back.
-                fence.admit(self.conn, table, 0).await?;
+                fence.admit(self.conn, table).await?;
                 Ok(self.conn.run(sql).await?)
             }
             Output::Script(mut file) => file.write_all(text.as_bytes()).map_err(ApplyError::Script),

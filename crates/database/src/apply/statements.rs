@@ -73,14 +73,14 @@ impl Applier<'_> {
 
     /// Updates many rows in one statement. Each must differ from the row that has its key, and keep
     /// all its unique values.
-    pub(super) async fn upsert(&mut self, table: &TableShape, rows: &[Copies<'_>]) -> Applied {
+    pub async fn upsert(&mut self, table: &TableShape, rows: &[&RowImage]) -> Applied {
         let assigned = table.columns.iter().enumerate();
         let assigned =
             assigned.filter(|(at, column)| column.is_stored() && !table.key.contains(at));
         let assignments = assigned.map(|(_, column)| format!("{0}=VALUES({0})", column.name));
         let ending = format!(" ON DUPLICATE KEY UPDATE {}", Vec::from_iter(assignments).join(","));
         // The server counts an updated row twice.
-        self.insert_with(table, rows, &ending, 2).await
+        self.insert_with(table, &Vec::from_iter(rows.iter().map(|&row| (row, 1))), &ending, 2).await
     }
 
     async fn insert_with(

@@ -159,11 +159,14 @@ impl TableLocks {
 
 #[async_trait]
 impl Fence for TableLocks {
-    async fn admit(&self, conn: &mut Connection, table: &str, rows: u64) -> DbResult<()> {
-        let place = self.places.get(table).copied();
-        self.check_places(conn, place.as_slice()).await?;
-        place.inspect(|&at| self.tracker.tables()[at].unconfirmed += rows);
-        Ok(())
+    async fn admit(&self, conn: &mut Connection, table: &str) -> DbResult<()> {
+        self.check_places(conn, self.places.get(table).copied().as_slice()).await
+    }
+
+    fn announce(&self, table: &str, rows: u64) {
+        if let Some(&at) = self.places.get(table) {
+            self.tracker.tables()[at].unconfirmed += rows;
+        }
     }
 
     fn confirm(&self, table: &str, rows: u64) {

@@ -56,6 +56,12 @@ pub struct Batch {
     pub dirty: Vec<DirtyRecord>,
 }
 
+impl Batch {
+    pub fn is_whole_task(&self) -> bool {
+        self.checkpoint.sequence == 0 && self.checkpoint.ends_task
+    }
+}
+
 #[derive(Clone)]
 pub struct DirtyRecord {
     pub side: Side,

@@ -20,8 +20,9 @@ pub struct RunOptions {
     /// Each task may read at an instant of its own, even where that can lose rows.
     pub no_snapshot: bool,
     pub verify: bool,
-    /// A verification has the servers compute checksums, and fetches only the rows that differ.
-    pub use_checksums: bool,
+    /// A verification has the servers compute checksums, and fetches only the rows that differ. `None`
+    /// leaves that to the link's speed.
+    pub use_checksums: Option<bool>,
     /// A missing target is no fault, as it will be made.
     pub create_table: bool,
     /// Pause while a server runs more than this many threads of other clients.

@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_millis(2);
 
 impl Server {
     /// The bounds of a snapshot that begins right after this, but for their `end`.
-    pub(super) async fn bounds_of_present(&mut self) -> Result<Bounds> {
+    pub async fn bounds_of_present(&mut self) -> Result<Bounds> {
         if self.conn.is_mariadb() {
             let visible =
                 LogPosition::of_snapshot(&self.conn.rows(LogPosition::OF_SNAPSHOT).await?);

@@ -30,6 +30,7 @@ use crate::ddl::Dialects;
 use crate::impact::Scope;
 use crate::lag::Progress;
 use crate::owner::Owner;
+use crate::resync::Unchanged;
 use crate::server::Server;
 use crate::state::{Record, State};
 
@@ -61,6 +62,8 @@ pub struct Replay<'a> {
     pub lost: BTreeSet<String>,
     /// Present while a snapshot is being aligned.
     pub window: Option<Window>,
+    /// Present from the first copy until its resync.
+    pub unchanged: Option<Unchanged>,
     progress: &'a RefCell<Progress>,
     saved: (State, Option<Checkpoint>, Instant),
     log: Option<LogReader>,
@@ -100,6 +103,7 @@ impl<'a> Replay<'a> {
             schema_changes: 0,
             lost: BTreeSet::new(),
             window: None,
+            unchanged: None,
             progress,
             saved: (record.state.clone(), record.checkpoint.clone(), Instant::now()),
             record,

@@ -22,6 +22,7 @@ use crate::align::SourceWrites;
 use crate::apply::{Replay, Until};
 use crate::lag::{self, Progress};
 use crate::owner::Role;
+use crate::resync::Unchanged;
 use crate::state::{Phase, Record};
 
 /// How often it looks up from the log, for a command that waits or a table to resync.
@@ -37,6 +38,7 @@ struct Follower<'a> {
     options: &'a RunOptions,
     progress: &'a RefCell<Progress>,
     lock: Option<JobLock>,
+    unchanged: Option<Unchanged>,
     /// Under `--until-caught-up`, the server and where its log ended at the start.
     goal: Option<(String, LogPosition)>,
     failed_resyncs: u32,
@@ -69,19 +71,24 @@ pub async fn follow(
     let (mut options, mut log_end, mut backoff) =
         (options.clone(), None, Backoff::new(options.retry_window));
     let (databases, began) = (&request.databases, Instant::now());
-    let lock = loop {
+    let (lock, unchanged) = loop {
         let copying = async {
             let (lock, mut server, is_copied) =
                 unless_cancelled(transfer.stop, begin(request, &options, is_reverse)).await?;
             log_end.get_or_insert((server.log.server.clone(), server.log_end().await?));
             options.restart = false;
             let state = new_state(request, &server);
+            let mut unchanged =
+                if is_copied { None } else { Unchanged::begin(&mut server).await? };
             server.conn.close().await;
             if !is_copied {
                 copy(request, &options, state, transfer, summary).await?;
                 summary.check_losses(request)?;
             }
-            Ok::<_, Error>(lock)
+            if let Some(unchanged) = &mut unchanged {
+                unchanged.tables.extend(summary.filled.drain(..));
+            }
+            Ok::<_, Error>((lock, unchanged))
         };
         match copying.await {
             // A server that has never answered is more likely misspelt than restarting.
@@ -108,6 +115,7 @@ pub async fn follow(
         options,
         progress: &progress,
         lock: Some(lock),
+        unchanged,
         goal,
         failed_resyncs: 0,
         backoff,
@@ -160,6 +168,8 @@ impl Follower<'_> {
         let mut replay =
             take_over(self.databases, self.options, Role::Follower, self.progress).await?;
         *epoch = Some(replay.record.epoch);
+        // With a checkpoint, another command has worked on the tables since the copy.
+        replay.unchanged = self.unchanged.take().filter(|_| replay.record.checkpoint.is_none());
         if replay.record.phase == Phase::CutOver {
             info!(target: "Follow", "The target has been cut over.");
             return Ok(());

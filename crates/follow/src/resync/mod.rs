@@ -5,6 +5,7 @@ mod masks;
 mod objects;
 mod rows;
 mod schema;
+mod unchanged;
 
 use std::collections::BTreeMap;
 
@@ -12,14 +13,17 @@ use datax_database::{SourceTable, Survey};
 use datax_engine::Result;
 use datax_mysql_schema::Notes;
 use datax_verify::Repaired;
+use futures_util::FutureExt;
 use tracing::warn;
 
 use crate::align::SourceWrites;
 use crate::apply::Replay;
 use crate::cascades::references;
+use crate::impact::Scope;
 use crate::survey;
 pub use objects::{drop_triggers, triggers_of};
 pub use schema::{column_names, fingerprint};
+pub use unchanged::Unchanged;
 
 impl Replay<'_> {
     /// Gives the tables that it has made equal, each with its repair if it needed one. The others,
@@ -32,6 +36,9 @@ impl Replay<'_> {
             self.record.checkpoint = Some(self.server.log_end().await?.into());
         }
         self.catch_up().await?;
+        let mut unchanged = self.unchanged.take();
+        // Most of the log is read now, so that the snapshot does not grow old meanwhile.
+        self.drop_changed(&mut unchanged).await?;
         self.learn_gtids().await?;
         self.altered.clear();
         let (notes, schema_changes) = (Notes::default(), self.schema_changes);
@@ -52,7 +59,15 @@ impl Replay<'_> {
             .align(&Vec::from_iter(due.iter().map(|table| table.target.table.clone())), writes)
             .await?;
         self.hold(aligned.tables.keys());
-        let mut resynced = self.repair(&aligned, &survey).await?;
+        self.drop_changed(&mut unchanged).await?;
+        let mut equal = unchanged.map(|unchanged| unchanged.tables).unwrap_or_default();
+        // Another engine shows a statement's rows before it logs them.
+        let others =
+            survey.source.tables.iter().filter(|table| table.definition.engine() != "innodb");
+        others
+            .chain(reshaped.iter().copied())
+            .for_each(|table| _ = equal.remove(&table.target.table));
+        let mut resynced = self.repair(&aligned, &survey, &equal).await?;
         aligned.sides.close().await;
         reshaped.retain(|table| resynced.contains_key(&table.target.table));
         self.finish_tables(&survey, &reshaped, &notes).await?;
@@ -71,6 +86,17 @@ impl Replay<'_> {
         state.has_new_schema = self.schema_changes != schema_changes;
         state.waiting_since.take_if(|_| state.stale.is_empty());
         self.commit("").await.map(|()| resynced)
+    }
+
+    /// Keeps the tables that are `unchanged` up to the replay's position.
+    async fn drop_changed(&mut self, unchanged: &mut Option<Unchanged>) -> Result<()> {
+        let Some((unchanged, at)) = unchanged.as_mut().zip(self.record.checkpoint.clone()) else {
+            return Ok(());
+        };
+        let (source, map, state) =
+            (self.server.log.clone(), self.databases.map.clone(), self.record.state.clone());
+        let scope = Scope { source: &source, map: &map, state: &state };
+        self.alongside(unchanged.read_log(scope, at.position).map(Ok)).await
     }
 
     /// The survey may show DDL that the replay has not met. So the replay then passes all of that.

@@ -26,7 +26,7 @@ impl Replay<'_> {
         let unheard = Notes::default();
         let notes = if self.schema_changes == schema_changes { notes } else { &unheard };
         let updating = survey.target_pool.with(async |conn| {
-            epoch.admit(conn, "", 0).await?;
+            epoch.admit(conn, "").await?;
             Ok(update_objects(conn, survey, &target, &known, notes).await?)
         });
         self.record.state.objects = self.alongside(updating).await?;

@@ -1,6 +1,6 @@
 //! Compares the stale tables with a snapshot of the source, and repairs them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use datax_database::Survey;
 use datax_engine::{Error, Result};
@@ -14,23 +14,31 @@ use crate::apply::Replay;
 use crate::owner::RepairFence;
 
 impl Replay<'_> {
-    /// Gives the tables that are now as the source had them where it was `aligned`.
+    /// Gives the tables that are now as the source had them where it was `aligned`. Those that are known
+    /// to be `equal` there are not read.
     pub(super) async fn repair(
         &mut self,
         aligned: &Aligned,
         survey: &Survey,
+        equal: &BTreeSet<String>,
     ) -> Result<BTreeMap<String, Option<Repaired>>> {
         if aligned.tables.is_empty() {
             return Ok(BTreeMap::new());
         }
         let (databases, options) = (self.databases.clone(), self.options);
         let pairs = self.alongside(aligned.pairs(&databases, options, &survey.source)).await?;
+        let (skipped, pairs): (Vec<_>, Vec<_>) =
+            pairs.into_iter().partition(|pair| equal.contains(&pair.name));
+        if !skipped.is_empty() {
+            info!(target: "Follow", "The log shows no change to {} of {} tables during the copy, so those are not read again.", skipped.len(), aligned.tables.len());
+        }
         let comparer = Comparer::new(&pairs, databases.channels, options, true);
         let findings = self.alongside(comparer.compare_each(&pairs)).await?;
         // A snapshot does not hide DDL, so such a table may have been read as it was later.
         self.catch_up().await?;
         let (fence, mut resynced) = (self.owner.repair_fence(), BTreeMap::new());
-        for (pair, found) in pairs.iter().zip(findings) {
+        let no_findings = skipped.iter().map(|pair| (pair, Ok(Findings::default())));
+        for (pair, found) in pairs.iter().zip(findings).chain(no_findings) {
             if self.altered.contains(&pair.name) {
                 continue;
             }

@@ -103,14 +103,14 @@ impl Replay<'_> {
             (Vec::from_iter(state.stale.iter().filter(is_gone).cloned()), state.objects.clone());
         let reshaping = survey.target_pool.with(async |conn| {
             for name in &gone {
-                epoch.admit(conn, name, 0).await?;
+                epoch.admit(conn, name).await?;
                 info!(target: "Follow", "Dropping {name}, which the source no longer has.");
                 DdlStep::DropTable(&databases.in_target(name))
                     .run(conn, &databases.target, notes)
                     .await?;
             }
             for table in &reshaped {
-                epoch.admit(conn, &table.target.table, 0).await?;
+                epoch.admit(conn, &table.target.table).await?;
                 if objects.contains(&ObjectKind::View.label(&table.target.table)) {
                     let step = DdlStep::DropObject(ObjectKind::View, &table.target.table);
                     unless_refused(step.run(conn, &databases.target, notes).await)?;
@@ -162,7 +162,7 @@ impl Replay<'_> {
         let epoch = self.owner.epoch();
         let finishing = survey.target_pool.with(async |conn| {
             for table in reshaped {
-                epoch.admit(conn, &table.target.table, 0).await?;
+                epoch.admit(conn, &table.target.table).await?;
                 for Drift { subject, difference, .. } in
                     alter(conn, survey, &table.target.table, &table.definition).await?
                 {

@@ -1,12 +1,13 @@
 //! Many statements in one round trip, so that a far server's delay does not grow with the tables.
 
 use std::collections::HashMap;
+use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Column, Row};
 
-use super::{Connection, typed};
+use super::{Connection, Warning, typed, warnings_among};
 use crate::error::{DbError, DbResult, Fault};
 
 /// From this many tables, it pays to ask about all of them at once.
@@ -18,6 +19,15 @@ const BYTES_AT_ONCE: usize = 512 << 10;
 struct Answer {
     columns: Vec<Column>,
     rows: Vec<Row>,
+}
+
+/// The rows of one answer.
+pub struct Rows(Vec<Row>);
+
+impl Rows {
+    pub fn collect<T: FromRow, C: FromIterator<T>>(self) -> DbResult<C> {
+        Ok(typed(self.0)?.into_iter().collect())
+    }
 }
 
 impl Connection {
@@ -33,6 +43,19 @@ impl Connection {
     pub async fn answers(&mut self, queries: &[String]) -> DbResult<Vec<DbResult<Vec<Row>>>> {
         let answers = self.whole_answers(queries).await?.into_iter();
         Ok(answers.map(|answer| Ok(answer?.rows)).collect())
+    }
+
+    /// The rows of each of the `queries`, asked at once. Fails if any is refused.
+    pub async fn rows_of_each<const N: usize>(
+        &mut self,
+        queries: [&str; N],
+    ) -> DbResult<[Rows; N]> {
+        let mut answers = self.answers(&queries.map(str::to_owned)).await?.into_iter();
+        let mut all = std::array::from_fn(|_| Rows(Vec::new()));
+        for (rows, answer) in all.iter_mut().zip(&mut answers) {
+            *rows = Rows(answer?);
+        }
+        Ok(all)
     }
 
     /// The [`Self::answers`] to `SHOW what table`, for each of the `tables`.
@@ -59,18 +82,40 @@ impl Connection {
     /// The outcome of each of the `statements`, which give no rows. One that is refused does not stop
     /// the others.
     pub async fn run_each(&mut self, statements: &[String]) -> DbResult<Vec<DbResult<()>>> {
-        // The driver cannot tell results without columns apart, so each is followed by one that has some.
-        let pairs =
-            Vec::from_iter(statements.iter().map(|statement| format!("{statement}\n; SELECT 1")));
         let mut outcomes = Vec::new();
-        while let sent @ [_, ..] = next_batch(&pairs[outcomes.len()..]) {
-            let mut results = Vec::new();
-            let outcome = self.results(&sent.join(";"), &mut results).await;
-            outcomes
-                .extend(results.iter().filter(|answer| !answer.rows.is_empty()).map(|_| Ok(())));
+        while outcomes.len() < statements.len() {
+            let (done, outcome) = self.run_until_failure(&statements[outcomes.len()..]).await;
+            outcomes.extend(done.iter().map(|_| Ok(())));
             outcomes.extend(refusal(outcome)?.map(Err));
         }
         Ok(outcomes)
+    }
+
+    /// Runs `statements` that give no rows. Gives the warnings of each that has run, and the error of
+    /// the one after those.
+    pub async fn run_until_failure(
+        &mut self,
+        statements: &[String],
+    ) -> (Vec<Vec<Warning>>, DbResult<()>) {
+        // The driver cannot tell results without columns apart, so the warnings also count them.
+        let with_warnings = |statement| format!("{statement}\n; SHOW WARNINGS");
+        let (pairs, mut done) = (Vec::from_iter(statements.iter().map(with_warnings)), Vec::new());
+        let running = async {
+            while let sent @ [_, ..] = next_batch(&pairs[done.len()..]) {
+                let (mut results, due) = (Vec::new(), done.len() + sent.len());
+                let outcome = self.results(&sent.join(";"), &mut results).await;
+                for answer in results.into_iter().filter(|answer| !answer.columns.is_empty()) {
+                    done.push(warnings_among(answer.rows)?);
+                }
+                outcome?;
+                if done.len() != due {
+                    return Err(DbError::Other("the server answered in an unexpected form".into()));
+                }
+            }
+            Ok(())
+        };
+        let outcome = running.await;
+        (done, outcome)
     }
 
     async fn whole_answers(&mut self, queries: &[String]) -> DbResult<Vec<DbResult<Answer>>> {
@@ -98,16 +143,19 @@ impl Connection {
         statements: &'a str,
         results: &'a mut Vec<Answer>,
     ) -> BoxFuture<'a, DbResult<()>> {
-        let conn = &mut self.conn;
-        Box::pin(self.kill_on_drop.watch(async move {
-            let mut pending = conn.query_iter(statements).await?;
-            while !pending.is_empty() {
-                let columns = pending.columns_ref().to_vec();
-                results.push(Answer { columns, rows: pending.collect().await? });
-            }
-            // The error of a later statement would otherwise wait for the next call.
-            pending.drop_result().await
-        }))
+        Box::pin(async move {
+            let (conn, started) = (&mut self.conn, Instant::now());
+            let reading = self.kill_on_drop.watch(async move {
+                let mut pending = conn.query_iter(statements).await?;
+                while !pending.is_empty() {
+                    let columns = pending.columns_ref().to_vec();
+                    results.push(Answer { columns, rows: pending.collect().await? });
+                }
+                // The error of a later statement would otherwise wait for the next call.
+                pending.drop_result().await
+            });
+            reading.await.inspect(|()| self.note_answer(started))
+        })
     }
 }
 

@@ -15,7 +15,8 @@ use super::tls::{Encryption, Mode};
 use super::tunnel::{KEEPALIVE, Relay, Server, Tunnel};
 use crate::error::{DbError, DbResult, UNKNOWN_DATABASE};
 
-const COMPRESSION_LEVEL: u32 = 6;
+/// Higher levels save 1% of the bytes, for up to twice the CPU time.
+const COMPRESSION_LEVEL: u32 = 4;
 
 /// How a driver is to connect.
 enum Route {
@@ -27,7 +28,7 @@ enum Route {
 impl Endpoint {
     pub async fn connect_mysql_async(&self) -> DbResult<mysql_async::Conn> {
         let connect = async |database: Option<&str>| {
-            let compresses = self.options().compresses.get() == Some(&true);
+            let compresses = self.compresses();
             self.negotiate(|route| self.log_in_mysql_async(database, route, compresses)).await
         };
         match (connect(self.database()).await, self.database()) {
@@ -82,6 +83,7 @@ impl Endpoint {
     }
 
     pub async fn connect_sqlx(&self) -> DbResult<MySqlConnection> {
+        self.spares().discard().await;
         // sqlx's own session settings would change what a job's `where` selects.
         let mut options = MySqlConnectOptions::new()
             .host(&self.0.host.name)

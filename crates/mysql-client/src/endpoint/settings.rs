@@ -9,6 +9,7 @@ use super::options::Options;
 use super::parameters::Parameters;
 use super::tls::Encryption;
 use super::url::{Host, JdbcUrl};
+use crate::connection::Spares;
 
 const DEFAULT_PORT: u16 = 3306;
 /// A writer that stalls, or a slow query, must not make the other server drop its connection.
@@ -30,6 +31,8 @@ pub(super) struct Inner {
     assignment: Option<&'static str>,
     /// What the next connection tries first.
     pub(super) encryption: Mutex<Encryption>,
+    /// Shared with the endpoints that are made from this one.
+    spares: Arc<Spares>,
 }
 
 impl Endpoint {
@@ -79,6 +82,7 @@ impl Endpoint {
                 options: Arc::clone(&options),
                 assignment: None,
                 encryption: encryption.into(),
+                spares: Arc::default(),
             }))
         };
         url.hosts.iter().map(endpoint).collect()
@@ -102,10 +106,19 @@ impl Endpoint {
             login: self.0.login.clone(),
             options: Arc::clone(&self.0.options),
             assignment: self.0.assignment,
+            spares: Arc::clone(&self.0.spares),
             encryption: Mutex::new(
                 *self.0.encryption.lock().unwrap_or_else(PoisonError::into_inner),
             ),
         }
+    }
+
+    pub(crate) fn spares(&self) -> &Spares {
+        &self.0.spares
+    }
+
+    pub(crate) fn compresses(&self) -> bool {
+        self.options().compresses.get() == Some(&true)
     }
 
     pub fn username(&self) -> &str {

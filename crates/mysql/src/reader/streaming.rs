@@ -2,6 +2,7 @@
 
 use datax_engine::{Error, Result};
 use datax_mysql_client::endpoint::KEPT_STATEMENTS;
+use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::kill_on_drop::KillOnDrop;
 use datax_mysql_client::{DbError, DbResult, Endpoint, Fault, Purpose};
 use futures_util::stream::BoxStream;
@@ -25,15 +26,25 @@ impl StreamingConnection {
         let at_server = |error: DbError| Error::from(error).at(endpoint.place());
         let conn = endpoint.connect_sqlx().await.map_err(at_server)?;
         let mut streaming = Self { conn, kill_on_drop: KillOnDrop::new(endpoint) };
-        let own_settings = format!("{UNDO_IGNORE_SPACE}; {}", endpoint.own_settings());
-        streaming.run(own_settings).await.map_err(at_server)?;
-        let locking = streaming.run(streaming.kill_on_drop.lock_statement()).await;
+        let settings = format!("{UNDO_IGNORE_SPACE}; {}", endpoint.own_settings());
+        let (lock, for_results) =
+            (streaming.kill_on_drop.lock_statement(), result_settings(endpoint, Purpose::Working));
+        // One round trip does for all, unless a part is refused.
+        if config.session.is_empty() {
+            let outcome = streaming.run(format!("{settings}; {lock}; {for_results}")).await;
+            if unless_refused(outcome).map_err(at_server)?.is_some() {
+                streaming.kill_on_drop.note_lock(Ok(())).map_err(at_server)?;
+                return Ok(streaming);
+            }
+        }
+        streaming.run(settings).await.map_err(at_server)?;
+        let locking = streaming.run(lock).await;
         streaming.kill_on_drop.note_lock(locking).map_err(at_server)?;
         for (index, statement) in config.session.iter().enumerate() {
             let place = format!("{}.session[{index}]", config.path);
             streaming.run(statement.clone()).await.map_err(|error| Error::from(error).at(place))?;
         }
-        streaming.run(result_settings(endpoint, Purpose::Working)).await.map_err(at_server)?;
+        streaming.run(for_results).await.map_err(at_server)?;
         Ok(streaming)
     }
 

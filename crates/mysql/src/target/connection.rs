@@ -1,6 +1,6 @@
 //! A connection to a target, set up as the job asks, and what its session allows.
 
-use datax_engine::Result;
+use datax_engine::{Error, Result};
 use datax_mysql_client::sql::{KEEP_LITERALS, utf8_literal};
 use datax_mysql_client::{Connection, DbResult, Endpoint, Purpose, job_sets};
 
@@ -47,40 +47,40 @@ impl TargetConnection {
         endpoint: &Endpoint,
         purpose: Purpose,
     ) -> Result<Self> {
-        prepare_as_jdbc(&mut conn, endpoint).await?;
-        conn.run_session(&config.key("session"), &config.session, purpose).await?;
-        conn.run(&format!(
+        // Without a session of the job's between them, the settings go in one round trip.
+        let mut settings = Vec::from_iter(jdbc_setting(endpoint).map(str::to_owned));
+        if !config.session.is_empty() {
+            settings.clear();
+            prepare_as_jdbc(&mut conn, endpoint).await?;
+            conn.run_session(&config.key("session"), &config.session, purpose).await?;
+        }
+        settings.push(format!(
             "SET character_set_client = utf8mb4, character_set_results = utf8mb4, autocommit = 0, \
-             {KEEP_LITERALS} {SHOW_GENERATED_KEYS}"
-        ))
-        .await?;
-        let (max_packet, sql_mode, local_infile, log_format, lock_mode): (
-            usize,
-            String,
-            bool,
-            String,
-            u8,
-        ) = conn
-            .row(
-                "SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, IF(@@log_bin AND \
-                 @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode",
-            )
-            .await?;
+             {KEEP_LITERALS} {SHOW_GENERATED_KEYS}; \
+             SELECT @@max_allowed_packet, @@sql_mode, @@local_infile, IF(@@log_bin AND \
+             @@sql_log_bin, @@binlog_format, 'NONE'), @@innodb_autoinc_lock_mode"
+        ));
+        let facts =
+            conn.rows_among::<(usize, String, bool, String, u8)>(&settings.join("; ")).await?.pop();
+        let (max_packet, sql_mode, local_infile, log_format, lock_mode) =
+            facts.ok_or_else(|| Error::fatal("the target does not show its settings"))?;
         let sets = |variable| job_sets(variable, endpoint, &config.session);
+        let mut changes = Vec::new();
         // Under REPEATABLE READ a refused row leaves gap locks, on which other writers deadlock.
         if purpose == Purpose::Working
             && matches!(log_format.as_str(), "ROW" | "NONE")
             && !sets("isolation")
         {
-            conn.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+            changes.push("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED".to_owned());
         }
         let is_kept = |mode: &&str| {
             *mode != EMPTY_IS_NULL && (!REFUSE_ZERO_DATES.contains(mode) || sets("sql_mode"))
         };
         let modes: Vec<_> = sql_mode.split(',').filter(is_kept).collect();
         if modes.join(",") != sql_mode {
-            conn.run(&format!("SET sql_mode = {}", utf8_literal(&modes.join(",")))).await?;
+            changes.push(format!("SET sql_mode = {}", utf8_literal(&modes.join(","))));
         }
+        conn.run_each(&changes).await?.into_iter().collect::<DbResult<()>>()?;
         let has_mode = |wanted: &str| modes.contains(&wanted);
         let is_strict = has_mode("STRICT_TRANS_TABLES") || has_mode("STRICT_ALL_TABLES");
         let load_obstacle = LoadObstacle::first(&[
@@ -105,8 +105,7 @@ impl TargetConnection {
             interleaves_ids: lock_mode == 2,
             load_obstacle,
         };
-        let tables = TableLookup::open(&mut conn).await;
-        Ok(Self { conn, rules, tables })
+        Ok(Self { conn, rules, tables: TableLookup::default() })
     }
 
     /// Turns one part of the session's sql_mode on or off.
@@ -117,13 +116,17 @@ impl TargetConnection {
     }
 }
 
-/// Turns strict mode on, as Connector/J does unless the URL says otherwise.
 pub async fn prepare_as_jdbc(conn: &mut Connection, endpoint: &Endpoint) -> Result<()> {
-    if endpoint.options().strict {
-        conn.run("SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')")
-            .await?;
+    if let Some(setting) = jdbc_setting(endpoint) {
+        conn.run(setting).await?;
     }
     Ok(())
+}
+
+/// Turns strict mode on, as Connector/J does unless the URL says otherwise.
+fn jdbc_setting(endpoint: &Endpoint) -> Option<&'static str> {
+    let strict = "SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')";
+    endpoint.options().strict.then_some(strict)
 }
 
 /// Why LOAD DATA is not used.

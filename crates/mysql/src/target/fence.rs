@@ -6,9 +6,13 @@ use datax_mysql_client::{Connection, DbResult};
 /// `table` is as the tasks name it.
 #[async_trait]
 pub trait Fence: Send + Sync {
-    /// Fails unless `conn` may now make that many rows of the table permanent.
-    async fn admit(&self, conn: &mut Connection, table: &str, rows: u64) -> DbResult<()>;
+    /// Fails unless `conn` may now make rows of the table permanent. A later owner ends that connection
+    /// or waits for it, so the answer still holds for a commit that follows shortly.
+    async fn admit(&self, conn: &mut Connection, table: &str) -> DbResult<()>;
 
-    /// Says that rows which were admitted are permanent.
-    fn confirm(&self, table: &str, rows: u64);
+    /// Says that so many rows are about to become permanent.
+    fn announce(&self, _table: &str, _rows: u64) {}
+
+    /// Says that rows which were announced are permanent.
+    fn confirm(&self, _table: &str, _rows: u64) {}
 }

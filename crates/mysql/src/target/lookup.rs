@@ -11,8 +11,10 @@ use mysql_async::{Column, Row};
 
 use super::table::{Table, Triggers};
 
+#[derive(Default)]
 pub struct TableLookup {
-    grants: Grants,
+    /// Unset until a table is described.
+    grants: Option<Grants>,
     /// Definitions that were read ahead of their use, by table.
     definitions: HashMap<String, Option<String>>,
     /// What [`all_of`] each table gives, if that was read ahead too.
@@ -24,16 +26,6 @@ pub struct TableLookup {
 }
 
 impl TableLookup {
-    pub async fn open(conn: &mut Connection) -> Self {
-        Self {
-            grants: Grants::fetch(conn).await,
-            definitions: HashMap::new(),
-            described: HashMap::new(),
-            columns_by_definition: HashMap::new(),
-            tables_with_triggers: None,
-        }
-    }
-
     /// Reads the definitions of `tables` that are about to be described, and that nothing changes meanwhile.
     pub async fn read_ahead(&mut self, conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
         self.tables_with_triggers = (tables.len() >= MANY_TABLES).then(HashMap::new);
@@ -82,9 +74,15 @@ impl TableLookup {
                     .await?
             }
         };
-        let triggers = match self.has_triggers(conn, &database, &table).await? {
+        let has_triggers = self.has_triggers(conn, &database, &table).await?;
+        let grants = match self.grants.take() {
+            Some(grants) => grants,
+            None => Grants::fetch(conn).await,
+        };
+        let sees_triggers = self.grants.insert(grants).can_see_triggers(&database, &table);
+        let triggers = match has_triggers {
             true => Triggers::Some,
-            false if self.grants.can_see_triggers(&database, &table) => Triggers::None,
+            false if sees_triggers => Triggers::None,
             false => Triggers::Unknown,
         };
         let engine = engine.unwrap_or_default().to_lowercase();

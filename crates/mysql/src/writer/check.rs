@@ -6,6 +6,7 @@ use datax_engine::api::{CheckLevel, Source};
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Severity};
 use datax_mysql_client::error::NO_SUCH_TABLE;
+use datax_mysql_client::link::FAR;
 use datax_mysql_client::sql::{Sql, utf8_literal};
 use datax_mysql_client::{Clock, Connection, MANY_TABLES, Purpose, TableColumn};
 use datax_record::same_clock;
@@ -41,6 +42,7 @@ impl MysqlWriter {
                 let names: Vec<_> = own.map(|(_, name)| name.as_str()).collect();
                 let reading = connection.tables.read_ahead(&mut connection.conn, &names).await;
                 reading.map_err(|error| Error::from(error).at(endpoint.place()))?;
+                endpoint.options().compresses.get_or_init(|| connection.conn.round_trip >= FAR);
                 Ok::<_, Error>((connection, clock))
             };
             let Ok((mut connection, clock)) =

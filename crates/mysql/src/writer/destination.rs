@@ -140,7 +140,8 @@ impl Destination {
             }
             conn.run(if follows_rows { "ROLLBACK TO datax_rs_batch" } else { "ROLLBACK" }).await?;
         }
-        if self.simple_quoting.is_none() && batch.rows.held_bytes() >= LARGE_BATCH_BYTES {
+        let is_large = batch.rows.held_bytes() >= LARGE_BATCH_BYTES && !batch.is_whole_task();
+        if self.simple_quoting.is_none() && is_large && !connection.conn.is_compressed() {
             self.simple_quoting = Some(quoting::simplify(connection, &self.table).await?);
         }
         let conn = &mut connection.conn;
@@ -211,8 +212,7 @@ impl Destination {
                 table,
                 Arc::clone(&mapping),
                 connection.conn.round_trip,
-                shared.config.options.stops_at_bad_row,
-                shared.config.keyed_upserts.get(&self.task.table).cloned(),
+                &shared.config,
             ),
             loader: obstacle.is_none().then(|| Loader::new(&table.name, Arc::clone(&mapping))),
             mapping,

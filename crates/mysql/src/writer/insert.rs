@@ -1,4 +1,4 @@
-//! The general path: prepared multi-row INSERT.
+//! The general path: multi-row INSERT, prepared unless it runs only once or crosses a slow link.
 //!
 //! A refused statement undoes only itself, so bad rows are found by halving it inside the batch's
 //! transaction. Statements hold a power of two of rows, so that few need preparing.
@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datax_engine::api::{Batch, Checkpoint, Rejection};
+use datax_engine::api::{Batch, Rejection};
 use datax_mysql_client::json::MAX_GROWTH;
 use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Connection, DbError, DbResult, Fault};
+use datax_mysql_client::{Connection, DbError, DbResult, Fault, MANY_TABLES};
 use datax_record::Rows;
 use mysql_async::Statement;
 
@@ -18,12 +18,10 @@ use super::mapping::{Mapping, Screened};
 use super::notices::Notices;
 use super::statements::Statements;
 use super::{equal_json, ignoring};
-use crate::target::{HOLDER, KeyedUpsert, Table, WriteMode};
+use crate::target::{Config, HOLDER, KeyedUpsert, Table, WriteMode};
 
 /// On a quick link, both smaller and larger statements measure slower.
 const BEST_PARAMETERS: usize = 2048;
-/// Preparing a statement costs about as much as running it.
-const SMALL_TABLE_PARAMETERS: usize = 384;
 const QUICK_ROUND_TRIP: Duration = Duration::from_micros(250);
 
 const MAX_STRETCH: u128 = 16;
@@ -44,9 +42,8 @@ pub struct Inserter {
     can_undo: bool,
     prepared: HashMap<usize, Statement>,
     max_rows: usize,
-    /// The most rows in a statement for a table that gets no other rows, so that each statement is prepared
-    /// for it alone.
-    max_rows_of_small_table: usize,
+    /// Whether the job has so many tables that preparing a statement for each small one would show.
+    is_among_many: bool,
     /// Rows written since the last dirty one, and the usual such distance.
     clean_run: usize,
     usual_run: usize,
@@ -81,9 +78,9 @@ impl Inserter {
         table: &Table,
         mapping: Arc<Mapping>,
         round_trip: Duration,
-        stops_at_bad_row: bool,
-        keyed_upsert: Option<Arc<KeyedUpsert>>,
+        config: &Config,
     ) -> Self {
+        let keyed_upsert = config.keyed_upserts.get(&table.name).cloned();
         let (head, mut tail) =
             frame(mode, &table.name, mapping.bindings.iter().map(|binding| &binding.target.name));
         if let Some(upsert) = &keyed_upsert {
@@ -96,7 +93,8 @@ impl Inserter {
         let best_rows =
             ((BEST_PARAMETERS / columns).max(MIN_ROWS) * stretch).min(MAX_PARAMETERS / columns);
         // Where a refused statement keeps its first rows, a bad row is found only if it goes alone.
-        let max_rows = if table.can_roll_back() || stops_at_bad_row { best_rows } else { 1 };
+        let max_rows =
+            if table.can_roll_back() || config.options.stops_at_bad_row { best_rows } else { 1 };
         Self {
             statements: Statements::new(head, Arc::clone(&mapping)),
             tail,
@@ -108,8 +106,7 @@ impl Inserter {
             keyed_upsert,
             prepared: HashMap::new(),
             max_rows: max_rows.max(1),
-            max_rows_of_small_table: (SMALL_TABLE_PARAMETERS * stretch * stretch / columns)
-                .clamp(1, max_rows.max(1)),
+            is_among_many: config.tables.len() >= MANY_TABLES,
             clean_run: 0,
             usual_run: max_rows * 4,
             foresees: false,
@@ -124,12 +121,10 @@ impl Inserter {
         Screened { rows: indexes, spelt, generates_ids, .. }: &Screened,
         notices: &Notices,
     ) -> DbResult<Vec<Rejection>> {
-        let (rows, Checkpoint { sequence, ends_task, .. }) = (&batch.rows, &batch.checkpoint);
-        let is_small_table = *sequence == 0
-            && *ends_task
-            && indexes.len() <= self.max_rows * 4
-            && !self.prepared.contains_key(&(1 << self.max_rows.ilog2()));
-        let max_rows = if is_small_table { self.max_rows_of_small_table } else { self.max_rows };
+        let rows = &batch.rows;
+        // Preparing a statement costs a small table as much as running it, and a slow link its answer.
+        let is_small_table = batch.is_whole_task() && indexes.len() <= self.max_rows * 4;
+        let sends_text = conn.is_compressed() || self.is_among_many && is_small_table;
         if self.first_tail.is_none() && !spelt.is_empty() {
             self.first_tail = Some(
                 equal_json::first_tail(conn, table, &self.mapping.bindings, &self.tail).await?,
@@ -144,23 +139,24 @@ impl Inserter {
         while let Some(&first) = rest.first() {
             let wanted =
                 if suspects > 0 { suspects / 2 } else { self.clean_run.max(self.usual_run) / 4 };
-            let next = &rest[..wanted.clamp(1, max_rows).min(rest.len())];
+            let next = &rest[..wanted.clamp(1, self.max_rows).min(rest.len())];
             // A refused statement wastes the work on its earlier rows, so a likely cause goes alone.
             let foreseen = next
                 .iter()
                 .take_while(|_| self.foresees)
                 .position(|&index| self.mapping.is_suspect(rows.row(index)));
             let count = self.fitting(rows, &next[..foreseen.unwrap_or(next.len()).max(1)], spelt);
-            // A small table, or a small batchSize, needs just one statement of its own size.
+            // A small task, or a small batchSize, needs just one statement of its own size.
             let has_own_size = count == indexes.len()
                 && (self.prepared.is_empty() || self.prepared.contains_key(&count));
-            let count = if has_own_size { count } else { 1 << count.ilog2() };
+            let count = if has_own_size || sends_text { count } else { 1 << count.ilog2() };
             let is_spelt = rest[..count].iter().any(|index| spelt.binary_search(index).is_ok());
             let undoes_altered = self.ignores && self.mapping.is_strict && table.can_roll_back();
             if undoes_altered {
                 ignoring::begin(conn).await?;
             }
             let mut outcome = match (is_spelt, &first_tail) {
+                (false, _) if sends_text => self.run_as_text(conn, rows, &rest[..count]).await,
                 (false, _) => self.execute(conn, rows, &rest[..count]).await,
                 (true, None) => self.execute_spelt(conn, rows, &rest[..count], &self.tail).await,
                 (true, Some(tail)) => self.upsert_spelt(conn, rows, &rest[..count], tail).await,
@@ -246,6 +242,18 @@ impl Inserter {
         conn.execute(&self.prepared[&count], self.statements.parameters(rows, indexes)?).await
     }
 
+    async fn run_as_text(
+        &mut self,
+        conn: &mut Connection,
+        rows: &Rows,
+        indexes: &[usize],
+    ) -> DbResult<()> {
+        match self.statements.as_text(rows, indexes, &self.tail)? {
+            Some(sql) => conn.run(&sql).await,
+            None => self.execute(conn, rows, indexes).await,
+        }
+    }
+
     async fn execute_spelt(
         &self,
         conn: &mut Connection,
@@ -253,6 +261,9 @@ impl Inserter {
         indexes: &[usize],
         tail: &str,
     ) -> DbResult<()> {
+        if let Some(sql) = self.statements.as_text(rows, indexes, tail)? {
+            return conn.run(&sql).await;
+        }
         let (sql, parameters) = self.statements.spell_out(rows, indexes, tail)?;
         let statement = conn.prepare(&sql).await?;
         let outcome = conn.execute(&statement, parameters).await;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datax_mysql_client::sql::text_literal;
 use datax_mysql_client::{DbError, DbResult};
 use datax_record::{Cell, DateTime, Rows, TargetType};
 use mysql_async::Value;
@@ -11,6 +12,7 @@ use super::mapping::Mapping;
 use super::spelling::Spelling;
 
 const MAX_SIGNED: u64 = i64::MAX as u64;
+const LARGEST_TEXT_ROW: usize = 256 << 10;
 
 pub struct Statements {
     /// The text before the rows.
@@ -39,12 +41,33 @@ impl Statements {
         format!("{}({tuples}){tail}", self.head)
     }
 
+    /// A statement for these rows alone with all its values written out, which needs no preparing. `None`
+    /// if they are too long for that.
+    pub fn as_text(&self, rows: &Rows, indexes: &[usize], tail: &str) -> DbResult<Option<String>> {
+        // A literal may be twice as long as its value.
+        if indexes.iter().any(|&at| rows.row(at).held_bytes() > LARGEST_TEXT_ROW) {
+            return Ok(None);
+        }
+        let (sql, parameters) = self.build(rows, indexes, tail, true)?;
+        Ok((parameters.is_empty() && sql.len() <= self.mapping.packet_room()).then_some(sql))
+    }
+
     /// A statement for these rows alone, and its parameters.
     pub fn spell_out(
         &self,
         rows: &Rows,
         indexes: &[usize],
         tail: &str,
+    ) -> DbResult<(String, Vec<Value>)> {
+        self.build(rows, indexes, tail, false)
+    }
+
+    fn build(
+        &self,
+        rows: &Rows,
+        indexes: &[usize],
+        tail: &str,
+        has_literals: bool,
     ) -> DbResult<(String, Vec<Value>)> {
         let (mut sql, mut parameters, mut enum_error) = (self.head.clone(), Vec::new(), None);
         for (at, &index) in indexes.iter().enumerate() {
@@ -59,12 +82,22 @@ impl Statements {
                         .map_err(|cause| DbError::Other(cause.to_owned()))?,
                     _ => None,
                 };
-                match (&spelt, binding.spelling) {
-                    (None, _) => parameters.push(parameter(binding, cell)),
-                    (_, Some(Spelling::Enum { error, .. })) => enum_error = Some(error),
-                    _ => {}
+                if let (Some(_), Some(Spelling::Enum { error, .. })) = (&spelt, binding.spelling) {
+                    enum_error = Some(error);
                 }
-                sql.extend([spelt.as_ref().unwrap_or(placeholder), ","]);
+                match (spelt, placeholder.split_once('?').filter(|_| has_literals)) {
+                    (Some(spelt), _) => sql.push_str(&spelt),
+                    (None, Some((before, after))) => {
+                        sql.push_str(before);
+                        push_literal(&mut sql, binding, &parameter(binding, cell));
+                        sql.push_str(after);
+                    }
+                    (None, None) => {
+                        parameters.push(parameter(binding, cell));
+                        sql.push_str(placeholder);
+                    }
+                }
+                sql.push(',');
             }
             sql.pop();
             sql.push(')');
@@ -116,5 +149,32 @@ fn parameter(binding: &Binding, cell: Cell<'_>) -> Value {
             Value::Date(year, month, day, hour, minute, second, micros)
         }
         (Cell::Time(time), _) => Value::Bytes(time.to_string().into_bytes()),
+    }
+}
+
+/// Writes a [`parameter`] so that no `sql_mode` changes its meaning. The session reads utf8mb4.
+fn push_literal(sql: &mut String, binding: &Binding, value: &Value) {
+    let mut digits = itoa::Buffer::new();
+    match value {
+        Value::Int(number) => sql.push_str(digits.format(*number)),
+        Value::UInt(number) => sql.push_str(digits.format(*number)),
+        Value::Bytes(bytes) if matches!(binding.target.kind, TargetType::Bytes { .. }) => {
+            sql.push_str(&text_literal("binary", bytes))
+        }
+        Value::Bytes(bytes) => match str::from_utf8(bytes) {
+            Ok(text) if memchr::memchr2(b'\\', 0, bytes).is_none() => {
+                sql.push('\'');
+                for (at, piece) in text.split('\'').enumerate() {
+                    sql.extend([if at == 0 { "" } else { "''" }, piece]);
+                }
+                sql.push('\'');
+            }
+            _ => sql.push_str(&text_literal("utf8mb4", bytes)),
+        },
+        &Value::Date(year, month, day, hour, minute, second, micros) => {
+            let text = DateTime { year, month, day, hour, minute, second, micros }.to_ascii();
+            sql.extend(["'", &String::from_utf8_lossy(&text), "'"]);
+        }
+        _ => sql.push_str(&value.as_sql(false)),
     }
 }

@@ -1,14 +1,17 @@
 //! What is done about the rows that differ.
 
+use std::cell::OnceCell;
+
 use datax_database::{Origin, TableLocks, test_create_triggers};
 use datax_engine::{Cause, Error, Result};
 use datax_mysql_client::same_data::stored_code::trigger_bodies;
-use datax_mysql_client::{Grants, catalog};
+use datax_mysql_client::{Grants, MANY_TABLES, catalog};
 use datax_mysql_schema::{Notes, Object};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::request::Action;
 use super::{deletes, triggers};
-use crate::repair::{Destination, Repair, RepairSession};
+use crate::repair::{Destination, MIN_BULK_ROWS, Repair, RepairSession};
 use crate::rows::{Comparer, Findings, TablePair};
 use crate::verdict::Verdict;
 
@@ -41,6 +44,13 @@ enum Triggers {
     Unknown,
 }
 
+/// What the check has learnt of a table that is to be repaired.
+#[derive(Clone, Copy)]
+struct Due {
+    triggers: Triggers,
+    may_upsert: bool,
+}
+
 impl Compared<'_> {
     pub fn has_differences(&self) -> bool {
         self.found.iter().flatten().any(|found| !found.is_equal())
@@ -70,45 +80,45 @@ impl Compared<'_> {
             }
         }
         let access = &access;
-        let (refusals, notes, mut due) = (Notes::default(), Notes::default(), Vec::new());
-        for (repair, access) in repairs.iter().zip(access) {
-            let is_due = action.keeps_differences() && !repair.events().is_empty();
-            due.push(if is_due { Some(check(repair, access, &refusals).await?) } else { None });
-        }
-        let refusals = refusals.lines();
-        for ((repair, access), due) in
-            repairs.iter().zip(access).zip(&due).filter(|_| refusals.is_empty())
-        {
-            if let Some(due) = due {
-                let outcome = apply(repair, action, access, *due, &notes).await;
-                outcome.map_err(|error| {
-                    with_remedy(error, self.deletes_extra)
-                        .at(format_args!("repairing {}", repair.pair.name))
-                })?;
+        let (refusals, notes) = (Notes::default(), Notes::default());
+        // Each table takes connections beside those that the comparison keeps.
+        let at_once =
+            if repairs.len() >= MANY_TABLES { self.comparer.channels.div_ceil(2) } else { 1 };
+        let checking = repairs.iter().zip(access).map(async |(repair, access)| {
+            match action.keeps_differences() && !repair.events().is_empty() {
+                true => check(repair, access, &refusals).await.map(Some),
+                false => Ok(None),
             }
+        });
+        let due: Vec<_> = stream::iter(checking).buffered(at_once).try_collect().await?;
+        let refusals = refusals.lines();
+        if refusals.is_empty() {
+            let work = repairs.iter().zip(access).zip(&due);
+            let work = work.filter_map(|((repair, access), due)| Some((repair, access, (*due)?)));
+            self.apply_all(action, work.collect(), at_once, &notes).await?;
         }
         let has_written = refusals.is_empty() && matches!(action, Action::Repair);
         // An unseen trigger may have written to any table.
-        let is_in_doubt = has_written && due.contains(&Some(Triggers::Unknown));
-        for (repair, due) in repairs.iter().zip(&due) {
-            if *due == Some(Triggers::Unknown) {
+        let is_unknown =
+            |due: &Option<Due>| due.is_some_and(|due| due.triggers == Triggers::Unknown);
+        let is_in_doubt = has_written && due.iter().any(is_unknown);
+        let rechecking = repairs.iter().zip(&due).map(async |(repair, due)| {
+            match is_in_doubt || has_written && due.is_some() {
+                true => repair.recheck(is_in_doubt).await.map(|found| (repair, due, Some(found))),
+                false => Ok((repair, due, None)),
+            }
+        });
+        let rechecked: Vec<_> =
+            stream::iter(rechecking).buffered(self.comparer.channels).try_collect().await?;
+        for (repair, due, now) in rechecked {
+            if is_unknown(due) {
                 notes.add(
                     &repair.pair.name,
                     "any triggers that the target's login cannot see fire for the repaired rows; grant it TRIGGER",
                 );
             }
-            match is_in_doubt || has_written && due.is_some() {
-                true => {
-                    verdict
-                        .add(
-                            repair.pair,
-                            &repair.recheck(is_in_doubt).await?,
-                            due.map(|_| repair.counts()),
-                        )
-                        .await?
-                }
-                false => verdict.add(repair.pair, repair.found, None).await?,
-            }
+            let counts = now.as_ref().and(*due).map(|_| repair.counts());
+            verdict.add(repair.pair, now.as_ref().unwrap_or(repair.found), counts).await?;
         }
         verdict.notes.extend(notes.lines());
         match refusals.is_empty() {
@@ -118,20 +128,48 @@ impl Compared<'_> {
             }
         }
     }
+
+    /// After a failure it begins no further table, and lets those finish that it has begun.
+    async fn apply_all(
+        &self,
+        action: Action<'_>,
+        work: Vec<(&Repair<'_>, &Access<'_>, Due)>,
+        at_once: usize,
+        notes: &Notes,
+    ) -> Result<()> {
+        // A script is one file, and triggers tie tables to each other.
+        let is_independent = matches!(action, Action::Repair)
+            && work.iter().all(|(.., due)| due.triggers == Triggers::WillNotFire);
+        let failure = OnceCell::new();
+        let applying = stream::iter(work).map(async |(repair, access, due)| {
+            if failure.get().is_none()
+                && let Err(error) = apply(repair, action, access, due, notes).await
+            {
+                let error = with_remedy(error, self.deletes_extra);
+                let _ = failure.set(error.at(format_args!("repairing {}", repair.pair.name)));
+            }
+        });
+        applying.buffer_unordered(if is_independent { at_once } else { 1 }).count().await;
+        failure.into_inner().map_or(Ok(()), Err)
+    }
 }
 
-async fn check(repair: &Repair<'_>, access: &Access<'_>, refusals: &Notes) -> Result<Triggers> {
+async fn check(repair: &Repair<'_>, access: &Access<'_>, refusals: &Notes) -> Result<Due> {
     let TablePair { name, table, resolved, target, .. } = repair.pair;
     let asking = target.runner.ask(async |conn| {
         let mut would_fire = false;
         for event in repair.events() {
             would_fire |= !trigger_bodies(conn, resolved, event).await?.is_empty();
         }
-        let sees_triggers =
-            Grants::fetch(conn).await.can_see_triggers(&resolved.database, &resolved.table);
-        Ok((would_fire, sees_triggers, catalog::body(conn, table).await?.is_some()))
+        let grants = Grants::fetch(conn).await;
+        let sees_triggers = grants.can_see_triggers(&resolved.database, &resolved.table);
+        let may_upsert = sees_triggers
+            && repair.found.changed >= MIN_BULK_ROWS as u64
+            && grants.has_on_database("INSERT", &resolved.database)
+            && trigger_bodies(conn, resolved, "INSERT").await?.is_empty();
+        Ok((would_fire, sees_triggers, may_upsert, catalog::body(conn, table).await?.is_some()))
     });
-    let (would_fire, sees_triggers, is_table) = asking.await?;
+    let (would_fire, sees_triggers, may_upsert, is_table) = asking.await?;
     if let Some(obstacle) = repair.obstacle() {
         refusals.add(name, obstacle);
     } else if let Some(objection) = access.limits_deletes.and_then(|others| {
@@ -153,16 +191,17 @@ async fn check(repair: &Repair<'_>, access: &Access<'_>, refusals: &Notes) -> Re
             refusals,
         )
         .await?;
-        return Ok(Triggers::ToDrop);
+        return Ok(Due { triggers: Triggers::ToDrop, may_upsert });
     }
-    Ok(if sees_triggers { Triggers::WillNotFire } else { Triggers::Unknown })
+    let triggers = if sees_triggers { Triggers::WillNotFire } else { Triggers::Unknown };
+    Ok(Due { triggers, may_upsert })
 }
 
 async fn apply(
     repair: &Repair<'_>,
     action: Action<'_>,
     access: &Access<'_>,
-    triggers: Triggers,
+    Due { triggers, may_upsert }: Due,
     notes: &Notes,
 ) -> Result<()> {
     let destination = match (action, access.locks) {
@@ -171,6 +210,7 @@ async fn apply(
         (_, None) => return Err(Error::fatal("internal error: the table is not locked")),
     };
     let mut session = RepairSession::open(repair.pair, destination).await?;
+    session.may_upsert = may_upsert;
     match triggers {
         Triggers::ToDrop => {
             triggers::apply_without(repair, &mut session, access.droppable_triggers, notes).await?

@@ -6,9 +6,12 @@ use datax_database::{Databases, SourceDatabase, SourceTable};
 use datax_engine::Result;
 use datax_engine::api::RunOptions;
 use datax_mysql::reader::{Query, QueryRunner, TableQuery};
+use datax_mysql_client::MANY_TABLES;
 use datax_mysql_client::sql::TableName;
 
 use crate::rows::{PairRequest, Pairing, TablePair};
+
+const SMALL_TABLE_BYTES: u64 = 1 << 20;
 
 pub struct Sides {
     pub source: QueryRunner,
@@ -39,7 +42,7 @@ impl Sides {
         tables: &[TableName],
     ) -> Result<Vec<TablePair>> {
         let chosen: HashSet<_> = tables.iter().collect();
-        let pair = |SourceTable { source, target, rules, .. }: &SourceTable| PairRequest {
+        let pair = |SourceTable { source, target, rules, bytes, .. }: &SourceTable| PairRequest {
             name: target.table.clone(),
             target: self.target.clone(),
             table: databases.target.quote(target),
@@ -53,6 +56,8 @@ impl Sides {
             masks: rules.masks.clone(),
             pairing: Pairing::ByName,
             counts_extra: true,
+            // The size is a statistic that can lag, which matters only where a table has no company.
+            is_small: *bytes < SMALL_TABLE_BYTES && tables.len() >= MANY_TABLES,
         };
         PairRequest::describe_all(
             &source

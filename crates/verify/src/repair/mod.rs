@@ -9,16 +9,24 @@ use datax_engine::{Error, Result};
 use datax_mysql_client::sql::is_name;
 use datax_mysql_schema::ZoneDependent;
 
-use crate::rows::{Comparer, Difference, Findings, Subset, TablePair, count};
+use crate::rows::{ComparedRow, Comparer, Difference, Findings, Subset, TablePair, count};
 use crate::verdict::Repaired;
 use writes::{Copies, RepairWriter};
 
 pub use session::{Destination, RepairSession};
+pub use writes::MIN_BULK_ROWS;
 
-const BATCH_ROWS: usize = 500;
-const BATCH_BYTES: usize = 128 << 10;
+const BATCH: BatchSize = BatchSize { rows: 500, bytes: 128 << 10 };
+const UPDATE_BATCH: BatchSize = BatchSize { rows: 8000, bytes: 3 << 20 };
+/// The batches of keys that are looked up side by side.
+const LOOKUPS_AT_ONCE: usize = 32;
 /// If more than one row in this many is repaired, reading all again is quicker than finding them.
-const ROWS_PER_LOOKUP: u64 = 20;
+const ROWS_PER_LOOKUP: u64 = 5;
+
+struct BatchSize {
+    rows: usize,
+    bytes: usize,
+}
 
 pub struct Repair<'a> {
     pub pair: &'a TablePair,
@@ -84,6 +92,7 @@ impl Repair<'_> {
     pub async fn apply(&self, session: &mut RepairSession<'_>) -> Result<()> {
         let (pair, Findings { extra, target_rows, .. }) = (self.pair, self.found);
         self.check_zone(session).await?;
+        let may_upsert = session.may_upsert;
         let mut writer = RepairWriter::new(session.applier(), pair);
         let extra_rows = |difference| match difference {
             Difference::Extra(row, copies) if self.deletes_extra => Some((row, copies)),
@@ -92,32 +101,38 @@ impl Repair<'_> {
         if self.deletes_extra && pair.key.is_empty() && *extra > 0 && extra == target_rows {
             writer.applier.delete_where(&writer.compared, "TRUE", *extra).await?;
         } else {
-            for rows in self.batches(extra_rows) {
+            for rows in self.batches(self.counts().deleted, extra_rows) {
                 writer.delete(&rows?).await?;
                 writer.commit_if_due().await?;
             }
         }
         self.rewrite(&mut writer).await?;
-        for difference in self.differences() {
-            let difference = difference?;
-            if let Difference::Changed { source, columns, .. } = &difference
-                && !difference.needs_rewrite(pair)
-            {
-                writer.update(source, columns).await?;
-                writer.commit_if_due().await?;
+        let changes = |difference: Difference| match (difference.needs_rewrite(pair), difference) {
+            (false, Difference::Changed { source, columns, .. }) => Some((source, columns)),
+            _ => None,
+        };
+        for changes in
+            self.batches_of(UPDATE_BATCH, self.found.changed - self.found.rewritten, changes)
+        {
+            let changes = changes?;
+            writer.update_all(&changes, may_upsert).await?;
+            // Narrow statements are short, so their size does not bound a transaction.
+            match changes.len() == UPDATE_BATCH.rows {
+                true => writer.commit().await?,
+                false => writer.commit_if_due().await?,
             }
         }
         let missing_rows = |difference| match difference {
             Difference::Missing(row, copies) => Some((row, copies)),
             _ => None,
         };
-        for rows in self.batches(missing_rows) {
+        for rows in self.batches(self.found.missing, missing_rows) {
             let rows = rows?;
             writer.insert(&rows, false).await?;
             self.check_inserted(&mut writer, &rows).await?;
             writer.commit_if_due().await?;
         }
-        Ok(writer.applier.commit().await?)
+        writer.commit().await
     }
 
     /// Fails if the target would compute other values from a TIMESTAMP than the source has. A job's
@@ -158,10 +173,10 @@ impl Repair<'_> {
                 }
                 _ => None,
             };
-        for rows in self.batches(rewritten) {
+        for rows in self.batches(self.found.rewritten, rewritten) {
             writer.delete(&rows?).await?;
         }
-        for rows in self.batches(rewritten) {
+        for rows in self.batches(self.found.rewritten, rewritten) {
             writer.insert(&rows?, true).await?;
         }
         Ok(())
@@ -198,9 +213,16 @@ impl Repair<'_> {
 
     async fn are_repaired_rows_equal(&self) -> Result<bool> {
         let (pair, mut seen) = (self.pair, 0);
-        for rows in self.batches(|difference| Some((difference.row().shortened(&pair.key), 1))) {
-            let keys = Subset::Keys(rows?.into_iter().map(|(row, _)| row).collect());
-            let found = self.comparer.compare_subsets(pair, &[keys]).await?;
+        let mut batches =
+            self.batches(u64::MAX, |difference| Some((difference.row().shortened(&pair.key), 1)));
+        let keys = |rows: Vec<Copies>| Subset::Keys(rows.into_iter().map(|(row, _)| row).collect());
+        loop {
+            let lookups = batches.by_ref().take(LOOKUPS_AT_ONCE).map(|rows| rows.map(keys));
+            let lookups = lookups.collect::<Result<Vec<_>>>()?;
+            if lookups.is_empty() {
+                break;
+            }
+            let found = self.comparer.compare_subsets(pair, &lookups).await?;
             if !found.is_equal() || !found.unavoidable.is_empty() {
                 return Ok(false);
             }
@@ -217,21 +239,32 @@ impl Repair<'_> {
         self.comparer.spool.iter().flat_map(|spool| self.found.all.read(spool))
     }
 
+    /// The `count` of rows to `pick` spares a pass over all differences if it is 0.
     fn batches(
         &self,
+        count: u64,
         pick: impl Fn(Difference) -> Option<Copies>,
     ) -> impl Iterator<Item = Result<Vec<Copies>>> {
-        let mut rows =
-            self.differences().filter_map(move |difference| difference.map(&pick).transpose());
+        self.batches_of(BATCH, count, pick)
+    }
+
+    fn batches_of<T>(
+        &self,
+        size: BatchSize,
+        count: u64,
+        pick: impl Fn(Difference) -> Option<(ComparedRow, T)>,
+    ) -> impl Iterator<Item = Result<Vec<(ComparedRow, T)>>> {
+        let differences = self.differences().take_while(move |_| count > 0);
+        let mut rows = differences.filter_map(move |difference| difference.map(&pick).transpose());
         std::iter::from_fn(move || {
             let (mut batch, mut bytes) = (Vec::new(), 0);
-            while batch.len() < BATCH_ROWS
-                && bytes < BATCH_BYTES
+            while batch.len() < size.rows
+                && bytes < size.bytes
                 && let Some(row) = rows.next()
             {
-                let Ok((row, copies)) = row else { return row.err().map(Err) };
-                bytes += row.0.len();
-                batch.push((row, copies));
+                let Ok(picked) = row else { return row.err().map(Err) };
+                bytes += picked.0.0.len();
+                batch.push(picked);
             }
             (!batch.is_empty()).then_some(Ok(batch))
         })

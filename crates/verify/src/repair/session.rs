@@ -16,6 +16,8 @@ pub struct RepairSession<'a> {
     pub conn: Connection,
     /// The table's quoted name.
     pub(super) table: String,
+    /// Whether rows may be updated by INSERT statements: the login may insert, and no trigger would fire.
+    pub may_upsert: bool,
     max_packet: usize,
     destination: Destination<'a>,
 }
@@ -44,7 +46,7 @@ impl<'a> RepairSession<'a> {
         );
         conn.run(&settings).await?;
         let table = identifier(&pair.resolved.table);
-        let mut session = Self { conn, table, max_packet, destination };
+        let mut session = Self { conn, table, may_upsert: false, max_packet, destination };
         let mut applier = session.applier();
         if applier.is_script() {
             applier.add(&settings, 0).await?;

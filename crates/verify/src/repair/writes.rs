@@ -11,9 +11,14 @@ use crate::rows::conditions::{count_each, is_row, may_be_among, value_of};
 use crate::rows::{ComparedColumn, ComparedRow, ComparedValue, TablePair};
 
 const TRANSACTION_BYTES: usize = 4 << 20;
+/// Fewer rows are updated one by one.
+pub const MIN_BULK_ROWS: usize = 64;
 
 /// A row and how many copies of it.
 pub type Copies = (ComparedRow, u64);
+
+/// The source's row, and the places at which the target's differs.
+pub type Change = (ComparedRow, Vec<usize>);
 
 pub struct RepairWriter<'a> {
     pub applier: Applier<'a>,
@@ -72,7 +77,36 @@ impl<'a> RepairWriter<'a> {
         Ok((0..rows.len() as i64).map(|at| counts.get(&at).copied().unwrap_or(0)).collect())
     }
 
-    pub async fn update(&mut self, source: &ComparedRow, changed: &[usize]) -> Result<()> {
+    /// Updates many rows in few statements, where the table allows. A script keeps one for each row, to be
+    /// read.
+    pub async fn update_all(&mut self, changes: &[Change], may_upsert: bool) -> Result<()> {
+        let table = &self.compared;
+        if changes.len() >= MIN_BULK_ROWS && !self.applier.is_script() {
+            let is_needed = |at: usize| table.columns[at].is_stored() || table.key.contains(&at);
+            let images = changes.iter().map(|(row, _)| image(table, row, is_needed));
+            let images = images.collect::<Result<Vec<_>>>()?;
+            let (rows, mut changed) = (Vec::from_iter(&images), vec![false; table.columns.len()]);
+            changes.iter().flat_map(|(_, columns)| columns).for_each(|&at| changed[at] = true);
+            let is_stored = |&at: &usize| table.columns[at].is_stored();
+            let has_values = (0..changed.len()).any(|at| changed[at] && is_stored(&at));
+            if self.applier.update_narrowly(table, &rows, &changed).await? {
+                return Ok(());
+            } else if may_upsert
+                && has_values
+                && table.key.iter().all(is_stored)
+                // The server would want values for these, though it inserts no row.
+                && self.pair.stored_own_columns().next().is_none()
+            {
+                return Ok(self.applier.upsert(table, &rows).await?);
+            }
+        }
+        for (source, changed) in changes {
+            self.update(source, changed).await?;
+        }
+        Ok(())
+    }
+
+    async fn update(&mut self, source: &ComparedRow, changed: &[usize]) -> Result<()> {
         let table = &self.compared;
         // ON UPDATE would move a time that is not assigned.
         let is_assigned = |at: usize| {
@@ -98,9 +132,14 @@ impl<'a> RepairWriter<'a> {
 
     pub async fn commit_if_due(&mut self) -> Result<()> {
         if self.applier.added_bytes() >= self.committed_bytes + TRANSACTION_BYTES {
-            self.applier.commit().await?;
-            self.committed_bytes = self.applier.added_bytes();
+            self.commit().await?;
         }
+        Ok(())
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.applier.commit().await?;
+        self.committed_bytes = self.applier.added_bytes();
         Ok(())
     }
 }
@@ -112,7 +151,7 @@ fn image(
     is_needed: impl Fn(usize) -> bool,
 ) -> Result<RowImage> {
     let mut image = RowImage::default();
-    for (at, ((cell, detail), column)) in row.fields().into_iter().zip(&table.columns).enumerate() {
+    for (at, ((cell, detail), column)) in row.each_field().zip(&table.columns).enumerate() {
         let value = match cell {
             _ if !is_needed(at) => Some(Value::Null),
             ComparedValue::Float(_) if detail != 0 => Some(Value::Double(-0.0)),

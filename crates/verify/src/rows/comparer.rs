@@ -1,7 +1,7 @@
 //! Compares pairs in the client.
 //!
-//! Both sides are streamed at the same pace, and equal rows cancel. If too many wait for their
-//! match, the pass goes on with sums alone, and a second pass reads the rows whose sums differ.
+//! Both sides are streamed at the same pace, and equal rows cancel. Changed rows are paired
+//! up by their key. If too many still wait for their match, the pass goes on with sums alone, and a second pass reads the rows whose sums differ.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -29,7 +29,7 @@ const MAX_CHANNELS: usize = 16;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Comparer {
-    channels: usize,
+    pub(crate) channels: usize,
     free_channels: Semaphore,
     /// Second passes take more memory, and so run one at a time.
     second_pass: Mutex<()>,
@@ -45,6 +45,13 @@ struct Pass {
     target: Scan,
     source_rows: u64,
     target_rows: u64,
+}
+
+enum FirstPass {
+    /// The differences, without the counts of rows.
+    Complete(Findings),
+    /// Too many rows waited for their match, so only their sums are known.
+    Summed(Digests),
 }
 
 impl Comparer {
@@ -155,7 +162,7 @@ impl Comparer {
         self.options.pause_signal.released().await;
         let mut found = Findings::default();
         // No server can compute a mask.
-        let checksums = if self.options.use_checksums && pair.masks.is_empty() {
+        let checksums = if self.options.use_checksums == Some(true) && pair.masks.is_empty() {
             Some(Checksums::compare(pair, subset).await?)
         } else {
             None
@@ -194,37 +201,29 @@ impl Comparer {
             target_rows: 0,
         };
         let mut pass = start();
-        let (mut unmatched, digests) = self.first_pass(pair, &mut pass).await?;
+        let outcome = self.first_pass(pair, &mut pass).await?;
         found.source_rows += pass.source_rows;
         found.target_rows += pass.target_rows;
         drop(pass);
-        match digests {
-            None => found.add_rows(pair, unmatched.drain().collect(), self.spool.as_ref())?,
-            Some(digests) if digests.has_suspects(pair.counts_extra) => {
+        match outcome {
+            FirstPass::Complete(differences) => found.merge(differences),
+            FirstPass::Summed(digests) if digests.has_suspects(pair.counts_extra) => {
                 let _alone = self.second_pass.lock().await;
                 self.second_pass(pair, start(), &digests, &mut found).await?;
             }
-            Some(_) => {}
+            FirstPass::Summed(_) => {}
         }
         Ok(found)
     }
 
-    /// Gives the rows without a match, or sums if they were too many.
-    async fn first_pass(
-        &self,
-        pair: &TablePair,
-        pass: &mut Pass,
-    ) -> Result<(Unmatched, Option<Digests>)> {
-        let (mut unmatched, mut digests) = (Unmatched::default(), None::<Digests>);
+    async fn first_pass(&self, pair: &TablePair, pass: &mut Pass) -> Result<FirstPass> {
+        let (mut unmatched, mut found) = (Unmatched::default(), Findings::default());
+        // The sums of the rows that have left `unmatched` without a match.
+        let mut digests = None::<Digests>;
         // Once the source has ended, the only target rows that matter unless extra ones do.
         let mut awaited = None::<HashSet<u64>>;
-        while let Some((copies, batch)) = pass.next().await? {
-            self.rows_read
-                .set(self.rows_read.get() + if copies > 0 { batch.len() as u64 } else { 0 });
-            if let Some(digests) = &mut digests {
-                batch.rows().for_each(|row| digests.add(row.id, row.hash, copies));
-                continue;
-            }
+        let room = MEMORY_BYTES / self.channels;
+        while let Some((copies, batch)) = self.next_batch(pass).await? {
             if !pair.counts_extra && pass.source.has_ended() && awaited.is_none() {
                 awaited = Some(unmatched.source_ids().collect());
             }
@@ -233,12 +232,36 @@ impl Comparer {
             {
                 unmatched.add(row.id, row.hash, copies, row.bytes);
             }
-            if unmatched.bytes > MEMORY_BYTES / self.channels && awaited.is_none() {
-                let digests = digests.insert(Digests::new());
-                unmatched.drain().for_each(|row| digests.add(row.id, row.hash, row.copies));
+            if unmatched.bytes <= room || awaited.is_some() {
+                continue;
             }
+            let mut sums = digests.take().unwrap_or_else(Digests::new);
+            // A key that both sides have shown cannot come again, so its rows need not wait.
+            if !pair.key.is_empty() && pair.sources.len() == 1 {
+                let rows = unmatched.take_counterparts();
+                rows.iter().for_each(|row| sums.add(row.id, row.hash, row.copies));
+                found.add_rows(pair, rows, self.spool.as_ref())?;
+            }
+            if unmatched.bytes > room / 2 {
+                unmatched.drain().for_each(|row| sums.add(row.id, row.hash, row.copies));
+                while let Some((copies, batch)) = self.next_batch(pass).await? {
+                    batch.rows().for_each(|row| sums.add(row.id, row.hash, copies));
+                }
+                return Ok(FirstPass::Summed(sums));
+            }
+            digests = Some(sums);
         }
-        Ok((unmatched, digests))
+        found.add_rows(pair, unmatched.drain().collect(), self.spool.as_ref())?;
+        Ok(FirstPass::Complete(found))
+    }
+
+    /// [`Pass::next`], which counts towards the progress.
+    async fn next_batch(&self, pass: &mut Pass) -> Result<Option<(i64, RowBatch)>> {
+        let next = pass.next().await?;
+        if let Some((1, batch)) = &next {
+            self.rows_read.set(self.rows_read.get() + batch.len() as u64);
+        }
+        Ok(next)
     }
 
     async fn second_pass(

@@ -34,6 +34,15 @@ pub fn has_key(pair: &TablePair, side: &Side, row: &ComparedRow) -> Option<Strin
     Some(pair.key.iter().map(part).collect::<Option<Vec<_>>>()?.join(" AND "))
 }
 
+/// The keys of the `rows` as a list, if the key is one integer. A server finds a list's rows far sooner.
+pub fn integer_keys(pair: &TablePair, side: &Side, rows: &[ComparedRow]) -> Option<String> {
+    let &[key] = &pair.key[..] else { return None };
+    let number = |row: &ComparedRow| {
+        Some(row.integer(key).filter(|_| side.selected[key].is_integer)?.to_string())
+    };
+    Some(rows.iter().map(number).collect::<Option<Vec<_>>>()?.join(","))
+}
+
 /// The condition that a target row equals `row` to the byte, whatever the collations. A shortened
 /// cell is left out.
 pub fn is_row(pair: &TablePair, row: &ComparedRow) -> String {

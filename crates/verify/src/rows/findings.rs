@@ -49,14 +49,16 @@ impl Findings {
         self.missing + self.extra + self.changed == 0
     }
 
-    /// Pairs up rows without a match. All those with one id must come in one call.
+    /// Pairs up rows without a match. A row's counterpart must come in the same call.
     pub(crate) fn add_rows(
         &mut self,
         pair: &TablePair,
         mut rows: Vec<Surplus>,
         spool: Option<&Spool>,
     ) -> Result<()> {
-        rows.sort_unstable_by_key(|row| (row.id, row.hash));
+        // A repair is quickest in the key's order.
+        let order = |row: &Surplus| row.row.integer(*pair.key.first()?);
+        rows.sort_by_cached_key(|row| (order(row), row.id, row.hash));
         for alike in rows.chunk_by_mut(|one, other| one.id == other.id) {
             let (mut sources, mut targets): (Vec<_>, Vec<_>) =
                 alike.iter_mut().partition(|row| row.copies > 0);
@@ -131,7 +133,7 @@ impl Findings {
     fn add(
         &mut self,
         pair: &TablePair,
-        difference: Difference,
+        mut difference: Difference,
         spool: Option<&Spool>,
     ) -> Result<()> {
         match &difference {
@@ -139,14 +141,18 @@ impl Findings {
             Difference::Extra(_, copies) => self.extra += copies,
             Difference::Changed { .. } => self.changed += 1,
         }
-        self.rewritten += u64::from(difference.needs_rewrite(pair));
+        let needs_rewrite = difference.needs_rewrite(pair);
+        self.rewritten += u64::from(needs_rewrite);
         if let Difference::Missing(source, _) | Difference::Changed { source, .. } = &difference {
             let is_unfit = |&(at, (cell, _)): &(usize, _)| !pair.columns[at].can_hold(cell);
-            self.unfit
-                .extend(source.fields().into_iter().enumerate().filter(is_unfit).map(|(at, _)| at));
+            self.unfit.extend(source.each_field().enumerate().filter(is_unfit).map(|(at, _)| at));
         }
         if self.has_room_for(&difference) {
             self.examples.push(difference.shortened(&pair.key));
+        }
+        // An update needs nothing of the target's row.
+        if let (Difference::Changed { target, .. }, false) = (&mut difference, needs_rewrite) {
+            *target = ComparedRow::default();
         }
         spool.map_or(Ok(()), |spool| self.all.push(spool, &difference))
     }

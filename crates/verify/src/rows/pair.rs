@@ -37,6 +37,8 @@ pub struct TablePair {
     /// Whether a source may give another result each time, and whether it may give a row other values.
     pub is_volatile: bool,
     pub changes_values: bool,
+    /// Whether the table is thought too small to be worth reading in ranges.
+    pub is_small: bool,
 }
 
 #[derive(Clone)]

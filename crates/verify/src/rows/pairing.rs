@@ -31,6 +31,7 @@ pub struct PairRequest {
     pub masks: TableMasks,
     pub pairing: Pairing,
     pub counts_extra: bool,
+    pub is_small: bool,
 }
 
 pub enum Pairing {
@@ -153,6 +154,7 @@ impl PairRequest {
             has_indexed_sources,
             is_volatile: any_source(Query::is_volatile),
             changes_values: any_source(Query::changes_values),
+            is_small: self.is_small,
         })
     }
 

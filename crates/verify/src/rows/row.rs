@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 const HAS_DETAIL: u8 = 0x80;
 /// Enough for the 64 characters that a report shows.
 const KEPT_BYTES: usize = 256;
+const USUAL_COLUMNS: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ComparedValue<'a> {
@@ -31,7 +32,7 @@ pub enum ComparedValue<'a> {
 /// types inside JSON. A detail of 0 is none.
 pub type Field<'a> = (ComparedValue<'a>, i64);
 
-#[derive(Debug, Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct ComparedRow(pub(crate) Box<[u8]>);
 
 impl ComparedValue<'_> {
@@ -84,8 +85,22 @@ pub fn write_detail(row: &mut Vec<u8>, start: usize, detail: i64) {
 
 impl ComparedRow {
     pub fn fields(&self) -> Vec<Field<'_>> {
+        let mut fields = Vec::with_capacity(USUAL_COLUMNS);
+        fields.extend(self.each_field());
+        fields
+    }
+
+    pub fn each_field(&self) -> impl Iterator<Item = Field<'_>> {
         let mut rest = &self.0[..];
-        std::iter::from_fn(|| take_field(&mut rest)).collect()
+        std::iter::from_fn(move || take_field(&mut rest))
+    }
+
+    /// The value at that place, if it is an integer.
+    pub(crate) fn integer(&self, at: usize) -> Option<i64> {
+        match self.each_field().nth(at)? {
+            (ComparedValue::Integer(number), _) => Some(number),
+            _ => None,
+        }
     }
 
     /// Followed by the cells that the `longer` row has beyond this one's.
@@ -113,6 +128,7 @@ impl ComparedRow {
     }
 }
 
+#[inline]
 fn take_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
     let tag = *rest.split_off_first()?;
     let length = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);

@@ -2,7 +2,7 @@
 
 use datax_engine::Result;
 
-use super::conditions::has_key;
+use super::conditions::{has_key, integer_keys};
 use super::pair::{Side, TablePair};
 use super::row::ComparedRow;
 
@@ -35,7 +35,9 @@ impl Subset {
     pub async fn ranges(pair: &TablePair, channels: usize) -> Result<Vec<Self>> {
         let is_integer = |&&at: &&usize| pair.sides().all(|side| side.selected[at].is_integer);
         let key = pair.key.first().filter(is_integer);
-        let Some(&key) = key.filter(|_| pair.has_indexed_sources && !pair.is_volatile) else {
+        let Some(&key) =
+            key.filter(|_| pair.has_indexed_sources && !pair.is_volatile && !pair.is_small)
+        else {
             return Ok(vec![Self::All]);
         };
         if let [source] = &pair.sources[..]
@@ -77,6 +79,9 @@ impl Subset {
             }
             Self::Where(condition) => format!("({condition})"),
             Self::Keys(rows) => {
+                if let Some(list) = integer_keys(pair, side, rows) {
+                    return Some(format!("{} IN ({list})", name(0)?));
+                }
                 let has_key = |row| has_key(pair, side, row);
                 format!("({})", rows.iter().map(has_key).collect::<Option<Vec<_>>>()?.join(" OR "))
             }

@@ -46,6 +46,18 @@ impl Unmatched {
         self.rows.values().filter(|row| row.copies > 0).map(|row| row.id)
     }
 
+    /// Takes out the rows whose id both sides have shown.
+    pub fn take_counterparts(&mut self) -> Vec<Surplus> {
+        let mut sides: HashMap<u64, [bool; 2]> = HashMap::with_capacity(self.rows.len());
+        for row in self.rows.values() {
+            sides.entry(row.id).or_default()[usize::from(row.copies > 0)] = true;
+        }
+        let paired = self.rows.extract_if(|_, row| sides[&row.id] == [true; 2]);
+        let rows = Vec::from_iter(paired.map(|(_, row)| row));
+        self.bytes -= rows.iter().map(|row| row.row.0.len() + OVERHEAD_BYTES).sum::<usize>();
+        rows
+    }
+
     pub fn drain(&mut self) -> impl Iterator<Item = Surplus> + use<> {
         self.bytes = 0;
         std::mem::take(&mut self.rows).into_values()

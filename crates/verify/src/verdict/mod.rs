@@ -10,6 +10,8 @@ use crate::rows::{Findings, TablePair};
 pub use subject::Subject;
 pub use table::{Repaired, TableVerdict};
 
+const MAX_LISTED_TABLES: usize = 50;
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Verdict {
@@ -111,7 +113,10 @@ impl Verdict {
         let mut equal: Vec<_> =
             equal.map(|table| format!("{} ({} rows)", table.name, table.source_rows)).collect();
         equal.sort();
-        if !equal.is_empty() {
+        if equal.len() > MAX_LISTED_TABLES {
+            let summary = format!("Equal rows in {} tables, which --report lists.", equal.len());
+            lines.extend((!self.is_equal()).then_some(summary));
+        } else if !equal.is_empty() {
             lines.push(format!("Equal rows in: {}.", equal.join(", ")));
         }
         for (heading, items) in [("Not compared:", &self.not_compared), ("Notes:", &self.notes)] {

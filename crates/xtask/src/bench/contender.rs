@@ -318,7 +318,8 @@ impl Contender {
 
     fn script(self, copy: &Copy<'_>) -> String {
         let login = |side| format!(r#"-h "${side}_HOST" -P "${side}_PORT" -u "${side}_USER""#);
-        let (from, to, threads) = (login("FROM"), login("TO"), copy.channels.unwrap_or(USUAL_CHANNELS));
+        let (from, to, threads) =
+            (login("FROM"), login("TO"), copy.channels.unwrap_or(USUAL_CHANNELS));
         let compress = |side| if copy.link.is_far(side) { "-C" } else { "" };
         match self {
             // By default the dump would change the target's GTID state.

@@ -27,7 +27,11 @@ pub fn statements(shape: Shape, seeded: &Database, rows: u64) -> Result<Vec<Stri
         let offset = rows * core as u64 / cores as u64;
         let bound =
             seeded.value(&format!("SELECT id FROM orders ORDER BY id LIMIT 1 OFFSET {offset}"))?;
-        let bound = if matches!(shape, Shape::TextKey | Shape::Documents) { format!("'{bound}'") } else { bound };
+        let bound = if matches!(shape, Shape::TextKey | Shape::Documents | Shape::DoubleDocuments) {
+            format!("'{bound}'")
+        } else {
+            bound
+        };
         conditions[core - 1] += &format!(" AND s.id < {bound}");
         conditions.push(format!("s.id >= {bound}"));
     }

@@ -27,6 +27,8 @@ pub enum Shape {
     TextKey,
     /// Orders with a random text key, a JSON column and three secondary indexes
     Documents,
+    /// The same with a 17-digit double in each document, which MySQL's parser can alter
+    DoubleDocuments,
     /// Orders with 64-bit ids in bursts, far apart
     Snowflake,
     /// Orders read by one querySql
@@ -153,7 +155,7 @@ impl Shape {
             Self::AutoIncrement => {
                 edit(&[("NOT NULL PRIMARY KEY", "NOT NULL AUTO_INCREMENT PRIMARY KEY")])?
             }
-            Self::TextKey | Self::Documents => edit(&[
+            Self::TextKey | Self::Documents | Self::DoubleDocuments => edit(&[
                 ("BIGINT UNSIGNED", "CHAR(32)"),
                 ("SELECT n + 1,", "SELECT MD5(CONCAT(n)),"),
                 ("ORDER BY n", "ORDER BY 1"),
@@ -173,10 +175,11 @@ impl Shape {
                 client.run("ALTER TABLE orders MODIFY title VARCHAR(200) NULL; \
                  UPDATE orders SET title = IF(CRC32(id) % 300 = 0, NULL, REPEAT('x', 150)) WHERE CRC32(id) % 300 IN (0, 100)")?
             }
-            Self::Documents => client.run(
+            Self::Documents | Self::DoubleDocuments => client.run(&format!(
                 "ALTER TABLE orders ADD details JSON; UPDATE orders SET details = \
-                 JSON_OBJECT('sku', sku, 'price', ratio, 'tags', JSON_ARRAY(status, customer_id, LEFT(note, 12)))",
-            )?,
+                 JSON_OBJECT('sku', sku, 'price', {}, 'tags', JSON_ARRAY(status, customer_id, LEFT(note, 12)))",
+                if self == Self::Documents { "ROUND(ratio, 2)" } else { "ratio" }
+            ))?,
             Self::SmallTables | Self::ManyTables => {
                 let each = rows / self.tables(rows).len() as u64;
                 for (number, table) in (0..).zip(self.tables(rows)) {
@@ -224,7 +227,7 @@ impl Shape {
 
     pub fn add_indexes(self, database: &Database) -> Result<()> {
         match self {
-            Self::Indexes | Self::Documents => database.run(
+            Self::Indexes | Self::Documents | Self::DoubleDocuments => database.run(
                 "ALTER TABLE orders ADD KEY (customer_id), ADD KEY (sku), ADD KEY (created_at)",
             ),
             _ => Ok(()),

@@ -53,7 +53,7 @@ pub async fn manifest(cluster: &ClusterArgs, args: &Args) -> Result<()> {
     let finish_flags = [
         Some(&wait[..]),
         args.run.verify.then_some("--verify"),
-        args.run.use_checksums.then_some("--use-checksums"),
+        (args.run.use_checksums == Some(true)).then_some("--use-checksums"),
         cluster.allow_missing.then_some("--allow-missing"),
     ];
     let finish_flags: Vec<_> = finish_flags.into_iter().flatten().collect();

@@ -4,11 +4,12 @@ mod recovery;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use datax_engine::api::{Batch, Rejection, Repetition, Task, TaskProgress, WriterSession};
 use datax_engine::{Error, ErrorKind, Result};
-use datax_mysql_client::{DbResult, Fault, Purpose};
+use datax_mysql_client::{DbResult, Fault, MANY_TABLES, Purpose};
 use datax_record::Rows;
 
 use super::deadlock_gate::DeadlockGate;
@@ -17,6 +18,9 @@ use super::hook::Hook;
 use super::sample;
 use super::shared::Shared;
 use crate::target::{TargetConnection, WriteTask};
+
+/// A small table commits within this time of its opening, and spares a round trip.
+const FRESH_ADMISSION: Duration = Duration::from_millis(500);
 
 pub struct Session {
     shared: Arc<Shared>,
@@ -35,13 +39,21 @@ struct Open {
     uncommitted_rows: usize,
     /// Under `--resume`, a small row of the open transaction that the target took.
     sample: Option<Rows>,
+    /// When the fence admitted the table's opening, if that may stand for its first commit too.
+    admitted: Option<Instant>,
 }
 
 impl Open {
     /// Fails unless the connection may make that many rows permanent.
     async fn pass_fence(&mut self, shared: &Shared, rows: usize) -> DbResult<()> {
         let Some(fence) = &shared.config.fence else { return Ok(()) };
-        fence.admit(&mut self.connection.conn, &self.destination.task.table, rows as u64).await
+        let table = &self.destination.task.table;
+        let is_fresh = |at: Instant| at.elapsed() < FRESH_ADMISSION;
+        if !self.admitted.take().is_some_and(is_fresh) {
+            fence.admit(&mut self.connection.conn, table).await?;
+        }
+        fence.announce(table, rows as u64);
+        Ok(())
     }
 
     async fn write(&mut self, shared: &Shared, batch: &Arc<Batch>) -> DbResult<Vec<Rejection>> {
@@ -122,8 +134,10 @@ impl Session {
         if !destination.table.can_roll_back() {
             self.shared.restart_detector(task.endpoint)?.note_non_transactional_table();
         }
-        let mut open = Open { connection, destination, uncommitted_rows: 0, sample: None };
+        let mut open =
+            Open { connection, destination, uncommitted_rows: 0, sample: None, admitted: None };
         open.pass_fence(&self.shared, 0).await?;
+        open.admitted = (self.shared.config.tables.len() >= MANY_TABLES).then(Instant::now);
         Ok(open)
     }
 
