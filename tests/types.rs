@@ -1,5 +1,6 @@
 //! Values arrive bit for bit, and both write paths convert alike.
 
+use datax_testdb::Database;
 use serde_json::json;
 
 use crate::support::{DatabasePair, INSERTING, LOADING, numbers};
@@ -89,23 +90,55 @@ fn every_type_arrives_bit_for_bit() {
     }
 }
 
+/// Creates a table `t{index}` for each type, with each of its values `times` times.
+fn table_for_each_type(database: &Database, times: usize, shift: usize) {
+    for (index, (kind, values, _)) in COLUMNS.iter().enumerate() {
+        let values = [values, &["NULL"][..]].concat();
+        let row = |id: usize| format!("({id}, {})", values[(id + shift) % values.len()]);
+        let rows = Vec::from_iter((0..values.len() * times).map(row)).join(",");
+        let create = format!("CREATE TABLE t{index} (id INT PRIMARY KEY, v {kind})");
+        database.run(&format!("{create}; INSERT INTO t{index} VALUES {rows}")).unwrap();
+    }
+}
+
+fn assert_same_values(pair: &DatabasePair) {
+    for (index, (kind, _, shown)) in COLUMNS.iter().enumerate() {
+        let query = format!("SELECT id, {} FROM t{index} ORDER BY id", shown.replace('@', "v"));
+        let rows = |database: &Database| database.connect().unwrap().rows(&query).unwrap();
+        assert_eq!(rows(&pair.target), rows(&pair.source), "{kind}");
+    }
+}
+
+#[test]
+fn every_type_arrives_bit_for_bit_in_many_small_tables_whatever_the_mode() {
+    let pair = DatabasePair::inserting();
+    table_for_each_type(&pair.source, 1, 0);
+    let tables = json!({"table": Vec::from_iter((0..COLUMNS.len()).map(|at| format!("t{at}")))});
+    for mode in ["", ",NO_BACKSLASH_ESCAPES,ANSI_QUOTES"] {
+        pair.copy(&["--schema-only", "--if-exists", "recreate"]).succeeds();
+        let session = json!({"session": [format!("set sql_mode = 'STRICT_ALL_TABLES{mode}'")]});
+        let job = pair.job().reading(tables.clone()).writing(tables.clone()).writer(session);
+        job.run().succeeds().never_says("WARN");
+        assert_same_values(&pair);
+    }
+}
+
+#[test]
+fn every_type_is_repaired_bit_for_bit_in_bulk() {
+    let pair = DatabasePair::inserting();
+    table_for_each_type(&pair.source, 40, 0);
+    table_for_each_type(&pair.target, 40, 1);
+    pair.verify(&["--repair"]).succeeds().says("Repaired t7: 0 rows inserted, 200 updated");
+    assert_same_values(&pair);
+}
+
 #[test]
 fn verify_tells_apart_any_two_values_of_a_type() {
     let pair = DatabasePair::loading();
-    let (mut tables, mut rows) = (Vec::new(), Vec::new());
-    for (index, (kind, values, _)) in COLUMNS.iter().enumerate() {
-        let values = [values, &["NULL"][..]].concat();
-        for (database, shift) in [(&pair.source, 0), (&pair.target, 1)] {
-            let row = |id: usize| format!("({id}, {})", values[(id + shift) % values.len()]);
-            let rows: Vec<_> = (0..values.len()).map(row).collect();
-            let create = format!("CREATE TABLE t{index} (id INT PRIMARY KEY, v {kind})");
-            database
-                .run(&format!("{create}; INSERT INTO t{index} VALUES {}", rows.join(",")))
-                .unwrap();
-        }
-        tables.push(format!("t{index}"));
-        rows.push(values.len());
-    }
+    table_for_each_type(&pair.source, 1, 0);
+    table_for_each_type(&pair.target, 1, 1);
+    let tables = Vec::from_iter((0..COLUMNS.len()).map(|index| format!("t{index}")));
+    let rows = Vec::from_iter(COLUMNS.iter().map(|(_, values, _)| values.len() + 1));
     let tables_key = json!({"table": tables});
     let mut outcome =
         pair.job().reading(tables_key.clone()).writing(tables_key).command(&["verify"]).fails();

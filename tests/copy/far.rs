@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use datax_testdb::{Direction, Proxy};
+use datax_testdb::{Direction, Flavour, Proxy, Server};
 
-use crate::support::{DatabasePair, Outcome, User, datax};
+use crate::support::{DatabasePair, INSERT, INSERTING, Outcome, User, datax, eventually};
+
+const FAR: Duration = Duration::from_millis(25);
 
 fn with_tables(count: usize) -> DatabasePair {
     let pair = DatabasePair::inserting();
@@ -15,6 +17,12 @@ fn with_tables(count: usize) -> DatabasePair {
     };
     pair.at_source(&Vec::from_iter((0..count).map(table)).join("; "));
     pair
+}
+
+/// Runs a command whose target is behind the `proxy`.
+fn through(proxy: &Proxy, pair: &DatabasePair, words: &[&str]) -> Outcome {
+    let urls = [pair.source.url(), pair.target.default_url_at(&proxy.address)];
+    datax().args(words).args(urls).output().unwrap().into()
 }
 
 #[test]
@@ -70,4 +78,100 @@ fn rows_for_a_far_target_are_compressed_on_both_write_paths() {
             pair.assert_same("*");
         }
     }
+}
+
+#[test]
+fn a_slow_link_gets_compressed_rows_and_checksums() {
+    let pair = DatabasePair::inserting();
+    pair.at_source("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)");
+    pair.fill(3000, "n, REPEAT(n, 500)");
+    let bytes = |words: &[&str], direction| {
+        let proxy = Proxy::start(&pair.target.address, Duration::ZERO).unwrap();
+        proxy.limit_bandwidth(40);
+        through(&proxy, &pair, words).succeeds();
+        proxy.bytes(direction)
+    };
+    assert!(bytes(&["copy"], Direction::ToServer) < 1_500_000);
+    pair.assert_same("*");
+    assert!(bytes(&["verify"], Direction::ToClient) < 1_500_000);
+    assert!(bytes(&["verify", "--no-checksums"], Direction::ToClient) > 5_000_000);
+}
+
+#[test]
+fn tied_tables_with_triggers_are_copied_far_on_few_logins() {
+    let pair = with_tables(30);
+    for n in 1..30 {
+        pair.at_source(&format!(
+            "ALTER TABLE t{n} ADD parent INT, ADD FOREIGN KEY (parent) REFERENCES t{} (id); \
+             CREATE TRIGGER g{n} BEFORE INSERT ON t{n} FOR EACH ROW SET NEW.name = 'fired'",
+            n - 1
+        ));
+    }
+    for flags in [&[][..], &["--if-exists", "truncate"]] {
+        let proxy = Proxy::start(&pair.target.address, FAR).unwrap();
+        through(&proxy, &pair, &[&["copy", "--channels", "8"], flags].concat()).succeeds();
+        assert!(proxy.connections() <= 30, "{} logins", proxy.connections());
+        pair.verify(&[]).succeeds().says("all 30 rows");
+    }
+}
+
+#[test]
+fn a_far_source_is_split_on_several_connections() {
+    let pair = with_tables(12);
+    (0..12).for_each(|n| drop(pair.at_source(&format!("ALTER TABLE t{n} ADD c{n} INT"))));
+    let proxy = Proxy::start(&pair.source.address, FAR).unwrap();
+    let urls = [pair.source.url_at(&proxy.address), pair.target.url()];
+    Outcome::from(datax().arg("copy").args(urls).output().unwrap()).succeeds();
+    pair.verify(&[]).succeeds().says("all 12 rows");
+}
+
+#[test]
+fn every_far_session_has_the_servers_init_connect() {
+    let server = Server::local(Flavour::Mysql84, &["--init-connect=SET @origin = 'init'"]).unwrap();
+    let pair = DatabasePair::new(&INSERTING, &server, INSERT);
+    pair.create("id INT PRIMARY KEY, origin VARCHAR(9)");
+    pair.fill(3, "n, ''");
+    pair.at_target("CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW SET NEW.origin = @origin");
+    let (proxy, writer) =
+        (Proxy::start(&pair.target.address, FAR).unwrap(), User::create(&pair.target, "ALL"));
+    // Without compression, the writer could take the connection that has checked the job.
+    let url = pair.target.jdbc_url_at(&proxy.address) + "&useCompression=false";
+    pair.job()
+        .writer(writer.login())
+        .writing(serde_json::json!({"jdbcUrl": url}))
+        .run()
+        .counts(3, 0);
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t WHERE origin = 'init'"), "3");
+}
+
+#[test]
+fn a_busy_server_gets_fewer_channels_unless_they_are_given() {
+    let server = Server::local(Flavour::Mysql84, &[]).unwrap();
+    let pair = DatabasePair::new(&server, &server, INSERT);
+    pair.at_source("CREATE TABLE t (id INT PRIMARY KEY)");
+    pair.copy(&[]).succeeds().never_says("channels are used");
+    let mut holder = server.connect().unwrap();
+    holder.run("DO GET_LOCK('busy', 0)").unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..20 {
+            scope.spawn(|| server.connect().unwrap().run("DO GET_LOCK('busy', 60)").unwrap());
+        }
+        let waiting =
+            "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE STATE = 'User lock'";
+        eventually("the clients are busy", || holder.value(waiting).unwrap() == "20");
+        let outcomes = [pair.copy(&[]), pair.copy(&["--channels", "4"])];
+        drop(holder);
+        let [chosen, given] = outcomes.map(Outcome::succeeds);
+        chosen.says("statements of other clients, so 2 channels are used");
+        given.never_says("channels are used");
+    });
+}
+
+#[test]
+fn a_table_that_the_target_refuses_in_a_batch_is_fitted_and_the_rest_go_on() {
+    let pair = with_tables(20);
+    pair.at_source("ALTER TABLE t11 ADD CONSTRAINT taken CHECK (id > 0)");
+    pair.at_target("CREATE TABLE own (id INT, CONSTRAINT taken CHECK (id > 0))");
+    pair.copy(&["--no-strict"]).succeeds().says("t11").says("taken").says("Created 20 tables");
+    assert_eq!(pair.at_target("SELECT COUNT(*) FROM t11, t12, t19"), "1");
 }

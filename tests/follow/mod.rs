@@ -5,6 +5,7 @@ mod cases;
 mod cutover;
 mod ddl;
 mod failover;
+mod first_copy;
 mod interruptions;
 mod logs;
 mod receipts;

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Stdio};
 
 use super::verify;
-use crate::support::{DatabasePair, ProxiedJob, datax, eventually};
+use crate::support::{DatabasePair, Outcome, ProxiedJob, User, datax, eventually};
 
 const AUDITED: &str = "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(9)); CREATE TABLE audit (what VARCHAR(9)); \
     CREATE TRIGGER loud BEFORE INSERT ON t FOR EACH ROW BEGIN SET NEW.v = CONCAT(NEW.v, '!'); INSERT INTO audit VALUES (NEW.v); END; \
@@ -160,4 +160,41 @@ fn a_repair_refuses_a_document_of_which_json_would_drop_a_value() {
     pair.at_target("DELETE FROM t; ALTER TABLE t MODIFY v JSON");
     pair.verify(&["--repair"]).fails().says(r#"v: an object has the key "a" twice"#);
     assert_eq!(pair.at_target("SELECT COUNT(*) FROM t"), "0");
+}
+
+#[test]
+fn more_changed_rows_than_memory_holds_are_counted_and_repaired() {
+    // With the keys in another order on each side, no row meets its counterpart in time.
+    for order in ["id", "id DESC"] {
+        let pair = DatabasePair::inserting();
+        pair.at_source("CREATE TABLE t (id INT, n INT, v TEXT, PRIMARY KEY (id))");
+        pair.fill(12_000, "n, n, REPEAT(MD5(n), 40)");
+        pair.copy(&[]).succeeds();
+        pair.at_target(&format!(
+            "UPDATE t SET n = -1 WHERE id % 10 > 0; DELETE FROM t WHERE id % 1000 = 0; \
+             ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY ({order})"
+        ));
+        pair.verify(&["--repair", "--channels", "8"])
+            .says("12 rows inserted, 10800 updated, 0 deleted");
+        pair.assert_same("*");
+    }
+}
+
+#[test]
+fn a_repair_in_bulk_needs_no_insert_and_fires_no_insert_trigger() {
+    let pair = DatabasePair::inserting();
+    pair.at_source("CREATE TABLE t (id CHAR(9) PRIMARY KEY, v INT)");
+    pair.fill(200, "n, n");
+    pair.copy(&[]).succeeds();
+    pair.at_target("UPDATE t SET v = -5");
+    let writer = User::create(&pair.target, "SELECT, UPDATE, TRIGGER");
+    let arguments = ["verify", &pair.source.url(), &writer.url(&pair.target), "--repair"];
+    Outcome::from(datax().args(arguments).output().unwrap()).succeeds().says("200 updated");
+    pair.assert_same("*");
+
+    pair.at_target(
+        "UPDATE t SET v = -5; CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW SET NEW.v = -1",
+    );
+    pair.verify(&["--repair"]).says("200 updated");
+    pair.assert_same("*");
 }

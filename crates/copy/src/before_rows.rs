@@ -68,15 +68,7 @@ impl DatabaseCopy {
             let rules = written.map(|table| (table.target.table.as_str(), &table.rules));
             self.target.provenance.rules.update(&pool, rules).await?;
             self.record_origins(&pool).await?;
-            let with_triggers =
-                self.tables.iter().filter(|table| !table.triggers_to_drop.is_empty());
-            let recording = pool.each(with_triggers, async |conn, table| {
-                self.check_locks(conn, &[&table.target.table]).await?;
-                dropped_triggers::add(conn, &table.target.table, &table.to_restore).await?;
-                self.lacks_triggers.store(true, Ordering::Relaxed);
-                Ok(())
-            });
-            recording.await?;
+            self.record_triggers(&pool).await?;
             self.run_stage(&pool, Stage::DroppingTriggers).await?;
         }
         if let Some(locks) = self.locks.as_ref().filter(|_| self.request.incremental.is_some()) {
@@ -86,6 +78,24 @@ impl DatabaseCopy {
         }
         pool.close().await;
         Ok(())
+    }
+
+    /// On one connection, as several deadlock on the record's gaps.
+    async fn record_triggers(&self, pool: &Pool) -> Result<()> {
+        let tables = self.tables.iter().filter(|table| !table.triggers_to_drop.is_empty());
+        let tables = Vec::from_iter(
+            tables.map(|table| (table.target.table.as_str(), &table.to_restore[..])),
+        );
+        if tables.is_empty() {
+            return Ok(());
+        }
+        pool.with(async |conn| {
+            self.check_locks(conn, &Vec::from_iter(tables.iter().map(|(name, _)| *name))).await?;
+            dropped_triggers::add(conn, &tables).await?;
+            self.lacks_triggers.store(true, Ordering::Relaxed);
+            Ok(())
+        })
+        .await
     }
 
     async fn record_origins(&self, pool: &Pool) -> Result<()> {

@@ -51,12 +51,16 @@ impl DatabaseCopy {
             refusals.add("the target", "is read-only; turn read_only off there");
             return Ok(());
         }
-        for table in &self.tables {
-            if !matches!(table.action, TableAction::Create(_)) {
-                continue;
-            }
+        let created =
+            self.tables.iter().filter(|table| matches!(table.action, TableAction::Create(_)));
+        let created = Vec::from_iter(
+            created.map(|table| (table, table.definition.statement(&table.target.quoted()))),
+        );
+        let proven =
+            conn.prepares_each(&Vec::from_iter(created.iter().map(|(_, sql)| sql.as_str()))).await;
+        for ((table, statement), is_proven) in created.iter().zip(proven) {
             let name = table.target.quoted();
-            if complaint(conn, &table.definition.statement(&name)).await?.is_none() {
+            if is_proven || complaint(conn, statement).await?.is_none() {
                 continue;
             }
             let mut bare: TableDefinition = table.definition.clone();

@@ -133,7 +133,7 @@ impl Server {
                 .map(|name| number(name).unwrap_or(0usize));
         let free = limit.saturating_sub(connected);
         let server = Self {
-            round_trip: conn.round_trip,
+            round_trip: link::round_trip(conn).await?,
             throughput: f64::INFINITY,
             spare_connections: if own_limit == 0 { free } else { free.min(own_limit) },
             // This question runs, and MySQL counts its idle event scheduler.

@@ -138,6 +138,22 @@ impl TargetDatabase {
         let query = |name: &TableName| format!("SELECT 1 FROM {} LIMIT 1", name.quoted());
         let first_rows =
             conn.answers(&Vec::from_iter(shared.iter().map(|(name, _)| query(name)))).await?;
+        let names: HashSet<_> = shared.iter().map(|(name, _)| case.fold(&name.table)).collect();
+        let listed = catalog.objects.iter().filter_map(|object| {
+            Some((*names.get(case.fold(object.table.as_ref()?))?, &object.name))
+        });
+        let fetching = pool.each(listed, async |conn, (table, name)| {
+            match Object::fetch(conn, ObjectKind::Trigger, name).await {
+                Err(error) if !matches!(error.fault(), Fault::Job | Fault::Row) => {
+                    Err(error.into())
+                }
+                trigger => Ok((table, trigger)),
+            }
+        });
+        let mut triggers = HashMap::<_, Vec<_>>::new();
+        for (table, trigger) in fetching.await? {
+            triggers.entry(table).or_default().push(trigger);
+        }
         let (mut tables, mut unreadable) = (HashMap::new(), Vec::new());
         for ((name, listed), first_row) in shared.into_iter().zip(first_rows) {
             let Some(definition) = listed.definition.clone() else {
@@ -145,21 +161,12 @@ impl TargetDatabase {
                 unreadable.extend(causes.map(|(_, error)| (name.clone(), error.clone())));
                 continue;
             };
-            let reading = async {
-                let (has_rows, mut triggers) = (!first_row?.is_empty(), Vec::new());
-                for object in &catalog.objects {
-                    if object
-                        .table
-                        .as_ref()
-                        .is_some_and(|table| case.fold(table) == case.fold(&name.table))
-                    {
-                        triggers
-                            .push(Object::fetch(conn, ObjectKind::Trigger, &object.name).await?);
-                    }
-                }
-                DbResult::Ok(TargetTable { definition, has_rows, triggers })
-            };
-            match reading.await {
+            let own = triggers.get(case.fold(&name.table)).into_iter().flatten().cloned();
+            let reading = first_row.and_then(|rows| {
+                let triggers = own.collect::<DbResult<_>>()?;
+                Ok(TargetTable { definition, has_rows: !rows.is_empty(), triggers })
+            });
+            match reading {
                 Ok(table) => drop(tables.insert(name.clone(), table)),
                 Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
                     unreadable.push((name.clone(), pool.at_server(error)))

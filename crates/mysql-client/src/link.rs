@@ -9,7 +9,18 @@ use crate::error::DbResult;
 pub const FAR: Duration = Duration::from_millis(20);
 /// Small probes cost a quick link next to nothing. The last outlasts the delays of a busy machine.
 const PROBE_BYTES: [usize; 5] = [32 << 10, 32 << 10, 32 << 10, 32 << 10, 256 << 10];
+const PINGS: usize = 2;
 const PROBING_TIME: Duration = Duration::from_millis(500);
+
+/// The round trip. The answers so far took the server time too, which matters unless it is clearly far.
+pub async fn round_trip(conn: &mut Connection) -> DbResult<Duration> {
+    for _ in 0..PINGS {
+        if conn.round_trip < 2 * FAR {
+            conn.run("DO 0").await?;
+        }
+    }
+    Ok(conn.round_trip)
+}
 
 /// Bytes a second, measured with an echo of at most `max_bytes`. A busy machine or a new TCP connection
 /// can only make a probe slow, so the best counts, and one that shows `enough` ends the probing.

@@ -46,8 +46,8 @@ pub async fn create_object(
 /// Leaves the session under the trigger's own settings.
 pub async fn test_create_trigger(conn: &mut Connection, trigger: &Object) -> DbResult<()> {
     adopt_settings(conn, trigger, &Notes::default()).await?;
-    conn.run("SET lock_wait_timeout = 1").await?;
-    match conn.run(&trigger.statement_without_definer()).await {
+    let statement = format!("SET lock_wait_timeout = 1; {}", trigger.statement_without_definer());
+    match conn.run(&statement).await {
         // The table's lock is the last thing that it waits for.
         Err(error)
             if error.code() == Some(TRIGGER_EXISTS) || error.fault() == Fault::Contention =>
@@ -150,7 +150,16 @@ async fn check_strings(conn: &mut Connection, object: &Object, notes: &Notes) ->
 
 async fn adopt_settings(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<()> {
     let set_modes = |modes: &str| format!("SET sql_mode = {}", utf8_literal(modes));
-    if conn.run(&set_modes(&object.sql_mode)).await.is_err() {
+    let others = format!(
+        "collation_connection = {}, time_zone = {}",
+        utf8_literal(&object.collation),
+        utf8_literal(object.time_zone.as_deref().unwrap_or("+00:00"))
+    );
+    if unless_refused(conn.run(&format!("{}, {others}", set_modes(&object.sql_mode))).await)?
+        .is_some()
+    {
+        return Ok(());
+    } else if conn.run(&set_modes(&object.sql_mode)).await.is_err() {
         let mut known = Vec::new();
         for mode in object.sql_mode.split(',') {
             match conn.run(&set_modes(mode)).await {
@@ -165,10 +174,5 @@ async fn adopt_settings(conn: &mut Connection, object: &Object, notes: &Notes) -
         }
         conn.run(&set_modes(&known.join(","))).await?;
     }
-    let zone = utf8_literal(object.time_zone.as_deref().unwrap_or("+00:00"));
-    conn.run(&format!(
-        "SET collation_connection = {}, time_zone = {zone}",
-        utf8_literal(&object.collation)
-    ))
-    .await
+    conn.run(&format!("SET {others}")).await
 }

@@ -37,13 +37,23 @@ pub async fn read(conn: &mut Connection) -> DbResult<HashMap<String, Vec<Object>
     Ok(triggers)
 }
 
-pub async fn add(conn: &mut Connection, table: &str, triggers: &[Object]) -> DbResult<()> {
+/// Records each table's triggers.
+pub async fn add(conn: &mut Connection, tables: &[(&str, &[Object])]) -> DbResult<()> {
     TABLE.create(conn).await?;
-    for (position, trigger) in triggers.iter().enumerate() {
-        let texts =
-            [table, &trigger.name, &trigger.statement(), &trigger.sql_mode, &trigger.collation];
-        let row = format!("{position}, {}", texts.map(utf8_literal).join(", "));
-        TABLE.write(conn, ["REPLACE", &format!("position, {COLUMNS}"), ""], &[row]).await?;
+    // A trigger's text may be long, so each table gets a statement of its own.
+    for (table, triggers) in tables {
+        let row = |(position, trigger): (usize, &Object)| {
+            let texts = [
+                *table,
+                &trigger.name,
+                &trigger.statement(),
+                &trigger.sql_mode,
+                &trigger.collation,
+            ];
+            format!("{position}, {}", texts.map(utf8_literal).join(", "))
+        };
+        let rows = Vec::from_iter(triggers.iter().enumerate().map(row));
+        TABLE.write(conn, ["REPLACE", &format!("position, {COLUMNS}"), ""], &rows).await?;
     }
     Ok(())
 }

@@ -207,7 +207,7 @@ async fn hold_back(survey: &Survey, mut record: Record) -> Result<()> {
         for (name, table) in
             survey.target.tables.iter().filter(|(_, table)| !table.triggers.is_empty())
         {
-            dropped_triggers::add(conn, &name.table, &table.triggers).await?;
+            dropped_triggers::add(conn, &[(&name.table, &table.triggers)]).await?;
         }
         record.store(conn).await?;
         for name in &record.state.held_events {

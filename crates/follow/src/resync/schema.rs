@@ -52,12 +52,8 @@ impl Replay<'_> {
             if state.stale.contains(name) || held.is_some() && *known == own {
                 continue;
             }
-            let comparing = survey.target_pool.with(async |conn| match held {
-                Some(held) => Ok(drifts(conn, survey, name, &table.definition, &held.definition)
-                    .await?
-                    .is_empty()),
-                None => Ok(false),
-            });
+            let comparing =
+                survey.target_pool.with(async |conn| Ok(is_alike(conn, survey, table).await?));
             match comparing.await? {
                 true => drop(self.record.state.followed.insert(name.clone(), own)),
                 false => self.mark_stale(name, "its definition has changed"),
@@ -69,26 +65,33 @@ impl Replay<'_> {
         Ok(settled.iter().copied().filter(|table| is_due(&table.target.table)).collect())
     }
 
-    /// Drops, creates and alters tables, so that the `due` ones can take their rows. Gives those whose
-    /// definitions were new.
+    /// Drops, creates and alters tables, so that the `due` ones can take their rows. Gives those that
+    /// the target had defined otherwise, or not at all.
     pub(super) async fn reshape_tables<'s>(
         &mut self,
         survey: &Survey,
         due: &[&'s SourceTable],
         notes: &Notes,
     ) -> Result<Vec<&'s SourceTable>> {
-        let mut reshaped = Vec::new();
-        for &table in due {
+        let followed = &self.record.state.followed;
+        let is_new = |table: &&&SourceTable| {
+            !survey.target.tables.contains_key(&table.target)
+                || followed.get(&table.target.table) != Some(&Some(fingerprint(&table.definition)))
+        };
+        let new = Vec::from_iter(due.iter().filter(is_new).copied());
+        let alike = survey
+            .target_pool
+            .each(&new, async |conn, table| Ok(is_alike(conn, survey, table).await?));
+        let (alike, mut reshaped) = (alike.await?, Vec::new());
+        for (table, is_alike) in new.into_iter().zip(alike) {
             let (name, held) = (&table.target.table, survey.target.tables.get(&table.target));
-            if held.is_none()
-                || self.record.state.followed.get(name)
-                    != Some(&Some(fingerprint(&table.definition)))
-            {
-                self.record_columns(name, &table.definition, held.map(|held| &held.definition))?;
-                self.record.state.followed.insert(name.clone(), None);
-                self.record.state.stale.insert(name.clone());
-                reshaped.push(table);
-            }
+            self.record_columns(name, &table.definition, held.map(|held| &held.definition))?;
+            self.record
+                .state
+                .followed
+                .insert(name.clone(), is_alike.then(|| fingerprint(&table.definition)));
+            self.record.state.stale.insert(name.clone());
+            reshaped.extend((!is_alike).then_some(table));
         }
         self.commit("").await?;
 
@@ -178,6 +181,14 @@ impl Replay<'_> {
         self.record.state.followed.extend(finished);
         Ok(())
     }
+}
+
+/// Whether the survey has found the table in the target just as the source defines it.
+async fn is_alike(conn: &mut Connection, survey: &Survey, table: &SourceTable) -> DbResult<bool> {
+    let Some(held) = survey.target.tables.get(&table.target) else { return Ok(false) };
+    Ok(drifts(conn, survey, &table.target.table, &table.definition, &held.definition)
+        .await?
+        .is_empty())
 }
 
 async fn reshape(

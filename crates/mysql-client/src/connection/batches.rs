@@ -9,6 +9,7 @@ use mysql_async::{Column, Row};
 
 use super::{Connection, Warning, typed, warnings_among};
 use crate::error::{DbError, DbResult, Fault};
+use crate::sql::utf8_literal;
 
 /// From this many tables, it pays to ask about all of them at once.
 pub const MANY_TABLES: usize = 10;
@@ -56,6 +57,28 @@ impl Connection {
             *rows = Rows(answer?);
         }
         Ok(all)
+    }
+
+    /// The one row of each of the `queries`. Fails if any is refused.
+    pub async fn row_of_each<T: FromRow>(&mut self, queries: &[String]) -> DbResult<Vec<T>> {
+        let row = |(query, rows): (&String, DbResult<Vec<Row>>)| {
+            typed(rows?)?.pop().ok_or_else(|| DbError::Other(format!("no answer to {query}")))
+        };
+        queries.iter().zip(self.answers(queries).await?).map(row).collect()
+    }
+
+    /// Whether the server is known to prepare each of the `statements`. A proxy may refuse PREPARE as such,
+    /// so only [`Self::describe`] can say that one is wrong. A few are all left to that.
+    pub async fn prepares_each(&mut self, statements: &[&str]) -> Vec<bool> {
+        let prepare = |sql: &&str| {
+            format!("SET @datax_rs = {}; PREPARE datax_rs FROM @datax_rs", utf8_literal(sql))
+        };
+        let mut outcomes = Vec::new();
+        if statements.len() >= MANY_TABLES {
+            let statements = Vec::from_iter(statements.iter().map(prepare));
+            outcomes = self.run_each(&statements).await.unwrap_or_default();
+        }
+        (0..statements.len()).map(|at| matches!(outcomes.get(at), Some(Ok(())))).collect()
     }
 
     /// The [`Self::answers`] to `SHOW what table`, for each of the `tables`.

@@ -5,24 +5,23 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use datax_engine::Result;
 use datax_engine::api::{
     CheckLevel, PluginContext, Reader, ReaderSession, RunOptions, SnapshotPosition, Source,
     TaskConfig, TaskProgress,
 };
-use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, MAX_SQL_BYTES};
 use datax_mysql_client::{Connection, Endpoint};
 use datax_record::Formats;
 
-use super::config::{Config, OwnSplit, Query};
+use super::config::{Config, Query};
 use super::instant::{OneInstant, Scope};
-use super::order::{Found, OrderFinder, is_in_primary_key};
 use super::own_target::{Targets, full_name, tables_written_on};
-use super::position::KeyOrder;
+use super::parts::Part;
 use super::shared::Shared;
 use super::snapshot::positioned;
 use super::task::{QueryFacts, ReadTask};
-use super::{estimate, failover, recorded, session, snapshot, split};
+use super::{estimate, failover, recorded, session, snapshot};
 
 /// DataX multiplies the ranges by splitFactor again at each connection, without bound.
 const MAX_RANGES: usize = 10_000;
@@ -32,7 +31,7 @@ pub struct MysqlReader {
     pub(super) formats: Arc<Formats>,
     pub(super) channels: usize,
     /// The index of the alternative that serves each connection.
-    chosen: HashMap<usize, usize>,
+    pub(super) chosen: HashMap<usize, usize>,
     /// The facts of each query, by connection and query.
     pub(super) facts: HashMap<(usize, usize), QueryFacts>,
     /// By connection and query, the definitions of whole tables, as the check has read them. A server opens a
@@ -44,16 +43,6 @@ pub struct MysqlReader {
     pub instant: OneInstant,
     /// Set if the job's writer is mysqlwriter.
     pub(crate) targets: OnceLock<Targets>,
-}
-
-/// One task's share of a query.
-struct Part {
-    /// The query's, within its connection.
-    index: usize,
-    query: Query,
-    order: Found,
-    /// Whether its range is on a column outside the primary key.
-    has_changing_range: bool,
 }
 
 impl MysqlReader {
@@ -115,87 +104,7 @@ impl MysqlReader {
         self.shared.config.split_key.clone().filter(|_| channels > self.shared.config.query_count())
     }
 
-    /// Each of the connection's queries, as one task or as `ranges` of them.
-    async fn split_connection(
-        &mut self,
-        connection: usize,
-        key: Option<&str>,
-        ranges: usize,
-    ) -> Result<Vec<Part>> {
-        let shared = Arc::clone(&self.shared);
-        let queries = &shared.config.connections[connection].queries;
-        let verbatim = |(index, query): (usize, &Query)| {
-            let order = Err("it is a querySql".to_owned());
-            Part { index, query: query.clone(), order, has_changing_range: false }
-        };
-        if matches!(queries.first(), Some(Query::Verbatim(_)))
-            && self.chosen.contains_key(&connection)
-        {
-            return Ok(queries.iter().enumerate().map(verbatim).collect());
-        }
-        let (endpoint, mut conn) = self.connect(connection).await?;
-        let collations = shared.collations(connection, &endpoint).await?;
-        let (mut tasks, mut orders) = (Vec::new(), OrderFinder::new(collations));
-        for (index, query) in queries.iter().enumerate() {
-            let Query::Table(table) = self.rewritten.get(&(connection, index)).unwrap_or(query)
-            else {
-                tasks.push(verbatim((index, query)));
-                continue;
-            };
-            let parts = match (shared.config.own_splits.get(&index), key) {
-                (Some(OwnSplit { key, ranges }), _) => {
-                    split::by_key_without_nulls(&mut conn, collations, table, key, *ranges)
-                        .await
-                        .map_err(|error| {
-                            Error::from(error).at(format_args!("splitting {}", table.table))
-                        })?
-                }
-                (None, Some(key)) => split::by_key(&mut conn, collations, table, key, ranges)
-                    .await
-                    .map_err(|error| {
-                        Error::from(error).at(format_args!(
-                            "{}.splitPk, table {}",
-                            shared.config.path, table.table
-                        ))
-                    })?,
-                (None, None) => vec![table.clone()],
-            };
-            let has_changing_range = match key.filter(|_| parts.len() > 1) {
-                Some(key) => !is_in_primary_key(&mut conn, &table.table, key).await?,
-                None => false,
-            };
-            let found = match shared.config.order_obstacle(&endpoint) {
-                Some(why) => vec![Err(why.to_owned()); parts.len()],
-                None => {
-                    let definition = self.definitions.remove(&(connection, index));
-                    let locks_table =
-                        self.facts.get(&(connection, index)).is_some_and(|facts| facts.locks_table);
-                    orders.find_each(&mut conn, &parts, definition.as_deref(), locks_table).await?
-                }
-            };
-            // A position would put the key's real values into the ledger.
-            let is_masked = |order: &KeyOrder| {
-                shared.config.masks_of(query).is_some_and(|masks| {
-                    order.parts.iter().any(|part| masks.get(&part.column).is_some())
-                })
-            };
-            let found = found.into_iter().map(|found| match found {
-                Ok(order) if is_masked(&order) => Err("its key is masked".to_owned()),
-                found => found,
-            });
-            tasks.extend(parts.into_iter().zip(found).map(|(part, order)| Part {
-                index,
-                query: Query::Table(part),
-                order,
-                has_changing_range,
-            }));
-        }
-        self.read_own_targets_at_once(&mut conn, &mut tasks).await?;
-        conn.close().await;
-        Ok(tasks)
-    }
-
-    async fn read_own_targets_at_once(
+    pub(super) async fn read_own_targets_at_once(
         &self,
         conn: &mut Connection,
         parts: &mut [Part],

@@ -15,6 +15,7 @@ mod layout;
 mod order;
 mod origins;
 mod own_target;
+mod parts;
 mod position;
 mod queries;
 mod recorded;

@@ -2,6 +2,7 @@
 //! task can continue after its last row.
 
 use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::connection::field;
@@ -47,7 +48,7 @@ pub struct OrderFinder<'a> {
     collations: &'a Collations,
     /// The orders found for whole tables, whose plan follows from their definition: shards are asked about
     /// once.
-    by_definition: HashMap<String, Found>,
+    by_definition: Mutex<HashMap<String, Found>>,
 }
 
 /// One line of EXPLAIN.
@@ -60,13 +61,17 @@ struct Step {
 
 impl<'a> OrderFinder<'a> {
     pub fn new(collations: &'a Collations) -> Self {
-        Self { collations, by_definition: HashMap::new() }
+        Self { collations, by_definition: Mutex::default() }
+    }
+
+    fn by_definition(&self) -> MutexGuard<'_, HashMap<String, Found>> {
+        self.by_definition.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Finds an order for each of the tasks of one table. Its key ranges are alike, but for the last, which
     /// takes NULL.
     pub async fn find_each(
-        &mut self,
+        &self,
         conn: &mut Connection,
         parts: &[TableQuery],
         definition: Option<&str>,
@@ -83,7 +88,7 @@ impl<'a> OrderFinder<'a> {
     }
 
     async fn find(
-        &mut self,
+        &self,
         conn: &mut Connection,
         query: &TableQuery,
         definition: Option<&str>,
@@ -98,8 +103,10 @@ impl<'a> OrderFinder<'a> {
             None => catalog::body(conn, &query.table).await?,
         };
         let shape = shape.as_deref().map(catalog::without_counter);
-        if let Some(found) = shape.as_ref().and_then(|shape| self.by_definition.get(shape)) {
-            return Ok(found.clone());
+        if let Some(found) =
+            shape.as_ref().and_then(|shape| self.by_definition().get(shape).cloned())
+        {
+            return Ok(found);
         }
         let found = match self.search(conn, query, locks_table).await {
             Err(error) if error.fault() == Fault::Job => {
@@ -107,7 +114,7 @@ impl<'a> OrderFinder<'a> {
             }
             result => result?,
         };
-        self.by_definition.extend(shape.map(|shape| (shape, found.clone())));
+        self.by_definition().extend(shape.map(|shape| (shape, found.clone())));
         Ok(found)
     }
 

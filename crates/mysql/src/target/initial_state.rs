@@ -14,27 +14,31 @@ pub struct InitialState {
 }
 
 impl InitialState {
-    pub async fn fetch(conn: &mut Connection, table: &Table) -> DbResult<Self> {
-        let was_empty = count_up_to(conn, table, 1).await? == 0;
-        Ok(Self { was_empty, created: created(conn, table).await? })
+    pub async fn fetch_each(conn: &mut Connection, tables: &[Table]) -> DbResult<Vec<Self>> {
+        let each = |query: fn(&Table) -> String| Vec::from_iter(tables.iter().map(query));
+        let counts: Vec<u64> = conn.row_of_each(&each(|table| counting(table, 1))).await?;
+        let answers = counts.into_iter().zip(conn.row_of_each(&each(creation)).await?);
+        Ok(answers.map(|(rows, created)| Self { was_empty: rows == 0, created }).collect())
     }
 
     pub async fn is_replaced(self, conn: &mut Connection, table: &Table) -> DbResult<bool> {
-        Ok(created(conn, table).await? != self.created)
+        Ok(conn.row::<Option<i64>>(&creation(table)).await? != self.created)
     }
 }
 
 pub async fn count_up_to(conn: &mut Connection, table: &Table, max: u64) -> DbResult<u64> {
-    conn.row(&format!("SELECT COUNT(*) FROM (SELECT 1 FROM {} LIMIT {max}) counted", table.name))
-        .await
+    conn.row(&counting(table, max)).await
 }
 
-async fn created(conn: &mut Connection, table: &Table) -> DbResult<Option<i64>> {
-    conn.row(&format!(
+fn counting(table: &Table, max: u64) -> String {
+    format!("SELECT COUNT(*) FROM (SELECT 1 FROM {} LIMIT {max}) counted", table.name)
+}
+
+fn creation(table: &Table) -> String {
+    format!(
         "SELECT CAST(MAX(UNIX_TIMESTAMP(CREATE_TIME)) AS SIGNED) FROM information_schema.TABLES \
          WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",
         utf8_literal(&table.resolved.0),
         utf8_literal(&table.resolved.1)
-    ))
-    .await
+    )
 }

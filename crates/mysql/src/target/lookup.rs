@@ -36,9 +36,23 @@ impl TableLookup {
                 .iter()
                 .filter(|name| self.definitions.get(**name).is_some_and(Option::is_some));
             self.described = conn.describe_each(defined.map(|name| all_of(name)).collect()).await?;
+            self.read_columns_ahead(conn).await?;
             // The session would otherwise keep DDL on these tables waiting.
             conn.run("ROLLBACK").await?;
         }
+        Ok(())
+    }
+
+    /// Lists the columns of one table for each definition.
+    async fn read_columns_ahead(&mut self, conn: &mut Connection) -> DbResult<()> {
+        let by_key = |(name, definition): (&'_ String, &Option<String>)| {
+            Some((columns_key(definition.as_deref()?)?, name.clone()))
+        };
+        let distinct: HashMap<_, _> = self.definitions.iter().filter_map(by_key).collect();
+        let (keys, names): (Vec<_>, Vec<_>) = distinct.into_iter().unzip();
+        let listed = keys.into_iter().zip(TableColumn::list_each(conn, &names).await?);
+        self.columns_by_definition
+            .extend(listed.filter_map(|(key, columns)| Some((key, columns.ok()?))));
         Ok(())
     }
 
@@ -102,15 +116,12 @@ impl TableLookup {
         name: &str,
         definition: Option<&str>,
     ) -> DbResult<Vec<TableColumn>> {
-        let key = definition.map(catalog::without_counter);
+        let key = definition.and_then(columns_key);
         if let Some(known) = key.as_ref().and_then(|key| self.columns_by_definition.get(key)) {
             return Ok(known.clone());
         }
         let columns = TableColumn::list(conn, name).await?;
-        // A definition without its options does not show the columns' default charset.
-        self.columns_by_definition.extend(
-            key.filter(|key| key.contains("\n) ENGINE=")).map(|key| (key, columns.clone())),
-        );
+        self.columns_by_definition.extend(key.map(|key| (key, columns.clone())));
         Ok(columns)
     }
 
@@ -138,6 +149,12 @@ impl TableLookup {
         }
         Ok(by_database[database].contains(&table.to_lowercase()))
     }
+}
+
+/// What all tables with the same columns share. A definition without its options does not show the
+/// columns' default charset.
+fn columns_key(definition: &str) -> Option<String> {
+    definition.contains("\n) ENGINE=").then(|| catalog::without_counter(definition))
 }
 
 fn all_of(table: &str) -> String {

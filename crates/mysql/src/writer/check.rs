@@ -7,8 +7,8 @@ use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Severity};
 use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::link::FAR;
-use datax_mysql_client::sql::{Sql, utf8_literal};
-use datax_mysql_client::{Clock, Connection, MANY_TABLES, Purpose, TableColumn};
+use datax_mysql_client::sql::Sql;
+use datax_mysql_client::{Clock, Connection, Purpose, TableColumn};
 use datax_record::same_clock;
 
 use super::hook::Hook;
@@ -322,18 +322,9 @@ async fn check_inserts(
     inserts: Vec<(String, String)>,
     problems: &Diagnostics,
 ) {
-    let mut outcomes = Vec::new();
-    if inserts.len() >= MANY_TABLES {
-        let prepare = |(_, sql): &(_, String)| {
-            format!("SET @datax_rs = {}; PREPARE datax_rs FROM @datax_rs", utf8_literal(sql))
-        };
-        outcomes =
-            conn.run_each(&Vec::from_iter(inserts.iter().map(prepare))).await.unwrap_or_default();
-    }
-    // A proxy may refuse PREPARE as such, so only the driver's own request gives a verdict.
-    let unproven =
-        inserts.iter().enumerate().filter(|(at, _)| !matches!(outcomes.get(*at), Some(Ok(()))));
-    for (_, (place, sql)) in unproven {
+    let proven =
+        conn.prepares_each(&Vec::from_iter(inserts.iter().map(|(_, sql)| sql.as_str()))).await;
+    for ((place, sql), _) in inserts.iter().zip(proven).filter(|(_, is_proven)| !is_proven) {
         if let Err(error) = conn.describe(sql).await {
             problems.error(place, error);
         }

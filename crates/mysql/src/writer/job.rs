@@ -108,13 +108,22 @@ impl MysqlWriter {
                 Purpose::Inspecting,
             )
             .await?;
+            let mut described = Vec::new();
+            let names = tables.iter().map(|(_, name)| name.as_str());
+            let unknown = names.filter(|name| {
+                !shared.final_tables().contains_key(&(endpoint, (*name).to_owned()))
+            });
+            let unknown = Vec::from_iter(unknown);
+            connection.tables.read_ahead(&mut connection.conn, &unknown).await?;
             for (_, name) in tables {
                 let table = shared.describe(&mut connection, endpoint, name).await?;
                 if let Some(refusal) = cannot_resume(shared, &table) {
                     return Err(Error::fatal(refusal).at(name));
                 }
-                initial_states.push(InitialState::fetch(&mut connection.conn, &table).await?);
+                described.push(table);
             }
+            initial_states
+                .extend(InitialState::fetch_each(&mut connection.conn, &described).await?);
             connection.conn.close().await;
         }
         Ok(initial_states)
@@ -219,26 +228,34 @@ impl Writer for MysqlWriter {
         if let Some(reason) = sharing::job_obstacle(shared) {
             return Ok(vec![Sharing::refused(reason); task_configs.len()]);
         }
-        let mut verdicts = Vec::new();
+        let (mut verdicts, mut open) = (Vec::new(), None::<(usize, TargetConnection)>);
         for task_config in if shared.config.has_one_table() {
             &task_configs[..task_configs.len().min(1)]
         } else {
             task_configs
         } {
             let task: WriteTask = task_config.config()?;
-            let mut connection = TargetConnection::open(
-                &shared.config,
-                shared.endpoint(task.endpoint)?,
-                Purpose::Inspecting,
-            )
-            .await?;
-            verdicts.push(match Destination::open(shared, &mut connection, task).await {
+            if let Some((_, other)) = open.take_if(|(at, _)| *at != task.endpoint) {
+                other.conn.close().await;
+            }
+            let (_, connection) = match &mut open {
+                Some(open) => open,
+                None => {
+                    let endpoint = shared.endpoint(task.endpoint)?;
+                    let opening =
+                        TargetConnection::open(&shared.config, endpoint, Purpose::Inspecting);
+                    open.insert((task.endpoint, opening.await?))
+                }
+            };
+            verdicts.push(match Destination::open(shared, connection, task).await {
                 Ok(target) => sharing::assess(&mut connection.conn, &target).await?,
                 Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
                     Sharing::refused("the table does not exist yet")
                 }
                 Err(error) => return Err(Error::from(error).at(&task_config.summary)),
             });
+        }
+        if let Some((_, connection)) = open {
             connection.conn.close().await;
         }
         Ok(verdicts.into_iter().cycle().take(task_configs.len()).collect())

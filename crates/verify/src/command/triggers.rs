@@ -16,7 +16,7 @@ pub async fn apply_without(
     notes: &Notes,
 ) -> Result<()> {
     let table = &repair.pair.resolved.table;
-    dropped_triggers::add(&mut session.conn, table, triggers).await?;
+    dropped_triggers::add(&mut session.conn, &[(table, triggers)]).await?;
     let repairing = async {
         session.conn.run(&format!("COMMIT; LOCK TABLES {} WRITE", identifier(table))).await?;
         for trigger in triggers {
