@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use datax_testdb::{Direction, Flavour, Proxy, Server};
+use serde_json::json;
 
 use crate::support::{DatabasePair, INSERT, INSERTING, Outcome, User, datax, eventually};
 
@@ -136,11 +137,7 @@ fn every_far_session_has_the_servers_init_connect() {
         (Proxy::start(&pair.target.address, FAR).unwrap(), User::create(&pair.target, "ALL"));
     // Without compression, the writer could take the connection that has checked the job.
     let url = pair.target.jdbc_url_at(&proxy.address) + "&useCompression=false";
-    pair.job()
-        .writer(writer.login())
-        .writing(serde_json::json!({"jdbcUrl": url}))
-        .run()
-        .counts(3, 0);
+    pair.job().writer(writer.login()).writing(json!({"jdbcUrl": url})).run().counts(3, 0);
     assert_eq!(pair.at_target("SELECT COUNT(*) FROM t WHERE origin = 'init'"), "3");
 }
 
@@ -174,4 +171,14 @@ fn a_table_that_the_target_refuses_in_a_batch_is_fitted_and_the_rest_go_on() {
     pair.at_target("CREATE TABLE own (id INT, CONSTRAINT taken CHECK (id > 0))");
     pair.copy(&["--no-strict"]).succeeds().says("t11").says("taken").says("Created 20 tables");
     assert_eq!(pair.at_target("SELECT COUNT(*) FROM t11, t12, t19"), "1");
+}
+
+#[test]
+fn a_filter_at_fault_is_named_among_many_that_are_checked_at_once() {
+    let pair = with_tables(12);
+    pair.copy(&["--schema-only"]).succeeds();
+    pair.at_source("ALTER TABLE t7 CHANGE name title VARCHAR(9)");
+    let tables = json!({"table": Vec::from_iter((0..12).map(|n| format!("t{n}")))});
+    let job = pair.job().reader(json!({"where": "name <> ''"})).reading(tables.clone());
+    job.writing(tables).command(&["check"]).fails().says("(t7)").never_says("(t8)");
 }

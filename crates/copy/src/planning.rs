@@ -220,11 +220,10 @@ async fn measure_clock_changes(
     marks: &mut [Watermark],
 ) -> Result<()> {
     let Some(incremental) = &request.incremental else { return Ok(()) };
-    for watermark in marks {
-        if let Some(mark) = &watermark.mark {
-            watermark.clock_change =
-                watermarks::clock_change(source, mark, incremental.overlap).await?;
-        }
+    let values = Vec::from_iter(marks.iter().filter_map(|watermark| watermark.mark.as_deref()));
+    let changes = watermarks::clock_changes(source, &values, incremental.overlap).await?;
+    for (watermark, change) in marks.iter_mut().filter(|it| it.mark.is_some()).zip(changes) {
+        watermark.clock_change = change;
     }
     Ok(())
 }

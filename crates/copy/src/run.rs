@@ -9,7 +9,7 @@ use datax_database::{Databases, TableRules};
 use datax_engine::api::{CheckLevel, Counters, Ledger, RunOptions};
 use datax_engine::{Cause, Error, JobContainer, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::bulk::{self, Bulk};
 use crate::database_copy::DatabaseCopy;
@@ -67,6 +67,7 @@ async fn plan(
     options: &RunOptions,
 ) -> Result<(DatabaseCopy, Option<JobContainer>)> {
     for _ in 0..MAX_SURVEYS {
+        info!(target: "Copy", "Reading the definitions on both sides.");
         let copy = DatabaseCopy::plan(Arc::clone(request), options).await?;
         let Some(container) = copy.container() else { return Ok((copy, None)) };
         if copy.take_snapshot(&container).await? {
@@ -97,6 +98,7 @@ async fn run(
     let earlier =
         unless_cancelled(stop, container.take_over_ledger(copy.run_options.restart)).await?;
     copy.admit(earlier.as_ref())?;
+    info!(target: "Copy", "Checking {} tables, and planning their tasks.", copy.tables.len());
     unless_cancelled(stop, container.check(CheckLevel::BeforeRun)).await?;
     transfer.observer.checked(earlier.is_some())?;
     unless_cancelled(stop, copy.empty_tables()).await?;

@@ -1,10 +1,14 @@
 //! The one list of a copy's DDL steps. The copy runs it stage by stage, and `--dry-run` prints it.
 
+use std::cell::Cell;
+use std::time::Duration;
+
 use datax_database::{DdlStep, Pool};
 use datax_engine::{Error, Result};
 use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Connection, Fault};
+use datax_mysql_client::{Connection, Fault, MANY_TABLES};
 use datax_mysql_schema::{Object, ObjectKind};
+use tracing::info;
 
 use crate::database_copy::DatabaseCopy;
 use crate::request::IfExists;
@@ -23,7 +27,21 @@ pub enum Stage {
     AddingKeys,
 }
 
+impl Stage {
+    fn title(self) -> &'static str {
+        match self {
+            Self::DroppingTables => "Dropping tables",
+            Self::CreatingTables => "Creating tables",
+            Self::Emptying => "Emptying tables",
+            Self::SettingCounters => "Setting AUTO_INCREMENT counters",
+            Self::DroppingTriggers => "Dropping triggers",
+            Self::AddingKeys => "Adding keys",
+        }
+    }
+}
+
 const STEPS_AT_ONCE: usize = 25;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 const BEFORE_ROWS: [Stage; 5] = [
     Stage::DroppingTables,
@@ -86,6 +104,7 @@ impl DatabaseCopy {
         let steps = self.tables.iter().flat_map(|table| {
             self.table_steps(table, stage).into_iter().map(move |step| (table, step))
         });
+        let (steps, done) = (Vec::from_iter(steps), Cell::new(0));
         let running = async |conn: &mut Connection, mut rest: &[(&TableCopy, DdlStep<'_>)]| {
             let names = Vec::from_iter(rest.iter().map(|(table, _)| table.target.table.as_str()));
             self.check_locks(conn, &names).await?;
@@ -97,6 +116,7 @@ impl DatabaseCopy {
                     self.run_step(conn, table, step).await?;
                     count += 1;
                 }
+                done.set(done.get() + count);
                 for (table, step) in rest.split_off(..count).unwrap_or_default() {
                     if let DdlStep::Truncate(_) = step {
                         self.expect_only_own_rows(table, 0);
@@ -107,7 +127,19 @@ impl DatabaseCopy {
         };
         // Building keys can take long, so the connections take such steps one by one.
         let at_once = if stage == Stage::AddingKeys { 1 } else { STEPS_AT_ONCE };
-        pool.each_group(&Vec::from_iter(steps), at_once, running).await
+        let logging = async {
+            loop {
+                if steps.len() >= MANY_TABLES {
+                    info!(target: "Copy", "{}: {} of {} done.", stage.title(), done.get(), steps.len());
+                }
+                tokio::time::sleep(PROGRESS_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            never = logging => never,
+            outcome = pool.each_group(&steps, at_once, running) => outcome,
+        }
     }
 
     async fn run_step(

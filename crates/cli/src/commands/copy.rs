@@ -25,7 +25,7 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
         let databases = &mut Arc::make_mut(&mut request).databases;
         let adapting = databases.adapt_to_servers(
             copy_args.channels.is_none(),
-            run_options.verify,
+            run_options.verify || copy_args.follow,
             &mut run_options,
         );
         unless_cancelled(transfer.stop, adapting).await?;

@@ -17,8 +17,9 @@ pub async fn cut_over(
     args: &Args,
 ) -> Result<()> {
     log::use_utc();
-    let databases = Databases::between(&urls.source, &urls.target)?;
-    let options = args.run_options(job_id::of_entry(&databases.identity(None), 0));
+    let mut databases = Databases::between(&urls.source, &urls.target)?;
+    let mut options = args.run_options(job_id::of_entry(&databases.identity(None), 0));
+    databases.adapt_to_servers(true, true, &mut options).await?;
     let request = datax_follow::CutoverRequest { timeout: *timeout, trusts_target: *trust_target };
     log::print(datax_follow::cut_over(&databases, &options, request).await?);
     Ok(())

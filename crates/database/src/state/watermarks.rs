@@ -81,21 +81,27 @@ pub async fn take(
 
 /// Asks the source how far its zone's offset moves within a day of the mark and of its overlap. A
 /// DATETIME from that clock repeats an hour in autumn, and skips one in spring.
-pub async fn clock_change(
+pub async fn clock_changes(
     conn: &mut Connection,
-    mark: &str,
+    marks: &[&str],
     overlap: Duration,
-) -> DbResult<Duration> {
+) -> DbResult<Vec<Duration>> {
     const DAY: i64 = 86_400;
-    let (mark, overlap) = (utf8_literal(mark), i64::try_from(overlap.as_secs()).unwrap_or(0));
-    let offset = |seconds: i64| {
-        let time = format!("CAST({mark} AS DATETIME) + INTERVAL {seconds} SECOND");
-        format!("TIMESTAMPDIFF(SECOND, {time}, CONVERT_TZ({time}, '+00:00', @@global.time_zone))")
+    let overlap = i64::try_from(overlap.as_secs()).unwrap_or(0);
+    let query = |mark: &&str| {
+        let offset = |seconds: i64| {
+            let time =
+                format!("CAST({} AS DATETIME) + INTERVAL {seconds} SECOND", utf8_literal(mark));
+            format!(
+                "TIMESTAMPDIFF(SECOND, {time}, CONVERT_TZ({time}, '+00:00', @@global.time_zone))"
+            )
+        };
+        let offsets = [-overlap - DAY, -overlap + DAY, -DAY, DAY].map(offset).join(",");
+        format!("SELECT GREATEST({offsets}) - LEAST({offsets})")
     };
-    let offsets = [-overlap - DAY, -overlap + DAY, -DAY, DAY].map(offset).join(",");
-    let change: Option<u64> =
-        conn.row(&format!("SELECT GREATEST({offsets}) - LEAST({offsets})")).await?;
-    Ok(Duration::from_secs(change.unwrap_or(0)))
+    let changes: Vec<Option<u64>> =
+        conn.row_of_each(&Vec::from_iter(marks.iter().map(query))).await?;
+    Ok(changes.into_iter().map(|change| Duration::from_secs(change.unwrap_or(0))).collect())
 }
 
 impl Watermark {

@@ -43,14 +43,7 @@ impl MysqlReader {
         let key_path = format!("{}.splitPk", shared.config.path);
 
         let locking = Tables::fetch(&mut conn, &entry.queries).await?.locking;
-        let plain = Vec::from_iter(
-            entry.queries.iter().filter(|query| query.only_names_columns()).map(Query::sql),
-        );
-        let mut described = if plain.len() >= MANY_TABLES {
-            conn.describe_each(plain).await?
-        } else {
-            HashMap::new()
-        };
+        let mut described = describe_ahead(&mut conn, &entry.queries).await?;
         let mut sources = Vec::new();
         for (index, query) in entry.queries.iter().enumerate() {
             let (place, name) = match query {
@@ -63,7 +56,7 @@ impl MysqlReader {
                 .describe(
                     &mut conn,
                     collations,
-                    (query, described.remove(&query.sql())),
+                    (query, described.remove(&index)),
                     (connection, index),
                 )
                 .await;
@@ -170,6 +163,26 @@ impl MysqlReader {
         }
         Ok((schema, fingerprint))
     }
+}
+
+/// The columns of as many `queries` as can be described in a few round trips, by their places.
+async fn describe_ahead(
+    conn: &mut Connection,
+    queries: &[Query],
+) -> DbResult<HashMap<usize, Vec<mysql_async::Column>>> {
+    let plain =
+        |(index, query): (usize, &Query)| Some((index, query.sql(), query.without_filter()?));
+    let mut plain = Vec::from_iter(queries.iter().enumerate().filter_map(plain));
+    if plain.len() < MANY_TABLES {
+        return Ok(HashMap::new());
+    }
+    let filtered =
+        plain.iter().filter(|(_, sql, bare)| sql != bare).map(|(_, sql, _)| sql.as_str());
+    let mut are_sound = conn.prepares_each(&Vec::from_iter(filtered)).await.into_iter();
+    plain.retain(|(_, sql, bare)| sql == bare || are_sound.next() == Some(true));
+    let mut columns =
+        conn.describe_each(Vec::from_iter(plain.iter().map(|(.., bare)| bare.clone()))).await?;
+    Ok(plain.iter().filter_map(|(index, _, bare)| Some((*index, columns.remove(bare)?))).collect())
 }
 
 /// Fails if the key does not exist; returns advice if it will split badly.

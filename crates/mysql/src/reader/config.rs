@@ -90,13 +90,20 @@ impl Query {
         }
     }
 
-    /// Whether it reads a whole table, with no expression.
-    pub fn only_names_columns(&self) -> bool {
+    /// If it only names columns of one table, the query for them without its filter. That one can be run
+    /// with no effect, and has the same columns.
+    pub fn without_filter(&self) -> Option<String> {
+        let Self::Table(query) = self else { return None };
         let is_plain =
             |token: &Token| matches!(token.kind, Kind::Name | Kind::Word) || token.is("*");
-        matches!(self, Self::Table(query) if query.is_whole_table()
-            && is_name(&query.table)
-            && Sql::scan(&query.columns).0.split(|token| token.is(",")).all(|column| matches!(column, [only] if is_plain(only))))
+        let columns = Sql::scan(&query.columns);
+        let mut columns = columns.0.split(|token| token.is(","));
+        let filter = Sql::scan(query.filter.as_deref().unwrap_or("()"));
+        (is_name(&query.table)
+            && columns.all(|column| matches!(column, [only] if is_plain(only)))
+            && filter.parentheses(0) == Some(0..filter.0.len())
+            && !filter.contains(&["?"]))
+        .then(|| format!("select {} from {}", query.columns, query.table))
     }
 }
 
