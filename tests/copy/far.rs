@@ -38,7 +38,7 @@ fn a_far_server_gets_more_channels_within_the_logins_limit() {
     let run = |command: &str, flags: &[&str]| -> Outcome {
         datax().args([command, &pair.source.url(), &far]).args(flags).output().unwrap().into()
     };
-    run("copy", &[]).succeeds().says("so 6 channels are used");
+    run("copy", &[]).succeeds().says("so 5 channels are used");
     run("verify", &["--channels", "2"])
         .succeeds()
         .says("all 12 rows")

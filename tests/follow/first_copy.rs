@@ -5,7 +5,7 @@ use std::time::Duration;
 use datax_testdb::{Flavour, Proxy};
 
 use super::{Follower, logging_server};
-use crate::support::{DatabasePair, eventually};
+use crate::support::{DatabasePair, User, eventually};
 
 const TABLES: &str = "CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE still (v INT); \
     CREATE TABLE child (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE); \
@@ -39,5 +39,56 @@ fn only_tables_that_have_changed_during_the_copy_are_read_again() {
             None => outcome.never_says("no change to"),
         };
         pair.verify(&[]).succeeds();
+    }
+}
+
+#[test]
+fn what_an_event_of_the_target_has_changed_during_the_copy_is_repaired() {
+    let source = logging_server(Flavour::Mysql84, &["--event-scheduler=OFF"]);
+    let event = "CREATE EVENT e ON SCHEDULE EVERY 1 DAY STARTS NOW() + INTERVAL 1 DAY DO UPDATE still SET v = 9";
+    let pair = DatabasePair::to_follow(&source, &format!("{TABLES}; {event}"));
+    pair.at_target(event);
+    let proxy = Proxy::start(&pair.target.address, Duration::ZERO).unwrap();
+    proxy.hold("phase = 'following'");
+    let target = pair.target.url_at(&proxy.address);
+    let follower = Follower::start(&pair.source.url(), &target, &["--until-caught-up"]);
+    eventually("the copy has ended", || proxy.is_holding());
+    pair.at_target("UPDATE still SET v = 9");
+    proxy.release();
+    follower.ends().succeeds();
+    assert_eq!(pair.at_target("SELECT v FROM still"), "1");
+}
+
+#[test]
+fn a_login_with_few_connections_follows_many_busy_tables_or_is_refused_at_once() {
+    let source = logging_server(Flavour::Mysql84, &[]);
+    let tables = |sql: &str| {
+        Vec::from_iter((0..12).map(|number| sql.replace('#', &number.to_string()))).join("; ")
+    };
+    let pair = DatabasePair::to_follow(
+        &source,
+        &tables("CREATE TABLE t# (id INT PRIMARY KEY, v INT); INSERT INTO t# VALUES (1, 0)"),
+    );
+    let user = User::create(&pair.source, "SELECT, TRIGGER");
+    for (limit, repairs) in [(5, false), (6, true), (40, true)] {
+        let name = &user.name;
+        pair.at_source(&format!("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name}; ALTER USER {name} WITH MAX_USER_CONNECTIONS {limit}"));
+        let proxy = Proxy::start(&pair.target.address, Duration::ZERO).unwrap();
+        proxy.hold("phase = 'following'");
+        let flags = ["--until-caught-up", "--restart", "--if-exists", "truncate"];
+        let follower =
+            Follower::start(&user.url(&pair.source), &pair.target.url_at(&proxy.address), &flags);
+        if !repairs {
+            follower.ends().fails().says("WITH MAX_USER_CONNECTIONS 6");
+            continue;
+        }
+        eventually("the copy has ended", || proxy.is_holding());
+        pair.at_source(&tables("UPDATE t# SET v = v + 1"));
+        proxy.release();
+        follower.ends().succeeds().says("Repaired t11");
+        assert_eq!(
+            pair.at_target("SELECT * FROM t0, t5, t11"),
+            pair.at_source("SELECT * FROM t0, t5, t11")
+        );
     }
 }

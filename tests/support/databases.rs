@@ -7,7 +7,7 @@ use datax_testdb::{Address, Database, Server, Wanted};
 use super::job::Job;
 
 pub const LOAD_DATA: &str = "Write path: LOAD DATA LOCAL";
-pub const INSERT: &str = "Write path: prepared INSERT";
+pub const INSERT: &str = "Write path: INSERT";
 
 pub fn test_server(variable: &str, local_infile: &str) -> Server {
     let wanted = Wanted::from_environment(variable).unwrap();

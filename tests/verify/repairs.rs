@@ -198,3 +198,25 @@ fn a_repair_in_bulk_needs_no_insert_and_fires_no_insert_trigger() {
     pair.verify(&["--repair"]).says("200 updated");
     pair.assert_same("*");
 }
+
+#[test]
+fn an_upsert_in_bulk_keeps_the_types_in_equal_json_and_the_empty_member_of_a_set() {
+    let pair = DatabasePair::inserting();
+    let members = String::from_iter((2..64).map(|number| format!(",'m{number}'")));
+    pair.create(&format!("id CHAR(9) PRIMARY KEY, w FLOAT, j JSON, s SET('a',''{members})"));
+    let rows = |w: u8| {
+        format!(
+            "INSERT INTO t SELECT n, {w}, JSON_OBJECT('d', DATE'2024-01-02', 'b', IF(n = 0, {w}, 0)), IF(n % 2, 2, (1 << 63) + 3) FROM {}",
+            crate::support::numbers(100)
+        )
+    };
+    pair.at_source(&rows(1));
+    pair.at_target(&rows(2));
+    pair.verify(&["--repair"]).succeeds().says("100 updated");
+    pair.assert_same(
+        "id, w, j, CAST(s AS UNSIGNED), IF(id = '0', '', JSON_TYPE(JSON_EXTRACT(j, '$.d')))",
+    );
+    pair.at_target("UPDATE t SET w = 3, s = 1");
+    pair.copy(&["--if-exists", "upsert"]).succeeds();
+    pair.assert_same("id, w, CAST(s AS UNSIGNED)");
+}

@@ -17,6 +17,8 @@ const CHANNELS_PER_STEP: usize = 4;
 const MAX_CHANNELS: usize = 16;
 /// A channel can take two connections on a side, and at least as many are left to others.
 const CONNECTIONS_PER_CHANNEL: usize = 4;
+/// A command holds up to this many beside its channels, for its locks, the log and its questions.
+const FIXED_CONNECTIONS: usize = 4;
 /// Even a channel of small tables has about this much on its way, so a link that holds less gains nothing
 /// from another.
 const BYTES_IN_FLIGHT: f64 = 6000.0;
@@ -24,6 +26,8 @@ const BYTES_IN_FLIGHT: f64 = 6000.0;
 const SLOW_BYTES_A_SECOND: f64 = 15e6;
 /// Each such number of other clients' running statements takes a share of the channels.
 const BUSY_THREADS: usize = 16;
+/// For a server that does not say: room for the default channels, and no more.
+const UNKNOWN_CONNECTIONS: usize = FIXED_CONNECTIONS + CHANNELS_PER_STEP * CONNECTIONS_PER_CHANNEL;
 const MIN_CHANNELS: usize = 2;
 /// A survey uses this many connections on a side.
 const FIRST_CONNECTIONS: usize = 3;
@@ -75,13 +79,16 @@ impl Databases {
 
     fn choose_channels(&mut self, [source, target]: [Server; 2]) {
         let wanted = source.channels().max(target.channels());
-        let room = source.spare_connections.min(target.spare_connections) / CONNECTIONS_PER_CHANNEL;
-        let far = wanted.min(room).max(self.channels);
+        let spare = source.spare_connections.min(target.spare_connections);
+        let room = spare.saturating_sub(FIXED_CONNECTIONS) / CONNECTIONS_PER_CHANNEL;
+        let far = wanted.max(self.channels).min(room.max(1));
         let running = source.running.max(target.running);
-        let channels = (far / (1 + running / BUSY_THREADS)).max(MIN_CHANNELS);
+        let channels = (far / (1 + running / BUSY_THREADS)).max(MIN_CHANNELS.min(far));
         if channels < far {
             let side = if source.running == running { "source" } else { "target" };
             info!(target: "Engine", "The {side} is running {running} statements of other clients, so {channels} channels are used.");
+        } else if channels < self.channels {
+            info!(target: "Engine", "A server has only {spare} connections left for this login, so {channels} channels are used.");
         } else if channels > self.channels {
             let delay = source.round_trip.max(target.round_trip).as_millis();
             info!(target: "Engine", "A round trip takes {delay} ms, so {channels} channels are used.");
@@ -131,7 +138,7 @@ impl Server {
         let [limit, own_limit, connected, running] =
             ["max_connections", "max_user_connections", "Threads_connected", "Threads_running"]
                 .map(|name| number(name).unwrap_or(0usize));
-        let free = limit.saturating_sub(connected);
+        let free = if limit == 0 { UNKNOWN_CONNECTIONS } else { limit.saturating_sub(connected) };
         let server = Self {
             round_trip: link::round_trip(conn).await?,
             throughput: f64::INFINITY,

@@ -18,6 +18,7 @@ use sha2::{Digest, Sha256};
 
 use crate::state::Record;
 
+const MAX_REPAIRS: usize = 8;
 const SETTINGS: &str =
     "SET autocommit = 0, unique_checks = 1, sql_safe_updates = 0, timestamp = DEFAULT";
 
@@ -82,9 +83,14 @@ impl Owner {
         let takeover = Takeover { yields_to, waits_for_other_logins: true };
         takeover.take(&mut conn, &writer, || Ok(())).await?;
         conn.run(&format!("UPDATE {TABLE} SET epoch = epoch + 1")).await?;
-        let repair = lock_name("repair", target);
-        takeover.take(&mut conn, &repair, || Ok(())).await?;
-        conn.run(&format!("DO RELEASE_LOCK('{repair}')")).await?;
+        let if_used =
+            |lock| format!("SELECT '{lock}' FROM DUAL WHERE IS_USED_LOCK('{lock}') IS NOT NULL");
+        let used =
+            Vec::from_iter((0..MAX_REPAIRS).map(|number| if_used(repair_lock(number, target))));
+        for repair in conn.rows_among::<String>(&used.join("; ")).await? {
+            takeover.take(&mut conn, &repair, || Ok(())).await?;
+            conn.run(&format!("DO RELEASE_LOCK('{repair}')")).await?;
+        }
         let record = Record::read(&mut conn, &target.database).await?;
         let record = record.ok_or_else(|| {
             Error::fatal(format_args!(
@@ -114,8 +120,12 @@ impl Owner {
         self.epoch
     }
 
-    pub fn repair_fence(&self) -> RepairFence {
-        RepairFence { epoch: self.epoch, lock: lock_name("repair", &self.target) }
+    /// One for each repair that may run at once.
+    pub fn repair_fences(&self) -> [RepairFence; MAX_REPAIRS] {
+        std::array::from_fn(|number| RepairFence {
+            epoch: self.epoch,
+            lock: repair_lock(number, &self.target),
+        })
     }
 
     /// Call after DDL has had the settings of the source's session. It commits, so no row may be pending.
@@ -172,6 +182,10 @@ impl Fence for RepairFence {
 
 fn taken_over() -> Error {
     Error::transient("another datax-rs command has taken the target over")
+}
+
+fn repair_lock(number: usize, target: &Location) -> String {
+    lock_name(&format!("repair{}", "+".repeat(number)), target)
 }
 
 fn lock_name(purpose: &str, target: &Location) -> String {

@@ -12,6 +12,8 @@ use tracing::warn;
 
 use crate::server::Server;
 
+/// With one channel, a repair beside the replay holds this many connections to the source.
+const MIN_CONNECTIONS: usize = 6;
 const SHORT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 
 /// Names all that is missing, each with the statement that mends it.
@@ -21,6 +23,11 @@ pub async fn check(
     databases: &Databases,
 ) -> Result<()> {
     let mut missing = missing_in_source(server).await?;
+    let limit: usize = server.conn.row("SELECT @@max_user_connections").await?;
+    if (1..MIN_CONNECTIONS).contains(&limit) {
+        let account = account(&mut server.conn).await?;
+        missing.push(format!("In the source: ALTER USER {account} WITH MAX_USER_CONNECTIONS {MIN_CONNECTIONS}; or twice that, for a cutover beside it."));
+    }
     warn_of_log(server).await?;
     let (grants, database) = (Grants::fetch(target).await, &databases.target.database);
     let needed = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "TRIGGER"];

@@ -7,6 +7,7 @@
 
 mod command;
 mod job;
+mod progress;
 mod repair;
 mod rows;
 mod verdict;

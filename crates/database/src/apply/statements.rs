@@ -72,12 +72,16 @@ impl Applier<'_> {
     }
 
     /// Updates many rows in one statement. Each must differ from the row that has its key, and keep
-    /// all its unique values.
+    /// all its unique values and its JSON. A document is not assigned, as its text has lost the types of
+    /// its dates and bytes.
     pub async fn upsert(&mut self, table: &TableShape, rows: &[&RowImage]) -> Applied {
         let assigned = table.columns.iter().enumerate();
-        let assigned =
-            assigned.filter(|(at, column)| column.is_stored() && !table.key.contains(at));
-        let assignments = assigned.map(|(_, column)| format!("{0}=VALUES({0})", column.name));
+        let assigned = assigned.filter(|(at, column)| {
+            column.is_stored()
+                && !table.key.contains(at)
+                && column.definition.json_parser().is_none()
+        });
+        let assignments = assigned.map(|(_, column)| column.definition.upsert_assignment());
         let ending = format!(" ON DUPLICATE KEY UPDATE {}", Vec::from_iter(assignments).join(","));
         // The server counts an updated row twice.
         self.insert_with(table, &Vec::from_iter(rows.iter().map(|&row| (row, 1))), &ending, 2).await

@@ -284,6 +284,7 @@ impl<'a> Replay<'a> {
 
     pub fn mark_all_stale(&mut self, cause: &str) {
         self.changes += 1;
+        self.unchanged = None;
         self.mark_each_stale(&self.followed(), cause);
     }
 

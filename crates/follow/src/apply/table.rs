@@ -24,8 +24,6 @@ pub struct ReplayedTable {
     /// The places that an upsert cannot be trusted to change: other unique values, and JSON, which
     /// the server leaves alone if it finds it equal.
     delicate: Vec<usize>,
-    /// An upsert passes a SET on as text, and so drops the member `''`.
-    has_empty_set_member: bool,
     cascades_on_delete: bool,
     /// Whether it has a key, and each cascade from it begins at unique values. No other row can then
     /// take a deleted one's children, without the target refusing it. Nor may SET NULL change a column
@@ -108,7 +106,7 @@ impl ReplayedTable {
             written: shape(&masked),
             watched: watched_columns(conn, &table, &columns, &masks).await?,
             delicate,
-            has_empty_set_member: columns.iter().any(TableColumn::has_empty_set_member),
+
             cascades_on_delete: own().any(|cascade| cascade.on_delete),
             referenced: or_all(referenced.collect()),
             masks,
@@ -159,7 +157,7 @@ impl ReplayedTable {
     }
 
     pub fn can_upsert(&self, before: &RowImage, after: &RowImage) -> bool {
-        !self.has_empty_set_member && before.select(&self.delicate) == after.select(&self.delicate)
+        before.select(&self.delicate) == after.select(&self.delicate)
     }
 
     /// Whether the source has changed other rows with it, unless it had foreign key checks off.

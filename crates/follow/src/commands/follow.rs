@@ -165,11 +165,15 @@ impl Follower<'_> {
         if self.lock.take_if(|lock| !lock.is_unbroken()).is_some() || self.lock.is_none() {
             self.lock = Some(Role::Follower.lock(&self.databases.target).await?);
         }
-        let mut replay =
-            take_over(self.databases, self.options, Role::Follower, self.progress).await?;
+        let mut replay = take_over(
+            self.databases,
+            self.options,
+            Role::Follower,
+            self.progress,
+            self.unchanged.take(),
+        )
+        .await?;
         *epoch = Some(replay.record.epoch);
-        // With a checkpoint, another command has worked on the tables since the copy.
-        replay.unchanged = self.unchanged.take().filter(|_| replay.record.checkpoint.is_none());
         if replay.record.phase == Phase::CutOver {
             info!(target: "Follow", "The target has been cut over.");
             return Ok(());

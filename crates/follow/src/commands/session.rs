@@ -13,6 +13,7 @@ use crate::apply::Replay;
 use crate::events;
 use crate::lag::Progress;
 use crate::owner::{Owner, Role};
+use crate::resync::Unchanged;
 use crate::resync::drop_triggers;
 use crate::server::Server;
 use crate::state::{Phase, Record};
@@ -52,6 +53,7 @@ pub async fn take_over<'a>(
     options: &'a RunOptions,
     role: Role,
     progress: &'a RefCell<Progress>,
+    unchanged: Option<Unchanged>,
 ) -> Result<Replay<'a>> {
     let mut owned = Owner::take_over(&databases.target, role)
         .await
@@ -61,6 +63,8 @@ pub async fn take_over<'a>(
     let is_cut_over = owned.1.phase == Phase::CutOver;
     let has_failed_over = !is_cut_over && server.resume(&mut owned.1).await?;
     let mut replay = Replay::new(databases, options, server, owned, progress);
+    // With a checkpoint, another command has worked on the tables since the copy.
+    replay.unchanged = unchanged.filter(|_| replay.record.checkpoint.is_none());
     if has_failed_over {
         replay.commit_record().await?;
         info!(target: "Follow", "The source is another server of its topology now, and is followed on from the same transaction.");

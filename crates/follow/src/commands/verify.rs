@@ -123,7 +123,7 @@ async fn compare(
     let (mut to_repair, mut first, mut idle_rounds) = (to_repair.iter(), None, 0);
     while idle_rounds < ALIGNMENTS {
         let (lock, progress) = (Role::Command.lock(&databases.target).await?, RefCell::default());
-        let mut replay = take_over(databases, options, Role::Command, &progress).await?;
+        let mut replay = take_over(databases, options, Role::Command, &progress, None).await?;
         if replay.record.phase == Phase::CutOver {
             return Err(Error::fatal("the target has just been cut over; run the command again"));
         }

@@ -54,11 +54,15 @@ impl Replay<'_> {
         let mut due = self.check_definitions(&survey, &settled).await?;
         let mut reshaped = self.reshape_tables(&survey, &due, &notes).await?;
         self.forget_tables();
+        // The comparison needs as many connections, and a login may have few.
+        survey.close().await;
         due.retain(|table| self.is_settled(table));
         let aligned = self
             .align(&Vec::from_iter(due.iter().map(|table| table.target.table.clone())), writes)
             .await?;
         self.hold(aligned.tables.keys());
+        // Another release may have stored a value otherwise, which only a comparison shows.
+        unchanged.take_if(|_| !survey.source.dialect.is_release_of(&survey.target.dialect));
         self.drop_changed(&mut unchanged).await?;
         let mut equal = unchanged.map(|unchanged| unchanged.tables).unwrap_or_default();
         // Another engine shows a statement's rows before it logs them.

@@ -36,28 +36,38 @@ impl Replay<'_> {
         let findings = self.alongside(comparer.compare_each(&pairs)).await?;
         // A snapshot does not hide DDL, so such a table may have been read as it was later.
         self.catch_up().await?;
-        let (fence, mut resynced) = (self.owner.repair_fence(), BTreeMap::new());
+        let (fences, mut resynced) = (self.owner.repair_fences(), BTreeMap::new());
         let no_findings = skipped.iter().map(|pair| (pair, Ok(Findings::default())));
-        for (pair, found) in pairs.iter().zip(findings).chain(no_findings) {
-            if self.altered.contains(&pair.name) {
-                continue;
-            }
-            let (found, in_doubt) =
-                (found?, aligned.tables.get(&pair.name).and_then(Option::as_ref));
-            if let Some(rows) = in_doubt {
+        let mut waiting = pairs.iter().zip(findings).chain(no_findings).peekable();
+        while waiting.peek().is_some() {
+            let unaltered = waiting.by_ref().filter(|(pair, _)| !self.altered.contains(&pair.name));
+            let group = unaltered
+                .take(comparer.repairs_at_once(pairs.len()).min(fences.len()))
+                .map(|(pair, found)| Ok((pair, found?)));
+            let group: Vec<_> = group.collect::<Result<_>>()?;
+            let in_doubt =
+                || group.iter().filter_map(|(pair, _)| aligned.tables.get(&pair.name)?.as_ref());
+            for rows in in_doubt() {
                 self.owner.delete_rows_in_doubt(rows).await?;
             }
-            let mut repaired = None;
-            if !found.is_equal() {
-                // The repair's own connection must not wait for those rows.
+            resynced.extend(group.iter().map(|(pair, _)| (pair.name.clone(), None)));
+            let differing = Vec::from_iter(group.iter().filter(|(_, found)| !found.is_equal()));
+            if !differing.is_empty() {
+                // The repairs' own connections must not wait for those rows.
                 self.commit("").await?;
-                repaired =
-                    Some(self.alongside(repair_table(pair, &found, &comparer, &fence)).await?);
+                let repairing =
+                    differing.iter().zip(&fences).map(async |((pair, found), fence)| {
+                        Ok((
+                            pair.name.clone(),
+                            Some(repair_table(pair, found, &comparer, fence).await?),
+                        ))
+                    });
+                resynced
+                    .extend(self.alongside(futures_util::future::try_join_all(repairing)).await?);
             }
-            if let Some(rows) = in_doubt {
+            for rows in in_doubt() {
                 self.owner.insert_last_images(rows).await?;
             }
-            resynced.insert(pair.name.clone(), repaired);
         }
         self.commit("").await.map(|()| resynced)
     }

@@ -44,7 +44,7 @@ impl TableColumn {
         Self::list_each(conn, &[table]).await?.pop().unwrap_or(Ok(Vec::new()))
     }
 
-    /// A column of that type with no name and no collation, for tests that have no server.
+    /// A column of that type with no name and no collation.
     pub fn declared_as(declared: &str) -> Self {
         Self {
             name: String::new(),
@@ -59,6 +59,16 @@ impl TableColumn {
             invisible: false,
             is_mariadb: false,
             marks_doubles: true,
+        }
+    }
+
+    /// A column with no name that holds any text.
+    pub fn utf8_text() -> Self {
+        let collation = Some("utf8mb4_bin");
+        Self {
+            kind: parse_type("longtext", collation),
+            collation: collation.map(str::to_owned),
+            ..Self::declared_as("longtext")
         }
     }
 
@@ -83,6 +93,16 @@ impl TableColumn {
         self.declared
             .strip_prefix("set")
             .is_some_and(|members| EnumError::among(members).is_ambiguous)
+    }
+
+    /// What gives the column its new value in ON DUPLICATE KEY UPDATE.
+    pub fn upsert_assignment(&self) -> String {
+        let name = crate::sql::identifier(&self.name);
+        match self.has_empty_set_member() {
+            // Otherwise the server passes it on as text, and so drops that member.
+            true => format!("{name}=CAST(VALUES({name}) AS UNSIGNED)"),
+            false => format!("{name}=VALUES({name})"),
+        }
     }
 
     fn from_row(row: &Row, conn: &Connection) -> DbResult<Self> {

@@ -195,11 +195,7 @@ impl MysqlWriter {
         let placement = table.place(&names, config.writes_star());
         let placement =
             placement.inspect_err(|cause| problems.error(config.key("column"), cause)).ok()?;
-        let (head, tail) = insert::frame(
-            &mode,
-            &table.name,
-            placement.iter().flatten().map(|column| &column.name),
-        );
+        let (head, tail) = insert::frame(&mode, &table.name, placement.iter().flatten());
         let placeholders = vec!["?"; placement.iter().flatten().count()].join(",");
         inserts.push((place.to_owned(), format!("{head}({placeholders}){tail}")));
         let lacks_value = |column: &&TableColumn| {

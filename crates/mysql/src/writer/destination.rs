@@ -134,7 +134,7 @@ impl Destination {
                     paths.loader = None;
                     say_once(
                         shared,
-                        "Write path: prepared INSERT, because the target refused LOAD DATA LOCAL.",
+                        "Write path: INSERT, because the target refused LOAD DATA LOCAL.",
                     );
                 }
             }
@@ -197,11 +197,11 @@ impl Destination {
         match obstacle {
             _ if !table.can_roll_back() && !shared.config.options.stops_at_bad_row => say_once(
                 shared,
-                "Write path: prepared INSERT, one row at a time, because the target is not known to roll back.",
+                "Write path: INSERT, one row at a time, because the target is not known to roll back.",
             ),
             Some(obstacle @ LoadObstacle { reason, .. }) => {
                 shared.notices.note_obstacle(obstacle);
-                say_once(shared, &format!("Write path: prepared INSERT, because {reason}."))
+                say_once(shared, &format!("Write path: INSERT, because {reason}."))
             }
             None => say_once(shared, "Write path: LOAD DATA LOCAL."),
         }

@@ -3,6 +3,7 @@
 //! A refused statement undoes only itself, so bad rows are found by halving it inside the batch's
 //! transaction. Statements hold a power of two of rows, so that few need preparing.
 
+use datax_mysql_client::TableColumn;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,15 +56,15 @@ pub struct Inserter {
 pub fn frame<'a>(
     mode: &WriteMode,
     table: &str,
-    columns: impl Iterator<Item = &'a String>,
+    columns: impl Iterator<Item = &'a TableColumn>,
 ) -> (String, String) {
-    let names: Vec<_> = columns.map(|name| identifier(name)).collect();
+    let (names, updates): (Vec<_>, Vec<_>) =
+        columns.map(|column| (identifier(&column.name), column.upsert_assignment())).unzip();
     let verb = match mode {
         WriteMode::Insert | WriteMode::Update => "INSERT",
         WriteMode::Replace => "REPLACE",
         WriteMode::Verbatim(words) => words,
     };
-    let updates: Vec<_> = names.iter().map(|name| format!("{name}=VALUES({name})")).collect();
     let tail = if *mode == WriteMode::Update {
         format!("{ON_DUPLICATE}{}", updates.join(","))
     } else {
@@ -82,7 +83,7 @@ impl Inserter {
     ) -> Self {
         let keyed_upsert = config.keyed_upserts.get(&table.name).cloned();
         let (head, mut tail) =
-            frame(mode, &table.name, mapping.bindings.iter().map(|binding| &binding.target.name));
+            frame(mode, &table.name, mapping.bindings.iter().map(|binding| &binding.target));
         if let Some(upsert) = &keyed_upsert {
             tail = tail.replacen(ON_DUPLICATE, &format!("{ON_DUPLICATE}{},", upsert.guard()), 1);
         }

@@ -16,6 +16,7 @@ use super::repairs::{Access, Compared};
 use super::request::{Action, ExtraRows, VerifyRequest};
 use super::sides::Sides;
 use super::survey;
+use crate::progress::logged;
 use crate::rows::{Comparer, TablePair};
 use crate::verdict::Verdict;
 
@@ -29,13 +30,15 @@ pub async fn verify_databases(
 ) -> Result<()> {
     let VerifyRequest { databases, extra_rows, is_followed } = request;
     let _watch = transfer.watch(Some(&databases.servers()), options).await?;
-    let survey = survey::take(request, options, action, verdict).await?;
+    let log = || tracing::info!(target: "Progress", "Reading the definitions on both sides.");
+    let survey = logged(survey::take(request, options, action, verdict), log).await?;
     compare_definitions(&survey, databases, *is_followed, verdict).await?;
     survey.close().await;
     let Survey { source, target, locks, .. } = &survey;
     let names: Vec<_> = survey.shared_tables().cloned().collect();
     let sides = Sides::new(databases, &names);
-    let mut pairs = readable_pairs(&sides, databases, options, source, &names, verdict).await?;
+    let mut pairs =
+        logged(readable_pairs(&sides, databases, options, source, &names, verdict), log).await?;
     pairs.iter_mut().for_each(|pair| pair.counts_extra = *extra_rows != ExtraRows::Allow);
     if options.snapshot && !pairs.is_empty() {
         sides.source.take_snapshot(databases.channels).await?;

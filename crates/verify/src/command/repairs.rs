@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use datax_database::{Origin, TableLocks, test_create_triggers};
 use datax_engine::{Cause, Error, Result};
 use datax_mysql_client::same_data::stored_code::trigger_bodies;
-use datax_mysql_client::{Grants, MANY_TABLES, catalog};
+use datax_mysql_client::{Grants, catalog};
 use datax_mysql_schema::{Notes, Object};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -63,6 +63,18 @@ impl Compared<'_> {
         access: &[Access<'_>],
         verdict: &mut Verdict,
     ) -> Result<()> {
+        let tables = self.found.iter().flatten().filter(|found| !found.is_equal()).count();
+        let work = if matches!(action, Action::Repair) { "Repairing" } else { "Describing" };
+        let log = || tracing::info!(target: "Progress", "{work} the rows that differ, in {tables} of {} tables.", self.pairs.len());
+        crate::progress::logged(Box::pin(self.act(action, access, verdict)), log).await
+    }
+
+    async fn act(
+        &self,
+        action: Action<'_>,
+        access: &[Access<'_>],
+        verdict: &mut Verdict,
+    ) -> Result<()> {
         let repair = |(pair, found)| Repair {
             pair,
             found,
@@ -81,9 +93,7 @@ impl Compared<'_> {
         }
         let access = &access;
         let (refusals, notes) = (Notes::default(), Notes::default());
-        // Each table takes connections beside those that the comparison keeps.
-        let at_once =
-            if repairs.len() >= MANY_TABLES { self.comparer.channels.div_ceil(2) } else { 1 };
+        let at_once = self.comparer.repairs_at_once(repairs.len());
         let checking = repairs.iter().zip(access).map(async |(repair, access)| {
             match action.keeps_differences() && !repair.events().is_empty() {
                 true => check(repair, access, &refusals).await.map(Some),

@@ -80,30 +80,45 @@ impl<'a> RepairWriter<'a> {
     /// Updates many rows in few statements, where the table allows. A script keeps one for each row, to be
     /// read.
     pub async fn update_all(&mut self, changes: &[Change], may_upsert: bool) -> Result<()> {
-        let table = &self.compared;
-        if changes.len() >= MIN_BULK_ROWS && !self.applier.is_script() {
-            let is_needed = |at: usize| table.columns[at].is_stored() || table.key.contains(&at);
-            let images = changes.iter().map(|(row, _)| image(table, row, is_needed));
-            let images = images.collect::<Result<Vec<_>>>()?;
-            let (rows, mut changed) = (Vec::from_iter(&images), vec![false; table.columns.len()]);
-            changes.iter().flat_map(|(_, columns)| columns).for_each(|&at| changed[at] = true);
-            let is_stored = |&at: &usize| table.columns[at].is_stored();
-            let has_values = (0..changed.len()).any(|at| changed[at] && is_stored(&at));
-            if self.applier.update_narrowly(table, &rows, &changed).await? {
-                return Ok(());
-            } else if may_upsert
-                && has_values
-                && table.key.iter().all(is_stored)
-                // The server would want values for these, though it inserts no row.
-                && self.pair.stored_own_columns().next().is_none()
-            {
-                return Ok(self.applier.upsert(table, &rows).await?);
-            }
+        let columns = &self.compared.columns;
+        let changes_json = |(_, changed): &&Change| {
+            changed.iter().any(|&at| columns[at].definition.json_parser().is_some())
+        };
+        let (mut singles, others): (Vec<_>, Vec<_>) = changes.iter().partition(changes_json);
+        if !self.update_in_bulk(&others, may_upsert).await? {
+            singles.extend(others);
         }
-        for (source, changed) in changes {
+        for (source, changed) in singles {
             self.update(source, changed).await?;
         }
         Ok(())
+    }
+
+    /// Says whether it could. No document may differ.
+    async fn update_in_bulk(&mut self, changes: &[&Change], may_upsert: bool) -> Result<bool> {
+        if changes.len() < MIN_BULK_ROWS || self.applier.is_script() {
+            return Ok(false);
+        }
+        let table = &self.compared;
+        let is_stored = |&at: &usize| table.columns[at].is_stored();
+        let images = changes
+            .iter()
+            .map(|(row, _)| image(table, row, |at| is_stored(&at) || table.key.contains(&at)));
+        let images = images.collect::<Result<Vec<_>>>()?;
+        let (rows, mut changed) = (Vec::from_iter(&images), vec![false; table.columns.len()]);
+        changes.iter().flat_map(|(_, columns)| columns).for_each(|&at| changed[at] = true);
+        if self.applier.update_narrowly(table, &rows, &changed).await? {
+            return Ok(true);
+        }
+        let upserts = may_upsert
+            && (0..changed.len()).any(|at| changed[at] && is_stored(&at))
+            && table.key.iter().all(is_stored)
+            // The server would want values for these, though it inserts no row.
+            && self.pair.stored_own_columns().next().is_none();
+        if upserts {
+            self.applier.upsert(table, &rows).await?;
+        }
+        Ok(upserts)
     }
 
     async fn update(&mut self, source: &ComparedRow, changed: &[usize]) -> Result<()> {

@@ -5,10 +5,10 @@
 
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::time::Duration;
 
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, ErrorKind, Result, retrying};
+use datax_mysql_client::MANY_TABLES;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, Semaphore};
 use tracing::info;
@@ -26,7 +26,6 @@ use super::unmatched::Unmatched;
 /// The memory for the unmatched rows of all first passes together.
 const MEMORY_BYTES: usize = 24 << 20;
 const MAX_CHANNELS: usize = 16;
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Comparer {
     pub(crate) channels: usize,
@@ -99,17 +98,18 @@ impl Comparer {
         let comparing = pairs
             .iter()
             .map(async |pair| take(self.compare(pair).await).inspect(|_| done.set(done.get() + 1)));
-        let logging = async {
-            loop {
-                tokio::time::sleep(PROGRESS_INTERVAL).await;
-                let (rows, done, tables) = (self.rows_read.get(), done.get(), pairs.len());
-                info!(target: "Progress", rows, done, tables, "Compared {rows} rows so far; {done} of {tables} tables are done.");
-            }
+        let log = || {
+            let (rows, done, tables) = (self.rows_read.get(), done.get(), pairs.len());
+            info!(target: "Progress", rows, done, tables, "Compared {rows} rows so far; {done} of {tables} tables are done.");
         };
-        tokio::select! {
-            found = stream::iter(comparing).buffered(self.channels).try_collect() => found,
-            never = logging => never,
-        }
+        crate::progress::logged(stream::iter(comparing).buffered(self.channels).try_collect(), log)
+            .await
+    }
+
+    /// How many of so many `tables` to repair at once. Each takes connections beside those that the
+    /// comparison keeps.
+    pub fn repairs_at_once(&self, tables: usize) -> usize {
+        if tables >= MANY_TABLES { self.channels.div_ceil(2) } else { 1 }
     }
 
     pub async fn compare(&self, pair: &TablePair) -> Result<Findings> {

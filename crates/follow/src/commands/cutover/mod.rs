@@ -73,7 +73,7 @@ pub async fn cut_over(
         }
     }
     let (_lock, progress) = (Role::Command.lock(&databases.target).await?, RefCell::default());
-    let mut replay = take_over(databases, options, Role::Command, &progress).await?;
+    let mut replay = take_over(databases, options, Role::Command, &progress, None).await?;
     if let Some(text) = &replay.record.receipt {
         let old_source = OldSource::ask(databases, &replay.record).await;
         old_source.require_unchanged()?;
