@@ -28,6 +28,7 @@ mod job_files;
 mod kept_values;
 mod ledger;
 mod limits;
+mod logins;
 mod moving_rows;
 mod no_pad_keys;
 mod reader_faults;

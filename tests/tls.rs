@@ -7,7 +7,7 @@ use rcgen::{
 };
 use serde_json::json;
 
-use crate::support::{DatabasePair, INSERT, User};
+use crate::support::{DatabasePair, INSERT, Outcome, User, datax};
 
 fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
@@ -134,6 +134,44 @@ fn tls_is_used_and_checked_as_the_url_asks() {
                 Some(cause) => outcome.fails().says(cause),
             };
         }
+    }
+
+    // A command takes the mysql client's options too, and those of its URL win.
+    let (certificate, key) = std::fs::read_to_string(&client)
+        .unwrap()
+        .split_once("-----BEGIN PRIVATE")
+        .map(|(certificate, key)| {
+            (
+                file("cert.pem", certificate.as_bytes()),
+                file("key.pem", format!("-----BEGIN PRIVATE{key}").as_bytes()),
+            )
+        })
+        .unwrap();
+    let options = file(
+        "my.cnf",
+        format!("[client]\nssl-ca={trusted}\nssl_cert={certificate}\nssl-key={key}").as_bytes(),
+    );
+    for (parameters, refusal) in [
+        (format!("ssl-mode=VERIFY_CA&ssl-ca={trusted}&ssl-cert={certificate}&ssl-key={key}"), None),
+        (format!("ssl-mode=required&ssl-cert={certificate}&ssl-key={key}"), None),
+        (format!("defaults-file={options}"), None),
+        (format!("defaults-file={options}&ssl-ca={stranger}"), Some("UnknownIssuer")),
+        (format!("defaults-file={options}&ssl-mode=VERIFY_IDENTITY"), Some("not valid for name")),
+        (format!("defaults-file={options}&useSSL=false"), Some("Access denied")),
+        (format!("ssl-key={key}"), Some("add ssl-cert")),
+    ] {
+        let (name, port) = (&pair.source.name, server.address.port);
+        let url = format!(
+            "mysql://{}:{}@{by_address}:{port}/{name}?{parameters}",
+            reader.name,
+            User::PASSWORD
+        );
+        let outcome =
+            Outcome::from(datax().args(["verify", &url, &pair.source.url()]).output().unwrap());
+        match refusal {
+            None => outcome.succeeds(),
+            Some(cause) => outcome.fails().says(cause),
+        };
     }
 
     // The check's connection fills the cache; emptying it again leaves the full exchange to sqlx.

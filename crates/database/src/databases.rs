@@ -29,8 +29,10 @@ pub struct Databases {
 
 impl Databases {
     /// The two databases, with all tables under their own names.
-    pub fn between(source: &str, target: &str) -> Result<Self> {
-        let (source, target) = (Location::source(source)?, Location::target(target)?);
+    pub async fn between(source: &str, target: &str) -> Result<Self> {
+        let (mut source, mut target) = (Location::source(source)?, Location::target(target)?);
+        source.ask_for_password().await?;
+        target.ask_for_password().await?;
         let map = TableMap::between([(source.database.clone(), target.database.clone())]);
         Ok(Self { source, target, map, channels: 4, logins_ahead: 0, is_continued: false })
     }

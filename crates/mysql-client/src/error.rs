@@ -37,6 +37,7 @@ pub enum DbError {
     Other(String),
 }
 
+pub const ACCESS_DENIED: u16 = 1045;
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const SYNTAX_ERROR: u16 = 1064;
 pub const UNKNOWN_DATABASE: u16 = 1049;

@@ -178,7 +178,7 @@ impl CopyArgs {
         .find_map(|(applies, reason)| (self.follow && applies).then_some(reason))
     }
 
-    pub fn request(&self) -> Result<CopyRequest> {
+    pub async fn request(&self) -> Result<CopyRequest> {
         let if_exists = match (self.if_exists, &self.incremental) {
             (Action::Append, Some(_)) => {
                 return Err(Error::fatal(
@@ -202,7 +202,7 @@ impl CopyArgs {
                 "--emit-job: a job cannot hold --mask, and would copy the real values; run the copy itself",
             ));
         }
-        let mut databases = Databases::between(&self.source, &self.target)?;
+        let mut databases = Databases::between(&self.source, &self.target).await?;
         (databases.map.tables, databases.map.exclude) = (self.tables.clone(), self.exclude.clone());
         (databases.map.rules, databases.channels) =
             (rules, self.channels.map_or(databases.channels, usize::from));

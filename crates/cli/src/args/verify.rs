@@ -97,11 +97,11 @@ impl VerifyArgs {
     }
 
     /// `None` for a job file.
-    pub fn request(&self) -> Result<Option<VerifyRequest>> {
+    pub async fn request(&self) -> Result<Option<VerifyRequest>> {
         let Some(target) = &self.target else { return Ok(None) };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let rules = self.rules.read()?;
-        let mut databases = Databases::between(&self.source.to_string_lossy(), target)?;
+        let mut databases = Databases::between(&self.source.to_string_lossy(), target).await?;
         (databases.map.tables, databases.map.exclude) = (self.tables.clone(), self.exclude.clone());
         (databases.map.rules, databases.channels) =
             (rules, self.channels.map_or(cores.clamp(2, 8), usize::from));

@@ -87,7 +87,13 @@ async fn verify_caught_up(
 
 /// Handles `--dry-run` and `--emit-job`.
 pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
-    let (mut request, run_options) = resolve(copy_args, args).await?;
+    let (mut request, mut run_options) = resolve(copy_args, args).await?;
+    if !copy_args.emit_job {
+        Arc::make_mut(&mut request)
+            .databases
+            .adapt_to_servers(copy_args.channels.is_none(), false, &mut run_options)
+            .await?;
+    }
     Arc::make_mut(&mut request).handover = copy_args.follow.then_some(datax_follow::HANDOVER);
     let copy = DatabaseCopy::plan(Arc::clone(&request), &run_options).await?;
     let job = copy.container();
@@ -115,7 +121,7 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
 }
 
 async fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<CopyRequest>, RunOptions)> {
-    let mut request = copy_args.request()?;
+    let mut request = copy_args.request().await?;
     copy_args.following().complete(&mut request).await?;
     let run_options = args.run_options(job_id::of_entry(&request.identity(), 0));
     Ok((Arc::new(request), run_options))

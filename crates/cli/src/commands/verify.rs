@@ -78,7 +78,7 @@ async fn run(
         None if verify.repair => Action::Repair,
         None => Action::Report,
     };
-    if let Some(mut request) = verify.request()? {
+    if let Some(mut request) = verify.request().await? {
         log::use_utc();
         journal.lock().title = request.databases.title();
         let mut options = args.run_options(job_id::of_entry(&request.databases.identity(None), 0));

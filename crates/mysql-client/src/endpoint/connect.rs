@@ -13,7 +13,7 @@ use super::login_panic;
 use super::settings::{Endpoint, KEPT_STATEMENTS, SERVER_TIMEOUT_SECONDS};
 use super::tls::{Encryption, Mode};
 use super::tunnel::{KEEPALIVE, Relay, Server, Tunnel};
-use crate::error::{DbError, DbResult, UNKNOWN_DATABASE};
+use crate::error::{ACCESS_DENIED, DbError, DbResult, UNKNOWN_DATABASE};
 
 /// Higher levels save 1% of the bytes, for up to twice the CPU time.
 const COMPRESSION_LEVEL: u32 = 4;
@@ -124,7 +124,7 @@ impl Endpoint {
         loop {
             let failure = match self.in_time(self.log_in(encryption, &connect)).await? {
                 Err(failure @ (DbError::Tls(_) | DbError::TlsNotOffered)) => failure,
-                result => return result,
+                result => return result.map_err(|error| self.with_password_origin(error)),
             };
             let Some(next) = fallback(encryption, self.options().tls.mode, &failure) else {
                 return Err(failure);
@@ -152,6 +152,9 @@ impl Endpoint {
     {
         match encryption {
             Encryption::ByDriver => connect(Route::Tls).await.map_err(Into::into),
+            Encryption::None if self.options().client.socket.is_some() => {
+                Ok(self.tunnel(false, connect).await?.0)
+            }
             Encryption::None => connect(Route::Plain).await.map_err(Into::into),
             Encryption::ByTunnel => Ok(self.tunnel(true, connect).await?.0),
         }
@@ -170,6 +173,7 @@ impl Endpoint {
         let server = Server {
             host: &self.0.host.name,
             port: self.port(),
+            socket: self.options().client.socket.as_deref(),
             password: self.password().unwrap_or_default(),
             tls: tls.transpose().map_err(DbError::Tls)?,
         };
@@ -188,6 +192,16 @@ impl Endpoint {
         tokio::time::timeout(limit, Box::pin(login_panic::caught(login))).map_err(move |_| {
             DbError::Connection(format!("no login within the connectTimeout of {limit:?}"))
         })
+    }
+
+    fn with_password_origin(&self, mut error: DbError) -> DbError {
+        let typed = self.0.is_password_typed.then_some("with the password that was typed");
+        if let DbError::Server { code: ACCESS_DENIED | 1698, message, .. } = &mut error
+            && let Some(origin) = typed.or(self.options().client.password_origin.as_deref())
+        {
+            *message += &format!(", {origin}");
+        }
+        error
     }
 
     fn password(&self) -> Option<&str> {

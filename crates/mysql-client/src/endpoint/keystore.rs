@@ -29,7 +29,16 @@ pub fn read(url: &str, password: &str) -> Result<Arc<Pem>, String> {
     static STORES: Mutex<Stores> = Mutex::new(BTreeMap::new());
     let mut stores = STORES.lock().unwrap_or_else(PoisonError::into_inner);
     let store = stores.entry((url.to_owned(), password.to_owned()));
-    store.or_insert_with(|| read_file(url, password).map(Arc::new)).clone()
+    let pem = store.or_insert_with(|| read_file(url, password).map(Arc::new)).clone()?;
+    match pem.certificates.is_empty() {
+        true => Err(format!("{url} holds no certificate; give a JKS, PKCS #12 or PEM file")),
+        false => Ok(pem),
+    }
+}
+
+pub fn read_key(path: &str) -> Result<Vec<u8>, String> {
+    let key = Some(read_file(path, "")?.key).filter(|key| !key.is_empty());
+    key.ok_or(format!("{path} holds no private key; give a PEM file"))
 }
 
 fn read_file(url: &str, password: &str) -> Result<Pem, String> {
@@ -50,9 +59,6 @@ fn read_file(url: &str, password: &str) -> Result<Pem, String> {
     outcome.map_err(|cause| {
         format!("cannot open {path} ({cause}); check the file and its password")
     })?;
-    if found.certificates.is_empty() {
-        return Err(format!("{path} holds no certificate; give a JKS, PKCS #12 or PEM file"));
-    }
     Ok(found)
 }
 

@@ -11,7 +11,7 @@ mod tunnel;
 mod url;
 mod verifier;
 
-pub use options::{Options, Shift};
+pub use options::{ClientOptions, Options, Shift};
 pub use parameters::Parameters;
 pub use settings::{Endpoint, KEPT_STATEMENTS};
 pub(crate) use tunnel::Stream;

@@ -84,7 +84,20 @@ pub enum Shift {
     Named(TimeZone),
 }
 
+/// What a URL on the command line can have, and a job file cannot.
+#[derive(Default)]
+pub struct ClientOptions {
+    /// A Unix socket, which takes the place of the host and the port.
+    pub socket: Option<String>,
+    /// The client certificate's key, if it has a file of its own.
+    pub key_file: Option<String>,
+    /// What a refused login adds to the server's message.
+    pub password_origin: Option<String>,
+    pub lacks_password: bool,
+}
+
 pub struct Options {
+    pub client: ClientOptions,
     pub tls: Tls,
     pub connect_timeout: Duration,
     pub socket_timeout: Duration,
@@ -101,7 +114,11 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(parameters: Parameters<'_>, warn: impl Fn(&str)) -> Result<Self, String> {
+    pub fn new(
+        parameters: Parameters<'_>,
+        client: ClientOptions,
+        warn: impl Fn(&str),
+    ) -> Result<Self, String> {
         refuse_unsupported(parameters)?;
         let milliseconds = |name, default: Duration| -> Result<_, String> {
             Ok(parameters.positive(name)?.map_or(default, Duration::from_millis))
@@ -113,7 +130,8 @@ impl Options {
         let shifts = parameters.flag("useTimezone")? == Some(true)
             || parameters.flag("useLegacyDatetimeCode")? == Some(false);
         Ok(Self {
-            tls: Tls::new(parameters, warn)?,
+            tls: Tls::new(parameters, client.key_file.as_deref(), warn)?,
+            client,
             connect_timeout: milliseconds("connectTimeout", Duration::from_secs(15))?,
             socket_timeout: milliseconds("socketTimeout", Duration::from_secs(48 * 3600))?,
             session_variables: parameters.text("sessionVariables").map(commas_for_semicolons),

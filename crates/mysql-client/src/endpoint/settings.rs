@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use datax_job::{Login, Node, Resource};
 
-use super::options::Options;
+use super::options::{ClientOptions, Options};
 use super::parameters::Parameters;
 use super::tls::Encryption;
 use super::url::{Host, JdbcUrl};
@@ -27,6 +27,7 @@ pub(super) struct Inner {
     pub(super) host: Host,
     database: Option<Arc<str>>,
     pub(super) login: Login,
+    pub(super) is_password_typed: bool,
     options: Arc<Options>,
     assignment: Option<&'static str>,
     /// What the next connection tries first.
@@ -48,14 +49,22 @@ impl Endpoint {
         let text = node.required("a URL such as jdbc:mysql://host:3306/database")?;
         node.reserve(Resource::Hosts, JdbcUrl::count_hosts(text))?;
         let url = node.accept(JdbcUrl::parse(text).map_err(|bad| bad.to_string()))?;
-        let options = Options::new(Parameters(&url.parameters), |message| node.warn(message));
+        let options =
+            Options::new(Parameters(&url.parameters), ClientOptions::default(), |message| {
+                node.warn(message)
+            });
         Some(Self::of_hosts(node.path(), &url, node.accept(options)?, login?.clone()))
     }
 
     /// The URL's first host.
-    pub fn new(place: &str, url: &JdbcUrl, login: Login) -> Result<Self, String> {
+    pub fn new(
+        place: &str,
+        url: &JdbcUrl,
+        login: Login,
+        client: ClientOptions,
+    ) -> Result<Self, String> {
         let warn = |message: &str| tracing::warn!(target: "Endpoint", "{place}: {message}");
-        let options = Options::new(Parameters(&url.parameters), warn)?;
+        let options = Options::new(Parameters(&url.parameters), client, warn)?;
         Self::of_hosts(place, url, options, login)
             .into_iter()
             .next()
@@ -72,13 +81,14 @@ impl Endpoint {
             login.password = Arc::new(password.into());
         }
         let (key_path, database) = (Arc::from(key_path), url.database.as_deref().map(Arc::from));
-        let encryption = options.tls.first_encryption();
+        let encryption = options.tls.first_encryption(options.client.socket.is_some());
         let endpoint = |host: &Host| {
             Self(Arc::new(Inner {
                 key_path: Arc::clone(&key_path),
                 host: host.clone(),
                 database: database.clone(),
                 login: login.clone(),
+                is_password_typed: false,
                 options: Arc::clone(&options),
                 assignment: None,
                 encryption: encryption.into(),
@@ -98,12 +108,18 @@ impl Endpoint {
         Self(Arc::new(Inner { assignment: Some(assignment), ..self.inner() }))
     }
 
+    pub fn with_typed_password(&self, password: &str) -> Self {
+        let login = Login::new(self.username(), password);
+        Self(Arc::new(Inner { login, is_password_typed: true, ..self.inner() }))
+    }
+
     fn inner(&self) -> Inner {
         Inner {
             key_path: self.0.key_path.clone(),
             host: self.0.host.clone(),
             database: self.0.database.clone(),
             login: self.0.login.clone(),
+            is_password_typed: self.0.is_password_typed,
             options: Arc::clone(&self.0.options),
             assignment: self.0.assignment,
             spares: Arc::clone(&self.0.spares),
@@ -170,12 +186,10 @@ impl Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}:{}/{}",
-            self.0.host.name,
-            self.port(),
-            self.0.database.as_deref().unwrap_or_default()
-        )
+        let database = self.database().unwrap_or_default();
+        match &self.options().client.socket {
+            Some(socket) => write!(f, "({socket})/{database}"),
+            None => write!(f, "{}:{}/{database}", self.0.host.name, self.port()),
+        }
     }
 }

@@ -49,7 +49,11 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub fn new(parameters: Parameters<'_>, warn: impl Fn(&str)) -> Result<Self, String> {
+    pub fn new(
+        parameters: Parameters<'_>,
+        key_file: Option<&str>,
+        warn: impl Fn(&str),
+    ) -> Result<Self, String> {
         let store = |prefix: &str| {
             let (url, password) =
                 (format!("{prefix}KeyStoreUrl"), format!("{prefix}KeyStorePassword"));
@@ -71,11 +75,16 @@ impl Tls {
         if mode == Mode::Disabled {
             return Ok(Self { mode, trusted: None, client: None });
         }
-        let client = store("clientCertificate")?;
+        let mut client = store("clientCertificate")?;
+        if let Some(path) = key_file {
+            let certificates =
+                client.ok_or("ssl-key needs its certificate; add ssl-cert")?.certificates.clone();
+            let key = keystore::read_key(path).map_err(|cause| format!("ssl-key: {cause}"))?;
+            client = Some(Arc::new(Pem { certificates, key }));
+        }
         if client.as_ref().is_some_and(|pem| pem.key.is_empty()) {
             return Err(
-                "clientCertificateKeyStoreUrl: holds no private key; add the certificate's"
-                    .to_owned(),
+                "the client's certificate has no private key; add that to the same file".to_owned()
             );
         }
         // MariaDB's driver names the file that it trusts in this way.
@@ -93,10 +102,12 @@ impl Tls {
         Ok(Self { mode, trusted, client })
     }
 
-    /// What the first connection tries.
-    pub fn first_encryption(&self) -> Encryption {
+    /// What the first connection tries. Nobody can listen in on a Unix socket.
+    pub fn first_encryption(&self, has_socket: bool) -> Encryption {
         match self.mode {
             Mode::Disabled => Encryption::None,
+            Mode::Unspecified | Mode::Preferred if has_socket => Encryption::None,
+            Mode::Required if has_socket => Encryption::ByTunnel,
             Mode::Unspecified | Mode::Preferred | Mode::Required => Encryption::ByDriver,
             Mode::VerifyCa | Mode::VerifyIdentity => Encryption::ByTunnel,
         }

@@ -3,9 +3,11 @@
 //! the switch to TLS to the login, and then copies bytes until either side closes.
 //!
 //! The binary log is read through a tunnel too, with or without TLS, as no driver hands its
-//! connection over after the login.
+//! connection over after the login. So is a server's own Unix socket, on which sqlx cannot give a
+//! password that the server has not cached.
 
 use std::io;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +45,8 @@ pub struct Tunnel {
 pub struct Server<'a> {
     pub host: &'a str,
     pub port: u16,
+    /// A Unix socket in place of the port.
+    pub socket: Option<&'a str>,
     pub password: &'a str,
     pub tls: Option<ClientConfig>,
 }
@@ -83,7 +87,7 @@ impl Tunnel {
     /// Serves one connection, and returns once its login has ended.
     pub async fn serve(self, server: Server<'_>) -> DbResult<Relay> {
         let mut driver = Packets { stream: self.accept_own_process().await?, sequence: 0 };
-        let mut plain = Packets { stream: connect(server.host, server.port).await?, sequence: 0 };
+        let mut plain = Packets { stream: server.connect().await?, sequence: 0 };
         let greeting = plain.read().await?;
         let is_refused = greeting.first() == Some(&ERROR);
         if !is_refused && server.tls.is_some() && !offers_tls(&greeting) {
@@ -91,11 +95,12 @@ impl Tunnel {
         }
         driver.write(&greeting).await?;
         let stream: Box<dyn Stream> = match server.tls {
-            _ if is_refused => Box::new(plain.stream),
+            _ if is_refused => plain.stream,
             None => {
                 plain.write(&driver.read().await?).await?;
-                relay_login(&mut driver, &mut plain, None).await?;
-                Box::new(plain.stream)
+                relay_login(&mut driver, &mut plain, server.socket.and(Some(server.password)))
+                    .await?;
+                plain.stream
             }
             Some(tls) => {
                 let mut login = driver.read().await?;
@@ -104,8 +109,9 @@ impl Tunnel {
                 request[1] |= TLS_FLAG;
                 plain.write(request).await?;
 
+                // No certificate is valid for a name that TLS cannot spell, nor for this address.
                 let name = ServerName::try_from(server.host.to_owned())
-                    .unwrap_or(ServerName::IpAddress(plain.stream.peer_addr()?.ip().into()));
+                    .unwrap_or(ServerName::IpAddress(Ipv4Addr::UNSPECIFIED.into()));
                 let stream = TlsConnector::from(Arc::new(tls)).connect(name, plain.stream).await?;
                 let mut encrypted = Packets { stream, sequence: plain.sequence };
                 encrypted.write(&login).await?;
@@ -129,12 +135,17 @@ impl Tunnel {
     }
 }
 
-async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
-    let stream = TcpStream::connect((host, port)).await?;
-    stream.set_nodelay(true)?;
-    let keepalive = socket2::TcpKeepalive::new().with_time(KEEPALIVE);
-    socket2::SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
-    Ok(stream)
+impl Server<'_> {
+    async fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        if let Some(path) = self.socket {
+            return Ok(Box::new(UnixStream::connect(path).await?));
+        }
+        let stream = TcpStream::connect((self.host, self.port)).await?;
+        stream.set_nodelay(true)?;
+        let keepalive = socket2::TcpKeepalive::new().with_time(KEEPALIVE);
+        socket2::SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
+        Ok(Box::new(stream))
+    }
 }
 
 fn offers_tls(greeting: &[u8]) -> bool {
@@ -143,7 +154,7 @@ fn offers_tls(greeting: &[u8]) -> bool {
     after_version.and_then(|rest| rest.get(14)).is_some_and(|flags| flags & TLS_FLAG != 0)
 }
 
-/// There is no `password` without TLS, where it must not be sent.
+/// There is no `password` on a network without TLS, where it must not be sent.
 async fn relay_login(
     driver: &mut Packets<UnixStream>,
     server: &mut Packets<impl Stream>,

@@ -1,17 +1,27 @@
 //! A database as the command line names it. Messages never quote the URL, as it holds a password.
 
+mod client_options;
+mod login_file;
+mod option_files;
+
+use std::io::IsTerminal;
+
 use datax_engine::{Error, Result};
-use datax_job::Login;
+
 use datax_mysql_client::endpoint::Parameters;
+use datax_mysql_client::error::ACCESS_DENIED;
 use datax_mysql_client::sql::TableName;
-use datax_mysql_client::{Endpoint, JdbcUrl};
+use datax_mysql_client::{Connection, Endpoint, JdbcUrl};
 use datax_mysql_schema::EXACT_MODE;
 use percent_encoding::percent_decode_str;
 
+use client_options::Written;
+
 const FORM: &str = "write it as mysql://user:password@host:port/database";
-/// A server's guards against a careless query would end a copy's long and unbounded ones.
+/// A server's guards against a careless query would end a copy's long and unbounded ones, or have it scan
+/// a table for a long list of keys.
 const NO_LIMITS: &str = "sql_safe_updates=0, max_join_size=18446744073709551615 \
-    /*!50708 , max_execution_time=0 */ /*M! , max_statement_time=0 */";
+    /*!50708 , max_execution_time=0 */ /*!50709 , range_optimizer_max_mem_size=67108864 */ /*M! , max_statement_time=0 */";
 /// With these URL parameters, Connector/J would move dates between zones; a copy keeps them as they are.
 const IGNORED: [&str; 3] = ["useTimezone", "useLegacyDatetimeCode", "createDatabaseIfNotExist"];
 
@@ -37,6 +47,34 @@ impl Location {
             .map_err(|cause| Error::fatal(cause).at("the target's URL"))
     }
 
+    /// On a terminal, asks for a password that is nowhere to be found, if the server wants one.
+    pub(crate) async fn ask_for_password(&mut self) -> Result<()> {
+        if !(self.endpoint.options().client.lacks_password && std::io::stdin().is_terminal()) {
+            return Ok(());
+        }
+        match Connection::connect_once(&self.endpoint.without_database()).await {
+            Ok(conn) => conn.close().await,
+            Err(error) if error.code() == Some(ACCESS_DENIED) => {
+                let prompt = format!(
+                    "Password for {} at the {}: ",
+                    self.endpoint.username(),
+                    self.endpoint.place()
+                );
+                let terminal = rpassword::ConfigBuilder::new()
+                    .input_file_path("/dev/stdin")
+                    .output_file_path("/dev/stdin");
+                let password = rpassword::prompt_password_with_config(prompt, terminal.build())
+                    .map_err(|error| {
+                        Error::fatal(format_args!("no password was typed ({error})"))
+                    })?;
+                self.endpoint = self.endpoint.with_typed_password(&password);
+            }
+            // The command meets the same fault, and knows what to do about it.
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
     /// The table as this side's statements name it.
     pub fn quote(&self, table: &TableName) -> String {
         table.quoted_in(&self.database)
@@ -54,17 +92,20 @@ impl Location {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (user, password) =
             login.split_once(':').map_or((login, None), |(user, rest)| (user, Some(rest)));
-        let password = match password {
-            Some(written) => decode(written),
-            None => Login::password_from_environment(fallback)?.unwrap_or_default(),
+        let written = Written {
+            user: decode(user),
+            password: password.map(decode),
+            has_host: !rest.starts_with(['/', ':']),
+            is_jdbc: text.trim().to_lowercase().starts_with("jdbc:"),
         };
+        let (login, client) = client_options::complete(&mut url, written, fallback)?;
         let (jdbc_url, mut settings) = (url.to_public_text(), settings.to_vec());
         let own = Parameters(&url.parameters).text("sessionVariables");
         settings.extend(own.map(|text| text.trim_end_matches([';', ',']).to_owned()));
         settings.push("time_zone='+00:00'".to_owned());
         url.parameters
             .push(("sessionVariables".to_owned(), format!("{NO_LIMITS}, {}", settings.join(","))));
-        let endpoint = Endpoint::new(side, &url, Login::new(&decode(user), &password))?;
+        let endpoint = Endpoint::new(side, &url, login, client)?;
         if endpoint.username().is_empty() {
             return Err(format!("names no user; {FORM}"));
         }
@@ -81,9 +122,21 @@ fn split_login(text: &str) -> Result<(&str, &str), String> {
         return Err(format!("is not a MySQL URL; {FORM}"));
     }
     let lowered = rest.to_ascii_lowercase();
-    let parameters = ["?user=", "&user=", "password=", "passwd=", "pwd="]
-        .iter()
-        .filter_map(|name| lowered.find(name));
+    let parameters = [
+        "?user=",
+        "&user=",
+        "password=",
+        "passwd=",
+        "pwd=",
+        "?socket=",
+        "&socket=",
+        "?ssl-",
+        "&ssl-",
+        "defaults-file=",
+        "login-path=",
+    ]
+    .iter()
+    .filter_map(|name| lowered.find(name));
     let end = parameters.filter(|&at| rest[..at].contains('/')).min().unwrap_or(rest.len());
     Ok(rest[..end].rfind('@').map_or(("", rest), |at| (&rest[..at], &rest[at + 1..])))
 }
@@ -92,16 +145,14 @@ fn screen(parameters: &mut Vec<(String, String)>) -> Result<(), String> {
     parameters
         .retain(|(name, _)| !IGNORED.iter().any(|ignored| ignored.eq_ignore_ascii_case(name)));
     for (name, _) in parameters {
-        match name.to_lowercase().as_str() {
-            "ssl-mode" | "ssl_mode" => "sslMode".clone_into(name),
+        match name.to_lowercase().replace('_', "-").as_str() {
+            known if client_options::NAMES.contains(&known) => known.clone_into(name),
             "maxrows" => {
                 return Err("sets maxRows, which would leave rows out; remove it".to_owned());
             }
-            other
-                if ["ssl", "tls"].contains(&other.split(['-', '_']).next().unwrap_or_default()) =>
-            {
+            other if ["ssl", "tls"].contains(&other.split('-').next().unwrap_or_default()) => {
                 return Err(
-                    "has a TLS parameter of another driver; use Connector/J's, such as sslMode"
+                    "has a TLS parameter of another driver; use ssl-mode, ssl-ca, ssl-cert and ssl-key"
                         .to_owned(),
                 );
             }
@@ -134,7 +185,7 @@ mod tests {
             "pg://u:hunter2@h/d",
             "mysql://u:hunter2/d",
             "mysql://u:hunter2@h",
-            "mysql://:hunter2@h/d",
+            "mysql://u:hunter2@h/d?login-path=hunter2",
             "mysql://u:hunter2@h/d?ssl-ca=x",
         ] {
             assert!(!Location::source(text).err().unwrap().message.contains("hunter2"), "{text}");
