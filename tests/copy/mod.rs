@@ -17,6 +17,7 @@ mod origins;
 mod schema;
 mod showing;
 mod staging;
+mod subset;
 mod triggers;
 mod versions;
 

@@ -38,9 +38,12 @@ const RULES: &[&str] = &[
 fn a_staging_copy_keeps_its_joins_and_shows_no_real_value() {
     for pair in DatabasePair::both() {
         pair.at_source(SHOP);
-        pair.with_key("k", "copy", &[RULES, &["--verify", "--strict", "--loglevel", "debug"]])
-            .succeeds()
-            .says("1 orphan row has no parent in recent")
+        pair.with_key("k", "copy", &[RULES, &["--verify", "--loglevel", "debug"]])
+            .fails()
+            .says("Verified")
+            .says(
+                "1 orphan row has no parent in recent, of which --where leaves rows out; --subset",
+            )
             .never_says("secret");
         // Stored targets rely on these very values.
         assert_eq!(
@@ -174,4 +177,105 @@ fn routines_follow_a_rename_and_a_later_run_must_repeat_it() {
     pair.copy(&["--rename", "t=u", "--strict"]).succeeds();
     assert!(pair.at_target("CALL p()").starts_with("id|int"));
     pair.copy(&["--schema-only", "--create-missing"]).fails().says("add --rename t=u");
+}
+
+#[test]
+fn only_the_orphans_that_a_condition_makes_are_lost() {
+    let pair = DatabasePair::inserting();
+    pair.at_source(&format!(
+        "{SHOP}; SET foreign_key_checks = 0; INSERT INTO items VALUES (3, 99)"
+    ));
+    let cutting = ["--where", "orders: orders.id = 1"];
+    pair.copy(&[&cutting[..], &["--dry-run"]].concat())
+        .fails()
+        .says("2 orphan rows have no parent in orders, of which");
+    pair.copy(&["--where", "orders: id < 9"])
+        .succeeds()
+        .says("1 orphan row has no parent in orders");
+    pair.copy(&[&cutting[..], &["--if-exists", "truncate", "--no-strict"]].concat())
+        .succeeds()
+        .says("--subset keeps every parent");
+}
+
+#[test]
+fn names_are_readable_and_dates_stay_near_and_distinct() {
+    for pair in DatabasePair::both() {
+        pair.at_source("CREATE TABLE t (id INT PRIMARY KEY, first VARCHAR(5) CHARSET latin1, whole TEXT, born DATE UNIQUE, seen TIMESTAMP(3) NULL)");
+        pair.fill(300, "n, 'Zoé', CONCAT('Zoé Secret', n), '1980-01-01' + INTERVAL n DAY, '2024-02-29 10:11:12.345'");
+        pair.at_source(
+            "SET sql_mode = ''; INSERT INTO t VALUES (300, NULL, NULL, '0000-00-00', NULL)",
+        );
+        let masks = ["t.first=name", "t.whole=name", "t.born=date:30", "t.seen=date:7"]
+            .map(|rule| ["--mask", rule])
+            .concat();
+        pair.with_key("k", "copy", &[&masks, &["--verify"]]).succeeds();
+        let shift = "ABS(DATEDIFF(born, '1980-01-01') - id)";
+        assert_eq!(
+            pair.at_target(&format!("SELECT MIN({shift}) > 0, MAX({shift}) <= 30, COUNT(DISTINCT whole), COUNT(DISTINCT first) FROM t WHERE id < 300")),
+            "1|1|300|1"
+        );
+        // Stored targets rely on these very values.
+        assert_eq!(
+            pair.at_target(
+                "SELECT id, first, whole, born, seen + 0 FROM t WHERE id IN (0, 300) ORDER BY id"
+            ),
+            "0|Boger|Kegasas Babanit|1980-01-02|20240227101112.345\n300|NULL|NULL|0000-00-00|NULL"
+        );
+        pair.with_key("k", "verify", &[&masks]).succeeds();
+    }
+}
+
+#[test]
+fn a_constant_that_its_column_refuses_is_found_before_any_write() {
+    let pair = DatabasePair::inserting();
+    pair.at_source("CREATE TABLE t (n TINYINT, m DECIMAL(4,2), e ENUM('a','b'), s SET('a','b'), d DATE, ts TIMESTAMP NULL, tm TIME,
+            j JSON, l VARCHAR(9) CHARSET latin1, y YEAR, p POINT, f FLOAT, b BIT(3));
+        INSERT INTO t VALUES (1, 1, 'a', 'a', NOW(), NOW(), '1:00', '{}', 'x', 2000, POINT(1, 1), 1, 1)");
+    let mask =
+        |rule: &str| ["--mask".to_owned(), format!("t.{}", rule.replacen('=', "=constant:", 1))];
+    for rule in [
+        "n=x",
+        "n=128",
+        "n=",
+        "m=100",
+        "e=c",
+        "s=a,c",
+        "d=soon",
+        "d=2020-13-01",
+        "d=2020-01-01x",
+        "ts=1960-01-01",
+        "tm=noon",
+        "j={",
+        "l=漢",
+        "y=1800",
+        "p=x",
+        "f=1e99",
+        "b=1",
+        "d=2020-02-31",
+        "tm=12",
+    ] {
+        let [flag, text] = mask(rule);
+        pair.copy(&[&flag, &text]).fails().says("give a constant that it takes");
+        assert_eq!(pair.copied_names(), "", "{rule}");
+    }
+    let fitting = [
+        "n=-128",
+        "m=99.5",
+        "e=b",
+        "s=a,b",
+        "d=2020-02-29",
+        "ts=2001-01-01 10:00:00",
+        "tm=-1:30:00",
+        "j=[]",
+        "l=é",
+        "y=1999",
+        "f=0.5",
+    ]
+    .map(mask)
+    .concat();
+    pair.copy(&Vec::from_iter(fitting.iter().map(String::as_str))).succeeds();
+    assert_eq!(
+        pair.at_target("SELECT n, m, e, s, d, tm, j, l, y, f FROM t"),
+        "-128|99.50|b|a,b|2020-02-29|-01:30:00|[]|é|1999|0.5"
+    );
 }

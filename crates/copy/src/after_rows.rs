@@ -8,10 +8,10 @@ use datax_engine::{Error, Result, retrying};
 use datax_mysql_client::Connection;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
-use datax_mysql_schema::{Catalog, ItemKind, Object, ObjectKind};
+use datax_mysql_schema::{Catalog, Object, ObjectKind};
 
 use crate::database_copy::DatabaseCopy;
-use crate::orphans;
+
 use crate::request::IfExists;
 use crate::steps::Stage;
 use crate::table_copy::{TableAction, TableCopy};
@@ -109,14 +109,7 @@ impl DatabaseCopy {
             Ok(created)
         });
         let created = creating.await?;
-        let foreign_keys =
-            self.tables.iter().filter(|_| !self.request.schema_only).flat_map(|table| {
-                table.definition.of_kind(ItemKind::ForeignKey).map(move |key| (table, key))
-            });
-        pool.each(foreign_keys, async |conn, (table, key)| {
-            orphans::report(conn, table, key, &self.notes).await
-        })
-        .await?;
+        self.report_orphans(&pool).await?;
         pool.close().await;
         Ok(created)
     }

@@ -20,6 +20,7 @@ use datax_record::Formats;
 use crate::accounts::Accounts;
 use crate::job;
 use crate::request::CopyRequest;
+use crate::subset::SubsetRows;
 use crate::table_copy::TableCopy;
 
 pub struct DatabaseCopy {
@@ -30,6 +31,7 @@ pub struct DatabaseCopy {
     pub(crate) collation: String,
     /// The tables, largest first.
     pub(crate) tables: Vec<TableCopy>,
+    pub(crate) subset: Option<SubsetRows>,
     pub(crate) objects: Vec<Object>,
     pub(crate) sequences: Vec<Sequence>,
     pub(crate) accounts: Accounts,
@@ -56,7 +58,11 @@ impl DatabaseCopy {
         let (formats, channels) = (Arc::<Formats>::default(), request.databases.channels);
         let fence = self.locks.clone().map(|locks| locks as Arc<dyn Fence>);
         let mut reader = MysqlReader::of(
-            job::reader_config(request, tables),
+            job::reader_config(
+                request,
+                tables,
+                self.subset.as_ref().map(|subset| subset.chosen.clone()).unwrap_or_default(),
+            ),
             formats.clone(),
             channels,
             run_options,
@@ -85,6 +91,15 @@ impl DatabaseCopy {
     }
 
     pub fn job_file(&self) -> Result<serde_json::Value> {
+        for side in [&self.request.databases.source, &self.request.databases.target] {
+            let client = &side.endpoint.options().client;
+            if client.socket.is_some() || client.key_file.is_some() {
+                return Err(Error::fatal(format_args!(
+                    "--emit-job: a job can hold neither a socket nor ssl-key, which the {} has; give a host and a port, and the key in the certificate's file",
+                    side.endpoint.place()
+                )));
+            }
+        }
         match self.tables.iter().find(|table| !table.triggers_to_drop.is_empty()) {
             None => Ok(job::to_file(&self.request, &self.tables)),
             Some(table) => Err(Error::fatal(format_args!(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datax_mysql::reader::{self, OwnSplit, TableQuery};
+use datax_mysql::reader::{self, ChosenRows, OwnSplit, TableQuery};
 use datax_mysql::target::{Fence, TableOptions, WriteMode, WriterOptions};
 use datax_mysql_client::sql::identifier;
 use serde_json::{Value, json};
@@ -30,7 +30,11 @@ const ORDERED_TYPES: [&str; 13] = [
     "timestamp",
 ];
 
-pub fn reader_config(request: &CopyRequest, tables: &[TableCopy]) -> reader::Config {
+pub fn reader_config(
+    request: &CopyRequest,
+    tables: &[TableCopy],
+    chosen_rows: ChosenRows,
+) -> reader::Config {
     let query = |table: &TableCopy| {
         let select = |name: &String| {
             let (column, exact) =
@@ -44,13 +48,18 @@ pub fn reader_config(request: &CopyRequest, tables: &[TableCopy]) -> reader::Con
         let query = TableQuery {
             columns: table.columns.iter().map(select).collect::<Vec<_>>().join(",").into(),
             table: request.databases.source.quote(&table.source),
-            filter: table.read_filter().map(Arc::from),
+            filter: match table.rules.subset.is_empty() {
+                true => table.read_filter().map(Arc::from),
+                // The reader adds the keys.
+                false => Some(table.filter.as_deref().unwrap_or("(TRUE /* --subset */)").into()),
+            },
             range: None,
         };
         (query, split(table, request.databases.channels))
     };
     let masked = tables.iter().filter(|table| !table.rules.masks.is_empty());
     reader::Config {
+        chosen_rows,
         masks: masked
             .map(|table| (request.databases.source.quote(&table.source), table.rules.masks.clone()))
             .collect(),
@@ -153,7 +162,8 @@ fn split(table: &TableCopy, channels: usize) -> Option<OwnSplit> {
     let is_worthwhile = table.rules.masks.get(&first.name).is_none()
         && ranges > 1
         && channels > 1
-        && table.filter.is_none();
+        && table.filter.is_none()
+        && table.rules.subset.is_empty();
     (is_worthwhile && ORDERED_TYPES.contains(&first.type_name().as_str()))
         .then(|| OwnSplit { key: identifier(&first.name), ranges })
 }

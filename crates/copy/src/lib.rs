@@ -22,6 +22,7 @@ mod request;
 mod run;
 mod source_changes;
 mod steps;
+mod subset;
 mod summary;
 mod table_copy;
 mod trial;

@@ -16,6 +16,7 @@ use crate::accounts::Accounts;
 use crate::database_copy::DatabaseCopy;
 use crate::decide::{Decider, take_replaced};
 use crate::request::{CopyRequest, IfExists};
+use crate::subset::SubsetRows;
 use crate::table_copy::{TableAction, TableCopy};
 use crate::{earlier_run, fit, objects, origins, source_changes, trial};
 
@@ -59,6 +60,7 @@ impl DatabaseCopy {
         } else if has_earlier_run && request.schema_only {
             refusals.add("the database", "holds an unfinished copy; finish that first");
         }
+        survey.source.choose_subset(databases, run_options).await?;
         let accounts = match request.copies_users {
             true => Accounts::survey(&survey, databases, &notes).await?,
             false => Accounts::default(),
@@ -108,6 +110,7 @@ impl DatabaseCopy {
             if continued.is_none() && !request.schema_only {
                 fit::check([&from, &to], &tables, &target, request.handover.is_some(), &refusals)
                     .await?;
+                fit::check_constants([&from, &to], &tables, &target, &refusals).await?;
             }
         }
         if refusals.lines().is_empty() {
@@ -136,6 +139,7 @@ impl DatabaseCopy {
         futures_util::join!(from.close(), to.close());
 
         let copy = Self {
+            subset: source.subset.map(|subset| SubsetRows::new(subset, &request, &tables, &notes)),
             objects: objects::choose(source.objects, &tables, &target.catalog, &request, &notes),
             lacks_triggers: tables
                 .iter()

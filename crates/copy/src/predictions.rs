@@ -27,6 +27,7 @@ impl DatabaseCopy {
         };
         asking.await.map_err(|error| Error::from(error).at(endpoint.place()))?;
         conn.close().await;
+        self.predict_orphans().await?;
         if self.request.is_bulk {
             crate::bulk::log_steps(self).await?;
         }

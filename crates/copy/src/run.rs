@@ -106,6 +106,7 @@ async fn run(
     copy.name_tables_without_snapshots(&container);
     let plan = start.plan.clone();
     let running = async {
+        unless_cancelled(stop, copy.choose_subset(&container)).await?;
         let moving = async {
             match copy.repairs_all_rows(&container) {
                 true => Ok(Counters::default()),

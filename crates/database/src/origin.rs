@@ -12,7 +12,7 @@ pub struct Origin {
     pub name: String,
     pub place: Place,
     pub table: String,
-    /// The conditions of `--where`.
+    /// The conditions of `--where`, and the flags of a subset.
     pub conditions: Vec<String>,
     /// Whether the rows were masked, by this copy, or by one further up a chain.
     pub is_masked: bool,

@@ -90,7 +90,7 @@ impl Provenance {
             name: mark.source.clone(),
             place: Place { url: mark.source.clone(), ..Place::default() },
             table: rules.renamed_from.clone().unwrap_or(table.to_owned()),
-            conditions: rules.conditions.clone(),
+            conditions: rules.choice(),
             is_masked: !rules.kinds.is_empty(),
         };
         self.watermarks.iter().filter(|mark| mark.table == table).map(origin).collect()
@@ -106,7 +106,7 @@ impl Provenance {
             name: String::new(),
             place: self.place.clone(),
             table: table.source.table.clone(),
-            conditions: table.rules.conditions.clone(),
+            conditions: table.rules.choice(),
             is_masked: !table.rules.kinds.is_empty()
                 || self.is_masked(self.recorded_name(&table.source.table)),
         }

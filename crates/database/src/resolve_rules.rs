@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 
 use crate::databases::Databases;
 use crate::pool::Pool;
-use crate::rules::{Rules, TableRules, matches};
+use crate::rules::{Rules, TableRules, conditions_for, matches};
 use crate::source::{SourceDatabase, SourceTable};
 
 impl SourceDatabase {
@@ -49,6 +49,7 @@ impl SourceDatabase {
             self.check_keys(table, databases, &refusals);
             check_defaults(table, &refusals);
         }
+        self.outline_subset(pool, databases, &now, &refusals).await?;
         self.rename(databases, &refusals);
         match refusals.lines().join("\n") {
             lines if lines.is_empty() => Ok(()),
@@ -68,10 +69,12 @@ impl SourceDatabase {
                 });
             refusals.add(flag, format!("matches no table that is copied; {hint}"));
         };
-        for pattern in
-            rules.filters.keys().filter(|pattern| !names.iter().any(|name| matches(pattern, name)))
-        {
-            refuse(format!("--where {pattern}"), pattern);
+        for (flag, conditions) in [("--where", &rules.filters), ("--subset", &rules.seeds)] {
+            for pattern in
+                conditions.keys().filter(|pattern| !names.iter().any(|name| matches(pattern, name)))
+            {
+                refuse(format!("{flag} {pattern}"), pattern);
+            }
         }
         for old in rules.renames.keys().filter(|old| !names.contains(&old.as_str())) {
             refuse(format!("--rename {old}"), old);
@@ -107,17 +110,9 @@ impl SourceDatabase {
                 );
             }
         }
-        for (columns, parent) in table
-            .definition
-            .of_kind(ItemKind::ForeignKey)
-            .filter_map(|key| key.columns().zip(key.reference()))
-        {
-            let is_parent = |other: &&SourceTable| {
-                parent.database.is_none()
-                    && self.case.fold(&other.source.table) == self.case.fold(&parent.table)
-            };
+        for (columns, parent) in table.foreign_keys(&databases.map.rules) {
             for (own, theirs) in columns.iter().zip(&parent.columns) {
-                let copied = self.tables.iter().find(is_parent).map(|other| &other.rules);
+                let copied = self.place_of(&parent).map(|at| &self.tables[at].rules);
                 let their_kind = match copied {
                     Some(rules) => rules.kinds.get(&theirs.to_lowercase()),
                     None if masks.get(own).is_none() => None,
@@ -186,27 +181,25 @@ impl Rules {
         refusals: &Notes,
     ) -> DbResult<TableRules> {
         let (origin, quoted) = (&table.source.table, identifier(&table.source.table));
-        let conditions: Vec<_> = self
-            .filters
-            .iter()
-            .filter(|(pattern, _)| matches(pattern, origin))
-            .flat_map(|(_, conditions)| conditions)
-            .cloned()
-            .collect();
+        let (conditions, seeds) =
+            (conditions_for(&self.filters, origin), conditions_for(&self.seeds, origin));
         let mut rules = TableRules {
             renamed_from: self
                 .renames
                 .get(origin)
                 .filter(|new| *new != origin)
                 .map(|_| origin.clone()),
-            now: (!conditions.is_empty()).then(|| now.to_owned()),
+            now: (!(conditions.is_empty() && seeds.is_empty())).then(|| now.to_owned()),
             conditions,
             ..TableRules::default()
         };
-        if let Some(filter) = rules.filter() {
+        for (flag, filter) in
+            [("--where", rules.filter()), ("--subset", rules.joined(&seeds, "or"))]
+        {
+            let Some(filter) = filter else { continue };
             match conn.describe(&format!("SELECT 1 FROM {quoted} WHERE {filter}")).await {
                 Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
-                    refusals.add(format!("--where {origin}"), error.to_string())
+                    refusals.add(format!("{flag} {origin}"), error.to_string())
                 }
                 outcome => drop(outcome?),
             }

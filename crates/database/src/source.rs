@@ -15,6 +15,7 @@ use crate::databases::Databases;
 use crate::pool::Pool;
 use crate::rules::{TableRules, matches};
 use crate::sequences::Sequence;
+use crate::subset::Subset;
 
 pub struct SourceDatabase {
     pub dialect: Dialect,
@@ -35,6 +36,7 @@ pub struct SourceDatabase {
     pub unreadable: Vec<String>,
     /// The chosen tables that are not among the `tables`, each with the cause.
     pub unreadable_tables: Vec<(TableName, Error)>,
+    pub subset: Option<Subset>,
 }
 
 pub struct SourceTable {
@@ -163,6 +165,7 @@ impl SourceDatabase {
             sequences,
             unreadable,
             unreadable_tables,
+            subset: None,
         })
     }
 

@@ -89,11 +89,11 @@ impl Survey {
         Ok(())
     }
 
-    /// Has each `--where` take the time that it had when its table was copied.
+    /// Has each condition take the time that it had when its table was copied.
     pub fn recall_clocks(&mut self) {
         for table in &mut self.source.tables {
             let earlier = self.target.provenance.rules.of(&table.target.table);
-            if earlier.conditions == table.rules.conditions {
+            if earlier.choice() == table.rules.choice() {
                 table.rules.now = earlier.now;
             }
         }

@@ -59,7 +59,7 @@ fn digit_value(c: char) -> Option<u8> {
 }
 
 /// The number after `number` in a secret circular order of the `range`, and so never itself.
-fn next(key: &Key, number: u128, range: Range<u128>) -> u128 {
+pub fn next(key: &Key, number: u128, range: Range<u128>) -> u128 {
     let size = range.end - range.start;
     let half = (u128::BITS - (size - 1).leading_zeros()).div_ceil(2);
     let mix = |round: u8, part: u128| {

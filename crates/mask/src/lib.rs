@@ -4,9 +4,11 @@
 //! gives [`Mask::input`], and [`TableMasks::apply`] does the rest here, so that no server sees the [`Key`].
 //! Targets keep masked values, so the same input and key must give the same output in every release.
 
+mod dates;
 mod digits;
 mod key;
 mod mask;
+mod names;
 mod table;
 
 pub use key::Key;

@@ -8,14 +8,15 @@ use datax_mysql_client::sql::utf8_literal;
 use datax_record::TargetType;
 use serde::{Deserialize, Serialize};
 
-use crate::digits;
 use crate::key::Key;
+use crate::{digits, names};
 
 /// 64 bits: in ten million values, two are equal once in 370,000 tables.
 const HASH_DIGITS: usize = 16;
 /// Both domains are reserved, so no mail can reach anyone.
 const DOMAINS: [&str; 2] = ["@example.com", "@x.test"];
 const MIN_HASH_DIGITS: usize = 2;
+const LONGEST_NAME: usize = 15;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,6 +26,9 @@ pub enum Kind {
     Hash,
     Email,
     Digits,
+    Name,
+    /// A shift of at most so many days.
+    Date(u16),
 }
 
 /// A target's records store it.
@@ -43,6 +47,12 @@ pub enum Mask {
     Digits,
     Integer,
     Decimal,
+    /// A name of at most `length` characters.
+    Name {
+        length: usize,
+        ignores_case: bool,
+    },
+    Date(u16),
 }
 
 impl FromStr for Kind {
@@ -57,7 +67,17 @@ impl FromStr for Kind {
             ("hash", None) => Self::Hash,
             ("email", None) => Self::Email,
             ("digits", None) => Self::Digits,
-            _ => return Err("the masks are null, constant:TEXT, hash, email and digits".to_owned()),
+            ("name", None) => Self::Name,
+            ("date", days) => {
+                let days = days.and_then(|days| days.trim().parse().ok()).filter(|&days| days > 0);
+                Self::Date(days.ok_or("give the largest shift as 1 to 65535 days, as in date:30")?)
+            }
+            _ => {
+                return Err(
+                    "the masks are null, constant:TEXT, hash, email, digits, name and date:DAYS"
+                        .to_owned(),
+                );
+            }
         })
     }
 }
@@ -70,6 +90,8 @@ impl fmt::Display for Kind {
             Self::Hash => f.write_str("hash"),
             Self::Email => f.write_str("email"),
             Self::Digits => f.write_str("digits"),
+            Self::Name => f.write_str("name"),
+            Self::Date(days) => write!(f, "date:{days}"),
         }
     }
 }
@@ -125,6 +147,13 @@ impl Kind {
                 }
             }
             (Self::Digits, _) if is_text => Mask::Digits,
+            (Self::Name, _) if is_text => {
+                Mask::Name { length: room.min(LONGEST_NAME), ignores_case }
+            }
+            (
+                Self::Date(days),
+                TargetType::Date | TargetType::DateTime { .. } | TargetType::Timestamp { .. },
+            ) => Mask::Date(*days),
             (Self::Hash | Self::Digits, TargetType::Integer { .. }) => Mask::Integer,
             (Self::Hash | Self::Digits, TargetType::Decimal { .. }) => Mask::Decimal,
             _ => return unfit("use null or constant:TEXT, or a pattern that leaves it out"),
@@ -138,46 +167,60 @@ impl Mask {
         match self {
             Self::Null => format!("IF(FALSE, {column}, NULL)"),
             Self::Constant(text) => format!("IF({column} <=> NULL, NULL, {})", utf8_literal(text)),
-            Self::Hash { is_text: true, .. } | Self::Digits => {
+            Self::Hash { is_text: true, .. } | Self::Digits | Self::Name { .. } => {
                 format!("CONVERT({column} USING utf8mb4)")
             }
             // ZEROFILL would print leading zeros.
             Self::Decimal => format!("({column} + 0)"),
-            Self::Hash { .. } | Self::Integer => column.to_owned(),
+            Self::Hash { .. } | Self::Integer | Self::Date(_) => column.to_owned(),
         }
     }
 
     /// Whether the masked values are UTF-8 text, whatever the column's charset.
     pub fn gives_utf8(&self) -> bool {
-        matches!(self, Self::Constant(_) | Self::Hash { is_text: true, .. } | Self::Digits)
+        matches!(
+            self,
+            Self::Constant(_) | Self::Hash { is_text: true, .. } | Self::Digits | Self::Name { .. }
+        )
     }
 
     /// Whether different values stay different, but for a chance too small to plan for.
     pub fn keeps_distinct(&self) -> bool {
         match self {
-            Self::Constant(_) => false,
+            Self::Constant(_) | Self::Name { .. } => false,
             Self::Hash { digits, .. } => *digits >= HASH_DIGITS,
             // A unique key allows any number of NULLs.
-            Self::Null | Self::Digits | Self::Integer | Self::Decimal => true,
+            Self::Null | Self::Digits | Self::Integer | Self::Decimal | Self::Date(_) => true,
         }
     }
 
     pub(crate) fn rewrite(&self, key: &Key, input: &[u8], output: &mut Vec<u8>) {
         output.clear();
-        let Self::Hash { digits, suffix, ignores_case, .. } = self else {
-            output.extend(input);
-            return digits::within_text(key, output);
-        };
         // Values that the column takes for equal must still join.
-        let mut hash = match ignores_case {
+        let hash_of = |ignores_case: bool| match ignores_case {
             true => key.hash(String::from_utf8_lossy(input).to_lowercase().as_bytes()),
             false => key.hash(input),
         };
-        while output.len() < *digits {
-            output.extend(format!("{hash:032x}").bytes());
-            hash = key.hash(&hash.to_le_bytes());
+        match self {
+            Self::Hash { digits, suffix, ignores_case, .. } => {
+                let mut hash = hash_of(*ignores_case);
+                while output.len() < *digits {
+                    output.extend(format!("{hash:032x}").bytes());
+                    hash = key.hash(&hash.to_le_bytes());
+                }
+                output.truncate(*digits);
+                output.extend(suffix.bytes());
+            }
+            Self::Name { length, ignores_case } => {
+                let words = String::from_utf8_lossy(input).split_whitespace().count();
+                names::write(hash_of(*ignores_case), words, output);
+                output.truncate(*length);
+                output.truncate(output.trim_ascii_end().len());
+            }
+            _ => {
+                output.extend(input);
+                digits::within_text(key, output);
+            }
         }
-        output.truncate(*digits);
-        output.extend(suffix.bytes());
     }
 }

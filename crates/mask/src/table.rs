@@ -6,9 +6,9 @@ use datax_mysql_client::{DbError, DbResult, charsets};
 use datax_record::{RowImage, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::digits;
 use crate::key::Key;
 use crate::mask::Mask;
+use crate::{dates, digits};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -48,7 +48,13 @@ impl TableMasks {
             (Mask::Integer, Value::Unsigned(number)) => {
                 Value::Unsigned(digits::unsigned(&self.key, number))
             }
-            (Mask::Hash { .. } | Mask::Digits | Mask::Decimal, Value::Bytes(bytes)) => {
+            (Mask::Date(days), Value::DateTime(at)) => {
+                Value::DateTime(dates::shifted(&self.key, at, *days))
+            }
+            (
+                Mask::Hash { .. } | Mask::Digits | Mask::Decimal | Mask::Name { .. },
+                Value::Bytes(bytes),
+            ) => {
                 mask.rewrite(&self.key, bytes, buffer);
                 Value::Bytes(buffer)
             }

@@ -19,11 +19,12 @@ Examples:
   datax-rs copy $SRC $DST --tables 'order*' --exclude order_log --dry-run
   datax-rs copy $SRC $DST --if-exists truncate --resume --report copy.html
   datax-rs copy $SRC $DST --follow
-  datax-rs copy $SRC $DST --where 'orders: id > 5000' --mask '*.email=email'
+  datax-rs copy $SRC $DST --subset 'customer: id < 20' --mask '*.email=email'
   datax-rs copy $SRC $DST --incremental updated_at --max-threads-running 20
 
 A password that a URL leaves out is read from DATAX_READER_PASSWORD or
-DATAX_WRITER_PASSWORD, or from the file that the same name with _FILE added points to.";
+DATAX_WRITER_PASSWORD, from the file that the same name with _FILE added points to,
+or from where the mysql client would find it.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -193,7 +194,11 @@ impl CopyArgs {
             (Action::Recreate, _) => IfExists::Recreate,
         };
         let rules = self.rules.read()?;
-        if self.follow && rules.has_filters() {
+        if rules.has_subset() && (self.follow || self.emit_job || self.incremental.is_some()) {
+            return Err(Error::fatal(
+                "--subset chooses its rows at one instant, so it cannot go with --follow, --incremental or --emit-job; leave one out",
+            ));
+        } else if self.follow && rules.has_filters() {
             return Err(Error::fatal(
                 "--follow cannot honour --where, as a row may move into or out of the condition; leave one of them out",
             ));

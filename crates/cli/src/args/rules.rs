@@ -11,16 +11,22 @@ use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Node};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Staging copies")]
 pub struct RuleArgs {
+    /// Only these rows, as in 'customer: id < 20', the rows below them, and the parents that all need
+    #[arg(long, value_name = "TABLE: SQL", requires = "target")]
+    subset: Vec<String>,
+    /// A foreign key that the schema lacks, for --subset; repeat it
+    #[arg(long, value_name = "CHILD.COLUMN=PARENT.COLUMN", requires = "target")]
+    reference: Vec<String>,
     /// Only the rows that meet a condition, as in 'orders: id > 5000'; repeat it
     #[arg(long = "where", value_name = "TABLE: SQL", requires = "target")]
     filters: Vec<String>,
     /// Give a table another name in the target; repeat it
     #[arg(long, value_name = "OLD=NEW", requires = "target")]
     rename: Vec<String>,
-    /// Hide a column with null, constant:TEXT, hash, email or digits; the last three need DATAX_MASK_KEY
+    /// Hide a column with null, constant:TEXT, hash, email, digits, name or date:DAYS; the last five need DATAX_MASK_KEY
     #[arg(long, value_name = "TABLE.COLUMN=MASK", requires = "target")]
     mask: Vec<String>,
-    /// The same three kinds of rule, as JSON
+    /// The same kinds of rule, as JSON
     #[arg(long, value_name = "FILE", requires = "target")]
     rules: Vec<PathBuf>,
 }
@@ -28,7 +34,9 @@ pub struct RuleArgs {
 type Add = fn(&mut Rules, &str, &str) -> Result<(), String>;
 
 /// Each kind's name, and what stands between a rule's two halves.
-const KINDS: [(&str, char, Add); 3] = [
+const KINDS: [(&str, char, Add); 5] = [
+    ("subset", ':', Rules::add_seed),
+    ("reference", '=', Rules::add_reference),
     ("where", ':', Rules::add_filter),
     ("rename", '=', Rules::add_rename),
     ("mask", '=', Rules::add_mask),
@@ -41,9 +49,13 @@ impl RuleArgs {
             read_file(path, &mut rules)
                 .map_err(|error| error.at(format_args!("--rules {}", path.display())))?;
         }
-        for ((kind, separator, add), texts) in
-            KINDS.into_iter().zip([&self.filters, &self.rename, &self.mask])
-        {
+        for ((kind, separator, add), texts) in KINDS.into_iter().zip([
+            &self.subset,
+            &self.reference,
+            &self.filters,
+            &self.rename,
+            &self.mask,
+        ]) {
             for text in texts {
                 add_text(&mut rules, text, separator, add)
                     .map_err(|cause| Error::fatal(format_args!("--{kind} {text}: {cause}")))?;
@@ -78,11 +90,12 @@ fn read_file(path: &Path, rules: &mut Rules) -> Result<()> {
                         }
                         None => root
                             .key(key)
-                            .error("is no kind of rule; the keys are where, rename and mask"),
+                            .error("is no kind of rule; the keys are subset, reference, where, rename and mask"),
                     }
                 }
             }
-            _ => root.error("must be an object with the keys where, rename or mask"),
+            _ => root
+                .error("must be an object with the keys subset, reference, where, rename or mask"),
         }
     }
     Error::of_problems(&problems)

@@ -1,8 +1,11 @@
 //! Whether the source's rows fit a target table that is defined otherwise, found out before the
 //! table is emptied or written. A narrower column is no fault in itself, so the source is asked for such a row.
 
+mod constants;
 mod rounding;
 mod values;
+
+pub use constants::check_constants;
 
 use datax_engine::Result;
 use datax_mysql_client::error::unless_refused;

@@ -87,8 +87,11 @@ pub fn misfits(
         }
         _ => {}
     }
-    let number =
-        if is_text { format!("CAST({text} AS DECIMAL(65, 30))") } else { format!("{cell} + 0") };
+    let number = match is_text {
+        true if to.kind == TargetType::Float => format!("{text} + 0e0"),
+        true => format!("CAST({text} AS DECIMAL(65, 30))"),
+        false => format!("{cell} + 0"),
+    };
     if !(from.kind.is_temporal()
         || matches!(from.kind, TargetType::Bytes { .. } | TargetType::Parsed))
     {

@@ -27,6 +27,15 @@ impl DatabaseCopy {
         }
     }
 
+    /// Chooses a subset's rows at the first instant. An earlier run may have found none for a table that
+    /// has some now.
+    pub(super) async fn choose_subset(&self, container: &JobContainer) -> Result<()> {
+        if !self.renew_subset(container).await?.is_empty() && self.continues {
+            instant_of(container).inspect(|instant| instant.outdate_all_tables());
+        }
+        Ok(())
+    }
+
     /// After the target has refused a row, says whether the rest can be repaired instead. A unique
     /// value that has moved between two instants is in two rows.
     pub(super) fn hand_over_to_repair(&self, container: &JobContainer) -> bool {
@@ -57,6 +66,7 @@ impl DatabaseCopy {
                 && !self.request.fire_triggers
                 && !matches!(self.request.if_exists, IfExists::Append | IfExists::Upsert);
             origins.extend(instant.take_outdated_tables(heeds_any_ddl).await?);
+            origins.extend(self.renew_subset(container).await?);
             if origins.is_empty() {
                 break;
             } else if attempt >= MIN_ATTEMPTS && !backoff.pause().await {

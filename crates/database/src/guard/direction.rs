@@ -64,7 +64,10 @@ pub fn objection(source: &Provenance, target: &Provenance, write: &Write) -> Opt
     } else if origins.len() > 1 && (write.removes_rows || !origins.contains(&Default::default())) {
         swapped("a merge of the target's rows with others", &[origins::TABLE.name])
     } else if write.removes_rows && origins.iter().any(|origin| !origin.conditions.is_empty()) {
-        swapped("a --where copy of the target's rows, and lacks the rest", &[origins::TABLE.name])
+        swapped(
+            "a --where or --subset copy of the target's rows, and lacks the rest",
+            &[origins::TABLE.name],
+        )
     } else {
         None
     }

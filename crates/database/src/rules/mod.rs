@@ -1,9 +1,10 @@
-//! The rules of a staging copy: `--where`, `--rename` and `--mask`.
+//! The rules of a staging copy: `--subset`, `--where`, `--rename` and `--mask`.
 
 mod clock;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use datax_engine::{Error, Result};
 use datax_job::Login;
@@ -29,26 +30,59 @@ pub struct Rules {
     pub(crate) key_check: Option<String>,
     #[serde(skip)]
     pub(crate) key: Key,
+    /// The conditions for the rows that a subset grows from, by table pattern.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) seeds: BTreeMap<String, BTreeSet<String>>,
+    /// The foreign keys that the schema lacks, each a child and its parent.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) references: BTreeSet<[Columns; 2]>,
+}
+
+/// One end of a `--reference`. The columns' names are in lower case.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Columns {
+    pub table: String,
+    pub names: Vec<String>,
+}
+
+impl fmt::Display for Columns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.table, self.names.join(","))
+    }
 }
 
 impl PartialEq for Rules {
     fn eq(&self, other: &Self) -> bool {
         (&self.filters, &self.renames, &self.masks, &self.key_check)
             == (&other.filters, &other.renames, &other.masks, &other.key_check)
+            && (&self.seeds, &self.references) == (&other.seeds, &other.references)
     }
 }
 
 impl Rules {
     pub fn add_filter(&mut self, tables: &str, condition: &str) -> Result<(), String> {
-        let condition = condition.trim().trim_end_matches(';');
-        let sql = Sql::scan(&format!("({condition}\n)"));
-        if sql.0.len() < 3
-            || sql.parentheses(0) != Some(0..sql.0.len())
-            || sql.has_keyword(&[";", "?"])
-        {
-            return Err("give one SQL condition after the table's name, with its quotes and parentheses closed".to_owned());
-        }
-        self.filters.entry(unquoted(tables)).or_default().insert(condition.to_owned());
+        self.filters.entry(unquoted(tables)).or_default().insert(one_condition(condition)?);
+        Ok(())
+    }
+
+    pub fn add_seed(&mut self, tables: &str, condition: &str) -> Result<(), String> {
+        self.seeds.entry(unquoted(tables)).or_default().insert(one_condition(condition)?);
+        Ok(())
+    }
+
+    pub fn add_reference(&mut self, child: &str, parent: &str) -> Result<(), String> {
+        let end = |text: &str| {
+            let (table, names) = text.rsplit_once('.')?;
+            let names = names.split(',').map(|name| unquoted(name).to_lowercase()).collect();
+            Some(Columns { table: unquoted(table), names })
+        };
+        let ends = end(child)
+            .zip(end(parent))
+            .filter(|(own, theirs)| own.names.len() == theirs.names.len());
+        self.references.insert(
+            ends.ok_or("write it as child.column=parent.column, or as child.a,b=parent.x,y")?
+                .into(),
+        );
         Ok(())
     }
 
@@ -102,6 +136,10 @@ impl Rules {
         !self.filters.is_empty()
     }
 
+    pub fn has_subset(&self) -> bool {
+        !self.seeds.is_empty()
+    }
+
     pub fn has_masks(&self) -> bool {
         !self.masks.is_empty()
     }
@@ -144,6 +182,28 @@ impl Rules {
             .reduce(|all, flag| format!("{all} {flag}"))
             .unwrap_or("no rules".to_owned())
     }
+}
+
+/// The conditions whose patterns match the `table`.
+pub(crate) fn conditions_for(
+    rules: &BTreeMap<String, BTreeSet<String>>,
+    table: &str,
+) -> Vec<String> {
+    let matching = rules.iter().filter(|(pattern, _)| matches(pattern, table));
+    matching.flat_map(|(_, conditions)| conditions).cloned().collect()
+}
+
+fn one_condition(text: &str) -> Result<String, String> {
+    let condition = text.trim().trim_end_matches(';');
+    let sql = Sql::scan(&format!("({condition}\n)"));
+    if sql.0.len() < 3 || sql.parentheses(0) != Some(0..sql.0.len()) || sql.has_keyword(&[";", "?"])
+    {
+        return Err(
+            "give one SQL condition after the table's name, with its quotes and parentheses closed"
+                .to_owned(),
+        );
+    }
+    Ok(condition.to_owned())
 }
 
 /// A pattern may be several, with commas between them.

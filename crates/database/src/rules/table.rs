@@ -1,6 +1,7 @@
 //! The rules as they apply to one table.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use datax_mask::{Kind, TableMasks};
 use serde::{Deserialize, Serialize};
@@ -20,18 +21,34 @@ pub struct TableRules {
     pub kinds: BTreeMap<String, Kind>,
     pub masks: TableMasks,
     pub key_check: Option<String>,
+    /// All flags of the subset that the table is part of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subset: Vec<String>,
+    /// The condition for its rows of the subset, once those are chosen.
+    #[serde(skip)]
+    pub(crate) chosen_rows: Option<Arc<str>>,
 }
 
 impl TableRules {
     /// The condition that chooses the rows, in parentheses.
     pub fn filter(&self) -> Option<String> {
-        let now = self.now.as_deref()?;
+        self.chosen_rows
+            .as_deref()
+            .map(str::to_owned)
+            .or_else(|| self.joined(&self.conditions, "and"))
+    }
 
-        let each = self
-            .conditions
-            .iter()
-            .map(|condition| format!("({})", clock::stopped_at(condition, now)));
-        each.reduce(|one, other| format!("({one} and {other})"))
+    /// The `conditions` as one, in parentheses, and at the table's time.
+    pub(crate) fn joined(&self, conditions: &[String], operator: &str) -> Option<String> {
+        let now = self.now.as_deref()?;
+        let each =
+            conditions.iter().map(|condition| format!("({})", clock::stopped_at(condition, now)));
+        each.reduce(|one, other| format!("({one} {operator} {other})"))
+    }
+
+    /// What chooses the rows, as the user typed it. Empty for all rows.
+    pub fn choice(&self) -> Vec<String> {
+        [&self.conditions[..], &self.subset].concat()
     }
 
     pub fn has_masks_of(&self, other: &Self) -> bool {
@@ -50,6 +67,7 @@ impl TableRules {
                     .iter()
                     .map(|condition| format!("--where \"{origin}: {condition}\"")),
             )
+            .chain(self.subset.iter().cloned())
             .chain(
                 self.kinds.iter().map(|(column, kind)| format!("--mask {origin}.{column}={kind}")),
             );

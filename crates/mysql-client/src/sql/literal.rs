@@ -102,6 +102,17 @@ pub fn equals(name: &str, value: Value<'_>, form: Form<'_>) -> String {
     format!("{operand} {} {literal}", if value == Value::Null { "<=>" } else { "=" })
 }
 
+/// SQL with which a server prints the literal for a value of the column `name`, unless that is NULL.
+pub fn literal_of(name: &str, kind: &TargetType) -> String {
+    match kind {
+        TargetType::Text { charset, .. } => format!("CONCAT('_{charset} X', QUOTE(HEX({name})))"),
+        TargetType::Bytes { .. } => format!("CONCAT('X', QUOTE(HEX({name})))"),
+        TargetType::Float | TargetType::Double => format!("{name} + 0e0"),
+        _ if kind.is_temporal() || *kind == TargetType::Parsed => format!("QUOTE({name})"),
+        _ => format!("{name} + 0"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use datax_record::Time;

@@ -12,6 +12,8 @@ use datax_mysql_client::{Endpoint, Purpose};
 use datax_record::Charset;
 use serde::{Deserialize, Serialize};
 
+use super::chosen_rows::ChosenRows;
+
 const KEYS: [&str; 13] = [
     "username",
     "password",
@@ -37,6 +39,7 @@ pub struct Config {
     pub own_splits: HashMap<usize, OwnSplit>,
     /// The masks, by quoted table. The table's query selects the input of each mask, under the column's name.
     pub masks: HashMap<String, TableMasks>,
+    pub chosen_rows: ChosenRows,
     pub session: Vec<String>,
     pub mandatory_encoding: Option<Charset>,
     /// The reader's `preSql`: each must answer 0 for a URL to be chosen.
@@ -155,6 +158,7 @@ impl Config {
                 .filter_map(|(index, split)| Some((index, split?)))
                 .collect(),
             masks: HashMap::new(),
+            chosen_rows: ChosenRows::default(),
             session: Vec::new(),
             mandatory_encoding: None,
             probes: Vec::new(),
@@ -222,6 +226,7 @@ impl Config {
                 as usize,
             own_splits: HashMap::new(),
             masks: HashMap::new(),
+            chosen_rows: ChosenRows::default(),
             session: statements(&parameter.key("session")),
             mandatory_encoding: encoding
                 .trimmed()

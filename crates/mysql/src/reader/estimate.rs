@@ -42,8 +42,14 @@ async fn explain(
             unknown.insert(shared.connect(connection, alternative).await.ok())
         }
     };
-    let steps: Vec<Row> =
-        conn.as_mut()?.rows(&format!("EXPLAIN FORMAT=TRADITIONAL {}", query.sql())).await.ok()?;
+    let steps: Vec<Row> = conn
+        .as_mut()?
+        .rows(&format!(
+            "EXPLAIN FORMAT=TRADITIONAL {}",
+            shared.config.chosen_rows.apply(&query).sql()
+        ))
+        .await
+        .ok()?;
     // With no figure, the optimiser knows that no row matches.
     field(steps.first()?, "rows").map_or(Some(0), |rows| rows.parse().ok())
 }

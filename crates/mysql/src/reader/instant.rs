@@ -1,6 +1,7 @@
 //! Which of a job's tasks must be read at one instant, and the checks that they were.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -152,6 +153,11 @@ impl OneInstant {
     /// The rows read from each quoted table, once all tasks have ended.
     pub fn rows_read(&self) -> Option<HashMap<String, u64>> {
         self.rows_read.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Changes whenever a new instant takes the place of a lost one.
+    pub fn number(&self) -> usize {
+        self.shared.snapshot.instants.load(Ordering::Relaxed)
     }
 
     pub fn has_outdated_tables(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod cells;
 mod check;
+mod chosen_rows;
 mod comparable;
 mod config;
 mod estimate;
@@ -32,6 +33,7 @@ mod turns;
 mod vectors;
 mod volatility;
 
+pub use chosen_rows::ChosenRows;
 pub use config::{Config, OwnSplit, Query, TableQuery};
 pub use instant::{OneInstant, Scope};
 pub use job::MysqlReader;

@@ -130,7 +130,9 @@ impl Splitter<'_> {
             Some(key) => !is_in_primary_key(conn, &table.table, key).await?,
             None => false,
         };
-        let found = match config.order_obstacle(self.endpoint) {
+        // The key's order would keep the server from the indexes that find the chosen rows.
+        let is_subset = config.chosen_rows.of(&table.table).map(|_| "its rows are a subset");
+        let found = match config.order_obstacle(self.endpoint).or(is_subset) {
             Some(why) => vec![Err(why.to_owned()); parts.len()],
             None => {
                 let definition = reader.definitions.get(&place).map(String::as_str);

@@ -52,7 +52,7 @@ impl SourceQueries {
                 runners.push(QueryRunner::of(Arc::clone(&self.0), server));
                 runners.len() - 1
             });
-            queries.push((*number, query));
+            queries.push((*number, self.0.config.chosen_rows.apply(&query)));
         }
         Ok((queries, runners))
     }
@@ -80,6 +80,11 @@ impl SourceQueries {
             }
         }
         whole_reads
+    }
+
+    /// A runner for a reader that has one server.
+    pub fn runner(&self) -> QueryRunner {
+        QueryRunner::of(Arc::clone(&self.0), (0, 0))
     }
 
     pub fn masks_of(&self, query: &Query) -> TableMasks {

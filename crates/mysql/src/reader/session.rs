@@ -131,7 +131,7 @@ async fn read_turn(
     mut size: Option<&mut TurnSize>,
 ) -> Result<Option<Position>> {
     let failed = |out: &TaskRows<'_>, error| out.at_query(Turn::explain(turn.as_ref(), error));
-    let mut sql = out.task.sql(after);
+    let mut sql = out.task.sql(out.chosen_rows, after);
     sql.extend(size.as_ref().map(|size| format!(" limit {}", size.rows())));
     let (locks_table, began) = (out.task.facts.locks_table, Instant::now());
     let mut rows = streaming.query(sql).await.map_err(|error| failed(out, error))?;

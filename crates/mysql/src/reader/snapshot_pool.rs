@@ -31,6 +31,8 @@ pub struct Snapshot {
     /// The tables that an earlier run has read, each with its connection.
     read_by_earlier_run: Mutex<HashSet<(usize, String)>>,
     positions: Mutex<Vec<SnapshotPosition>>,
+    /// How many instants it has had.
+    pub(super) instants: AtomicUsize,
     /// Held while a lost pool is replaced.
     pub(super) renewal: tokio::sync::Mutex<()>,
 }
@@ -88,6 +90,7 @@ impl Snapshot {
             tables_read: Mutex::default(),
             basis,
         };
+        self.instants.fetch_add(1, Ordering::Relaxed);
         let old = lock(&self.pools).insert(connection, Arc::new(pool));
         lock(&self.replaced).extend(old.map(|old| (connection, old)));
     }

@@ -6,6 +6,7 @@ use datax_mysql_client::sql::Sql;
 use datax_record::Origin;
 use serde::{Deserialize, Serialize};
 
+use super::chosen_rows::ChosenRows;
 use super::config::Query;
 use super::order::Found;
 use super::position::KeyOrder;
@@ -67,9 +68,9 @@ impl ReadTask {
         }
     }
 
-    pub fn sql(&self, after: Option<&Position>) -> String {
-        match (&self.query, &self.order) {
-            (Query::Table(query), Some(order)) => order.select(query, after, true),
+    pub fn sql(&self, chosen_rows: &ChosenRows, after: Option<&Position>) -> String {
+        match (chosen_rows.apply(&self.query), &self.order) {
+            (Query::Table(query), Some(order)) => order.select(&query, after, true),
             (query, _) => query.sql(),
         }
     }

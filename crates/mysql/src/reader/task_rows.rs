@@ -9,6 +9,7 @@ use datax_mysql_client::{DbError, DbResult, Endpoint};
 use datax_record::Charset;
 use sqlx::mysql::MySqlRow;
 
+use super::chosen_rows::ChosenRows;
 use super::held_rows::HeldRows;
 use super::layout::ResultLayout;
 use super::shared::Shared;
@@ -22,6 +23,7 @@ pub struct TaskRows<'a> {
     collations: &'a Collations,
     relabel: Option<&'a Charset>,
     masks: Option<&'a TableMasks>,
+    pub chosen_rows: &'a ChosenRows,
     sender: &'a mut RecordSender,
     /// The result's layout and each column's mask, known from the first row on.
     layout: Option<(ResultLayout, Vec<Option<&'a Mask>>)>,
@@ -41,6 +43,7 @@ impl<'a> TaskRows<'a> {
             collations: shared.collations(task.connection, endpoint).await?,
             relabel: shared.config.mandatory_encoding.as_ref(),
             masks: shared.config.masks_of(&task.query),
+            chosen_rows: &shared.config.chosen_rows,
             sender,
             layout: None,
             mask_buffer: Vec::new(),

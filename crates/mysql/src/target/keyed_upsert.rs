@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use datax_mysql_client::sql::{identifier, text_literal};
+use datax_mysql_client::sql::{identifier, literal_of, text_literal};
 use datax_mysql_client::{Connection, DbError, DbResult, Endpoint, TableColumn};
 use datax_record::TargetType;
 use mysql_async::{Row, Value};
@@ -210,16 +210,6 @@ fn describe(
         "'TRUE'".to_owned()
     } else {
         format!("CONCAT_WS(' AND ', {})", parts.join(","))
-    }
-}
-
-fn literal_of(name: &str, kind: &TargetType) -> String {
-    match kind {
-        TargetType::Text { charset, .. } => format!("CONCAT('_{charset} X', QUOTE(HEX({name})))"),
-        TargetType::Bytes { .. } => format!("CONCAT('X', QUOTE(HEX({name})))"),
-        TargetType::Float | TargetType::Double => format!("{name} + 0e0"),
-        _ if kind.is_temporal() || *kind == TargetType::Parsed => format!("QUOTE({name})"),
-        _ => format!("{name} + 0"),
     }
 }
 

@@ -32,6 +32,7 @@ pub async fn take(
         check_rules(&survey.source, &survey.target, action.keeps_differences())?;
     }
     survey.recall_clocks();
+    survey.source.choose_subset(databases, options).await?;
     if action.keeps_differences() {
         survey
             .ask_guard(&mut conns, databases, Writes { may_probe: repairs, ..Writes::REPAIR })
@@ -115,7 +116,7 @@ fn check_rules(source: &SourceDatabase, target: &TargetDatabase, repairs: bool) 
         let is_origin = held.renamed_from == rules.renamed_from
             || target.provenance.origins(name).iter().any(|known| known.table == *origin);
         let other = match target.tables.contains_key(table) {
-            true if repairs && (held.conditions != rules.conditions || !is_origin) => {
+            true if repairs && (held.choice() != rules.choice() || !is_origin) => {
                 Some(held.describe(name))
             }
             true => recorded.other_masks(name, rules),

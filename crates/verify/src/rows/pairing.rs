@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use datax_engine::{Error, Result, retrying};
 use datax_mask::TableMasks;
-use datax_mysql::reader::{Query, QueryRunner};
+use datax_mysql::reader::{Query, QueryRunner, TableQuery};
 use datax_mysql_client::indexes::Index;
 use datax_mysql_client::sql::{TableName, excerpt};
 use datax_mysql_client::{TableColumn, charsets};
@@ -75,23 +75,17 @@ impl PairRequest {
                 .await?;
         let mut sources = Vec::new();
         for (runner, query) in &self.sources {
-            let describing = match (&self.pairing, query) {
-                (Pairing::ByName, Query::Table(query)) => {
-                    Described::table(
-                        catalogs,
-                        runner,
-                        &query.table,
-                        query.filter.as_deref(),
-                        &self.masks,
-                    )
-                    .await
+            sources.push(match (&self.pairing, query) {
+                // A subset's filter lists keys, which may be masked.
+                (Pairing::ByName, Query::Table(TableQuery { table, filter, .. })) => {
+                    Described::table(catalogs, runner, table, filter.as_deref(), &self.masks)
+                        .await
+                        .map_err(|error| error.at(format_args!("the source's {table}")))?
                 }
-                _ => Described::query(catalogs, runner, query).await,
-            };
-            sources.push(
-                describing
+                _ => Described::query(catalogs, runner, query)
+                    .await
                     .map_err(|error| error.at(format_args!("[{}]", excerpt(&query.sql()))))?,
-            );
+            });
         }
         let first = target
             .columns
