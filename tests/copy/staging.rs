@@ -111,6 +111,9 @@ fn rules_that_do_not_fit_are_refused_before_any_write() {
     let flags = ["--rules", file.path().to_str().unwrap()];
     std::fs::write(&file, r#"{"masks": {"*.email": "hash"}}"#).unwrap();
     pair.with_key("k", "copy", &[&flags]).fails().says("is no kind of rule");
+    std::fs::write(&file, r#"{"mask": {"people.note": null}, "mask": {"people.pay": null}}"#)
+        .unwrap();
+    pair.with_key("k", "copy", &[&flags]).fails().says("in its object twice");
     assert_eq!(pair.copied_names(), "");
     std::fs::write(&file, "\u{feff}{\"mask\": {\"people.note\": null},\r\n\"where\": [\"items: id = 2\"], \"rename\": {\"items\": \"parts\"}}").unwrap();
     pair.with_key("", "copy", &[&flags]).succeeds();
@@ -192,6 +195,9 @@ fn only_the_orphans_that_a_condition_makes_are_lost() {
     pair.copy(&["--where", "orders: id < 9"])
         .succeeds()
         .says("1 orphan row has no parent in orders");
+    pair.copy(&[&cutting[..], &["--tables", "orders", "--if-exists", "truncate"]].concat())
+        .fails()
+        .says("2 orphan rows have no parent in orders, of which this copy");
     pair.copy(&[&cutting[..], &["--if-exists", "truncate", "--no-strict"]].concat())
         .succeeds()
         .says("--subset keeps every parent");
@@ -222,6 +228,9 @@ fn names_are_readable_and_dates_stay_near_and_distinct() {
             "0|Boger|Kegasas Babanit|1980-01-02|20240227101112.345\n300|NULL|NULL|0000-00-00|NULL"
         );
         pair.with_key("k", "verify", &[&masks]).succeeds();
+        pair.with_key("k", "copy", &[&masks, &["--if-exists", "upsert"]])
+            .fails()
+            .says("could merge rows");
     }
 }
 
@@ -235,6 +244,9 @@ fn a_constant_that_its_column_refuses_is_found_before_any_write() {
         |rule: &str| ["--mask".to_owned(), format!("t.{}", rule.replacen('=', "=constant:", 1))];
     for rule in [
         "n=x",
+        "n=1.5",
+        "m=1.234",
+        "y=5",
         "n=128",
         "n=",
         "m=100",

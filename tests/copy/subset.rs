@@ -226,3 +226,20 @@ fn a_resumed_subset_is_that_of_the_new_instant() {
         "9801|7|9801"
     );
 }
+
+#[test]
+fn a_reference_joins_as_the_source_would_and_its_orphans_are_lost() {
+    let pair = DatabasePair::inserting();
+    pair.at_source("CREATE TABLE p (id INT PRIMARY KEY, name VARCHAR(20) COLLATE utf8mb4_general_ci); INSERT INTO p VALUES (1, 'jose'), (49, 'x');
+        CREATE TABLE c (id INT PRIMARY KEY, p VARBINARY(9), name VARCHAR(20) COLLATE utf8mb4_general_ci); INSERT INTO c VALUES (1, '1', 'josé')");
+    let seed = ["--subset", "c: id = 1", "--if-exists", "truncate", "--rename", "p=q"];
+    pair.copy(&[&seed[..], &["--reference", "c.p=p.id"]].concat()).succeeds();
+    assert_eq!(ids(&pair, "q"), "1");
+    pair.with_key(
+        "k",
+        "copy",
+        &[&seed, &["--reference", "c.name=p.name", "--mask", "*.name=hash"]],
+    )
+    .fails()
+    .says("1 orphan row has no parent in q");
+}

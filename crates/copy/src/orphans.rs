@@ -1,11 +1,13 @@
-//! Counts the copied rows whose foreign key has no parent. Those that had one in the source are a loss.
+//! Counts the rows whose foreign key has no parent in the target. Those that a condition has made are a loss.
+
+use std::collections::BTreeMap;
 
 use datax_database::Pool;
 use datax_engine::Result;
 use datax_mysql_client::error::{NO_SUCH_TABLE, unless_refused};
-use datax_mysql_client::sql::identifier;
+use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_client::{Connection, Fault};
-use datax_mysql_schema::{Item, ItemKind, Reference};
+use datax_mysql_schema::{ItemKind, Reference};
 
 use crate::database_copy::DatabaseCopy;
 use crate::table_copy::TableCopy;
@@ -13,11 +15,15 @@ use crate::table_copy::TableCopy;
 struct ForeignKey<'a> {
     child: &'a TableCopy,
     subject: String,
-    columns: Vec<String>,
+    /// Each of the child's columns, with the parent's.
+    columns: Vec<(String, String)>,
     parent: Reference,
     /// The parent, if only some of its rows are copied.
     filtered: Option<&'a TableCopy>,
 }
+
+/// A quoted table, and the condition for its rows.
+type Rows = (String, Option<String>);
 
 impl DatabaseCopy {
     /// `pool` is the target's.
@@ -26,6 +32,11 @@ impl DatabaseCopy {
         pool.each(self.foreign_keys(), async |conn, key| self.report(conn, &source, &key).await)
             .await?;
         source.close().await;
+        if self.request.if_exists.mirrors()
+            && self.tables.iter().any(|table| !table.rules.choice().is_empty())
+        {
+            pool.with(async |conn| self.report_other_children(conn).await).await?;
+        }
         Ok(())
     }
 
@@ -36,8 +47,9 @@ impl DatabaseCopy {
             let Some(parent) = key.filtered.filter(|parent| parent.rules.subset.is_empty()) else {
                 continue;
             };
-            if let Some(count @ 1..) =
-                self.count_in_source(&source, &key, parent, parent.rules.filter()).await?
+            if let Some(count @ 1..) = self
+                .count_in_source(&source, &key, (parent.source.quoted(), parent.rules.filter()))
+                .await?
             {
                 self.note_loss(&source, &key, count).await?;
             }
@@ -46,25 +58,37 @@ impl DatabaseCopy {
         Ok(())
     }
 
-    fn foreign_keys(&self) -> impl Iterator<Item = ForeignKey<'_>> {
-        let tables = self.tables.iter().filter(|_| !self.request.schema_only);
-        tables.flat_map(move |child| {
-            child.definition.of_kind(ItemKind::ForeignKey).filter_map(move |item: &Item| {
-                let (columns, parent) = item.columns().zip(item.reference())?;
-                let filtered = self.tables.iter().find(|table| {
-                    !table.rules.choice().is_empty()
-                        && parent.database.is_none()
-                        && self.target.fold(&table.target.table) == self.target.fold(&parent.table)
+    fn foreign_keys(&self) -> Vec<ForeignKey<'_>> {
+        let (rules, mut keys) = (&self.request.databases.map.rules, Vec::new());
+        for child in self.tables.iter().filter(|_| !self.request.schema_only) {
+            let declared = child
+                .definition
+                .of_kind(ItemKind::ForeignKey)
+                .filter_map(|item| Some((item.label(), item.columns()?, item.reference()?)));
+            let added =
+                rules.references_from(&child.source.table).filter_map(|(columns, parent)| {
+                    let table = rules.target_name(&parent.table)?.to_owned();
+                    Some((
+                        format!("--reference of {}", columns.join(",")),
+                        columns,
+                        Reference { table, ..parent },
+                    ))
                 });
-                Some(ForeignKey {
-                    child,
-                    subject: format!("{} ({})", child.target.table, item.label()),
-                    columns,
-                    parent,
-                    filtered,
-                })
-            })
-        })
+            keys.extend(declared.chain(added).map(|(label, columns, parent)| ForeignKey {
+                child,
+                subject: format!("{} ({label})", child.target.table),
+                columns: columns.into_iter().zip(parent.columns.clone()).collect(),
+                filtered: self.filtered(&parent.table).filter(|_| parent.database.is_none()),
+                parent,
+            }));
+        }
+        keys
+    }
+
+    /// The table that the target calls so, if only some of its rows are copied.
+    fn filtered(&self, name: &str) -> Option<&TableCopy> {
+        let mut filtered = self.tables.iter().filter(|table| !table.rules.choice().is_empty());
+        filtered.find(|table| self.target.fold(&table.target.table) == self.target.fold(name))
     }
 
     async fn report(
@@ -73,18 +97,21 @@ impl DatabaseCopy {
         source: &Pool,
         key: &ForeignKey<'_>,
     ) -> Result<()> {
-        let ForeignKey { child, subject, parent, .. } = key;
+        let ForeignKey { child, subject, parent, columns, .. } = key;
         let mut parent_table = identifier(&parent.table);
         if let Some(database) = &parent.database {
             self.notes.add(subject, format!("still refers to the database {database}"));
             parent_table = format!("{}.{parent_table}", identifier(database));
         }
-        let query = key
-            .query([(identifier(&child.target.table), child.filter.clone()), (parent_table, None)]);
+        let query = counting(
+            columns,
+            (identifier(&child.target.table), child.filter.clone()),
+            (parent_table, None),
+        );
         let remark = match conn.row::<u64>(&query).await {
             Ok(0) => return Ok(()),
             Ok(count) if self.note_loss(source, key, count).await? => return Ok(()),
-            Ok(count) => key.describe(count),
+            Ok(count) => describe(count, &parent.table),
             Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
                 format!("refers to {}, which the target lacks", parent.table)
             }
@@ -97,68 +124,99 @@ impl DatabaseCopy {
         Ok(())
     }
 
+    /// The target's tables that are not copied may refer to rows that a condition has now left out.
+    async fn report_other_children(&self, conn: &mut Connection) -> Result<()> {
+        let query = "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_SCHEMA = DATABASE(), CONSTRAINT_NAME, REFERENCED_TABLE_NAME, \
+            COLUMN_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA = DATABASE()";
+        type Part = (String, String, bool, String, String, String, String);
+        let mut keys = BTreeMap::<_, Vec<_>>::new();
+        for (database, child, is_here, name, parent, own, theirs) in
+            conn.rows::<Part>(query).await?
+        {
+            let is_child = |table: &TableCopy| {
+                self.target.fold(&table.target.table) == self.target.fold(&child)
+            };
+            if self.filtered(&parent).is_some() && !(is_here && self.tables.iter().any(is_child)) {
+                keys.entry((TableName::new(&database, &child), name, parent))
+                    .or_default()
+                    .push((own, theirs));
+            }
+        }
+        for ((child, name, parent), columns) in keys {
+            let query = counting(&columns, (child.quoted(), None), (identifier(&parent), None));
+            let orphans = match unless_refused(conn.row(&query).await)? {
+                Some(0) => continue,
+                Some(count) => describe(count, &parent),
+                None => format!("its rows may have no parent in {parent}"),
+            };
+            let remark = format!(
+                "{orphans}, of which this copy has left rows out; copy both tables with --subset"
+            );
+            self.notes.add_loss(format!("{child} (foreign key {name})"), remark);
+        }
+        Ok(())
+    }
+
     /// Says whether that many orphans are a loss: the parent is filtered, and the source does not show as many.
     async fn note_loss(&self, source: &Pool, key: &ForeignKey<'_>, count: u64) -> Result<bool> {
         let Some(parent) = key.filtered else { return Ok(false) };
-        if self.count_in_source(source, key, parent, None).await?.is_some_and(|own| own >= count) {
+        if self
+            .count_in_source(source, key, (parent.source.quoted(), None))
+            .await?
+            .is_some_and(|own| own >= count)
+        {
             return Ok(false);
         }
         let cause = match parent.rules.subset.is_empty() {
             true => "of which --where leaves rows out; --subset keeps every parent",
             false => {
-                "though the source has theirs; copy the subset again with --if-exists truncate"
+                "though the source has theirs; give a condition that always chooses the same rows, and mask only keys that are spelt alike"
             }
         };
-        self.notes.add_loss(&key.subject, format!("{}, {cause}", key.describe(count)));
+        self.notes
+            .add_loss(&key.subject, format!("{}, {cause}", describe(count, &key.parent.table)));
         Ok(true)
     }
 
-    /// How many chosen rows have no parent among those that meet the `filter`. `None` if the source cannot say.
+    /// How many chosen rows have none of the `parents`. `None` if the source cannot say.
     async fn count_in_source(
         &self,
         source: &Pool,
         key: &ForeignKey<'_>,
-        parent: &TableCopy,
-        filter: Option<String>,
+        parents: Rows,
     ) -> Result<Option<u64>> {
         let chosen = self.present_filter(key.child).into_iter().chain(key.child.filter.clone());
         let chosen = chosen.reduce(|one, other| format!("{one} AND {other}"));
-        let query =
-            key.query([(key.child.source.quoted(), chosen), (parent.source.quoted(), filter)]);
+        let query = counting(&key.columns, (key.child.source.quoted(), chosen), parents);
         source.with(async |conn| Ok(unless_refused(conn.row(&query).await)?)).await
     }
 }
 
-impl ForeignKey<'_> {
-    /// Counts the orphans, given the child's quoted table and the parent's, each with a filter.
-    fn query(&self, tables: [(String, Option<String>); 2]) -> String {
-        // A filter may name its table, so that gets no alias.
-        let [child, parent] = tables;
-        let rows = |(table, filter): (String, Option<String>), columns: &[String]| match filter {
-            Some(filter) => {
-                let names = Vec::from_iter(columns.iter().map(|name| identifier(name)));
-                format!("(SELECT {} FROM {table} WHERE {filter})", names.join(","))
-            }
-            None => table,
-        };
-        let (mut are_given, mut joins) = (Vec::new(), Vec::new());
-        for (own, theirs) in self.columns.iter().zip(&self.parent.columns) {
-            are_given.push(format!("child.{} IS NOT NULL", identifier(own)));
-            joins.push(format!("parent.{} = child.{}", identifier(theirs), identifier(own)));
-        }
-        format!(
-            "SELECT COUNT(*) FROM {} child WHERE {} AND NOT EXISTS (SELECT 1 FROM {} parent WHERE {})",
-            rows(child, &self.columns),
-            are_given.join(" AND "),
-            rows(parent, &self.parent.columns),
-            joins.join(" AND ")
-        )
-    }
+/// The query that counts the orphans among the `children`.
+fn counting(columns: &[(String, String)], children: Rows, parents: Rows) -> String {
+    let (own, theirs): (Vec<_>, Vec<_>) =
+        columns.iter().map(|(own, theirs)| (identifier(own), identifier(theirs))).unzip();
+    // A condition may name its table, so that gets no alias.
+    let from = |(table, filter): Rows, names: &[String]| match filter {
+        Some(filter) => format!("(SELECT {} FROM {table} WHERE {filter})", names.join(",")),
+        None => table,
+    };
+    let are_given = Vec::from_iter(own.iter().map(|own| format!("child.{own} IS NOT NULL")));
+    let joins = Vec::from_iter(
+        own.iter().zip(&theirs).map(|(own, theirs)| format!("parent.{theirs} = child.{own}")),
+    );
+    format!(
+        "SELECT COUNT(*) FROM {} child WHERE {} AND NOT EXISTS (SELECT 1 FROM {} parent WHERE {})",
+        from(children, &own),
+        are_given.join(" AND "),
+        from(parents, &theirs),
+        joins.join(" AND ")
+    )
+}
 
-    fn describe(&self, count: u64) -> String {
-        match count {
-            1 => format!("1 orphan row has no parent in {}", self.parent.table),
-            _ => format!("{count} orphan rows have no parent in {}", self.parent.table),
-        }
+fn describe(count: u64, parent: &str) -> String {
+    match count {
+        1 => format!("1 orphan row has no parent in {parent}"),
+        _ => format!("{count} orphan rows have no parent in {parent}"),
     }
 }

@@ -130,7 +130,7 @@ impl SourceDatabase {
                     refuse(
                         own,
                         &format!(
-                            "has a foreign key to {other_end}, which has another width, so their masked values would not match; make the two as wide"
+                            "has a foreign key to {other_end}, which has another width or collation, so their masked values would not match; make the two alike"
                         ),
                     );
                 }

@@ -3,6 +3,7 @@
 
 use crate::diagnostic::Diagnostics;
 use crate::json::Json;
+use crate::parser::Repeats;
 use crate::parser::{self, SyntaxError};
 use crate::pieces::{Piece, pieces};
 use crate::quota::{MAX_FILE_BYTES, too_large};
@@ -11,12 +12,16 @@ use crate::variables::Variables;
 impl Json {
     /// Decodes a job file, substitutes its variables and parses it.
     pub fn from_file(bytes: &[u8], variables: &Variables, problems: &Diagnostics) -> Option<Self> {
-        Self::parse(&variables.substitute(Self::decode(bytes, problems)?, problems)?, problems)
+        Self::parse(
+            &variables.substitute(Self::decode(bytes, problems)?, problems)?,
+            Repeats::LastWins,
+            problems,
+        )
     }
 
-    /// Decodes and parses a file in which `$` has no meaning.
+    /// Decodes and parses a file in which `$` has no meaning, and no key may be dropped.
     pub fn from_file_without_variables(bytes: &[u8], problems: &Diagnostics) -> Option<Self> {
-        Self::parse(Self::decode(bytes, problems)?, problems)
+        Self::parse(Self::decode(bytes, problems)?, Repeats::Refused, problems)
     }
 
     fn decode<'a>(bytes: &'a [u8], problems: &Diagnostics) -> Option<&'a str> {
@@ -33,9 +38,9 @@ impl Json {
         Some(text.trim_start_matches('\u{feff}'))
     }
 
-    fn parse(text: &str, problems: &Diagnostics) -> Option<Self> {
+    fn parse(text: &str, repeats: Repeats, problems: &Diagnostics) -> Option<Self> {
         let text = to_jsonc(text);
-        match parser::parse(&text) {
+        match parser::parse(&text, repeats) {
             Ok(Some(value)) => return Some(value),
             Ok(None) => problems.error("", "the file is empty; it must hold {\"job\": {...}}"),
             Err(SyntaxError { offset, message }) => {

@@ -28,14 +28,22 @@ impl SyntaxError {
     }
 }
 
+/// What a key means that an object has twice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeats {
+    /// As in Java, it keeps its first place and takes its last value.
+    LastWins,
+    Refused,
+}
+
 /// Parses JSON whose commas and key quotes are optional. `None` is a text without a value.
-pub fn parse(text: &str) -> Result<Option<Json>, SyntaxError> {
+pub fn parse(text: &str, repeats: Repeats) -> Result<Option<Json>, SyntaxError> {
     let options = ScannerOptions {
         // JSON5 would turn the `\d` of a regular expression into `d` in silence.
         allow_extended_string_escapes: false,
         ..ScannerOptions::default()
     };
-    let mut parser = Parser(Scanner::new(text, &options));
+    let mut parser = Parser(Scanner::new(text, &options), repeats);
     let root = parser.token()?.map(|first| parser.value(first, 0)).transpose()?;
     match parser.token()? {
         None => Ok(root),
@@ -43,7 +51,7 @@ pub fn parse(text: &str) -> Result<Option<Json>, SyntaxError> {
     }
 }
 
-struct Parser<'a>(Scanner<'a>);
+struct Parser<'a>(Scanner<'a>, Repeats);
 
 impl<'a> Parser<'a> {
     fn value(&mut self, first: Token<'a>, depth: usize) -> Result<Json, SyntaxError> {
@@ -76,7 +84,6 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A repeated key keeps its first place and takes its last value.
     fn object(&mut self, depth: usize) -> Result<Json, SyntaxError> {
         let mut members = IndexMap::with_capacity(1);
         loop {
@@ -89,7 +96,11 @@ impl<'a> Parser<'a> {
                 ) => word.as_str().into(),
                 Some(_) => return self.fail(ParseErrorKind::UnexpectedTokenInObject),
             };
-            if self.token()? != Some(Token::Colon) {
+            if self.1 == Repeats::Refused && members.contains_key(&key) {
+                let message =
+                    "this key is in its object twice; give it once, with all its rules".to_owned();
+                return Err(SyntaxError { offset: self.0.token_start(), message });
+            } else if self.token()? != Some(Token::Colon) {
                 return self.fail(ParseErrorKind::ExpectedColonAfterObjectKey);
             }
             let Some(first) = self.token()? else {
@@ -131,7 +142,7 @@ mod tests {
         for number in 0..TOKENS.len().pow(6) {
             let token = |place| TOKENS[number / TOKENS.len().pow(place) % TOKENS.len()];
             let text: String = (0..6).map(token).collect();
-            let ours = parse(&text).map(drop);
+            let ours = parse(&text, Repeats::LastWins).map(drop);
             let theirs = jsonc_parser::parse_to_value(&text, &Default::default())
                 .map(drop)
                 .map_err(|error| SyntaxError::new(error.range().start, error.kind()));

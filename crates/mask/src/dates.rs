@@ -1,4 +1,4 @@
-//! A keyed shift of dates. Days trade places within short spans, so different dates stay different.
+//! A keyed shift of dates. Days trade places within short spans, so different real dates stay different.
 
 use datax_record::DateTime;
 use jiff::civil::{Date, date};

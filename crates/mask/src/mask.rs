@@ -187,10 +187,11 @@ impl Mask {
     /// Whether different values stay different, but for a chance too small to plan for.
     pub fn keeps_distinct(&self) -> bool {
         match self {
-            Self::Constant(_) | Self::Name { .. } => false,
+            // A day that the calendar lacks gets the result of a real one.
+            Self::Constant(_) | Self::Name { .. } | Self::Date(_) => false,
             Self::Hash { digits, .. } => *digits >= HASH_DIGITS,
             // A unique key allows any number of NULLs.
-            Self::Null | Self::Digits | Self::Integer | Self::Decimal | Self::Date(_) => true,
+            Self::Null | Self::Digits | Self::Integer | Self::Decimal => true,
         }
     }
 

@@ -13,7 +13,7 @@ use datax_record::{
     ZeroDates,
 };
 
-use super::{named, values};
+use super::{named, rounding, values};
 use crate::table_copy::TableCopy;
 
 pub async fn check_constants(
@@ -98,7 +98,13 @@ async fn fault(
         );
         unless_refused(conn.row::<bool>(&query).await)
     };
-    for (condition, kind) in values::misfits(&own, column, item, target) {
+    let is_exact = matches!(
+        column.kind,
+        TargetType::Integer { .. } | TargetType::Decimal { .. } | TargetType::Year
+    );
+    let rounded = rounding::altered(&own, column).filter(|_| is_exact);
+    for (condition, kind) in values::misfits(&own, column, item, target).into_iter().chain(rounded)
+    {
         match holds(&condition).await? {
             Some(false) => {}
             Some(true) => return Ok(Some(kind.to_owned())),

@@ -47,12 +47,11 @@ struct Link {
     parent: Key,
 }
 
-impl SourceTable {
-    /// Its foreign keys and those of `--reference`, each with its own columns.
-    pub(crate) fn foreign_keys(&self, rules: &Rules) -> Vec<(Vec<String>, Reference)> {
-        let declared = self.definition.of_kind(ItemKind::ForeignKey);
-        let added = rules.references.iter().filter(|[child, _]| child.table == self.source.table);
-        let as_key = |[child, parent]: &[Columns; 2]| {
+impl Rules {
+    /// The foreign keys that `--reference` gives a table, each with its own columns, in the source's names.
+    pub fn references_from(&self, table: &str) -> impl Iterator<Item = (Vec<String>, Reference)> {
+        let added = self.references.iter().filter(move |[child, _]| child.table == table);
+        added.map(|[child, parent]| {
             let (table, columns) = (parent.table.clone(), parent.names.clone());
             (
                 child.names.clone(),
@@ -64,11 +63,18 @@ impl SourceTable {
                     acts_on_update: false,
                 },
             )
-        };
-        declared
-            .filter_map(|key| key.columns().zip(key.reference()))
-            .chain(added.map(as_key))
-            .collect()
+        })
+    }
+}
+
+impl SourceTable {
+    /// Its foreign keys and those of `--reference`, each with its own columns.
+    pub(crate) fn foreign_keys(&self, rules: &Rules) -> Vec<(Vec<String>, Reference)> {
+        let declared = self
+            .definition
+            .of_kind(ItemKind::ForeignKey)
+            .filter_map(|key| key.columns().zip(key.reference()));
+        declared.chain(rules.references_from(&self.source.table)).collect()
     }
 }
 

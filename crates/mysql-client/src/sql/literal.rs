@@ -106,7 +106,7 @@ pub fn equals(name: &str, value: Value<'_>, form: Form<'_>) -> String {
 pub fn literal_of(name: &str, kind: &TargetType) -> String {
     match kind {
         TargetType::Text { charset, .. } => format!("CONCAT('_{charset} X', QUOTE(HEX({name})))"),
-        TargetType::Bytes { .. } => format!("CONCAT('X', QUOTE(HEX({name})))"),
+        TargetType::Bytes { .. } => format!("CONCAT('_binary X', QUOTE(HEX({name})))"),
         TargetType::Float | TargetType::Double => format!("{name} + 0e0"),
         _ if kind.is_temporal() || *kind == TargetType::Parsed => format!("QUOTE({name})"),
         _ => format!("{name} + 0"),
