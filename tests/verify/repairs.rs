@@ -220,3 +220,20 @@ fn an_upsert_in_bulk_keeps_the_types_in_equal_json_and_the_empty_member_of_a_set
     pair.copy(&["--if-exists", "upsert"]).succeeds();
     pair.assert_same("id, w, CAST(s AS UNSIGNED)");
 }
+
+#[test]
+fn several_connections_update_a_table_beside_its_deletes_and_inserts() {
+    for key in ["INT", "CHAR(9)"] {
+        let pair = DatabasePair::inserting();
+        pair.at_source(&format!(
+            "CREATE TABLE t (id {key} PRIMARY KEY, u INT UNIQUE, v INT, KEY (v))"
+        ));
+        pair.fill(45_000, "n, n, n");
+        pair.copy(&[]).succeeds();
+        pair.at_target("UPDATE t SET v = -1; DELETE FROM t WHERE u < 10; INSERT INTO t VALUES (-1, 5, 0); UPDATE t SET u = 6 WHERE u = 20");
+        pair.verify(&["--repair", "--channels", "4"])
+            .succeeds()
+            .says("10 rows inserted, 44990 updated, 1 deleted");
+        pair.assert_same("*");
+    }
+}

@@ -15,6 +15,9 @@ use crate::repair::{Destination, MIN_BULK_ROWS, Repair, RepairSession};
 use crate::rows::{Comparer, Findings, TablePair};
 use crate::verdict::Verdict;
 
+/// More connections than this only wait for the client, which builds all their statements.
+const MAX_WRITERS: usize = 4;
+
 /// Tables that have been compared.
 pub struct Compared<'a> {
     pub comparer: &'a Comparer,
@@ -150,10 +153,15 @@ impl Compared<'_> {
         // A script is one file, and triggers tie tables to each other.
         let is_independent = matches!(action, Action::Repair)
             && work.iter().all(|(.., due)| due.triggers == Triggers::WillNotFire);
+        let connections = if is_independent {
+            self.comparer.channels.min(MAX_WRITERS).div_ceil(at_once.min(work.len()).max(1))
+        } else {
+            1
+        };
         let failure = OnceCell::new();
         let applying = stream::iter(work).map(async |(repair, access, due)| {
             if failure.get().is_none()
-                && let Err(error) = apply(repair, action, access, due, notes).await
+                && let Err(error) = apply(repair, action, access, due, connections, notes).await
             {
                 let error = with_remedy(error, self.deletes_extra);
                 let _ = failure.set(error.at(format_args!("repairing {}", repair.pair.name)));
@@ -212,6 +220,7 @@ async fn apply(
     action: Action<'_>,
     access: &Access<'_>,
     Due { triggers, may_upsert }: Due,
+    connections: usize,
     notes: &Notes,
 ) -> Result<()> {
     let destination = match (action, access.locks) {
@@ -220,7 +229,7 @@ async fn apply(
         (_, None) => return Err(Error::fatal("internal error: the table is not locked")),
     };
     let mut session = RepairSession::open(repair.pair, destination).await?;
-    session.may_upsert = may_upsert;
+    (session.may_upsert, session.connections) = (may_upsert, connections);
     match triggers {
         Triggers::ToDrop => {
             triggers::apply_without(repair, &mut session, access.droppable_triggers, notes).await?

@@ -3,6 +3,7 @@
 //! Every commit leaves a state from which the same comparison leads on, so nothing is recorded.
 
 mod session;
+mod updates;
 mod writes;
 
 use datax_engine::{Error, Result};
@@ -17,7 +18,7 @@ pub use session::{Destination, RepairSession};
 pub use writes::MIN_BULK_ROWS;
 
 const BATCH: BatchSize = BatchSize { rows: 500, bytes: 128 << 10 };
-const UPDATE_BATCH: BatchSize = BatchSize { rows: 8000, bytes: 3 << 20 };
+
 /// The batches of keys that are looked up side by side.
 const LOOKUPS_AT_ONCE: usize = 32;
 /// If more than one row in this many is repaired, reading all again is quicker than finding them.
@@ -92,7 +93,7 @@ impl Repair<'_> {
     pub async fn apply(&self, session: &mut RepairSession<'_>) -> Result<()> {
         let (pair, Findings { extra, target_rows, .. }) = (self.pair, self.found);
         self.check_zone(session).await?;
-        let may_upsert = session.may_upsert;
+        let RepairSession { may_upsert, connections, destination, .. } = *session;
         let mut writer = RepairWriter::new(session.applier(), pair);
         let extra_rows = |difference| match difference {
             Difference::Extra(row, copies) if self.deletes_extra => Some((row, copies)),
@@ -107,21 +108,7 @@ impl Repair<'_> {
             }
         }
         self.rewrite(&mut writer).await?;
-        let changes = |difference: Difference| match (difference.needs_rewrite(pair), difference) {
-            (false, Difference::Changed { source, columns, .. }) => Some((source, columns)),
-            _ => None,
-        };
-        for changes in
-            self.batches_of(UPDATE_BATCH, self.found.changed - self.found.rewritten, changes)
-        {
-            let changes = changes?;
-            writer.update_all(&changes, may_upsert).await?;
-            // Narrow statements are short, so their size does not bound a transaction.
-            match changes.len() == UPDATE_BATCH.rows {
-                true => writer.commit().await?,
-                false => writer.commit_if_due().await?,
-            }
-        }
+        self.update(&mut writer, may_upsert, (destination, connections)).await?;
         let missing_rows = |difference| match difference {
             Difference::Missing(row, copies) => Some((row, copies)),
             _ => None,

@@ -18,8 +18,10 @@ pub struct RepairSession<'a> {
     pub(super) table: String,
     /// Whether rows may be updated by INSERT statements: the login may insert, and no trigger would fire.
     pub may_upsert: bool,
+    /// How many connections may update rows at once, if the destination admits several.
+    pub connections: usize,
     max_packet: usize,
-    destination: Destination<'a>,
+    pub(super) destination: Destination<'a>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +48,8 @@ impl<'a> RepairSession<'a> {
         );
         conn.run(&settings).await?;
         let table = identifier(&pair.resolved.table);
-        let mut session = Self { conn, table, may_upsert: false, max_packet, destination };
+        let mut session =
+            Self { conn, table, may_upsert: false, connections: 1, max_packet, destination };
         let mut applier = session.applier();
         if applier.is_script() {
             applier.add(&settings, 0).await?;

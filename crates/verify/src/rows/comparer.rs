@@ -106,6 +106,10 @@ impl Comparer {
             .await
     }
 
+    pub(crate) fn retry_window(&self) -> std::time::Duration {
+        self.options.retry_window
+    }
+
     /// How many of so many `tables` to repair at once. Each takes connections beside those that the
     /// comparison keeps.
     pub fn repairs_at_once(&self, tables: usize) -> usize {
