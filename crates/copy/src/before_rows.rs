@@ -15,7 +15,7 @@ use crate::table_copy::TableAction;
 
 impl DatabaseCopy {
     pub(crate) async fn create_database(&self) -> Result<()> {
-        if self.continues {
+        if self.continues || !self.has_earlier_run && self.database_step().is_none() {
             return Ok(());
         }
         let endpoint = &self.request.databases.target.endpoint;

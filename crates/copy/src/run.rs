@@ -9,6 +9,7 @@ use datax_database::{Databases, TableRules};
 use datax_engine::api::{CheckLevel, Counters, Ledger, RunOptions};
 use datax_engine::{Cause, Error, JobContainer, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
+use futures_util::future::OptionFuture;
 use tracing::{info, warn};
 
 use crate::bulk::{self, Bulk};
@@ -32,10 +33,18 @@ pub async fn run_copy(
         &request.databases.target.endpoint,
         request.is_bulk,
     );
-    unless_cancelled(transfer.stop, restoring).await?;
+    // Only `--bulk` plans by the target's settings, so any other copy need not wait for them.
+    let (before, beside) =
+        if request.is_bulk { (Some(restoring), None) } else { (None, Some(restoring)) };
+    unless_cancelled(transfer.stop, async { OptionFuture::from(before).await.transpose() }).await?;
     let request = &unless_cancelled(transfer.stop, bulk::skipping_log(request)).await?;
     let bulk = unless_cancelled(transfer.stop, Bulk::acquire(request)).await?;
-    let (copy, container) = unless_cancelled(transfer.stop, plan(request, options)).await?;
+    let planning = async {
+        let (restored, planned) =
+            futures_util::join!(OptionFuture::from(beside), plan(request, options));
+        restored.transpose().and(planned)
+    };
+    let (copy, container) = unless_cancelled(transfer.stop, planning).await?;
     let running = async {
         unless_cancelled(transfer.stop, copy.create_database()).await?;
         if let Some(bulk) = &bulk {

@@ -18,7 +18,7 @@ use mysql_async::{Column, Conn, Row, Statement, Value};
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault};
 use crate::kill_on_drop::KillOnDrop;
-pub use batches::MANY_TABLES;
+pub use batches::{MANY_TABLES, TABLES_AT_ONCE};
 pub use login::CONNECT_WINDOW;
 pub(crate) use spares::Spares;
 

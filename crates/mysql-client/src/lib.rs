@@ -30,7 +30,7 @@ mod state_table;
 
 pub use catalog::{TableColumn, indexes};
 pub use clock::{Clock, RepeatedTimes, system_offsets};
-pub use connection::{Connection, MANY_TABLES, Purpose};
+pub use connection::{Connection, MANY_TABLES, Purpose, TABLES_AT_ONCE};
 pub use endpoint::{Endpoint, JdbcUrl};
 pub use enum_error::EnumError;
 pub use error::{DbError, DbResult, Fault};

@@ -13,6 +13,9 @@ use crate::sql::utf8_literal;
 
 /// From this many tables, it pays to ask about all of them at once.
 pub const MANY_TABLES: usize = 10;
+/// Ask all questions about this many tables before the next ones. A server keeps 250 tables open for a
+/// connection, and opening one again costs more than any question.
+pub const TABLES_AT_ONCE: usize = 200;
 const QUERIES_AT_ONCE: usize = 200;
 /// Every server's default packet holds this much.
 const BYTES_AT_ONCE: usize = 512 << 10;

@@ -11,7 +11,8 @@ use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::sql::{column_name, excerpt, is_call, utf8_literal};
 use datax_mysql_client::{
-    Clock, Connection, DbError, DbResult, MANY_TABLES, ResultColumn, catalog, job_sets,
+    Clock, Connection, DbError, DbResult, MANY_TABLES, ResultColumn, TABLES_AT_ONCE, catalog,
+    job_sets,
 };
 use datax_record::{Column, ColumnType, Origin};
 
@@ -43,9 +44,16 @@ impl MysqlReader {
         let key_path = format!("{}.splitPk", shared.config.path);
 
         let locking = Tables::fetch(&mut conn, &entry.queries).await?.locking;
-        let mut described = describe_ahead(&mut conn, &entry.queries).await?;
+        let mut described = HashMap::new();
         let mut sources = Vec::new();
         for (index, query) in entry.queries.iter().enumerate() {
+            if index % TABLES_AT_ONCE == 0 {
+                let group = Vec::from_iter(
+                    entry.queries.iter().enumerate().skip(index).take(TABLES_AT_ONCE),
+                );
+                described = describe_ahead(&mut conn, &group).await?;
+                self.read_definitions(&mut conn, connection, &group).await?;
+            }
             let (place, name) = match query {
                 Query::Verbatim(sql) => (format!("{}.querySql[{index}]", entry.path), excerpt(sql)),
                 Query::Table(query) => {
@@ -102,16 +110,6 @@ impl MysqlReader {
             });
         }
         conn.check_unbroken(&endpoint)?;
-        let whole_tables =
-            entry.queries.iter().enumerate().filter_map(|(index, query)| match query {
-                Query::Table(query) if query.is_whole_table() => {
-                    Some(((connection, index), &query.table))
-                }
-                _ => None,
-            });
-        let (places, names): (Vec<_>, Vec<_>) = whole_tables.unzip();
-        let definitions = places.into_iter().zip(catalog::bodies(&mut conn, &names).await?);
-        self.definitions.extend(definitions.filter_map(|(place, text)| Some((place, text?))));
         if self.wants_snapshot && !shared.snapshot.is_taken() && !problems.has_errors() {
             snapshot::check_engines(&mut conn, &entry.queries).await?;
             snapshot::test_lock(Locker::new(&endpoint, conn, &entry.queries)).await?;
@@ -119,6 +117,24 @@ impl MysqlReader {
             conn.close().await;
         }
         Ok(sources)
+    }
+
+    async fn read_definitions(
+        &mut self,
+        conn: &mut Connection,
+        connection: usize,
+        queries: &[(usize, &Query)],
+    ) -> DbResult<()> {
+        let whole_tables = queries.iter().filter_map(|&(index, query)| match query {
+            Query::Table(query) if query.is_whole_table() => {
+                Some(((connection, index), &query.table))
+            }
+            _ => None,
+        });
+        let (places, names): (Vec<_>, Vec<_>) = whole_tables.unzip();
+        let definitions = places.into_iter().zip(catalog::bodies(conn, &names).await?);
+        self.definitions.extend(definitions.filter_map(|(place, text)| Some((place, text?))));
+        Ok(())
     }
 
     /// The columns of the query at `place`, as it will be read, and their fingerprint. It may have
@@ -168,11 +184,11 @@ impl MysqlReader {
 /// The columns of as many `queries` as can be described in a few round trips, by their places.
 async fn describe_ahead(
     conn: &mut Connection,
-    queries: &[Query],
+    queries: &[(usize, &Query)],
 ) -> DbResult<HashMap<usize, Vec<mysql_async::Column>>> {
     let plain =
         |(index, query): (usize, &Query)| Some((index, query.sql(), query.without_filter()?));
-    let mut plain = Vec::from_iter(queries.iter().enumerate().filter_map(plain));
+    let mut plain = Vec::from_iter(queries.iter().copied().filter_map(plain));
     if plain.len() < MANY_TABLES {
         return Ok(HashMap::new());
     }

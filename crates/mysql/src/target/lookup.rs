@@ -28,10 +28,10 @@ pub struct TableLookup {
 impl TableLookup {
     /// Reads the definitions of `tables` that are about to be described, and that nothing changes meanwhile.
     pub async fn read_ahead(&mut self, conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
-        self.tables_with_triggers = (tables.len() >= MANY_TABLES).then(HashMap::new);
         let definitions = catalog::bodies(conn, tables).await?;
         self.definitions = tables.iter().map(|&name| name.to_owned()).zip(definitions).collect();
         if tables.len() >= MANY_TABLES {
+            self.tables_with_triggers.get_or_insert_default();
             let defined = tables
                 .iter()
                 .filter(|name| self.definitions.get(**name).is_some_and(Option::is_some));
@@ -48,7 +48,8 @@ impl TableLookup {
         let by_key = |(name, definition): (&'_ String, &Option<String>)| {
             Some((columns_key(definition.as_deref()?)?, name.clone()))
         };
-        let distinct: HashMap<_, _> = self.definitions.iter().filter_map(by_key).collect();
+        let mut distinct: HashMap<_, _> = self.definitions.iter().filter_map(by_key).collect();
+        distinct.retain(|key, _| !self.columns_by_definition.contains_key(key));
         let (keys, names): (Vec<_>, Vec<_>) = distinct.into_iter().unzip();
         let listed = keys.into_iter().zip(TableColumn::list_each(conn, &names).await?);
         self.columns_by_definition

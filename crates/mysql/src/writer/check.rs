@@ -8,7 +8,7 @@ use datax_job::{Diagnostics, Severity};
 use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::link::FAR;
 use datax_mysql_client::sql::Sql;
-use datax_mysql_client::{Clock, Connection, Purpose, TableColumn};
+use datax_mysql_client::{Clock, Connection, Purpose, TABLES_AT_ONCE, TableColumn};
 use datax_record::same_clock;
 
 use super::hook::Hook;
@@ -38,10 +38,6 @@ impl MysqlWriter {
                 let clock = Clock::fetch(&mut connection.conn, endpoint, &shared.formats).await;
                 let mut clock = clock.map_err(|error| Error::from(error).at(endpoint.place()))?;
                 clock.zone.is_chosen = connection.rules.is_zone_chosen;
-                let own = config.tables.iter().filter(|(at, _)| *at == index);
-                let names: Vec<_> = own.map(|(_, name)| name.as_str()).collect();
-                let reading = connection.tables.read_ahead(&mut connection.conn, &names).await;
-                reading.map_err(|error| Error::from(error).at(endpoint.place()))?;
                 endpoint.options().compresses.get_or_init(|| connection.conn.round_trip >= FAR);
                 Ok::<_, Error>((connection, clock))
             };
@@ -66,54 +62,82 @@ impl MysqlWriter {
                     ),
                 );
             }
-            let mut inserts = Vec::new();
-            for (position, (_, name)) in
-                config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index)
-            {
-                let place = format!("{}.connection[{index}].table ({name})", config.path);
-                match shared.describe(&mut connection, index, name).await {
-                    Ok(table) => {
-                        if position == 0 && self.columns.is_none() {
-                            self.columns = Some(table.visible_columns());
-                        }
-                        let placement =
-                            self.check_table(&mut inserts, position, &table, &place, problems);
-                        if let Some(placement) = placement {
-                            self.findings
-                                .insert(position, Finding::Writable(placement, clock.clone()));
-                        }
-                    }
-                    Err(error) if may_be_created && error.code() == Some(NO_SUCH_TABLE) => {
-                        let maker = if shared.run_options.create_table {
-                            "--create-table will"
-                        } else {
-                            "preSql must"
-                        };
-                        problems.advise(
-                            place,
-                            format_args!(
-                                "does not exist yet, so {maker} create it; its columns are \
-                                 checked then"
-                            ),
-                        );
-                        self.findings.insert(position, Finding::ToBeCreated);
-                    }
-                    Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
-                        problems.error(place, format_args!("{error}, or add --create-table"))
-                    }
-                    Err(error) => problems.error(place, error),
+            let own = config.tables.iter().enumerate().filter(|(_, (at, _))| *at == index);
+            let own = Vec::from_iter(own.map(|(position, (_, name))| (position, name.as_str())));
+            for tables in own.chunks(TABLES_AT_ONCE) {
+                let names = Vec::from_iter(tables.iter().map(|(_, name)| *name));
+                if let Err(error) = connection.tables.read_ahead(&mut connection.conn, &names).await
+                {
+                    Error::from(error).at(endpoint.place()).add_to(problems);
+                    break;
                 }
-                if level == CheckLevel::Thorough {
-                    self.check_hooks(&mut connection, name, problems).await;
-                }
+                self.check_group(
+                    (&mut connection, index, &clock),
+                    tables,
+                    level,
+                    may_be_created,
+                    problems,
+                )
+                .await;
             }
-            check_inserts(&mut connection.conn, inserts, problems).await;
             if let Err(cut) = connection.conn.check_unbroken(endpoint) {
                 shared.final_tables().clear();
                 cut.add_to(problems);
             }
             connection.conn.close().await;
         }
+    }
+
+    /// Checks some `tables` of the server at `index`, each with its position in the job.
+    async fn check_group(
+        &mut self,
+        (connection, index, clock): (&mut TargetConnection, usize, &Clock),
+        tables: &[(usize, &str)],
+        level: CheckLevel,
+        may_be_created: bool,
+        problems: &Diagnostics,
+    ) {
+        let shared = Arc::clone(&self.shared);
+        let config = &shared.config;
+        let mut inserts = Vec::new();
+        for &(position, name) in tables {
+            let place = format!("{}.connection[{index}].table ({name})", config.path);
+            match shared.describe(connection, index, name).await {
+                Ok(table) => {
+                    if position == 0 && self.columns.is_none() {
+                        self.columns = Some(table.visible_columns());
+                    }
+                    let placement =
+                        self.check_table(&mut inserts, position, &table, &place, problems);
+                    if let Some(placement) = placement {
+                        self.findings.insert(position, Finding::Writable(placement, clock.clone()));
+                    }
+                }
+                Err(error) if may_be_created && error.code() == Some(NO_SUCH_TABLE) => {
+                    let maker = if shared.run_options.create_table {
+                        "--create-table will"
+                    } else {
+                        "preSql must"
+                    };
+                    problems.advise(
+                        place,
+                        format_args!(
+                            "does not exist yet, so {maker} create it; its columns are \
+                                 checked then"
+                        ),
+                    );
+                    self.findings.insert(position, Finding::ToBeCreated);
+                }
+                Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
+                    problems.error(place, format_args!("{error}, or add --create-table"))
+                }
+                Err(error) => problems.error(place, error),
+            }
+            if level == CheckLevel::Thorough {
+                self.check_hooks(connection, name, problems).await;
+            }
+        }
+        check_inserts(&mut connection.conn, inserts, problems).await;
     }
 
     pub(super) fn check_sources(&mut self, sources: &[Source], problems: &Diagnostics) {

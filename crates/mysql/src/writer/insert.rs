@@ -3,7 +3,6 @@
 //! A refused statement undoes only itself, so bad rows are found by halving it inside the batch's
 //! transaction. Statements hold a power of two of rows, so that few need preparing.
 
-use datax_mysql_client::TableColumn;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use std::time::Duration;
 use datax_engine::api::{Batch, Rejection};
 use datax_mysql_client::json::MAX_GROWTH;
 use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Connection, DbError, DbResult, Fault, MANY_TABLES};
+use datax_mysql_client::{Connection, DbError, DbResult, Fault, MANY_TABLES, TableColumn};
 use datax_record::Rows;
 use mysql_async::Statement;
 

@@ -184,6 +184,7 @@ impl Contender {
             (Self::Mydumper | Self::Mysqlsh, Shape::Upsert) => {
                 return Some("cannot upsert".to_owned());
             }
+            (Self::Verify, Shape::SmallTables | Shape::ManyTables) => &[],
             _ if self.changed_rows().is_some() && shape != Shape::Orders => {
                 return Some("is measured on the orders shape".to_owned());
             }

@@ -217,7 +217,8 @@ impl<'a> Race<'a> {
                     shape.prepare_target(target, &self.seeded, self.rows)?;
                     floor::copy(floor, target)?;
                 }
-                target.run(&format!("UPDATE orders SET amount = amount + 0.01 WHERE {changed}"))
+                let first = shape.tables(self.rows).swap_remove(0);
+                target.run(&format!("UPDATE {first} SET amount = amount + 0.01 WHERE {changed}"))
             }
             (None, true) => shape.drop_tables(target, self.rows),
             (None, false) => shape.prepare_target(target, &self.seeded, self.rows),
