@@ -96,7 +96,9 @@ fn table_for_each_type(database: &Database, times: usize, shift: usize) {
         let values = [values, &["NULL"][..]].concat();
         let row = |id: usize| format!("({id}, {})", values[(id + shift) % values.len()]);
         let rows = Vec::from_iter((0..values.len() * times).map(row)).join(",");
-        let create = format!("CREATE TABLE t{index} (id INT PRIMARY KEY, v {kind})");
+        let create = format!(
+            "CREATE TABLE t{index} (id INT PRIMARY KEY, v {kind}) COLLATE utf8mb4_general_ci"
+        );
         database.run(&format!("{create}; INSERT INTO t{index} VALUES {rows}")).unwrap();
     }
 }

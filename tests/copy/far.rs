@@ -136,7 +136,7 @@ fn every_far_session_has_the_servers_init_connect() {
     let (proxy, writer) =
         (Proxy::start(&pair.target.address, FAR).unwrap(), User::create(&pair.target, "ALL"));
     // Without compression, the writer could take the connection that has checked the job.
-    let url = pair.target.jdbc_url_at(&proxy.address) + "&useCompression=false";
+    let url = pair.target.jdbc_url_at(&proxy.address);
     pair.job().writer(writer.login()).writing(json!({"jdbcUrl": url})).run().counts(3, 0);
     assert_eq!(pair.at_target("SELECT COUNT(*) FROM t WHERE origin = 'init'"), "3");
 }

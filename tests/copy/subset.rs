@@ -90,7 +90,7 @@ fn a_subset_that_cannot_be_had_is_refused_before_any_write() {
     pair.at_source(SHOP);
     for (flags, cause) in [
         (&["--subset", "customers: id = 2"][..], "did you mean customer?"),
-        (&["--subset", "orders: ids = 2"], "Unknown column"),
+        (&["--subset", "orders: ids = 2"], "correct the column's name"),
         (&["--reference", "note.v=order.id"], "no table order"),
         (&["--reference", "note.x=orders.id"], "note has no column x"),
         (&["--reference", "note.v,about=orders.id"], "write it as"),

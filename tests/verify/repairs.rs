@@ -200,7 +200,7 @@ fn a_repair_in_bulk_needs_no_insert_and_fires_no_insert_trigger() {
 }
 
 #[test]
-fn an_upsert_in_bulk_keeps_the_types_in_equal_json_and_the_empty_member_of_a_set() {
+fn an_upsert_in_bulk_keeps_the_dates_in_equal_json_and_the_empty_member_of_a_set() {
     let pair = DatabasePair::inserting();
     let members = String::from_iter((2..64).map(|number| format!(",'m{number}'")));
     pair.create(&format!("id CHAR(9) PRIMARY KEY, w FLOAT, j JSON, s SET('a',''{members})"));

@@ -139,11 +139,15 @@ impl Database {
     }
 
     pub fn jdbc_url(&self) -> String {
-        self.jdbc_url_at(&self.address)
+        self.default_jdbc_url_at(&self.address)
     }
 
-    /// The URL of this database as reached through `address`, such as a proxy's.
+    /// A job's URL through a proxy, uncompressed for the same reason as [`Self::url_at`].
     pub fn jdbc_url_at(&self, address: &Address) -> String {
+        self.default_jdbc_url_at(address) + "&useCompression=false"
+    }
+
+    pub fn default_jdbc_url_at(&self, address: &Address) -> String {
         format!("jdbc:mysql://{}:{}/{}?useSSL=false", address.host, address.port, self.name)
     }
 }

@@ -278,8 +278,7 @@ impl Contender {
 
     fn job(self, copy: &Copy<'_>) -> serde_json::Value {
         let tables = copy.shape.tables(copy.rows);
-        let mut reading =
-            json!({"jdbcUrl": [copy.source.jdbc_url_at(copy.from) + "&characterEncoding=utf8"]});
+        let mut reading = json!({"jdbcUrl": [copy.source.default_jdbc_url_at(copy.from) + "&characterEncoding=utf8"]});
         match copy.shape {
             Shape::Query | Shape::FiveRows | Shape::FromCsv => {
                 reading["querySql"] = json!(["select * from orders"])
@@ -298,7 +297,7 @@ impl Contender {
                     "username": copy.to.user, "password": copy.to.password, "column": ["*"],
                     "writeMode": if copy.shape == Shape::Upsert { "update" } else { "insert" },
                     "connection": [{
-                        "jdbcUrl": copy.target.jdbc_url_at(copy.to)
+                        "jdbcUrl": copy.target.default_jdbc_url_at(copy.to)
                             + "&characterEncoding=utf8"
                             + switch,
                         "table": tables
