@@ -5,11 +5,23 @@ use std::time::Duration;
 use datax_testdb::{Flavour, Proxy};
 
 use super::{Follower, logging_server};
-use crate::support::{DatabasePair, User, eventually};
+use crate::support::{DatabasePair, Outcome, User, eventually};
 
 const TABLES: &str = "CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE still (v INT); \
     CREATE TABLE child (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE); \
     INSERT INTO parent VALUES (1), (2); INSERT INTO child VALUES (1, 1), (2, 2); INSERT INTO still VALUES (1)";
+
+/// Makes the `change` once the first copy has read every row, and lets the follower catch up.
+fn catch_up_after(pair: &DatabasePair, change: impl FnOnce() -> String) -> Outcome {
+    let proxy = Proxy::start(&pair.target.address, Duration::ZERO).unwrap();
+    proxy.hold("phase = 'following'");
+    let target = pair.target.url_at(&proxy.address);
+    let follower = Follower::start(&pair.source.url(), &target, &["--until-caught-up"]);
+    eventually("the copy has ended", || proxy.is_holding());
+    change();
+    proxy.release();
+    follower.ends()
+}
 
 #[test]
 fn only_tables_that_have_changed_during_the_copy_are_read_again() {
@@ -25,15 +37,7 @@ fn only_tables_that_have_changed_during_the_copy_are_read_again() {
     ] {
         let pair = DatabasePair::to_follow(&source, TABLES);
         pair.at_source(before);
-        let proxy = Proxy::start(&pair.target.address, Duration::ZERO).unwrap();
-        // The copy has read every row by then.
-        proxy.hold("phase = 'following'");
-        let target = pair.target.url_at(&proxy.address);
-        let follower = Follower::start(&pair.source.url(), &target, &["--until-caught-up"]);
-        eventually("the copy has ended", || proxy.is_holding());
-        pair.at_source(during);
-        proxy.release();
-        let outcome = follower.ends().succeeds();
+        let outcome = catch_up_after(&pair, || pair.at_source(during)).succeeds();
         match spared {
             Some(tables) => outcome.says(&format!("no change to {tables} of 3 tables")),
             None => outcome.never_says("no change to"),
@@ -48,14 +52,7 @@ fn what_an_event_of_the_target_has_changed_during_the_copy_is_repaired() {
     let event = "CREATE EVENT e ON SCHEDULE EVERY 1 DAY STARTS NOW() + INTERVAL 1 DAY DO UPDATE still SET v = 9";
     let pair = DatabasePair::to_follow(&source, &format!("{TABLES}; {event}"));
     pair.at_target(event);
-    let proxy = Proxy::start(&pair.target.address, Duration::ZERO).unwrap();
-    proxy.hold("phase = 'following'");
-    let target = pair.target.url_at(&proxy.address);
-    let follower = Follower::start(&pair.source.url(), &target, &["--until-caught-up"]);
-    eventually("the copy has ended", || proxy.is_holding());
-    pair.at_target("UPDATE still SET v = 9");
-    proxy.release();
-    follower.ends().succeeds();
+    catch_up_after(&pair, || pair.at_target("UPDATE still SET v = 9")).succeeds();
     assert_eq!(pair.at_target("SELECT v FROM still"), "1");
 }
 

@@ -11,7 +11,6 @@ use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::{Catalog, Object, ObjectKind};
 
 use crate::database_copy::DatabaseCopy;
-
 use crate::request::IfExists;
 use crate::steps::Stage;
 use crate::table_copy::{TableAction, TableCopy};

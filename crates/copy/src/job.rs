@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use datax_mysql::reader::{self, ChosenRows, OwnSplit, TableQuery};
+use datax_engine::JobContainer;
+use datax_mysql::mysql_sides;
+use datax_mysql::reader::{self, ChosenRows, MysqlReader, OwnSplit, TableQuery};
 use datax_mysql::target::{Fence, TableOptions, WriteMode, WriterOptions};
 use datax_mysql_client::sql::identifier;
 use serde_json::{Value, json};
@@ -30,6 +32,10 @@ const ORDERED_TYPES: [&str; 13] = [
     "timestamp",
 ];
 
+pub fn reader_of(container: &JobContainer) -> Option<&MysqlReader> {
+    mysql_sides(container.reader.plugin.as_ref(), container.writer.plugin.as_ref()).0
+}
+
 pub fn reader_config(
     request: &CopyRequest,
     tables: &[TableCopy],
@@ -51,7 +57,7 @@ pub fn reader_config(
             filter: match table.rules.subset.is_empty() {
                 true => table.read_filter().map(Arc::from),
                 // The reader adds the keys.
-                false => Some(table.filter.as_deref().unwrap_or("(TRUE /* --subset */)").into()),
+                false => Some("(TRUE /* --subset */)".into()),
             },
             range: None,
         };

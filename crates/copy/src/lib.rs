@@ -18,6 +18,7 @@ mod origins;
 mod orphans;
 mod planning;
 mod predictions;
+mod referring_keys;
 mod request;
 mod run;
 mod source_changes;

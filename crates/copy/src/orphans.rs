@@ -10,6 +10,7 @@ use datax_mysql_client::{Connection, Fault};
 use datax_mysql_schema::{ItemKind, Reference};
 
 use crate::database_copy::DatabaseCopy;
+use crate::referring_keys::{self, KeyColumn};
 use crate::table_copy::TableCopy;
 
 struct ForeignKey<'a> {
@@ -126,12 +127,9 @@ impl DatabaseCopy {
 
     /// The target's tables that are not copied may refer to rows that a condition has now left out.
     async fn report_other_children(&self, conn: &mut Connection) -> Result<()> {
-        let query = "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_SCHEMA = DATABASE(), CONSTRAINT_NAME, REFERENCED_TABLE_NAME, \
-            COLUMN_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA = DATABASE()";
-        type Part = (String, String, bool, String, String, String, String);
         let mut keys = BTreeMap::<_, Vec<_>>::new();
-        for (database, child, is_here, name, parent, own, theirs) in
-            conn.rows::<Part>(query).await?
+        for KeyColumn { parent, database, is_here, child, name, column, referred } in
+            referring_keys::list(conn).await?
         {
             let is_child = |table: &TableCopy| {
                 self.target.fold(&table.target.table) == self.target.fold(&child)
@@ -139,7 +137,7 @@ impl DatabaseCopy {
             if self.filtered(&parent).is_some() && !(is_here && self.tables.iter().any(is_child)) {
                 keys.entry((TableName::new(&database, &child), name, parent))
                     .or_default()
-                    .push((own, theirs));
+                    .push((column, referred));
             }
         }
         for ((child, name, parent), columns) in keys {

@@ -29,19 +29,18 @@ pub async fn run_copy(
 ) -> Result<()> {
     summary.filled.clear();
     let _watch = transfer.watch(Some(&request.databases.servers()), options).await?;
-    let restoring = datax_database::bulk::restore_abandoned(
-        &request.databases.target.endpoint,
-        request.is_bulk,
-    );
+    let restore = || {
+        datax_database::bulk::restore_abandoned(&request.databases.target.endpoint, request.is_bulk)
+    };
     // Only `--bulk` plans by the target's settings, so any other copy need not wait for them.
-    let (before, beside) =
-        if request.is_bulk { (Some(restoring), None) } else { (None, Some(restoring)) };
-    unless_cancelled(transfer.stop, async { OptionFuture::from(before).await.transpose() }).await?;
+    if request.is_bulk {
+        unless_cancelled(transfer.stop, restore()).await?;
+    }
+    let restoring = OptionFuture::from((!request.is_bulk).then(restore));
     let request = &unless_cancelled(transfer.stop, bulk::skipping_log(request)).await?;
     let bulk = unless_cancelled(transfer.stop, Bulk::acquire(request)).await?;
     let planning = async {
-        let (restored, planned) =
-            futures_util::join!(OptionFuture::from(beside), plan(request, options));
+        let (restored, planned) = futures_util::join!(restoring, plan(request, options));
         restored.transpose().and(planned)
     };
     let (copy, container) = unless_cancelled(transfer.stop, planning).await?;

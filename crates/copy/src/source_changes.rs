@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datax_database::{Databases, SourceDatabase};
 use datax_engine::{Error, JobContainer, Result};
-use datax_mysql::mysql_sides;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::{Connection, DbResult};
 
@@ -14,8 +13,7 @@ impl DatabaseCopy {
     /// Under `--snapshot`, takes the snapshot before anything is written. False if a definition has changed
     /// since the survey, which must then be made again.
     pub(crate) async fn take_snapshot(&self, container: &JobContainer) -> Result<bool> {
-        let (reader, _) =
-            mysql_sides(container.reader.plugin.as_ref(), container.writer.plugin.as_ref());
+        let reader = crate::job::reader_of(container);
         let Some(reader) = reader.filter(|_| self.run_options.snapshot) else { return Ok(true) };
         reader.take_snapshot_early().await?;
         let now = SourceDatabase::preview(&self.request.databases, &self.run_options).await?;

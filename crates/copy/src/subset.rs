@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datax_database::Subset;
 use datax_engine::{JobContainer, Result, retrying};
-use datax_mysql::mysql_sides;
 use datax_mysql::reader::ChosenRows;
 use datax_mysql_schema::Notes;
 
@@ -40,8 +39,7 @@ impl DatabaseCopy {
     /// Chooses the rows again if the reader has a new instant. Gives the quoted tables whose rows may
     /// then be others.
     pub(crate) async fn renew_subset(&self, container: &JobContainer) -> Result<Vec<String>> {
-        let (reader, _) =
-            mysql_sides(container.reader.plugin.as_ref(), container.writer.plugin.as_ref());
+        let reader = crate::job::reader_of(container);
         let Some((rows, reader)) = self.subset.as_ref().zip(reader) else { return Ok(Vec::new()) };
         let (runner, mut tables) = (reader.queries().runner(), Vec::new());
         // The instant may be lost during the walk too.

@@ -8,6 +8,7 @@ use datax_mysql_client::sql::{identifier, is_plain_word};
 use datax_mysql_client::{Connection, DbResult, Fault};
 use datax_mysql_schema::{ItemKind, Notes, TableDefinition, create_table};
 
+use crate::referring_keys::{self, KeyColumn};
 use crate::table_copy::{TableAction, TableCopy};
 use datax_database::Pool;
 use datax_database::TargetDatabase;
@@ -156,14 +157,9 @@ async fn own_keys(
     target: &TargetDatabase,
     replaced: &[String],
 ) -> DbResult<BTreeMap<String, Vec<OwnKey>>> {
-    let query = "SELECT REFERENCED_TABLE_NAME, TABLE_SCHEMA, TABLE_SCHEMA = DATABASE(), \
-                 TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME FROM \
-                 information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_SCHEMA = DATABASE() \
-                 ORDER BY 2, 4, 5, ORDINAL_POSITION";
-    type Part = (String, String, bool, String, String, String, String);
     let mut keys = BTreeMap::<_, Vec<OwnKey>>::new();
-    for (parent, database, is_here, child, name, column, referred) in
-        conn.rows::<Part>(query).await?
+    for KeyColumn { parent, database, is_here, child, name, column, referred } in
+        referring_keys::list(conn).await?
     {
         if is_here && replaced.iter().any(|gone| gone == target.fold(&child)) {
             continue;

@@ -3,8 +3,7 @@
 
 use crate::diagnostic::Diagnostics;
 use crate::json::Json;
-use crate::parser::Repeats;
-use crate::parser::{self, SyntaxError};
+use crate::parser::{self, Repeats, SyntaxError};
 use crate::pieces::{Piece, pieces};
 use crate::quota::{MAX_FILE_BYTES, too_large};
 use crate::variables::Variables;

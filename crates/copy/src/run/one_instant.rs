@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 
 use datax_engine::api::Plan;
 use datax_engine::{Backoff, Cause, Error, JobContainer, Result};
-use datax_mysql::mysql_sides;
 use datax_mysql::reader::{OneInstant, Scope};
 use datax_verify::{Access, Action, Compared, Comparer, JobPairs, JobSides, Subject, Verdict};
 use tracing::info;
@@ -188,8 +187,7 @@ impl DatabaseCopy {
 
 /// `None` under `--snapshot` and `--no-snapshot`.
 fn instant_of(container: &JobContainer) -> Option<&OneInstant> {
-    let (reader, _) =
-        mysql_sides(container.reader.plugin.as_ref(), container.writer.plugin.as_ref());
+    let reader = crate::job::reader_of(container);
     Some(&reader?.instant).filter(|instant| instant.scope == Scope::AllTables)
 }
 

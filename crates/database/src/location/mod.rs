@@ -7,7 +7,6 @@ mod option_files;
 use std::io::IsTerminal;
 
 use datax_engine::{Error, Result};
-
 use datax_mysql_client::endpoint::Parameters;
 use datax_mysql_client::error::ACCESS_DENIED;
 use datax_mysql_client::sql::TableName;

@@ -106,7 +106,6 @@ impl ReplayedTable {
             written: shape(&masked),
             watched: watched_columns(conn, &table, &columns, &masks).await?,
             delicate,
-
             cascades_on_delete: own().any(|cascade| cascade.on_delete),
             referenced: or_all(referenced.collect()),
             masks,
