@@ -117,8 +117,11 @@ impl DatabaseCopy {
                 format!("refers to {}, which the target lacks", parent.table)
             }
             Err(error) if error.fault() == Fault::Job => {
-                format!("its orphans could not be counted: {error}")
-            }
+ let remark = format!("its orphans could not be counted: {error}");
+ // Rows of the parent are left out, so nothing else says that there is none.
+ self.notes.add_as(key.filtered.is_some(), subject, remark);
+ return Ok(());
+}
             Err(error) => return Err(error.into()),
         };
         self.notes.add(subject, remark);

@@ -38,7 +38,7 @@ impl Notes {
         self.insert(subject.into(), remark.into(), true);
     }
 
-    pub(crate) fn add_as(&self, is_loss: bool, subject: impl Into<String>, remark: String) {
+    pub fn add_as(&self, is_loss: bool, subject: impl Into<String>, remark: String) {
         self.insert(subject.into(), remark, is_loss);
     }
 
