@@ -36,6 +36,7 @@ mod resume;
 mod same_data;
 mod schedulers;
 mod secrets;
+mod servers;
 mod silence;
 mod snapshot;
 mod splitting;

@@ -25,7 +25,7 @@ static SOURCE: LazyLock<Server> = LazyLock::new(|| logging_server(Flavour::Mysql
 
 const TABLE: &str = "CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 0), (2, 0)";
 
-fn logging_server(flavour: Flavour, options: &[&str]) -> Server {
+pub fn logging_server(flavour: Flavour, options: &[&str]) -> Server {
     let logging = [
         "--log-bin=binlog",
         "--server-id=1",
@@ -36,10 +36,10 @@ fn logging_server(flavour: Flavour, options: &[&str]) -> Server {
 }
 
 /// Is killed with the value.
-struct Follower(Option<Child>);
+pub struct Follower(Option<Child>);
 
 impl Follower {
-    fn start(source: &str, target: &str, flags: &[&str]) -> Self {
+    pub fn start(source: &str, target: &str, flags: &[&str]) -> Self {
         let mut command = datax();
         command.args(["copy", source, target, "--follow"]).args(flags);
         Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
@@ -49,16 +49,17 @@ impl Follower {
         crate::support::signal(self.0.as_ref().unwrap(), name);
     }
 
-    fn ends(mut self) -> Outcome {
+    pub fn ends(mut self) -> Outcome {
         self.0.take().unwrap().into()
     }
 }
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        if let Some(child) = &mut self.0 {
+        if let Some(mut child) = self.0.take() {
             child.kill().unwrap();
-            child.wait().unwrap();
+            // Only a test that fails shows this.
+            println!("The follower has said:\n{}", Outcome::from(child).text);
         }
     }
 }

@@ -352,7 +352,7 @@ impl Framing {
             return Some(());
         }
         let map = self.maps.get(&id)?;
-        if (self.is_wanted)(&map.database) {
+        if (self.is_wanted)(&map.name.database) {
             out.push(Event::Rows(RowsEvent {
                 map: Arc::clone(map),
                 has_before,

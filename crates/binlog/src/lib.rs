@@ -1,4 +1,4 @@
-//! The binary log of MySQL and MariaDB, as the changes of one database.
+//! The binary log of MySQL and MariaDB, as the changes of one database, or of all.
 //!
 //! A [`LogReader`] gives the [`Event`]s of a [`LoggedDatabase`] from a [`Checkpoint`] on, which
 //! holds the [`Gtids`] so far. [`Framing`] turns each [`RawEvent`] into ours. A [`Statement`] comes with its

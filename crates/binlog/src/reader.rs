@@ -1,5 +1,6 @@
 //! Reads a server's log on a task of its own, a few megabytes ahead.
 
+use datax_mysql_client::sql::TableName;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -32,11 +33,11 @@ const CANNOT_SEND_LOG: u16 = 1236;
 const START_OVER: &str =
     "run copy --follow with --restart, which compares every table and repairs it in place";
 
-/// One database of a server.
+/// One database of a server, or all.
 #[derive(Clone)]
 pub struct LoggedDatabase {
     pub endpoint: Endpoint,
-    /// The database's name, as the server spells it.
+    /// The database's name, as the server spells it; empty for all.
     pub database: String,
     pub ignores_case: bool,
     /// The server's [`SERVER_ID`]. Behind one address, another may answer at any time.
@@ -50,7 +51,7 @@ pub struct LoggedDatabase {
 }
 
 /// The columns of each table, with which the reader's task decodes rows ahead of their use.
-pub type KnownColumns = Arc<Mutex<HashMap<String, Columns>>>;
+pub type KnownColumns = Arc<Mutex<HashMap<TableName, Columns>>>;
 
 pub struct LogReader {
     batches: mpsc::UnboundedReceiver<(Vec<Event>, OwnedSemaphorePermit)>,
@@ -114,7 +115,8 @@ impl LoggedDatabase {
         }
         stream.request(&command).await.map_err(failed)?;
         let wanted = self.clone();
-        let is_wanted = Box::new(move |name: &str| wanted.is_database(name));
+        let is_wanted =
+            Box::new(move |name: &str| wanted.database.is_empty() || wanted.is_database(name));
         let collations = Arc::clone(&self.collations);
         let framing = Framing::new(start.clone(), self.marks_doubles, collations, is_wanted);
         Ok((RawEvents::new(stream), framing))

@@ -1,5 +1,6 @@
 //! The rows that one event inserts, updates or deletes.
 
+use datax_mysql_client::sql::TableName;
 use std::sync::Arc;
 
 use datax_mysql_client::TableColumn;
@@ -53,8 +54,8 @@ impl RowChange {
 }
 
 impl RowsEvent {
-    pub fn table(&self) -> &str {
-        &self.map.table
+    pub fn table(&self) -> &TableName {
+        &self.map.name
     }
 
     pub fn size(&self) -> usize {

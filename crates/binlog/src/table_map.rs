@@ -1,10 +1,10 @@
 //! How the log stores the columns of one table.
 
 use crate::cursor::Cursor;
+use datax_mysql_client::sql::TableName;
 
 pub struct TableMap {
-    pub database: String,
-    pub table: String,
+    pub name: TableName,
     /// `None` if one has a type that is not known here.
     pub columns: Option<Vec<Stored>>,
 }
@@ -59,8 +59,7 @@ impl TableMap {
         Some((
             id,
             Self {
-                database,
-                table,
+                name: TableName { database, table },
                 columns: types.iter().map(|&code| stored(code, &mut details)).collect(),
             },
         ))

@@ -1,5 +1,6 @@
 //! What a copy does to the target after its rows.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::Ordering;
 
 use datax_database::DdlStep;
@@ -7,7 +8,6 @@ use datax_database::state::{dropped_triggers, pending, watermarks};
 use datax_engine::{Error, Result, retrying};
 use datax_mysql_client::Connection;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::{Catalog, Object, ObjectKind};
 
 use crate::database_copy::DatabaseCopy;
@@ -23,13 +23,12 @@ impl DatabaseCopy {
             let upserts =
                 self.tables.iter().filter_map(|table| Some((table, table.keyed_upsert.as_ref()?)));
             let finishing = pool.each(upserts, async |conn, (table, upsert)| {
-                self.check_locks(conn, &[&table.target.table]).await?;
-                let removed =
-                    upsert.finish(conn, &identifier(&table.target.table), &table.columns).await;
-                match removed.map_err(|error| Error::from(error).at(&table.target.table))? {
+                self.check_locks(conn, &[&table.quoted]).await?;
+                let removed = upsert.finish(conn, &table.quoted, &table.columns).await;
+                match removed.map_err(|error| Error::from(error).at(&table.name))? {
                     0 => {}
                     rows => self.notes.add(
-                        &table.target.table,
+                        &table.name,
                         format!(
                             "rows that the source lacks were deleted, as other rows now have \
                              their unique values: {rows}"
@@ -51,14 +50,16 @@ impl DatabaseCopy {
         retrying(self.run_options.retry_window, || self.advance_sequences()).await?;
         let kinds = retrying(self.run_options.retry_window, || self.add_what_is_missing()).await?;
         let tables = self
-            .tables
-            .iter()
+            .first_tables()
             .filter(|table| matches!(table.action, TableAction::Create(_)))
             .count();
         let of_kind = |kind: ObjectKind| {
             (kinds.iter().filter(|created| **created == kind).count(), kind.keyword())
         };
-        let counts = std::iter::once((tables, "table"))
+        let databases =
+            if self.request.databases.map.is_server() { self.new_databases.len() } else { 0 };
+        let counts = [(databases, "database"), (tables, "table")]
+            .into_iter()
             .chain(ObjectKind::ALL.map(of_kind))
             .filter(|(count, _)| *count > 0);
         let counts = counts.chain(self.accounts.created_count().map(|count| (count, "account")));
@@ -70,14 +71,22 @@ impl DatabaseCopy {
 
     /// Call only when the whole copy has succeeded.
     pub(crate) async fn advance_watermarks(&self) -> Result<()> {
-        let tables: Vec<_> = self.tables.iter().map(|table| table.target.table.as_str()).collect();
         let advancing = || async {
             let pool = self.target_pool();
             pool.with(async |conn| {
                 self.check_locks(conn, &[]).await?;
                 // An attempt that loses only its answer has moved them.
                 self.locks.iter().for_each(|locks| locks.expect_marks(None));
-                Ok(watermarks::advance(conn, &self.run_options.job_id, &tables).await?)
+                for (database, _, tables) in self.by_database() {
+                    conn.enter(database).await?;
+                    watermarks::advance(
+                        conn,
+                        &self.run_options.job_id,
+                        &Vec::from_iter(tables.iter().map(|table| table.target.table.as_str())),
+                    )
+                    .await?;
+                }
+                Ok(())
             })
             .await?;
             pool.close().await;
@@ -97,7 +106,7 @@ impl DatabaseCopy {
             let with_triggers = self.tables.iter().filter(|table| table.gets_triggers_later);
             self.check_locks(
                 conn,
-                &with_triggers.map(|table| table.target.table.as_str()).collect::<Vec<_>>(),
+                &with_triggers.map(|table| table.quoted.as_str()).collect::<Vec<_>>(),
             )
             .await?;
             // An object keeps its definer only if that account exists, and a grant needs its object.
@@ -116,39 +125,38 @@ impl DatabaseCopy {
     /// Takes the tables that are whole off the record, and fails if a dropped trigger is still missing.
     async fn clear_records(&self, conn: &mut Connection) -> Result<()> {
         let mut missing = Vec::new();
-        if self.tables.iter().any(|table| !table.to_restore.is_empty()) {
-            let held = Catalog::list(conn, &self.request.databases.target.database, false).await?;
-            for table in &self.tables {
-                let lacking = table.to_restore.iter().filter(|trigger| !held.has(trigger));
-                missing.extend(lacking.map(|trigger| (&table.target.table, trigger.name.as_str())));
+        for (database, held, tables) in self.by_database() {
+            let mut whole = tables.clone();
+            if tables.iter().any(|table| !table.to_restore.is_empty()) {
+                conn.enter(database).await?;
+                let now = Catalog::list(conn, database, false).await?;
+                let triggers = tables
+                    .iter()
+                    .filter(|table| table.is_first())
+                    .flat_map(|table| &table.to_restore);
+                missing.extend(triggers.filter(|trigger| !now.has(trigger)).map(Object::full_name));
+                whole.retain(|table| table.to_restore.iter().all(|trigger| now.has(trigger)));
             }
+            let finished = |is_on_record: &dyn Fn(&TableCopy) -> bool| {
+                Vec::from_iter(
+                    whole
+                        .iter()
+                        .filter(|table| is_on_record(table))
+                        .map(|table| table.target.table.as_str()),
+                )
+            };
+            let restored = finished(&|table| {
+                !table.triggers_to_drop.is_empty()
+                    || held.dropped_triggers.contains_key(&table.target.table)
+            });
+            dropped_triggers::TABLE.within(database).forget(conn, &restored).await?;
+            let completed = finished(&|table| {
+                table.pending_ddl.is_some() || held.pending.contains_key(&table.target.table)
+            });
+            pending::TABLE.within(database).forget(conn, &completed).await?;
         }
-        let finished = |is_on_record: &dyn Fn(&TableCopy) -> bool| {
-            let whole = self
-                .tables
-                .iter()
-                .filter(|table| missing.iter().all(|(name, _)| **name != table.target.table));
-            whole
-                .filter(|table| is_on_record(table))
-                .map(|table| table.target.table.as_str())
-                .collect::<Vec<_>>()
-        };
-        let target = &self.target;
-        let restored = finished(&|table| {
-            !table.triggers_to_drop.is_empty()
-                || target.dropped_triggers.contains_key(&table.target.table)
-        });
-        dropped_triggers::TABLE.forget(conn, &restored).await?;
-        pending::TABLE
-            .forget(
-                conn,
-                &finished(&|table| {
-                    table.pending_ddl.is_some() || target.pending.contains_key(&table.target.table)
-                }),
-            )
-            .await?;
         self.lacks_triggers.store(!missing.is_empty(), Ordering::Relaxed);
-        match missing.iter().map(|(_, trigger)| *trigger).collect::<Vec<_>>().join(", ") {
+        match missing.join(", ") {
             names if names.is_empty() => Ok(()),
             names => Err(Error::fatal(format_args!(
                 "every row is copied, but the triggers {names} could not be created again, for \
@@ -163,9 +171,17 @@ impl DatabaseCopy {
         if self.objects.is_empty() {
             return Ok(created);
         }
-        let held = Catalog::list(conn, &target.database, false).await?;
+        let mut catalogs = HashMap::new();
+        for database in BTreeSet::from_iter(
+            self.objects.iter().map(|object| self.target.around_object(object).0),
+        ) {
+            conn.enter(database).await?;
+            catalogs.insert(database, Catalog::list(conn, database, false).await?);
+        }
+        let is_held = |object: &Object| catalogs[self.target.around_object(object).0].has(object);
         let keeps_held = self.request.if_exists != IfExists::Recreate;
-        for object in self.objects.iter().filter(|object| keeps_held && held.has(object)) {
+        for object in self.objects.iter().filter(|object| keeps_held && is_held(object)) {
+            object.enter(conn).await?;
             let theirs = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
             if !theirs.is_some_and(|theirs| theirs.is_like(object)) {
                 self.notes.add(
@@ -174,7 +190,7 @@ impl DatabaseCopy {
                 );
             }
         }
-        for step in self.object_steps(|object| held.has(object)) {
+        for step in self.object_steps(is_held) {
             if let (true, DdlStep::CreateObject(object) | DdlStep::ReplaceObject(object)) =
                 (step.run(conn, target, &self.notes).await?, step)
             {

@@ -1,5 +1,7 @@
 //! What a copy does to the target before its rows.
 
+use crate::table_copy::TableCopy;
+use datax_database::DdlStep;
 use std::sync::atomic::Ordering;
 
 use datax_database::Pool;
@@ -15,19 +17,28 @@ use crate::table_copy::TableAction;
 
 impl DatabaseCopy {
     pub(crate) async fn create_database(&self) -> Result<()> {
-        if self.continues || !self.has_earlier_run && self.database_step().is_none() {
+        let databases = &self.request.databases;
+        let needs_home = databases.map.is_server() && self.run_options.resume;
+        if self.continues || !self.has_earlier_run && self.new_databases.is_empty() && !needs_home {
             return Ok(());
         }
-        let endpoint = &self.request.databases.target.endpoint;
+        let endpoint = &databases.target.endpoint;
         let mut conn = Connection::connect(&endpoint.without_database()).await?;
         self.check_locks(&mut conn, &[]).await?;
         if self.has_earlier_run {
             self.request.databases.ledger(&self.run_options).abandon().await?;
         }
-        if let Some(step) = self.database_step() {
-            step.run(&mut conn, &self.request.databases.target, &self.notes)
-                .await
-                .map_err(|error| Error::from(error).at(format_args!("creating {endpoint}")))?;
+        let home = needs_home.then_some(DdlStep::CreateDatabase {
+            name: databases.home(),
+            collation: "utf8mb4_bin",
+        });
+        for step in self.database_steps().chain(home) {
+            step.run(&mut conn, &self.request.databases.target, &self.notes).await.map_err(
+                |error| {
+                    Error::from(error)
+                        .at(format_args!("{endpoint}: {}", step.statement(&databases.target)))
+                },
+            )?;
         }
         conn.close().await;
         Ok(())
@@ -40,12 +51,18 @@ impl DatabaseCopy {
         }
         self.advance_sequences().await?;
         let pool = self.target_pool();
-        let pending = self
-            .tables
-            .iter()
-            .filter_map(|table| Some((table.target.table.as_str(), table.pending_ddl?)));
-        let pending: Vec<_> = pending.collect();
-        pool.with(async |conn| Ok(pending::add(conn, &pending).await?)).await?;
+        let recording =
+            pool.each(self.by_database(), async |conn, (database, _, tables)| {
+                let pending =
+                    Vec::from_iter(tables.iter().filter(|table| table.is_first()).filter_map(
+                        |table| Some((table.target.table.as_str(), table.pending_ddl?)),
+                    ));
+                if !pending.is_empty() {
+                    conn.enter(database).await?;
+                }
+                Ok(pending::add(conn, &pending).await?)
+            });
+        recording.await?;
         self.run_stage(&pool, Stage::DroppingTables).await?;
         self.run_stage(&pool, Stage::CreatingTables).await?;
         pool.close().await;
@@ -61,19 +78,27 @@ impl DatabaseCopy {
             self.stage_marks(&pool).await?;
             self.run_stage(&pool, Stage::Emptying).await?;
             self.run_stage(&pool, Stage::SettingCounters).await?;
-            let written = self
-                .tables
-                .iter()
-                .filter(|table| table.starts_empty() || !self.request.schema_only);
-            let rules = written.map(|table| (table.target.table.as_str(), &table.rules));
-            self.target.provenance.rules.update(&pool, rules).await?;
-            self.record_origins(&pool).await?;
-            self.record_triggers(&pool).await?;
+            for (database, held, mut tables) in self.by_database() {
+                tables.retain(|table| table.starts_empty() || !self.request.schema_only);
+                let rules = tables
+                    .iter()
+                    .filter(|table| table.is_first())
+                    .map(|table| (table.target.table.as_str(), &table.rules));
+                held.provenance.rules.update(&pool, database, rules).await?;
+                self.record_origins(&pool, database, &tables).await?;
+                self.record_triggers(&pool, database, &tables).await?;
+            }
             self.run_stage(&pool, Stage::DroppingTriggers).await?;
         }
-        if let Some(locks) = self.locks.as_ref().filter(|_| self.request.incremental.is_some()) {
-            let staged = pool
-                .with(async |conn| Ok(watermarks::staged(conn, &self.run_options.job_id).await?));
+        if let Some(locks) = self
+            .locks
+            .as_ref()
+            .filter(|_| self.request.incremental.is_some() && !self.tables.is_empty())
+        {
+            let databases = Vec::from_iter(self.by_database().map(|(name, ..)| name.to_owned()));
+            let staged = pool.with(async |conn| {
+                Ok(watermarks::staged(conn, &self.run_options.job_id, &databases).await?)
+            });
             locks.expect_marks(Some(staged.await?));
         }
         pool.close().await;
@@ -81,16 +106,24 @@ impl DatabaseCopy {
     }
 
     /// On one connection, as several deadlock on the record's gaps.
-    async fn record_triggers(&self, pool: &Pool) -> Result<()> {
-        let tables = self.tables.iter().filter(|table| !table.triggers_to_drop.is_empty());
-        let tables = Vec::from_iter(
-            tables.map(|table| (table.target.table.as_str(), &table.to_restore[..])),
-        );
+    async fn record_triggers(
+        &self,
+        pool: &Pool,
+        database: &str,
+        tables: &[&TableCopy],
+    ) -> Result<()> {
+        let tables =
+            tables.iter().filter(|table| table.is_first() && !table.triggers_to_drop.is_empty());
+        let (quoted, tables): (Vec<_>, Vec<_>) = tables
+            .map(|table| {
+                (table.quoted.as_str(), (table.target.table.as_str(), &table.to_restore[..]))
+            })
+            .unzip();
         if tables.is_empty() {
             return Ok(());
         }
-        pool.with(async |conn| {
-            self.check_locks(conn, &Vec::from_iter(tables.iter().map(|(name, _)| *name))).await?;
+        pool.with_in(database, async |conn| {
+            self.check_locks(conn, &quoted).await?;
             dropped_triggers::add(conn, &tables).await?;
             self.lacks_triggers.store(true, Ordering::Relaxed);
             Ok(())
@@ -98,23 +131,24 @@ impl DatabaseCopy {
         .await
     }
 
-    async fn record_origins(&self, pool: &Pool) -> Result<()> {
-        let Self { request, target, .. } = self;
-        let written =
-            self.tables.iter().filter(|table| table.starts_empty() || !request.schema_only);
-        let origins: Vec<_> = written
-            .map(|table| (table.target.table.as_str(), origins::to_record(&table.origins, request)))
-            .collect();
-        if origins.iter().all(|(table, origins)| target.provenance.has_on_record(table, origins)) {
+    async fn record_origins(
+        &self,
+        pool: &Pool,
+        database: &str,
+        tables: &[&TableCopy],
+    ) -> Result<()> {
+        let (request, held) = (&self.request, &self.target.database(database).provenance);
+        let origins = origins::to_record(tables, request);
+        if origins.iter().all(|(table, origins)| held.has_on_record(table, origins)) {
             return Ok(());
         }
         // Two origins of one table would otherwise share a watermark.
         let is_needed =
             request.incremental.is_some() && origins.iter().any(|(_, origins)| origins.len() > 1);
-        pool.with(async |conn| match target.provenance.record(conn, &origins).await {
+        pool.with_in(database, async |conn| match held.record(conn, &origins).await {
             Err(error) if error.is_denial() && !is_needed => {
                 let remark = format!("where its rows came from is not recorded, so a later repair cannot tell them from another source's: {error}");
-                self.notes.add("the database", remark);
+                self.notes.add(request.databases.map.database_label(database), remark);
                 Ok(conn.run("ROLLBACK").await?)
             }
             outcome => Ok(outcome?),
@@ -123,26 +157,41 @@ impl DatabaseCopy {
     }
 
     async fn stage_marks(&self, pool: &Pool) -> Result<()> {
-        if self.target.provenance.watermarks.is_empty() && self.marks.is_empty() {
-            return Ok(());
-        }
-        let emptied = self.tables.iter().filter(|table| table.starts_empty());
-        let emptied: Vec<_> = emptied.map(|table| table.target.table.as_str()).collect();
-        let staging = pool.with(async |conn| {
-            self.check_locks(conn, &[]).await?;
-            if !self.target.provenance.watermarks.is_empty() {
-                watermarks::forget(conn, &emptied).await?;
-                for (mark, table) in self.marks.iter().zip(&self.tables) {
-                    if !table.origins.is_repeated {
-                        watermarks::unset(conn, &mark.source, &mark.table).await?;
+        for (database, held, tables) in self.by_database() {
+            let (is_on_record, all) =
+                (!held.provenance.watermarks.is_empty(), self.marks.iter().zip(&self.tables));
+            let marks = Vec::from_iter(all.filter(|(_, table)| table.target.database == database));
+            if !is_on_record && marks.is_empty() {
+                continue;
+            }
+            let emptied =
+                tables.iter().filter(|table| table.starts_empty() && table.own_rows.is_none());
+            let emptied: Vec<_> = emptied.map(|table| table.target.table.as_str()).collect();
+            let staging = pool.with_in(database, async |conn| {
+                self.check_locks(conn, &[]).await?;
+                if is_on_record {
+                    watermarks::forget(conn, &emptied).await?;
+                    for table in tables.iter().filter(|table| {
+                        !table.origins.is_repeated
+                            && (!marks.is_empty()
+                                || table.starts_empty() && table.own_rows.is_some())
+                    }) {
+                        watermarks::unset(conn, &table.origins.own.name, &table.target.table)
+                            .await?;
                     }
                 }
-            }
-            if !self.marks.is_empty() {
-                watermarks::stage(conn, &self.run_options.job_id, &self.marks).await?;
-            }
-            Ok(())
-        });
-        staging.await
+                if !marks.is_empty() {
+                    watermarks::stage(
+                        conn,
+                        &self.run_options.job_id,
+                        &Vec::from_iter(marks.iter().map(|&(mark, _)| mark.clone())),
+                    )
+                    .await?;
+                }
+                Ok(())
+            });
+            staging.await?;
+        }
+        Ok(())
     }
 }

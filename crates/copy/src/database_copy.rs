@@ -1,5 +1,6 @@
 //! A copy that has been decided, and what its steps share.
 
+use datax_database::{SourceDatabase, Target, by_database};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,18 +27,18 @@ use crate::table_copy::TableCopy;
 pub struct DatabaseCopy {
     pub(crate) request: Arc<CopyRequest>,
     pub(crate) run_options: RunOptions,
-    pub(crate) target: TargetDatabase,
-    /// The source database's default collation, as the target names it.
-    pub(crate) collation: String,
+    pub(crate) target: Target,
+    /// The databases that the target lacks, each with its default collation.
+    pub(crate) new_databases: Vec<(String, String)>,
     /// The tables, largest first.
     pub(crate) tables: Vec<TableCopy>,
     pub(crate) subset: Option<SubsetRows>,
     pub(crate) objects: Vec<Object>,
     pub(crate) sequences: Vec<Sequence>,
     pub(crate) accounts: Accounts,
-    /// The source's definitions, and the names of all its tables and views, as the survey found them.
+    /// The source's definitions, and its databases, as the survey found them.
     pub(crate) definitions: BTreeSet<String>,
-    pub(crate) source_names: Vec<String>,
+    pub(crate) source_databases: Vec<SourceDatabase>,
     /// How many ALTER statements the source's server had run before that.
     pub(crate) source_alters: Option<u64>,
     /// The watermarks to save if this run succeeds, one for each table or none.
@@ -100,11 +101,17 @@ impl DatabaseCopy {
                 )));
             }
         }
+        if let Some(table) = self.tables.iter().find(|table| table.shard.is_some()) {
+            return Err(Error::fatal(format_args!(
+                "--emit-job: a job cannot hold the merge into {}; run the copy itself",
+                table.name
+            )));
+        }
         match self.tables.iter().find(|table| !table.triggers_to_drop.is_empty()) {
             None => Ok(job::to_file(&self.request, &self.tables)),
             Some(table) => Err(Error::fatal(format_args!(
                 "--emit-job: {} has triggers in the target, which a job would fire; drop them, or add --fire-triggers",
-                table.target.table
+                table.name
             ))),
         }
     }
@@ -135,6 +142,20 @@ impl DatabaseCopy {
         self.notes.remarks()
     }
 
+    /// One for each table of the target.
+    pub(crate) fn first_tables(&self) -> impl Iterator<Item = &TableCopy> {
+        self.tables.iter().filter(|table| table.is_first())
+    }
+
+    /// Each database of the target that gets tables, with those.
+    pub(crate) fn by_database(
+        &self,
+    ) -> impl Iterator<Item = (&str, &TargetDatabase, Vec<&TableCopy>)> {
+        by_database(&self.tables, |table| &table.target)
+            .into_iter()
+            .map(|(name, tables)| (name, self.target.database(name), tables))
+    }
+
     /// Fails unless the target's tables are still this copy's. `conn` is about to change those named.
     pub(crate) async fn check_locks(&self, conn: &mut Connection, tables: &[&str]) -> Result<()> {
         let Some(locks) = &self.locks else { return Ok(()) };
@@ -143,9 +164,9 @@ impl DatabaseCopy {
 
     pub(crate) async fn share_tables(&self, is_due: impl Fn(&TableCopy) -> bool) {
         let shared =
-            self.tables.iter().filter(|table| is_due(table) && table.can_be_shared(&self.request));
+            self.first_tables().filter(|table| is_due(table) && table.can_be_shared(&self.request));
         if let Some(locks) = &self.locks {
-            locks.share(&shared.map(|table| table.target.table.as_str()).collect::<Vec<_>>()).await;
+            locks.share(&shared.map(|table| table.quoted.as_str()).collect::<Vec<_>>()).await;
         }
     }
 
@@ -153,9 +174,10 @@ impl DatabaseCopy {
         // A trigger may add rows to any table.
         let mut triggers = self.target.tables.values().flat_map(|table| &table.triggers);
         if let Some(locks) = &self.locks
+            && table.own_rows.is_none()
             && !(self.request.fire_triggers && triggers.next().is_some())
         {
-            locks.expect_only_own_rows(&table.target.table, rows);
+            locks.expect_only_own_rows(&table.quoted, rows);
         }
     }
 

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use datax_engine::{Error, Result};
 use datax_mysql::ledger::{RecordedTable, RecordedTables};
-use datax_mysql_client::sql::identifier;
 use tracing::warn;
 
 use crate::request::{CopyRequest, IfExists};
@@ -32,20 +31,20 @@ pub fn suits(request: &CopyRequest, run: &RecordedTables) -> Result<bool> {
 
 /// Fails unless the run copies the tables and columns that a new one would.
 pub fn check_tables(run: &RecordedTables, tables: &[TableCopy]) -> Result<()> {
-    let names: HashSet<_> = tables.iter().map(|table| identifier(&table.target.table)).collect();
+    let names: HashSet<_> = tables.iter().map(|table| table.quoted.clone()).collect();
     if names != run.keys().cloned().collect() {
         return Err(Error::fatal(format_args!(
             "--resume: the source's tables are no longer those of the unfinished run; {START_OVER}"
         )));
     }
     let has_changed = |table: &&TableCopy| {
-        let recorded = run.get(&identifier(&table.target.table));
+        let recorded = run.get(&table.quoted);
         recorded.is_some_and(|recorded| recorded.columns != table.columns)
     };
     tables.iter().find(has_changed).map_or(Ok(()), |table| {
         Err(Error::fatal(format_args!(
             "--resume: the columns of {} have changed since the unfinished run began, so the rows that it wrote are out of date; {START_OVER}",
-            table.target.table
+            table.name
         )))
     })
 }

@@ -45,6 +45,10 @@ pub fn reader_config(
         let select = |name: &String| {
             let (column, exact) =
                 (identifier(name), table.exact_selections.iter().find(|(own, _)| own == name));
+            let mut constants = table.shard.iter().flat_map(|shard| &shard.constants);
+            if let Some((_, literal)) = constants.find(|(own, _)| own == name) {
+                return format!("{literal} AS {column}");
+            }
             match (table.rules.masks.get(name), exact) {
                 (Some(mask), _) => format!("{} AS {column}", mask.input(&column)),
                 (None, Some((_, sql))) => format!("{sql} AS {column}"),
@@ -64,8 +68,15 @@ pub fn reader_config(
         (query, split(table, request.databases.channels))
     };
     let masked = tables.iter().filter(|table| !table.rules.masks.is_empty());
+    let constants = |table: &TableCopy| {
+        Some((
+            request.databases.source.quote(&table.source),
+            table.shard.as_ref()?.constants.clone(),
+        ))
+    };
     reader::Config {
         chosen_rows,
+        constants: tables.iter().filter_map(constants).collect(),
         masks: masked
             .map(|table| (request.databases.source.quote(&table.source), table.rules.masks.clone()))
             .collect(),
@@ -83,14 +94,10 @@ pub fn writer_config(
 ) -> Arc<datax_mysql::target::Config> {
     let options = |table: &TableCopy| {
         let mode = if table.upserts { WriteMode::Update } else { WriteMode::Insert };
-        (
-            request.databases.target.quote(&table.target),
-            TableOptions { columns: Some(table.columns.clone()), mode },
-        )
+        (table.quoted.clone(), TableOptions { columns: Some(table.columns.clone()), mode })
     };
-    let keyed_upsert = |table: &TableCopy| {
-        Some((request.databases.target.quote(&table.target), table.keyed_upsert.clone()?))
-    };
+    let keyed_upsert =
+        |table: &TableCopy| Some((table.quoted.clone(), table.keyed_upsert.clone()?));
     Arc::new(datax_mysql::target::Config {
         keyed_upserts: tables.iter().filter_map(keyed_upsert).collect(),
         fence,
@@ -101,10 +108,7 @@ pub fn writer_config(
             owns_tables: true,
             alters_after_check: tables.iter().any(|table| !table.triggers_to_drop.is_empty()),
         },
-        ..datax_mysql::target::Config::of_tables(
-            request.databases.target.endpoint.clone(),
-            tables.iter().map(options).collect(),
-        )
+        ..request.databases.writer_config(tables.iter().map(options).collect())
     })
 }
 

@@ -1,7 +1,9 @@
 //! The routines, views, triggers and events that a copy creates after the rows.
 
 use datax_database::SourceObject;
-use datax_mysql_schema::{Catalog, Notes, Object, ObjectKind, in_dependency_order};
+use datax_database::Target;
+use datax_mysql_client::sql::TableName;
+use datax_mysql_schema::{Notes, Object, ObjectKind, in_dependency_order};
 
 use crate::request::{CopyRequest, IfExists};
 use crate::table_copy::TableCopy;
@@ -13,41 +15,41 @@ pub const LACKING: &str =
 pub fn choose(
     objects: Vec<SourceObject>,
     tables: &[TableCopy],
-    held: &Catalog,
+    held: &Target,
     request: &CopyRequest,
     notes: &Notes,
 ) -> Vec<Object> {
     let mut chosen = Vec::new();
     // The target gets its own triggers back, whatever has become of the source's.
-    let mut to_restore: Vec<_> =
-        tables.iter().flat_map(|table| &table.to_restore).cloned().collect();
-    for SourceObject { object, table } in objects {
+    let mut to_restore: Vec<_> = tables
+        .iter()
+        .filter(|table| table.is_first())
+        .flat_map(|table| &table.to_restore)
+        .cloned()
+        .collect();
+    for SourceObject { object, table, .. } in objects {
         if table.is_some()
-            && let Some(own) = to_restore.extract_if(.., |own| own.name == object.name).next()
+            && let Some(own) =
+                to_restore.extract_if(.., |own| own.full_name() == object.full_name()).next()
         {
             chosen.push(own);
             continue;
         }
-        let is_kept = held.has(&object) && request.if_exists != IfExists::Recreate;
+        let is_kept = held.has_object(&object) && request.if_exists != IfExists::Recreate;
         if object.kind == ObjectKind::Event && !is_kept {
             notes.add(object.label(), "left disabled; ALTER EVENT ... ENABLE starts it");
         }
-        let has_pending_ddl = |name: String| {
-            tables.iter().any(|table| table.target.table == name && table.pending_ddl.is_some())
+        let has_pending_ddl = |name: TableName| {
+            tables.iter().any(|table| table.target == name && table.pending_ddl.is_some())
         };
         match (table.map(has_pending_ddl), request.withholds_triggers()) {
             (None, _) => chosen.push(object),
-            _ if held.has(&object) => {}
+            _ if held.has_object(&object) => {}
             (_, Some(remark)) => notes.add(object.label(), remark),
             (Some(false), _) => notes.add_loss(object.label(), LACKING),
             (Some(true), _) => chosen.push(object),
         }
     }
     chosen.append(&mut to_restore);
-    let views = in_dependency_order(
-        chosen.extract_if(.., |object| object.kind == ObjectKind::View).collect(),
-    );
-    chosen.extend(views);
-    chosen.sort_by_key(|object| ObjectKind::ALL.iter().position(|kind| *kind == object.kind));
-    chosen
+    in_dependency_order(chosen)
 }

@@ -1,5 +1,6 @@
 //! Counts the rows whose foreign key has no parent in the target. Those that a condition has made are a loss.
 
+use datax_mysql_client::error::UNKNOWN_DATABASE;
 use std::collections::BTreeMap;
 
 use datax_database::Pool;
@@ -7,7 +8,7 @@ use datax_engine::Result;
 use datax_mysql_client::error::{NO_SUCH_TABLE, unless_refused};
 use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_client::{Connection, Fault};
-use datax_mysql_schema::{ItemKind, Reference};
+use datax_mysql_schema::ItemKind;
 
 use crate::database_copy::DatabaseCopy;
 use crate::referring_keys::{self, KeyColumn};
@@ -18,7 +19,7 @@ struct ForeignKey<'a> {
     subject: String,
     /// Each of the child's columns, with the parent's.
     columns: Vec<(String, String)>,
-    parent: Reference,
+    parent: TableName,
     /// The parent, if only some of its rows are copied.
     filtered: Option<&'a TableCopy>,
 }
@@ -60,36 +61,42 @@ impl DatabaseCopy {
     }
 
     fn foreign_keys(&self) -> Vec<ForeignKey<'_>> {
-        let (rules, mut keys) = (&self.request.databases.map.rules, Vec::new());
-        for child in self.tables.iter().filter(|_| !self.request.schema_only) {
-            let declared = child
-                .definition
-                .of_kind(ItemKind::ForeignKey)
-                .filter_map(|item| Some((item.label(), item.columns()?, item.reference()?)));
-            let added =
-                rules.references_from(&child.source.table).filter_map(|(columns, parent)| {
-                    let table = rules.target_name(&parent.table)?.to_owned();
-                    Some((
-                        format!("--reference of {}", columns.join(",")),
-                        columns,
-                        Reference { table, ..parent },
-                    ))
-                });
-            keys.extend(declared.chain(added).map(|(label, columns, parent)| ForeignKey {
-                child,
-                subject: format!("{} ({label})", child.target.table),
-                columns: columns.into_iter().zip(parent.columns.clone()).collect(),
-                filtered: self.filtered(&parent.table).filter(|_| parent.database.is_none()),
-                parent,
+        let (map, mut keys) = (&self.request.databases.map, Vec::new());
+        for child in self.first_tables().filter(|_| !self.request.schema_only) {
+            let declared = child.definition.of_kind(ItemKind::ForeignKey).filter_map(|item| {
+                let parent = item.reference()?;
+                Some((
+                    item.label(),
+                    item.columns()?,
+                    parent.parent_of(&child.target),
+                    parent.columns,
+                ))
+            });
+            let added = map.references_from(&child.source).filter_map(|(columns, parent)| {
+                Some((
+                    format!("--reference of {}", columns.join(",")),
+                    columns,
+                    map.target_name(&parent.parent_of(&child.source))?,
+                    parent.columns,
+                ))
+            });
+            keys.extend(declared.chain(added).map(|(label, columns, parent, referred)| {
+                ForeignKey {
+                    child,
+                    subject: format!("{} ({label})", child.name),
+                    columns: columns.into_iter().zip(referred).collect(),
+                    filtered: self.filtered(&parent),
+                    parent,
+                }
             }));
         }
         keys
     }
 
     /// The table that the target calls so, if only some of its rows are copied.
-    fn filtered(&self, name: &str) -> Option<&TableCopy> {
+    fn filtered(&self, name: &TableName) -> Option<&TableCopy> {
         let mut filtered = self.tables.iter().filter(|table| !table.rules.choice().is_empty());
-        filtered.find(|table| self.target.fold(&table.target.table) == self.target.fold(name))
+        filtered.find(|table| self.target.fold_table(&table.target) == self.target.fold_table(name))
     }
 
     async fn report(
@@ -99,29 +106,27 @@ impl DatabaseCopy {
         key: &ForeignKey<'_>,
     ) -> Result<()> {
         let ForeignKey { child, subject, parent, columns, .. } = key;
-        let mut parent_table = identifier(&parent.table);
-        if let Some(database) = &parent.database {
-            self.notes.add(subject, format!("still refers to the database {database}"));
-            parent_table = format!("{}.{parent_table}", identifier(database));
+        if !self.target.databases.contains_key(&parent.database) {
+            self.notes.add(subject, format!("still refers to the database {}", parent.database));
         }
         let query = counting(
             columns,
-            (identifier(&child.target.table), child.filter.clone()),
-            (parent_table, None),
+            (child.quoted.clone(), child.filter.clone()),
+            (parent.quoted(), None),
         );
         let remark = match conn.row::<u64>(&query).await {
             Ok(0) => return Ok(()),
             Ok(count) if self.note_loss(source, key, count).await? => return Ok(()),
             Ok(count) => describe(count, &parent.table),
-            Err(error) if error.code() == Some(NO_SUCH_TABLE) => {
+            Err(error) if matches!(error.code(), Some(NO_SUCH_TABLE | UNKNOWN_DATABASE)) => {
                 format!("refers to {}, which the target lacks", parent.table)
             }
             Err(error) if error.fault() == Fault::Job => {
- let remark = format!("its orphans could not be counted: {error}");
- // Rows of the parent are left out, so nothing else says that there is none.
- self.notes.add_as(key.filtered.is_some(), subject, remark);
- return Ok(());
-}
+                let remark = format!("its orphans could not be counted: {error}");
+                // Rows of the parent are left out, so nothing else says that there is none.
+                self.notes.add_as(key.filtered.is_some(), subject, remark);
+                return Ok(());
+            }
             Err(error) => return Err(error.into()),
         };
         self.notes.add(subject, remark);
@@ -131,20 +136,18 @@ impl DatabaseCopy {
     /// The target's tables that are not copied may refer to rows that a condition has now left out.
     async fn report_other_children(&self, conn: &mut Connection) -> Result<()> {
         let mut keys = BTreeMap::<_, Vec<_>>::new();
-        for KeyColumn { parent, database, is_here, child, name, column, referred } in
-            referring_keys::list(conn).await?
+        for KeyColumn { parent, child, name, column, referred } in
+            referring_keys::list(conn, &self.target).await?
         {
-            let is_child = |table: &TableCopy| {
-                self.target.fold(&table.target.table) == self.target.fold(&child)
-            };
-            if self.filtered(&parent).is_some() && !(is_here && self.tables.iter().any(is_child)) {
-                keys.entry((TableName::new(&database, &child), name, parent))
-                    .or_default()
-                    .push((column, referred));
+            if self.filtered(&parent).is_some()
+                && !self.tables.iter().any(|table| self.target.fold_table(&table.target) == child)
+            {
+                keys.entry((child, name, parent)).or_default().push((column, referred));
             }
         }
         for ((child, name, parent), columns) in keys {
-            let query = counting(&columns, (child.quoted(), None), (identifier(&parent), None));
+            let (query, parent) =
+                (counting(&columns, (child.quoted(), None), (parent.quoted(), None)), parent.table);
             let orphans = match unless_refused(conn.row(&query).await)? {
                 Some(0) => continue,
                 Some(count) => describe(count, &parent),

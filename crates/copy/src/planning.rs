@@ -1,15 +1,16 @@
 //! Surveys both sides, with the target's tables locked, and decides or refuses. Nothing is changed.
 
+use datax_database::{Source, TableMap, Target};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datax_database::guard::Writes;
 use datax_database::state::watermarks::{self, Watermark};
-use datax_database::{Locking, Pool, SourceDatabase, Survey, TargetDatabase, test_create_triggers};
+use datax_database::{Locking, Pool, Survey, test_create_triggers};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_schema::{Notes, ObjectKind, Translator};
 
 use crate::accounts::Accounts;
@@ -38,9 +39,10 @@ impl DatabaseCopy {
         }
         let [mut source_conn, mut conn] = conns;
         let source_alters = source_changes::count_alters(&mut source_conn).await?;
-        measure_clock_changes(&mut source_conn, &request, &mut survey.target.provenance.watermarks)
-            .await?;
-        let earlier = match survey.target.collation {
+        let marks =
+            survey.target.databases.values_mut().flat_map(|held| &mut held.provenance.watermarks);
+        measure_clock_changes(&mut source_conn, &request, marks.collect()).await?;
+        let earlier = match survey.target.databases.values().find(|held| held.collation.is_some()) {
             Some(_) => databases.ledger(run_options).recorded_tables(&mut conn).await?,
             None => None,
         };
@@ -56,7 +58,7 @@ impl DatabaseCopy {
         if continued.is_some() {
             survey.recall_clocks();
         } else if request.if_exists == IfExists::Recreate {
-            replaced = take_replaced(&mut survey, &notes);
+            replaced = take_replaced(&mut survey, &notes, &refusals);
         } else if has_earlier_run && request.schema_only {
             refusals.add("the database", "holds an unfinished copy; finish that first");
         }
@@ -66,14 +68,14 @@ impl DatabaseCopy {
             false => Accounts::default(),
         };
         let definitions = survey.source.definitions();
-        survey.translate_objects(databases, &notes);
+        survey.translate_objects(&notes);
         let Survey { mut source, target, source_pool: from, target_pool: to, locks, .. } = survey;
         if !target.dialect.is_mariadb {
             source.sequences.drain(..).for_each(|sequence| {
                 notes.add_loss(sequence.name, "left out, as a sequence is not copied")
             });
         }
-        let collation = default_collation(&source, &target, &notes);
+        let new_databases = new_databases(&source, &target, &databases.map, &notes);
         let decider = Decider {
             request: &request,
             source: &source,
@@ -86,17 +88,18 @@ impl DatabaseCopy {
         check_readable(&from, &tables).await?;
         let replaces = tables.iter().any(|table| table.replaces.is_some());
         if request.handover.is_none() && (replaces || !target.tables.is_empty()) {
-            target
-                .provenance
-                .keeper_objection()
-                .into_iter()
-                .for_each(|cause| refusals.add("the database", cause));
+            for (name, held) in &target.databases {
+                let cause = held.provenance.keeper_objection(databases, false);
+                cause
+                    .into_iter()
+                    .for_each(|cause| refusals.add(databases.map.database_label(name), cause));
+            }
         }
         if refusals.lines().is_empty() && (replaces || !request.schema_only) {
             let replaced =
                 tables.iter().flat_map(|table| &table.replaces).flat_map(|table| &table.triggers);
             let replaced = replaced.filter(|trigger| {
-                source.has_trigger(&trigger.name) && request.withholds_triggers().is_none()
+                source.has_trigger(trigger) && request.withholds_triggers().is_none()
             });
             let triggers = tables.iter().flat_map(|table| &table.triggers_to_drop).chain(replaced);
             let words = ["until the rows are in", ", or add --fire-triggers"];
@@ -140,7 +143,7 @@ impl DatabaseCopy {
 
         let copy = Self {
             subset: source.subset.map(|subset| SubsetRows::new(subset, &request, &tables, &notes)),
-            objects: objects::choose(source.objects, &tables, &target.catalog, &request, &notes),
+            objects: objects::choose(source.objects, &tables, &target, &request, &notes),
             lacks_triggers: tables
                 .iter()
                 .any(|table| table.to_restore.len() > table.triggers_to_drop.len())
@@ -148,10 +151,10 @@ impl DatabaseCopy {
             request,
             run_options: run_options.clone(),
             target,
-            collation,
+            new_databases,
             tables,
             definitions,
-            source_names: source.table_names,
+            source_databases: source.databases,
             sequences: source.sequences,
             accounts,
             marks,
@@ -161,8 +164,8 @@ impl DatabaseCopy {
             source_alters,
             locks: locks.map(Arc::new),
         };
-        for table in &copy.tables {
-            match continued.as_ref().and_then(|run| run.get(&identifier(&table.target.table))) {
+        for table in copy.first_tables() {
+            match continued.as_ref().and_then(|run| run.get(&table.quoted)) {
                 Some(run) if run.began_empty => copy.expect_only_own_rows(table, run.written),
                 None if matches!(
                     table.action,
@@ -177,7 +180,7 @@ impl DatabaseCopy {
         if let Some(locks) = &copy.locks {
             let alone = copy.tables.iter().filter(|table| !table.can_be_shared(&copy.request));
             locks
-                .require_alone(&alone.map(|table| table.target.table.as_str()).collect::<Vec<_>>())
+                .require_alone(&alone.map(|table| table.quoted.as_str()).collect::<Vec<_>>())
                 .await?;
         }
         // A table that is still to be created stays locked until it is.
@@ -221,12 +224,12 @@ async fn check_readable(pool: &Pool, tables: &[TableCopy]) -> Result<()> {
 async fn measure_clock_changes(
     source: &mut Connection,
     request: &CopyRequest,
-    marks: &mut [Watermark],
+    marks: Vec<&mut Watermark>,
 ) -> Result<()> {
     let Some(incremental) = &request.incremental else { return Ok(()) };
     let values = Vec::from_iter(marks.iter().filter_map(|watermark| watermark.mark.as_deref()));
     let changes = watermarks::clock_changes(source, &values, incremental.overlap).await?;
-    for (watermark, change) in marks.iter_mut().filter(|it| it.mark.is_some()).zip(changes) {
+    for (watermark, change) in marks.into_iter().filter(|it| it.mark.is_some()).zip(changes) {
         watermark.clock_change = change;
     }
     Ok(())
@@ -244,6 +247,7 @@ async fn take_marks(
         let mark = match table.tracked.as_ref().and_then(|name| table.definition.column(name)) {
             Some(column) => {
                 let clock = if column.type_name() == "timestamp" { &utc } else { &earlier };
+                conn.enter(&table.source.database).await?;
                 watermarks::take(conn, &table.source.table, &column.name, clock).await?
             }
             None => None,
@@ -260,23 +264,30 @@ async fn take_marks(
     taking.await
 }
 
-fn default_collation(source: &SourceDatabase, target: &TargetDatabase, notes: &Notes) -> String {
-    let discarded = Notes::default();
-    let heard = if target.collation.is_none() { notes } else { &discarded };
-    let collation = Translator { from: &source.dialect, to: &target.dialect, notes: heard }
-        .collation(&source.collation, "the database");
-    let has_routines = source
+/// The databases that the target lacks, each with the source's default collation.
+fn new_databases(
+    source: &Source,
+    target: &Target,
+    map: &TableMap,
+    notes: &Notes,
+) -> Vec<(String, String)> {
+    let (discarded, mut new) = (Notes::default(), Vec::new());
+    let routines = source
         .objects
         .iter()
-        .any(|found| matches!(found.object.kind, ObjectKind::Function | ObjectKind::Procedure));
-    if let Some(held) = target.collation.as_ref().filter(|held| has_routines && **held != collation)
-    {
-        notes.add(
-            "the database",
-            format!(
-                "keeps its default {held}, not {collation}, and the variables of routines take it"
-            ),
-        );
+        .filter(|found| matches!(found.object.kind, ObjectKind::Function | ObjectKind::Procedure));
+    let with_routines: HashSet<_> = routines.map(|found| &found.database).collect();
+    for database in source.first_databases() {
+        let (held, label) =
+            (&target.database(&database.target).collation, map.database_label(&database.target));
+        let heard = if held.is_none() { notes } else { &discarded };
+        let collation = Translator { from: &source.dialect, to: &target.dialect, notes: heard }
+            .collation(&database.collation, &label);
+        match held {
+      None => new.push((database.target.clone(), collation)),
+      Some(held) if *held != collation && with_routines.contains(&database.name) => notes.add(label, format!("keeps its default {held}, not {collation}, and the variables of routines take it")),
+      Some(_) => {}
     }
-    collation
+    }
+    new
 }

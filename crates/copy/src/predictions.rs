@@ -53,7 +53,7 @@ impl DatabaseCopy {
             return Ok(());
         }
         let created =
-            self.tables.iter().filter(|table| matches!(table.action, TableAction::Create(_)));
+            self.first_tables().filter(|table| matches!(table.action, TableAction::Create(_)));
         let created = Vec::from_iter(
             created.map(|table| (table, table.definition.statement(&table.target.quoted()))),
         );
@@ -67,7 +67,7 @@ impl DatabaseCopy {
             let mut bare: TableDefinition = table.definition.clone();
             let parts = bare.strip();
             if let Some(error) = complaint(conn, &bare.statement(&name)).await? {
-                refusals.add(&table.target.table, error.to_string());
+                refusals.add(&table.name, error.to_string());
                 continue;
             }
             for (part, clause) in parts {
@@ -75,7 +75,7 @@ impl DatabaseCopy {
                     .await?
                     .filter(|error| !error.is_denial())
                 {
-                    self.notes.add_loss(format!("{} ({part})", table.target.table), refused(error));
+                    self.notes.add_loss(format!("{} ({part})", table.name), refused(error));
                 }
             }
         }
@@ -88,17 +88,16 @@ impl DatabaseCopy {
         let is_trusted = ["SUPER", "SET_USER_ID", "SET_ANY_DEFINER"]
             .iter()
             .any(|privilege| grants.has_globally(privilege));
-        for object in self.objects.iter().filter(|object| !self.target.catalog.has(object)) {
+        for object in self.objects.iter().filter(|object| !self.target.has_object(object)) {
             let privilege = match object.kind {
                 ObjectKind::Function | ObjectKind::Procedure => "CREATE ROUTINE",
                 ObjectKind::View => "CREATE VIEW",
                 ObjectKind::Trigger => "TRIGGER",
                 ObjectKind::Event => "EVENT",
             };
-            let cause = if !grants.has_on_database(
-                privilege,
-                self.target.fold(&self.request.databases.target.database),
-            ) {
+            let cause = if !grants
+                .has_on_database(privilege, self.target.fold(self.target.around_object(object).0))
+            {
                 Some(format!("would be left out; grant the target's login {privilege}"))
             } else if distrusts
                 && (object.needs_trust() && !is_trusted || object.is_unsafe_to_log())

@@ -2,6 +2,9 @@
 
 mod one_instant;
 
+use crate::table_copy::TableCopy;
+use datax_database::SourceDatabase;
+use datax_database::by_database;
 use std::sync::Arc;
 
 use datax_database::state::pending;
@@ -19,13 +22,14 @@ use crate::summary::CopySummary;
 
 const MAX_SURVEYS: usize = 3;
 
-/// `before_tables` is told the target's tables and their rules, once the target's database exists.
+/// `before_tables` is told the target's tables with their rules, and the source's databases, once the
+/// target's databases exist.
 pub async fn run_copy(
     request: &Arc<CopyRequest>,
     options: &RunOptions,
     transfer: Transfer<'_>,
     summary: &mut CopySummary,
-    before_tables: impl AsyncFnOnce(Vec<(&str, &TableRules)>) -> Result<()>,
+    before_tables: impl AsyncFnOnce(Vec<(&str, &TableRules)>, &[SourceDatabase]) -> Result<()>,
 ) -> Result<()> {
     summary.filled.clear();
     let _watch = transfer.watch(Some(&request.databases.servers()), options).await?;
@@ -50,8 +54,9 @@ pub async fn run_copy(
             // A change that a signal cut short could take effect after it has been put back.
             bulk.apply(&copy).await?;
         }
-        let tables = copy.tables.iter().map(|table| (table.target.table.as_str(), &table.rules));
-        unless_cancelled(transfer.stop, before_tables(tables.collect())).await?;
+        let tables = copy.first_tables().map(|table| (table.name.as_str(), &table.rules));
+        unless_cancelled(transfer.stop, before_tables(tables.collect(), &copy.source_databases))
+            .await?;
         request.databases.log_in_ahead();
         unless_cancelled(transfer.stop, copy.create_tables()).await?;
         summary.has_tables = true;
@@ -63,8 +68,8 @@ pub async fn run_copy(
     }
     summary.remarks = copy.remarks();
     if outcome.is_ok() && !copy.continues {
-        let filled = copy.tables.iter().filter(|table| table.starts_empty());
-        summary.filled = filled.map(|table| table.target.table.clone()).collect();
+        let filled = copy.first_tables().filter(|table| table.starts_empty());
+        summary.filled = filled.map(|table| table.name.clone()).collect();
     }
     outcome.map_err(|error| copy.with_advice(error))
 }
@@ -127,7 +132,7 @@ async fn run(
                 warn!(target: "Copy", "A row of the new instant may clash with an older one, so the rest is compared and repaired instead.");
                 Counters::default()
             }
-            moved => moved.map_err(|_| refused_rows())?,
+            moved => moved.map_err(|_| refused_rows(copy))?,
         };
         unless_cancelled(stop, copy.finish_upserts()).await?;
         let verifying = async {
@@ -147,11 +152,19 @@ async fn run(
 }
 
 /// A copy has no job file whose limit could be raised.
-fn refused_rows() -> Error {
-    Error::fatal(
+fn refused_rows(copy: &DatabaseCopy) -> Error {
+    let may_collide =
+        |table: &TableCopy| table.shard.is_some() && table.rules.origin_column.is_none();
+    let collisions = match copy.tables.iter().any(may_collide) {
+        true => {
+            ". If two shards have the same key, add --origin-column NAME, which keeps them apart, and --if-exists recreate"
+        }
+        false => "",
+    };
+    Error::fatal(format_args!(
         "the target refused the rows that the log shows as dirty, and a copy leaves none out; \
-         mend those rows or the target's table, or leave the table out with --exclude",
-    )
+         mend those rows or the target's table, or leave the table out with --exclude{collisions}"
+    ))
 }
 
 /// Forgets an unfinished copy, for a caller that finishes its `tables` in another way.
@@ -162,7 +175,13 @@ pub async fn abandon_copy(
 ) -> Result<()> {
     databases.ledger(options).abandon().await?;
     let mut conn = Connection::connect(&databases.target.endpoint).await?;
-    pending::TABLE.forget(&mut conn, tables).await?;
+    let tables = Vec::from_iter(tables.iter().map(|key| databases.map.in_target(key)));
+    for (database, tables) in by_database(&tables, |table| table) {
+        pending::TABLE
+            .within(database)
+            .forget(&mut conn, &Vec::from_iter(tables.iter().map(|name| name.table.as_str())))
+            .await?;
+    }
     conn.close().await;
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Whether the source's definitions are still those that the copy was planned from.
 
+use datax_database::Source;
+use datax_mysql_client::sql::TableName;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datax_database::{Databases, SourceDatabase};
@@ -16,7 +18,7 @@ impl DatabaseCopy {
         let reader = crate::job::reader_of(container);
         let Some(reader) = reader.filter(|_| self.run_options.snapshot) else { return Ok(true) };
         reader.take_snapshot_early().await?;
-        let now = SourceDatabase::preview(&self.request.databases, &self.run_options).await?;
+        let now = Source::preview(&self.request.databases, &self.run_options).await?;
         Ok(now.definitions() == self.definitions)
     }
 
@@ -28,9 +30,22 @@ impl DatabaseCopy {
         }
         let [pool, _] = self.request.databases.pools(&self.run_options);
         let query = "SELECT TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE()";
-        let asking =
-            pool.with(async |conn| Ok((conn.rows(query).await?, count_alters(conn).await?)));
-        let (columns, alters): (Vec<(String, String)>, _) = match asking.await {
+        let asking = async {
+            let listing = pool.each(&self.source_databases, async |conn, database| {
+                conn.enter(&database.name).await?;
+                let columns = conn.rows::<(String, String)>(query).await?.into_iter();
+                Ok(Vec::from_iter(
+                    columns.map(|(table, column)| (TableName::new(&database.name, &table), column)),
+                ))
+            });
+            let columns = listing.await?.concat();
+            pool.with(async |conn| {
+                self.note_new_databases(conn).await?;
+                Ok((columns, count_alters(conn).await?))
+            })
+            .await
+        };
+        let (columns, alters) = match asking.await {
             Ok(answers) => answers,
             Err(error) => {
                 self.notes.add(
@@ -44,15 +59,17 @@ impl DatabaseCopy {
         if alters != self.source_alters && self.request.handover.is_none() {
             self.note_altered_tables().await;
         }
-        let known: HashSet<_> = self.source_names.iter().collect();
+        let map = &self.request.databases.map;
+        let known: HashSet<_> =
+            self.source_databases.iter().flat_map(SourceDatabase::names).collect();
         let copied: HashMap<_, _> =
-            self.tables.iter().map(|table| (&table.source.table, &table.definition)).collect();
+            self.tables.iter().map(|table| (&table.source, &table.definition)).collect();
         let mut gained = BTreeSet::new();
         for (table, column) in &columns {
             if copied.get(table).is_some_and(|definition| definition.column(column).is_none()) {
-                gained.insert(format!("{table}.{column}"));
-            } else if !known.contains(table) && self.request.databases.map.chooses(table) {
-                self.notes.add_loss(table, "left out, as it was created during the copy");
+                gained.insert(format!("{}.{column}", map.key(table)));
+            } else if !known.contains(table) && map.chooses(table) {
+                self.notes.add_loss(map.key(table), "left out, as it was created during the copy");
             }
         }
         match Vec::from_iter(gained).join(", ") {
@@ -63,16 +80,34 @@ impl DatabaseCopy {
         }
     }
 
+    /// A follower takes them itself.
+    async fn note_new_databases(&self, conn: &mut Connection) -> DbResult<()> {
+        let map = &self.request.databases.map;
+        if map.is_server() && self.request.handover.is_none() {
+            for name in conn.rows::<String>("SHOW DATABASES").await? {
+                if map.target_database(&name).is_some()
+                    && self.source_databases.iter().all(|known| known.name != name)
+                {
+                    self.notes.add_loss(
+                        map.database_label(&name),
+                        "left out, as it was created during the copy",
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The copy has the definitions of its own instant, so a later one is no loss.
     async fn note_altered_tables(&self) {
         let databases = Databases { is_continued: true, ..self.request.databases.clone() };
-        let Ok(now) = SourceDatabase::preview(&databases, &self.run_options).await else { return };
+        let Ok(now) = Source::preview(&databases, &self.run_options).await else { return };
         let is_copied = |name| self.tables.iter().any(|table| table.source == name);
         for table in now.tables.iter().filter(|table| !self.definitions.contains(&table.summary()))
         {
             if is_copied(table.source.clone()) {
                 let remark = "has been altered in the source since the copy began; `datax-rs verify` prints the statements that alter the target's too";
-                self.notes.add(&table.target.table, remark);
+                self.notes.add(&table.name, remark);
             }
         }
     }

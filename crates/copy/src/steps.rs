@@ -52,11 +52,10 @@ const BEFORE_ROWS: [Stage; 5] = [
 ];
 
 impl DatabaseCopy {
-    pub(crate) fn database_step(&self) -> Option<DdlStep<'_>> {
-        self.target
-            .collation
-            .is_none()
-            .then_some(DdlStep::CreateDatabase { collation: &self.collation })
+    pub(crate) fn database_steps(&self) -> impl Iterator<Item = DdlStep<'_>> {
+        self.new_databases
+            .iter()
+            .map(|(name, collation)| DdlStep::CreateDatabase { name, collation })
     }
 
     fn table_steps<'a>(&'a self, table: &'a TableCopy, stage: Stage) -> Vec<DdlStep<'a>> {
@@ -70,15 +69,18 @@ impl DatabaseCopy {
             (Stage::CreatingTables, TableAction::Create(first)) => {
                 Some(DdlStep::CreateTable(name, first))
             }
-            (Stage::Emptying, TableAction::Truncate) => Some(DdlStep::Truncate(name)),
-            (Stage::SettingCounters, TableAction::Truncate) => {
+            (Stage::Emptying, TableAction::Truncate) => Some(
+                table
+                    .own_rows
+                    .as_ref()
+                    .map_or(DdlStep::Truncate(name), |own| DdlStep::Delete(name, own)),
+            ),
+            (Stage::SettingCounters, TableAction::Truncate) if table.own_rows.is_none() => {
                 wanted.counter().map(|counter| DdlStep::SetCounter { table: name, held, counter })
             }
             (Stage::DroppingTriggers, _) => {
                 let triggers = table.triggers_to_drop.iter();
-                return triggers
-                    .map(|trigger| DdlStep::DropObject(trigger.kind, &trigger.name))
-                    .collect();
+                return triggers.map(DdlStep::DropTrigger).collect();
             }
             (Stage::AddingKeys, _) if table.pending_ddl == Some(PendingDdl::KeysAndTriggers) => {
                 Some(DdlStep::AddKeys { table: name, held, wanted })
@@ -101,12 +103,16 @@ impl DatabaseCopy {
     }
 
     pub(crate) async fn run_stage(&self, pool: &Pool, stage: Stage) -> Result<()> {
-        let steps = self.tables.iter().flat_map(|table| {
+        let steps = self.first_tables().flat_map(|table| {
             self.table_steps(table, stage).into_iter().map(move |step| (table, step))
         });
-        let (steps, done) = (Vec::from_iter(steps), Cell::new(0));
+        let (mut steps, done) = (Vec::from_iter(steps), Cell::new(0));
+        // A connection then seldom changes its database.
+        if stage == Stage::CreatingTables {
+            steps.sort_by_key(|(table, _)| &table.target.database);
+        }
         let running = async |conn: &mut Connection, mut rest: &[(&TableCopy, DdlStep<'_>)]| {
-            let names = Vec::from_iter(rest.iter().map(|(table, _)| table.target.table.as_str()));
+            let names = Vec::from_iter(rest.iter().map(|(table, _)| table.quoted.as_str()));
             self.check_locks(conn, &names).await?;
             while !rest.is_empty() {
                 let steps = Vec::from_iter(rest.iter().map(|(_, step)| step));
@@ -148,7 +154,7 @@ impl DatabaseCopy {
         table: &TableCopy,
         step: &DdlStep<'_>,
     ) -> Result<()> {
-        let (name, target) = (&table.target.table, &self.request.databases.target);
+        let (name, target) = (&table.name, &self.request.databases.target);
         match (step.run(conn, target, &self.notes).await, step) {
             (Ok(_), _) => {}
             // The table is empty by now, and needs its rows more than its counter.
@@ -180,16 +186,27 @@ impl DatabaseCopy {
         let lines = |steps: &mut dyn Iterator<Item = DdlStep<'_>>| {
             steps.map(|step| step.script(target)).collect::<String>()
         };
-        let stage =
-            |stage| lines(&mut self.tables.iter().flat_map(|table| self.table_steps(table, stage)));
+        let stage = |stage| {
+            lines(&mut self.first_tables().flat_map(|table| self.table_steps(table, stage)))
+        };
         // The triggers that the target has are dropped before the rows.
         let is_held =
-            |object: &Object| object.kind != ObjectKind::Trigger && self.target.catalog.has(object);
+            |object: &Object| object.kind != ObjectKind::Trigger && self.target.has_object(object);
         [
             "-- Before the rows\n".to_owned(),
-            lines(&mut self.database_step().into_iter()),
-            format!("USE {};\nSET {};\n", identifier(&target.database), target.settings.join(", ")),
-            self.sequences.iter().map(|sequence| format!("{};\n", sequence.statement)).collect(),
+            lines(&mut self.database_steps()),
+            target.database.iter().map(|name| format!("USE {};\n", identifier(name))).collect(),
+            format!("SET {};\n", target.settings.join(", ")),
+            self.sequences
+                .iter()
+                .map(|sequence| {
+                    format!(
+                        "USE {};\n{};\n",
+                        identifier(&sequence.databases[1]),
+                        sequence.statement
+                    )
+                })
+                .collect(),
             BEFORE_ROWS.map(stage).concat(),
             "\n-- After the rows\n".to_owned(),
             stage(Stage::AddingKeys),

@@ -24,7 +24,7 @@ impl SubsetRows {
         let (others, own): (Vec<_>, Vec<_>) =
             tables.iter().partition(|table| table.rules.subset.is_empty());
         for table in others {
-            notes.add(&table.source.table, "not limited by --subset, as no foreign key ties it to those rows; --reference adds one");
+            notes.add(request.databases.map.key(&table.source), "not limited by --subset, as no foreign key ties it to those rows; --reference adds one");
         }
         let condition = |table: &TableCopy| {
             Some((request.databases.source.quote(&table.source), table.rules.filter()?.into()))

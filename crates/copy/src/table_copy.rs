@@ -1,5 +1,6 @@
 //! What a copy does with one table.
 
+use datax_database::Shard;
 use std::sync::Arc;
 
 use datax_mysql::target::KeyedUpsert;
@@ -13,6 +14,12 @@ use datax_database::{TableOrigins, TableRules, TargetTable};
 pub struct TableCopy {
     pub source: TableName,
     pub target: TableName,
+    /// The `target` as messages name it, and as statements do.
+    pub name: String,
+    pub quoted: String,
+    pub shard: Option<Shard>,
+    /// The condition for the rows that are this copy's, if the target's table may hold others.
+    pub own_rows: Option<String>,
     pub rules: TableRules,
     /// Where the target's table will have its rows from.
     pub origins: TableOrigins,
@@ -61,6 +68,12 @@ impl TableCopy {
             .reduce(|one, other| format!("({one} and {other})"))
     }
 
+    /// Of the shards of a table, only the first defines or empties it.
+    pub fn is_first(&self) -> bool {
+        self.shard.as_ref().is_none_or(|shard| shard.is_first)
+    }
+
+    /// Whether it begins with none of this copy's rows.
     pub fn starts_empty(&self) -> bool {
         !matches!(self.action, TableAction::KeepRows | TableAction::Adopt)
     }

@@ -1,6 +1,8 @@
 //! `--if-exists recreate`: has the target try the new tables under other names, before any is dropped.
 
+use datax_mysql_client::sql::TableName;
 use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use datax_engine::Result;
 use datax_mysql_client::error::unless_refused;
@@ -11,7 +13,7 @@ use datax_mysql_schema::{ItemKind, Notes, TableDefinition, create_table};
 use crate::referring_keys::{self, KeyColumn};
 use crate::table_copy::{TableAction, TableCopy};
 use datax_database::Pool;
-use datax_database::TargetDatabase;
+use datax_database::Target;
 
 /// A foreign key of a table that stays.
 struct OwnKey {
@@ -24,34 +26,33 @@ struct OwnKey {
 pub async fn check(
     pool: &Pool,
     tables: &mut [TableCopy],
-    target: &TargetDatabase,
+    target: &Target,
     will_write: bool,
     [notes, refusals]: [&Notes; 2],
 ) -> Result<()> {
     let replaced = tables.iter().filter(|table| table.replaces.is_some());
-    let replaced: Vec<_> =
-        replaced.map(|table| target.fold(&table.target.table).to_owned()).collect();
+    let replaced: HashSet<_> = replaced.map(|table| target.fold_table(&table.target)).collect();
     if replaced.is_empty() {
         return Ok(());
     }
     let keys = pool.with(async |conn| Ok(own_keys(conn, target, &replaced).await?)).await?;
     let keys_of =
-        |table: &TableCopy| keys.get(target.fold(&table.target.table)).map_or(&[][..], |k| k);
+        |table: &TableCopy| keys.get(&target.fold_table(&table.target)).map_or(&[][..], |k| k);
     for table in tables.iter_mut().filter(|table| !keys_of(table).is_empty()) {
         // The index that such a key needs cannot wait for the rows.
         table.action = TableAction::Create(table.definition.clone());
     }
-    let trying = pool.each(&*tables, async |conn, table| {
-        let (name, keys) = (identifier(&table.target.table), keys_of(table));
+    let can_be_tried =
+        |table: &&TableCopy| table.is_first() && target.around(&table.target).collation.is_some();
+    let trying = pool.each(tables.iter().filter(can_be_tried), async |conn, table| {
+        conn.enter(&table.target.database).await?;
+        let (name, keys) = (&table.quoted, keys_of(table));
         for statement in
             [format!("CREATE TABLE {name} (id INT)"), format!("INSERT INTO {name} () VALUES ()")]
         {
             // Preparing a statement tries the login's privileges.
             if let Some(error) = conn.describe(&statement).await.err().filter(|e| e.is_denial()) {
-                refusals.add(
-                    &table.target.table,
-                    format!("could not be made again: {error}; grant that"),
-                );
+                refusals.add(&table.name, format!("could not be made again: {error}; grant that"));
                 return Ok(());
             }
         }
@@ -81,8 +82,7 @@ async fn try_table(
     // Their names are taken, and the target's refusal of one fails no table.
     definition.items.retain(|item| !matches!(item.kind, ItemKind::ForeignKey | ItemKind::Check));
     let trying = async {
-        match create_table(conn, &parent, &table.target.table, &definition, &Notes::default()).await
-        {
+        match create_table(conn, &parent, &table.name, &definition, &Notes::default()).await {
             // The login may create only the tables that it is granted by name.
             Err(error) if error.is_denial() => {
                 let held = keys.iter().map(|key| &key.label);
@@ -96,7 +96,7 @@ async fn try_table(
                 return Ok(());
             }
             Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
-                refusals.add(&table.target.table, format!("could not be made again: {error}"));
+                refusals.add(&table.name, format!("could not be made again: {error}"));
                 return Ok(());
             }
             outcome => outcome?,
@@ -120,7 +120,7 @@ async fn try_table(
                         "is the target's own, and does not fit {} as the source defines it (MySQL \
                          error {}); make its columns like the source's key, drop it, or use \
                          --if-exists truncate",
-                        table.target.table,
+                        table.name,
                         error.code().unwrap_or_default()
                     ),
                 ),
@@ -150,22 +150,21 @@ impl OwnKey {
     }
 }
 
-/// The foreign keys to each table of this database, from any that the login can see and that is not
+/// The foreign keys to each table of the target's databases, from any that the login can see and that is not
 /// `replaced`. Those names are folded.
 async fn own_keys(
     conn: &mut Connection,
-    target: &TargetDatabase,
-    replaced: &[String],
-) -> DbResult<BTreeMap<String, Vec<OwnKey>>> {
+    target: &Target,
+    replaced: &HashSet<TableName>,
+) -> DbResult<BTreeMap<TableName, Vec<OwnKey>>> {
     let mut keys = BTreeMap::<_, Vec<OwnKey>>::new();
-    for KeyColumn { parent, database, is_here, child, name, column, referred } in
-        referring_keys::list(conn).await?
+    for KeyColumn { parent, child, name, column, referred } in
+        referring_keys::list(conn, target).await?
     {
-        if is_here && replaced.iter().any(|gone| gone == target.fold(&child)) {
+        if replaced.contains(&child) {
             continue;
         }
-        let table = format!("{}.{}", identifier(&database), identifier(&child));
-        let columns = datax_mysql_client::TableColumn::list(conn, &table).await?;
+        let columns = datax_mysql_client::TableColumn::list(conn, &child.quoted()).await?;
         let Some(column) = columns.iter().find(|own| own.name.eq_ignore_ascii_case(&column)) else {
             continue;
         };
@@ -173,8 +172,8 @@ async fn own_keys(
             Some(collation) => format!("{} COLLATE {collation}", column.declared),
             None => column.declared.clone(),
         };
-        let label = format!("{database}.{child} (foreign key {name})");
-        let keys = keys.entry(target.fold(&parent).to_owned()).or_default();
+        let label = format!("{child} (foreign key {name})");
+        let keys = keys.entry(parent).or_default();
         match keys.last_mut().filter(|key| key.label == label) {
             Some(key) => key.columns.push((kind, referred)),
             None => keys.push(OwnKey { label, columns: vec![(kind, referred)] }),

@@ -1,5 +1,8 @@
 //! The two sides of a command.
 
+use datax_engine::Error;
+use datax_mysql::target::TableOptions;
+use datax_mysql_client::Endpoint;
 use std::sync::Arc;
 
 use datax_engine::Result;
@@ -7,7 +10,6 @@ use datax_engine::api::RunOptions;
 use datax_mysql::Servers;
 use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::target::Config;
-use datax_mysql_client::sql::TableName;
 use serde_json::json;
 
 use crate::location::Location;
@@ -25,16 +27,36 @@ pub struct Databases {
     pub logins_ahead: usize,
     /// An earlier run has checked the map and asked the guard, so a pattern may match nothing by now.
     pub is_continued: bool,
+    /// Which of the followers' records in the target is this pair's.
+    pub record_id: u8,
 }
+
+/// Holds the ledger and the followers' records of commands between whole servers.
+pub const SERVER_STATE: &str = "_datax_rs_server";
 
 impl Databases {
     /// The two databases, with all tables under their own names.
     pub async fn between(source: &str, target: &str) -> Result<Self> {
         let (mut source, mut target) = (Location::source(source)?, Location::target(target)?);
+        if source.database.is_some() != target.database.is_some() {
+            let side = if source.database.is_none() { "source" } else { "target" };
+            return Err(Error::fatal(format_args!(
+                "the {side}'s URL: names no database, and the other does; name one in both, or in neither for the whole server"
+            )));
+        }
         source.ask_for_password().await?;
         target.ask_for_password().await?;
-        let map = TableMap::between([(source.database.clone(), target.database.clone())]);
-        Ok(Self { source, target, map, channels: 4, logins_ahead: 0, is_continued: false })
+        let map =
+            TableMap::between(source.database.clone().zip(target.database.clone()).map(Into::into));
+        Ok(Self {
+            source,
+            target,
+            map,
+            channels: 4,
+            logins_ahead: 0,
+            is_continued: false,
+            record_id: 1,
+        })
     }
 
     /// The text that makes two commands the same job, with the column of `--incremental`. Ledgers
@@ -50,12 +72,13 @@ impl Databases {
             json!(incremental.map(str::to_lowercase)),
         ];
         parts.extend((!rules.is_empty()).then(|| json!(rules)));
+        parts.extend((!self.map.databases.is_empty()).then(|| json!(self.map.databases)));
         json!(parts).to_string()
     }
 
     /// The ledger of a copy between them.
     pub fn ledger(&self, options: &RunOptions) -> MysqlLedger {
-        let config = Config::of_tables(self.target.endpoint.clone(), Vec::new());
+        let config = self.writer_config(Vec::new());
         MysqlLedger::new(&Arc::new(config), options, self.channels)
     }
 
@@ -65,14 +88,35 @@ impl Databases {
             .map(|side| Pool::new(&side.endpoint, self.channels, &options.pause_signal))
     }
 
-    /// A table of the database that the source's URL names.
-    pub fn in_source(&self, table: &str) -> TableName {
-        TableName::new(&self.source.database, table)
+    /// For a writer of these quoted `tables`.
+    pub fn writer_config(&self, tables: Vec<(String, TableOptions)>) -> Config {
+        Config {
+            ledger_database: Some(self.home().to_owned()),
+            ..Config::of_tables(self.target.endpoint.clone(), tables)
+        }
     }
 
-    /// A table of the database that the target's URL names, as its state tables name them.
-    pub fn in_target(&self, table: &str) -> TableName {
-        TableName::new(&self.target.database, table)
+    /// The target's database that holds the ledger and the follower's record.
+    pub fn home(&self) -> &str {
+        self.target.database.as_deref().unwrap_or(SERVER_STATE)
+    }
+
+    /// The pair the other way round, with all tables under their own names.
+    pub fn swapped(&self) -> Self {
+        let map = TableMap::between(
+            self.target.database.clone().zip(self.source.database.clone()).map(Into::into),
+        );
+        Self { source: self.target.clone(), target: self.source.clone(), map, ..self.clone() }
+    }
+
+    /// The target, in [`Self::home`].
+    pub fn home_endpoint(&self) -> Endpoint {
+        self.target.endpoint.with_database(self.home())
+    }
+
+    /// The target's table with that [`TableMap::key`], as its statements name it.
+    pub fn quote_key(&self, key: &str) -> String {
+        self.target.quote(&self.map.in_target(key))
     }
 
     pub fn servers(&self) -> Servers {

@@ -14,12 +14,15 @@ use crate::location::Location;
 
 pub enum DdlStep<'a> {
     CreateDatabase {
+        name: &'a str,
         collation: &'a str,
     },
     DropTable(&'a TableName),
     /// Leaves out and notes the parts that the target refuses.
     CreateTable(&'a TableName, &'a TableDefinition),
     Truncate(&'a TableName),
+    /// Deletes the rows that meet the condition.
+    Delete(&'a TableName, &'a str),
     /// `held` is the table's present definition.
     SetCounter {
         table: &'a TableName,
@@ -32,7 +35,8 @@ pub enum DdlStep<'a> {
         held: &'a TableDefinition,
         wanted: &'a TableDefinition,
     },
-    DropObject(ObjectKind, &'a str),
+    DropObject(ObjectKind, &'a TableName),
+    DropTrigger(&'a Object),
     CreateObject(&'a Object),
     /// Keeps the target's object if it is alike, or if the new one is refused.
     ReplaceObject(&'a Object),
@@ -41,10 +45,28 @@ pub enum DdlStep<'a> {
 impl DdlStep<'_> {
     /// The step as lines of a script, for a session in the `target`'s database.
     pub fn script(&self, target: &Location) -> String {
+        let entry = self.object().and_then(|object| object.database.as_ref());
+        entry.map(|database| format!("USE {};\n", identifier(database))).unwrap_or_default()
+            + &self.lines(target)
+    }
+
+    fn object(&self) -> Option<&Object> {
+        match self {
+            Self::DropTrigger(object)
+            | Self::CreateObject(object)
+            | Self::ReplaceObject(object) => Some(object),
+            _ => None,
+        }
+    }
+
+    fn lines(&self, target: &Location) -> String {
         match (self, self.statement(target)) {
             (Self::ReplaceObject(object), _) => {
-                Self::DropObject(object.kind, &object.name).script(target)
-                    + &Self::CreateObject(object).script(target)
+                format!(
+                    "{};\n{}",
+                    object.drop_statement(),
+                    Self::CreateObject(object).lines(target)
+                )
             }
             (_, statement) if statement.is_empty() => statement,
             (Self::CreateObject(object), statement) if object.kind != ObjectKind::View => {
@@ -57,16 +79,20 @@ impl DdlStep<'_> {
     /// The step's SQL; empty if there is nothing to do.
     pub fn statement(&self, target: &Location) -> String {
         match *self {
-            Self::CreateDatabase { collation } => {
+            Self::CreateDatabase { name, collation } => {
                 format!(
                     "CREATE DATABASE IF NOT EXISTS {} COLLATE {}",
-                    identifier(&target.database),
+                    identifier(name),
                     identifier(collation)
                 )
             }
             Self::DropTable(table) => format!("DROP TABLE IF EXISTS {}", target.quote(table)),
             Self::CreateTable(table, definition) => definition.statement(&target.quote(table)),
             Self::Truncate(table) => format!("TRUNCATE TABLE {}", target.quote(table)),
+            Self::Delete(table, condition) => {
+                format!("DELETE FROM {} WHERE {condition}", target.quote(table))
+            }
+            Self::DropTrigger(trigger) => trigger.drop_statement(),
             Self::SetCounter { table, held, counter } => {
                 format!(
                     "ALTER TABLE {} AUTO_INCREMENT = {counter}{}",
@@ -81,7 +107,7 @@ impl DdlStep<'_> {
                     .unwrap_or_default()
             }
             Self::DropObject(kind, name) => {
-                format!("DROP {} IF EXISTS {}", kind.keyword().to_uppercase(), identifier(name))
+                format!("DROP {} IF EXISTS {}", kind.keyword().to_uppercase(), target.quote(name))
             }
             Self::CreateObject(object) | Self::ReplaceObject(object) => object.statement(),
         }
@@ -94,24 +120,30 @@ impl DdlStep<'_> {
         target: &Location,
         notes: &Notes,
     ) -> DbResult<bool> {
+        if let Some(object) = self.object() {
+            object.enter(conn).await?;
+        }
         match *self {
             Self::CreateTable(table, definition) => {
-                create_table(conn, &target.quote(table), &table.table, definition, notes).await?
+                conn.enter(&table.database).await?;
+                create_table(conn, &target.quote(table), &target.label(table), definition, notes)
+                    .await?
             }
             Self::AddKeys { table, wanted, .. } => {
-                let name = target.quote(table);
+                conn.enter(&table.database).await?;
+                let (name, label) = (target.quote(table), target.label(table));
                 let held = TableDefinition::fetch(conn, &name).await?;
                 let parts: Vec<_> = wanted
                     .keys_missing_in(&held)
                     .map(|key| (key.label(), key.addition()))
                     .collect();
                 if !parts.is_empty() {
-                    info!(target: "Copy", "Adding {} indexes and foreign keys to {}.", parts.len(), table.table);
-                    add_parts(conn, &name, &table.table, &held, &parts, notes).await?
+                    info!(target: "Copy", "Adding {} indexes and foreign keys to {label}.", parts.len());
+                    add_parts(conn, &name, &label, &held, &parts, notes).await?
                 }
             }
             Self::CreateObject(object) => return create_object(conn, object, notes).await,
-            Self::ReplaceObject(object) => return replace(conn, object, target, notes).await,
+            Self::ReplaceObject(object) => return replace(conn, object, notes).await,
             _ => conn.run_ddl(&self.statement(target)).await?,
         }
         Ok(true)
@@ -126,7 +158,13 @@ impl DdlStep<'_> {
         notes: &Notes,
     ) -> DbResult<usize> {
         let plain = steps.iter().take_while(|step| match step {
-            Self::CreateTable(_, definition) => !definition.has_delicate_values(),
+            // A sequence in a default is looked for in the current database.
+            Self::CreateTable(table, definition) => {
+                !definition.has_delicate_values()
+                    && (target.database.is_some()
+                        || !conn.is_mariadb()
+                        || conn.entered() == Some(&table.database))
+            }
             Self::DropTable(_) | Self::Truncate(_) | Self::SetCounter { .. } => true,
             _ => false,
         });
@@ -138,7 +176,7 @@ impl DdlStep<'_> {
         let count = done.len();
         for (step, warnings) in steps.iter().zip(done) {
             if let Self::CreateTable(table, _) = step {
-                notes.add_all(&table.table, warnings);
+                notes.add_all(&target.label(table), warnings);
             }
         }
         match outcome {
@@ -156,18 +194,13 @@ impl DdlStep<'_> {
     }
 }
 
-async fn replace(
-    conn: &mut Connection,
-    object: &Object,
-    target: &Location,
-    notes: &Notes,
-) -> DbResult<bool> {
+async fn replace(conn: &mut Connection, object: &Object, notes: &Notes) -> DbResult<bool> {
     DdlStep::end_objects(conn).await?;
     let held = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
     if held.as_ref().is_some_and(|held| held.is_like(object)) {
         return Ok(false);
     } else if held.is_some() {
-        conn.run_ddl(&DdlStep::DropObject(object.kind, &object.name).statement(target)).await?;
+        conn.run_ddl(&object.drop_statement()).await?;
     }
     let is_created = create_object(conn, object, notes).await?;
     if let Some(held) = held.filter(|_| !is_created) {

@@ -1,5 +1,6 @@
 //! A table that another has rows from.
 
+use datax_mysql_client::sql::TableName;
 use serde::{Deserialize, Serialize};
 
 use crate::place::Place;
@@ -29,6 +30,10 @@ pub struct TableOrigins {
 }
 
 impl Origin {
+    pub fn source(&self) -> TableName {
+        TableName::new(&self.place.database, &self.table)
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         self.table == other.table && self.place.is(&other.place)
     }
@@ -37,9 +42,9 @@ impl Origin {
         self.table == other.table && self.place.may_be(&other.place)
     }
 
-    /// Gives it a name that none of the `others` has.
+    /// Gives it a name that none of the `others` has. A shard's is proposed already.
     pub fn named_among(self, others: &[Self]) -> Self {
-        let url = &self.place.url;
+        let url = if self.name.is_empty() { &self.place.url } else { &self.name };
         let mut names = std::iter::once(url.clone()).chain((2..).map(|n| format!("{url} #{n}")));
         let name = names.find(|name| others.iter().all(|other| other.name != *name));
         Self { name: name.unwrap_or_default(), ..self }

@@ -35,6 +35,16 @@ impl Place {
         })
     }
 
+    /// Another database of the same server.
+    pub fn beside(&self, database: &str) -> Self {
+        let address = self.url.strip_suffix(self.database.as_str()).unwrap_or(&self.url);
+        Self {
+            server: self.server.clone(),
+            database: database.to_owned(),
+            url: format!("{address}{database}"),
+        }
+    }
+
     /// However the URLs are spelt. They decide only if a server is not known.
     pub fn is(&self, other: &Self) -> bool {
         match self.server.is_empty() || other.server.is_empty() {

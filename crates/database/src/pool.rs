@@ -41,6 +41,18 @@ impl Pool {
         Ok(answer)
     }
 
+    pub async fn with_in<R>(
+        &self,
+        database: &str,
+        work: impl AsyncFnOnce(&mut Connection) -> Result<R>,
+    ) -> Result<R> {
+        self.with(async |conn| {
+            conn.enter(database).await?;
+            work(conn).await
+        })
+        .await
+    }
+
     /// The answers are in the order of the items.
     pub async fn each<T, R>(
         &self,
@@ -75,9 +87,14 @@ impl Pool {
         mut tables: Vec<&mut ListedTable>,
     ) -> Result<Vec<(TableName, Error)>> {
         let share = tables.len().div_ceil(self.size).max(MIN_TABLES_PER_CONNECTION);
-        let loading = self.each(tables.chunks_mut(share), async |conn, tables| {
-            Ok(ListedTable::load_definitions(conn, tables).await?)
-        });
+        let databases = tables.chunk_by_mut(|one, other| one.name.database == other.name.database);
+        let loading = self.each(
+            databases.flat_map(|tables| tables.chunks_mut(share)),
+            async |conn, tables| {
+                conn.enter(&tables[0].name.database).await?;
+                Ok(ListedTable::load_definitions(conn, tables).await?)
+            },
+        );
         let refused = loading.await?.into_iter().flatten();
         Ok(refused.map(|(name, error)| (name, self.at_server(error))).collect())
     }

@@ -1,19 +1,23 @@
 //! Applies the rules to the source's tables, or refuses them.
 
+use crate::patterns::{Named, is_glob, matches};
+use crate::table_map::TableMap;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mask::{Kind, Mask};
-use datax_mysql_client::sql::identifier;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, DbResult, Fault, TableColumn};
-use datax_mysql_schema::{ItemKind, Notes, Renames};
+use datax_mysql_schema::ObjectKind;
+use datax_mysql_schema::{ItemKind, Notes};
+use std::collections::{BTreeMap, HashMap};
 use wildmatch::WildMatch;
 
 use crate::databases::Databases;
 use crate::pool::Pool;
-use crate::rules::{Rules, TableRules, conditions_for, matches};
-use crate::source::{SourceDatabase, SourceTable};
+use crate::rules::{Rules, TableRules, conditions_for};
+use crate::source::{Source, SourceDatabase, SourceTable};
 
-impl SourceDatabase {
+impl Source {
     /// Surveys the source for a check before anything is written. Fails if a table cannot be read.
     pub async fn preview(databases: &Databases, options: &RunOptions) -> Result<Self> {
         let [pool, _] = databases.pools(options);
@@ -26,31 +30,45 @@ impl SourceDatabase {
     /// Goes on past a table whose definition cannot be read.
     pub(crate) async fn read(pool: &Pool, databases: &Databases, notes: &Notes) -> Result<Self> {
         let mut source = Self::read_catalog(pool, databases, notes).await?;
-        source.apply_rules(pool, databases).await.map(|()| source)
+        source.apply_rules(pool, databases, notes).await.map(|()| source)
     }
 
     /// Afterwards the definitions of its tables and objects use the target's names.
-    async fn apply_rules(&mut self, pool: &Pool, databases: &Databases) -> Result<()> {
-        let (rules, refusals) = (&databases.map.rules, Notes::default());
-        if rules.is_empty() {
+    async fn apply_rules(
+        &mut self,
+        pool: &Pool,
+        databases: &Databases,
+        notes: &Notes,
+    ) -> Result<()> {
+        let (map, refusals) = (&databases.map, Notes::default());
+        if map.rules.is_empty() {
             return Ok(());
         }
         let now: String =
             pool.with(async |conn| Ok(conn.row("SELECT UTC_TIMESTAMP()").await?)).await?;
         let resolving = pool.each(&self.tables, async |conn, table| {
-            Ok(rules.of_table(conn, table, &now, &refusals).await?)
+            Ok(map.rules_of(conn, table, &now, &refusals).await?)
         });
         let resolved = resolving.await?;
         self.tables.iter_mut().zip(resolved).for_each(|(table, rules)| table.rules = rules);
         if !databases.is_continued {
-            self.refuse_unused(rules, &refusals);
+            self.refuse_unused(map, &refusals);
         }
-        for table in &self.tables {
-            self.check_keys(table, databases, &refusals);
-            check_defaults(table, &refusals);
+        for table in self.tables.iter().filter(|_| map.rules.has_masks()) {
+            self.check_keys(table, map, &refusals);
+            check_defaults(table, map, &refusals);
         }
         self.outline_subset(pool, databases, &now, &refusals).await?;
-        self.rename(databases, &refusals);
+        self.check_names(map, &refusals);
+        self.redirect_foreign_keys(map);
+        self.merge_shards(databases, &refusals);
+        self.leave_out_objects_of_shards(map, notes);
+        self.rename_in_objects(map);
+        for table in self.first_tables() {
+            for (key, _) in &table.lost_keys {
+                notes.add_loss(format!("{} ({key})", table.name), "left out, as the parent's key now has the origin column, which this key cannot match");
+            }
+        }
         match refusals.lines().join("\n") {
             lines if lines.is_empty() => Ok(()),
             lines => Err(Error::fatal(format_args!(
@@ -60,8 +78,13 @@ impl SourceDatabase {
         }
     }
 
-    fn refuse_unused(&self, rules: &Rules, refusals: &Notes) {
-        let names: Vec<_> = self.tables.iter().map(|table| table.source.table.as_str()).collect();
+    fn refuse_unused(&self, map: &TableMap, refusals: &Notes) {
+        let (rules, keys) =
+            (&map.rules, Vec::from_iter(self.tables.iter().map(|table| map.key(&table.source))));
+        let names = Vec::from_iter(keys.iter().map(String::as_str));
+        let is_unused = |pattern: &&String| {
+            !self.tables.iter().any(|table| map.named(&table.source).matches(pattern))
+        };
         let refuse = |flag: String, pattern: &str| {
             let hint = datax_job::nearest(pattern, &names)
                 .map_or("check its name and case".to_owned(), |name| {
@@ -70,20 +93,32 @@ impl SourceDatabase {
             refusals.add(flag, format!("matches no table that is copied; {hint}"));
         };
         for (flag, conditions) in [("--where", &rules.filters), ("--subset", &rules.seeds)] {
-            for pattern in
-                conditions.keys().filter(|pattern| !names.iter().any(|name| matches(pattern, name)))
-            {
+            for pattern in conditions.keys().filter(is_unused) {
                 refuse(format!("{flag} {pattern}"), pattern);
             }
         }
-        for old in rules.renames.keys().filter(|old| !names.contains(&old.as_str())) {
+        for old in rules.renames.keys().filter(is_unused) {
             refuse(format!("--rename {old}"), old);
+        }
+        for old in rules
+            .database_renames
+            .keys()
+            .filter(|old| !self.databases.iter().any(|database| matches(old, &database.name)))
+        {
+            refusals.add(
+                format!("--rename-database {old}"),
+                "matches no database that is copied; check its name and case",
+            );
+        }
+        for (old, _) in rules.renames.iter().filter(|(_, new)| map.is_server() && new.contains('.'))
+        {
+            refusals.add(format!("--rename {old}"), "gives a name with a dot; name only the table, and move databases with --rename-database");
         }
         let covers_some = |pattern: &str, table: &SourceTable| {
             table
                 .definition
                 .of_kind(ItemKind::Column)
-                .any(|column| covers(pattern, &table.source.table, &column.name))
+                .any(|column| covers(pattern, map.named(&table.source), &column.name))
         };
         for pattern in rules
             .masks
@@ -97,10 +132,10 @@ impl SourceDatabase {
         }
     }
 
-    fn check_keys(&self, table: &SourceTable, databases: &Databases, refusals: &Notes) {
+    fn check_keys(&self, table: &SourceTable, map: &TableMap, refusals: &Notes) {
         let masks = &table.rules.masks;
         let refuse = |column: &str, cause: &str| {
-            refusals.add(format!("{}.{column}", table.source.table), cause)
+            refusals.add(format!("{}.{column}", map.key(&table.source)), cause)
         };
         for columns in table.definition.unique_keys().filter_map(|key| key.columns()) {
             if columns.iter().all(|column| matches!(masks.get(column), Some(Mask::Constant(_)))) {
@@ -110,13 +145,14 @@ impl SourceDatabase {
                 );
             }
         }
-        for (columns, parent) in table.foreign_keys(&databases.map.rules) {
+        for (columns, parent) in table.foreign_keys(map) {
+            let name = parent.parent_of(&table.source);
             for (own, theirs) in columns.iter().zip(&parent.columns) {
-                let copied = self.place_of(&parent).map(|at| &self.tables[at].rules);
+                let copied = self.place_of(&name).map(|at| &self.tables[at].rules);
                 let their_kind = match copied {
                     Some(rules) => rules.kinds.get(&theirs.to_lowercase()),
                     None if masks.get(own).is_none() => None,
-                    None => databases.map.rules.kind_for(&parent.table, theirs).ok().flatten(),
+                    None => map.rules.kind_for(map.named(&name), theirs).ok().flatten(),
                 };
                 let other_end = format!("{}.{theirs}", parent.table);
                 if table.rules.kinds.get(&own.to_lowercase()) != their_kind {
@@ -138,57 +174,82 @@ impl SourceDatabase {
         }
     }
 
-    fn rename(&mut self, databases: &Databases, refusals: &Notes) {
-        let rules = &databases.map.rules;
-        let renames = Renames {
-            names: &rules.renames,
-            database: &databases.source.database,
-            case: &self.case,
+    /// Only a rule that names them all may give several tables or databases one name.
+    fn check_names(&self, map: &TableMap, refusals: &Notes) {
+        let is_ambiguous = |rules: &BTreeMap<String, String>, name: Named<'_>, new: &str| {
+            !rules.keys().any(|old| name.is(old))
+                && rules.iter().any(|(old, other)| other != new && name.matches(old))
         };
-        for table in &mut self.tables {
-            if databases.map.sources_of(&table.target).next().as_ref() != Some(&table.source) {
-                refusals.add(
-                    &table.source.table,
-                    "would have the same name in the target as another table; rename one of them, or leave it out with --exclude",
-                );
+        const AMBIGUOUS: &str =
+            "matches several patterns with different new names; add a rule that names it";
+        for SourceDatabase { name, target, .. } in &self.databases {
+            if map.is_displaced_database(name) {
+                refusals.add(map.database_label(name), format!("has the name that --rename-database gives another; leave it out with --databases, or merge the two by adding --rename-database {name}={name}"));
+            } else if is_ambiguous(
+                &map.rules.database_renames,
+                Named { database: None, name },
+                target,
+            ) {
+                refusals.add(map.database_label(name), AMBIGUOUS);
             }
-            renames.apply_to_table(&mut table.definition);
         }
-        for found in &mut self.objects {
-            if found.object.kind == datax_mysql_schema::ObjectKind::View
-                && rules.target_name(&found.object.name).is_none()
-            {
-                refusals.add(
-                    found.object.label(),
-                    "has the name that --rename gives a table; choose another",
-                );
+        for SourceTable { source, target, .. } in &self.tables {
+            if map.is_displaced(source) {
+                refusals.add(map.key(source), "would have the same name in the target as another table; rename one of them, or leave it out with --exclude");
+            } else if is_ambiguous(&map.rules.renames, map.named(source), &target.table) {
+                refusals.add(map.key(source), AMBIGUOUS);
             }
-            renames.apply_to_object(&mut found.object);
-            found.table = found
-                .table
-                .take()
-                .map(|table| rules.target_name(&table).unwrap_or(&table).to_owned());
+        }
+        for found in self.objects.iter().filter(|found| {
+            found.object.kind == ObjectKind::View && map.is_displaced(&found.source_name())
+        }) {
+            refusals.add(found.object.label(), "has the name that --rename gives a table; choose another, or leave it out with --exclude");
+        }
+    }
+
+    fn redirect_foreign_keys(&mut self, map: &TableMap) {
+        let fold = |name: &TableName| {
+            TableName::new(self.case.fold(&name.database), self.case.fold(&name.table))
+        };
+        let targets: HashMap<_, _> =
+            self.tables.iter().map(|table| (fold(&table.source), table.target.clone())).collect();
+        for table in &mut self.tables {
+            for key in
+                table.definition.items.iter_mut().filter(|item| item.kind == ItemKind::ForeignKey)
+            {
+                let Some(parent) = key.reference().map(|parent| parent.parent_of(&table.source))
+                else {
+                    continue;
+                };
+                if let Some(new) =
+                    targets.get(&fold(&parent)).cloned().or_else(|| map.target_name(&parent))
+                {
+                    key.redirect(&new, &table.target.database);
+                }
+            }
         }
     }
 }
 
-impl Rules {
-    async fn of_table(
+impl TableMap {
+    async fn rules_of(
         &self,
         conn: &mut Connection,
         table: &SourceTable,
         now: &str,
         refusals: &Notes,
     ) -> DbResult<TableRules> {
-        let (origin, quoted) = (&table.source.table, identifier(&table.source.table));
+        let (named, origin, quoted) =
+            (self.named(&table.source), self.key(&table.source), table.source.quoted());
         let (conditions, seeds) =
-            (conditions_for(&self.filters, origin), conditions_for(&self.seeds, origin));
+            (conditions_for(&self.rules.filters, named), conditions_for(&self.rules.seeds, named));
         let mut rules = TableRules {
-            renamed_from: self
-                .renames
-                .get(origin)
-                .filter(|new| *new != origin)
-                .map(|_| origin.clone()),
+            renamed_from: match self.table_rule(&table.source) {
+                Some((pattern, _)) if is_glob(pattern) && self.is_merged_by_name(&table.source) => {
+                    Some(pattern.clone())
+                }
+                _ => (table.target.table != table.source.table).then(|| table.source.table.clone()),
+            },
             now: (!(conditions.is_empty() && seeds.is_empty())).then(|| now.to_owned()),
             conditions,
             ..TableRules::default()
@@ -197,6 +258,7 @@ impl Rules {
             [("--where", rules.filter()), ("--subset", rules.joined(&seeds, "or"))]
         {
             let Some(filter) = filter else { continue };
+            conn.enter(&table.source.database).await?;
             match conn.describe(&format!("SELECT 1 FROM {quoted} WHERE {filter}")).await {
                 Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
                     refusals.add(format!("{flag} {origin}"), error.to_string())
@@ -204,12 +266,12 @@ impl Rules {
                 outcome => drop(outcome?),
             }
         }
-        let is_covered = |name: &str| self.would_mask(origin, name);
+        let is_covered = |name: &str| self.rules.would_mask(named, name);
         if !table.definition.of_kind(ItemKind::Column).any(|column| is_covered(&column.name)) {
             return Ok(rules);
         }
         for column in TableColumn::list(conn, &quoted).await? {
-            let fitting = self.kind_for(origin, &column.name).and_then(|kind| match kind {
+            let fitting = self.rules.kind_for(named, &column.name).and_then(|kind| match kind {
                 // The target computes it again, from the masked values.
                 Some(_)
                     if column.generated
@@ -235,20 +297,25 @@ impl Rules {
                 Err(cause) => refusals.add(format!("{origin}.{}", column.name), cause),
             }
         }
-        rules.masks.key = self.key;
+        rules.masks.key = self.rules.key;
         rules.key_check =
-            self.key_check.clone().filter(|_| rules.kinds.values().any(Kind::needs_key));
+            self.rules.key_check.clone().filter(|_| rules.kinds.values().any(Kind::needs_key));
         Ok(rules)
     }
+}
 
+impl Rules {
     /// Whether a mask is meant for the source's `table`, should it have that `column`.
-    pub fn would_mask(&self, table: &str, column: &str) -> bool {
+    pub fn would_mask(&self, table: Named<'_>, column: &str) -> bool {
         self.masks.keys().any(|pattern| covers(pattern, table, column))
     }
 
     /// A rule that names the column wins over patterns.
-    fn kind_for(&self, table: &str, column: &str) -> Result<Option<&Kind>, String> {
-        if let Some(kind) = self.masks.get(&format!("{table}.{}", column.to_lowercase())) {
+    fn kind_for(&self, table: Named<'_>, column: &str) -> Result<Option<&Kind>, String> {
+        if let Some(kind) = table
+            .spellings()
+            .find_map(|table| self.masks.get(&format!("{table}.{}", column.to_lowercase())))
+        {
             return Ok(Some(kind));
         }
         let mut kinds = self
@@ -268,7 +335,7 @@ impl Rules {
 }
 
 /// The source has stored what a default made of the real value.
-fn check_defaults(table: &SourceTable, refusals: &Notes) {
+fn check_defaults(table: &SourceTable, map: &TableMap, refusals: &Notes) {
     let is_masked = |column: &str| table.rules.masks.get(column).is_some();
     let derived = table.definition.derived_columns(is_masked);
     for column in table.definition.of_kind(ItemKind::Column).filter(|it| !is_masked(&it.name)) {
@@ -276,15 +343,15 @@ fn check_defaults(table: &SourceTable, refusals: &Notes) {
             column.default_inputs().find(|input| is_masked(input) || derived.contains(input))
         {
             refusals.add(
-                format!("{}.{}", table.source.table, column.name),
+                format!("{}.{}", map.key(&table.source), column.name),
                 format!("could bring unmasked values, as its default is made of {input}; add a --mask for it, and --restart if it is followed"),
             );
         }
     }
 }
 
-fn covers(pattern: &str, table: &str, column: &str) -> bool {
+fn covers(pattern: &str, table: Named<'_>, column: &str) -> bool {
     pattern.rsplit_once('.').is_some_and(|(tables, columns)| {
-        matches(tables, table) && WildMatch::new(columns).matches(&column.to_lowercase())
+        table.matches(tables) && WildMatch::new(columns).matches(&column.to_lowercase())
     })
 }

@@ -9,15 +9,19 @@ use crate::pool::Pool;
 #[derive(Clone)]
 pub struct Sequence {
     pub name: String,
+    /// Its database in the source, and in the target.
+    pub databases: [String; 2],
     pub statement: String,
 }
 
 impl Sequence {
-    pub async fn fetch(conn: &mut Connection, name: &str) -> DbResult<Self> {
+    pub async fn fetch(conn: &mut Connection, databases: [&str; 2], name: &str) -> DbResult<Self> {
+        conn.enter(databases[0]).await?;
         let (_, statement): (String, String) =
             conn.row(&format!("SHOW CREATE SEQUENCE {}", identifier(name))).await?;
         Ok(Self {
             name: name.to_owned(),
+            databases: databases.map(str::to_owned),
             statement: statement.replacen("SEQUENCE", "SEQUENCE IF NOT EXISTS", 1),
         })
     }
@@ -26,6 +30,8 @@ impl Sequence {
     /// moves back.
     async fn advance(&self, source: &mut Connection, target: &mut Connection) -> DbResult<()> {
         let name = identifier(&self.name);
+        source.enter(&self.databases[0]).await?;
+        target.enter(&self.databases[1]).await?;
         let (next, round): (i64, u64) =
             source.row(&format!("SELECT next_not_cached_value, cycle_count FROM {name}")).await?;
         target.run_ddl(&self.statement).await?;

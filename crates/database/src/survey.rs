@@ -1,28 +1,31 @@
-//! What two databases hold. Every command begins with one, and a survey changes nothing.
+//! What the two sides hold. Every command begins with one, and a survey changes nothing.
 
+use crate::provenance::Provenances;
+use crate::source::{Source, SourceTable};
+use crate::target::Target;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
+use datax_mysql_client::DbResult;
 use datax_mysql_client::sql::TableName;
-use datax_mysql_schema::{Notes, Relocation, Translator};
+use datax_mysql_schema::{Drift, TableDefinition, compare_tables};
+use datax_mysql_schema::{Notes, Translator};
+use std::collections::BTreeMap;
 
 use crate::databases::Databases;
 use crate::guard::{self, Writes};
 use crate::ownership::{LockNames, TableLocks};
 use crate::pool::Pool;
-use crate::provenance::Provenance;
 use crate::sequences::Sequence;
-use crate::source::{SourceDatabase, SourceObject};
-use crate::target::TargetDatabase;
 
 pub struct Survey {
-    pub source: SourceDatabase,
-    pub target: TargetDatabase,
+    pub source: Source,
+    pub target: Target,
     pub source_pool: Pool,
     pub target_pool: Pool,
     pub locks: Option<TableLocks>,
     /// What the source's state tables say, once the guard has been asked.
-    pub provenance: Provenance,
+    pub provenance: Provenances,
 }
 
 /// How the target's tables are locked before they are read.
@@ -50,14 +53,20 @@ impl Survey {
             Connection::connect(&databases.source.endpoint),
             Connection::connect(&server)
         )?;
-        let source = SourceDatabase::read(&source_pool, databases, left_out).await?;
-        let mut target = TargetDatabase::of_server(&mut conn, &source, databases).await?;
+        let mut source = Source::read(&source_pool, databases, left_out).await?;
+        let mut target = Target::of_server(&mut conn, &source).await?;
         let locks = match locking {
             Locking::None => None,
             _ => Some(lock_tables(databases, options, (&source, &target), locking).await?),
         };
         target.read(&mut conn, &target_pool, &source, databases, notes).await?;
-        let provenance = Provenance::default();
+        for table in source.tables.iter_mut().filter(|_| databases.map.rules.label().is_some()) {
+            target
+                .tables
+                .get(&table.target)
+                .inspect(|held| table.share_with_servers(&held.definition));
+        }
+        let provenance = Provenances::default();
         Ok((
             Self { source, target, source_pool, target_pool, locks, provenance },
             [source_conn, conn],
@@ -68,13 +77,20 @@ impl Survey {
         self.source.require_readable().and(self.target.require_readable())
     }
 
+    /// A whole server may lack some databases, as one database may lack some tables.
     pub fn require_target(&self, databases: &Databases) -> Result<()> {
-        self.target.collation.as_ref().map(drop).ok_or_else(|| {
-            Error::fatal(format_args!(
+        match databases
+            .target
+            .database
+            .as_ref()
+            .is_none_or(|name| self.target.database(name).collation.is_some())
+        {
+            true => Ok(()),
+            false => Err(Error::fatal(format_args!(
                 "{} does not exist; check the name, or make it with datax-rs copy",
                 databases.target.endpoint
-            ))
-        })
+            ))),
+        }
     }
 
     /// Fails if the guard refuses these `writes`. The `conns` are those that came with the survey.
@@ -85,47 +101,80 @@ impl Survey {
         writes: Writes,
     ) -> Result<()> {
         self.provenance =
-            guard::check(conns.each_mut(), databases, &self.source, &self.target, writes).await?;
-        Ok(())
+            Provenances::read(&mut conns[0], &self.source_pool, &self.source, databases).await?;
+        guard::check(conns.each_mut(), databases, self, writes).await
     }
 
     /// Has each condition take the time that it had when its table was copied.
     pub fn recall_clocks(&mut self) {
         for table in &mut self.source.tables {
-            let earlier = self.target.provenance.rules.of(&table.target.table);
+            let earlier =
+                self.target.around(&table.target).provenance.rules.of(&table.target.table);
             if earlier.choice() == table.rules.choice() {
                 table.rules.now = earlier.now;
             }
         }
     }
 
-    /// Rewrites the source's objects for the target's server and database.
-    pub fn translate_objects(&mut self, databases: &Databases, notes: &Notes) {
-        let SourceDatabase { case, table_names, dialect, objects, .. } = &mut self.source;
-        let stored_names = table_names.iter().map(|name| (case.fold(name), name.as_str()));
-        let relocation = Relocation {
-            from: &databases.source.database,
-            to: &databases.target.database,
-            case,
-            stored_names: (case.is_ignored && !self.target.case.is_ignored)
-                .then(|| stored_names.collect()),
-        };
-        for SourceObject { object, .. } in objects {
-            object.translate(
-                Translator { from: dialect, to: &self.target.dialect, notes },
-                &relocation,
-            );
-        }
+    /// Rewrites the source's objects for the target's server and databases.
+    pub fn translate_objects(&mut self, notes: &Notes) {
+        self.source.translate_objects(&self.target, notes);
     }
 
     pub fn translator<'a>(&'a self, notes: &'a Notes) -> Translator<'a> {
         Translator { from: &self.source.dialect, to: &self.target.dialect, notes }
     }
 
+    /// How the `held` definition differs from the `table`'s. Leaves `conn` in the table's database, where
+    /// the statements that mend it are to run.
+    pub async fn compare_table(
+        &self,
+        conn: &mut Connection,
+        table: &SourceTable,
+        held: &TableDefinition,
+        notes: &Notes,
+    ) -> DbResult<Vec<Drift>> {
+        conn.enter(&table.target.database).await?;
+        let (name, prefix) = (
+            &table.target.table,
+            table.name.strip_suffix(table.target.table.as_str()).unwrap_or_default(),
+        );
+        let drifts =
+            compare_tables(conn, self.translator(notes), name, &table.definition, held).await?;
+        Ok(drifts
+            .into_iter()
+            .map(|drift| Drift { subject: format!("{prefix}{}", drift.subject), ..drift })
+            .collect())
+    }
+
+    /// Records each table's rules, and the shards that it has rows from.
     pub async fn record_rules(&self) -> Result<()> {
-        let rules =
-            self.source.tables.iter().map(|table| (table.target.table.as_str(), &table.rules));
-        self.target.provenance.rules.update(&self.target_pool, rules).await
+        for (database, tables) in by_database(&self.source.tables, |table| &table.target) {
+            let held = &self.target.database(database).provenance;
+            let rules = tables
+                .iter()
+                .filter(|table| table.is_first())
+                .map(|table| (table.target.table.as_str(), &table.rules));
+            held.rules.update(&self.target_pool, database, rules).await?;
+            let mut origins = BTreeMap::new();
+            for table in tables.iter().filter(|table| table.shard.is_some()) {
+                let (name, own) = (table.target.table.as_str(), self.provenance.origin_of(table));
+                let known = origins.entry(name).or_insert_with(|| held.origins(name));
+                if !known.iter().any(|origin| origin.may_be(&own)) {
+                    let own = own.named_among(known);
+                    known.push(own);
+                }
+            }
+            let origins = Vec::from_iter(
+                origins.into_iter().filter(|(table, origins)| !held.has_on_record(table, origins)),
+            );
+            if !origins.is_empty() {
+                self.target_pool
+                    .with_in(database, async |conn| Ok(held.record(conn, &origins).await?))
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn advance_sequences(&self) -> Result<()> {
@@ -134,10 +183,9 @@ impl Survey {
         Sequence::advance_all(sequences, [&self.source_pool, &self.target_pool]).await
     }
 
-    /// The target's names for the chosen tables that both sides have, the largest first.
-    pub fn shared_tables(&self) -> impl Iterator<Item = &TableName> {
-        let names = self.source.tables.iter().map(|table| &table.target);
-        names.filter(|name| self.target.tables.contains_key(name))
+    /// The chosen tables that both sides have, the largest first.
+    pub fn shared_tables(&self) -> impl Iterator<Item = &SourceTable> {
+        self.source.first_tables().filter(|table| self.target.tables.contains_key(&table.target))
     }
 
     /// Closes the pools' connections. They open new ones if they are used again.
@@ -149,19 +197,33 @@ impl Survey {
 async fn lock_tables(
     databases: &Databases,
     options: &RunOptions,
-    (source, target): (&SourceDatabase, &TargetDatabase),
+    (source, target): (&Source, &Target),
     locking: Locking,
 ) -> Result<TableLocks> {
-    let tables: Vec<_> = source.tables.iter().map(|table| table.target.table.as_str()).collect();
-    let folded = tables.iter().map(|table| target.fold(table));
-    let names = LockNames::new(target.fold(&databases.target.database), folded, &source.identity);
+    let tables =
+        Vec::from_iter(source.first_tables().map(|table| databases.target.quote(&table.target)));
+    let folded = source.first_tables().map(|table| target.fold_table(&table.target));
+    let read = databases.source.database.as_deref().map(|name| source.case.fold(name));
+    let names = LockNames::new(folded, &format!("{}/{}", source.server, read.unwrap_or_default()));
     let ledger = options.resume.then(|| databases.ledger(options));
     TableLocks::acquire(
         &databases.target.endpoint,
         names,
-        &tables,
+        tables,
         locking == Locking::Alone,
         ledger,
     )
     .await
+}
+
+/// Groups the `items` by the database of each one's table.
+pub fn by_database<'a, T>(
+    items: impl IntoIterator<Item = &'a T>,
+    table: impl Fn(&'a T) -> &'a TableName,
+) -> BTreeMap<&'a str, Vec<&'a T>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    items
+        .into_iter()
+        .for_each(|item| groups.entry(table(item).database.as_str()).or_default().push(item));
+    groups
 }

@@ -1,8 +1,9 @@
 //! The foreign keys by which a source changes rows without logging them. The target runs them again.
 
+use datax_database::TableMap;
 use std::collections::BTreeSet;
 
-use datax_database::{SourceDatabase, SourceTable};
+use datax_database::{Source, SourceTable};
 use datax_engine::{Error, Result};
 use datax_mysql_schema::{ItemKind, Reference, TableDefinition};
 use serde::{Deserialize, Serialize};
@@ -39,34 +40,50 @@ pub fn acting_references(table: &TableDefinition) -> impl Iterator<Item = Refere
 }
 
 /// The cascades into the `table`. Fails if a parent is not followed, as its cascades would go unseen.
-pub fn into_table(source: &SourceDatabase, table: &SourceTable) -> Result<Vec<Cascade>> {
+pub fn into_table(source: &Source, table: &SourceTable, map: &TableMap) -> Result<Vec<Cascade>> {
+    let refusal = |cause: String| {
+        Error::fatal(format_args!("--follow: {} has a cascading {cause}", table.name))
+    };
+    if let Some((key, _)) = table.lost_keys.iter().find(|(_, cascades)| *cascades) {
+        return Err(refusal(format!(
+            "{key}, which cannot hold beside the origin column, and the source does not log cascades; leave out --origin-column, or this table with --exclude"
+        )));
+    }
+    let is_same = |one: &str, other: &str| source.case.fold(one) == source.case.fold(other);
     let cascade = |reference: Reference| {
-        let is_parent = |name: &&String| {
-            reference.database.is_none()
-                && source.case.fold(name) == source.case.fold(&reference.table)
+        let name = reference.parent_of(&table.target);
+        let is_parent = |own: &&SourceTable| {
+            is_same(&own.target.table, &name.table) && is_same(&own.target.database, &name.database)
         };
-        let parent = match source.tables.iter().map(|table| &table.target.table).find(is_parent) {
-            Some(parent) => parent.clone(),
+        let mut databases = source
+            .databases
+            .iter()
+            .filter(|database| is_same(&database.target, &name.database))
+            .peekable();
+        let parent = match source.tables.iter().find(is_parent) {
+            Some(parent) => parent.name.clone(),
             // A parent that does not exist may be created later.
-            None if reference.database.is_none()
-                && !source.table_names.iter().any(|name| is_parent(&name)) =>
+            None if databases.peek().is_some()
+                && !databases
+                    .flat_map(|database| &database.table_names)
+                    .any(|own| is_same(own, &name.table)) =>
             {
-                reference.table.clone()
+                map.key(&name)
             }
             None => {
-                return Err(Error::fatal(format_args!(
-                    "--follow: {} has a cascading foreign key to {}, which is not followed, and the source does not log cascades; follow both tables or neither",
-                    table.target.table, reference.table
+                return Err(refusal(format!(
+                    "foreign key to {}, which is not followed, and the source does not log cascades; follow both tables or neither",
+                    map.key(&name)
                 )));
             }
         };
-        Ok(Cascade::new(parent, &table.target.table, reference))
+        Ok(Cascade::new(parent, &table.name, reference))
     };
     acting_references(&table.definition).map(cascade).collect()
 }
 
-pub fn check(source: &SourceDatabase) -> Result<()> {
-    source.tables.iter().try_for_each(|table| into_table(source, table).map(drop))
+pub fn check(source: &Source, map: &TableMap) -> Result<()> {
+    source.first_tables().try_for_each(|table| into_table(source, table, map).map(drop))
 }
 
 impl State {

@@ -1,5 +1,6 @@
 //! What a logged statement may have done to the followed database.
 
+use datax_mysql_client::sql::TableName;
 use std::collections::BTreeSet;
 
 use datax_binlog::{LoggedDatabase, Statement};
@@ -50,37 +51,70 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    /// The target's name for a table of the source, if its rows are to be followed.
-    pub fn name_for(&self, logged: &str) -> Option<String> {
-        let name = self.state.rules.target_name(logged)?;
-        (self.state.followed.contains_key(name) || self.map.chooses(logged))
-            .then(|| name.to_owned())
+    /// The map's name for a table that the source has logged. `None` if it is in another database.
+    pub fn source_name(&self, logged: &TableName) -> Option<TableName> {
+        match self.map.is_server() {
+            true => self.map.target_database(&logged.database).map(|_| logged.clone()),
+            false => {
+                self.source.is_database(&logged.database).then(|| self.map.in_source(&logged.table))
+            }
+        }
     }
 
-    pub fn chooses(&self, logged: &str) -> bool {
+    /// The key of the target's table that takes a table of the source, if its rows are to be followed.
+    pub fn name_for(&self, logged: &TableName) -> Option<String> {
+        let source = self.source_name(logged).filter(|source| !self.map.is_displaced(source))?;
+        let name = self.map.key(&self.map.target_name(&source)?);
+        let is_followed = self.state.followed.contains_key(&name) && !self.map.is_shard(&source);
+        (is_followed || self.map.chooses(&source)).then_some(name)
+    }
+
+    pub fn chooses(&self, logged: &TableName) -> bool {
         self.name_for(logged).is_some()
     }
 
     /// The name under which the source keeps a table that a statement has spelt in this way.
-    pub fn stored_name(&self, written: &str) -> String {
-        let mut followed =
-            self.state.followed.keys().map(|table| self.state.rules.source_name(table));
-        match self.source.ignores_case {
-            true => followed
-                .find(|name| self.source.is_same_name(name, written))
-                .map_or(written.to_lowercase(), str::to_owned),
-            false => written.to_owned(),
+    pub fn stored_name(&self, written: TableName) -> TableName {
+        if !self.source.ignores_case {
+            return written;
         }
+        let is_same = |one: &str, other: &str| self.source.is_same_name(one, other);
+        let mut followed = self.state.sources(self.map);
+        followed
+            .find(|name| {
+                is_same(&name.table, &written.table) && is_same(&name.database, &written.database)
+            })
+            .unwrap_or_else(|| {
+                let database =
+                    self.state.databases.keys().find(|name| is_same(name, &written.database));
+                TableName {
+                    database: database.cloned().unwrap_or(written.database.to_lowercase()),
+                    table: written.table.to_lowercase(),
+                }
+            })
+    }
+
+    /// The map's name for a table that a statement names, while that `database` is the current one.
+    pub fn resolve(&self, table: &TableReference, database: &str) -> Option<TableName> {
+        self.source_name(&self.stored_name(table.in_database(database)))
     }
 
     /// [`Self::name_for`] a table that the `statement` names.
     pub fn name_in_session(&self, table: &TableReference, statement: &Statement) -> Option<String> {
-        self.is_here(table, statement).then(|| self.name_for(&self.stored_name(&table.table)))?
+        self.name_for(&self.resolve(table, &statement.database)?)
     }
 
-    /// Whether a `name` in the `statement` is one of the followed database's.
+    /// Whether a `name` in the `statement` is in a followed database.
     fn is_here(&self, name: &TableReference, statement: &Statement) -> bool {
-        self.source.is_database(name.database.as_ref().unwrap_or(&statement.database))
+        self.resolve(name, &statement.database).is_some()
+    }
+
+    /// The source's databases that may hold followed tables.
+    fn known_databases(&self) -> BTreeSet<&str> {
+        match self.map.is_server() {
+            true => self.state.databases.keys().map(String::as_str).collect(),
+            false => [self.source.database.as_str()].into(),
+        }
     }
 
     /// Every reading of the text counts. A server runs a version comment or skips it, and it logs the
@@ -123,16 +157,22 @@ impl Scope<'_> {
             self.source.is_same_name(written, name)
                 || is_garbled && !written.is_ascii() && !name.is_ascii()
         };
-        let (names, database) = (sql.names(), &self.source.database);
-        let is_database_named = names.iter().any(|name| is_named(name, database));
-        let is_near = is_database_named || self.source.is_database(&statement.database);
+        let (names, databases) = (sql.names(), self.known_databases());
+        let is_database_named =
+            databases.iter().any(|database| names.iter().any(|name| is_named(name, database)));
+        let is_chosen = |database: &str| {
+            !database.is_empty()
+                && self.source_name(&self.stored_name(TableName::new(database, ""))).is_some()
+        };
+        let is_near = is_database_named || is_chosen(&statement.database);
         match subject {
             Subject::Rows if is_near && !self.writes_only_elsewhere(&sql, statement) => {
-                let mut followed =
-                    self.state.followed.keys().map(|table| self.state.rules.source_name(table));
+                let mut followed = self.state.sources(self.map);
                 match () {
                     () if names.iter().any(|name| is_state_table(name)) => Impact::None,
-                    () if followed.any(|table| names.iter().any(|name| is_named(name, table))) => {
+                    () if followed
+                        .any(|table| names.iter().any(|name| is_named(name, &table.table))) =>
+                    {
                         Impact::FollowedRows
                     }
                     () => Impact::NearbyRows,
@@ -141,16 +181,36 @@ impl Scope<'_> {
             // Hosted servers log their own heartbeats as statements.
             Subject::Rows if is_all_in_system_schema(&sql, statement) => Impact::None,
             Subject::Unknown
-                if is_near || sql.to_string().to_lowercase().contains(&database.to_lowercase()) =>
+                if is_near
+                    || databases.iter().any(|database| {
+                        sql.to_string().to_lowercase().contains(&database.to_lowercase())
+                    }) =>
             {
                 Impact::Unplaced
             }
             Subject::Rows | Subject::Unknown => Impact::Distant,
             Subject::Nothing => Impact::None,
-            _ if !is_near => Impact::None,
+            Subject::CreatedDatabase if !self.map.is_server() => Impact::None,
+            // It may be about a database that is new.
+            _ if !(is_near || self.map.is_server() && names.iter().any(|name| is_chosen(name))) => {
+                Impact::None
+            }
+            Subject::CreatedDatabase => Impact::AltersDatabase,
             Subject::Object { is_trigger } => Impact::Object { is_trigger },
             Subject::AlteredDatabase => Impact::AltersDatabase,
             Subject::DroppedDatabase if sql.contains(&["["]) => Impact::Unplaced,
+            Subject::DroppedDatabase if self.map.is_server() => {
+                let is_in_it = |source: &TableName| {
+                    names.last().is_some_and(|name| is_named(name, &source.database))
+                };
+                let gone =
+                    self.state.followed.keys().filter(|table| {
+                        self.state.sources_of(table, self.map).iter().any(is_in_it)
+                    });
+                Some(BTreeSet::from_iter(gone.cloned()))
+                    .filter(|tables| !tables.is_empty())
+                    .map_or(Impact::AltersDatabase, Impact::Tables)
+            }
             Subject::DroppedDatabase if is_database_named => Impact::DropsDatabase,
             Subject::DroppedDatabase => Impact::None,
             Subject::Tables(_) if is_garbled && names.iter().any(|name| !name.is_ascii()) => {
@@ -170,9 +230,15 @@ impl Scope<'_> {
     fn writes_only_elsewhere(&self, sql: &Sql, statement: &Statement) -> bool {
         let is_here = |name: &TableReference| self.is_here(name, statement);
         let is_stored = |called: &TableReference| {
-            let label = format!("function {}", called.table).to_lowercase();
+            let name = |known: &String| {
+                Some(self.map.in_target(known.strip_prefix("function ")?).table.to_lowercase())
+            };
             called.database.is_some()
-                || self.state.objects.iter().any(|known| known.to_lowercase() == label)
+                || self
+                    .state
+                    .objects
+                    .iter()
+                    .any(|known| name(known) == Some(called.table.to_lowercase()))
         };
         let written = sql.written_tables();
         !written.is_empty()
@@ -211,7 +277,12 @@ mod tests {
         };
         let followed = ["t", "表"].map(|table| (table.to_owned(), None)).into();
         let state = State { followed, ..State::default() };
-        Scope { source: &source, map: &TableMap::between([]), state: &state }.impact(&statement)
+        Scope {
+            source: &source,
+            map: &TableMap::between(Some(["shop".to_owned(), "copy".to_owned()])),
+            state: &state,
+        }
+        .impact(&statement)
     }
 
     fn statement(database: &str, text: &[u8]) -> Statement {

@@ -1,5 +1,6 @@
 //! The settings and privileges that following needs, checked before the first write.
 
+use datax_database::TableMap;
 use std::time::Duration;
 
 use datax_binlog::LogReader;
@@ -22,32 +23,39 @@ pub async fn check(
     target: &mut Connection,
     databases: &Databases,
 ) -> Result<()> {
-    let mut missing = missing_in_source(server).await?;
+    let mut missing = missing_in_source(server, &databases.map).await?;
     let limit: usize = server.conn.row("SELECT @@max_user_connections").await?;
     if (1..MIN_CONNECTIONS).contains(&limit) {
         let account = account(&mut server.conn).await?;
         missing.push(format!("In the source: ALTER USER {account} WITH MAX_USER_CONNECTIONS {MIN_CONNECTIONS}; or twice that, for a cutover beside it."));
     }
     warn_of_log(server).await?;
-    let (grants, database) = (Grants::fetch(target).await, &databases.target.database);
+    let (grants, read) = (Grants::fetch(target).await, server.databases(&databases.map).await?);
+    let written = Vec::from_iter(
+        read.iter()
+            .filter_map(|name| databases.map.target_database(name))
+            .chain([databases.home()]),
+    );
     let needed = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "TRIGGER"];
     let lacking: Vec<_> = needed
         .into_iter()
-        .filter(|privilege| !grants.has_on_database(privilege, database))
+        .filter(|privilege| {
+            !written.iter().all(|database| grants.has_on_database(privilege, database))
+        })
         .collect();
     if !lacking.is_empty() {
         missing.push(format!(
             "In the target: GRANT {} ON {}.* TO {};",
             lacking.join(", "),
-            identifier(database),
+            databases.target.database.as_deref().map_or("*".to_owned(), identifier),
             account(target).await?
         ));
     }
     require(&missing)
 }
 
-pub async fn check_source(server: &mut Server) -> Result<()> {
-    require(&missing_in_source(server).await?)
+pub async fn check_source(server: &mut Server, map: &TableMap) -> Result<()> {
+    require(&missing_in_source(server, map).await?)
 }
 
 fn require(missing: &[String]) -> Result<()> {
@@ -73,12 +81,13 @@ async fn warn_of_log(server: &mut Server) -> Result<()> {
     Ok(())
 }
 
-pub async fn missing_in_source(server: &mut Server) -> Result<Vec<String>> {
+pub async fn missing_in_source(server: &mut Server, map: &TableMap) -> Result<Vec<String>> {
     let place = server.log.endpoint.place();
-    ask_source(server).await.map_err(|error| error.at(place))
+    ask_source(server, map).await.map_err(|error| error.at(place))
 }
 
-async fn ask_source(server: &mut Server) -> Result<Vec<String>> {
+async fn ask_source(server: &mut Server, map: &TableMap) -> Result<Vec<String>> {
+    let read = server.databases(map).await?;
     let silence = server.silent_replication().await?;
     let (account, grants) =
         (account(&mut server.conn).await?, Grants::fetch(&mut server.conn).await);
@@ -100,21 +109,26 @@ async fn ask_source(server: &mut Server) -> Result<Vec<String>> {
     }
     let lacks_grant = !grants.has_globally("REPLICATION SLAVE")
         && (refusal.is_some() || status.iter().flatten().count() == 0);
-    let is_filtered = status.iter().flatten().any(|status| {
-        let lists = |names: &str| names.split(',').any(|name| source.is_database(name));
-        lists(&status.ignored_databases)
-            || !status.only_databases.is_empty() && !lists(&status.only_databases)
-    });
-    let (database, has) = (identifier(&source.database), |privilege| {
-        grants.has_on_database(privilege, &source.database)
-    });
+    let is_filtered = |database: &&String| {
+        status.iter().flatten().any(|status| {
+            let lists =
+                |names: &str| names.split(',').any(|name| source.is_same_name(name, database));
+            lists(&status.ignored_databases)
+                || !status.only_databases.is_empty() && !lists(&status.only_databases)
+        })
+    };
+    let filtered =
+        Vec::from_iter(read.iter().filter(is_filtered).map(|name| identifier(name))).join(", ");
+    let database =
+        if source.database.is_empty() { "*".to_owned() } else { identifier(&source.database) };
+    let has = |privilege| read.iter().all(|database| grants.has_on_database(privilege, database));
     Ok([
         (server.setting("log_bin") != "ON", "set log_bin in its configuration, and restart it.".to_owned()),
         (!has_id, "SET GLOBAL server_id = 1; a server whose server_id is 0 sends its log to nobody.".to_owned()),
         (server.setting("binlog_format") != "ROW", "SET GLOBAL binlog_format = 'ROW'; then reconnect its clients.".to_owned()),
         (server.setting("binlog_row_image") != "FULL", "SET GLOBAL binlog_row_image = 'FULL'; then reconnect its clients.".to_owned()),
         (silence.is_some(), format!("{}.", silence.unwrap_or_default())),
-        (is_filtered, format!("let binlog_do_db and binlog_ignore_db in its configuration pass {database}, and restart it.")),
+        (!filtered.is_empty(), format!("let binlog_do_db and binlog_ignore_db in its configuration pass {filtered}, and restart it.")),
         (status.is_none(), format!("GRANT REPLICATION CLIENT ON *.* TO {account};")),
         (lacks_grant, format!("GRANT REPLICATION SLAVE ON *.* TO {account};")),
         (refusal.is_some() && !lacks_grant, format!("mend what keeps it from sending its log: {}", refusal.map(|error| error.message).unwrap_or_default())),

@@ -1,5 +1,7 @@
 //! All that a follower knows. It is one row in the target, which commits together with the rows.
 
+use datax_database::TableMap;
+use datax_mysql_client::sql::TableName;
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::Checkpoint;
@@ -25,6 +27,8 @@ pub enum Phase {
 
 #[derive(Clone)]
 pub struct Record {
+    /// Tells it from other followers' records.
+    pub id: u8,
     /// Rises with each new owner.
     pub epoch: u64,
     pub phase: Phase,
@@ -41,6 +45,7 @@ pub struct State {
     /// The source as messages name it.
     pub source: String,
     pub server: String,
+    /// Empty for a whole server.
     pub database: String,
     /// The source, and the databases that the source followed in turn.
     #[serde(default)]
@@ -48,11 +53,13 @@ pub struct State {
     /// What the first copy or `--until-caught-up` has lost, until `--no-strict` accepts it.
     #[serde(default)]
     pub lost: Vec<String>,
+    #[serde(default)]
+    pub chosen_databases: Vec<String>,
     pub tables: Vec<String>,
     pub exclude: Vec<String>,
     #[serde(default)]
     pub rules: Rules,
-    /// Each table's masks. Here and below, a table goes by the target's name for it.
+    /// Each table's masks. Here and below, a table goes by the [`TableMap::key`] of the target's.
     #[serde(default)]
     pub masks: BTreeMap<String, TableMasks>,
     /// By table, the columns that are generated from masked values, or to which DDL may have moved them.
@@ -64,6 +71,9 @@ pub struct State {
     pub followed: BTreeMap<String, Option<String>>,
     /// By table, the columns that came from the source, in lower case. No other is ever dropped.
     pub columns: BTreeMap<String, BTreeSet<String>>,
+    /// By table, its shards with their columns, in the order in which they are logged.
+    #[serde(default)]
+    pub shards: BTreeMap<String, Shards>,
     pub stale: BTreeSet<String>,
     /// Whether the source may have other tables or objects by now.
     pub has_new_schema: bool,
@@ -75,8 +85,11 @@ pub struct State {
     /// The DDL after the checkpoint, which may have run already.
     #[serde(default)]
     pub intent: Option<Intent>,
-    /// The default collation of the source's database, if it is known, and whether DDL may have changed it.
+    /// The source's databases with their default collations, and whether DDL may have changed one.
     #[serde(default)]
+    pub databases: Collations,
+    /// Where earlier records have their one collation.
+    #[serde(default, skip_serializing)]
     pub collation: Option<String>,
     #[serde(default)]
     pub has_new_collation: bool,
@@ -99,6 +112,10 @@ pub struct State {
     pub held_events: BTreeSet<String>,
 }
 
+/// `None` where one is not known.
+pub type Collations = BTreeMap<String, Option<String>>;
+pub type Shards = BTreeMap<String, Vec<String>>;
+
 /// DDL cannot commit together with the position, so this is committed before it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
@@ -112,6 +129,10 @@ pub struct Intent {
 pub struct WayBack {
     pub server: String,
     pub checkpoint: Checkpoint,
+    /// As in [`State`].
+    #[serde(default)]
+    pub databases: Collations,
+    #[serde(default, skip_serializing)]
     pub collation: Option<String>,
     pub unlogged: Option<String>,
     /// The hash of each table's definition.
@@ -153,41 +174,62 @@ impl Phase {
 
 impl Record {
     /// `None` if the target is not followed.
-    pub async fn read(conn: &mut Connection, database: &str) -> Result<Option<Self>> {
-        type Stored = (u64, String, Vec<u8>, Vec<u8>, Vec<u8>, Option<String>);
-        let table = TABLE.within(database);
-        let reading =
-            table.read::<Stored>(conn, "epoch, phase, checkpoint, verified, state, receipt", "");
-        let (epoch, phase, checkpoint, verified, state, receipt) =
-            match reading.await.map(|mut rows| rows.pop()) {
-                Err(error) if !matches!(error.code(), Some(NO_SUCH_TABLE | UNKNOWN_DATABASE)) => {
-                    return Err(error.into());
-                }
-                Err(_) | Ok(None) => return Ok(None),
-                Ok(Some(row)) => row,
-            };
-        let phases = [Phase::Copying, Phase::Following, Phase::CuttingOver, Phase::CutOver];
-        let phase = phases
-            .into_iter()
-            .find(|known| known.name() == phase)
-            .ok_or_else(|| TABLE.damaged("its phase is unknown"))?;
-        Ok(Some(Self {
-            epoch,
-            phase,
-            checkpoint: TABLE.parse(&checkpoint)?,
-            verified: TABLE.parse(&verified)?,
-            state: TABLE.parse(&state)?,
-            receipt,
-        }))
+    pub async fn read(conn: &mut Connection, databases: &Databases) -> Result<Option<Self>> {
+        Ok(Self::select(conn, databases.home(), &format!("WHERE id = {}", databases.record_id))
+            .await?
+            .pop())
+    }
+
+    /// All that the `database` holds.
+    pub async fn read_all(conn: &mut Connection, database: &str) -> Result<Vec<Self>> {
+        Self::select(conn, database, "").await
+    }
+
+    async fn select(conn: &mut Connection, database: &str, clause: &str) -> Result<Vec<Self>> {
+        type Stored = (u8, u64, String, Vec<u8>, Vec<u8>, Vec<u8>, Option<String>);
+        let parse = |(id, epoch, phase, checkpoint, verified, state, receipt): Stored| {
+            let phases = [Phase::Copying, Phase::Following, Phase::CuttingOver, Phase::CutOver];
+            let phase = phases
+                .into_iter()
+                .find(|known| known.name() == phase)
+                .ok_or_else(|| TABLE.damaged("its phase is unknown"))?;
+            let mut state: State = TABLE.parse(&state)?;
+            state
+                .databases
+                .extend(state.collation.take().map(|own| (state.database.clone(), Some(own))));
+            if let Some(back) = &mut state.way_back {
+                back.databases
+                    .extend(back.collation.take().map(|own| (database.to_owned(), Some(own))));
+            }
+            Ok(Self {
+                id,
+                epoch,
+                phase,
+                checkpoint: TABLE.parse(&checkpoint)?,
+                verified: TABLE.parse(&verified)?,
+                state,
+                receipt,
+            })
+        };
+        match TABLE
+            .within(database)
+            .read(conn, "id, epoch, phase, checkpoint, verified, state, receipt", clause)
+            .await
+        {
+            Err(error) if matches!(error.code(), Some(NO_SUCH_TABLE | UNKNOWN_DATABASE)) => {
+                Ok(Vec::new())
+            }
+            rows => rows?.into_iter().map(parse).collect(),
+        }
     }
 
     /// Leaves a row that is there as it is.
-    pub async fn create(conn: &mut Connection, state: State) -> DbResult<()> {
-        Self::new(Phase::Copying, state).write(conn, "INSERT IGNORE").await
+    pub async fn create(conn: &mut Connection, id: u8, state: State) -> DbResult<()> {
+        Self::new(id, Phase::Copying, state).write(conn, "INSERT IGNORE").await
     }
 
-    pub fn new(phase: Phase, state: State) -> Self {
-        Self { epoch: 0, phase, checkpoint: None, verified: None, state, receipt: None }
+    pub fn new(id: u8, phase: Phase, state: State) -> Self {
+        Self { id, epoch: 0, phase, checkpoint: None, verified: None, state, receipt: None }
     }
 
     /// Takes the place of a record that is there, which must have no owner.
@@ -197,8 +239,12 @@ impl Record {
 
     async fn write(&self, conn: &mut Connection, verb: &str) -> DbResult<()> {
         let (checkpoint, state) = (json_literal(&self.checkpoint), json_literal(&self.state));
-        let row =
-            format!("1, {}, 0, '{}', {checkpoint}, 'null', {state}", self.epoch, self.phase.name());
+        let row = format!(
+            "{}, {}, 0, '{}', {checkpoint}, 'null', {state}",
+            self.id,
+            self.epoch,
+            self.phase.name()
+        );
         TABLE.create(conn).await?;
         TABLE
             .write(
@@ -233,14 +279,39 @@ impl Record {
 
     /// The `databases`, with the tables that are followed and their rules.
     pub fn followed(&self, databases: &Databases) -> Databases {
-        let State { tables, exclude, rules, .. } = self.state.clone();
         let mut followed = Databases { is_continued: true, ..databases.clone() };
-        (followed.map.tables, followed.map.exclude, followed.map.rules) = (tables, exclude, rules);
+        self.state.choose_in(&mut followed.map);
         followed
     }
 }
 
 impl State {
+    /// Gives the `map` the follower's patterns and rules.
+    pub fn choose_in(&self, map: &mut TableMap) {
+        (map.databases, map.tables, map.exclude) =
+            (self.chosen_databases.clone(), self.tables.clone(), self.exclude.clone());
+        (map.rules, map.only) = (self.rules.clone(), None);
+    }
+
+    /// Whether the `map` has the follower's patterns.
+    pub fn chooses_as(&self, map: &TableMap) -> bool {
+        (&self.chosen_databases, &self.tables, &self.exclude)
+            == (&map.databases, &map.tables, &map.exclude)
+    }
+
+    /// The source's tables whose rows a followed `table` has.
+    pub fn sources_of(&self, table: &str, map: &TableMap) -> Vec<TableName> {
+        match self.shards.get(table) {
+            Some(shards) => shards.keys().map(|shard| map.in_source(shard)).collect(),
+            None => vec![map.source_of(&map.in_target(table))],
+        }
+    }
+
+    /// Those of all followed tables.
+    pub fn sources(&self, map: &TableMap) -> impl Iterator<Item = TableName> {
+        self.followed.keys().flat_map(|table| self.sources_of(table, map))
+    }
+
     pub fn check_losses(&self) -> Result<()> {
         if self.lost.is_empty() {
             return Ok(());

@@ -52,6 +52,6 @@ async fn take(
         report_redo_log(&mut target, verdict).await?;
     }
     futures_util::join!(source.close(), target.close());
-    survey.translate_objects(databases, &unheard);
+    survey.translate_objects(&unheard);
     Ok((survey, left_out.lines()))
 }

@@ -34,6 +34,7 @@ pub struct Connection {
     pub round_trip: Duration,
     /// A reset leaves some of what a job's own statements can set, such as a role.
     has_run_job_statements: bool,
+    entered: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -170,6 +171,20 @@ impl Connection {
     ) -> DbResult<()> {
         self.conn.set_infile_handler(async { Ok(futures_util::stream::iter(chunks).boxed()) });
         self.run(statement).await
+    }
+
+    /// Makes that database the current one, unless it is.
+    pub async fn enter(&mut self, database: &str) -> DbResult<()> {
+        if self.entered().or(self.kill_on_drop.endpoint.database()) != Some(database) {
+            self.run(&format!("USE {}", crate::sql::identifier(database))).await?;
+            self.entered = Some(database.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The current database, if [`Self::enter`] has had to change to it.
+    pub fn entered(&self) -> Option<&str> {
+        self.entered.as_deref()
     }
 
     /// The current one, as the server spells it; empty if there is none.

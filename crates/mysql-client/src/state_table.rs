@@ -1,6 +1,7 @@
 //! A table in which datax-rs keeps state between runs. Each of its rows names its format, and
 //! `tests/fixtures` holds a table of each format.
 
+use crate::error::UNKNOWN_DATABASE;
 use std::fmt;
 
 use mysql_async::prelude::FromRow;
@@ -119,11 +120,17 @@ impl StateTable<'_> {
     /// Deletes the rows about these `tables`, and drops the table if that leaves it empty.
     pub async fn forget(&self, conn: &mut Connection, tables: &[&str]) -> DbResult<()> {
         match self.run_for(conn, &format!("DELETE FROM {self} WHERE"), tables).await {
-            Err(error) if error.code() == Some(NO_SUCH_TABLE) => return Ok(()),
+            Err(error) if matches!(error.code(), Some(NO_SUCH_TABLE | UNKNOWN_DATABASE)) => {
+                return Ok(());
+            }
             outcome => outcome?,
         }
+        if tables.is_empty() { Ok(()) } else { self.drop_if_empty(conn).await }
+    }
+
+    pub async fn drop_if_empty(&self, conn: &mut Connection) -> DbResult<()> {
         // The lock keeps out the rows of a copy of other tables. Without DROP, an empty table stays.
-        if !tables.is_empty() && conn.run(&format!("LOCK TABLES {self} WRITE")).await.is_ok() {
+        if conn.run(&format!("LOCK TABLES {self} WRITE")).await.is_ok() {
             if conn.row(&format!("SELECT COUNT(*) = 0 FROM {self}")).await? {
                 let _ = conn.run(&format!("DROP TABLE {self}")).await;
             }

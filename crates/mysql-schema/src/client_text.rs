@@ -48,6 +48,7 @@ impl Object {
         decode(conn, &mut object, &text, &setting("character_set_client")).await?;
         let now = field(database, "@@collation_database");
         Ok(Self {
+            database: conn.entered().map(str::to_owned),
             time_zone: field(row, "time_zone"),
             database_collation: field(row, "Database Collation")
                 .filter(|then| Some(then) != now.as_ref()),

@@ -31,6 +31,7 @@ pub async fn create_object(
     object: &Object,
     notes: &Notes,
 ) -> DbResult<bool> {
+    object.enter(conn).await?;
     match define_under_collation(conn, object, notes).await {
         Err(error) if matches!(error.fault(), Fault::Job | Fault::Row) => {
             notes.add_loss(object.label(), format!("left out, as the target refuses it: {error}"));
@@ -45,6 +46,7 @@ pub async fn create_object(
 /// the statement and the privileges before it finds the name taken, and so nothing is changed.
 /// Leaves the session under the trigger's own settings.
 pub async fn test_create_trigger(conn: &mut Connection, trigger: &Object) -> DbResult<()> {
+    trigger.enter(conn).await?;
     adopt_settings(conn, trigger, &Notes::default()).await?;
     let statement = format!("SET lock_wait_timeout = 1; {}", trigger.statement_without_definer());
     match conn.run(&statement).await {

@@ -1,5 +1,7 @@
 //! Views, routines, triggers and events, read from the source and rewritten for the target.
 
+use datax_mysql_client::sql::{TableName, TableReference};
+use datax_mysql_client::{Connection, DbResult};
 use std::collections::HashSet;
 
 use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
@@ -22,6 +24,8 @@ pub enum ObjectKind {
 #[derive(Clone)]
 pub struct Object {
     pub kind: ObjectKind,
+    /// `None` in a command on one database.
+    pub database: Option<String>,
     pub name: String,
     /// The settings that it was created under, and runs under.
     pub sql_mode: String,
@@ -67,6 +71,7 @@ impl Object {
         let sql = Sql::parse_with(statement, !sql_mode.contains("NO_BACKSLASH_ESCAPES"));
         Self {
             kind,
+            database: None,
             name: name.to_owned(),
             sql_mode,
             collation,
@@ -81,8 +86,24 @@ impl Object {
         self.sql.names()
     }
 
+    /// Its name in messages and records, with its database if it has one.
+    pub fn full_name(&self) -> String {
+        match &self.database {
+            Some(database) => TableName::new(database, &self.name).dotted(),
+            None => self.name.clone(),
+        }
+    }
+
     pub fn label(&self) -> String {
-        self.kind.label(&self.name)
+        self.kind.label(&self.full_name())
+    }
+
+    /// Makes its database the current one.
+    pub async fn enter(&self, conn: &mut Connection) -> DbResult<()> {
+        match &self.database {
+            Some(database) => conn.enter(database).await,
+            None => Ok(()),
+        }
     }
 
     pub fn translate(&mut self, translator: Translator<'_>, relocation: &Relocation<'_>) {
@@ -111,28 +132,9 @@ impl Object {
         if self.kind == ObjectKind::Trigger {
             self.unqualify_heading();
         }
-        let (is_view, (moved, left)) =
-            (self.kind == ObjectKind::View, relocation.apply(&mut self.sql));
-        if left > 0 && !is_view {
-            notes.add(
-                &label,
-                format!(
-                    "{0}.NAME is left where {0} may be a table or an alias; check whether it means the source database",
-                    relocation.from
-                ),
-            );
-        }
-        if moved > 0 && !is_view {
-            notes.add(
-                &label,
-                format!("names {}, where the source's names {}", relocation.to, relocation.from),
-            );
-        }
-        if !is_view && relocation.is_in_strings_of(&self.sql) {
-            notes.add(
-                &label,
-                format!("a string in it names {}, and is not changed", relocation.from),
-            );
+        let remarks = relocation.apply(&mut self.sql);
+        for remark in remarks.into_iter().filter(|_| self.kind != ObjectKind::View) {
+            notes.add(&label, remark);
         }
         if self.kind == ObjectKind::Event {
             let body = self.sql.find(&["DO"]).map_or(0, |found| found.start);
@@ -248,26 +250,38 @@ impl Object {
         }
     }
 
-    /// The names of the tables and views that a view reads.
-    fn sources(&self) -> impl Iterator<Item = String> {
-        self.sql.table_references().into_iter().map(|reference| reference.table)
+    /// The tables and views that it names.
+    pub fn tables(&self) -> Vec<TableReference> {
+        self.sql.table_references()
     }
 }
 
-/// Puts each view after the views that it reads.
-pub fn in_dependency_order(mut waiting: Vec<Object>) -> Vec<Object> {
-    let mut ordered = Vec::new();
+/// Orders them by kind, and puts each view after the views that it reads.
+pub fn in_dependency_order(mut ordered: Vec<Object>) -> Vec<Object> {
+    let name =
+        |view: &Object| TableName::new(view.database.as_deref().unwrap_or_default(), &view.name);
+    let with_sources = |view: Object| {
+        // Within one database, a name's qualifier can be only that database or one that is not copied.
+        let source = |table: TableReference| match &view.database {
+            Some(database) => table.in_database(database),
+            None => TableName::new("", &table.table),
+        };
+        (Vec::from_iter(view.tables().into_iter().map(source)), view)
+    };
+    let views = ordered.extract_if(.., |object| object.kind == ObjectKind::View);
+    let mut waiting = Vec::from_iter(views.map(with_sources));
     while !waiting.is_empty() {
-        let names: HashSet<_> = waiting.iter().map(|view| view.name.clone()).collect();
-        let is_ready = |view: &mut Object| {
-            view.sources().all(|name| name == view.name || !names.contains(&name))
+        let names: HashSet<_> = waiting.iter().map(|(_, view)| name(view)).collect();
+        let is_ready = |(sources, view): &mut (Vec<TableName>, Object)| {
+            sources.iter().all(|source| *source == name(view) || !names.contains(source))
         };
         let before = ordered.len();
-        ordered.extend(waiting.extract_if(.., is_ready));
+        ordered.extend(waiting.extract_if(.., is_ready).map(|(_, view)| view));
         if ordered.len() == before {
             // Views of the same name in other databases can look like a cycle.
-            ordered.push(waiting.remove(0));
+            ordered.push(waiting.remove(0).1);
         }
     }
+    ordered.sort_by_key(|object| ObjectKind::ALL.iter().position(|kind| *kind == object.kind));
     ordered
 }

@@ -1,4 +1,4 @@
-//! Points the names in a view, routine or trigger at the new database.
+//! Points the names in a view, routine or trigger at the new databases.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,20 +6,48 @@ use datax_mysql_client::NameCase;
 use datax_mysql_client::sql::tokens::{ANY, Kind};
 use datax_mysql_client::sql::{Sql, identifier};
 
-/// The move from one database to another.
 pub struct Relocation<'a> {
-    pub from: &'a str,
-    pub to: &'a str,
-    /// How the source treats the case of names. It knows `from`, and every name in the objects.
+    /// Each database of the source, with the target's name for it.
+    pub moves: Vec<[&'a str; 2]>,
+    /// How the source treats the case of names. It knows its databases, and every name in the objects.
     pub case: &'a NameCase,
     /// The source's tables as they are stored, by folded name, if only the target minds their case.
     pub stored_names: Option<HashMap<&'a str, &'a str>>,
 }
 
 impl Relocation<'_> {
-    /// Counts the names that it has changed, and those that it has left in doubt.
-    pub(crate) fn apply(&self, sql: &mut Sql) -> (usize, usize) {
-        let from = self.case.fold(self.from);
+    /// Gives a remark on the names that it has changed, and on those that it has left in doubt.
+    pub(crate) fn apply(&self, sql: &mut Sql) -> Vec<String> {
+        let tables: HashSet<_> = sql.table_references().iter().map(|table| table.at).collect();
+        let (mut changes, mut remarks) = (Vec::new(), Vec::new());
+        // All are found first, as one database may take the name of another.
+        for &[from, to] in self.moves.iter().filter(|[from, to]| from != to || self.case.is_ignored)
+        {
+            let [moved, left] = self.qualifiers(sql, &tables, from);
+            let differs = |places: &[usize]| places.iter().any(|&at| sql.0[at].name() != to);
+            if differs(&left) {
+                remarks.push(format!("{from}.NAME is left where {from} may be a table or an alias; check whether it means the source database"));
+            }
+            if differs(&moved) {
+                remarks.push(format!("names {to}, where the source's names {from}"));
+            }
+            if from != to && self.is_in_strings_of(sql, from) {
+                remarks.push(format!("a string in it names {from}, and is not changed"));
+            }
+            changes.extend(moved.into_iter().map(|at| (at, to)));
+        }
+        self.match_case(sql, &tables);
+        for (at, to) in changes {
+            if sql.0[at].name() != to {
+                sql.0[at].text = identifier(to);
+            }
+        }
+        remarks
+    }
+
+    /// The places that name the `database`, and those that may name something else.
+    fn qualifiers(&self, sql: &Sql, tables: &HashSet<usize>, database: &str) -> [Vec<usize>; 2] {
+        let from = self.case.fold(database);
         let has_same_name =
             |&at: &usize| sql.0[at].may_be_name() && self.case.fold(&sql.0[at].name()) == from;
         let (qualifiers, others): (Vec<_>, Vec<_>) =
@@ -27,7 +55,6 @@ impl Relocation<'_> {
         // If a table or alias is named as the database is, `name.x` may be its column.
         let is_ambiguous = others.iter().any(|&at| sql.0[at].kind != Kind::Text)
             || ["new", "old"].contains(&from.to_lowercase().as_str());
-        let tables: HashSet<_> = sql.table_references().iter().map(|table| table.at).collect();
         let names_database = |&at: &usize| {
             !is_ambiguous
                 || sql.matches_at(at + 3, &["."])
@@ -36,26 +63,18 @@ impl Relocation<'_> {
                 || at > 0 && sql.0[at - 1].is_any(&["VIEW", "CALL"])
         };
         let leading = qualifiers.into_iter().filter(|&at| at == 0 || !sql.0[at - 1].is("."));
-        let (mut moved, mut left): (Vec<_>, Vec<_>) = leading.partition(names_database);
-        let changed = moved.iter().filter(|&&at| sql.0[at].name() != self.to).count();
-        left.retain(|&at| sql.0[at].name() != self.to);
-        self.match_case(sql, &tables);
-        moved.retain(|&at| sql.0[at].name() != self.to);
-        for at in moved {
-            sql.0[at].text = identifier(self.to);
-        }
-        (changed, left.len())
+        leading.partition(names_database).into()
     }
 
     /// Whether a string, such as a statement to prepare, seems to name the old database.
-    pub(crate) fn is_in_strings_of(&self, sql: &Sql) -> bool {
+    fn is_in_strings_of(&self, sql: &Sql, database: &str) -> bool {
         let spelt = |text: &str| {
             let bare = text.replace('`', "");
             if self.case.is_ignored { bare.to_lowercase() } else { bare }
         };
-        let qualifier = spelt(&format!("{}.", self.from));
+        let qualifier = spelt(&format!("{database}."));
         let mut strings = sql.0.iter().filter(|token| token.kind == Kind::Text);
-        self.from != self.to && strings.any(|token| spelt(&token.text).contains(&qualifier))
+        strings.any(|token| spelt(&token.text).contains(&qualifier))
     }
 
     /// Spells each table and alias in one way. Columns keep their case, which a result shows.

@@ -1,4 +1,4 @@
-//! Has foreign keys, views, routines and triggers follow tables to their new names.
+//! Has views, routines and triggers follow tables to their new names.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,25 +7,17 @@ use datax_mysql_client::sql::{Sql, identifier};
 
 use crate::object::Object;
 use crate::relocation::{ends_subquery, is_qualifier};
-use crate::table::{ItemKind, TableDefinition};
 
 pub struct Renames<'a> {
     /// Each old name with the new.
     pub names: &'a BTreeMap<String, String>,
-    /// The source's database.
+    /// The tables' database, and whether it is the object's own.
     pub database: &'a str,
+    pub is_current: bool,
     pub case: &'a NameCase,
 }
 
 impl Renames<'_> {
-    pub fn apply_to_table(&self, table: &mut TableDefinition) {
-        table
-            .items
-            .iter_mut()
-            .filter(|item| item.kind == ItemKind::ForeignKey)
-            .for_each(|key| self.apply(&mut key.sql));
-    }
-
     pub fn apply_to_object(&self, object: &mut Object) {
         self.apply(&mut object.sql);
     }
@@ -49,7 +41,8 @@ impl Renames<'_> {
                 tables.contains(&before) || ends_subquery(sql, before) && is_in_from(sql, before);
             let is_variable = at > 0 && sql.0[at - 1].is("@")
                 || at > 1 && sql.0[at - 1].is("INTO") && !is_insert(sql, at - 1);
-            !is_database
+            self.is_current
+                && !is_database
                 && !is_variable
                 && (tables.contains(&at)
                     || is_qualifier(sql, at)

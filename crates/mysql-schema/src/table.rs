@@ -1,5 +1,6 @@
 //! A table as `SHOW CREATE TABLE` prints it: columns, keys and constraints, then options.
 
+use datax_mysql_client::sql::TableName;
 use std::ops::Range;
 
 use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
@@ -53,6 +54,13 @@ pub struct Reference {
     /// Whether the server then changes the rows that refer to it.
     pub acts_on_delete: bool,
     pub acts_on_update: bool,
+}
+
+impl Reference {
+    /// The parent, for a key of the `child`.
+    pub fn parent_of(&self, child: &TableName) -> TableName {
+        TableName::new(self.database.as_ref().unwrap_or(&child.database), &self.table)
+    }
 }
 
 impl TableDefinition {
@@ -303,6 +311,14 @@ impl Item {
             acts_on_delete: acts_on("DELETE"),
             acts_on_update: acts_on("UPDATE"),
         })
+    }
+
+    /// Points a foreign key at the `parent`. `database` holds the key's own table.
+    pub fn redirect(&mut self, parent: &TableName, database: &str) {
+        let Some(start) = self.sql.find(&["REFERENCES"]).map(|found| found.end) else { return };
+        if let Some(old) = self.sql.reference_at(start) {
+            self.sql.replace(start..old.at + 1, &parent.quoted_in(database));
+        }
     }
 
     /// MariaDB prints a sequence with its database, which in a copy would be the source.

@@ -134,6 +134,11 @@ impl Database {
         self.default_url_at(address) + "&useCompression=false"
     }
 
+    /// As [`Self::url_at`], for its whole server.
+    pub fn server_url_at(&self, address: &Address) -> String {
+        self.url_at(address).replacen(&format!("/{}?", self.name), "/?", 1)
+    }
+
     pub fn default_url_at(&self, Address { host, port, user, password }: &Address) -> String {
         format!("mysql://{user}:{password}@{host}:{port}/{}?useSSL=false", self.name)
     }

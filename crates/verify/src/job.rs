@@ -111,6 +111,10 @@ impl JobSides {
                     .first()
                     .map(|(_, query)| self.sources.masks_of(query))
                     .unwrap_or_default(),
+                constants: reads
+                    .iter()
+                    .filter_map(|(_, query)| self.sources.constants_of(query))
+                    .collect(),
                 sources: with_runners(if is_spread { reads } else { unsplit(&reads) }),
                 pairing: if self.targets.options.pairs_by_source {
                     Pairing::ByName

@@ -30,7 +30,7 @@ fn read(
         framing.take(raw, &mut out)?;
     }
     let word = |event: &Event| match event {
-        Event::Rows(rows) => format!("rows:{}", rows.table()),
+        Event::Rows(rows) => format!("rows:{}", rows.table().table),
         Event::Statement(statement) => String::from_utf8_lossy(&statement.text).into_owned(),
         Event::Undone => "undone".to_owned(),
         Event::Crash { is_torn } => format!("crash:{is_torn}"),

@@ -18,7 +18,8 @@ Examples:
   datax-rs copy mysql://app@db1/shop mysql://app@db2/shop --verify
   datax-rs copy $SRC $DST --tables 'order*' --exclude order_log --dry-run
   datax-rs copy $SRC $DST --if-exists truncate --resume --report copy.html
-  datax-rs copy $SRC $DST --follow
+  datax-rs copy mysql://db1 mysql://db2 --users --follow
+  datax-rs copy mysql://db1 mysql://db2 --databases 'shop_*' --rename-database 'shop_*=shop'
   datax-rs copy $SRC $DST --subset 'customer: id < 20' --mask '*.email=email'
   datax-rs copy $SRC $DST --incremental updated_at --max-threads-running 20
 
@@ -29,7 +30,7 @@ or from where the mysql client would find it.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct CopyArgs {
-    /// mysql://user:password@host:port/database, or a JDBC URL
+    /// mysql://user:password@host:port/database, or a JDBC URL; without a database, the whole server
     #[arg(value_name = "SRC_URL")]
     source: String,
 
@@ -73,7 +74,7 @@ pub struct CopyArgs {
     /// Exit 1 if anything is lost; this is the default
     #[arg(long, overrides_with = "no_strict")]
     strict: bool,
-    /// Also copy the accounts that use the database, and their grants on it
+    /// Also copy the accounts that use the database, and their grants on it; between servers, all
     #[arg(long, conflicts_with = "emit_job")]
     users: bool,
     /// For a new target that nobody uses yet: turn its logs off during the copy, where that is safe
@@ -98,7 +99,7 @@ pub struct CopyArgs {
     until_caught_up: bool,
 
     /// After a cutover, feed the old server from the new one; name the new one first
-    #[arg(long, requires = "follow", conflicts_with_all = ["tables", "exclude", "rename", "mask", "rules", "dry_run", "bulk"])]
+    #[arg(long, requires = "follow", conflicts_with_all = ["tables", "exclude", "rename", "rename_database", "origin_column", "mask", "rules", "dry_run", "bulk"])]
     reverse: bool,
 
     /// Print the plan and the DDL; writes nothing
@@ -209,8 +210,8 @@ impl CopyArgs {
         }
         let mut databases = Databases::between(&self.source, &self.target).await?;
         (databases.map.tables, databases.map.exclude) = (self.tables.clone(), self.exclude.clone());
-        (databases.map.rules, databases.channels) =
-            (rules, self.channels.map_or(databases.channels, usize::from));
+        self.rules.apply(rules, &mut databases.map)?;
+        databases.channels = self.channels.map_or(databases.channels, usize::from);
         Ok(CopyRequest {
             databases,
             if_exists,

@@ -1,5 +1,7 @@
 //! The arguments of `status` and `cutover`.
 
+use datax_database::Databases;
+use datax_engine::Result;
 use std::time::Duration;
 
 use super::shared::ReadingFlags;
@@ -13,6 +15,17 @@ pub struct Urls {
     /// As for copy --follow
     #[arg(value_name = "DST_URL")]
     pub target: String,
+    /// As for copy --follow, if one server has several followers
+    #[arg(long, value_name = "GLOB")]
+    databases: Vec<String>,
+}
+
+impl Urls {
+    pub async fn databases(&self) -> Result<Databases> {
+        let mut databases = Databases::between(&self.source, &self.target).await?;
+        databases.map.databases.clone_from(&self.databases);
+        Ok(databases)
+    }
 }
 
 #[derive(clap::Args)]

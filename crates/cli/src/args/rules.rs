@@ -1,5 +1,6 @@
-//! The flags of a staging copy, which `copy` and `verify` share.
+//! The flags that choose, rename, merge and mask, which `copy` and `verify` share.
 
+use datax_database::TableMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -9,8 +10,17 @@ use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Node};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Staging copies")]
+#[command(next_help_heading = "Servers, merges and staging copies")]
 pub struct RuleArgs {
+    /// Between whole servers, only the databases that match, with * and ?; repeat it, or use commas
+    #[arg(long, value_name = "GLOB", requires = "target")]
+    databases: Vec<String>,
+    /// Give a database another name in the target; all that match a pattern are merged
+    #[arg(long, value_name = "OLD=NEW", requires = "target")]
+    rename_database: Vec<String>,
+    /// Keep the keys of merged tables apart by a column that holds db.table, or LABEL
+    #[arg(long, value_name = "NAME[=LABEL]", requires = "target")]
+    origin_column: Option<String>,
     /// Only these rows, as in 'customer: id < 20', the rows below them, and the parents that all need
     #[arg(long, value_name = "TABLE: SQL", requires = "target")]
     subset: Vec<String>,
@@ -20,7 +30,7 @@ pub struct RuleArgs {
     /// Only the rows that meet a condition, as in 'orders: id > 5000'; repeat it
     #[arg(long = "where", value_name = "TABLE: SQL", requires = "target")]
     filters: Vec<String>,
-    /// Give a table another name in the target; repeat it
+    /// Give a table another name in the target; all that match a pattern are merged
     #[arg(long, value_name = "OLD=NEW", requires = "target")]
     rename: Vec<String>,
     /// Hide a column with null, constant:TEXT, hash, email, digits, name or date:DAYS; the last five need DATAX_MASK_KEY
@@ -34,11 +44,12 @@ pub struct RuleArgs {
 type Add = fn(&mut Rules, &str, &str) -> Result<(), String>;
 
 /// Each kind's name, and what stands between a rule's two halves.
-const KINDS: [(&str, char, Add); 5] = [
+const KINDS: [(&str, char, Add); 6] = [
     ("subset", ':', Rules::add_seed),
     ("reference", '=', Rules::add_reference),
     ("where", ':', Rules::add_filter),
     ("rename", '=', Rules::add_rename),
+    ("rename-database", '=', Rules::add_database_rename),
     ("mask", '=', Rules::add_mask),
 ];
 
@@ -54,6 +65,7 @@ impl RuleArgs {
             &self.reference,
             &self.filters,
             &self.rename,
+            &self.rename_database,
             &self.mask,
         ]) {
             for text in texts {
@@ -61,8 +73,24 @@ impl RuleArgs {
                     .map_err(|cause| Error::fatal(format_args!("--{kind} {text}: {cause}")))?;
             }
         }
+        if let Some(text) = &self.origin_column {
+            rules
+                .set_origin_column(text)
+                .map_err(|cause| Error::fatal(format_args!("--origin-column {text}: {cause}")))?;
+        }
         rules.load_key()?;
         Ok(rules)
+    }
+
+    /// Gives the `map` the `rules` that [`Self::read`] has given, and the patterns for databases.
+    pub fn apply(&self, rules: Rules, map: &mut TableMap) -> Result<()> {
+        if !map.is_server() && (!self.databases.is_empty() || rules.renames_databases()) {
+            return Err(Error::fatal(
+                "--databases and --rename-database are for whole servers; take the database out of both URLs",
+            ));
+        }
+        (map.databases, map.rules) = (self.databases.clone(), rules);
+        Ok(())
     }
 }
 
@@ -90,12 +118,12 @@ fn read_file(path: &Path, rules: &mut Rules) -> Result<()> {
                         }
                         None => root
                             .key(key)
-                            .error("is no kind of rule; the keys are subset, reference, where, rename and mask"),
+                            .error("is no kind of rule; the keys are subset, reference, where, rename, rename-database and mask"),
                     }
                 }
             }
             _ => root
-                .error("must be an object with the keys subset, reference, where, rename or mask"),
+                .error("must be an object with the keys subset, reference, where, rename, rename-database or mask"),
         }
     }
     Error::of_problems(&problems)

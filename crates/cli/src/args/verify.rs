@@ -27,7 +27,7 @@ pub struct VerifyArgs {
     #[arg(value_name = "SRC_URL|JOB")]
     source: OsString,
 
-    /// The database that should equal SRC_URL
+    /// The database or the server that should equal SRC_URL
     #[arg(value_name = "DST_URL")]
     target: Option<String>,
 
@@ -103,8 +103,8 @@ impl VerifyArgs {
         let rules = self.rules.read()?;
         let mut databases = Databases::between(&self.source.to_string_lossy(), target).await?;
         (databases.map.tables, databases.map.exclude) = (self.tables.clone(), self.exclude.clone());
-        (databases.map.rules, databases.channels) =
-            (rules, self.channels.map_or(cores.clamp(2, 8), usize::from));
+        self.rules.apply(rules, &mut databases.map)?;
+        databases.channels = self.channels.map_or(cores.clamp(2, 8), usize::from);
         Ok(Some(VerifyRequest { databases, extra_rows: self.extra_rows(), is_followed: false }))
     }
 

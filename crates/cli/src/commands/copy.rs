@@ -50,7 +50,7 @@ pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -
                 }
             }
             false => {
-                run_copy(&request, &run_options, transfer, &mut summary, async |_| Ok(())).await
+                run_copy(&request, &run_options, transfer, &mut summary, async |_, _| Ok(())).await
             }
         };
         let outcome = outcome.and_then(|()| summary.check_losses(&request));
@@ -122,7 +122,9 @@ pub async fn show(copy_args: &CopyArgs, args: &Args) -> Result<()> {
 
 async fn resolve(copy_args: &CopyArgs, args: &Args) -> Result<(Arc<CopyRequest>, RunOptions)> {
     let mut request = copy_args.request().await?;
-    copy_args.following().complete(&mut request).await?;
+    if copy_args.follow {
+        copy_args.following().complete(&mut request).await?;
+    }
     let run_options = args.run_options(job_id::of_entry(&request.identity(), 0));
     Ok((Arc::new(request), run_options))
 }

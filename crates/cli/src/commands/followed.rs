@@ -1,14 +1,12 @@
 //! `datax-rs status` and `datax-rs cutover`.
 
-use datax_database::Databases;
 use datax_engine::Result;
 
 use crate::args::{Args, CutoverArgs, StatusArgs};
 use crate::{job_id, log};
 
 pub async fn status(StatusArgs { urls, json, max_lag }: &StatusArgs) -> Result<()> {
-    let status =
-        datax_follow::status(&Databases::between(&urls.source, &urls.target).await?).await?;
+    let status = datax_follow::status(&urls.databases().await?).await?;
     log::print(if *json { format!("{:#}", serde_json::json!(status)) } else { status.text() });
     status.check(*max_lag)
 }
@@ -18,7 +16,7 @@ pub async fn cut_over(
     args: &Args,
 ) -> Result<()> {
     log::use_utc();
-    let mut databases = Databases::between(&urls.source, &urls.target).await?;
+    let mut databases = urls.databases().await?;
     let mut options = args.run_options(job_id::of_entry(&databases.identity(None), 0));
     databases.adapt_to_servers(true, true, &mut options).await?;
     let request = datax_follow::CutoverRequest { timeout: *timeout, trusts_target: *trust_target };

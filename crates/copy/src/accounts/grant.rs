@@ -14,10 +14,16 @@ pub struct AccountName {
 
 pub enum Grant {
     Privileges(Privileges),
-    Roles { roles: Vec<AccountName>, is_grantable: bool },
+    Roles {
+        roles: Vec<AccountName>,
+        is_grantable: bool,
+    },
     DefaultRole(AccountName),
+    /// Global privileges that one database is exempt from.
+    Revoked(Vec<String>),
 }
 
+#[derive(Clone)]
 pub struct Privileges {
     /// Each privilege, with its columns if it has any.
     pub list: Vec<String>,
@@ -25,6 +31,8 @@ pub struct Privileges {
     pub kind: String,
     /// `None` is all. For all of its objects, a database is a pattern.
     pub database: Option<String>,
+    /// False if the `database` is a plain name all the same.
+    pub is_pattern: bool,
     pub object: Option<String>,
     pub is_grantable: bool,
 }
@@ -71,6 +79,13 @@ impl Grant {
         if sql.matches_at(0, &["SET", "DEFAULT", "ROLE"]) {
             return Some(Self::DefaultRole(AccountName::parse(&sql, 3)?.0));
         }
+        let list = |end: usize| {
+            let parts = sql.0[1..end].split(|token| token.depth == 0 && token.is(","));
+            Vec::from_iter(parts.map(|tokens| Sql(tokens.to_vec()).to_string()))
+        };
+        if sql.matches_at(0, &["REVOKE"]) {
+            return Some(Self::Revoked(list(sql.find(&["ON"])?.start)));
+        }
         let to = sql.find(&["TO"]).filter(|_| sql.matches_at(0, &["GRANT"]))?;
         // MariaDB also lists the grants of a role's roles, and those of PUBLIC.
         if AccountName::parse(&sql, to.end)?.0.user != account.user {
@@ -82,14 +97,12 @@ impl Grant {
                 is_grantable: sql.has(&["ADMIN", "OPTION"]),
             });
         };
-        let list = sql.0[1..on.start]
-            .split(|token| token.depth == 0 && token.is(","))
-            .map(|tokens| Sql(tokens.to_vec()).to_string());
         let name =
             |at: usize| sql.0.get(at).filter(|token| !token.is("*")).map(|token| token.name());
         let dot = to.start.checked_sub(2).filter(|&dot| sql.0[dot].is("."));
         Some(Self::Privileges(Privileges {
-            list: list.collect(),
+            list: list(on.start),
+            is_pattern: true,
             kind: dot.map(|dot| sql.part(on.end..dot - 1).to_string()).unwrap_or_default(),
             database: dot.and_then(|dot| name(dot - 1)),
             object: dot.and_then(|dot| name(dot + 1)),

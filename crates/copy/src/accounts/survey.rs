@@ -1,7 +1,9 @@
-//! Finds the source's accounts that belong to the database, and points their grants at the target.
+//! Finds the source's accounts that belong to what is copied, and points their grants at the target.
 
+use datax_database::{Source, TableMap, Target};
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, is_database_among};
 use datax_mysql_schema::{Dialect, Notes};
@@ -9,7 +11,7 @@ use datax_mysql_schema::{Dialect, Notes};
 use super::definition::Definition;
 use super::grant::{AccountName, Grant, Privileges};
 use super::{Account, Accounts};
-use datax_database::{Databases, SourceDatabase, Survey, TargetDatabase};
+use datax_database::{Databases, SourceDatabase, Survey};
 
 const MARIADB_PRIVILEGES: [&str; 2] = ["DELETE HISTORY", "SHOW CREATE ROUTINE"];
 
@@ -17,14 +19,14 @@ const MARIADB_PRIVILEGES: [&str; 2] = ["DELETE HISTORY", "SHOW CREATE ROUTINE"];
 pub(super) struct Listed {
     pub name: AccountName,
     pub is_role: bool,
-    grants: Vec<Grant>,
+    pub grants: Vec<Grant>,
 }
 
-struct Relocation<'a> {
-    databases: &'a Databases,
-    source: &'a SourceDatabase,
-    target: &'a TargetDatabase,
-    notes: &'a Notes,
+pub(super) struct Relocation<'a> {
+    pub map: &'a TableMap,
+    pub source: &'a Source,
+    pub target: &'a Target,
+    pub notes: &'a Notes,
 }
 
 impl Accounts {
@@ -45,27 +47,29 @@ impl Accounts {
     async fn of_source(
         conn: &mut Connection,
         databases: &Databases,
-        source: &SourceDatabase,
-        target: &TargetDatabase,
+        source: &Source,
+        target: &Target,
         notes: &Notes,
     ) -> Result<Self> {
         let all = list(conn, &source.dialect)
             .await
             .map_err(|error| Error::from(error).at("--users, which needs SELECT on mysql.*"))?;
-        let relocation = Relocation { databases, source, target, notes };
+        let relocation = Relocation { map: &databases.map, source, target, notes };
         let is_definer = |name: &AccountName| {
             source.objects.iter().any(|found| found.object.definer() == Some(name.to_string()))
         };
-        let (mut chosen, mut others): (Vec<_>, Vec<_>) = all.iter().partition(|listed| {
-            is_definer(&listed.name) || !relocation.own_grants(listed).is_empty()
-        });
+        let (mut chosen, mut others): (Vec<_>, Vec<_>) =
+            all.iter().partition(|listed| match databases.map.is_server() {
+                true => !listed.name.is_system(),
+                false => is_definer(&listed.name) || !relocation.own_grants(listed).is_empty(),
+            });
         for anonymous in chosen.extract_if(.., |listed| listed.name.user.is_empty()) {
             notes.add(
                 anonymous.name.label(),
                 "left out, as it is anonymous and would let any name log in",
             );
         }
-        others.retain(|listed| !listed.name.user.is_empty());
+        others.retain(|listed| !listed.name.user.is_empty() && !databases.map.is_server());
         let query = "SELECT CONCAT(User, '@', Host) FROM mysql.user WHERE User_attributes LIKE '%additional_password%'";
         let with_two_passwords =
             unless_refused(conn.rows::<String>(query).await)?.unwrap_or_default();
@@ -106,13 +110,19 @@ impl Accounts {
                     Some(role) => roles.push((role, is_grantable)),
                     None => notes.add(
                         name.label(),
-                        format!(
-                            "does not get the role {role}, which has no grant on this database"
-                        ),
+                        match role.is_system() {
+                            true => format!(
+                                "does not get the role {role}, which belongs to the source's server"
+                            ),
+                            false => format!(
+                                "does not get the role {role}, which has no grant on this database"
+                            ),
+                        },
                     ),
                 }
             }
-            let relies_on_globals = is_definer(&listed.name)
+            let relies_on_globals = !databases.map.is_server()
+                && is_definer(&listed.name)
                 && listed.privileges().any(|grant| grant.database.is_none())
                 && relocation.own_grants(listed).iter().all(|grant| grant.object.is_some());
             let losses = [
@@ -130,7 +140,10 @@ impl Accounts {
                     .into_iter()
                     .filter_map(|(applies, loss)| applies.then_some(loss))
                     .collect(),
-                privileges: relocation.privileges(listed, &name),
+                privileges: relocation.for_target(match databases.map.is_server() {
+                    true => relocation.on_server(listed, &name),
+                    false => relocation.on_database(listed, &name),
+                }),
                 name,
                 definition,
                 roles,
@@ -138,7 +151,8 @@ impl Accounts {
         }
         Ok(Self {
             accounts,
-            database: databases.target.database.clone(),
+            databases: target.databases.keys().cloned().collect(),
+            is_server: databases.map.is_server(),
             created: Default::default(),
         })
     }
@@ -205,7 +219,11 @@ impl Relocation<'_> {
     /// The grants on the copied database. Of several patterns that match it, the server takes the most
     /// specific.
     fn own_grants<'a>(&self, listed: &'a Listed) -> Vec<&'a Privileges> {
-        let database = self.source.case.fold(&self.databases.source.database);
+        let Some(database) =
+            self.source.databases.first().map(|own| self.source.case.fold(&own.name))
+        else {
+            return Vec::new();
+        };
         let (on_objects, on_databases): (Vec<_>, Vec<_>) =
             listed.privileges().partition(|grant| grant.object.is_some());
         let patterns =
@@ -219,7 +237,7 @@ impl Relocation<'_> {
     }
 
     /// The account's grants, with the target's names for their objects. Notes those that it leaves.
-    fn privileges(&self, listed: &Listed, name: &AccountName) -> Vec<Privileges> {
+    fn on_database(&self, listed: &Listed, name: &AccountName) -> Vec<Privileges> {
         let own = self.own_grants(listed);
         for grant in
             listed.privileges().filter(|grant| !own.iter().any(|own| std::ptr::eq(*own, *grant)))
@@ -233,46 +251,56 @@ impl Relocation<'_> {
                 },
             );
         }
-        let relocate = |grant: &Privileges| {
-            let object = match &grant.object {
-                Some(object) => Some(self.copied_name(object, grant).or_else(|| {
-                    self.notes.add(
-                        name.label(),
-                        format!("its grant on {} is left out with that object", identifier(object)),
-                    );
-                    None
-                })?),
-                None => None,
-            };
-            let list = grant.list.iter().filter(|privilege| {
-                self.target.dialect.is_mariadb || !MARIADB_PRIVILEGES.contains(&privilege.as_str())
-            });
-            Some(Privileges {
-                list: list.cloned().collect(),
-                kind: grant.kind.clone(),
-                database: None,
-                object,
-                is_grantable: grant.is_grantable,
-            })
-        };
-        own.into_iter().filter_map(relocate).filter(|grant| !grant.list.is_empty()).collect()
+        own.into_iter()
+            .filter_map(|grant| self.relocate(grant, self.source.databases.first()?, name))
+            .collect()
     }
 
-    fn copied_name(&self, object: &str, grant: &Privileges) -> Option<String> {
-        let table = self
-            .source
-            .tables
-            .iter()
-            .find(|table| grant.kind.is_empty() && table.source.table == object);
-        let mut others = self
-            .source
-            .objects
-            .iter()
-            .map(|found| &found.object.name)
-            .chain(self.source.sequences.iter().map(|sequence| &sequence.name));
-        table
-            .map(|table| &table.target.table)
-            .or_else(|| others.find(|name| name.to_lowercase() == object.to_lowercase()))
-            .cloned()
+    /// A `grant` on that `database` or within it, with the target's names. `None` if its object is not copied.
+    pub fn relocate(
+        &self,
+        grant: &Privileges,
+        database: &SourceDatabase,
+        account: &AccountName,
+    ) -> Option<Privileges> {
+        let object = grant
+            .object
+            .as_ref()
+            .map(|object| self.copied_name(&TableName::new(&database.name, object), grant));
+        if let (Some(old), Some(None)) = (&grant.object, &object) {
+            self.notes.add(
+                account.label(),
+                format!("its grant on {} is left out with that object", identifier(old)),
+            );
+            return None;
+        }
+        Some(Privileges {
+            database: Some(database.target.clone()),
+            is_pattern: false,
+            object: object.flatten(),
+            ..grant.clone()
+        })
+    }
+
+    /// Without the privileges that only MariaDB has, unless the target is one.
+    fn for_target(&self, mut grants: Vec<Privileges>) -> Vec<Privileges> {
+        for grant in grants.iter_mut().filter(|_| !self.target.dialect.is_mariadb) {
+            grant.list.retain(|privilege| !MARIADB_PRIVILEGES.contains(&privilege.as_str()));
+        }
+        grants.retain(|grant| !grant.list.is_empty());
+        grants
+    }
+
+    fn copied_name(&self, name: &TableName, grant: &Privileges) -> Option<String> {
+        let table =
+            self.source.tables.iter().find(|table| grant.kind.is_empty() && table.source == *name);
+        let objects = self.source.objects.iter().map(|found| (&found.database, &found.object.name));
+        let mut others = objects.chain(
+            self.source.sequences.iter().map(|sequence| (&sequence.databases[0], &sequence.name)),
+        );
+        let other = others.find(|(database, own)| {
+            **database == name.database && own.to_lowercase() == name.table.to_lowercase()
+        });
+        table.map(|table| &table.target.table).or(other.map(|(_, own)| own)).cloned()
     }
 }

@@ -45,13 +45,13 @@ impl Accounts {
         let login: String = conn.row("SELECT CURRENT_USER()").await?;
         unless_refused(conn.run("SET print_identified_with_as_hex = ON").await)?;
         let is_here = |grant: &&Privileges| {
-            grant
-                .database
-                .as_ref()
-                .is_some_and(|pattern| is_database_among(pattern, &self.database))
+            grant.database.as_ref().is_some_and(|pattern| {
+                self.databases.iter().any(|database| is_database_among(pattern, database))
+            })
         };
-        for held in list(conn, dialect).await?.iter().filter(|held| held.name.to_string() != login)
-        {
+        for held in list(conn, dialect).await?.iter().filter(|held| {
+            held.name.to_string() != login && !(self.is_server && held.name.is_system())
+        }) {
             let differ = |remark: String| differences.add(held.name.label(), remark);
             let Some(account) = self.accounts.iter().find(|account| account.name == held.name)
             else {
@@ -60,7 +60,10 @@ impl Accounts {
                 }
                 continue;
             };
-            let surplus = held.privileges().filter(is_here).flat_map(|grant| account.lacks(grant));
+            let surplus = held
+                .privileges()
+                .filter(|grant| self.is_server && grant.list != ["PROXY"] || is_here(grant))
+                .flat_map(|grant| account.lacks(grant));
             let roles = held.roles().map(|(role, _)| role);
             let roles = roles.filter(|role| account.roles.iter().all(|(own, _)| own != *role));
             let surplus =
@@ -87,9 +90,13 @@ impl Account {
     /// The parts of a `grant` on the database that the source has not given it.
     fn lacks(&self, grant: &Privileges) -> Vec<String> {
         let alike = || {
-            self.privileges
-                .iter()
-                .filter(|own| (&own.kind, &own.object) == (&grant.kind, &grant.object))
+            self.privileges.iter().filter(|own| {
+                (&own.kind, &own.object) == (&grant.kind, &grant.object)
+                    && match (&own.database, &grant.database) {
+                        (Some(own), Some(held)) => own == held || is_database_among(held, own),
+                        (own, held) => own == held,
+                    }
+            })
         };
         let is_given = |privilege: &&String| {
             alike()
@@ -100,7 +107,11 @@ impl Account {
             (grant.is_grantable && !alike().any(|own| own.is_grantable)).then_some("GRANT OPTION");
         let privileges =
             grant.list.iter().filter(|privilege| !is_given(privilege)).map(String::as_str);
-        let object = grant.object.as_deref().unwrap_or("the database");
+        let object = grant.object.as_deref().unwrap_or(if grant.database.is_some() {
+            "the database"
+        } else {
+            "*.*"
+        });
         privileges.chain(option).map(|privilege| format!("{privilege} on {object}")).collect()
     }
 }

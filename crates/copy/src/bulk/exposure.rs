@@ -1,5 +1,6 @@
 //! Who else would suffer from a target without its logs. Where the login cannot tell, someone may.
 
+use datax_mysql_client::sql::TableName;
 use std::collections::HashSet;
 
 use datax_mysql_client::error::unless_refused;
@@ -32,22 +33,21 @@ pub async fn to_crash(conn: &mut Connection, copy: &DatabaseCopy) -> DbResult<Op
                 .to_owned(),
         ));
     }
-    let (target, database) =
-        (&copy.target, copy.target.fold(&copy.request.databases.target.database));
-    let replaced: HashSet<_> = copy
-        .tables
-        .iter()
-        .filter(|table| table.starts_empty())
-        .map(|table| target.fold(&table.target.table))
-        .collect();
+    let target = &copy.target;
+    let own: HashSet<_> = target.databases.keys().map(|name| target.fold(name)).collect();
+    let replaced =
+        copy.tables.iter().filter(|table| table.starts_empty() && table.own_rows.is_none());
+    let replaced: HashSet<_> = replaced.map(|table| target.fold_table(&table.target)).collect();
     // The views and routines of the copy's own database hold no rows.
     let query = "SELECT * FROM (SELECT TABLE_SCHEMA AS db, TABLE_NAME, TABLE_TYPE <> 'VIEW' FROM information_schema.TABLES \
         UNION ALL SELECT ROUTINE_SCHEMA, ROUTINE_NAME, FALSE FROM information_schema.ROUTINES) objects \
         WHERE db NOT IN ('mysql', 'sys', 'performance_schema', 'information_schema')";
     let mut objects = conn.rows::<(String, String, bool)>(query).await?.into_iter();
     let other = objects.find(|(schema, name, has_rows)| {
-        schema != database
-            || *has_rows && !replaced.contains(name.as_str()) && !is_state_table(name)
+        !own.contains(schema.as_str())
+            || *has_rows
+                && !replaced.contains(&TableName::new(schema, name))
+                && !is_state_table(name)
     });
     Ok(other.map(|(schema, name, _)| {
         format!("the server holds other data, such as {:?}", format!("{schema}.{name}"))

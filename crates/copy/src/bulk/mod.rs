@@ -82,7 +82,14 @@ impl Bulk {
             self.0.restore().await?;
             match wanted_changes(copy).await? {
                 changes if changes.is_empty() => Ok(()),
-                changes => self.0.change(changes, &copy.request.databases.target.database).await,
+                changes => {
+                    self.0
+                        .change(
+                            changes,
+                            copy.target.databases.keys().next().map_or("", String::as_str),
+                        )
+                        .await
+                }
             }
         };
         applying.await.map_err(|error| error.at("--bulk"))

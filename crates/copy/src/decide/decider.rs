@@ -1,19 +1,19 @@
 //! The facts that the decisions are made from.
 
+use datax_database::{Source, Target};
 use datax_mysql::ledger::{RecordedTable, RecordedTables};
-use datax_mysql_client::sql::{TableName, identifier};
-use datax_mysql_schema::{Notes, Object};
+use datax_mysql_client::sql::TableName;
+use datax_mysql_schema::Notes;
 
 use crate::request::CopyRequest;
 use crate::table_copy::TableCopy;
-use datax_database::TargetDatabase;
-use datax_database::{SourceDatabase, Survey, TargetTable};
+use datax_database::{Survey, TargetTable};
 use std::collections::HashMap;
 
 pub struct Decider<'a> {
     pub request: &'a CopyRequest,
-    pub source: &'a SourceDatabase,
-    pub target: &'a TargetDatabase,
+    pub source: &'a Source,
+    pub target: &'a Target,
     pub notes: &'a Notes,
     pub needs_innodb: bool,
     /// The run that this one continues, whose rows are those in the target.
@@ -22,19 +22,12 @@ pub struct Decider<'a> {
 
 impl Decider<'_> {
     pub(super) fn recorded(&self, table: &TableCopy) -> Option<&RecordedTable> {
-        self.continued?.get(&identifier(&table.target.table))
+        self.continued?.get(&table.quoted)
     }
 
-    pub(super) fn source_triggers(&self, table: &str) -> impl Iterator<Item = &Object> {
-        self.source
-            .objects
-            .iter()
-            .filter(move |found| found.table.as_deref() == Some(table))
-            .map(|found| &found.object)
-    }
-
-    pub(super) fn copies_triggers(&self, table: &str) -> bool {
-        self.source_triggers(table).next().is_some() && self.request.withholds_triggers().is_none()
+    pub(super) fn copies_triggers(&self, table: &TableName) -> bool {
+        self.source.triggers_on(table).next().is_some()
+            && self.request.withholds_triggers().is_none()
     }
 }
 
@@ -42,14 +35,27 @@ impl Decider<'_> {
 pub fn take_replaced(
     Survey { source, target, .. }: &mut Survey,
     notes: &Notes,
+    refusals: &Notes,
 ) -> HashMap<TableName, TargetTable> {
     let replaced = std::mem::take(&mut target.tables);
-    for trigger in replaced.values().flat_map(|table| &table.triggers) {
+    for table in source
+        .first_tables()
+        .filter(|table| replaced.get(&table.target).is_some_and(|held| held.has_other_rows))
+    {
+        refusals.add(&table.name, "has rows of other sources, which would be dropped with it; use --if-exists truncate, which replaces only the rows of these");
+    }
+    for (table, trigger) in replaced
+        .iter()
+        .flat_map(|(name, held)| held.triggers.iter().map(move |trigger| (name, trigger)))
+    {
         target
+            .databases
+            .entry(table.database.clone())
+            .or_default()
             .catalog
             .objects
             .retain(|listed| listed.table.is_none() || listed.name != trigger.name);
-        if !source.has_trigger(&trigger.name) {
+        if !source.has_trigger(trigger) {
             notes.add(trigger.label(), "only the target has it, and it is dropped with its table");
         }
     }

@@ -20,6 +20,7 @@ impl Decider<'_> {
         let (request, origins) = (self.request, table.origins.clone());
         let marks = self
             .target
+            .around(&table.target)
             .provenance
             .watermarks
             .iter()
@@ -82,7 +83,7 @@ impl Decider<'_> {
                 && from != to
             {
                 self.notes.add(
-                    format!("{}.{}", table.target.table, held.name),
+                    format!("{}.{}", table.name, held.name),
                     format!("is {to} in the target, not {from}, so the upsert merges any keys that only {from} tells apart"),
                 );
             }
@@ -98,6 +99,11 @@ impl Decider<'_> {
         let is_mirror = others.is_empty() && own.iter().any(|mark| mark.has_succeeded);
         table.keyed_upsert =
             self.keyed_upsert(table, &existing.definition, is_mirror).map(Arc::new);
+        if table.shard.is_some() && table.keyed_upsert.is_some() {
+            refuse(
+                "is merged and has several unique keys, so an upsert could lose rows; use --if-exists repair or truncate",
+            );
+        }
     }
 
     fn keyed_upsert(
@@ -141,8 +147,12 @@ impl Decider<'_> {
         refuse: &dyn Fn(&str),
     ) {
         if !table.starts_empty()
-            && let Some(recorded) =
-                self.target.provenance.rules.other_masks(&table.target.table, &table.rules)
+            && let Some(recorded) = self
+                .target
+                .around(&table.target)
+                .provenance
+                .rules
+                .other_masks(&table.target.table, &table.rules)
         {
             refuse(&format!(
                 "has rows that were copied with {recorded}; give the same masks and key, or use --if-exists truncate"

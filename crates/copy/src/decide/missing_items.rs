@@ -12,7 +12,8 @@ impl Decider<'_> {
     /// Has an existing table get what it lacks, or lists that as lost.
     pub(super) fn complete(&self, table: &mut TableCopy, existing: &TargetTable) {
         let lacks_trigger = self
-            .source_triggers(&table.target.table)
+            .source
+            .triggers_on(&table.target)
             .any(|own| existing.triggers.iter().all(|held| held.name != own.name));
         self.list_unmendable(table, existing);
         let keys: Vec<_> =
@@ -22,9 +23,8 @@ impl Decider<'_> {
         } else if table.pending_ddl != Some(PendingDdl::KeysAndTriggers)
             && self.request.handover.is_none()
         {
-            keys.iter().for_each(|key| {
-                self.notes.add_loss(format!("{} ({key})", table.target.table), LACKING)
-            });
+            keys.iter()
+                .for_each(|key| self.notes.add_loss(format!("{} ({key})", table.name), LACKING));
         }
     }
 
@@ -52,15 +52,15 @@ impl Decider<'_> {
             .iter()
             .filter(is_index)
             .filter(differs)
-            .for_each(|key| lose(format!("{} ({})", table.target.table, key.label())));
+            .for_each(|key| lose(format!("{} ({})", table.name, key.label())));
         // The first copy has said why the target cannot have these, and the next must not hide that.
         let is_finished = table.pending_ddl.is_none() && self.continued.is_none();
-        for own in self.source.tables.iter().filter(|own| is_finished && own.target == table.target)
+        for own in self.source.tables.iter().filter(|own| is_finished && own.source == table.source)
         {
             let mut left_out = own.definition.clone();
             left_out.items = own.definition.keys_missing_in(&table.definition).cloned().collect();
             for key in left_out.keys_missing_in(held) {
-                let subject = format!("{} ({})", table.target.table, key.label());
+                let subject = format!("{} ({})", table.name, key.label());
                 self.notes.add_loss(subject, "missing in the target, which cannot have it");
             }
         }
@@ -71,9 +71,9 @@ impl Decider<'_> {
             table
                 .definition
                 .of_kind(ItemKind::Check)
-                .for_each(|check| lose(format!("{} ({})", table.target.table, check.label())));
+                .for_each(|check| lose(format!("{} ({})", table.name, check.label())));
         }
-        for own in self.source_triggers(&table.target.table) {
+        for own in self.source.triggers_on(&table.target) {
             if existing
                 .triggers
                 .iter()

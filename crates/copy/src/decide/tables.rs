@@ -1,5 +1,6 @@
 //! Each table's definition and columns in the target, and the order of the other decisions.
 
+use crate::request::IfExists;
 use std::collections::{HashMap, HashSet};
 
 use datax_database::{TableOrigins, TargetTable};
@@ -29,19 +30,29 @@ impl Decider<'_> {
         let mut seen = HashSet::new();
         let mut tables = Vec::new();
         for (table, origins) in self.source.tables.iter().zip(origins) {
-            let refuse = |cause: &str| refusals.add(&table.target.table, cause);
+            let refuse = |cause: &str| refusals.add(&table.name, cause);
             let name = self.target.fold(&table.target.table);
-            let mut views =
-                self.target.catalog.objects.iter().filter(|object| object.kind == ObjectKind::View);
+            let mut views = self
+                .target
+                .around(&table.target)
+                .catalog
+                .objects
+                .iter()
+                .filter(|object| object.kind == ObjectKind::View);
             if views.any(|view| self.target.fold(&view.name) == name) {
                 refuse("is a view in the target; drop it there, or leave it out with --exclude");
-            } else if !seen.insert(name) {
+            } else if table.is_first() && !seen.insert(self.target.fold_table(&table.target)) {
                 refuse(
                     "differs from another table only in case, which the target ignores; leave one out with --exclude",
                 );
             }
-            if let Some(new) =
-                self.target.provenance.rules.renamed(&table.source.table).filter(|new| {
+            if let Some(new) = self
+                .target
+                .around(&table.target)
+                .provenance
+                .rules
+                .renamed(&table.source.table)
+                .filter(|new| {
                     self.request.creates_missing
                         && **new != table.target.table
                         && !self.target.tables.contains_key(&table.target)
@@ -49,8 +60,15 @@ impl Decider<'_> {
             {
                 refuse(&format!("was copied as {new}; add --rename {}={new}", table.source.table));
             }
+            let may_upsert =
+                self.request.if_exists == IfExists::Upsert || self.request.incremental.is_some();
+            if may_upsert && table.shard.is_some() && table.rules.origin_column.is_none() {
+                refuse(
+                    "is merged, so an upsert would let one shard's row overwrite another's; add --origin-column NAME, or use --if-exists repair",
+                );
+            }
             tables.push(TableCopy {
-                replaces: replaced.remove(&table.target),
+                replaces: table.is_first().then(|| replaced.remove(&table.target)).flatten(),
                 ..self.table(table, origins, &refuse)
             });
         }
@@ -76,8 +94,14 @@ impl Decider<'_> {
         origins: TableOrigins,
         refuse: &dyn Fn(&str),
     ) -> TableCopy {
-        let (name, existing) = (&source.target.table, self.target.tables.get(&source.target));
-        let earlier_pending = self.target.pending.get(name).copied().filter(|_| existing.is_some());
+        let (name, existing) = (&source.name, self.target.tables.get(&source.target));
+        let earlier_pending = self
+            .target
+            .around(&source.target)
+            .pending
+            .get(&source.target.table)
+            .copied()
+            .filter(|_| existing.is_some());
         let is_ours = existing.is_none()
             || earlier_pending == Some(PendingDdl::KeysAndTriggers)
             || self.continued.is_some();
@@ -112,6 +136,15 @@ impl Decider<'_> {
         let mut table = TableCopy {
             source: source.source.clone(),
             target: source.target.clone(),
+            name: name.clone(),
+            quoted: self.request.databases.target.quote(&source.target),
+            shard: source.shard.clone(),
+            // Another server may add rows under its label at any time.
+            own_rows: existing
+                .filter(|held| {
+                    held.has_other_rows || self.request.databases.map.rules.label().is_some()
+                })
+                .and_then(|held| held.own_rows.clone()),
             origins,
             replaces: None,
             rules: source.rules.clone(),
@@ -144,7 +177,8 @@ impl Decider<'_> {
                 self.complete(&mut table, existing);
             }
         }
-        table.gets_triggers_later = table.pending_ddl.is_some() && self.copies_triggers(name)
+        table.gets_triggers_later = table.pending_ddl.is_some()
+            && self.copies_triggers(&source.target)
             || !table.to_restore.is_empty();
         table
     }
@@ -156,10 +190,14 @@ impl Decider<'_> {
             ));
         }
         let mut first = table.definition.clone();
-        if table.bytes >= LARGE_BYTES && !self.request.schema_only && first.engine() == "innodb" {
+        let shards = table.shard.as_ref().map_or(1, |shard| shard.count as u64);
+        if table.bytes * shards >= LARGE_BYTES
+            && !self.request.schema_only
+            && first.engine() == "innodb"
+        {
             first.items.retain(|item| !self.can_wait(table, item));
         }
-        let has_triggers = self.copies_triggers(&table.target.table);
+        let has_triggers = self.copies_triggers(&table.target);
         table.pending_ddl = (has_triggers || first.items.len() < table.definition.items.len())
             .then_some(PendingDdl::KeysAndTriggers);
         table.action = TableAction::Create(first);
@@ -195,7 +233,7 @@ impl Decider<'_> {
         let derived =
             table.definition.derived_columns(|name| table.rules.masks.get(name).is_some());
         for column in table.definition.of_kind(ItemKind::Column) {
-            let subject = format!("{}.{}", table.target.table, column.name);
+            let subject = format!("{}.{}", table.name, column.name);
             match (held.column(&column.name).map(Item::is_generated), column.is_generated()) {
                 (Some(false), true) if derived.contains(&column.name.to_lowercase()) => {
                     refuse(&format!(

@@ -15,7 +15,7 @@ impl Decider<'_> {
         refuse: &dyn Fn(&str),
     ) {
         let is_sources =
-            |held: &Object| self.source_triggers(&table.target.table).any(|own| own.is_like(held));
+            |held: &Object| self.source.triggers_on(&table.target).any(|own| own.is_like(held));
         let has_all_rows = self.recorded(table).is_some_and(|run| run.is_complete);
         if existing.triggers.is_empty() || self.request.fire_triggers || has_all_rows {
         } else if table.is_adopted() && existing.triggers.iter().all(is_sources) {
@@ -35,11 +35,11 @@ impl Decider<'_> {
     }
 
     pub(super) fn restore_triggers(&self, table: &mut TableCopy, existing: &TargetTable) {
-        table.to_restore = match self.target.dropped_triggers.get(&table.target.table) {
+        table.to_restore = match self.target.dropped_triggers(&table.target) {
             Some(recorded) => recorded.clone(),
             // A copy that kept no record of them dropped the source's.
             None if table.pending_ddl == Some(PendingDdl::Triggers) => {
-                self.source_triggers(&table.target.table).cloned().collect()
+                self.source.triggers_on(&table.target).cloned().collect()
             }
             None => Vec::new(),
         };

@@ -1,7 +1,7 @@
 //! Whether each column takes the constant that masks it. The source answers, as the target may not have
 //! the table yet.
 
-use datax_database::{Pool, TargetDatabase};
+use datax_database::{Pool, Target};
 use datax_engine::Result;
 use datax_mask::Mask;
 use datax_mysql_client::error::unless_refused;
@@ -19,7 +19,7 @@ use crate::table_copy::TableCopy;
 pub async fn check_constants(
     [from, to]: [&Pool; 2],
     tables: &[TableCopy],
-    target: &TargetDatabase,
+    target: &Target,
     refusals: &Notes,
 ) -> Result<()> {
     for table in tables {

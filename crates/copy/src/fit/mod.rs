@@ -15,7 +15,7 @@ use datax_mysql_schema::{Notes, TableDefinition};
 
 use crate::table_copy::TableCopy;
 use datax_database::Pool;
-use datax_database::TargetDatabase;
+use datax_database::Target;
 
 /// A condition on the source's rows, and the refusal if one meets it.
 struct Test {
@@ -38,7 +38,7 @@ struct Fit<'a> {
 pub async fn check(
     [from, to]: [&Pool; 2],
     tables: &[TableCopy],
-    target: &TargetDatabase,
+    target: &Target,
     is_handed_over: bool,
     refusals: &Notes,
 ) -> Result<()> {
@@ -53,12 +53,13 @@ pub async fn check(
     // The target is asked only for tables that it has, as its database may not exist yet.
     let (unlike, alike): (Vec<_>, Vec<_>) = doubtful.partition(|(_, _, differs)| *differs);
     let described = to.each(unlike, async |conn, (table, held, _)| {
-        Ok((table, held, TableColumn::list(conn, &identifier(&table.target.table)).await?))
+        Ok((table, held, TableColumn::list(conn, &table.quoted).await?))
     });
     let mut described = described.await?;
     described.extend(alike.into_iter().map(|(table, held, _)| (table, held, Vec::new())));
     let checking = from.each(described, async |conn, (table, held, held_columns)| {
-        let own_columns = TableColumn::list(conn, &identifier(&table.source.table)).await?;
+        conn.enter(&table.source.database).await?;
+        let own_columns = TableColumn::list(conn, &table.source.quoted()).await?;
         let fit = Fit { table, held, own_columns, held_columns };
         fit.try_rows(conn, fit.tests(target, is_handed_over), refusals).await?;
         Ok(fit.try_keys(conn, refusals).await?)
@@ -67,7 +68,7 @@ pub async fn check(
 }
 
 impl Fit<'_> {
-    fn tests(&self, target: &TargetDatabase, is_handed_over: bool) -> Vec<Test> {
+    fn tests(&self, target: &Target, is_handed_over: bool) -> Vec<Test> {
         const REMEDY: &str = "make it as the source has it, or drop the target's table";
         let mut tests = Vec::new();
         for to in self.held_columns.iter().filter(|column| !column.generated) {
@@ -109,7 +110,7 @@ impl Fit<'_> {
                 named(&self.own_columns, &dependent.name).is_some_and(|own| own.generated);
             if is_copied || !dependent.is_column {
                 let (subject, cause) = (
-                    format!("{}.{}", self.table.target.table, dependent.name),
+                    format!("{}.{}", self.table.name, dependent.name),
                     dependent.refusal(is_handed_over),
                 );
                 tests.push(Test { condition: dependent.changes, subject, cause, is_silent: true });
@@ -118,7 +119,7 @@ impl Fit<'_> {
         let mut add = |condition, cause| {
             tests.push(Test {
                 condition,
-                subject: self.table.target.table.clone(),
+                subject: self.table.name.clone(),
                 cause,
                 is_silent: false,
             })
@@ -216,7 +217,7 @@ impl Fit<'_> {
             {
                 let names: Vec<_> = key.iter().map(|(name, _)| name.as_str()).collect();
                 refusals.add(
-                    &self.table.target.table,
+                    &self.table.name,
                     format!(
                         "has a unique key on {} in the target, in which two rows of the source are duplicates; make the keys alike, or drop the table",
                         names.join(", ")
@@ -229,14 +230,11 @@ impl Fit<'_> {
 
     fn select(&self, what: &str, filter: Option<String>, condition: &str) -> String {
         let filter = filter.unwrap_or("TRUE".to_owned());
-        format!(
-            "SELECT {what} FROM {} WHERE {filter} AND {condition}",
-            identifier(&self.table.source.table)
-        )
+        format!("SELECT {what} FROM {} WHERE {filter} AND {condition}", self.table.source.quoted())
     }
 
     fn subject(&self, column: &TableColumn) -> String {
-        format!("{}.{}", self.table.target.table, column.name)
+        format!("{}.{}", self.table.name, column.name)
     }
 }
 

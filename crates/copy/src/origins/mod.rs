@@ -2,8 +2,10 @@
 
 mod sample;
 
+use crate::table_copy::TableCopy;
 use datax_database::{Origin, SourceTable, Survey, TableOrigins};
 use datax_engine::Result;
+use std::collections::BTreeMap;
 
 use crate::request::{CopyRequest, IfExists};
 
@@ -13,6 +15,7 @@ pub async fn find(
     table: &SourceTable,
 ) -> Result<TableOrigins> {
     let (own, target) = (survey.provenance.origin_of(table), &survey.target);
+    let recorded = || target.around(&table.target).provenance.origins(&table.target.table);
     let held = target.tables.get(&table.target).filter(|_| !request.if_exists.mirrors());
     let is_appended = request.if_exists == IfExists::Append;
     let is_merged = is_appended || request.if_exists == IfExists::Upsert;
@@ -20,11 +23,11 @@ pub async fn find(
     let Some(held) =
         held.filter(|held| held.has_rows || is_merged && request.incremental.is_none())
     else {
-        return Ok(TableOrigins {
-            own: own.named_among(&[]),
-            others: Vec::new(),
-            is_repeated: false,
-        });
+        let keeps_others = target.tables.get(&table.target).is_some_and(|held| held.has_other_rows);
+        let others = Vec::from_iter(
+            recorded().into_iter().filter(|other| keeps_others && !other.may_be(&own)),
+        );
+        return Ok(TableOrigins { own: own.named_among(&others), others, is_repeated: false });
     };
     let key = held.definition.upsert_key(&table.definition).unwrap_or_default();
     let key: Vec<_> = key.iter().map(|column| column.name.clone()).collect();
@@ -36,7 +39,7 @@ pub async fn find(
         }
         () => sample::are_rows_from_source(survey, table, &key).await,
     };
-    let mut others = target.provenance.origins(&table.target.table);
+    let mut others = recorded();
     let mut at = others.iter().position(|other| other.is(&own));
     if at.is_none() && held.has_rows {
         at = others.iter().position(|other| other.may_be(&own));
@@ -60,11 +63,28 @@ pub async fn find(
     })
 }
 
-/// No origin if a plain copy has filled the table, so that its target holds nothing of ours.
-pub fn to_record(origins: &TableOrigins, request: &CopyRequest) -> Vec<Origin> {
-    let is_plain = request.needs_tables_alone()
-        && request.incremental.is_none()
-        && !origins.own.is_masked
-        && origins.own.conditions.is_empty();
-    origins.others.iter().chain([&origins.own]).filter(|_| !is_plain).cloned().collect()
+/// Each table's origins. It has none if a plain copy has filled it, so that its target holds nothing of ours.
+pub fn to_record<'a>(
+    tables: &[&'a TableCopy],
+    request: &CopyRequest,
+) -> Vec<(&'a str, Vec<Origin>)> {
+    let mut all = BTreeMap::<_, Vec<Origin>>::new();
+    for table in tables {
+        let TableOrigins { own, others, .. } = &table.origins;
+        let known = all.entry(table.target.table.as_str()).or_default();
+        let is_plain = request.needs_tables_alone()
+            && request.incremental.is_none()
+            && !own.is_masked
+            && own.conditions.is_empty()
+            && table.shard.is_none();
+        if !is_plain {
+            // A shard is among the others of each other shard.
+            let new = Vec::from_iter(
+                others.iter().filter(|other| known.iter().all(|it| it.name != other.name)).cloned(),
+            );
+            known.retain(|it| it.name != own.name);
+            known.extend(new.into_iter().chain([own.clone()]));
+        }
+    }
+    all.into_iter().collect()
 }

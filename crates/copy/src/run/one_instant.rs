@@ -108,7 +108,7 @@ impl DatabaseCopy {
             .tables
             .iter()
             .filter(is_outdated)
-            .map(|table| (self.request.databases.target.quote(&table.target), table))
+            .map(|table| (table.quoted.clone(), table))
             .collect();
         let mut job = sides
             .pairs_among(plan, |table| tables.contains_key(table), |began_empty| began_empty)
@@ -129,10 +129,14 @@ impl DatabaseCopy {
     ) -> Result<()> {
         let mut counts = Vec::new();
         for (pair, table) in job.pairs.iter_mut().zip(tables) {
+            pair.target.filter.clone_from(&table.own_rows);
             let query = pair.target.select("COUNT(*)", None);
             let held: u64 = pair.target.runner.ask(async |conn| conn.row(&query).await).await?;
             let own = written.and_then(|written| {
-                written.get(&self.request.databases.source.quote(&table.source)).copied()
+                let shards = self.tables.iter().filter(|shard| shard.target == table.target);
+                shards
+                    .map(|shard| written.get(&self.request.databases.source.quote(&shard.source)))
+                    .sum::<Option<u64>>()
             });
             // No row may be deleted from a table that holds anyone else's.
             pair.counts_extra = (pair.counts_extra || table.starts_empty() || table.is_adopted())

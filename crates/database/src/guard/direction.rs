@@ -17,8 +17,9 @@ pub struct Write<'a> {
 pub fn objection(source: &Provenance, target: &Provenance, write: &Write) -> Option<String> {
     let is_target = |place: &Place| place.may_be(&target.place);
     let origins = source.origins(write.read);
-    let followed = source.followed.as_ref().filter(|followed| followed.has(write.read));
-    let is_followed = followed.is_some_and(|followed| followed.upstream().iter().any(is_target));
+    let mut followers = source.followers.iter().filter(|follower| follower.has(write.read));
+    let follower = followers.find(|follower| follower.upstream().iter().any(is_target));
+    let is_followed = follower.is_some();
     let came_from_target = is_followed || origins.iter().any(|origin| is_target(&origin.place));
     let swapped = |what: &str, records: &[&str]| {
         let mut records = records.to_vec();
@@ -28,10 +29,10 @@ pub fn objection(source: &Provenance, target: &Provenance, write: &Write) -> Opt
             records.join(" and ")
         ))
     };
-    if is_followed && source.follower().is_some() {
+    if let Some(follower) = follower.filter(|follower| !follower.is_cut_over) {
         return Some(format!(
-            "in the source follows the target, so each change would come back to it; check the order of the URLs. If it is meant, run cutover first, or stop the follower and drop {} in the source",
-            followed::TABLE.name
+            "in the source follows the target, so each change would come back to it; check the order of the URLs. If it is meant, run cutover first, or stop the follower and in the source, {}",
+            follower.removal()
         ));
     } else if source.is_masked(write.read) {
         if came_from_target {
@@ -41,8 +42,7 @@ pub fn objection(source: &Provenance, target: &Provenance, write: &Write) -> Opt
             );
         }
         // The staging copy may have been made from a replica of the target, or from a copy of it.
-        let is_staging = target.is_masked(write.written)
-            || target.follower().is_some_and(|followed| followed.has(write.written));
+        let is_staging = target.is_masked(write.written) || target.is_kept(write.written);
         if write.meets_rows && !is_staging {
             return Some("is masked in the source, and has rows in the target that are not; check the order of the URLs. If it is meant, empty the target's table first".to_owned());
         }

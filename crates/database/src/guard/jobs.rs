@@ -1,5 +1,6 @@
 //! The guard for job files, which may read or write what a copy has made.
 
+use crate::provenance::ServerRecords;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -144,7 +145,7 @@ async fn objection(
 /// The tables of the `target` that the `read` one may have got its rows from.
 fn origins_in(target: &Provenance, source: &Provenance, read: &str) -> Vec<String> {
     let origins = source.origins(read);
-    let upstream = source.followed.iter().flat_map(|followed| followed.upstream());
+    let upstream = source.followers.iter().flat_map(|followed| followed.upstream());
     let mut places = upstream.chain(origins.iter().map(|origin| origin.place.clone()));
     if !places.any(|place| place.may_be(&target.place)) {
         return Vec::new();
@@ -164,9 +165,8 @@ fn undoes_copy(reads: &[Tables], target: &Provenance, written: &str) -> Option<S
         ))
     } else {
         target
-            .follower()
-            .filter(|followed| followed.has(written))
-            .map(|_| "is kept up to date by copy --follow; run verify with the two URLs".to_owned())
+            .is_kept(written)
+            .then(|| "is kept up to date by copy --follow; run verify with the two URLs".to_owned())
     }
 }
 
@@ -180,11 +180,11 @@ async fn by_database(
     for TableName { database, table } in names {
         databases.entry(database).or_default().push(table);
     }
-    let mut found = Vec::new();
+    let (records, mut found) = (ServerRecords::read(conn, endpoint).await?, Vec::new());
     for (database, tables) in databases {
         let reading = async {
             conn.run(&format!("USE {}", identifier(&database))).await?;
-            Provenance::read(conn, endpoint).await
+            records.of_current(conn).await
         };
         let Some(provenance) = unless_refused(reading.await)? else { continue };
         let tables = tables.iter().map(|name| provenance.recorded_name(name).to_owned()).collect();

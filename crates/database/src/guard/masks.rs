@@ -1,5 +1,9 @@
 //! Whether real values would reach a column that the target has masked.
 
+use crate::origin::Origin;
+use crate::patterns::matches;
+use crate::provenance::Provenances;
+use crate::target::Target;
 use std::collections::BTreeSet;
 
 use datax_engine::Result;
@@ -8,10 +12,9 @@ use datax_mysql_schema::{ItemKind, TableDefinition};
 
 use super::writes::Writes;
 use crate::databases::Databases;
-use crate::place::Place;
 use crate::provenance::Provenance;
 use crate::rules::TableRules;
-use crate::source::{SourceDatabase, SourceTable};
+use crate::source::{Source, SourceTable};
 use crate::target::{TargetDatabase, TargetTable};
 
 /// The cause and the remedy.
@@ -28,7 +31,7 @@ pub fn objection(
     };
     let recorded = target.rules.of(&table.target.table);
     // Only a copy that is told to replace the rows replaces the rules too.
-    let replaces_rules = writes.discards_rows && target.followed.is_none();
+    let replaces_rules = writes.discards_rows && target.followers.is_empty();
     if !replaces_rules && recorded.kinds.keys().any(|name| is_copied_bare(&name)) {
         return Some(format!(
             "was copied with {}, and would get real values; give the same masks and key, or drop \
@@ -58,30 +61,38 @@ pub struct Earlier {
 }
 
 impl Earlier {
-    /// `conn` is in the target's database, if that exists.
     pub async fn read(
         conn: &mut Connection,
-        (source, place): (&SourceDatabase, &Place),
-        target: &TargetDatabase,
+        (source, sources): (&Source, &Provenances),
+        target: &Target,
     ) -> Result<Self> {
-        let (held, mut gone) = (&target.provenance, Vec::new());
-        for listed in &target.catalog.tables {
-            let name = held.recorded_name(&listed.name.table);
-            let (rules, origins) = (held.rules.of(name), held.origins(name));
-            let origin = rules.renamed_from.as_deref().unwrap_or(name);
-            if !rules.kinds.is_empty()
-                && !source.table_names.iter().any(|name| name == origin)
-                && (origins.is_empty() || origins.iter().any(|origin| origin.place.may_be(place)))
-            {
-                let definition = TableDefinition::fetch(conn, &listed.name.quoted()).await?;
-                gone.push((listed.name.table.clone(), harmless_columns(&definition, &rules)));
+        let mut gone = Vec::new();
+        for (database, TargetDatabase { catalog, provenance: held, .. }) in &target.databases {
+            let own = Vec::from_iter(source.databases.iter().filter(|own| own.target == *database));
+            for listed in &catalog.tables {
+                let name = held.recorded_name(&listed.name.table);
+                let (rules, origins) = (held.rules.of(name), held.origins(name));
+                let origin = rules.renamed_from.as_deref().unwrap_or(name);
+                let is_from_here = |origin: &Origin| {
+                    own.iter().any(|own| origin.place.may_be(&sources.of(&own.name).place))
+                };
+                if !rules.kinds.is_empty()
+                    && !own
+                        .iter()
+                        .flat_map(|own| &own.table_names)
+                        .any(|name| matches(origin, name))
+                    && (origins.is_empty() || origins.iter().any(is_from_here))
+                {
+                    let definition = TableDefinition::fetch(conn, &listed.name.quoted()).await?;
+                    gone.push((listed.name.table.clone(), harmless_columns(&definition, &rules)));
+                }
             }
         }
         Ok(Self { is_unseen: true, gone })
     }
 
     /// The cause and the remedy, if the `table` has an unmasked column that may hold masked values.
-    pub fn objection(&self, table: &SourceTable, target: &TargetDatabase) -> Option<String> {
+    pub fn objection(&self, table: &SourceTable, target: &Target) -> Option<String> {
         let bare = table.definition.stored_columns().into_iter().map(|name| name.to_lowercase());
         let mut bare = bare.filter(|name| self.is_unseen && table.rules.masks.get(name).is_none());
         let Some(existing) = target.tables.get(&table.target) else {
@@ -94,7 +105,7 @@ impl Earlier {
                 ))
             });
         };
-        let recorded = target.provenance.rules.of(&table.target.table);
+        let recorded = target.around(&table.target).provenance.rules.of(&table.target.table);
         let known = harmless_columns(&existing.definition, &recorded);
         // A mask that the command has left out is its own choice.
         let is_new = |name: &String| !known.contains(name) && !recorded.kinds.contains_key(name);

@@ -7,6 +7,9 @@ pub mod jobs;
 mod masks;
 mod writes;
 
+use crate::source::Source;
+use crate::survey::Survey;
+use crate::target::Target;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
 use datax_mysql_client::same_data::{ServerPair, stored_code};
@@ -14,45 +17,33 @@ use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::Notes;
 
 use crate::databases::Databases;
-use crate::place::Place;
-use crate::provenance::Provenance;
 use crate::source::SourceDatabase;
-use crate::target::TargetDatabase;
 use direction::Write;
 pub use writes::Writes;
 
-/// Gives what the source's state tables say.
+/// The `survey` has the source's provenance.
 pub(crate) async fn check(
     [source_conn, target_conn]: [&mut Connection; 2],
     databases: &Databases,
-    source: &SourceDatabase,
-    target: &TargetDatabase,
+    survey: &Survey,
     writes: Writes,
-) -> Result<Provenance> {
-    let (from, to) = (&databases.source.endpoint, &databases.target.endpoint);
+) -> Result<()> {
+    let Survey { source, target, provenance: sources, .. } = survey;
+    let to = &databases.target.endpoint;
     let Writes { undone, removes_rows, .. } = writes;
     let refuse = |cause: String| Error::fatal(format_args!("Nothing was {undone} {to}{cause}"));
     let conns = [&mut *source_conn, &mut *target_conn];
     if let Some(cause) = way_to_source(conns, databases, source, target, writes).await? {
         return Err(refuse(format!(": {cause}")));
     }
-    let reading = Provenance::read(source_conn, from).await;
-    let provenance = reading.map_err(|error| Error::from(error).at(from.place()))?;
-    let missing;
-    let held = match target.collation {
-        Some(_) => &target.provenance,
-        None => {
-            let place = Place::named(target_conn, to, target.fold(&databases.target.database));
-            missing = Provenance::empty(place.await?);
-            &missing
-        }
-    };
     let earlier = match writes.redefines_tables && databases.map.rules.has_masks() {
-        true => masks::Earlier::read(target_conn, (source, &provenance.place), target).await?,
+        true => masks::Earlier::read(target_conn, (source, sources), target).await?,
         false => masks::Earlier::default(),
     };
     let refusals = Notes::default();
     for table in source.tables.iter().filter(|_| writes.touches_rows) {
+        let (provenance, held) =
+            (sources.of(&table.source.database), &target.around(&table.target).provenance);
         let existing = target.tables.get(&table.target);
         let write = Write {
             read: provenance.recorded_name(&table.source.table),
@@ -60,13 +51,17 @@ pub(crate) async fn check(
             meets_rows: existing.is_some_and(|table| table.has_rows),
             removes_rows,
         };
-        let cause = direction::objection(&provenance, held, &write)
-            .or_else(|| masks::objection(databases, writes, table, existing?, [&provenance, held]))
+        let cause = direction::objection(provenance, held, &write)
+            .or_else(|| masks::objection(databases, writes, table, existing?, [provenance, held]))
             .or_else(|| earlier.objection(table, target));
-        cause.into_iter().for_each(|cause| refusals.add(&table.target.table, cause));
+        cause.into_iter().for_each(|cause| refusals.add(&table.name, cause));
+    }
+    for (name, held) in target.databases.iter().filter(|_| writes.touches_rows) {
+        let cause = held.provenance.keeper_objection(databases, true);
+        cause.into_iter().for_each(|cause| refusals.add(databases.map.database_label(name), cause));
     }
     match refusals.lines().join("\n") {
-        lines if lines.is_empty() => Ok(provenance),
+        lines if lines.is_empty() => Ok(()),
         lines => Err(refuse(format!(".\n{lines}"))),
     }
 }
@@ -75,27 +70,34 @@ pub(crate) async fn check(
 async fn way_to_source(
     [source_conn, target_conn]: [&mut Connection; 2],
     databases: &Databases,
-    source: &SourceDatabase,
-    target: &TargetDatabase,
+    source: &Source,
+    target: &Target,
     writes: Writes,
 ) -> Result<Option<String>> {
-    let (from, to) = (&databases.source, &databases.target);
+    let from = &databases.source;
     let Some(mut servers) =
         ServerPair::connected(source_conn, from.endpoint.port(), target_conn).await?
     else {
         return Ok(None);
     };
-    if servers.is_one_database(&from.database, &to.database).await? {
-        return Err(Error::fatal(format_args!(
-            "{} would copy a database onto itself, as both URLs lead to the same database; name another as the target",
-            databases.title()
-        )));
+    for SourceDatabase { name, target, .. } in &source.databases {
+        if servers.is_one_database(name, target).await? {
+            let remedy = match databases.map.is_server() {
+                true => format!(
+                    "server; name another as the target, or give {name} a new name with --rename-database"
+                ),
+                false => "database; name another as the target".to_owned(),
+            };
+            return Err(Error::fatal(format_args!(
+                "{} would copy a database onto itself, as both URLs lead to the same {remedy}",
+                databases.title()
+            )));
+        }
     }
     // The tables that are not chosen must come to no harm either.
-    let read: Vec<_> =
-        source.table_names.iter().map(|name| TableName::new(&from.database, name)).collect();
+    let read = Vec::from_iter(source.databases.iter().flat_map(SourceDatabase::names));
     let rows = servers.source_rows(&read).await?;
-    let mut written: Vec<_> = source.tables.iter().map(|table| table.target.clone()).collect();
+    let mut written: Vec<_> = source.first_tables().map(|table| table.target.clone()).collect();
     let has_triggers =
         |name: &&TableName| target.tables.get(name).is_some_and(|table| !table.triggers.is_empty());
     let firing: Vec<_> =
@@ -108,6 +110,14 @@ async fn way_to_source(
     }
     // A follower has asked before its first copy.
     if writes.removes_rows && !databases.is_continued && servers.is_in_doubt(&written, &rows) {
+        let is_shared =
+            |database: &&SourceDatabase| target.database(&database.name).collation.is_some();
+        if let Some(database) =
+            source.databases.iter().find(is_shared).filter(|_| databases.map.is_server())
+        {
+            servers.source.enter(&database.name).await?;
+            servers.target.enter(&database.name).await?;
+        }
         let cause = echo::objection(&mut servers, writes.may_probe).await?;
         if cause.is_some() {
             return Ok(cause);

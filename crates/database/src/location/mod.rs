@@ -1,4 +1,4 @@
-//! A database as the command line names it. Messages never quote the URL, as it holds a password.
+//! A database or a whole server, as the command line names it. Messages never quote the URL, as it holds a password.
 
 mod client_options;
 mod login_file;
@@ -27,7 +27,8 @@ const IGNORED: [&str; 3] = ["useTimezone", "useLegacyDatetimeCode", "createDatab
 #[derive(Clone)]
 pub struct Location {
     pub endpoint: Endpoint,
-    pub database: String,
+    /// `None` is the whole server.
+    pub database: Option<String>,
     /// For a job file: the URL without its login, and the settings of each session.
     pub jdbc_url: String,
     pub settings: Vec<String>,
@@ -76,14 +77,24 @@ impl Location {
 
     /// The table as this side's statements name it.
     pub fn quote(&self, table: &TableName) -> String {
-        table.quoted_in(&self.database)
+        table.quoted_in(self.database.as_deref().unwrap_or_default())
+    }
+
+    /// The condition that a catalog's `column` names this database, which is the current one, or any.
+    pub fn covers(&self, column: &str) -> String {
+        if self.database.is_some() { format!("{column} = DATABASE()") } else { "TRUE".to_owned() }
+    }
+
+    /// The table as messages name it.
+    pub fn label(&self, table: &TableName) -> String {
+        if self.database.is_some() { table.table.clone() } else { table.dotted() }
     }
 
     fn parse(side: &str, text: &str, fallback: &str, settings: &[String]) -> Result<Self, String> {
         let (login, rest) = split_login(text.trim())?;
         let mut url = JdbcUrl::parse(&format!("jdbc:mysql://{rest}"))
             .map_err(|bad| format!("{}; {FORM}", bad.cause))?;
-        let database = url.database.clone().ok_or(format!("names no database; {FORM}"))?;
+        let database = url.database.clone();
         if url.hosts.len() > 1 {
             return Err("names several hosts; give one".to_owned());
         }
@@ -183,7 +194,7 @@ mod tests {
             "hunter2",
             "pg://u:hunter2@h/d",
             "mysql://u:hunter2/d",
-            "mysql://u:hunter2@h",
+            "mysql://u:hunter2@h,i",
             "mysql://u:hunter2@h/d?login-path=hunter2",
             "mysql://u:hunter2@h/d?ssl-ca=x",
         ] {

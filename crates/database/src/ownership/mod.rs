@@ -15,7 +15,6 @@ use async_trait::async_trait;
 use datax_engine::{Cause, Error, Result};
 use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::target::Fence;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbError, DbResult, Endpoint};
 use tracing::warn;
 
@@ -40,12 +39,12 @@ pub struct TableLocks {
 }
 
 impl TableLocks {
-    /// `tables` are in the order of the `names`. Unless they are `needed_alone`, copies that are
+    /// `tables` are in the order of the `names`, and here as everywhere as statements name them. Unless they are `needed_alone`, copies that are
     /// adding to them go on.
     pub async fn acquire(
         target: &Endpoint,
         names: LockNames,
-        tables: &[&str],
+        tables: Vec<String>,
         needed_alone: bool,
         ledger: Option<MysqlLedger>,
     ) -> Result<Self> {
@@ -55,15 +54,14 @@ impl TableLocks {
         let claim = claim.map_err(|error| {
             Error::from(error).at(format_args!("locking the tables of {target}"))
         })?;
-        let claim = claim.map_err(|Busy(table)| busy(target, tables[table]))?;
-        let quoted: Vec<_> = tables.iter().map(|table| identifier(table)).collect();
+        let claim = claim.map_err(|Busy(table)| busy(target, &tables[table]))?;
         Ok(Self {
             target: target.clone(),
             names,
-            places: quoted.iter().cloned().zip(0..).collect(),
+            places: tables.iter().cloned().zip(0..).collect(),
             token: Mutex::new(claim.token.clone()),
             claim: Some(claim).into(),
-            tracker: TableTracker::new(target, ledger, quoted),
+            tracker: TableTracker::new(target, ledger, tables),
             may_regain: true,
         })
     }
@@ -153,7 +151,7 @@ impl TableLocks {
     }
 
     fn place(&self, table: &str) -> Option<usize> {
-        self.places.get(&identifier(table)).copied()
+        self.places.get(table).copied()
     }
 }
 
@@ -180,6 +178,6 @@ impl Fence for TableLocks {
 
 fn busy(target: &Endpoint, table: &str) -> Error {
     Error::fatal(format_args!(
-        "another run of this job is writing to {target}, or another copy has its table {table}; wait until it ends, or stop it"
+        "another run of this job is writing to {target}, or another copy has its table {}; wait until it ends, or stop it", table.replace('`', "")
     )).caused_by(Cause::TargetBusy)
 }

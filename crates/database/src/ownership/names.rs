@@ -2,10 +2,11 @@
 //! table, so every copy arrives at the same ones.
 //!
 //! A named lock has one holder. Where several connections hold a table at once, each takes a
-//! numbered slot of the database, and that slot of the table. Others find them by trying each number.
+//! numbered slot of the server, and that slot of the table. Others find them by trying each number.
 
 use datax_mysql_client::kill_on_drop::process_lock_name;
 use datax_mysql_client::locks::writer_lock::are_held;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, DbError, DbResult};
 use sha2::{Digest, Sha256};
 
@@ -13,8 +14,10 @@ use sha2::{Digest, Sha256};
 const SLOTS: u32 = 4096;
 pub const LOCKS_PER_QUERY: usize = 500;
 
+/// Stands for the server, where a table has its own lock name.
+const SERVER: &str = "datax-rs:server";
+
 pub struct LockNames {
-    database: String,
     /// The tables' lock names, in the order of the copy's tables.
     tables: Vec<String>,
     source: String,
@@ -36,11 +39,10 @@ pub struct Holder {
 
 impl LockNames {
     /// The names are folded, and `source` tells the source's server and database from any other.
-    pub fn new<'a>(database: &str, tables: impl Iterator<Item = &'a str>, source: &str) -> Self {
+    pub fn new(tables: impl Iterator<Item = TableName>, source: &str) -> Self {
         Self {
-            database: format!("datax-rs:{}", digest(&[database])),
             tables: tables
-                .map(|table| format!("datax-rs:{}", digest(&[database, table])))
+                .map(|name| format!("datax-rs:{}", digest(&[&name.database, &name.table])))
                 .collect(),
             source: digest(&[source]),
         }
@@ -59,7 +61,7 @@ impl LockNames {
         &self.tables[table]
     }
 
-    /// Takes a slot of the database and of these tables; one connection always gets the same one.
+    /// Takes a slot of the server and of these tables; one connection always gets the same one.
     /// Also answers whether some connection holds the lock `token`.
     pub async fn take_slot(
         &self,
@@ -71,7 +73,7 @@ impl LockNames {
         for attempt in 0..SLOTS {
             let slot = conn.id().wrapping_add(attempt) % SLOTS;
             let names =
-                std::iter::once(&self.database).chain(tables.iter().map(|&at| &self.tables[at]));
+                std::iter::once(SERVER).chain(tables.iter().map(|&at| self.tables[at].as_str()));
             let taking: Vec<_> =
                 names.map(|name| format!("GET_LOCK('{}{slot}', 0)", kind.prefix(name))).collect();
             let query =
@@ -81,7 +83,7 @@ impl LockNames {
             }
         }
         Err(DbError::Other(
-            "copies hold too many connections to this database; run fewer at once".to_owned(),
+            "copies hold too many connections to this server; run fewer at once".to_owned(),
         ))
     }
 
@@ -92,7 +94,7 @@ impl LockNames {
             .collect::<Vec<_>>()
             .join(" UNION ALL ");
         let slot = "a.d * 256 + b.d * 16 + c.d";
-        let holder = format!("IS_USED_LOCK(CONCAT('{}', {slot}))", kind.prefix(&self.database));
+        let holder = format!("IS_USED_LOCK(CONCAT('{}', {slot}))", kind.prefix(SERVER));
         let query = format!(
             "SELECT {slot} FROM ({digits}) a, ({digits}) b, ({digits}) c \
              WHERE IF({holder} IS NULL, FALSE, IS_USED_LOCK({}) IS NULL)",

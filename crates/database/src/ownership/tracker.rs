@@ -86,7 +86,7 @@ impl TableTracker {
         }
         let marks = self.marks().clone();
         let has_own_marks = match marks {
-            Some(own) => watermarks::staged(&mut conn, &own.job_id).await? == own,
+            Some(own) => watermarks::staged(&mut conn, &own.job_id, &own.databases).await? == own,
             None => true,
         };
         conn.close().await;
@@ -96,7 +96,7 @@ impl TableTracker {
 
 async fn count(conn: &mut Connection, table: &str) -> DbResult<u64> {
     match conn.row(&format!("SELECT COUNT(*) FROM {table}")).await {
-        Err(error) if error.code() == Some(NO_SUCH_TABLE) => Ok(0),
+        Err(error) if matches!(error.code(), Some(NO_SUCH_TABLE | UNKNOWN_DATABASE)) => Ok(0),
         rows => rows,
     }
 }

@@ -1,8 +1,11 @@
-//! The rules of a staging copy: `--subset`, `--where`, `--rename` and `--mask`.
+//! The rules that choose, rename, merge and mask what is copied.
 
 mod clock;
 mod table;
 
+use crate::patterns::{self, Named, is_glob};
+use crate::table_map::is_system_database;
+use datax_mysql_client::sql::{TableName, identifier, utf8_literal};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -12,7 +15,6 @@ use datax_mask::{Key, Kind};
 use datax_mysql_client::is_state_table;
 use datax_mysql_client::sql::Sql;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 pub use table::TableRules;
 
@@ -36,6 +38,32 @@ pub struct Rules {
     /// The foreign keys that the schema lacks, each a child and its parent.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) references: BTreeSet<[Columns; 2]>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) database_renames: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) origin_column: Option<OriginColumn>,
+}
+
+/// A column of the target that says where each row came from.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct OriginColumn {
+    pub name: String,
+    /// What it holds, if not `db.table`.
+    pub label: Option<String>,
+}
+
+impl OriginColumn {
+    pub fn value(&self, source: &TableName) -> String {
+        self.label.clone().unwrap_or_else(|| source.to_string())
+    }
+
+    /// The condition for the target's rows that came from the `sources`.
+    pub fn condition<'a>(&self, sources: impl IntoIterator<Item = &'a TableName>) -> String {
+        let values = BTreeSet::from_iter(
+            sources.into_iter().map(|source| utf8_literal(&self.value(source))),
+        );
+        format!("{} IN ({})", identifier(&self.name), Vec::from_iter(values).join(","))
+    }
 }
 
 /// One end of a `--reference`. The columns' names are in lower case.
@@ -56,6 +84,8 @@ impl PartialEq for Rules {
         (&self.filters, &self.renames, &self.masks, &self.key_check)
             == (&other.filters, &other.renames, &other.masks, &other.key_check)
             && (&self.seeds, &self.references) == (&other.seeds, &other.references)
+            && (&self.database_renames, &self.origin_column)
+                == (&other.database_renames, &other.origin_column)
     }
 }
 
@@ -87,13 +117,30 @@ impl Rules {
     }
 
     pub fn add_rename(&mut self, old: &str, new: &str) -> Result<(), String> {
-        let (old, new) = (unquoted(old), unquoted(new));
-        if !(1..=LONGEST_NAME).contains(&new.chars().count()) || is_state_table(&new) {
+        insert_once(&mut self.renames, unquoted(old), new_name(old, new)?)
+    }
+
+    pub fn add_database_rename(&mut self, old: &str, new: &str) -> Result<(), String> {
+        if is_system_database(&unquoted(new)) {
+            return Err("the new name is a system database; choose another".to_owned());
+        }
+        insert_once(&mut self.database_renames, unquoted(old), new_name(old, new)?)
+    }
+
+    /// `text` is NAME or NAME=LABEL.
+    pub fn set_origin_column(&mut self, text: &str) -> Result<(), String> {
+        let (name, label) =
+            text.split_once('=').map_or((text, None), |(name, label)| (name, Some(label.trim())));
+        if label.is_some_and(|label| !(1..=LONGEST_NAME).contains(&label.chars().count())) {
             return Err(format!(
-                "give a new name of 1 to {LONGEST_NAME} characters, which does not start with _datax_rs_"
+                "give a label of 1 to {LONGEST_NAME} characters, or leave the = out"
             ));
         }
-        insert_once(&mut self.renames, old, new)
+        let column = OriginColumn { name: new_name("", name)?, label: label.map(str::to_owned) };
+        match *self.origin_column.get_or_insert(column.clone()) == column {
+            true => Ok(()),
+            false => Err("another rule says otherwise; keep one".to_owned()),
+        }
     }
 
     pub fn add_mask(&mut self, columns: &str, kind: &str) -> Result<(), String> {
@@ -140,44 +187,60 @@ impl Rules {
         !self.seeds.is_empty()
     }
 
+    pub fn origin_column(&self) -> Option<&OriginColumn> {
+        self.origin_column.as_ref()
+    }
+
+    /// The label under which other servers' rows may share the target's tables.
+    pub fn label(&self) -> Option<&str> {
+        self.origin_column.as_ref()?.label.as_deref()
+    }
+
+    pub fn renames_databases(&self) -> bool {
+        !self.database_renames.is_empty()
+    }
+
+    /// Whether a rename may give several tables or databases one name.
+    pub fn merges(&self) -> bool {
+        let merges = |rules: &BTreeMap<String, String>| {
+            let places = rules
+                .iter()
+                .map(|(old, new)| (old.split_once('.').map(|(database, _)| database), new));
+            rules
+                .keys()
+                .any(|old| is_glob(old.rsplit('.').next().unwrap_or(old)) || old.contains(','))
+                || BTreeSet::from_iter(places).len() < rules.len()
+        };
+        merges(&self.renames) || merges(&self.database_renames)
+    }
+
     pub fn has_masks(&self) -> bool {
         !self.masks.is_empty()
     }
 
     /// Whether they are the `earlier` ones, perhaps with more masks.
     pub fn extends(&self, earlier: &Self) -> bool {
-        self.renames == earlier.renames
+        (&self.renames, &self.database_renames, &self.origin_column)
+            == (&earlier.renames, &earlier.database_renames, &earlier.origin_column)
             && earlier.masks.iter().all(|(columns, kind)| self.masks.get(columns) == Some(kind))
             && (earlier.key_check.is_none() || earlier.key_check == self.key_check)
-    }
-
-    /// The name that a table of the source gets.
-    pub(crate) fn renamed<'a>(&'a self, source: &'a str) -> &'a str {
-        self.renames.get(source).map_or(source, String::as_str)
-    }
-
-    /// The names that are renamed to this one, or else itself.
-    pub(crate) fn old_names<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        let renamed =
-            self.renames.iter().filter(move |(_, new)| *new == name).map(|(old, _)| old.as_str());
-        renamed.clone().chain(renamed.count().eq(&0).then_some(name))
-    }
-
-    /// The target's name for a table of the source. `None` if a renamed table has taken that name.
-    pub fn target_name<'a>(&'a self, source: &'a str) -> Option<&'a str> {
-        Some(self.renamed(source)).filter(|name| self.old_names(name).any(|old| old == source))
-    }
-
-    /// The source's name for a table of the target.
-    pub fn source_name<'a>(&'a self, target: &'a str) -> &'a str {
-        self.old_names(target).next().unwrap_or(target)
     }
 
     /// The renames and masks as command-line flags, for messages.
     pub fn flags(&self) -> String {
         let renames = self.renames.iter().map(|(old, new)| format!("--rename {old}={new}"));
         let masks = self.masks.iter().map(|(columns, kind)| format!("--mask {columns}={kind}"));
-        renames
+        let databases =
+            self.database_renames.iter().map(|(old, new)| format!("--rename-database {old}={new}"));
+        let origin = self.origin_column.iter().map(|OriginColumn { name, label }| {
+            format!(
+                "--origin-column {name}{}",
+                label.as_ref().map(|label| format!("={label}")).unwrap_or_default()
+            )
+        });
+        databases
+            .chain(renames)
+            .chain(origin)
             .chain(masks)
             .reduce(|all, flag| format!("{all} {flag}"))
             .unwrap_or("no rules".to_owned())
@@ -187,9 +250,9 @@ impl Rules {
 /// The conditions whose patterns match the `table`.
 pub(crate) fn conditions_for(
     rules: &BTreeMap<String, BTreeSet<String>>,
-    table: &str,
+    table: Named<'_>,
 ) -> Vec<String> {
-    let matching = rules.iter().filter(|(pattern, _)| matches(pattern, table));
+    let matching = rules.iter().filter(|(pattern, _)| table.matches(pattern));
     matching.flat_map(|(_, conditions)| conditions).cloned().collect()
 }
 
@@ -206,14 +269,21 @@ fn one_condition(text: &str) -> Result<String, String> {
     Ok(condition.to_owned())
 }
 
-/// A pattern may be several, with commas between them.
-pub fn matches(pattern: &str, name: &str) -> bool {
-    pattern == name || pattern.split(',').any(|part| WildMatch::new(part.trim()).matches(name))
+fn unquoted(name: &str) -> String {
+    patterns::unquoted(name).to_owned()
 }
 
-fn unquoted(name: &str) -> String {
-    let name = name.trim();
-    name.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).unwrap_or(name).to_owned()
+fn new_name(old: &str, new: &str) -> Result<String, String> {
+    let new = unquoted(new);
+    if !(1..=LONGEST_NAME).contains(&new.chars().count()) || is_state_table(&new) {
+        Err(format!(
+            "give a new name of 1 to {LONGEST_NAME} characters, which does not start with _datax_rs_"
+        ))
+    } else if is_glob(old) && is_glob(&new) {
+        Err("all that matches a pattern is merged under one name; spell that out, or give a rule for each".to_owned())
+    } else {
+        Ok(new)
+    }
 }
 
 fn insert_once<T: PartialEq + Clone>(

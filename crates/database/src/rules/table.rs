@@ -11,7 +11,7 @@ use super::clock;
 /// The target records it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TableRules {
-    /// The source's name for it, if that is another.
+    /// The source's name for it, if that is another, or the pattern for its shards.
     pub renamed_from: Option<String>,
     /// The conditions as the user typed them.
     pub conditions: Vec<String>,
@@ -24,6 +24,8 @@ pub struct TableRules {
     /// All flags of the subset that the table is part of.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subset: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin_column: Option<String>,
     /// The condition for its rows of the subset, once those are chosen.
     #[serde(skip)]
     pub(crate) chosen_rows: Option<Arc<str>>,
@@ -68,6 +70,7 @@ impl TableRules {
                     .map(|condition| format!("--where \"{origin}: {condition}\"")),
             )
             .chain(self.subset.iter().cloned())
+            .chain(self.origin_column.iter().map(|name| format!("--origin-column {name}")))
             .chain(
                 self.kinds.iter().map(|(column, kind)| format!("--mask {origin}.{column}={kind}")),
             );

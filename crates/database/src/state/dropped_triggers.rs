@@ -26,13 +26,10 @@ pub async fn read(conn: &mut Connection) -> DbResult<HashMap<String, Vec<Object>
         .read::<(String, String, Vec<u8>, String, String)>(conn, COLUMNS, "ORDER BY position")
         .await?
     {
-        triggers.entry(table).or_default().push(Object::parse(
-            ObjectKind::Trigger,
-            &name,
-            &statement,
-            sql_mode,
-            collation,
-        ));
+        let mut trigger =
+            Object::parse(ObjectKind::Trigger, &name, &statement, sql_mode, collation);
+        trigger.database = conn.entered().map(str::to_owned);
+        triggers.entry(table).or_default().push(trigger);
     }
     Ok(triggers)
 }

@@ -56,6 +56,7 @@ impl RecordedRules {
     pub async fn update(
         &self,
         pool: &Pool,
+        database: &str,
         tables: impl Iterator<Item = (&str, &TableRules)>,
     ) -> Result<()> {
         let changed = tables.filter(|(name, rules)| self.of(name) != **rules);
@@ -67,7 +68,7 @@ impl RecordedRules {
         let row = |(name, rules): &(&str, &TableRules)| {
             format!("{}, {}", utf8_literal(name), json_literal(rules))
         };
-        let updating = pool.with(async |conn| {
+        let updating = pool.with_in(database, async |conn| {
             if !set.is_empty() {
                 TABLE.create(conn).await?;
             }

@@ -40,6 +40,7 @@ pub struct Watermark {
 #[derive(Clone, PartialEq, Eq)]
 pub struct StagedMarks {
     pub job_id: String,
+    pub databases: Vec<String>,
     marks: Vec<(String, Option<String>)>,
 }
 
@@ -145,11 +146,19 @@ pub async fn stage(conn: &mut Connection, job_id: &str, marks: &[Watermark]) -> 
     TABLE.write(conn, ["INSERT", columns, ending], &Vec::from_iter(marks.iter().map(row))).await
 }
 
-pub async fn staged(conn: &mut Connection, job_id: &str) -> DbResult<StagedMarks> {
-    let query = format!(
-        "SELECT table_name, next_mark FROM {TABLE} WHERE next_job = '{job_id}' ORDER BY source, table_name"
-    );
-    Ok(StagedMarks { job_id: job_id.to_owned(), marks: conn.rows(&query).await? })
+pub async fn staged(
+    conn: &mut Connection,
+    job_id: &str,
+    databases: &[String],
+) -> DbResult<StagedMarks> {
+    let query = |database: &String| {
+        format!(
+            "SELECT table_name, next_mark FROM {} WHERE next_job = '{job_id}' ORDER BY source, table_name",
+            TABLE.within(database)
+        )
+    };
+    let marks = conn.rows_among(&Vec::from_iter(databases.iter().map(query)).join("; ")).await?;
+    Ok(StagedMarks { job_id: job_id.to_owned(), databases: databases.to_vec(), marks })
 }
 
 pub async fn advance(conn: &mut Connection, job_id: &str, tables: &[&str]) -> DbResult<()> {

@@ -2,6 +2,8 @@
 
 mod walk;
 
+use crate::table_map::TableMap;
+use datax_mysql_client::sql::TableName;
 use std::collections::BTreeSet;
 
 use datax_engine::api::RunOptions;
@@ -13,7 +15,7 @@ use datax_mysql_schema::{ItemKind, Notes, Reference};
 use crate::databases::Databases;
 use crate::pool::Pool;
 use crate::rules::{Columns, Rules, conditions_for};
-use crate::source::{SourceDatabase, SourceTable};
+use crate::source::{Source, SourceTable};
 
 /// The tables that foreign keys tie to a seed, in either direction and through any others.
 pub struct Subset {
@@ -47,18 +49,29 @@ struct Link {
     parent: Key,
 }
 
-impl Rules {
+impl TableMap {
     /// The foreign keys that `--reference` gives a table, each with its own columns, in the source's names.
-    pub fn references_from(&self, table: &str) -> impl Iterator<Item = (Vec<String>, Reference)> {
-        let added = self.references.iter().filter(move |[child, _]| child.table == table);
+    pub fn references_from(
+        &self,
+        table: &TableName,
+    ) -> impl Iterator<Item = (Vec<String>, Reference)> {
+        let added = self
+            .rules
+            .references
+            .iter()
+            .filter(move |[child, _]| self.named(table).is(&child.table));
         added.map(|[child, parent]| {
-            let (table, columns) = (parent.table.clone(), parent.names.clone());
+            let (database, table) = match parent.table.split_once('.').filter(|_| self.is_server())
+            {
+                Some((database, table)) => (Some(database.to_owned()), table.to_owned()),
+                None => (None, parent.table.clone()),
+            };
             (
                 child.names.clone(),
                 Reference {
-                    database: None,
+                    database,
                     table,
-                    columns,
+                    columns: parent.names.clone(),
                     acts_on_delete: false,
                     acts_on_update: false,
                 },
@@ -69,16 +82,16 @@ impl Rules {
 
 impl SourceTable {
     /// Its foreign keys and those of `--reference`, each with its own columns.
-    pub(crate) fn foreign_keys(&self, rules: &Rules) -> Vec<(Vec<String>, Reference)> {
+    pub(crate) fn foreign_keys(&self, map: &TableMap) -> Vec<(Vec<String>, Reference)> {
         let declared = self
             .definition
             .of_kind(ItemKind::ForeignKey)
             .filter_map(|key| key.columns().zip(key.reference()));
-        declared.chain(rules.references_from(&self.source.table)).collect()
+        declared.chain(map.references_from(&self.source)).collect()
     }
 }
 
-impl SourceDatabase {
+impl Source {
     /// Finds the subset's rows as they are now, so that each table's rules choose them. Call once the
     /// conditions have their time.
     pub async fn choose_subset(
@@ -106,9 +119,11 @@ impl SourceDatabase {
     }
 
     /// The place of a foreign key's parent among the tables.
-    pub(crate) fn place_of(&self, parent: &Reference) -> Option<usize> {
-        let name = Some(self.case.fold(&parent.table)).filter(|_| parent.database.is_none())?;
-        self.tables.iter().position(|table| self.case.fold(&table.source.table) == name)
+    pub(crate) fn place_of(&self, parent: &TableName) -> Option<usize> {
+        let is_same = |one, other| self.case.fold(one) == self.case.fold(other);
+        self.tables.iter().position(|SourceTable { source, .. }| {
+            is_same(&source.table, &parent.table) && is_same(&source.database, &parent.database)
+        })
     }
 
     /// Finds the subset's tables. Call while the definitions have the source's names.
@@ -119,13 +134,13 @@ impl SourceDatabase {
         now: &str,
         refusals: &Notes,
     ) -> Result<()> {
-        let rules = &databases.map.rules;
-        self.check_references(rules, refusals);
+        let (map, rules) = (&databases.map, &databases.map.rules);
+        self.check_references(map, refusals);
         if !rules.has_subset() {
             return Ok(());
         }
-        let seeds = |table: &SourceTable| conditions_for(&rules.seeds, &table.source.table);
-        let links = self.links(rules);
+        let seeds = |table: &SourceTable| conditions_for(&rules.seeds, map.named(&table.source));
+        let links = self.links(map);
         let mut places = Vec::from_iter(
             (0..self.tables.len()).filter(|&at| !seeds(&self.tables[at]).is_empty()),
         );
@@ -175,24 +190,25 @@ impl SourceDatabase {
     }
 
     /// The foreign keys between the chosen tables.
-    fn links(&self, rules: &Rules) -> BTreeSet<Link> {
+    fn links(&self, map: &TableMap) -> BTreeSet<Link> {
         let key = |table, names: &[String]| Key {
             table,
             columns: names.iter().map(|name| name.to_lowercase()).collect(),
         };
         let mut links = BTreeSet::new();
         for (at, table) in self.tables.iter().enumerate() {
-            links.extend(table.foreign_keys(rules).iter().filter_map(|(own, parent)| {
+            links.extend(table.foreign_keys(map).iter().filter_map(|(own, parent)| {
                 Some(Link {
                     child: key(at, own),
-                    parent: key(self.place_of(parent)?, &parent.columns),
+                    parent: key(self.place_of(&parent.parent_of(&table.source))?, &parent.columns),
                 })
             }));
         }
         links
     }
 
-    fn check_references(&self, rules: &Rules, refusals: &Notes) {
+    fn check_references(&self, map: &TableMap, refusals: &Notes) {
+        let rules = &map.rules;
         for [child, parent] in &rules.references {
             let refuse =
                 |cause: String| refusals.add(format!("--reference {child}={parent}"), cause);
@@ -200,7 +216,8 @@ impl SourceDatabase {
                 refuse("only guides a subset; add --subset, or leave it out".to_owned());
             }
             for Columns { table: name, names } in [child, parent] {
-                let Some(table) = self.tables.iter().find(|table| table.source.table == *name)
+                let Some(table) =
+                    self.tables.iter().find(|table| map.named(&table.source).is(name))
                 else {
                     refuse(format!("no table {name} is copied; check its name and case"));
                     continue;

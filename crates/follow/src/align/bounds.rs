@@ -6,7 +6,6 @@ use std::time::Duration;
 use datax_engine::{Error, Result};
 use datax_mysql::reader::ManualSnapshot;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, Fault, LogPosition, LogStatus};
 use mysql_async::Row;
 
@@ -53,14 +52,14 @@ impl Server {
         }
     }
 
-    /// Starts it while the server keeps the `table`'s writers waiting, if the login may ask for that.
+    /// Starts it while the server keeps the quoted `table`'s writers waiting, if the login may ask for that.
     /// The server ends the pause by itself, and the bounds do not rely on it.
     pub(super) async fn start_snapshot_in_pause(
         &mut self,
         snapshot: &mut ManualSnapshot,
         table: &str,
     ) -> Result<Bounds> {
-        let (table, paused) = (identifier(table), new_lock_name());
+        let paused = new_lock_name();
         let mut conn = Connection::connect(&self.log.endpoint).await?;
         snapshot.keep_one_connection().await;
         let pause = format!(
@@ -84,7 +83,7 @@ impl Server {
         futures_util::join!(pausing, starting).1
     }
 
-    /// The bounds hold for that one table. `None` if it cannot be locked just now.
+    /// The bounds hold for that one quoted table. `None` if it cannot be locked just now.
     ///
     /// A read lock that waits lets the table's writers pass, and holds nothing that could deadlock.
     /// The two connections then signal each other by named locks inside the server, so the table is
@@ -100,8 +99,7 @@ impl Server {
         conn.run(&format!("SET lock_wait_timeout = 1, autocommit = 1; DO GET_LOCK({go}, 0)"))
             .await?;
         let under_lock = format!(
-            "LOCK TABLES {} READ; DO RELEASE_LOCK({go}); SELECT GET_LOCK({done}, 1); {status}; UNLOCK TABLES",
-            identifier(table)
+            "LOCK TABLES {table} READ; DO RELEASE_LOCK({go}); SELECT GET_LOCK({done}, 1); {status}; UNLOCK TABLES"
         );
         snapshot.keep_one_connection().await;
         let (wait, signal) = (

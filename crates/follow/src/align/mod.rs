@@ -6,11 +6,12 @@
 
 mod bounds;
 
+use datax_database::Survey;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use datax_binlog::{Checkpoint, SERVER_ID};
-use datax_database::{Databases, SourceDatabase};
+use datax_database::{Databases, Source};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql::reader::ManualSnapshot;
@@ -36,18 +37,20 @@ pub enum SourceWrites {
 pub struct Aligned {
     pub sides: Sides,
     /// The tables that the snapshot serves.
-    pub tables: BTreeMap<String, Option<RowsInDoubt>>,
+    pub tables: BTreeMap<String, Vec<RowsInDoubt>>,
     /// The rows in doubt have all changed after this.
     pub certain_until: Option<Checkpoint>,
 }
 
 impl Replay<'_> {
     /// Serves some of the `tables`, or none if DDL has reached them all.
-    pub async fn align(&mut self, tables: &[String], writes: SourceWrites) -> Result<Aligned> {
-        let sides = Sides::new(
-            &self.databases,
-            &Vec::from_iter(tables.iter().map(|name| self.databases.in_target(name))),
-        );
+    pub async fn align(
+        &mut self,
+        source: &Source,
+        tables: &[String],
+        writes: SourceWrites,
+    ) -> Result<Aligned> {
+        let sides = Sides::new(&self.databases, source, tables);
         let (start, state) = (self.record.checkpoint.clone(), &self.record.state);
         let Some(start) = start.clone().filter(|_| !tables.is_empty()) else {
             return Ok(Aligned { sides, tables: BTreeMap::new(), certain_until: start });
@@ -70,7 +73,7 @@ impl Replay<'_> {
         snapshot: &mut ManualSnapshot,
         tables: &[String],
         writes: SourceWrites,
-    ) -> Result<BTreeMap<String, Option<RowsInDoubt>>> {
+    ) -> Result<BTreeMap<String, Vec<RowsInDoubt>>> {
         // A snapshot would only grow old while the replay catches up.
         let backlog = self.server.bounds_of_present().await?;
         self.run_through(backlog).await?;
@@ -107,7 +110,7 @@ impl Replay<'_> {
         &mut self,
         snapshot: &mut ManualSnapshot,
         waiting: &[&String],
-    ) -> Result<Option<BTreeMap<String, Option<RowsInDoubt>>>> {
+    ) -> Result<Option<BTreeMap<String, Vec<RowsInDoubt>>>> {
         if self.server.conn.is_mariadb() {
             snapshot.keep_one_connection().await;
             return Ok(None);
@@ -121,17 +124,19 @@ impl Replay<'_> {
                 .collect::<Vec<_>>();
             own.into_iter().map(|cascade| &cascade.parent)
         };
-        // A stale parent would leave its child stale. Before MySQL 8, a cascade ignores a child's lock.
+        // A stale parent would leave its child stale. Before MySQL 8, a cascade ignores a child's lock. The
+        // locks of several shards could deadlock with a writer.
         let can_be_locked = |table: &&&String| {
-            parents(table).all(|parent| {
-                self.server.conn.is_mysql_8_or_9()
-                    && (parent == **table || !waiting.contains(&parent))
-            })
+            state.shards.get(**table).is_none_or(|shards| shards.len() == 1)
+                && parents(table).all(|parent| {
+                    self.server.conn.is_mysql_8_or_9()
+                        && (parent == **table || !waiting.contains(&parent))
+                })
         };
         let Some(&table) = waiting.iter().find(can_be_locked) else {
             return self.seek_pause_in_cascades(snapshot, waiting).await;
         };
-        let origin = self.databases.map.rules.source_name(table);
+        let origin = &self.any_source(table);
         let Some(bounds) = self.server.start_snapshot_under_lock(snapshot, origin).await? else {
             return Ok(None);
         };
@@ -144,7 +149,7 @@ impl Replay<'_> {
         &mut self,
         snapshot: &mut ManualSnapshot,
         waiting: &[&String],
-    ) -> Result<Option<BTreeMap<String, Option<RowsInDoubt>>>> {
+    ) -> Result<Option<BTreeMap<String, Vec<RowsInDoubt>>>> {
         let state = &self.record.state;
         let parents: BTreeSet<_> = state.cascades.iter().map(|cascade| &cascade.parent).collect();
         let reaches = |parent: &&String| {
@@ -152,10 +157,16 @@ impl Replay<'_> {
         };
         let ancestors: Vec<_> = parents.into_iter().filter(reaches).collect();
         let Some(parent) = fastrand::choice(ancestors) else { return Ok(None) };
-        let origin = self.databases.map.rules.source_name(parent);
+        let origin = &self.any_source(parent);
         let bounds = self.server.start_snapshot_in_pause(snapshot, origin).await?;
         self.run_through(bounds).await?;
         Ok(Some(self.served(waiting.iter().copied())).filter(|served| !served.is_empty()))
+    }
+
+    /// The quoted name of the source's table, or of one of its shards.
+    fn any_source(&self, table: &str) -> String {
+        let source = fastrand::choice(self.record.state.sources_of(table, &self.databases.map));
+        source.map(|name| self.databases.source.quote(&name)).unwrap_or_default()
     }
 
     async fn run_through(&mut self, bounds: Bounds) -> Result<()> {
@@ -168,7 +179,7 @@ impl Replay<'_> {
     fn served<'t>(
         &self,
         tables: impl Iterator<Item = &'t String>,
-    ) -> BTreeMap<String, Option<RowsInDoubt>> {
+    ) -> BTreeMap<String, Vec<RowsInDoubt>> {
         let (window, state) = (self.window.as_ref(), &self.record.state);
         let mut served: BTreeMap<_, _> = tables
             .filter_map(|table| Some((table.clone(), window?.rows_in_doubt(table)?)))
@@ -188,24 +199,34 @@ impl Replay<'_> {
 }
 
 impl Aligned {
-    /// Each served table of the `source`, without its rows in doubt.
+    /// Each served table of the `survey`, without its rows in doubt.
     pub async fn pairs(
         &self,
         databases: &Databases,
         options: &RunOptions,
-        source: &SourceDatabase,
+        survey: &Survey,
     ) -> Result<Vec<TablePair>> {
-        let names: Vec<_> = self.tables.keys().map(|name| databases.in_target(name)).collect();
-        let mut pairs = self.sides.pairs(databases, options, source, &names).await?;
+        let mut pairs = self
+            .sides
+            .pairs(databases, options, survey, &Vec::from_iter(self.tables.keys().cloned()))
+            .await?;
         for pair in &mut pairs {
-            let Some(Some(RowsInDoubt { others: [in_source, in_target], .. })) =
-                self.tables.get(&pair.name)
-            else {
-                continue;
-            };
-            // A follower has no `--where`, so there is no other filter.
-            pair.sources.iter_mut().for_each(|side| side.filter = Some(in_source.clone()));
-            pair.target.filter = Some(in_target.clone());
+            for RowsInDoubt { table, others: [in_source, in_target], .. } in
+                self.tables.get(&pair.name).into_iter().flatten()
+            {
+                // Another shard's row with such a key must show as missing. A follower has no `--where`.
+                let own = pair
+                    .sources
+                    .iter_mut()
+                    .filter(|side| side.from == databases.source.quote(&table.source));
+                own.for_each(|side| side.filter = Some(in_source.clone()));
+                pair.target.filter = Some(
+                    pair.target
+                        .filter
+                        .take()
+                        .map_or(in_target.clone(), |own| format!("{own} AND {in_target}")),
+                );
+            }
         }
         Ok(pairs)
     }

@@ -19,10 +19,8 @@ impl Owner {
         Ok(applier.send().await?)
     }
 
-    /// Comes after the repair.
+    /// Comes after the repair, and after the rows have been deleted once more.
     pub async fn insert_last_images(&mut self, rows: &RowsInDoubt) -> Result<()> {
-        // The result then does not depend on how a server has read the condition for the other rows.
-        self.delete_rows_in_doubt(rows).await?;
         let mut batch = Batch::new(&rows.table.written.key);
         for row in rows.last_images.values().flatten() {
             batch.add(RowChange { before: None, after: Some(row.clone()) });

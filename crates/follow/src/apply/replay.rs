@@ -6,6 +6,7 @@ mod held;
 mod rows;
 mod statements;
 
+use datax_mysql_client::sql::TableName;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -67,7 +68,8 @@ pub struct Replay<'a> {
     progress: &'a RefCell<Progress>,
     saved: (State, Option<Checkpoint>, Instant),
     log: Option<LogReader>,
-    tables: HashMap<String, Rc<ReplayedTable>>,
+    /// By the source's names.
+    tables: HashMap<TableName, Rc<ReplayedTable>>,
     known_columns: KnownColumns,
     dialects: Option<Rc<Dialects>>,
     held: Held,

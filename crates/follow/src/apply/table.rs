@@ -1,12 +1,13 @@
 //! A table as the replay needs it. It is read from the target, whose definition is that of the
 //! checkpoint, while the source's may be newer.
 
+use datax_database::Databases;
+use datax_mysql_client::sql::TableName;
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::{Columns, Layout, RowChange, RowsEvent, logged_charset};
 use datax_database::apply::{ColumnShape, TableShape};
 use datax_mask::{Mask, TableMasks};
-use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, TableColumn, indexes};
 use datax_mysql_schema::{ItemKind, TableDefinition, ZoneDependent};
 use datax_record::{RowImage, TargetType, Value};
@@ -15,6 +16,8 @@ use crate::state::State;
 
 pub struct ReplayedTable {
     pub name: String,
+    /// The source's table. Each shard of a table is replayed as one of its own.
+    pub source: TableName,
     pub columns: Columns,
     /// The shape of rows as the source logs them, and as the target is to have them.
     pub logged: TableShape,
@@ -35,13 +38,42 @@ pub struct ReplayedTable {
     referenced: Vec<usize>,
     masks: TableMasks,
     masked: BTreeMap<usize, Mask>,
+    /// The value of the origin column, which is the last one written.
+    origin: Option<String>,
 }
 
 impl ReplayedTable {
-    pub async fn fetch(conn: &mut Connection, name: &str, state: &State) -> DbResult<Self> {
-        let table = identifier(name);
-        let (columns, indexes) =
+    /// `None` for a shard whose columns are not on record, or not all in the target.
+    pub async fn fetch(
+        conn: &mut Connection,
+        name: &str,
+        source: &TableName,
+        databases: &Databases,
+        state: &State,
+    ) -> DbResult<Option<Self>> {
+        let (table, map) = (databases.quote_key(name), &databases.map);
+        let (mut columns, indexes) =
             (TableColumn::list(conn, &table).await?, indexes::list(conn, &table).await?);
+        let origin = map.origin_column(source);
+        if map.is_shard(source) {
+            let Some(own) = state.shards.get(name).and_then(|shards| shards.get(&map.key(source)))
+            else {
+                return Ok(None);
+            };
+            let named = |name: &String| {
+                columns
+                    .iter()
+                    .find(|column| column.name.to_lowercase() == name.to_lowercase())
+                    .cloned()
+            };
+            let Some(own) =
+                own.iter().chain(origin.map(|origin| &origin.name)).map(named).collect()
+            else {
+                return Ok(None);
+            };
+            columns = own;
+        }
+        let logged_count = columns.len() - usize::from(origin.is_some());
         let place = |name: &str| {
             let is_it = |column: &TableColumn| column.name.to_lowercase() == name.to_lowercase();
             columns.iter().position(|column| !column.generated && is_it(column))
@@ -63,13 +95,17 @@ impl ReplayedTable {
         let masked =
             masks.columns.iter().filter_map(|(name, mask)| Some((place(name)?, mask.clone())));
         let masked = BTreeMap::from_iter(masked);
-        let shape = |masked: &BTreeMap<usize, Mask>| {
+        let shape = |masked: &BTreeMap<usize, Mask>, count: usize| {
             let column = |(at, column)| match masked.get(&at).is_some_and(Mask::gives_utf8) {
                 true => ColumnShape::new(column, "utf8mb4"),
                 false => ColumnShape::new(column, logged_charset(column)),
             };
-            let columns = columns.iter().enumerate().map(column).collect();
-            TableShape { name: table.clone(), columns, key: key.clone().unwrap_or_default() }
+            let columns = columns[..count].iter().enumerate().map(column).collect();
+            TableShape {
+                name: table.clone(),
+                columns,
+                key: key.iter().flatten().copied().filter(|&at| at < count).collect(),
+            }
         };
         let own = || state.cascades.iter().filter(|cascade| cascade.parent == name);
         let referenced = own().flat_map(|cascade| &cascade.on_update).map(|name| place(name));
@@ -97,21 +133,23 @@ impl ReplayedTable {
         let leading = indexes.iter().filter_map(|index| place(index.columns().next()?));
         let numbers = stored().filter(|&at| matches!(columns[at].kind, TargetType::Integer { .. }));
         let hidden_hashes = indexes.iter().filter(|index| index.is_unique && index.is_hash).count();
-        Ok(Self {
+        Ok(Some(Self {
+            source: source.clone(),
+            origin: origin.map(|origin| origin.value(source)),
             can_defer_deletes: !shares_nullable
                 && own().all(|cascade| key.is_some() && is_unique(&cascade.referenced)),
             narrowing: Vec::from_iter(BTreeSet::from_iter(leading.take(1).chain(numbers.take(2)))),
             name: name.to_owned(),
-            logged: shape(&BTreeMap::new()),
-            written: shape(&masked),
+            logged: shape(&BTreeMap::new(), logged_count),
+            written: shape(&masked, columns.len()),
             watched: watched_columns(conn, &table, &columns, &masks).await?,
             delicate,
             cascades_on_delete: own().any(|cascade| cascade.on_delete),
             referenced: or_all(referenced.collect()),
             masks,
             masked,
-            columns: Layout { columns, hidden_hashes }.into(),
-        })
+            columns: Layout { columns: columns[..logged_count].to_vec(), hidden_hashes }.into(),
+        }))
     }
 
     /// The changes as the target is to have them. Fails with what keeps them from being exact.
@@ -122,7 +160,10 @@ impl ReplayedTable {
     /// Masks logged changes, and clears the generated values that are not watched: a server need not
     /// log the same one twice.
     pub fn for_target(&self, mut changes: Vec<RowChange>) -> Result<Vec<RowChange>, &'static str> {
-        if self.masked.is_empty() && self.written.columns.iter().all(ColumnShape::is_stored) {
+        if self.masked.is_empty()
+            && self.origin.is_none()
+            && self.written.columns.iter().all(ColumnShape::is_stored)
+        {
             return Ok(changes);
         }
         for RowChange { before, after } in &mut changes {
@@ -143,6 +184,7 @@ impl ReplayedTable {
                 None => row.push(Value::Null),
             }
         }
+        self.origin.iter().for_each(|origin| row.push(Value::Bytes(origin.as_bytes())));
         Some(row)
     }
 

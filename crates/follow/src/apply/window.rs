@@ -61,13 +61,30 @@ pub struct TableChanges {
     pub masked: Vec<RowChange>,
 }
 
-/// The rows of one table of which the snapshot may show an older state.
+/// The rows of one table of the source of which the snapshot may show an older state.
 pub struct RowsInDoubt {
     pub table: Rc<ReplayedTable>,
     /// Each row at the end of the window, by the target's key; `None` if it is deleted.
     pub last_images: BTreeMap<RowImage, Option<RowImage>>,
     /// The conditions for all other rows, in the source and in the target.
     pub others: [String; 2],
+}
+
+impl RowsInDoubt {
+    /// There is at least one of the `changes`, and all are of one table.
+    fn of(changes: &[&TableChanges]) -> Self {
+        let (table, mut last_images) = (Rc::clone(&changes[0].table), BTreeMap::new());
+        for RowChange { before, after } in changes.iter().flat_map(|changes| &changes.masked) {
+            last_images.extend(before.iter().map(|row| (table.written.key_of(row), None)));
+            last_images
+                .extend(after.iter().map(|row| (table.written.key_of(row), Some(row.clone()))));
+        }
+        let others = [
+            has_other_key(&table.logged, changes.iter().flat_map(|changes| &changes.unmasked)),
+            has_other_key(&table.written, changes.iter().flat_map(|changes| &changes.masked)),
+        ];
+        Self { table, last_images, others }
+    }
 }
 
 impl Window {
@@ -118,9 +135,8 @@ impl Window {
         }
     }
 
-    /// The inner `None` is a table with no row in doubt, and the outer one a table whose rows in
-    /// doubt cannot be named.
-    pub fn rows_in_doubt(&self, table: &str) -> Option<Option<RowsInDoubt>> {
+    /// One entry for each shard that has some. `None` if they cannot be named.
+    pub fn rows_in_doubt(&self, table: &str) -> Option<Vec<RowsInDoubt>> {
         let transactions = || self.transactions.iter().map(|(_, transaction)| transaction);
         if !self.is_anchored
             || self.altered.contains(table)
@@ -129,22 +145,15 @@ impl Window {
             return None;
         }
         let changes = transactions().flat_map(|transaction| &transaction.changes);
-        let own: Vec<_> = changes.filter(|changes| changes.table.name == table).collect();
-        let Some(table) = own.first().map(|first| Rc::clone(&first.table)) else {
-            return Some(None);
-        };
-        let mut last_images = BTreeMap::new();
-        for RowChange { before, after } in own.iter().flat_map(|changes| &changes.masked) {
-            last_images.extend(before.iter().map(|row| (table.written.key_of(row), None)));
-            last_images
-                .extend(after.iter().map(|row| (table.written.key_of(row), Some(row.clone()))));
+        let mut shards = BTreeMap::<_, Vec<_>>::new();
+        for changes in changes.filter(|changes| changes.table.name == table) {
+            shards.entry(&changes.table.source).or_default().push(changes);
         }
-        let others = [
-            has_other_key(&table.logged, own.iter().flat_map(|changes| &changes.unmasked)),
-            has_other_key(&table.written, own.iter().flat_map(|changes| &changes.masked)),
-        ];
-        let fits = others.iter().all(|condition| condition.len() <= MAX_CONDITION_BYTES);
-        fits.then_some(Some(RowsInDoubt { table, last_images, others }))
+        let all = Vec::from_iter(shards.values().map(|own| RowsInDoubt::of(own)));
+        let fits = |side: usize| {
+            all.iter().map(|rows| rows.others[side].len()).sum::<usize>() <= MAX_CONDITION_BYTES
+        };
+        (fits(0) && fits(1)).then_some(all)
     }
 
     fn forget_shown(&mut self) {

@@ -1,20 +1,23 @@
 //! What `copy --follow` does before it follows: its checks, and the copy or a restart.
 
+use crate::state::Collations;
+use datax_database::state::followed::Followed;
+use datax_database::{ServerRecords, SourceDatabase};
+use datax_mysql_client::sql::TableName;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datax_copy::{CopyRequest, CopySummary, Handover, IfExists, abandon_copy, run_copy};
 use datax_database::guard::Writes;
 use datax_database::state::followed::TABLE;
-use datax_database::{Databases, Place, Provenance, SourceDatabase, bulk};
+use datax_database::{Databases, Place, Source, bulk};
 use datax_engine::api::RunOptions;
 use datax_engine::{Cause, Error, ErrorKind, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::json_literal;
 use datax_mysql_client::locks::job_lock::JobLock;
-use datax_mysql_client::sql::identifier;
-use datax_mysql_schema::{Notes, ObjectKind, compare_tables};
+use datax_mysql_schema::{Notes, ObjectKind};
 use tracing::warn;
 
 use super::session::{is_cut_over, look};
@@ -44,7 +47,7 @@ pub async fn begin(
         return reverse::refuse_swapped(databases, &mut server).await.and(Err(lack));
     }
     target.close().await;
-    let lock = Role::Follower.lock(&databases.target).await?;
+    let lock = Role::Follower.lock(databases).await?;
     if is_reverse {
         reverse::begin(request, options, &mut server).await?;
     }
@@ -65,12 +68,15 @@ pub async fn begin(
         restart(request, options, &server).await?;
     } else if record.phase == Phase::CutOver {
         return Err(is_cut_over(databases, "--follow"));
-    } else if (&record.state.tables, &record.state.exclude)
-        != (&databases.map.tables, &databases.map.exclude)
-    {
-        let State { tables, exclude, .. } = &record.state;
+    } else if !record.state.chooses_as(&databases.map) {
+        let State { chosen_databases, tables, exclude, .. } = &record.state;
+        let first = if databases.map.is_server() {
+            format!("--databases {chosen_databases:?}, ")
+        } else {
+            String::new()
+        };
         return Err(Error::fatal(format_args!(
-            "--follow: the target is followed with --tables {tables:?} and --exclude {exclude:?}; give the same, or add --restart to change them"
+            "--follow: the target is followed with {first}--tables {tables:?} and --exclude {exclude:?}; give the same, or add --restart to change them"
         )));
     } else {
         server.resume(&mut record).await?;
@@ -96,7 +102,7 @@ async fn accept_flags(request: &CopyRequest, options: &RunOptions, record: &Reco
         }
         survey.close().await;
     }
-    let (mut owner, record) = Owner::take_over(&request.databases.target, Role::Follower).await?;
+    let (mut owner, record) = Owner::take_over(&request.databases, Role::Follower).await?;
     let copies_users = record.state.copies_users || request.copies_users;
     let state = State { lost: Vec::new(), has_new_schema: true, copies_users, ..record.state };
     owner.commit(&format!(", state = {}", json_literal(&state))).await?;
@@ -112,16 +118,26 @@ pub fn first_writes(request: &CopyRequest) -> Writes {
 /// The source, and the databases that it follows in turn.
 pub async fn upstream(databases: &Databases) -> Result<Vec<Place>> {
     let mut conn = Connection::connect(&databases.source.endpoint).await?;
-    let source = Provenance::read(&mut conn, &databases.source.endpoint).await?;
+    let records = ServerRecords::read(&mut conn, &databases.source.endpoint).await?;
+    let source = if databases.map.is_server() {
+        records.into_provenance()
+    } else {
+        records.of_current(&mut conn).await?
+    };
     conn.close().await;
-    let further = source.follower().map(|followed| followed.upstream()).unwrap_or_default();
+    let further = source
+        .followers
+        .iter()
+        .filter(|follower| !follower.is_cut_over)
+        .flat_map(Followed::upstream)
+        .collect();
     Ok([vec![source.place], further].concat())
 }
 
 async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<()> {
     let databases = &request.databases;
-    let source = SourceDatabase::preview(databases, options).await?;
-    cascades::check(&source)?;
+    let source = Source::preview(databases, options).await?;
+    cascades::check(&source, &databases.map)?;
     let mut conn = Connection::connect(&databases.target.endpoint.without_database()).await?;
     if source
         .objects
@@ -130,9 +146,11 @@ async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<(
     {
         requirements::warn_of_distrust(&mut conn).await?;
     }
-    let has_database =
-        unless_refused(conn.run(&format!("USE {}", identifier(&databases.target.database))).await)?
-            .is_some();
+    let mut has_database = false;
+    for database in source.first_databases() {
+        has_database =
+            has_database || unless_refused(conn.enter(&database.target).await)?.is_some();
+    }
     conn.close().await;
     if !has_database || request.if_exists == IfExists::Recreate {
         return Ok(());
@@ -140,22 +158,14 @@ async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<(
     // A follower gives each table the source's definition, which would undo one that the user has chosen.
     let ((survey, _), ignored) =
         (survey::for_writing(databases, options, first_writes(request)).await?, Notes::default());
-    let comparing =
-        survey.target_pool.each(&survey.source.tables, async |conn, table| {
-            match survey.target.tables.get(&table.target) {
-                Some(held) => Ok(compare_tables(
-                    conn,
-                    survey.translator(&ignored),
-                    &table.target.table,
-                    &table.definition,
-                    &held.definition,
-                )
-                .await?),
-                None => Ok(Vec::new()),
-            }
-        });
+    let comparing = survey.target_pool.each(survey.source.first_tables(), async |conn, table| {
+        match survey.target.tables.get(&table.target) {
+            Some(held) => Ok(survey.compare_table(conn, table, &held.definition, &ignored).await?),
+            None => Ok(Vec::new()),
+        }
+    });
     let refusals = Notes::default();
-    for table in survey.source.tables.iter().filter(|_| request.if_exists == IfExists::Repair) {
+    for table in survey.source.first_tables().filter(|_| request.if_exists == IfExists::Repair) {
         restart::check_rows(&survey, table, &refusals).await?;
     }
     if let Some(refusal) = refusals.lines().first() {
@@ -185,8 +195,8 @@ async fn restart(request: &CopyRequest, options: &RunOptions, server: &Server) -
     let databases = &request.databases;
     let (survey, _) = survey::for_writing(databases, options, first_writes(request)).await?;
     let source = &survey.source;
-    cascades::check(source)?;
-    let (mut owner, record) = Owner::take_over(&databases.target, Role::Follower).await?;
+    cascades::check(source, &databases.map)?;
+    let (mut owner, record) = Owner::take_over(databases, Role::Follower).await?;
     restart::check(databases, &survey, &record.state, request.if_exists.mirrors()).await?;
     survey.close().await;
     bulk::restore_abandoned(&databases.target.endpoint, request.is_bulk).await?;
@@ -197,11 +207,19 @@ async fn restart(request: &CopyRequest, options: &RunOptions, server: &Server) -
     abandon_copy(&record.followed(databases), options, &tables).await?;
     let still_chosen = tables
         .iter()
-        .filter(|table| databases.map.chooses(databases.map.rules.source_name(table)))
+        .filter(|table| {
+            record
+                .state
+                .sources_of(table, &databases.map)
+                .iter()
+                .any(|source| databases.map.chooses(source))
+        })
         .map(|table| (*table).to_owned());
-    let tables = still_chosen.chain(source.tables.iter().map(|table| table.target.table.clone()));
+    let tables = still_chosen.chain(source.tables.iter().map(|table| table.name.clone()));
     let state = State {
         masks: record.state.masks.clone(),
+        shards: record.state.shards.clone(),
+        databases: unknown_collations(&source.databases),
         exposed: record.state.exposed.clone(),
         copies_users: record.state.copies_users || request.copies_users,
         reverses: record.state.reverses.clone(),
@@ -212,7 +230,13 @@ async fn restart(request: &CopyRequest, options: &RunOptions, server: &Server) -
             .objects
             .iter()
             .filter(|label| {
-                label.split_once(' ').is_some_and(|(_, name)| databases.map.chooses(name))
+                let name = label.split_once(' ').map(|(_, key)| databases.map.in_target(key));
+                name.is_some_and(|name| {
+                    source.databases.iter().any(|own| {
+                        own.target == name.database
+                            && databases.map.chooses(&TableName::new(&own.name, &name.table))
+                    })
+                })
             })
             .cloned()
             .collect(),
@@ -243,12 +267,17 @@ pub fn new_state(request: &CopyRequest, server: &Server) -> State {
         source: databases.source.endpoint.to_string(),
         server: server.log.server.clone(),
         database: server.log.database.clone(),
+        chosen_databases: databases.map.databases.clone(),
         tables: databases.map.tables.clone(),
         exclude: databases.map.exclude.clone(),
         rules: databases.map.rules.clone(),
         has_new_schema: true,
         ..State::default()
     }
+}
+
+pub fn unknown_collations(databases: &[SourceDatabase]) -> Collations {
+    databases.iter().map(|database| (database.name.clone(), None)).collect()
 }
 
 pub fn with_tables(mut state: State, tables: impl Iterator<Item = String>) -> State {
@@ -268,13 +297,7 @@ pub async fn copy(
     let mut request = CopyRequest { handover: Some(HANDOVER), ..request.clone() };
     if let Some((record, _)) = look(&request.databases).await? {
         // Only the tables on record are known to hold nothing but this copy's rows.
-        let recorded = record
-            .state
-            .followed
-            .keys()
-            .map(|name| record.state.rules.source_name(name).to_owned());
-        // No pattern at all would choose every table.
-        request.databases.map.tables = recorded.chain([String::new()]).collect();
+        request.databases.map.only = Some(Arc::new(record.state.followed.into_keys().collect()));
         request.databases.is_continued = true;
         if request.if_exists != IfExists::Repair {
             request.if_exists = IfExists::Truncate;
@@ -291,14 +314,15 @@ pub async fn copy(
     let state = State { upstream: upstream(databases).await?, ..state };
     let mut has_record = databases.is_continued;
     // The record comes first, so that the next run knows the tables of a killed one for its own.
-    let copying = run_copy(&request, &options, transfer, summary, async |tables| {
-        let mut conn = Connection::connect(&databases.target.endpoint).await?;
+    let copying = run_copy(&request, &options, transfer, summary, async |tables, read| {
+        let mut conn = Connection::connect(&databases.home_endpoint()).await?;
         let masks = tables.iter().filter(|(_, rules)| !rules.masks.is_empty());
         let masks = masks.map(|&(name, rules)| (name.to_owned(), rules.masks.clone())).collect();
         Record::create(
             &mut conn,
+            databases.record_id,
             with_tables(
-                State { masks, ..state },
+                State { masks, databases: unknown_collations(read), ..state },
                 tables.into_iter().map(|(name, _)| name.to_owned()),
             ),
         )
@@ -317,14 +341,16 @@ pub async fn copy(
                 return Err(error);
             } else if !(summary.has_tables || databases.is_continued) {
                 // The next run may then choose other tables.
-                let mut conn = Connection::connect(&databases.target.endpoint).await?;
-                conn.run(&format!("DROP TABLE {TABLE}")).await?;
+                let mut conn = Connection::connect(&databases.home_endpoint()).await?;
+                conn.run(&format!("DELETE FROM {TABLE} WHERE id = {}", databases.record_id))
+                    .await?;
+                TABLE.drop_if_empty(&mut conn).await?;
                 return Err(error);
             }
             // Such as a unique value that has moved between two tasks' rows, or DDL.
             warn!(target: "Follow", "The copy cannot go on, so the rest is compared and repaired instead: {error}");
         }
-        let (mut owner, record) = Owner::take_over(&databases.target, Role::Follower).await?;
+        let (mut owner, record) = Owner::take_over(databases, Role::Follower).await?;
         if outcome.is_err() {
             abandon_copy(
                 databases,

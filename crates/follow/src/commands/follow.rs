@@ -1,5 +1,6 @@
 //! `copy --follow`.
 
+use super::records::{self, Given};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -53,9 +54,13 @@ pub struct FollowRequest {
 }
 
 impl FollowRequest {
-    /// Under `--reverse`, gives the copy the tables and names of the cutover.
+    /// Finds the follower's record. Under `--reverse`, gives the copy the tables and names of the cutover.
     pub async fn complete(self, request: &mut CopyRequest) -> Result<()> {
-        if self.is_reverse { reverse::take_map(&mut request.databases).await } else { Ok(()) }
+        if self.is_reverse {
+            reverse::take_map(&mut request.databases).await?;
+        }
+        request.databases = records::locate(&request.databases, Given::Flags).await?;
+        Ok(())
     }
 }
 
@@ -153,8 +158,8 @@ impl Follower<'_> {
         let target = &self.databases.target;
         let asking = async {
             let mut conn = Connection::connect_once(&target.endpoint).await.ok()?;
-            let is_wanted = Role::Command.is_present(&mut conn, target).await.ok()?;
-            let record = Record::read(&mut conn, &target.database).await.ok()??;
+            let is_wanted = Role::Command.is_present(&mut conn, self.databases).await.ok()?;
+            let record = Record::read(&mut conn, self.databases).await.ok()??;
             conn.close().await;
             Some(is_wanted || record.epoch != epoch?)
         };
@@ -163,7 +168,7 @@ impl Follower<'_> {
 
     async fn own_and_replay(&mut self, epoch: &mut Option<u64>) -> Result<()> {
         if self.lock.take_if(|lock| !lock.is_unbroken()).is_some() || self.lock.is_none() {
-            self.lock = Some(Role::Follower.lock(&self.databases.target).await?);
+            self.lock = Some(Role::Follower.lock(self.databases).await?);
         }
         let mut replay = take_over(
             self.databases,

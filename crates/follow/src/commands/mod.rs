@@ -3,6 +3,7 @@
 mod cutover;
 mod first_copy;
 mod follow;
+mod records;
 mod restart;
 mod reverse;
 mod session;

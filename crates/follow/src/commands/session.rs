@@ -23,9 +23,9 @@ pub async fn look(databases: &Databases) -> Result<Option<(Record, bool)>> {
     let target = &databases.target;
     let mut conn = Connection::connect(&target.endpoint.without_database()).await?;
     let looking = async {
-        Ok(Record::read(&mut conn, &target.database)
+        Ok(Record::read(&mut conn, databases)
             .await?
-            .zip(Some(Role::Follower.is_present(&mut conn, target).await?)))
+            .zip(Some(Role::Follower.is_present(&mut conn, databases).await?)))
     };
     let found = looking.await.map_err(|error: Error| error.at(target.endpoint.place()));
     conn.close().await;
@@ -54,7 +54,7 @@ pub async fn take_over<'a>(
     progress: &'a RefCell<Progress>,
     unchanged: Option<Unchanged>,
 ) -> Result<Replay<'a>> {
-    let mut owned = Owner::take_over(&databases.target, role)
+    let mut owned = Owner::take_over(databases, role)
         .await
         .map_err(|error| error.at(databases.target.endpoint.place()))?;
     owned.1.state.rules.load_key()?;
@@ -82,14 +82,25 @@ pub async fn inspect(replay: &mut Replay<'_>) -> Result<()> {
     let (silence, unlogged) =
         (replay.server.silent_replication().await?, replay.server.unlogged().await?);
     let earlier = std::mem::replace(&mut replay.record.state.unlogged, unlogged.clone());
-    let query = "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE()";
-    let mut with_triggers: Vec<String> = replay.owner.conn.rows(query).await?;
+    let Databases { source, target, map, .. } = &replay.databases.clone();
+    let query = format!(
+        "SELECT EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE {}",
+        target.covers("EVENT_OBJECT_SCHEMA")
+    );
+    let with_triggers = replay.owner.conn.rows::<(String, String)>(&query).await?;
+    let mut with_triggers =
+        Vec::from_iter(with_triggers.iter().map(|(database, table)| map.key_in(database, table)));
     with_triggers
         .retain(|table| replay.record.state.listed_as(table, replay.owner.ignores_case).is_some());
-    let mut running = events::enabled(&mut replay.owner.conn).await?;
+    let mut running = events::enabled(&mut replay.owner.conn, target).await?;
     if !running.is_empty() {
-        let own = events::list(&mut replay.server.conn, "TRUE").await?;
-        running.retain(|name| own.contains(name) && replay.databases.map.chooses(name));
+        let own = events::list(&mut replay.server.conn, source, "TRUE").await?;
+        let own = Vec::from_iter(
+            own.iter()
+                .filter(|name| map.chooses(name))
+                .filter_map(|name| events::in_target(name, map)),
+        );
+        running.retain(|name| own.contains(name));
     }
     if !with_triggers.is_empty() || !running.is_empty() {
         replay.mark_all_stale("a trigger or an event may have run in the target");
@@ -100,11 +111,11 @@ pub async fn inspect(replay: &mut Replay<'_>) -> Result<()> {
     for name in &running {
         match events::switch(&mut replay.owner.conn, name, "DISABLE").await {
             Err(error) if error.fault() == Fault::Job => {
-                return Err(Error::fatal(events::refusal(name, &error)));
+                return Err(Error::fatal(events::refusal(name, target, &error)));
             }
             outcome => outcome?,
         }
-        info!(target: "Follow", "The event {name} is disabled in the target until the cutover.");
+        info!(target: "Follow", "The event {} is disabled in the target until the cutover.", map.key(name));
     }
     match (with_triggers.first(), silence) {
         (Some(table), _) => Err(Error::fatal(format_args!("{table} {}", HANDOVER.target_triggers))),

@@ -1,5 +1,6 @@
 //! `datax-rs status`. It only reads, and needs no follower to be alive.
 
+use super::records::{Given, locate};
 use std::time::Duration;
 
 use datax_database::Databases;
@@ -32,6 +33,7 @@ pub struct Status {
 }
 
 pub async fn status(databases: &Databases) -> Result<Status> {
+    let databases = &locate(databases, Given::Urls).await?;
     let (mut record, follower_running) =
         look(databases).await?.ok_or_else(|| not_followed(databases))?;
     let (mut lag_seconds, mut old_source) = (None, None);

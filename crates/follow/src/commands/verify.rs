@@ -1,6 +1,7 @@
 //! `verify` of a followed pair. Both sides are compared at one position of the log, so that writes
 //! to the source raise no false alarm.
 
+use super::records::{Given, locate};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,6 +36,8 @@ pub async fn verify_followed(
     transfer: Transfer<'_>,
     verdict: &mut Verdict,
 ) -> Result<()> {
+    let request =
+        &VerifyRequest { databases: locate(&request.databases, Given::Flags).await?, ..*request };
     let databases = &request.databases;
     let Some((mut record, is_running)) = look(databases).await? else {
         return verify_databases(request, options, action, transfer, verdict).await;
@@ -48,9 +51,9 @@ pub async fn verify_followed(
         return verify_databases(request, options, action, transfer, verdict).await;
     }
     record.check_rules(databases)?;
-    let is_whole = databases.map.tables.is_empty() && databases.map.exclude.is_empty()
-        || (&databases.map.tables, &databases.map.exclude)
-            == (&record.state.tables, &record.state.exclude);
+    let map = &databases.map;
+    let is_whole = map.databases.is_empty() && map.tables.is_empty() && map.exclude.is_empty()
+        || record.state.chooses_as(map);
     let mut chosen = if is_whole { record.followed(databases) } else { databases.clone() };
     chosen.map.rules = databases.map.rules.clone();
     let mut server = Server::connect(&databases.source.endpoint).await?;
@@ -122,7 +125,7 @@ async fn compare(
     let (mut resynced, mut compared) = (BTreeMap::<_, Option<Repaired>>::new(), BTreeSet::new());
     let (mut to_repair, mut first, mut idle_rounds) = (to_repair.iter(), None, 0);
     while idle_rounds < ALIGNMENTS {
-        let (lock, progress) = (Role::Command.lock(&databases.target).await?, RefCell::default());
+        let (lock, progress) = (Role::Command.lock(databases).await?, RefCell::default());
         let mut replay = take_over(databases, options, Role::Command, &progress, None).await?;
         if replay.record.phase == Phase::CutOver {
             return Err(Error::fatal("the target has just been cut over; run the command again"));
@@ -145,12 +148,12 @@ async fn compare(
             survey::for_comparing(databases, options, &mut Verdict::new(Subject::Database)).await?
         };
         survey.close().await;
-        let mut left = Vec::from_iter(survey.shared_tables().map(|name| name.table.clone()));
+        let mut left = Vec::from_iter(survey.shared_tables().map(|table| table.name.clone()));
         left.retain(|table| !compared.contains(table));
         let is_ready = |table: &&String| !replay.record.state.stale.contains(*table);
         let ready: Vec<_> = left.iter().filter(is_ready).cloned().collect();
         let marks = marks(databases).await?;
-        let mut aligned = replay.align(&ready, SourceWrites::Continue).await?;
+        let mut aligned = replay.align(&survey.source, &ready, SourceWrites::Continue).await?;
         // The definitions must be those of the position too.
         let has_definitions = !compared.is_empty() || !replay.record.state.has_new_schema;
         aligned
@@ -166,7 +169,7 @@ async fn compare(
         // The follower goes on while the two snapshots are compared.
         replay.owner.conn.close().await;
         drop(lock);
-        let pairs = aligned.pairs(databases, options, &survey.source).await?;
+        let pairs = aligned.pairs(databases, options, &survey).await?;
         let found =
             Comparer::new(&pairs, databases.channels, options, false).compare_each(&pairs).await?;
         for (pair, found) in pairs.iter().zip(&found) {
@@ -229,16 +232,17 @@ async fn record_proof(
     verdict: &mut Verdict,
 ) {
     let recording = async {
-        let mut conn = Connection::connect(&databases.target.endpoint).await?;
-        let now = Record::read(&mut conn, &databases.target.database).await?;
+        let mut conn = Connection::connect(&databases.home_endpoint()).await?;
+        let now = Record::read(&mut conn, databases).await?;
         let is_same = now.is_some_and(|now| {
             now.checkpoint.is_some()
-                && (&now.state.server, &now.state.tables, &now.state.exclude)
-                    == (&record.state.server, &record.state.tables, &record.state.exclude)
+                && now.state.server == record.state.server
+                && now.state.chooses_as(&record.followed(databases).map)
         });
         conn.run(&format!(
-            "UPDATE {TABLE} SET verified = {}",
-            json_literal(&equal_at.filter(|_| is_same))
+            "UPDATE {TABLE} SET verified = {} WHERE id = {}",
+            json_literal(&equal_at.filter(|_| is_same)),
+            record.id
         ))
         .await?;
         conn.close().await;

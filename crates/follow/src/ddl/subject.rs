@@ -35,6 +35,7 @@ pub enum Subject {
     /// The database that is named last is dropped, or replaced by an empty one.
     DroppedDatabase,
     AlteredDatabase,
+    CreatedDatabase,
     Unknown,
 }
 
@@ -100,7 +101,7 @@ impl Subject {
             () if !kind.is_any(&DATABASES) => Self::Nothing,
             () if verb.is("ALTER") => Self::AlteredDatabase,
             () if verb.is("DROP") || sql.matches_at(1, &["OR", "REPLACE"]) => Self::DroppedDatabase,
-            () => Self::Nothing,
+            () => Self::CreatedDatabase,
         }
     }
 

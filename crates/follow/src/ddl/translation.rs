@@ -1,6 +1,7 @@
 //! A statement of the source's, rewritten for the target and the rules.
 
 use datax_binlog::Statement;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::sql::tokens::{ANY, Kind};
 use datax_mysql_client::sql::{Sql, TableReference, identifier};
 use datax_mysql_schema::{Dialect, Translator};
@@ -45,7 +46,19 @@ impl Translated {
             && sql.find(&["FOR"]).is_some_and(|found| {
                 sql.part(0..found.start).has_keyword(&["sql_mode", "time_zone", "timestamp"])
             });
-        let Subject::Tables(ddl) = Subject::of(&mut sql) else { return Err("is not understood") };
+        let ddl = match Subject::of(&mut sql) {
+            Subject::Tables(ddl) => ddl,
+            Subject::DroppedDatabase => return Err("drops its database"),
+            _ => return Err("is not understood"),
+        };
+        let mut sources = ddl
+            .changed
+            .iter()
+            .chain(&ddl.model)
+            .filter_map(|table| scope.resolve(table, &statement.database));
+        if sources.any(|source| scope.map.is_shard(&source)) {
+            return Err("concerns only one of its shards");
+        }
         let verb = ddl.verb;
         if statement.has_failed || statement.uses_temporary_table && verb != Verb::Drop {
             return Err("has failed, or may name a temporary table");
@@ -77,43 +90,50 @@ impl Translated {
         scope: Scope<'_>,
     ) -> Result<(), &'static str> {
         let name = |table: &TableReference| scope.name_in_session(table, statement);
+        let quote = |table: TableName| {
+            if scope.map.is_server() { table.quoted() } else { identifier(&table.table) }
+        };
         if self.verb == Verb::Drop {
             let followed = ddl.changed.iter().filter_map(name);
             self.tables = followed.filter(|name| scope.state.followed.contains_key(name)).collect();
-            let names = Vec::from_iter(self.tables.iter().map(|name| identifier(name)));
+            let names =
+                Vec::from_iter(self.tables.iter().map(|name| quote(scope.map.in_target(name))));
             self.sql = Sql::scan(&format!("DROP TABLE IF EXISTS {}", names.join(", ")));
             return Ok(());
         }
         let followed = |table| name(table).ok_or("also names a table that is not followed");
         self.tables = ddl.changed.iter().map(followed).collect::<Result<_, _>>()?;
         self.model = ddl.model.as_ref().map(followed).transpose()?;
-        let names = self.tables.iter().chain(&self.model).map(|name| identifier(name));
+        let names =
+            self.tables.iter().chain(&self.model).map(|name| quote(scope.map.in_target(name)));
         let mut edits = Vec::from_iter(ddl.changed.iter().chain(&ddl.model).cloned().zip(names));
-        let mut foreign = 0;
+        let (mut foreign, child) = (0, ddl.changed[0].in_database(&statement.database));
         for parent in
             self.sql.find_all(&["REFERENCES"]).filter_map(|found| self.sql.reference_at(found.end))
         {
-            match parent.database.as_ref().is_none_or(|database| scope.source.is_database(database))
-            {
-                true => {
-                    let name = scope.name_for(&scope.stored_name(&parent.table));
-                    edits.push((parent.clone(), identifier(&name.unwrap_or(parent.table))));
+            match scope.resolve(&parent, &child.database) {
+                Some(source) if scope.map.origin_column(&source).is_some() => {
+                    return Err("refers to a table with an origin column");
                 }
-                false => foreign += 1,
+                Some(source) => {
+                    edits.extend(scope.map.target_name(&source).map(|name| (parent, quote(name))))
+                }
+                None => foreign += 1,
             }
         }
+        let expected = foreign + if scope.map.is_server() { edits.len() } else { 0 };
         edits.sort_by_key(|(table, _)| std::cmp::Reverse(table.at));
         for (table, name) in edits {
             let start = table.at - if table.database.is_some() { 2 } else { 0 };
             self.sql.replace(start..table.at + 1, &name);
         }
-        // Any other qualified name could lead out of the target's database.
+        // Any other qualified name could lead out of the target's databases.
         let is_name = |at: usize| !self.sql.0[at].text.starts_with(|c: char| c.is_ascii_digit());
         let qualified = self
             .sql
             .find_all(&[ANY, ".", ANY])
             .filter(|found| is_name(found.start) && is_name(found.end - 1));
-        if qualified.count() > foreign { Err("names an object by its database") } else { Ok(()) }
+        if qualified.count() > expected { Err("names an object by its database") } else { Ok(()) }
     }
 
     /// Masks are worked out from the source's definitions, which only a resync reads.
@@ -124,10 +144,12 @@ impl Translated {
         }
         let is_sensitive = |name: &String| {
             state.sensitive_columns().any(|column| *column == name.to_lowercase())
-                || self
-                    .tables
-                    .iter()
-                    .any(|table| state.rules.would_mask(state.rules.source_name(table), name))
+                || self.tables.iter().any(|table| {
+                    state
+                        .sources_of(table, scope.map)
+                        .iter()
+                        .any(|source| state.rules.would_mask(scope.map.named(source), name))
+                })
         };
         let has_masks = self.tables.iter().any(|table| state.masks.contains_key(table));
         match self.verb != Verb::Alter
@@ -165,7 +187,13 @@ impl Translated {
         if self.verb != Verb::Create || self.model.is_some() || is_named {
             return Ok(());
         }
-        let known = scope.state.collation.as_ref().filter(|_| !scope.state.has_new_collation);
+        let source = scope.map.source_of(&scope.map.in_target(&self.tables[0]));
+        let known = scope
+            .state
+            .databases
+            .get(&source.database)
+            .and_then(Option::as_ref)
+            .filter(|_| !scope.state.has_new_collation);
         let (collation, items) =
             known.zip(sql.parentheses(0)).ok_or("takes a collation that is not known")?;
         sql.replace(items.end..items.end, &format!("COLLATE {}", identifier(collation)));

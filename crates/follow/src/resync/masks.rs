@@ -19,15 +19,11 @@ impl Replay<'_> {
             let is_bare = |column: &&String| table.rules.masks.get(column).is_none();
             let is_masked = |column: &str| {
                 table.rules.masks.get(column).is_some()
-                    || state
-                        .masks
-                        .get(&table.target.table)
-                        .is_some_and(|masks| masks.get(column).is_some())
+                    || state.masks.get(&table.name).is_some_and(|masks| masks.get(column).is_some())
             };
             let held = survey.target.tables.get(&table.target);
             let derived = held.map(|held| held.definition.derived_columns(is_masked));
-            let mut exposed =
-                state.exposed.get(&table.target.table).into_iter().chain(&derived).flatten();
+            let mut exposed = state.exposed.get(&table.name).into_iter().chain(&derived).flatten();
             let is_copied = |column: &str| {
                 table.definition.column(column).is_some_and(|column| !column.is_generated())
             };
@@ -37,15 +33,15 @@ impl Replay<'_> {
                 Some(format!(
                     "a masked column, or its table, may have been renamed to give its column {column}, or that was generated from one"
                 ))
-            } else if state.followed.contains_key(&table.target.table) {
-                let known = state.columns.get(&table.target.table);
+            } else if state.followed.contains_key(&table.name) {
+                let known = state.columns.get(&table.name);
                 let gains_column = table.definition.of_kind(ItemKind::Column).any(|column| {
                     is_bare(&&column.name)
                         && known.is_none_or(|known| !known.contains(&column.name.to_lowercase()))
                 });
                 let lost = state
                     .masks
-                    .get(&table.target.table)
+                    .get(&table.name)
                     .and_then(|masks| masks.columns.keys().find(is_bare))
                     .filter(|_| gains_column);
                 lost.map(|column| format!("its masked column {column} may have been renamed"))
@@ -58,7 +54,7 @@ impl Replay<'_> {
             if let Some(cause) = cause {
                 return Err(Error::fatal(format_args!(
                     "{} could bring unmasked values, as {cause}; to follow it, add a --mask for it, and --restart",
-                    table.source.table
+                    self.databases.map.key(&table.source)
                 )));
             }
         }
@@ -69,13 +65,11 @@ impl Replay<'_> {
         for table in settled {
             let derived =
                 table.definition.derived_columns(|name| table.rules.masks.get(name).is_some());
-            state.exposed.remove(&table.target.table);
-            state
-                .exposed
-                .extend((!derived.is_empty()).then(|| (table.target.table.clone(), derived)));
+            state.exposed.remove(&table.name);
+            state.exposed.extend((!derived.is_empty()).then(|| (table.name.clone(), derived)));
             match table.rules.masks.is_empty() {
-                true => state.masks.remove(&table.target.table),
-                false => state.masks.insert(table.target.table.clone(), table.rules.masks.clone()),
+                true => state.masks.remove(&table.name),
+                false => state.masks.insert(table.name.clone(), table.rules.masks.clone()),
             };
         }
         survey.record_rules().await

@@ -1,8 +1,10 @@
 //! Checks the target's definitions against the source's, and makes the stale tables equal to the
 //! source's at one exact position. The other tables are followed meanwhile.
 
+mod databases;
 mod masks;
 mod objects;
+mod reshape;
 mod rows;
 mod schema;
 mod unchanged;
@@ -44,12 +46,13 @@ impl Replay<'_> {
         let (notes, schema_changes) = (Notes::default(), self.schema_changes);
         let survey = self.survey().await?;
         let settled =
-            Vec::from_iter(survey.source.tables.iter().filter(|table| self.is_settled(table)));
+            Vec::from_iter(survey.source.first_tables().filter(|table| self.is_settled(table)));
         let is_quiet = self.schema_changes == schema_changes;
+        self.create_databases(&survey, &notes).await?;
         self.adopt_masks(&survey, &settled).await?;
         survey.advance_sequences().await?;
         if is_quiet || !self.record.state.has_new_collation {
-            self.adopt_collation(&survey, &notes).await?;
+            self.adopt_collations(&survey, &notes).await?;
         }
         let mut due = self.check_definitions(&survey, &settled).await?;
         let mut reshaped = self.reshape_tables(&survey, &due, &notes).await?;
@@ -58,7 +61,11 @@ impl Replay<'_> {
         survey.close().await;
         due.retain(|table| self.is_settled(table));
         let aligned = self
-            .align(&Vec::from_iter(due.iter().map(|table| table.target.table.clone())), writes)
+            .align(
+                &survey.source,
+                &Vec::from_iter(due.iter().map(|table| table.name.clone())),
+                writes,
+            )
             .await?;
         self.hold(aligned.tables.keys());
         // Another release may have stored a value otherwise, which only a comparison shows.
@@ -68,20 +75,21 @@ impl Replay<'_> {
         // Another engine shows a statement's rows before it logs them.
         let others =
             survey.source.tables.iter().filter(|table| table.definition.engine() != "innodb");
-        others
-            .chain(reshaped.iter().copied())
-            .for_each(|table| _ = equal.remove(&table.target.table));
+        others.chain(reshaped.iter().copied()).for_each(|table| _ = equal.remove(&table.name));
         let mut resynced = self.repair(&aligned, &survey, &equal).await?;
         aligned.sides.close().await;
-        reshaped.retain(|table| resynced.contains_key(&table.target.table));
+        reshaped.retain(|table| resynced.contains_key(&table.name));
         self.finish_tables(&survey, &reshaped, &notes).await?;
         self.forget_tables();
         self.catch_up().await?;
         for table in due.iter().filter(|table| !self.is_settled(table)).collect::<Vec<_>>() {
-            resynced.remove(&table.target.table);
-            self.mark_stale(&table.target.table, "the source has run DDL on it");
+            resynced.remove(&table.name);
+            self.mark_stale(&table.name, "the source has run DDL on it");
         }
         self.release().await?;
+        if self.schema_changes == schema_changes {
+            self.drop_databases(&survey, &notes).await?;
+        }
         self.finish_objects(&survey, schema_changes, &notes).await?;
         survey.close().await;
         notes.lines().iter().for_each(|note| warn!(target: "Follow", "{note}"));
@@ -108,21 +116,16 @@ impl Replay<'_> {
         let databases = self.databases.clone();
         let mut survey = self.alongside(survey::for_resync(&databases, self.options)).await?;
         self.catch_up().await?;
-        let is_altered = |name: &str| self.altered.contains(name);
-        let rules = &databases.map.rules;
-        survey
-            .source
-            .unreadable_tables
-            .retain(|(name, _)| !rules.target_name(&name.table).is_some_and(is_altered));
-        survey.target.unreadable.retain(|(name, _)| !is_altered(&name.table));
+        survey.source.unreadable_tables.retain(|table| !self.altered.contains(&table.name));
+        survey.target.unreadable.retain(|table| !self.altered.contains(&table.name));
         survey.require_readable().map(|()| survey)
     }
 
     /// Whether the survey's definition of the `table` still holds. Renaming a parent changes it too.
     fn is_settled(&self, table: &SourceTable) -> bool {
         let mut names = references(&table.definition)
-            .map(|parent| parent.table)
-            .chain([table.target.table.clone()]);
+            .map(|parent| self.databases.map.key(&parent.parent_of(&table.target)))
+            .chain([table.name.clone()]);
         self.altered.is_empty() || !names.any(|name| self.altered.contains(&name))
     }
 }

@@ -1,12 +1,12 @@
-//! Keeps the target's views, routines, events and default collation as the source has them.
+//! Keeps the target's views, routines and events as the source has them.
 
+use datax_mysql_client::sql::TableName;
 use std::collections::BTreeSet;
 
 use datax_database::{DdlStep, Location, Survey};
 use datax_engine::Result;
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, Fault};
 use datax_mysql_schema::{Notes, Object, ObjectKind, compare_objects};
 
@@ -32,24 +32,6 @@ impl Replay<'_> {
         self.record.state.objects = self.alongside(updating).await?;
         Ok(())
     }
-
-    /// The target's database keeps a default collation of its own until the source changes its own.
-    pub(super) async fn adopt_collation(&mut self, survey: &Survey, notes: &Notes) -> Result<()> {
-        let (state, collation) = (&self.record.state, &survey.source.collation);
-        let has_changed =
-            state.collation.as_ref().map_or(state.has_new_collation, |known| known != collation);
-        if has_changed {
-            let collation = survey.translator(notes).collation(collation, "the database");
-            let statement = format!("ALTER DATABASE COLLATE {}", identifier(&collation));
-            self.commit("").await?;
-            if unless_refused(self.owner.conn.run_ddl(&statement).await)?.is_none() {
-                notes.add_loss("the database", format!("the target refuses {statement}"));
-            }
-        }
-        let state = &mut self.record.state;
-        (state.collation, state.has_new_collation) = (Some(collation.clone()), false);
-        Ok(())
-    }
 }
 
 /// Triggers wait for the cutover. `known` are the labels of the objects that came from the source.
@@ -69,21 +51,27 @@ async fn update_objects(
         .map(|found| found.object.clone())
         .collect();
     let mut labels: BTreeSet<_> = wanted.iter().map(Object::label).collect();
-    for held in &survey.target.catalog.objects {
-        let label = held.kind.label(&held.name);
-        if known.contains(&label) && !labels.contains(&label) {
-            drop_object(conn, (held.kind, &held.name), target, notes).await?;
+    for (database, held) in &survey.target.databases {
+        for (kind, name) in held
+            .catalog
+            .objects
+            .iter()
+            .map(|held| (held.kind, TableName::new(database, &held.name)))
+        {
+            let label = kind.label(&target.label(&name));
+            if known.contains(&label) && !labels.contains(&label) {
+                drop_object(conn, (kind, &name), target, notes).await?;
+            }
         }
     }
-    let (views, mut ordered): (Vec<_>, Vec<_>) =
-        wanted.into_iter().partition(|object| object.kind == ObjectKind::View);
-    ordered.extend(datax_mysql_schema::in_dependency_order(views));
-    for object in &ordered {
+    for object in &datax_mysql_schema::in_dependency_order(wanted) {
+        let name = TableName::new(survey.target.around_object(object).0, &object.name);
+        object.enter(conn).await?;
         let held = unless_refused(Object::fetch(conn, object.kind, &object.name).await)?;
         let differs = compare_objects(
             conn,
             survey.translator(&Notes::default()),
-            survey.target.fold(&target.database),
+            survey.target.fold(&name.database),
             object,
             held.as_ref(),
         )
@@ -92,7 +80,7 @@ async fn update_objects(
         if differs && held.is_some() && !known.contains(&object.label()) {
             notes.add(object.label(), "left as the target has it, which differs from the source's");
             labels.remove(&object.label());
-        } else if differs && drop_object(conn, (object.kind, &object.name), target, notes).await? {
+        } else if differs && drop_object(conn, (object.kind, &name), target, notes).await? {
             DdlStep::CreateObject(object).run(conn, target, notes).await?;
             DdlStep::end_objects(conn).await?;
         }
@@ -103,14 +91,14 @@ async fn update_objects(
 /// Says whether the target has let it go.
 async fn drop_object(
     conn: &mut Connection,
-    (kind, name): (ObjectKind, &str),
+    (kind, name): (ObjectKind, &TableName),
     target: &Location,
     notes: &Notes,
 ) -> DbResult<bool> {
     match DdlStep::DropObject(kind, name).run(conn, target, notes).await {
         Err(error) if error.fault() == Fault::Job => {
             notes.add_loss(
-                kind.label(name),
+                kind.label(&target.label(name)),
                 format!("stays as it was, as the target refuses to drop it: {error}"),
             );
             Ok(false)
@@ -123,11 +111,15 @@ async fn drop_object(
 /// that `--reverse` has put on record.
 pub async fn drop_triggers(survey: &Survey, target: &Location) -> Result<()> {
     let dropping = survey.target_pool.with(async |conn| {
-        for trigger in triggers_of(survey).chain(survey.target.dropped_triggers.values().flatten())
-        {
-            DdlStep::DropObject(trigger.kind, &trigger.name)
-                .run(conn, target, &Notes::default())
-                .await?;
+        let recorded = survey
+            .target
+            .databases
+            .values()
+            .flat_map(|held| held.dropped_triggers.values().flatten());
+        let is_there =
+            |trigger: &&Object| survey.target.around_object(trigger).1.collation.is_some();
+        for trigger in triggers_of(survey).chain(recorded).filter(is_there) {
+            DdlStep::DropTrigger(trigger).run(conn, target, &Notes::default()).await?;
         }
         Ok(())
     });

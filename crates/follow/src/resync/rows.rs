@@ -26,7 +26,7 @@ impl Replay<'_> {
             return Ok(BTreeMap::new());
         }
         let (databases, options) = (self.databases.clone(), self.options);
-        let pairs = self.alongside(aligned.pairs(&databases, options, &survey.source)).await?;
+        let pairs = self.alongside(aligned.pairs(&databases, options, survey)).await?;
         let (skipped, pairs): (Vec<_>, Vec<_>) =
             pairs.into_iter().partition(|pair| equal.contains(&pair.name));
         if !skipped.is_empty() {
@@ -46,7 +46,7 @@ impl Replay<'_> {
                 .map(|(pair, found)| Ok((pair, found?)));
             let group: Vec<_> = group.collect::<Result<_>>()?;
             let in_doubt =
-                || group.iter().filter_map(|(pair, _)| aligned.tables.get(&pair.name)?.as_ref());
+                || group.iter().filter_map(|(pair, _)| aligned.tables.get(&pair.name)).flatten();
             for rows in in_doubt() {
                 self.owner.delete_rows_in_doubt(rows).await?;
             }
@@ -64,6 +64,10 @@ impl Replay<'_> {
                     });
                 resynced
                     .extend(self.alongside(futures_util::future::try_join_all(repairing)).await?);
+            }
+            // The result then does not depend on how a server has read the condition for the other rows.
+            for rows in in_doubt() {
+                self.owner.delete_rows_in_doubt(rows).await?;
             }
             for rows in in_doubt() {
                 self.owner.insert_last_images(rows).await?;
@@ -83,7 +87,7 @@ async fn repair_table(
     let repairing = async {
         repair.obstacle().map_or(Ok(()), |obstacle| Err(Error::fatal(obstacle)))?;
         let mut session = RepairSession::open(pair, Destination::Target(fence)).await?;
-        repair.apply(&mut session).await?;
+        repair.apply(&mut session).await.map_err(|error| repair.with_remedy(error))?;
         session.conn.close().await;
         repair.recheck(false).await
     };

@@ -1,24 +1,20 @@
 //! Gives a stale table the definition that the source has now, by applying the difference.
 
+use super::reshape::{alter, is_alike, remove, reshape};
+use crate::state::Shards;
+use datax_database::{Source, TableMap};
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
-use datax_database::{DdlStep, Location, SourceTable, Survey};
+use datax_database::{DdlStep, SourceTable, Survey};
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::identifier;
-use datax_mysql_client::{Connection, DbResult};
-use datax_mysql_schema::{
-    Drift, ItemKind, Notes, ObjectKind, TableDefinition, compare_tables, respellings,
-};
-use tracing::info;
+use datax_mysql_schema::{Drift, ItemKind, Notes, ObjectKind, TableDefinition};
 
 use crate::apply::Replay;
 use crate::cascades;
 use crate::state::short_hash;
-
-/// One clause may have to wait for another, as a column does for the foreign key on it.
-const PASSES: usize = 2;
 
 impl Replay<'_> {
     /// Makes a table stale if its definition is not the source's, as after DDL that has had another
@@ -28,18 +24,27 @@ impl Replay<'_> {
         survey: &Survey,
         settled: &[&'s SourceTable],
     ) -> Result<Vec<&'s SourceTable>> {
-        let names = BTreeSet::from_iter(settled.iter().map(|table| &table.target.table));
+        let names = BTreeSet::from_iter(settled.iter().map(|table| &table.name));
         let mut all = self.record.state.cascades.clone();
         all.retain(|cascade| {
             !names.contains(&cascade.child)
                 && self.record.state.followed.contains_key(&cascade.child)
         });
         for table in settled {
-            all.extend(cascades::into_table(&survey.source, table)?);
+            all.extend(cascades::into_table(&survey.source, table, &self.databases.map)?);
         }
         self.record.state.cascades = all;
+        let mut shards = shards_by_table(&survey.source, &self.databases.map);
         for table in settled {
-            let (name, held) = (&table.target.table, survey.target.tables.get(&table.target));
+            let (name, held) = (&table.name, survey.target.tables.get(&table.target));
+            if let Some(own) =
+                shards.remove(name).filter(|own| self.record.state.shards.get(name) != Some(own))
+            {
+                self.record.state.shards.insert(name.clone(), own);
+                if self.record.state.followed.contains_key(name) {
+                    self.mark_stale(name, "its shards have changed");
+                }
+            }
             let (state, own) = (&self.record.state, Some(fingerprint(&table.definition)));
             let Some(known) = state.followed.get(name) else {
                 if held.is_some_and(|held| held.has_rows) {
@@ -62,7 +67,7 @@ impl Replay<'_> {
         let state = &self.record.state;
         let is_due =
             |name: &String| state.stale.contains(name) || !state.followed.contains_key(name);
-        Ok(settled.iter().copied().filter(|table| is_due(&table.target.table)).collect())
+        Ok(settled.iter().copied().filter(|table| is_due(&table.name)).collect())
     }
 
     /// Drops, creates and alters tables, so that the `due` ones can take their rows. Gives those that
@@ -76,7 +81,7 @@ impl Replay<'_> {
         let followed = &self.record.state.followed;
         let is_new = |table: &&&SourceTable| {
             !survey.target.tables.contains_key(&table.target)
-                || followed.get(&table.target.table) != Some(&Some(fingerprint(&table.definition)))
+                || followed.get(&table.name) != Some(&Some(fingerprint(&table.definition)))
         };
         let new = Vec::from_iter(due.iter().filter(is_new).copied());
         let alike = survey
@@ -84,7 +89,7 @@ impl Replay<'_> {
             .each(&new, async |conn, table| Ok(is_alike(conn, survey, table).await?));
         let (alike, mut reshaped) = (alike.await?, Vec::new());
         for (table, is_alike) in new.into_iter().zip(alike) {
-            let (name, held) = (&table.target.table, survey.target.tables.get(&table.target));
+            let (name, held) = (&table.name, survey.target.tables.get(&table.target));
             self.record_columns(name, &table.definition, held.map(|held| &held.definition))?;
             self.record
                 .state
@@ -100,28 +105,25 @@ impl Replay<'_> {
         let is_gone = |name: &&String| {
             state.followed.contains_key(*name)
                 && !self.altered.contains(*name)
-                && survey.source.tables.iter().all(|table| table.target.table != **name)
+                && survey.source.tables.iter().all(|table| table.name != **name)
         };
         let (gone, objects) =
             (Vec::from_iter(state.stale.iter().filter(is_gone).cloned()), state.objects.clone());
+        let sources =
+            Vec::from_iter(gone.iter().map(|name| state.sources_of(name, &databases.map)));
         let reshaping = survey.target_pool.with(async |conn| {
-            for name in &gone {
+            for (name, sources) in gone.iter().zip(&sources) {
                 epoch.admit(conn, name).await?;
-                info!(target: "Follow", "Dropping {name}, which the source no longer has.");
-                DdlStep::DropTable(&databases.in_target(name))
-                    .run(conn, &databases.target, notes)
-                    .await?;
+                remove(conn, &databases, name, sources).await?;
             }
             for table in &reshaped {
-                epoch.admit(conn, &table.target.table).await?;
-                if objects.contains(&ObjectKind::View.label(&table.target.table)) {
-                    let step = DdlStep::DropObject(ObjectKind::View, &table.target.table);
+                epoch.admit(conn, &table.name).await?;
+                if objects.contains(&ObjectKind::View.label(&table.name)) {
+                    let step = DdlStep::DropObject(ObjectKind::View, &table.target);
                     unless_refused(step.run(conn, &databases.target, notes).await)?;
                 }
-                let reshaping = reshape(conn, survey, &databases.target, table, notes).await;
-                reshaping.map_err(|error| {
-                    Error::from(error).at(format_args!("defining {}", table.target.table))
-                })?;
+                let reshaping = reshape(conn, survey, &databases, table, notes).await;
+                reshaping.map_err(|error| error.at(format_args!("defining {}", table.name)))?;
             }
             Ok(())
         });
@@ -130,6 +132,7 @@ impl Replay<'_> {
         for name in &gone {
             state.followed.remove(name);
             state.columns.remove(name);
+            state.shards.remove(name);
             state.stale.remove(name);
         }
         state.cascades.retain(|cascade| !gone.contains(&cascade.child));
@@ -165,86 +168,29 @@ impl Replay<'_> {
         let epoch = self.owner.epoch();
         let finishing = survey.target_pool.with(async |conn| {
             for table in reshaped {
-                epoch.admit(conn, &table.target.table).await?;
-                for Drift { subject, difference, .. } in
-                    alter(conn, survey, &table.target.table, &table.definition).await?
-                {
+                epoch.admit(conn, &table.name).await?;
+                for Drift { subject, difference, .. } in alter(conn, survey, table).await? {
                     notes.add_loss(subject, format!("{difference}, and cannot be made equal"));
                 }
             }
             Ok(())
         });
         self.alongside(finishing).await?;
-        let finished = reshaped
-            .iter()
-            .map(|table| (table.target.table.clone(), Some(fingerprint(&table.definition))));
+        let finished =
+            reshaped.iter().map(|table| (table.name.clone(), Some(fingerprint(&table.definition))));
         self.record.state.followed.extend(finished);
         Ok(())
     }
 }
 
-/// Whether the survey has found the table in the target just as the source defines it.
-async fn is_alike(conn: &mut Connection, survey: &Survey, table: &SourceTable) -> DbResult<bool> {
-    let Some(held) = survey.target.tables.get(&table.target) else { return Ok(false) };
-    Ok(drifts(conn, survey, &table.target.table, &table.definition, &held.definition)
-        .await?
-        .is_empty())
-}
-
-async fn reshape(
-    conn: &mut Connection,
-    survey: &Survey,
-    target: &Location,
-    table: &SourceTable,
-    notes: &Notes,
-) -> DbResult<()> {
-    let (name, wanted) = (&table.target.table, &table.definition);
-    // A table that was just dropped may have had this name in another case.
-    if unless_refused(TableDefinition::fetch(conn, &target.quote(&table.target)).await)?.is_some() {
-        if !alter(conn, survey, name, wanted).await?.iter().any(|drift| drift.concerns_rows) {
-            return Ok(());
-        }
-        DdlStep::DropTable(&table.target).run(conn, target, notes).await?;
+fn shards_by_table<'s>(source: &'s Source, map: &TableMap) -> BTreeMap<&'s String, Shards> {
+    let mut all = BTreeMap::<_, Shards>::new();
+    for (table, shard) in
+        source.tables.iter().filter_map(|table| Some((table, table.shard.as_ref()?)))
+    {
+        all.entry(&table.name).or_default().insert(map.key(&table.source), shard.columns.clone());
     }
-    info!(target: "Follow", "Creating {name}.");
-    let definition = survey.translator(notes).table(name, wanted);
-    DdlStep::CreateTable(&table.target, &definition).run(conn, target, notes).await.map(drop)
-}
-
-/// Gives what still differs.
-async fn alter(
-    conn: &mut Connection,
-    survey: &Survey,
-    name: &str,
-    wanted: &TableDefinition,
-) -> DbResult<Vec<Drift>> {
-    let mut passes = 0;
-    loop {
-        let held = TableDefinition::fetch(conn, &identifier(name)).await?;
-        let drifts = drifts(conn, survey, name, wanted, &held).await?;
-        if drifts.is_empty() || passes == PASSES {
-            return Ok(drifts);
-        }
-        passes += 1;
-        for ddl in drifts.iter().filter_map(|drift| drift.ddl.as_deref()) {
-            if unless_refused(conn.run_ddl(ddl.trim_end_matches(';')).await)?.is_some() {
-                info!(target: "Follow", "Ran {ddl}");
-            }
-        }
-    }
-}
-
-async fn drifts(
-    conn: &mut Connection,
-    survey: &Survey,
-    name: &str,
-    wanted: &TableDefinition,
-    held: &TableDefinition,
-) -> DbResult<Vec<Drift>> {
-    let ignored = Notes::default();
-    let mut drifts = compare_tables(conn, survey.translator(&ignored), name, wanted, held).await?;
-    drifts.extend(respellings(survey.translator(&ignored), name, wanted, held));
-    Ok(drifts)
+    all
 }
 
 /// In lower case.

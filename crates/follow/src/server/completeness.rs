@@ -1,5 +1,6 @@
 //! Whether a server's log holds all that happens to a database.
 
+use datax_mysql_client::sql::TableName;
 use std::collections::BTreeSet;
 
 use datax_engine::Result;
@@ -104,7 +105,7 @@ impl Server {
     }
 
     /// The tables that the storage engine has seen written, emptied or rebuilt since the `mark`, logged or not.
-    pub async fn written_since(&mut self, mark: &Mark) -> DbResult<BTreeSet<String>> {
+    pub async fn written_since(&mut self, mark: &Mark) -> DbResult<BTreeSet<TableName>> {
         let tables = self.stamps().await?.into_iter();
         let written = tables
             .filter(|(_, stamp, time)| !mark.stamps.contains(stamp) || *time >= Some(mark.time));
@@ -112,11 +113,21 @@ impl Server {
     }
 
     /// Each table's name, its stamp, and the second of its last write; the largest first.
-    async fn stamps(&mut self) -> DbResult<Vec<(String, u32, Option<u64>)>> {
-        let query = "SET sql_notes = 1 /*!80003 , information_schema_stats_expiry = 0 */; \
-            SELECT TABLE_NAME, CRC32(CONCAT_WS(' ', TABLE_NAME, CREATE_TIME, '-', UPDATE_TIME, TABLE_ROWS = 0)), \
-            CAST(UNIX_TIMESTAMP(UPDATE_TIME) AS UNSIGNED) FROM information_schema.TABLES \
-            WHERE TABLE_SCHEMA = DATABASE() AND TABLE_TYPE <> 'VIEW' ORDER BY DATA_LENGTH DESC";
-        self.conn.rows_among(query).await
+    async fn stamps(&mut self) -> DbResult<Vec<(TableName, u32, Option<u64>)>> {
+        let (name, chosen) = match self.log.database.is_empty() {
+            true => (
+                "TABLE_SCHEMA, TABLE_NAME",
+                "NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')",
+            ),
+            false => ("TABLE_NAME", "= DATABASE()"),
+        };
+        let query = format!(
+            "SET sql_notes = 1 /*!80003 , information_schema_stats_expiry = 0 */; \
+             SELECT TABLE_SCHEMA, TABLE_NAME, CRC32(CONCAT_WS(' ', {name}, CREATE_TIME, '-', UPDATE_TIME, TABLE_ROWS = 0)), \
+             CAST(UNIX_TIMESTAMP(UPDATE_TIME) AS UNSIGNED) FROM information_schema.TABLES \
+             WHERE TABLE_SCHEMA {chosen} AND TABLE_TYPE <> 'VIEW' ORDER BY DATA_LENGTH DESC"
+        );
+        let named = |(database, table, stamp, time)| (TableName { database, table }, stamp, time);
+        Ok(self.conn.rows_among(&query).await?.into_iter().map(named).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! Finds a follower's place on the server that answers now, which after a failover is another one.
 
+use datax_database::TableMap;
 use std::time::{Duration, Instant};
 
 use datax_binlog::{Checkpoint, Event, Gtids, LogReader};
@@ -50,7 +51,9 @@ impl Server {
                 )));
             }
         };
-        requirements::check_source(self).await?;
+        let mut map = TableMap::default();
+        record.state.choose_in(&mut map);
+        requirements::check_source(self, &map).await?;
         self.require_all(&gtids).await?;
         let start = Checkpoint::after(gtids, self.log_end().await?);
         let mut log = LogReader::open(&self.log, start, Default::default()).await?;

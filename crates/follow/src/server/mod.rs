@@ -4,6 +4,7 @@ mod completeness;
 mod failover;
 mod writers;
 
+use datax_database::TableMap;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,7 +35,8 @@ impl Server {
     }
 
     async fn ask(mut conn: Connection, endpoint: &Endpoint) -> DbResult<Self> {
-        let query = format!("SELECT {SERVER_ID}, DATABASE(), @@lower_case_table_names > 0");
+        let query =
+            format!("SELECT {SERVER_ID}, IFNULL(DATABASE(), ''), @@lower_case_table_names > 0");
         let (server, database, ignores_case) = conn.row(&query).await?;
         let settings: HashMap<String, String> = conn.rows(SETTINGS).await?.into_iter().collect();
         let number = |name| settings.get(name)?.parse::<f64>().ok().filter(|&number| number > 0.0);
@@ -85,6 +87,15 @@ impl Server {
             Err(_) => Err(Error::transient(format_args!("no answer within {ANSWER_TIMEOUT:?}"))),
         };
         status.map(|status| status.end).map_err(|error| error.at(self.log.endpoint.place()))
+    }
+
+    /// Its one database, or all that the `map` chooses.
+    pub async fn databases(&mut self, map: &TableMap) -> DbResult<Vec<String>> {
+        if !self.log.database.is_empty() {
+            return Ok(vec![self.log.database.clone()]);
+        }
+        let all = self.conn.rows::<String>("SHOW DATABASES").await?;
+        Ok(all.into_iter().filter(|name| map.target_database(name).is_some()).collect())
     }
 
     /// The server's clock, in microseconds since 1970.

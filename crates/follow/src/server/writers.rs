@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use datax_engine::Result;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, Fault};
 
 use super::Server;
@@ -22,9 +21,9 @@ pub enum OpenWriters {
 }
 
 impl Server {
-    /// The tables are locked only if the list of transactions does not settle it: one at a time, for an
+    /// The quoted tables are locked only if the list of transactions does not settle it: one at a time, for an
     /// instant, and so that their writers pass while the lock is waited for.
-    pub async fn open_writers(&mut self, tables: &[&str]) -> Result<OpenWriters> {
+    pub async fn open_writers(&mut self, tables: &[String]) -> Result<OpenWriters> {
         tokio::time::sleep(LIST_AGE).await;
         let query =
             "SELECT COUNT(*) > 0 FROM information_schema.INNODB_TRX WHERE trx_rows_modified > 0";
@@ -37,9 +36,7 @@ impl Server {
             true => ("autocommit = 0, innodb_table_locks = 1", " NOWAIT"),
             false => ("autocommit = 1, lock_wait_timeout = 1", ""),
         };
-        let probe = |table: &&str| {
-            format!("; LOCK TABLES {} READ{nowait}; UNLOCK TABLES", identifier(table))
-        };
+        let probe = |table: &String| format!("; LOCK TABLES {table} READ{nowait}; UNLOCK TABLES");
         let (mut conn, mut found) =
             (Connection::connect(&self.log.endpoint).await?, OpenWriters::None);
         for tables in tables.chunks(TABLES_AT_ONCE) {

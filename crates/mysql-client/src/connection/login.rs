@@ -54,6 +54,7 @@ impl Connection {
             kill_on_drop: KillOnDrop::new(endpoint),
             round_trip: Duration::MAX,
             has_run_job_statements: false,
+            entered: None,
         }
     }
 

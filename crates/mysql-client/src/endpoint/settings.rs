@@ -103,6 +103,11 @@ impl Endpoint {
         Self(Arc::new(Inner { database: None, ..self.inner() }))
     }
 
+    /// This server and login, in that database.
+    pub fn with_database(&self, database: &str) -> Self {
+        Self(Arc::new(Inner { database: Some(database.into()), ..self.inner() }))
+    }
+
     /// This endpoint, with one more `assignment` in each session.
     pub fn with_session_variable(&self, assignment: &'static str) -> Self {
         Self(Arc::new(Inner { assignment: Some(assignment), ..self.inner() }))

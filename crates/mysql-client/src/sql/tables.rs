@@ -75,6 +75,26 @@ impl TableName {
         format!("{}.{}", identifier(&self.database), identifier(&self.table))
     }
 
+    /// `db.table`, with backticks only around a part that would be ambiguous.
+    pub fn dotted(&self) -> String {
+        let part =
+            |name: &str| if name.contains(['.', '`']) { identifier(name) } else { name.to_owned() };
+        format!("{}.{}", part(&self.database), part(&self.table))
+    }
+
+    /// Reads what [`Self::dotted`] has written.
+    pub fn of_dotted(text: &str) -> Self {
+        let is_outside = |&at: &usize| text[..at].matches('`').count().is_multiple_of(2);
+        let dot = text.match_indices('.').map(|(at, _)| at).find(is_outside);
+        let (database, table) = dot.map_or(("", text), |at| (&text[..at], &text[at + 1..]));
+        let part = |name: &str| match name.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'))
+        {
+            Some(quoted) => quoted.replace("``", "`"),
+            None => name.to_owned(),
+        };
+        Self { database: part(database), table: part(table) }
+    }
+
     /// The table's name as a statement gives it in a session whose database is `current`.
     pub fn quoted_in(&self, current: &str) -> String {
         if self.database == current { identifier(&self.table) } else { self.quoted() }

@@ -33,7 +33,12 @@ impl MysqlLedger {
             let first_table = config.tables.iter().find(|(at, _)| *at == index);
             let qualifier =
                 first_table.and_then(|(_, name)| Sql::scan(name).reference_at(0)?.database);
-            let database = endpoint.database().map(str::to_owned).or(qualifier);
+            let database = config
+                .ledger_database
+                .as_deref()
+                .or(endpoint.database())
+                .map(str::to_owned)
+                .or(qualifier);
             LedgerTable::new(database, run_options.job_id.clone())
         };
         Self {

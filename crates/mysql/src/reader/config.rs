@@ -39,6 +39,8 @@ pub struct Config {
     pub own_splits: HashMap<usize, OwnSplit>,
     /// The masks, by quoted table. The table's query selects the input of each mask, under the column's name.
     pub masks: HashMap<String, TableMasks>,
+    /// By quoted table, the columns that it lacks and its query selects, each with its literal.
+    pub constants: HashMap<String, Vec<(String, String)>>,
     pub chosen_rows: ChosenRows,
     pub session: Vec<String>,
     pub mandatory_encoding: Option<Charset>,
@@ -158,6 +160,7 @@ impl Config {
                 .filter_map(|(index, split)| Some((index, split?)))
                 .collect(),
             masks: HashMap::new(),
+            constants: HashMap::new(),
             chosen_rows: ChosenRows::default(),
             session: Vec::new(),
             mandatory_encoding: None,
@@ -226,6 +229,7 @@ impl Config {
                 as usize,
             own_splits: HashMap::new(),
             masks: HashMap::new(),
+            constants: HashMap::new(),
             chosen_rows: ChosenRows::default(),
             session: statements(&parameter.key("session")),
             mandatory_encoding: encoding

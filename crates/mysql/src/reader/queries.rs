@@ -91,6 +91,12 @@ impl SourceQueries {
         self.0.config.masks_of(query).cloned().unwrap_or_default()
     }
 
+    /// The query's entry in [`super::Config::constants`].
+    pub fn constants_of(&self, query: &Query) -> Option<(String, Vec<(String, String)>)> {
+        let Query::Table(query) = query else { return None };
+        Some((query.table.clone(), self.0.config.constants.get(&query.table)?.clone()))
+    }
+
     pub fn connection_count(&self) -> usize {
         self.0.config.connections.len()
     }

@@ -41,6 +41,8 @@ pub struct Config {
     pub table_options: Vec<TableOptions>,
     /// The keyed upserts, by table.
     pub keyed_upserts: HashMap<String, Arc<KeyedUpsert>>,
+    /// Where the ledger is, if not beside the tables.
+    pub ledger_database: Option<String>,
     pub fence: Option<Arc<dyn Fence>>,
     pub options: WriterOptions,
     pub pre_sql: Vec<String>,
@@ -94,6 +96,7 @@ impl Config {
             mode: WriteMode::Insert,
             table_options,
             keyed_upserts: HashMap::new(),
+            ledger_database: None,
             fence: None,
             options: WriterOptions::default(),
             pre_sql: Vec::new(),
@@ -141,6 +144,7 @@ impl Config {
                 .unwrap_or(WriteMode::Insert),
             table_options: Vec::new(),
             keyed_upserts: HashMap::new(),
+            ledger_database: None,
             fence: None,
             options: WriterOptions::default(),
             pre_sql: statements(&parameter.key("preSql")),

@@ -1,10 +1,10 @@
 //! `verify SRC_URL DST_URL`.
 
+use datax_database::{Origin, Source, TableMap, Target};
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 
-use datax_database::{
-    Databases, SourceDatabase, SourceTable, Survey, TableOrigins, TargetDatabase,
-};
+use datax_database::{Databases, SourceTable, Survey};
 use datax_engine::api::{Ledger, RunOptions};
 use datax_engine::{ErrorKind, Result, Transfer};
 use datax_mysql_client::error::unless_refused;
@@ -35,10 +35,10 @@ pub async fn verify_databases(
     compare_definitions(&survey, databases, *is_followed, verdict).await?;
     survey.close().await;
     let Survey { source, target, locks, .. } = &survey;
-    let names: Vec<_> = survey.shared_tables().cloned().collect();
-    let sides = Sides::new(databases, &names);
+    let names: Vec<_> = survey.shared_tables().map(|table| table.name.clone()).collect();
+    let sides = Sides::new(databases, source, &names);
     let mut pairs =
-        logged(readable_pairs(&sides, databases, options, source, &names, verdict), log).await?;
+        logged(readable_pairs(&sides, databases, options, &survey, &names, verdict), log).await?;
     pairs.iter_mut().for_each(|pair| pair.counts_extra = *extra_rows != ExtraRows::Allow);
     if options.snapshot && !pairs.is_empty() {
         sides.source.take_snapshot(databases.channels).await?;
@@ -51,17 +51,16 @@ pub async fn verify_databases(
         // Continued after a repair, it would write rows a second time.
         databases.ledger(options).abandon().await?;
     }
-    let origins: HashMap<_, _> =
-        source.tables.iter().map(|table| (&table.target.table, origins(table, &survey))).collect();
+    let origins = origins(&survey, &databases.map);
     let access = |TablePair { name, .. }: &TablePair| Access {
         locks: locks.as_ref(),
         is_reloaded: false,
         droppable_triggers: if locks.is_some() {
-            triggers_of_source(&databases.in_target(name), source, target)
+            triggers_of_source(&databases.map.in_target(name), source, target)
         } else {
             &[]
         },
-        limits_deletes: (*extra_rows == ExtraRows::Report).then(|| &origins[name].others[..]),
+        limits_deletes: (*extra_rows == ExtraRows::Report).then(|| origins[name].objections()),
     };
     let access: Vec<_> = pairs.iter().map(access).collect();
     let outcome = compared.conclude(action, &access, verdict).await;
@@ -78,72 +77,97 @@ async fn readable_pairs(
     sides: &Sides,
     databases: &Databases,
     options: &RunOptions,
-    source: &SourceDatabase,
-    names: &[TableName],
+    survey: &Survey,
+    names: &[String],
     verdict: &mut Verdict,
 ) -> Result<Vec<TablePair>> {
     let (mut pairs, mut groups) = (Vec::new(), vec![names]);
     while let Some(group) = groups.pop() {
-        match (sides.pairs(databases, options, source, group).await, group) {
+        match (sides.pairs(databases, options, survey, group).await, group) {
             (Ok(described), _) => pairs.extend(described),
             (Err(error), _) if error.kind != ErrorKind::Fatal => return Err(error),
-            (Err(error), [name]) => verdict.add_unreadable(&name.table, &error),
+            (Err(error), [name]) => verdict.add_unreadable(name, &error),
             (Err(_), _) => groups.extend(group.chunks(group.len().div_ceil(2).max(1)).rev()),
         }
     }
     Ok(pairs)
 }
 
-fn origins(table: &SourceTable, survey: &Survey) -> TableOrigins {
-    let (own, target) = (survey.provenance.origin_of(table), &survey.target);
-    let mut others = target.provenance.origins(&table.target.table);
-    // After a failover, another server answers at the URL of a table's only source.
-    let is_alone = others.len() == 1;
-    let at = others.iter().position(|other| other.is(&own) || is_alone && other.may_be(&own));
-    match at.map(|at| others.remove(at)) {
-        Some(own) => TableOrigins { own, others, is_repeated: true },
-        None => TableOrigins { own: own.named_among(&others), others, is_repeated: false },
+/// Where one table of the target has its rows from.
+struct Origins<'a> {
+    table: &'a SourceTable,
+    /// One for each shard.
+    own: Vec<Origin>,
+    others: Vec<Origin>,
+    /// Whether an origin column keeps the others' rows out of the comparison.
+    is_apart: bool,
+}
+
+impl Origins<'_> {
+    fn objections(&self) -> &[Origin] {
+        if self.is_apart { &[] } else { &self.others }
     }
+}
+
+fn origins<'a>(survey: &'a Survey, map: &TableMap) -> HashMap<&'a String, Origins<'a>> {
+    let (target, mut all) = (&survey.target, HashMap::new());
+    for table in &survey.source.tables {
+        let Origins { own: owns, others, .. } = all.entry(&table.name).or_insert_with(|| Origins {
+            table,
+            own: Vec::new(),
+            others: target.around(&table.target).provenance.origins(&table.target.table),
+            is_apart: target.tables.get(&table.target).is_some_and(|held| held.own_rows.is_some()),
+        });
+        let own = survey.provenance.origin_of(table);
+        // After a failover, another server answers at the URL of a table's only source.
+        let has_one_server = others.len() == 1
+            || table.shard.is_some()
+                && others.iter().all(|other| other.place.server == others[0].place.server);
+        let at =
+            others.iter().position(|other| other.is(&own) || has_one_server && other.may_be(&own));
+        // A shard that these flags choose, and that the source has dropped, is no other source.
+        let is_dropped = |other: &Origin| {
+            table.shard.is_some()
+                && other.place.is(&own.place.beside(&other.place.database))
+                && map.target_of(&other.source()).as_ref() == Some(&table.target)
+        };
+        owns.push(at.map_or_else(|| own.clone().named_among(others), |at| others[at].clone()));
+        others.retain(|other| !owns.contains(other) && !is_dropped(other));
+    }
+    all
 }
 
 /// A repaired table has rows from this source, and from no other if its extra rows are gone.
 async fn record_origins(
     survey: &Survey,
-    origins: &HashMap<&String, TableOrigins>,
+    origins: &HashMap<&String, Origins<'_>>,
     verdict: &Verdict,
 ) -> Result<()> {
-    let mut records = Vec::new();
-    for table in verdict.tables.iter().filter(|table| table.repaired.is_some()) {
-        let TableOrigins { own, others, .. } = &origins[&table.name];
-        let mut kept = if table.counts_extra { Vec::new() } else { others.clone() };
-        if own.is_masked || !others.is_empty() {
-            kept.push(own.clone());
-            records.push((table.name.as_str(), kept));
+    let mut records = BTreeMap::<_, Vec<_>>::new();
+    for repaired in verdict.tables.iter().filter(|table| table.repaired.is_some()) {
+        let Origins { table, own, others, is_apart } = &origins[&repaired.name];
+        let kept = if repaired.counts_extra && !is_apart { &[][..] } else { others };
+        if own.iter().any(|own| own.is_masked) || !others.is_empty() || table.shard.is_some() {
+            records
+                .entry(&table.target.database)
+                .or_default()
+                .push((table.target.table.as_str(), [kept, own].concat()));
         }
     }
-    if records.is_empty() {
-        return Ok(());
+    for (database, records) in records {
+        let held = &survey.target.database(database).provenance;
+        survey
+            .target_pool
+            .with_in(database, async |conn| Ok(unless_refused(held.record(conn, &records).await)?))
+            .await?;
     }
-    let recording = survey.target_pool.with(async |conn| {
-        Ok(unless_refused(survey.target.provenance.record(conn, &records).await)?)
-    });
-    recording.await?;
     survey.close().await;
     Ok(())
 }
 
 /// The target's triggers on a table, if the source has them all. Their effects are then in its rows.
-fn triggers_of_source<'a>(
-    table: &TableName,
-    source: &SourceDatabase,
-    target: &'a TargetDatabase,
-) -> &'a [Object] {
-    let is_sources = |held: &Object| {
-        source
-            .objects
-            .iter()
-            .any(|own| own.table.as_ref() == Some(&table.table) && own.object.is_like(held))
-    };
+fn triggers_of_source<'a>(table: &TableName, source: &Source, target: &'a Target) -> &'a [Object] {
+    let is_sources = |held: &Object| source.triggers_on(table).any(|own| own.is_like(held));
     target
         .tables
         .get(table)

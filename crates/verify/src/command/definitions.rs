@@ -3,13 +3,14 @@
 use datax_database::{
     Databases, SourceDatabase, SourceObject, Survey, TargetDatabase, hidden_kinds,
 };
+use datax_database::{DdlStep, Source, TableMap, Target};
 use datax_engine::Result;
+use datax_mysql_client::Fault;
 use datax_mysql_client::sql::{TableName, identifier};
-use datax_mysql_client::{Fault, is_state_table};
 use datax_mysql_schema::{
     Catalog, Drift, ListedObject, Notes, Object, ObjectKind, Translator, compare_objects,
-    compare_tables,
 };
+use std::collections::{BTreeMap, HashSet};
 
 use crate::verdict::{DefinitionVerdict, Verdict};
 
@@ -26,51 +27,72 @@ pub async fn compare_definitions(
         .extend(source.sequences.iter().map(|sequence| format!("sequence {}", sequence.name)));
     let (notes, unseen) = (Notes::default(), Notes::default());
     let translator = survey.translator(&notes);
-    let (listed, hidden_in_source) = from
-        .with(async |conn| {
-            Ok((
-                Catalog::list(conn, &databases.source.database, false).await?,
-                hidden_kinds(conn).await?,
-            ))
+    let listing = from.each(&source.databases, async |conn, database| {
+        conn.enter(&database.name).await?;
+        Ok(Listed {
+            database,
+            catalog: Catalog::list(conn, &database.name, false).await?,
+            hidden: hidden_kinds(conn).await?,
         })
-        .await?;
-    let hidden_in_target = to.with(async |conn| Ok(hidden_kinds(conn).await?)).await?;
-    for (kinds, privilege) in &hidden_in_target {
+    });
+    let listed = listing.await?;
+    let (present, missing): (Vec<_>, Vec<_>) = source
+        .first_databases()
+        .partition(|database| target.database(&database.target).collation.is_some());
+    let asking = to.each(present, async |conn, database| {
+        conn.enter(&database.target).await?;
+        Ok((database.target.as_str(), hidden_kinds(conn).await?))
+    });
+    let hidden_in_target: BTreeMap<_, _> = asking.await?.into_iter().collect();
+    for (kinds, privilege) in hidden_in_target.values().flatten() {
         unseen.add(*kinds, format!("any that the target's login cannot see; grant it {privilege}"));
     }
-
-    for table in &source.tables {
+    let creation = |database: &SourceDatabase| {
+        let step = DdlStep::CreateDatabase {
+            name: &database.target,
+            collation: &translator.collation(&database.collation, ""),
+        };
+        Drift::missing(
+            databases.map.database_label(&database.target),
+            Some(format!("{};", step.statement(&databases.target))),
+        )
+    };
+    let mut drifts = Vec::from_iter(missing.into_iter().map(creation));
+    // Between servers, a statement must say where it is to run.
+    let placed = |database: &str, drift: Drift| match databases.map.is_server() {
+        true => Drift {
+            ddl: drift.ddl.map(|ddl| format!("USE {}; {ddl}", identifier(database))),
+            ..drift
+        },
+        false => drift,
+    };
+    for table in source.first_tables() {
         let held = target.tables.get(&table.target).map(|held| held.definition.doubts());
         for (column, doubt) in table.definition.doubts().into_iter().chain(held.unwrap_or_default())
         {
-            unseen.add(format!("{}.{column}", table.target.table), doubt);
+            unseen.add(format!("{}.{column}", table.name), doubt);
         }
     }
-    let tables =
-        to.each(&source.tables, async |conn, table| match target.tables.get(&table.target) {
-            Some(held) => Ok(compare_tables(
-                conn,
-                translator,
-                &table.target.table,
-                &table.definition,
-                &held.definition,
-            )
-            .await?),
+    let tables = to.each(source.first_tables(), async |conn, table| {
+        let drifts = match target.tables.get(&table.target) {
+            Some(held) => survey.compare_table(conn, table, &held.definition, &notes).await?,
             None => {
                 let wanted = Translator { notes: &Notes::default(), ..translator }
-                    .table(&table.target.table, &table.definition);
+                    .table(&table.name, &table.definition);
                 let ddl = Some(format!("{};", wanted.statement(&identifier(&table.target.table))));
-                Ok(vec![Drift::missing(format!("table {}", table.target.table), ddl)])
+                vec![Drift::missing(format!("table {}", table.name), ddl)]
             }
-        });
-    let mut drifts: Vec<_> = tables.await?.into_iter().flatten().collect();
-
-    let objects = to.each(&source.objects, async |conn, SourceObject { object, table }| {
-        let listed = target
-            .catalog
-            .objects
-            .iter()
-            .find(|held| is_named(held, object.kind, &object.name, target));
+        };
+        Ok(Vec::from_iter(drifts.into_iter().map(|drift| placed(&table.target.database, drift))))
+    });
+    drifts.extend(tables.await?.into_iter().flatten());
+    let objects = to.each(&source.objects, async |conn, SourceObject { object, table, .. }| {
+        let (database, TargetDatabase { catalog, provenance, .. }) = target.around_object(object);
+        let listed =
+            catalog.objects.iter().find(|held| is_named(held, object.kind, &object.name, target));
+        if listed.is_some() {
+            object.enter(conn).await?;
+        }
         let held = match listed {
             Some(listed) => match Object::fetch(conn, listed.kind, &listed.name).await {
                 Err(error) if error.fault() == Fault::Job => {
@@ -83,12 +105,15 @@ pub async fn compare_definitions(
                 notes.add(object.label(), "not in the target until the cutover");
                 return Ok(None);
             }
-            None if is_hidden(object.kind, &hidden_in_target) => return Ok(None),
-            None if target
-                .provenance
-                .watermarks
-                .iter()
-                .any(|mark| Some(&mark.table) == table.as_ref()) =>
+            None if hidden_in_target
+                .get(database)
+                .is_some_and(|hidden| is_hidden(object.kind, hidden)) =>
+            {
+                return Ok(None);
+            }
+            None if table.as_ref().is_some_and(|table| {
+                provenance.watermarks.iter().any(|mark| mark.table == table.table)
+            }) =>
             {
                 notes
                     .add(object.label(), "not in the target, as --incremental creates no triggers");
@@ -96,18 +121,21 @@ pub async fn compare_definitions(
             }
             None => None,
         };
-        Ok(compare_objects(
-            conn,
-            translator,
-            target.fold(&databases.target.database),
-            object,
-            held.as_ref(),
-        )
-        .await?)
+        Ok(compare_objects(conn, translator, target.fold(database), object, held.as_ref())
+            .await?
+            .map(|drift| placed(database, drift)))
     });
     drifts.extend(objects.await?.into_iter().flatten());
-    drifts.extend(trigger_orders(source, target));
-    drifts.extend(only_in_target(databases, &listed, target, &hidden_in_source));
+    drifts.extend(trigger_orders(source, target, &databases.map));
+    // Under a label, what the source lacks may be another server's.
+    for name in target.databases.keys().filter(|_| databases.map.rules.label().is_none()) {
+        let sources = Vec::from_iter(listed.iter().filter(|own| own.database.target == *name));
+        drifts.extend(
+            only_in_target(&databases.map, &sources, name, target)
+                .into_iter()
+                .map(|drift| placed(name, drift)),
+        );
+    }
 
     let in_words = |Drift { subject, difference, ddl, .. }| DefinitionVerdict {
         name: subject,
@@ -120,57 +148,78 @@ pub async fn compare_definitions(
     Ok(())
 }
 
+/// A database of the source, with all that it holds, chosen or not.
+struct Listed<'a> {
+    database: &'a SourceDatabase,
+    catalog: Catalog,
+    hidden: Vec<(&'static str, &'static str)>,
+}
+
+/// What the `sources` lack of the target's `database`, though the map would choose it.
 fn only_in_target(
-    databases: &Databases,
-    source: &Catalog,
-    target: &TargetDatabase,
-    hidden_in_source: &[(&str, &str)],
+    map: &TableMap,
+    sources: &[&Listed<'_>],
+    database: &str,
+    target: &Target,
 ) -> Vec<Drift> {
-    let drift = |subject, ddl| Drift::new(subject, "only in the target", ddl);
-    let has_table = |name: &str| {
-        source.tables.iter().any(|own| {
-            target.fold(&own.name.table) == target.fold(databases.map.rules.source_name(name))
-        })
-    };
-    let tables = target.catalog.tables.iter().map(|table| &table.name.table);
-    let tables = tables.filter(|name| {
-        databases.map.chooses(databases.map.rules.source_name(name))
-            && !is_state_table(name)
-            && !has_table(name)
+    let (catalog, drift) = (&target.database(database).catalog, |subject, ddl| {
+        Drift::new(subject, "only in the target", ddl)
     });
+    let mapped = sources
+        .iter()
+        .flat_map(|own| &own.catalog.tables)
+        .filter_map(|table| map.target_name(&table.name));
+    let mapped: HashSet<_> = mapped.map(|name| target.fold(&name.table).to_owned()).collect();
+    let has_table = |name: &str| mapped.contains(target.fold(name));
+    // Another copy may have merged a table of other databases into this one.
+    let is_merged = |name: &str| {
+        !target.database(database).provenance.origins(name).is_empty() && map.rules.merges()
+    };
+    let holds = |name: &str, test: fn(&TableMap, &TableName) -> bool| {
+        sources.iter().any(|own| test(map, &TableName::new(&own.database.name, name)))
+    };
+    let is_chosen = |table: &str| {
+        holds(&map.source_of(&TableName::new(database, table)).table, TableMap::chooses)
+    };
+    let tables = catalog
+        .tables
+        .iter()
+        .map(|table| &table.name.table)
+        .filter(|name| !has_table(name) && is_chosen(name) && !is_merged(name));
     let is_extra = |held: &&ListedObject| {
         let is_chosen = match &held.table {
             Some(table) => {
-                databases.map.chooses(databases.map.rules.source_name(table))
-                    && has_table(table)
-                    && !databases.map.excludes(&held.name)
+                is_chosen(table) && has_table(table) && !holds(&held.name, TableMap::excludes)
             }
-            None => databases.map.chooses(&held.name),
+            None => holds(&held.name, TableMap::chooses),
         };
-        is_chosen
-            && !is_hidden(held.kind, hidden_in_source)
-            && !source.objects.iter().any(|own| is_named(held, own.kind, &own.name, target))
+        let lacks = |own: &&Listed<'_>| {
+            !is_hidden(held.kind, &own.hidden)
+                && !own
+                    .catalog
+                    .objects
+                    .iter()
+                    .any(|own| is_named(held, own.kind, &own.name, target))
+        };
+        is_chosen && sources.iter().all(lacks)
     };
-    let objects = target.catalog.objects.iter().filter(is_extra).map(
-        |ListedObject { kind, name, .. }| {
+    let objects =
+        catalog.objects.iter().filter(is_extra).map(|ListedObject { kind, name, .. }| {
             drift(
-                kind.label(name),
+                kind.label(&map.key_in(database, name)),
                 Some(format!("DROP {} {};", kind.keyword().to_uppercase(), identifier(name))),
             )
-        },
-    );
-    tables.map(|name| drift(format!("table {name}"), None)).chain(objects).collect()
+        });
+    tables
+        .map(|name| drift(format!("table {}", map.key_in(database, name)), None))
+        .chain(objects)
+        .collect()
 }
 
 /// The tables in which two triggers with the same time and event have changed places.
-fn trigger_orders(source: &SourceDatabase, target: &TargetDatabase) -> Vec<Drift> {
+fn trigger_orders(source: &Source, target: &Target, map: &TableMap) -> Vec<Drift> {
     let differs = |(table, held): (&TableName, &[Object])| {
-        let own: Vec<_> = source
-            .objects
-            .iter()
-            .filter(|own| own.table.as_ref() == Some(&table.table))
-            .map(|own| &own.object)
-            .collect();
+        let own: Vec<_> = source.triggers_on(table).collect();
         let place = |trigger: &Object| own.iter().position(|own| own.name == trigger.name);
         let follows = |first: &Object, second: &Object| {
             first.moment() == second.moment()
@@ -181,10 +230,13 @@ fn trigger_orders(source: &SourceDatabase, target: &TargetDatabase) -> Vec<Drift
             .enumerate()
             .any(|(at, first)| held[at..].iter().any(|second| follows(first, second)))
     };
-    let tables = target.tables.iter().filter(|(name, table)| differs((name, &table.triggers)));
+    let tables = target
+        .tables
+        .iter()
+        .filter(|(name, table)| table.triggers.len() > 1 && differs((name, &table.triggers)));
     let drift = |(name, _): (&TableName, _)| {
         Drift::new(
-            format!("{} (triggers)", name.table),
+            format!("{} (triggers)", map.key(name)),
             "fire in another order in the target",
             None,
         )
@@ -192,7 +244,7 @@ fn trigger_orders(source: &SourceDatabase, target: &TargetDatabase) -> Vec<Drift
     tables.map(drift).collect()
 }
 
-fn is_named(held: &ListedObject, kind: ObjectKind, name: &str, target: &TargetDatabase) -> bool {
+fn is_named(held: &ListedObject, kind: ObjectKind, name: &str, target: &Target) -> bool {
     held.kind == kind
         && match kind {
             ObjectKind::View => target.fold(&held.name) == target.fold(name),

@@ -196,17 +196,15 @@ async fn lock(
 ) -> Result<HashMap<(String, String), TableLocks>> {
     let mut databases = BTreeMap::<_, Vec<_>>::new();
     for (pair, (server, table)) in job.pairs.iter().zip(places) {
-        databases.entry((server, &table.database)).or_default().push((pair, table.table.as_str()));
+        databases.entry((server, &table.database)).or_default().push((pair, table));
     }
     let mut locks = HashMap::new();
     for ((server, database), tables) in databases {
-        let names = LockNames::new(database, tables.iter().map(|(_, folded)| *folded), "a repair");
-        let resolved: Vec<_> =
-            tables.iter().map(|(pair, _)| pair.resolved.table.as_str()).collect();
+        let names = LockNames::new(tables.iter().map(|&(_, folded)| folded.clone()), "a repair");
         let locking = TableLocks::acquire(
             tables[0].0.target.runner.endpoint()?,
             names,
-            &resolved,
+            tables.iter().map(|(pair, _)| pair.table.clone()).collect(),
             true,
             None,
         );

@@ -163,7 +163,8 @@ impl Compared<'_> {
             if failure.get().is_none()
                 && let Err(error) = apply(repair, action, access, due, connections, notes).await
             {
-                let error = with_remedy(error, self.deletes_extra);
+                let mut error = repair.with_remedy(error);
+                error.message += ". Rows that were repaired before this stay repaired";
                 let _ = failure.set(error.at(format_args!("repairing {}", repair.pair.name)));
             }
         });
@@ -240,17 +241,27 @@ async fn apply(
     Ok(())
 }
 
-fn with_remedy(mut error: Error, deletes_extra: bool) -> Error {
-    if error.cause == Some(Cause::DuplicateKey) {
-        error.message += match deletes_extra {
-            true => {
-                "; the target's key takes two source rows for one, so make the keys and collations alike"
-            }
-            false => {
-                "; either two source rows have that value, or a row that only the target has, which --delete-extra would delete"
-            }
-        };
+impl Repair<'_> {
+    /// For an `error` of its writes.
+    pub fn with_remedy(&self, mut error: Error) -> Error {
+        if error.cause == Some(Cause::DuplicateKey) {
+            error.message += match self.deletes_extra {
+                _ if self
+                    .pair
+                    .sources
+                    .iter()
+                    .any(|side| side.from != self.pair.sources[0].from) =>
+                {
+                    "; two shards may have that key, and copy keeps them apart with --origin-column NAME"
+                }
+                true => {
+                    "; the target's key takes two source rows for one, so make the keys and collations alike"
+                }
+                false => {
+                    "; either two source rows have that value, or a row that only the target has, which --delete-extra would delete"
+                }
+            };
+        }
+        error
     }
-    error.message += ". Rows that were repaired before this stay repaired";
-    error
 }

@@ -1,13 +1,14 @@
-//! Reads the tables of two databases side by side. They go by the target's names.
+//! Reads the tables of two databases side by side. They go by the target's keys.
 
+use datax_database::{Source, Survey};
+use std::collections::HashMap;
 use std::collections::HashSet;
 
-use datax_database::{Databases, SourceDatabase, SourceTable};
+use datax_database::{Databases, SourceTable};
 use datax_engine::Result;
 use datax_engine::api::RunOptions;
 use datax_mysql::reader::{Query, QueryRunner, TableQuery};
 use datax_mysql_client::MANY_TABLES;
-use datax_mysql_client::sql::TableName;
 
 use crate::rows::{PairRequest, Pairing, TablePair};
 
@@ -20,16 +21,19 @@ pub struct Sides {
 
 impl Sides {
     /// A snapshot of either side covers the `tables`.
-    pub fn new(databases: &Databases, tables: &[TableName]) -> Self {
-        let Databases { source, target, map, .. } = databases;
-        let read =
-            tables.iter().flat_map(|table| map.sources_of(table)).map(|name| source.quote(&name));
+    pub fn new(databases: &Databases, source: &Source, tables: &[String]) -> Self {
+        let chosen: HashSet<_> = tables.iter().collect();
+        let read = source
+            .tables
+            .iter()
+            .filter(|table| chosen.contains(&table.name))
+            .map(|table| databases.source.quote(&table.source));
         Self {
-            source: QueryRunner::new(&source.endpoint, Vec::new(), read),
+            source: QueryRunner::new(&databases.source.endpoint, Vec::new(), read),
             target: QueryRunner::new(
-                &target.endpoint,
+                &databases.target.endpoint,
                 Vec::new(),
-                tables.iter().map(|name| target.quote(name)),
+                tables.iter().map(|name| databases.quote_key(name)),
             ),
         }
     }
@@ -38,38 +42,57 @@ impl Sides {
         &self,
         databases: &Databases,
         options: &RunOptions,
-        source: &SourceDatabase,
-        tables: &[TableName],
+        Survey { source, target, .. }: &Survey,
+        tables: &[String],
     ) -> Result<Vec<TablePair>> {
-        let chosen: HashSet<_> = tables.iter().collect();
-        let pair = |SourceTable { source, target, rules, bytes, .. }: &SourceTable| PairRequest {
-            name: target.table.clone(),
-            target: self.target.clone(),
-            table: databases.target.quote(target),
-            sources: vec![(
+        let mut shards: HashMap<_, _> = tables.iter().map(|name| (name, Vec::new())).collect();
+        for table in &source.tables {
+            shards.entry(&table.name).and_modify(|shards| shards.push(table));
+        }
+        let chosen = Vec::from_iter(
+            source.first_tables().filter_map(|table| Some((table, shards.get(&table.name)?))),
+        );
+        let quote = |table: &SourceTable| databases.source.quote(&table.source);
+        let read = |table: &&SourceTable| {
+            (
                 self.source.clone(),
                 Query::Table(TableQuery {
-                    filter: rules.filter().map(Into::into),
-                    ..TableQuery::whole(databases.source.quote(source))
+                    filter: table.rules.filter().map(Into::into),
+                    ..TableQuery::whole(quote(table))
                 }),
-            )],
-            masks: rules.masks.clone(),
+            )
+        };
+        let request = |(first, shards): &(&SourceTable, &Vec<&SourceTable>)| PairRequest {
+            name: first.name.clone(),
+            target: self.target.clone(),
+            table: databases.target.quote(&first.target),
+            sources: shards.iter().map(read).collect(),
+            masks: first.rules.masks.clone(),
+            constants: shards
+                .iter()
+                .map(|table| (quote(table), table.constants().to_vec()))
+                .collect(),
             pairing: Pairing::ByName,
             counts_extra: true,
             // The size is a statistic that can lag, which matters only where a table has no company.
-            is_small: *bytes < SMALL_TABLE_BYTES && tables.len() >= MANY_TABLES,
+            is_small: shards.iter().map(|table| table.bytes).sum::<u64>() < SMALL_TABLE_BYTES
+                && tables.len() >= MANY_TABLES,
         };
-        PairRequest::describe_all(
-            &source
-                .tables
-                .iter()
-                .filter(|table| chosen.contains(&table.target))
-                .map(pair)
-                .collect::<Vec<_>>(),
-            databases.channels,
-            options.retry_window,
-        )
-        .await
+        let requests = Vec::from_iter(chosen.iter().map(request));
+        let mut pairs =
+            PairRequest::describe_all(&requests, databases.channels, options.retry_window).await?;
+        for (pair, (first, shards)) in pairs.iter_mut().zip(chosen) {
+            // A follower may have made the table since the survey, and another server may have come to share it.
+            let labelled = || {
+                databases.map.rules.origin_column().filter(|column| {
+                    column.label.is_some() && !target.tables.contains_key(&first.target)
+                })
+            };
+            let own_rows = target.tables.get(&first.target).and_then(|held| held.own_rows.clone());
+            pair.target.filter = own_rows
+                .or_else(|| Some(labelled()?.condition(shards.iter().map(|table| &table.source))));
+        }
+        Ok(pairs)
     }
 
     /// Ends their snapshots too.

@@ -1,9 +1,9 @@
 //! The survey for a comparison, with what must be so before a repair.
 
+use datax_database::Databases;
 use datax_database::guard::Writes;
-use datax_database::{
-    Locking, SourceDatabase, SourceTable, Survey, TableLocks, TargetDatabase, bulk,
-};
+use datax_database::{Locking, SourceTable, Survey, TableLocks, TargetDatabase, bulk};
+use datax_database::{Source, Target};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::sql::TableName;
@@ -39,14 +39,19 @@ pub async fn take(
             .await?;
     }
     let [source_conn, mut conn] = conns;
-    let database = survey.target.fold(&databases.target.database);
-    if Identity::fetch(&mut conn)
-        .await?
-        .is_some_and(|server| survey.source.identity == format!("{}/{database}", server.name))
+    let Survey { source, target, .. } = &survey;
+    if Identity::fetch(&mut conn).await?.is_some_and(|server| source.server == server.name)
+        && source
+            .databases
+            .iter()
+            .any(|database| target.fold(&database.name) == target.fold(&database.target))
     {
         verdict
             .notes
             .push("both URLs lead to the same database, so it was compared with itself".to_owned());
+    }
+    if repairs && !options.restart {
+        refuse_cut_over(&survey, databases)?;
     }
     if repairs {
         bulk::restore_abandoned(&databases.target.endpoint, false).await?;
@@ -61,16 +66,39 @@ pub async fn take(
     futures_util::join!(conn.close(), source_conn.close());
     verdict.not_compared = left_out.lines();
     leave_out_unreadable(&mut survey, verdict);
-    survey.translate_objects(databases, &unheard);
+    survey.translate_objects(&unheard);
     Ok(survey)
 }
 
 /// Takes the tables that either side cannot read out of the `survey`, and tells the `verdict`.
 pub fn leave_out_unreadable(Survey { source, target, .. }: &mut Survey, verdict: &mut Verdict) {
-    for (name, error) in source.unreadable_tables.iter().chain(&target.unreadable) {
-        verdict.add_unreadable(&name.table, error);
+    for table in source.unreadable_tables.iter().chain(&target.unreadable) {
+        verdict.add_unreadable(&table.name, &table.cause);
     }
-    source.tables.retain(|table| target.unreadable.iter().all(|(name, _)| *name != table.target));
+    source
+        .tables
+        .retain(|table| target.unreadable.iter().all(|other| other.target != table.target));
+}
+
+/// A server's cutover covers each of its databases, and the other way round.
+fn refuse_cut_over(survey: &Survey, databases: &Databases) -> Result<()> {
+    for table in survey.shared_tables() {
+        let (source, held) = (
+            &survey.provenance.of(&table.source.database).place,
+            &survey.target.around(&table.target).provenance,
+        );
+        let mut cut_over = held
+            .followers
+            .iter()
+            .filter(|follower| follower.is_cut_over && follower.has(&table.target.table));
+        if cut_over.any(|follower| follower.upstream().iter().any(|place| place.may_be(source))) {
+            return Err(Error::fatal(format_args!(
+                "--repair: {} has been cut over in {}, and this would undo its newer writes; add --restart to make it equal to the source all the same",
+                table.name, databases.target.endpoint
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Nothing is verified while a `--bulk` has the redo log off. An administrator may have reasons.
@@ -89,43 +117,54 @@ async fn restore_triggers(survey: &Survey, verdict: &mut Verdict) -> Result<bool
     let (Survey { target, target_pool, .. }, notes) = (survey, Notes::default());
     let tables = survey
         .shared_tables()
-        .map(|name| &name.table)
-        .filter(|table| !target.pending.contains_key(*table));
+        .filter(|table| !target.around(&table.target).pending.contains_key(&table.target.table));
     let dropped: Vec<_> =
-        tables.filter_map(|table| Some((table, target.dropped_triggers.get(table)?))).collect();
-    for &(table, recorded) in &dropped {
+        tables.filter_map(|table| Some((table, target.dropped_triggers(&table.target)?))).collect();
+    for &(SourceTable { target, name, .. }, recorded) in &dropped {
         target_pool
-            .with(async |conn| triggers::restore(conn, table, recorded, &notes).await)
+            .with_in(&target.database, async |conn| {
+                triggers::restore(conn, &target.table, recorded, &notes).await
+            })
             .await?;
         target_pool.close().await;
-        notes.add(table, "has its triggers again, which an unfinished repair had dropped");
+        notes.add(name, "has its triggers again, which an unfinished repair had dropped");
     }
     verdict.notes.extend(notes.lines());
     Ok(!dropped.is_empty())
 }
 
 /// Under other masks, even a report would show what they hide. A repair needs all the same rules.
-fn check_rules(source: &SourceDatabase, target: &TargetDatabase, repairs: bool) -> Result<()> {
-    let (recorded, refusals) = (&target.provenance.rules, Notes::default());
-    for SourceTable { source: TableName { table: origin, .. }, target: table, rules, .. } in
-        &source.tables
+fn check_rules(source: &Source, target: &Target, repairs: bool) -> Result<()> {
+    let refusals = Notes::default();
+    for SourceTable {
+        source: TableName { table: origin, .. },
+        target: table,
+        name: key,
+        rules,
+        ..
+    } in &source.tables
     {
-        let name = &table.table;
+        let (TargetDatabase { provenance, catalog, .. }, name) =
+            (target.around(table), &table.table);
+        let recorded = &provenance.rules;
         let held = recorded.of(name);
         // Several tables may have been renamed into one.
         let is_origin = held.renamed_from == rules.renamed_from
-            || target.provenance.origins(name).iter().any(|known| known.table == *origin);
+            || provenance.origins(name).iter().any(|known| known.table == *origin);
         let other = match target.tables.contains_key(table) {
             true if repairs && (held.choice() != rules.choice() || !is_origin) => {
+                Some(held.describe(name))
+            }
+            true if held.origin_column.is_some() && held.origin_column != rules.origin_column => {
                 Some(held.describe(name))
             }
             true => recorded.other_masks(name, rules),
             false => recorded
                 .renamed(origin)
-                .filter(|new| repairs && target.catalog.names().any(|held| held == *new))
+                .filter(|new| repairs && catalog.names().any(|held| held == *new))
                 .map(|new| recorded.of(new).describe(new)),
         };
-        other.into_iter().for_each(|flags| refusals.add(name, format!("was copied with {flags}")));
+        other.into_iter().for_each(|flags| refusals.add(key, format!("was copied with {flags}")));
     }
     match refusals.lines().join("\n") {
         lines if lines.is_empty() => Ok(()),

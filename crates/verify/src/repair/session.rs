@@ -14,8 +14,9 @@ use crate::rows::TablePair;
 /// If the session is dropped, the server rolls back what it has not committed.
 pub struct RepairSession<'a> {
     pub conn: Connection,
-    /// The table's quoted name.
+    /// The table's quoted name, in this session and as the command's locks know it.
     pub(super) table: String,
+    locked_name: String,
     /// Whether rows may be updated by INSERT statements: the login may insert, and no trigger would fire.
     pub may_upsert: bool,
     /// How many connections may update rows at once, if the destination admits several.
@@ -48,8 +49,15 @@ impl<'a> RepairSession<'a> {
         );
         conn.run(&settings).await?;
         let table = identifier(&pair.resolved.table);
-        let mut session =
-            Self { conn, table, may_upsert: false, connections: 1, max_packet, destination };
+        let mut session = Self {
+            conn,
+            table,
+            locked_name: pair.table.clone(),
+            may_upsert: false,
+            connections: 1,
+            max_packet,
+            destination,
+        };
         let mut applier = session.applier();
         if applier.is_script() {
             applier.add(&settings, 0).await?;
@@ -60,7 +68,7 @@ impl<'a> RepairSession<'a> {
 
     pub(super) fn applier(&mut self) -> Applier<'_> {
         let output = match self.destination {
-            Destination::Target(fence) => Output::Fenced(fence, &self.table),
+            Destination::Target(fence) => Output::Fenced(fence, &self.locked_name),
             Destination::Script(file) => Output::Script(file),
         };
         Applier::new(&mut self.conn, self.max_packet, output)

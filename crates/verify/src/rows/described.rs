@@ -87,6 +87,35 @@ impl Described {
         Ok(Self { filter: filter.map(str::to_owned), ..described })
     }
 
+    /// Adds columns, each a name and the literal that all rows have.
+    pub async fn with_constants(mut self, constants: &[(String, String)]) -> Result<Self> {
+        if constants.is_empty() {
+            return Ok(self);
+        }
+        let list = Vec::from_iter(
+            constants.iter().map(|(name, literal)| format!("{literal} AS {}", identifier(name))),
+        );
+        let query = format!("SELECT {}", list.join(","));
+        for (sent, (_, literal)) in self
+            .runner
+            .ask(async |conn| conn.describe(&query).await)
+            .await?
+            .into_iter()
+            .zip(constants)
+        {
+            let column = self.runner.column(&sent).await?;
+            // A bare number in ORDER BY would be taken for a position.
+            self.columns.push(DescribedColumn {
+                name: format!("COALESCE({literal})"),
+                mask: None,
+                stored: None,
+                column,
+                sent,
+            });
+        }
+        Ok(self)
+    }
+
     pub async fn query(catalogs: &Catalogs, runner: &QueryRunner, query: &Query) -> Result<Self> {
         if runner.endpoint()?.options().max_rows.is_some() {
             return Err(Error::fatal(
@@ -219,6 +248,10 @@ impl DescribedColumn {
     /// Treats an ENUM column as plain text.
     pub fn take_as_text(&mut self) {
         self.sent = self.sent.clone().with_flags(ColumnFlags::empty());
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.generated)
     }
 
     pub fn is_enum(&self) -> bool {

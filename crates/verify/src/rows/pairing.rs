@@ -1,5 +1,6 @@
 //! Asks both servers for the columns and keys of a pair. Nothing is taken from a copy's plan.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use datax_engine::{Error, Result, retrying};
@@ -29,6 +30,8 @@ pub struct PairRequest {
     pub sources: Vec<(QueryRunner, Query)>,
     /// What becomes of the values of a source that is paired by name.
     pub masks: TableMasks,
+    /// By quoted source table, the columns that it lacks, each with the literal that the target is to have.
+    pub constants: HashMap<String, Vec<(String, String)>>,
     pub pairing: Pairing,
     pub counts_extra: bool,
     pub is_small: bool,
@@ -77,11 +80,14 @@ impl PairRequest {
         for (runner, query) in &self.sources {
             sources.push(match (&self.pairing, query) {
                 // A subset's filter lists keys, which may be masked.
-                (Pairing::ByName, Query::Table(TableQuery { table, filter, .. })) => {
-                    Described::table(catalogs, runner, table, filter.as_deref(), &self.masks)
-                        .await
-                        .map_err(|error| error.at(format_args!("the source's {table}")))?
+                (Pairing::ByName, Query::Table(TableQuery { table, filter, .. })) => async {
+                    let own =
+                        Described::table(catalogs, runner, table, filter.as_deref(), &self.masks)
+                            .await?;
+                    own.with_constants(self.constants.get(table).map_or(&[], Vec::as_slice)).await
                 }
+                .await
+                .map_err(|error| error.at(format_args!("the source's {table}")))?,
                 _ => Described::query(catalogs, runner, query)
                     .await
                     .map_err(|error| error.at(format_args!("[{}]", excerpt(&query.sql()))))?,
@@ -167,14 +173,41 @@ impl PairRequest {
         };
         let mut lacking = Vec::new();
         let names: Vec<String> = match (&self.pairing, &mut *sources) {
-            (Pairing::ByName, [source]) => {
-                let is_lacking = |own: &mut DescribedColumn| {
-                    !target.columns.iter().any(|held| is_named(held, &own.column.name))
+            (Pairing::ByName, sources @ [_, ..]) => {
+                for source in &mut *sources {
+                    let is_lacking = |own: &mut DescribedColumn| {
+                        !target.columns.iter().any(|held| is_named(held, &own.column.name))
+                    };
+                    lacking.extend(
+                        source
+                            .columns
+                            .extract_if(.., is_lacking)
+                            .filter_map(|column| column.stored),
+                    );
+                }
+                lacking.sort_by(|one, other| one.name.cmp(&other.name));
+                lacking.dedup_by(|one, other| one.name == other.name);
+                // Only some shards may have a generated column.
+                let mut names: Vec<String> = names_of(&mut sources[0].columns.iter());
+                let is_everywhere = |name: &str| {
+                    sources
+                        .iter()
+                        .all(|source| source.columns.iter().any(|own| is_named(own, name)))
                 };
-                lacking.extend(
-                    source.columns.extract_if(.., is_lacking).filter_map(|column| column.stored),
-                );
-                names_of(&mut source.columns.iter())
+                names.retain(|name| {
+                    is_everywhere(name)
+                        || !target
+                            .columns
+                            .iter()
+                            .any(|held| is_named(held, name) && held.is_generated())
+                });
+                for source in sources {
+                    let place =
+                        |own: &DescribedColumn| names.iter().position(|name| is_named(own, name));
+                    source.columns.retain(|own| place(own).is_some() || !own.is_generated());
+                    source.columns.sort_by_cached_key(place);
+                }
+                names
             }
             (Pairing::ByPosition(Some(names)), _) => names.clone(),
             _ => names_of(

@@ -10,6 +10,7 @@ mod link;
 pub mod measure;
 mod race;
 mod results;
+mod servers;
 mod shape;
 
 use std::path::{Path, PathBuf};
@@ -83,12 +84,16 @@ pub struct Options {
     /// Measure copy --follow beside a MySQL 8.4 replica instead. Only --rows applies
     #[arg(long)]
     follow: bool,
+    /// Measure a whole server and a merge instead, each beside one database. Only --rows applies
+    #[arg(long, conflicts_with = "follow")]
+    whole_server: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    if options.follow {
+    if options.follow || options.whole_server {
         let binary = options.binary.clone().map_or_else(workspace::release_binary, Ok)?;
-        return options.rows.iter().try_for_each(|&rows| crate::follow::bench::run(&binary, rows));
+        let run = if options.follow { crate::follow::bench::run } else { servers::run };
+        return options.rows.iter().try_for_each(|&rows| run(&binary, rows));
     }
     let datax_home = options.datax_home.as_ref().map(std::path::absolute).transpose()?;
     let wanted = options.servers.wanted()?;

@@ -21,7 +21,21 @@ pub struct Case {
     pub resumes: bool,
     /// Each interruption is armed when the one before it has landed.
     pub interruptions: Vec<Interruption>,
+    pub reach: Reach,
 }
+
+/// What the URLs of a copy name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Database,
+    /// Whole servers, of which one database is chosen and renamed.
+    Server,
+    /// The same, and a twin of the table with the same rows is merged with it.
+    Merge,
+}
+
+/// What a twin's name ends with.
+pub const TWIN: &str = "_twin";
 
 #[derive(Clone)]
 pub enum Method {
@@ -87,7 +101,21 @@ impl Case {
                 after: rng.f64() * 1.5 / f64::from(count),
             })
             .collect();
-        Self { table, method, channels: rng.usize(1..=4), resumes, interruptions }
+        let channels = rng.usize(1..=4);
+        let reach = match rng.u8(..4) {
+            0 if !is_job => Reach::Server,
+            1 if !is_job && !upserts => Reach::Merge,
+            _ => Reach::Database,
+        };
+        Self { table, method, channels, resumes, interruptions, reach }
+    }
+
+    /// The source's tables.
+    pub fn tables(&self) -> Vec<Table> {
+        let twin = Table { name: format!("{}{TWIN}", self.table.name), ..self.table.clone() };
+        std::iter::once(self.table.clone())
+            .chain((self.reach == Reach::Merge).then_some(twin))
+            .collect()
     }
 
     /// A job names only the columns that can be written, and its target gets no others.

@@ -29,6 +29,11 @@ impl Contents {
         Ok(Self(neutral_session(database)?.exact_rows(&query)?))
     }
 
+    /// With each row that many times.
+    pub fn repeated(&self, copies: usize) -> Self {
+        Self(vec![self.0.clone(); copies].concat())
+    }
+
     pub fn row_count(&self) -> usize {
         self.0.len()
     }

@@ -1,5 +1,6 @@
 //! The command line and the job file of a case.
 
+use super::case::Reach;
 use datax_testdb::{Address, Database};
 use serde_json::{Value, json};
 
@@ -23,8 +24,21 @@ pub struct Invocation {
 
 impl Invocation {
     /// A copy that accepts what is listed as lost, so that the rows are still judged.
-    pub fn plain_copy(source: Route, target: Route) -> Self {
+    pub fn plain_copy(case: &Case, source: Route, target: Route) -> Self {
         let mut copy = Self::strict_copy(source, target);
+        let (from, to, table) = (&source.0.name, &target.0.name, &case.table.name);
+        if case.reach != Reach::Database {
+            copy.arguments[1] = source.0.server_url_at(source.1);
+            copy.arguments[2] = target.0.server_url_at(target.1);
+            copy.arguments
+                .extend([format!("--databases={from}"), format!("--rename-database={from}={to}")]);
+        }
+        if case.reach == Reach::Merge {
+            copy.arguments.extend([
+                format!("--rename={table}*={table}"),
+                "--origin-column=datax_origin".to_owned(),
+            ]);
+        }
         copy.arguments.push("--no-strict".to_owned());
         copy
     }
@@ -39,14 +53,14 @@ impl Invocation {
     pub fn new(case: &Case, source: Route, target: Route, is_repeat: bool) -> Self {
         let mut invocation = match &case.method {
             Method::Copy { if_exists } => {
-                let mut copy = Self::plain_copy(source, target);
+                let mut copy = Self::plain_copy(case, source, target);
                 let action = if_exists.or((is_repeat && !case.resumes).then_some("truncate"));
                 copy.arguments.push(format!("--channels={}", case.channels));
                 copy.arguments.extend(action.map(|action| format!("--if-exists={action}")));
                 copy
             }
             Method::Follow => {
-                let mut copy = Self::plain_copy(source, target);
+                let mut copy = Self::plain_copy(case, source, target);
                 copy.arguments.extend(["--follow", "--until-caught-up"].map(str::to_owned));
                 copy
             }

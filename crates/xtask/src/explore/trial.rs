@@ -1,5 +1,6 @@
 //! Loads a case into new databases, copies it, and judges the result.
 
+use super::case::Reach;
 use std::path::Path;
 
 use anyhow::Result;
@@ -52,35 +53,41 @@ pub fn run(binary: &Path, pairing: Pairing, case: &Case) -> Result<Trial> {
 impl Trial {
     fn copy_and_judge(&mut self, binary: &Path, pairing: Pairing, case: &Case) -> Result<Finding> {
         let invalid = |error: anyhow::Error| Ok(Finding::Invalid(error.root_cause().to_string()));
-        let (source, table) = (pairing.source.server.database()?, &case.table);
-        if let Err(error) = neutral_session(&source)?.run(&table.create_statement()) {
-            return invalid(error);
+        let (source, table, tables) =
+            (pairing.source.server.database()?, &case.table, case.tables());
+        for table in &tables {
+            if let Err(error) = neutral_session(&source)?.run(&table.create_statement()) {
+                return invalid(error);
+            }
         }
         let target = pairing.target.server.database()?;
         let mut interrupter = Interrupter::start(&source, &target)?;
         let follows = matches!(case.method, Method::Follow);
         if follows || matches!(case.method, Method::Copy { if_exists: Some(_) }) {
-            if let Err(error) = load(&source, table, &table.earlier_rows()) {
+            if let Err(error) = load(&source, &tables, &table.earlier_rows()) {
                 return invalid(error);
             }
             let (from, to) = ((&source, &source.address), (&target, &target.address));
             self.invocation = if follows {
                 Invocation::new(case, from, to, false)
             } else {
-                Invocation::plain_copy(from, to)
+                Invocation::plain_copy(case, from, to)
             };
             let run = process::run(binary, &self.invocation, &mut interrupter)?;
             self.log = run.log;
             if let Some(verdict) = verdict_of_failure(run.exit) {
                 return Ok(verdict);
             }
-            neutral_session(&source)?.run(&format!(
-                "{} {}",
-                if follows { "DELETE FROM" } else { "TRUNCATE TABLE" },
-                table.name
-            ))?;
+            for table in &tables {
+                neutral_session(&source)?.run(&format!(
+                    "{} {}",
+                    if follows { "DELETE FROM" } else { "TRUNCATE TABLE" },
+                    table.name
+                ))?;
+            }
         }
-        let loaded = load(&source, table, &table.rows).and_then(|()| Contents::scan(&source, case));
+        let loaded =
+            load(&source, &tables, &table.rows).and_then(|()| Contents::scan(&source, case));
         let expected = match loaded {
             Ok(contents) => contents,
             Err(error) => return invalid(error),
@@ -89,11 +96,18 @@ impl Trial {
         interrupter.table_bytes = expected.bytes();
         interrupter.pending.extend(&case.interruptions);
         let exit = self.copy(binary, case, [&source, &target], &mut interrupter)?;
-        let difference = |database| match Contents::scan(database, case) {
-            Ok(actual) => expected.difference(&actual),
+        if follows && case.reach != Reach::Database {
+            // A server has room for only so many followers' records.
+            let _ = neutral_session(&target)?.run(&format!(
+                "DELETE FROM _datax_rs_server._datax_rs_follow WHERE state LIKE '%{}%'",
+                source.name
+            ));
+        }
+        let difference = |database, copies| match Contents::scan(database, case) {
+            Ok(actual) => expected.repeated(copies).difference(&actual),
             Err(error) => Some(format!("{error:#}")),
         };
-        Ok(if let Some(text) = difference(&source) {
+        Ok(if let Some(text) = difference(&source, 1) {
             Finding::Fault(FaultKind::SourceChanged, text)
         } else if let Some(verdict) = verdict_of_failure(exit) {
             verdict
@@ -105,7 +119,7 @@ impl Trial {
             };
             let repair =
                 self.log.lines().find(is_repair).map(|line| Finding::Refused(line.to_owned()));
-            difference(&target).map_or(repair.unwrap_or_default(), fault)
+            difference(&target, tables.len()).map_or(repair.unwrap_or_default(), fault)
         })
     }
 
@@ -147,8 +161,10 @@ fn verdict_of_failure(exit: Exit) -> Option<Finding> {
 }
 
 /// ANALYZE gives the product the size by which it decides to split.
-fn load(database: &Database, table: &Table, rows: &[Vec<String>]) -> Result<()> {
+fn load(database: &Database, tables: &[Table], rows: &[Vec<String>]) -> Result<()> {
     let mut client = neutral_session(database)?;
-    client.run(&table.insert_statement(rows))?;
-    client.run(&format!("ANALYZE TABLE {}", table.name))
+    tables.iter().try_for_each(|table| {
+        client.run(&table.insert_statement(rows))?;
+        client.run(&format!("ANALYZE TABLE {}", table.name))
+    })
 }

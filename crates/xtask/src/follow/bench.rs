@@ -46,7 +46,7 @@ pub fn run(binary: &Path, rows: u64) -> Result<()> {
         servers: [&source, &target],
         source: &from,
         target: &to,
-        pair: Pair { binary, urls: [from.url(), to.url()], is_reverse: false },
+        pair: Pair { binary, urls: [from.url(), to.url()], is_reverse: false, rules: &[] },
     };
     let (transactions, has_sysbench) = (rows / 100, which::which("sysbench").is_ok());
     let seed = |count: u64| {

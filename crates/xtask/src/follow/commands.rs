@@ -15,6 +15,8 @@ pub struct Pair<'a> {
     pub binary: &'a Path,
     pub urls: [String; 2],
     pub is_reverse: bool,
+    /// For `copy` and `verify`.
+    pub rules: &'a [&'a str],
 }
 
 /// A running follower, which is killed when this value is dropped.
@@ -23,7 +25,11 @@ pub struct Follower(pub Child);
 impl Pair<'_> {
     pub fn command(&self, verb: &str, flags: &[&str]) -> Command {
         let mut command = Command::new(self.binary);
-        command.arg(verb).args(&self.urls).args(flags);
+        command
+            .arg(verb)
+            .args(&self.urls)
+            .args(flags)
+            .args(if ["copy", "verify"].contains(&verb) { self.rules } else { &[] });
         command
     }
 

@@ -13,7 +13,7 @@ pub fn run(binary: &Path, [source, target]: &[Wanted; 2]) -> Result<()> {
     let (source, target) = (Server::for_tests(source, &LOGGING)?, Server::for_tests(target, &[])?);
     let (from, to) = (source.database()?, target.database()?);
     from.run(&format!("SET @rows = 20000; {}", workspace::read("seed/orders.sql")?))?;
-    let pair = Pair { binary, urls: [from.url(), to.url()], is_reverse: false };
+    let pair = Pair { binary, urls: [from.url(), to.url()], is_reverse: false, rules: &[] };
     println!("\n$ datax-rs copy SRC DST --follow &");
     let mut follower = pair.follow(&tempfile::tempfile()?)?;
     pair.await_no_lag()?;

@@ -14,6 +14,8 @@ use fastrand::Rng;
 use super::commands::{Follower, PATIENCE, Pair, succeed};
 use super::workload;
 
+mod server;
+
 const SESSIONS: u64 = 3;
 const FAULTS_PER_ROUND: usize = 40;
 /// A fault that has met no traffic within this time does not count.
@@ -87,6 +89,14 @@ pub fn run(binary: &Path, flavour: Flavour, seed: u64, faults: usize) -> Result<
         outcome.with_context(|| format!("round {round} of seed {seed}:\n{text}"))?;
         println!("round {round} is exact; {} faults so far", soak.landed.values().sum::<usize>());
     }
+    let log = tempfile::NamedTempFile::new()?;
+    let outcome = soak.server_round(faults.div_ceil(4), log.as_file());
+    outcome.with_context(|| {
+        format!(
+            "the whole server, with seed {seed}:\n{}",
+            std::fs::read_to_string(&log).unwrap_or_default()
+        )
+    })?;
     println!(
         "\n{} transactions arrived exactly through these faults:",
         soak.tally.transactions.into_inner()
@@ -120,7 +130,9 @@ impl Soak<'_> {
         std::thread::scope(|scope| {
             for seed in (0..SESSIONS).map(|_| rng.u64(..)) {
                 let (is_stopped, tally) = (&is_stopped, &*tally);
-                scope.spawn(move || workload::write(source, seed, is_stopped, tally));
+                scope.spawn(move || {
+                    workload::write(source, &workload::DATABASE, seed, is_stopped, tally)
+                });
             }
             let mut inflict = || {
                 let mut count = 0;
@@ -205,7 +217,7 @@ impl<'a> Leg<'a> {
         let proxy = |side: &Database| Proxy::start(&side.address, Duration::ZERO);
         let proxies = [proxy(sides[0])?, proxy(sides[1])?];
         let urls = [0, 1].map(|at| sides[at].url_at(&proxies[at].address));
-        let pair = Pair { binary, urls, is_reverse };
+        let pair = Pair { binary, urls, is_reverse, rules: &[] };
         Ok(Self { follower: pair.follow(log)?, pair, proxies, log })
     }
 

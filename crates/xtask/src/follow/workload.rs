@@ -66,6 +66,14 @@ const DDL: [&str; 20] = [
 const HAS_ORPHANS: &str = "SELECT EXISTS (SELECT * FROM child LEFT JOIN parent \
     ON parent.id = child.parent WHERE parent.id IS NULL)";
 
+/// The statements to draw from.
+pub struct Workload {
+    pub writes: &'static [&'static str],
+    pub ddl: &'static [&'static str],
+}
+
+pub const DATABASE: Workload = Workload { writes: &WRITES, ddl: &DDL };
+
 /// What the writers have seen.
 #[derive(Default)]
 pub struct Tally {
@@ -75,11 +83,19 @@ pub struct Tally {
 }
 
 /// Writes until stopped. Errors are expected: duplicates, deadlocks, and a server that has crashed.
-pub fn write(database: &Database, seed: u64, is_stopped: &AtomicBool, tally: &Tally) {
+pub fn write(
+    database: &Database,
+    workload: &Workload,
+    seed: u64,
+    is_stopped: &AtomicBool,
+    tally: &Tally,
+) {
     let mut rng = Rng::with_seed(seed);
     while !is_stopped.load(Ordering::Relaxed) {
         if let Ok(mut client) = database.connect() {
-            while !is_stopped.load(Ordering::Relaxed) && transaction(&mut client, &mut rng) {
+            while !is_stopped.load(Ordering::Relaxed)
+                && transaction(&mut client, workload, &mut rng)
+            {
                 tally.transactions.fetch_add(1, Ordering::Relaxed);
                 let has_orphans = client.value(HAS_ORPHANS).is_ok_and(|answer| answer == "1");
                 tally.has_orphans.fetch_or(has_orphans, Ordering::Relaxed);
@@ -91,9 +107,9 @@ pub fn write(database: &Database, seed: u64, is_stopped: &AtomicBool, tally: &Ta
 }
 
 /// Runs one random transaction; false if the connection is lost.
-fn transaction(client: &mut Client, rng: &mut Rng) -> bool {
+fn transaction(client: &mut Client, workload: &Workload, rng: &mut Rng) -> bool {
     let (kinds, count) =
-        if rng.u32(..200) == 0 { (&DDL[..], 1) } else { (&WRITES[..], rng.usize(1..6)) };
+        if rng.u32(..200) == 0 { (workload.ddl, 1) } else { (workload.writes, rng.usize(1..6)) };
     let _ = client.run("BEGIN");
     for _ in 0..count {
         let kind = kinds[rng.usize(..kinds.len())];

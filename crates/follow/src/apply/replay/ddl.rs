@@ -1,6 +1,7 @@
 //! Runs the source's DDL in its place in the log. The tables of a statement that cannot be run, or
 //! whose result is in doubt, become stale.
 
+use datax_mysql_client::error::unless_refused;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -90,7 +91,7 @@ impl Replay<'_> {
             Dialects::zone(statement, [&mut self.server.conn, &mut self.owner.conn]).await?;
         if !has_run {
             self.record.state.intent.get_or_insert(intent);
-            self.commit("").await?;
+            self.add_databases(&named).await?;
             let sql = ddl.sql.to_string();
             let outcome = dialects.run(&mut self.owner.conn, statement, &zone, &sql).await;
             match outcome {
@@ -127,6 +128,29 @@ impl Replay<'_> {
         })
     }
 
+    /// Commits, and then creates the databases that are new for these `tables`. A resync gives them their
+    /// collations.
+    async fn add_databases(&mut self, tables: &BTreeSet<String>) -> Result<()> {
+        let map = &self.databases.map;
+        let mut new = BTreeSet::from_iter(
+            tables.iter().filter(|_| map.is_server()).map(|table| map.in_target(table).database),
+        );
+        new.retain(|name| !self.record.state.databases.contains_key(map.source_database(name)));
+        let sources =
+            Vec::from_iter(new.iter().map(|name| (map.source_database(name).to_owned(), None)));
+        self.commit("").await?;
+        for name in &new {
+            unless_refused(
+                self.owner
+                    .conn
+                    .run(&format!("CREATE DATABASE IF NOT EXISTS {}", identifier(name)))
+                    .await,
+            )?;
+        }
+        self.record.state.databases.extend(sources);
+        Ok(())
+    }
+
     async fn dialects(&mut self) -> DbResult<Rc<Dialects>> {
         if let Some(known) = &self.dialects {
             return Ok(Rc::clone(known));
@@ -152,7 +176,7 @@ impl Replay<'_> {
         tables: impl Iterator<Item = &String>,
     ) -> DbResult<Definitions> {
         let (names, quoted): (Vec<_>, Vec<_>) =
-            tables.map(|name| (name.clone(), identifier(name))).unzip();
+            tables.map(|name| (name.clone(), self.databases.quote_key(name))).unzip();
         let found = TableDefinition::fetch_each(&mut self.owner.conn, &quoted).await?;
         Ok(names
             .into_iter()
@@ -164,7 +188,10 @@ impl Replay<'_> {
     /// The columns of the table that an ALTER is about, under whichever name it has now.
     async fn columns(&mut self, ddl: &Translated) -> DbResult<Vec<TableColumn>> {
         let names = Vec::from_iter(
-            ddl.tables.iter().filter(|_| ddl.verb == Verb::Alter).map(|name| identifier(name)),
+            ddl.tables
+                .iter()
+                .filter(|_| ddl.verb == Verb::Alter)
+                .map(|name| self.databases.quote_key(name)),
         );
         let found = TableColumn::list_each(&mut self.owner.conn, &names).await?;
         Ok(found.into_iter().find_map(Result::ok).unwrap_or_default())
@@ -172,7 +199,9 @@ impl Replay<'_> {
 
     async fn has_rows(&mut self, tables: &Definitions) -> DbResult<bool> {
         let queries = Vec::from_iter(
-            tables.keys().map(|name| format!("SELECT 1 FROM {} LIMIT 1", identifier(name))),
+            tables
+                .keys()
+                .map(|name| format!("SELECT 1 FROM {} LIMIT 1", self.databases.quote_key(name))),
         );
         let answers = self.owner.conn.answers(&queries).await?;
         Ok(answers.iter().any(|rows| !rows.as_ref().is_ok_and(Vec::is_empty)))
@@ -200,11 +229,15 @@ impl Replay<'_> {
         }
         for (child, definition) in &held {
             for reference in acting_references(definition) {
-                let (scope, is_here) = (self.scope(), reference.database.is_none());
-                let listed = scope.state.listed_as(&reference.table, self.owner.ignores_case);
-                let origin = scope
-                    .stored_name(scope.state.rules.source_name(listed.unwrap_or(&reference.table)));
-                match scope.name_for(&origin).filter(|_| is_here) {
+                let (scope, map) = (self.scope(), &self.databases.map);
+                let parent = reference.parent_of(&map.in_target(child));
+                let listed =
+                    scope.state.listed_as(&map.key(&parent), self.owner.ignores_case).cloned();
+                let chosen = || scope.name_for(&scope.stored_name(map.source_of(&parent)));
+                match listed
+                    .or_else(chosen)
+                    .filter(|_| map.is_server() || reference.database.is_none())
+                {
                     Some(parent) => {
                         let is_behind = scope.state.stale.contains(&parent);
                         self.record.state.cascades.push(Cascade::new(parent, child, reference));

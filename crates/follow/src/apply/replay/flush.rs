@@ -4,6 +4,7 @@
 //! do, so all such deletes are tried last and together. A change that does depend on one meets a row
 //! that should be gone, which the target refuses. The changes are then written again in their order.
 
+use datax_mysql_client::sql::TableName;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -25,8 +26,9 @@ pub struct Step {
     pub cascades: bool,
 }
 
-/// `None` for a table whose changes contradict each other.
-type Batches = BTreeMap<String, (Rc<ReplayedTable>, Option<Batch>)>;
+/// By the source's table, as one shard's change must not cancel another's. `None` for a table whose changes
+/// contradict each other.
+type Batches = BTreeMap<TableName, (Rc<ReplayedTable>, Option<Batch>)>;
 
 impl Replay<'_> {
     pub(super) async fn flush(&mut self) -> Result<()> {
@@ -57,10 +59,10 @@ impl Replay<'_> {
     }
 
     async fn write_batches(&mut self, batches: Batches) -> Result<()> {
-        for (name, (table, batch)) in batches {
-            if !self.skips(&name) {
+        for (table, batch) in batches.into_values() {
+            if !self.skips(&table.name) {
                 let outcome = self.write_batch(&table, batch).await;
-                self.judge(&name, outcome)?;
+                self.judge(&table.name, outcome)?;
             }
         }
         Ok(())
@@ -105,11 +107,11 @@ impl Replay<'_> {
 }
 
 fn add(batches: &mut Batches, Step { table, changes, .. }: Step) {
-    let (_, batch) = match batches.get_mut(&table.name) {
+    let (_, batch) = match batches.get_mut(&table.source) {
         Some(known) => known,
         None => {
             let batch = Batch::new(&table.written.key);
-            batches.entry(table.name.clone()).or_insert((table, Some(batch)))
+            batches.entry(table.source.clone()).or_insert((table, Some(batch)))
         }
     };
     batch.take_if(|batch| !changes.into_iter().all(|change| batch.add(change)));

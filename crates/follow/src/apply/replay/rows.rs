@@ -1,5 +1,6 @@
 //! Decodes and masks a table's logged rows, and queues them for the target.
 
+use datax_mysql_client::sql::TableName;
 use std::rc::Rc;
 use std::sync::PoisonError;
 
@@ -19,7 +20,12 @@ const BATCH_BYTES: usize = 2 << 20;
 
 impl Replay<'_> {
     pub(super) async fn apply(&mut self, mut rows: RowsEvent) -> Result<()> {
-        let Some(table) = &self.scope().name_for(rows.table()) else { return Ok(()) };
+        let scope = self.scope();
+        let Some((table, source)) =
+            &scope.name_for(rows.table()).zip(scope.source_name(rows.table()))
+        else {
+            return Ok(());
+        };
         if !self.record.state.followed.contains_key(table) {
             self.note_new_schema();
             return Ok(());
@@ -30,7 +36,7 @@ impl Replay<'_> {
         if is_stale && !is_watched {
             return Ok(());
         }
-        let Some(replayed) = self.described_by_target(table).await? else { return Ok(()) };
+        let Some(replayed) = self.described_by_target(table, source).await? else { return Ok(()) };
         let decoding = rows.take_changes(&replayed.columns).and_then(|unmasked| {
             Ok((is_watched.then(|| unmasked.clone()), replayed.for_target(unmasked)?))
         });
@@ -75,8 +81,16 @@ impl Replay<'_> {
     /// Whether a cascading delete from the `table` may be run after later changes.
     async fn can_defer(&mut self, table: &str) -> Result<bool> {
         for table in self.record.state.with_descendants(table) {
-            let replayed =
-                if self.skips(&table) { None } else { self.described_by_target(&table).await? };
+            let replayed = match self
+                .record
+                .state
+                .sources_of(&table, &self.databases.map)
+                .first()
+                .filter(|_| !self.skips(&table))
+            {
+                Some(source) => self.described_by_target(&table, source).await?,
+                None => None,
+            };
             if !replayed.is_some_and(|replayed| replayed.can_defer_deletes) {
                 return Ok(false);
             }
@@ -84,31 +98,53 @@ impl Replay<'_> {
         Ok(true)
     }
 
-    /// `None` for a table that is stale.
+    /// `None` for a table that is stale, or has shards.
     pub async fn table(&mut self, table: &str) -> Result<Option<Rc<ReplayedTable>>> {
-        match self.record.state.stale.contains(table) {
+        let (state, map) = (&self.record.state, &self.databases.map);
+        match state.stale.contains(table) || state.shards.contains_key(table) {
             true => Ok(None),
-            false => self.described_by_target(table).await,
+            false => self.described_by_target(table, &map.source_of(&map.in_target(table))).await,
         }
     }
 
-    /// `None` if the target cannot describe it, which makes it stale.
-    async fn described_by_target(&mut self, table: &str) -> Result<Option<Rc<ReplayedTable>>> {
-        if let Some(replayed) = self.tables.get(table) {
+    /// The `table` as it takes the rows of that `source`. `None` if the target cannot describe it, which makes it stale.
+    async fn described_by_target(
+        &mut self,
+        table: &str,
+        source: &TableName,
+    ) -> Result<Option<Rc<ReplayedTable>>> {
+        if let Some(replayed) = self.tables.get(source) {
             return Ok(Some(Rc::clone(replayed)));
         }
-        match ReplayedTable::fetch(&mut self.owner.conn, table, &self.record.state).await {
+        match ReplayedTable::fetch(
+            &mut self.owner.conn,
+            table,
+            source,
+            &self.databases,
+            &self.record.state,
+        )
+        .await
+        {
+            Ok(None) => {
+                self.note_new_schema();
+                self.judge(
+                    table,
+                    Err(Failure::Diverged("the columns of a shard of it are not known".to_owned())),
+                )
+                .map(|()| None)
+            }
             Err(error) if error.fault() == Fault::Job => {
                 self.record.state.followed.insert(table.to_owned(), None);
                 self.judge(table, Err(Failure::Diverged(error.to_string()))).map(|()| None)
             }
-            replayed => {
-                let replayed = Rc::new(replayed?);
-                self.known_columns.lock().unwrap_or_else(PoisonError::into_inner).insert(
-                    self.databases.map.rules.source_name(table).to_owned(),
-                    replayed.columns.clone(),
-                );
-                self.tables.insert(table.to_owned(), Rc::clone(&replayed));
+            Err(error) => Err(error.into()),
+            Ok(Some(replayed)) => {
+                let replayed = Rc::new(replayed);
+                self.known_columns
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(source.clone(), replayed.columns.clone());
+                self.tables.insert(source.clone(), Rc::clone(&replayed));
                 Ok(Some(replayed))
             }
         }

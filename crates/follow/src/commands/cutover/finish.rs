@@ -2,8 +2,10 @@
 
 use datax_database::state::dropped_triggers;
 use datax_database::{DdlStep, Survey};
+use datax_database::{SourceTable, TableMap, by_database};
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::sql::utf8_literal;
 use datax_mysql_schema::{Notes, Object, ObjectKind};
 
@@ -27,83 +29,115 @@ pub async fn complete_target(
         });
     }
     let finishing = survey.target_pool.with(async |conn| {
-        for table in &survey.source.tables {
+        for table in survey.source.first_tables() {
             let Some(held) = survey.target.tables.get(&table.target).map(|held| &held.definition)
             else {
                 continue;
             };
-            receipt.fingerprints.insert(table.target.table.clone(), Some(fingerprint(held)));
+            receipt.fingerprints.insert(table.name.clone(), Some(fingerprint(held)));
             if let Some(counter) =
                 table.definition.counter().filter(|&own| Some(own) > held.counter())
             {
                 DdlStep::SetCounter { table: &table.target, held, counter }
                     .run(conn, &databases.target, &notes)
                     .await?;
-                receipt.counters.push(format!("{} to {counter}", table.target.table));
+                receipt.counters.push(format!("{} to {counter}", table.name));
             }
         }
-        for trigger in wanted_triggers(survey, |name| databases.map.excludes(name)) {
+        for trigger in wanted_triggers(survey, &databases.map) {
             if !DdlStep::CreateObject(trigger).run(conn, &databases.target, &notes).await? {
                 return Err(Error::fatal(format_args!(
                     "not cut over, as a trigger could not be created: {}",
                     notes.lines().join("; ")
                 )));
             }
-            receipt.triggers.push(trigger.name.clone());
+            receipt.triggers.push(trigger.full_name());
         }
         Ok(DdlStep::end_objects(conn).await?)
     });
     finishing.await?;
     survey.advance_sequences().await?;
-    let enabled = events::list(&mut replay.server.conn, "STATUS <> 'DISABLED'").await?;
-    let state = &replay.record.state;
-    let is_followed = |name: &String| {
+    let enabled =
+        events::list(&mut replay.server.conn, &databases.source, "STATUS <> 'DISABLED'").await?;
+    let followed = Vec::from_iter(
         survey
             .source
             .objects
             .iter()
-            .any(|found| found.object.kind == ObjectKind::Event && found.object.name == *name)
+            .filter(|found| found.object.kind == ObjectKind::Event)
+            .map(|found| found.object.full_name()),
+    );
+    let is_followed = |name: &TableName| {
+        events::in_target(name, &databases.map)
+            .is_some_and(|name| followed.contains(&databases.map.key(&name)))
     };
     receipt.source_events = enabled.into_iter().filter(is_followed).collect();
-    receipt.restored_events =
-        state.held_events.iter().filter(|name| is_followed(name)).cloned().collect();
-    let collation = survey.translator(&Notes::default()).collation(&survey.source.collation, "");
-    if let Some(held) = survey.target.collation.as_ref().filter(|held| **held != collation) {
-        notes.add(
-            "the database",
-            format!(
-                "has the default collation {held} in the target, and {collation} in the source"
-            ),
+    receipt.restored_events = replay
+        .record
+        .state
+        .held_events
+        .iter()
+        .filter(|name| followed.contains(name))
+        .cloned()
+        .collect();
+    for database in survey.source.first_databases() {
+        let (collation, held) = (
+            survey.translator(&Notes::default()).collation(&database.collation, ""),
+            &survey.target.database(&database.target).collation,
         );
+        if let Some(held) = held.as_ref().filter(|held| **held != collation) {
+            notes.add(
+                databases.map.database_label(&database.target),
+                format!(
+                    "has the default collation {held} in the target, and {collation} in the source"
+                ),
+            );
+        }
+        receipt.collations.insert(database.target.clone(), held.clone());
     }
     if replay.server.is_replica().await? == Some(true) || replay.server.is_galera_node() {
         notes.add("the source", "takes changes from other servers, and what it has not yet applied is not in the target");
     }
-    receipt.collation.clone_from(&survey.target.collation);
+
     receipt.notes.extend(notes.lines());
     Ok(())
 }
 
 /// The source's triggers. Those that `--reverse` has held back return as they were, with their
 /// definers, unless the source has changed or dropped them.
-fn wanted_triggers(survey: &Survey, is_excluded: impl Fn(&str) -> bool) -> Vec<&Object> {
-    let held = || {
+fn wanted_triggers<'a>(survey: &'a Survey, map: &TableMap) -> Vec<&'a Object> {
+    let recorded = |table: &'a SourceTable| {
         survey
-            .source
-            .tables
-            .iter()
-            .filter_map(|table| survey.target.dropped_triggers.get(&table.target.table))
+            .target
+            .dropped_triggers(&table.target)
+            .into_iter()
             .flatten()
+            .map(move |held| (table, held))
     };
-    let followed =
-        triggers_of(survey).map(|own| held().find(|held| held.is_like(own)).unwrap_or(own));
-    followed.chain(held().filter(|held| is_excluded(&held.name))).collect()
+    let held = Vec::from_iter(survey.source.first_tables().flat_map(recorded));
+    let as_held = |own: &'a Object| {
+        held.iter()
+            .map(|(_, held)| *held)
+            .find(|held| held.database == own.database && held.is_like(own))
+            .unwrap_or(own)
+    };
+    let excluded = held
+        .iter()
+        .filter(|(table, held)| map.excludes(&TableName::new(&table.source.database, &held.name)));
+    triggers_of(survey).map(as_held).chain(excluded.map(|(_, held)| *held)).collect()
 }
 
 /// Records the cutover, and gives its receipt. Events start only now, as they write.
 pub async fn conclude(replay: &mut Replay<'_>, mut receipt: Receipt) -> Result<String> {
     for name in std::mem::take(&mut receipt.restored_events) {
-        match unless_refused(events::switch(&mut replay.owner.conn, &name, "ENABLE").await)? {
+        match unless_refused(
+            events::switch(
+                &mut replay.owner.conn,
+                &replay.databases.map.in_target(&name),
+                "ENABLE",
+            )
+            .await,
+        )? {
             Some(()) => receipt.restored_events.push(name),
             None => receipt.notes.push(format!("this login may not enable the event {name} again")),
         }
@@ -114,9 +148,14 @@ pub async fn conclude(replay: &mut Replay<'_>, mut receipt: Receipt) -> Result<S
     let (conn, state) = (&mut replay.owner.conn, &replay.record.state);
     conn.run("SET autocommit = 1").await?;
     if state.reverses.is_some() {
-        dropped_triggers::TABLE
-            .forget(conn, &Vec::from_iter(state.followed.keys().map(String::as_str)))
-            .await?;
+        let tables =
+            Vec::from_iter(state.followed.keys().map(|key| replay.databases.map.in_target(key)));
+        for (database, tables) in by_database(&tables, |table| table) {
+            dropped_triggers::TABLE
+                .within(database)
+                .forget(conn, &Vec::from_iter(tables.iter().map(|name| name.table.as_str())))
+                .await?;
+        }
     }
     Ok(text)
 }

@@ -6,6 +6,7 @@ mod proof;
 mod receipt;
 mod target_log;
 
+use super::records::{Given, locate};
 use std::cell::RefCell;
 use std::time::Duration;
 
@@ -59,6 +60,7 @@ pub async fn cut_over(
     options: &RunOptions,
     request: CutoverRequest,
 ) -> Result<String> {
+    let databases = &locate(databases, Given::Urls).await?;
     let deadline = Instant::now() + request.timeout.min(Duration::from_secs(1 << 30));
     // A follower may have copied the last row, and be about to take its first position.
     loop {
@@ -72,7 +74,7 @@ pub async fn cut_over(
             }
         }
     }
-    let (_lock, progress) = (Role::Command.lock(&databases.target).await?, RefCell::default());
+    let (_lock, progress) = (Role::Command.lock(databases).await?, RefCell::default());
     let mut replay = take_over(databases, options, Role::Command, &progress, None).await?;
     if let Some(text) = &replay.record.receipt {
         let old_source = OldSource::ask(databases, &replay.record).await;
@@ -151,7 +153,9 @@ async fn await_quiet(replay: &mut Replay<'_>, deadline: Instant) -> Result<Resul
 /// the two questions shows in the second.
 async fn is_still(replay: &mut Replay<'_>) -> Result<Result<OpenWriters, Obstacle>> {
     let state = &replay.record.state;
-    let tables = Vec::from_iter(state.followed.keys().map(|table| state.rules.source_name(table)));
+    let tables = Vec::from_iter(
+        state.sources(&replay.databases.map).map(|table| replay.databases.source.quote(&table)),
+    );
     let writers = replay.server.open_writers(&tables).await?;
     replay.server.reconnect().await?;
     let (end, unlogged) = (replay.server.log_end().await?, replay.server.unlogged().await?);

@@ -29,10 +29,13 @@ impl OldSource {
 
     async fn read_log(databases: &Databases, mut record: Record) -> Result<Self> {
         let mut server = Server::connect(&databases.source.endpoint).await?;
-        let own = Record::read(&mut server.conn, &server.log.database).await?;
-        if own.is_some_and(|own| {
-            own.state.reverses.is_some() && own.state.reverses == record.cutover_id()
-        }) {
+        let own = Record::read_all(&mut server.conn, databases.swapped().home()).await;
+        // A login for the source need not see the state of a whole server.
+        let own = if databases.map.is_server() { own.unwrap_or_default() } else { own? };
+        if own
+            .iter()
+            .any(|own| own.state.reverses.is_some() && own.state.reverses == record.cutover_id())
+        {
             return Ok(Self::Reversed);
         }
         server.resume(&mut record).await?;

@@ -47,10 +47,10 @@ pub async fn compare_rows(
             (Basis::Everything(cause), None)
         }
     };
-    let mut tables = Vec::from_iter(survey.shared_tables().cloned());
-    tables.retain(|name| changed.as_ref().is_none_or(|changed| changed.contains_key(&name.table)));
-    let sides = Sides::new(&replay.databases, &tables);
-    let pairs = sides.pairs(&replay.databases, replay.options, &survey.source, &tables).await?;
+    let mut tables = Vec::from_iter(survey.shared_tables().map(|table| table.name.clone()));
+    tables.retain(|name| changed.as_ref().is_none_or(|changed| changed.contains_key(name)));
+    let sides = Sides::new(&replay.databases, &survey.source, &tables);
+    let pairs = sides.pairs(&replay.databases, replay.options, survey, &tables).await?;
     let comparer = Comparer::new(&pairs, replay.databases.channels, replay.options, false);
     let keys_of = |table: &str| changed.as_ref()?.get(table)?.as_ref();
     let (by_key, whole): (Vec<_>, Vec<_>) =
@@ -122,16 +122,16 @@ async fn changed_since_verify(
     let mut written = BTreeSet::new();
     if let Some(mark) = &in_source {
         let names = replay.server.written_since(mark).await?;
-        written.extend(
-            names.iter().filter_map(|name| state.rules.target_name(name)).map(str::to_owned),
-        );
+        written.extend(names.iter().filter_map(|name| replay.scope().name_for(name)));
     }
     if let Some(mark) = &in_target {
         let names = target_log.server.written_since(mark).await?;
         written.extend(
             names
                 .iter()
-                .filter_map(|name| state.listed_as(name, replay.owner.ignores_case))
+                .filter_map(|name| {
+                    state.listed_as(&replay.databases.map.key(name), replay.owner.ignores_case)
+                })
                 .cloned(),
         );
     }

@@ -1,8 +1,12 @@
 //! What a cutover has shown and done, and what it could not see.
 
+use crate::events;
+use crate::state::Collations;
+use datax_database::Databases;
+use datax_mysql_client::sql::TableName;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use datax_mysql_client::sql::identifier;
 use datax_verify::Verdict;
 
 use super::proof::Basis;
@@ -16,12 +20,12 @@ pub struct Receipt {
     pub counters: Vec<String>,
     pub triggers: Vec<String>,
     /// The events that are enabled in the source, and those that `--reverse` has held back in the target.
-    pub source_events: Vec<String>,
+    pub source_events: Vec<TableName>,
     pub restored_events: Vec<String>,
     /// Under `--users`, what was created and what differs.
     pub accounts: Option<Vec<String>>,
-    /// The target's default collation, and the hash of each table's definition there.
-    pub collation: Option<String>,
+    /// The target's default collations, and the hash of each table's definition there.
+    pub collations: Collations,
     pub fingerprints: BTreeMap<String, Option<String>>,
     pub way_back: String,
     pub notes: Vec<String>,
@@ -38,7 +42,7 @@ impl Receipt {
             source_events: Vec::new(),
             restored_events: Vec::new(),
             accounts: None,
-            collation: None,
+            collations: Collations::new(),
             fingerprints: BTreeMap::new(),
             way_back: String::new(),
             notes: verdict
@@ -53,13 +57,12 @@ impl Receipt {
         let list = |items: &[String], joint: &str| {
             if items.is_empty() { "none".to_owned() } else { items.join(joint) }
         };
-        let switches = |status: &str, is_restored: bool| {
-            let events = self
-                .source_events
-                .iter()
-                .filter(|name| self.restored_events.contains(name) == is_restored);
-            Vec::from_iter(events.map(|name| format!("ALTER EVENT {} {status};", identifier(name))))
-        };
+        let Databases { source, target, map, .. } = &replay.databases;
+        let to_enable = self.source_events.iter().filter_map(|name| events::in_target(name, map));
+        let to_enable = to_enable.filter(|name| !self.restored_events.contains(&map.key(name)));
+        let enabling = Vec::from_iter(BTreeSet::from_iter(
+            to_enable.map(|name| format!("ALTER EVENT {} ENABLE;", target.quote(&name))),
+        ));
         let (rows, mut blind_spots) = (self.rows_compared, Vec::new());
         let proof = match &self.basis {
             Basis::Verify { at, is_target_trusted } => {
@@ -92,13 +95,17 @@ impl Receipt {
             format!("Proof: {proof}. So are the definitions that both logins can see."),
             format!("AUTO_INCREMENT counters raised: {}.", list(&self.counters, ", ")),
             format!("Triggers created: {}.", list(&self.triggers, ", ")),
-            format!("Events to enable in the target: {}", list(&switches("ENABLE", false), " ")),
+            format!("Events to enable in the target: {}", list(&enabling, " ")),
         ];
         if !self.restored_events.is_empty() {
             lines.push(format!("Events enabled again: {}.", self.restored_events.join(", ")));
         }
         if !self.source_events.is_empty() {
-            let all = [switches("DISABLE", false), switches("DISABLE", true)].concat();
+            let all = Vec::from_iter(
+                self.source_events
+                    .iter()
+                    .map(|name| format!("ALTER EVENT {} DISABLE;", source.quote(name))),
+            );
             lines.push(format!("Events to disable in the source: {}", all.join(" ")));
         }
         match &self.accounts {

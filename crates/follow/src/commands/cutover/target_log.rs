@@ -1,5 +1,6 @@
 //! What the target's own log shows of writes that were not the follower's.
 
+use datax_database::Databases;
 use std::collections::BTreeSet;
 
 use datax_binlog::{Checkpoint, Event};
@@ -21,6 +22,9 @@ pub struct TargetLog {
     pub server: Server,
     /// The target before the final checks.
     start: Option<Mark>,
+    /// Chooses the followed databases, by the target's names.
+    map: TableMap,
+    home: String,
 }
 
 #[derive(Default)]
@@ -36,7 +40,22 @@ pub struct Strays {
 impl TargetLog {
     pub async fn open(replay: &Replay<'_>) -> Result<Self> {
         let mut server = Server::connect(&replay.databases.target.endpoint).await?;
-        Ok(Self { start: server.mark().await?, server })
+        let Databases { target, map: own, .. } = &replay.databases;
+        let mut map = TableMap::between(target.database.clone().map(|name| [name.clone(), name]));
+        map.databases = replay
+            .record
+            .state
+            .databases
+            .keys()
+            .filter_map(|name| own.target_database(name))
+            .map(str::to_owned)
+            .collect();
+        Ok(Self {
+            start: server.mark().await?,
+            server,
+            map,
+            home: replay.databases.home().to_owned(),
+        })
     }
 
     /// From the `mark` until now. The inner error says why the log cannot be read.
@@ -63,20 +82,23 @@ impl TargetLog {
         let state = State {
             followed: state.followed.clone(),
             objects: state.objects.clone(),
+            databases: self.map.databases.iter().map(|name| (name.clone(), None)).collect(),
             ..State::default()
         };
-        let scope = Scope { source, map: &TableMap::between([]), state: &state };
+        let scope = Scope { source, map: &self.map, state: &state };
         let mut scan = Scan::start(source, &from.clone().into(), end.clone()).await?;
         let (mut all, mut open, mut is_ours) = (Strays::default(), Strays::default(), false);
         let own_commit = format!("UPDATE {TABLE} SET commits");
         while let Some(event) = scan.next().await? {
             match event {
-                Event::Rows(rows) if rows.table() == TABLE.name => is_ours = true,
-                Event::Rows(rows) => drop(open.written.insert(scope.stored_name(rows.table()))),
+                Event::Rows(rows) if rows.table().table == TABLE.name => is_ours = true,
+                Event::Rows(rows) => {
+                    open.written.extend(scope.name_for(&scope.stored_name(rows.table().clone())))
+                }
                 Event::Statement(statement)
                     if statement.text.starts_with(own_commit.as_bytes()) =>
                 {
-                    is_ours |= source.is_database(&statement.database);
+                    is_ours |= source.is_same_name(&statement.database, &self.home);
                 }
                 Event::Statement(statement) => match scope.impact(&statement) {
                     Impact::None | Impact::AltersDatabase => {}
@@ -115,11 +137,16 @@ impl TargetLog {
             }
             end = Some(scanned);
         }
-        let missing =
-            missing_in_source(&mut self.server).await?.join(" ").replace("In the source: ", "");
+        let missing = missing_in_source(&mut self.server, &self.map)
+            .await?
+            .join(" ")
+            .replace("In the source: ", "");
         receipt.way_back = match end {
             _ if replay.record.state.rules.has_masks() => {
                 "none, as the target is masked.".to_owned()
+            }
+            _ if !replay.record.state.shards.is_empty() => {
+                "none, as the target is a merge.".to_owned()
             }
             Some(_) if missing.is_empty() => {
                 "the target can be followed from here, by copy --follow --reverse.".to_owned()
@@ -139,7 +166,8 @@ impl TargetLog {
             checkpoint,
             unlogged: self.server.unlogged().await?,
             server: self.server.log.server,
-            collation: receipt.collation.take(),
+            databases: std::mem::take(&mut receipt.collations),
+            collation: None,
             followed: std::mem::take(&mut receipt.fingerprints),
         });
         Ok(())
