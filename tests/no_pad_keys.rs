@@ -45,3 +45,14 @@ fn a_mode_that_pads_char_keys_loses_no_row() {
     job.run().counts(5000, 0).says("is read as one task");
     pair.assert_same("*");
 }
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn no_table_is_created_whose_key_would_merge_replaced_rows() {
+    let server = Server::local(Flavour::MariaDb, &[]).unwrap();
+    let pair = DatabasePair::new(&server, &crate::support::LOADING, LOAD_DATA);
+    pair.at_source("CREATE TABLE t (k VARCHAR(9) COLLATE cp1257_general_nopad_ci PRIMARY KEY); INSERT INTO t VALUES (''), (' ')");
+    let job = pair.job().writer(json!({"writeMode": "replace"}));
+    job.command(&["--create-table"]).fails().says("could merge rows");
+    assert_eq!(pair.at_target("SHOW TABLES"), "");
+}

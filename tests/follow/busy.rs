@@ -50,6 +50,8 @@ fn follow_under(pair: &DatabasePair, source: &str, application: Application, tab
     };
     let follower = Follower::start(source, &pair.target.url(), &[]);
     crate::support::eventually("every table is resynced", || {
+        // Each question starts a process, which competes with the follower.
+        std::thread::sleep(Duration::from_millis(300));
         let status = pair.status();
         status["position"].is_object() && status["staleTables"] == serde_json::json!([])
     });

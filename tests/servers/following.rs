@@ -104,6 +104,17 @@ fn a_busy_server_is_followed_with_the_least_privileges() {
 }
 
 #[test]
+fn a_new_database_with_a_name_that_is_taken_does_not_reach_the_target() {
+    let servers =
+        Servers::new("CREATE DATABASE a; CREATE TABLE a.t (n INT); INSERT INTO a.t VALUES (1)");
+    let flags = ["--rename-database", "a=b"];
+    servers.catch_up(&flags).succeeds();
+    servers.at_source("CREATE DATABASE b; DROP TABLE IF EXISTS b.t; CREATE TABLE b.t (n INT); INSERT INTO b.t VALUES (2)");
+    servers.catch_up(&flags).fails().says("has the name that --rename-database gives another");
+    assert_eq!(servers.at_target("SELECT * FROM b.t"), "1");
+}
+
+#[test]
 fn a_server_can_move_in_stages() {
     let servers = Servers::new(
         "CREATE DATABASE a; CREATE DATABASE b; CREATE DATABASE c; CREATE TABLE a.t (n INT); CREATE TABLE b.t (n INT)",

@@ -54,7 +54,11 @@ impl Scope<'_> {
     /// The map's name for a table that the source has logged. `None` if it is in another database.
     pub fn source_name(&self, logged: &TableName) -> Option<TableName> {
         match self.map.is_server() {
-            true => self.map.target_database(&logged.database).map(|_| logged.clone()),
+            true => {
+                let is_chosen = self.map.target_database(&logged.database).is_some();
+                (is_chosen && !self.map.is_displaced_database(&logged.database))
+                    .then(|| logged.clone())
+            }
             false => {
                 self.source.is_database(&logged.database).then(|| self.map.in_source(&logged.table))
             }

@@ -17,6 +17,11 @@ pub struct Substitute {
     pub difference: Option<&'static str>,
 }
 
+/// Whether trailing spaces make a text another.
+pub fn counts_spaces(collation: &str) -> bool {
+    collation.contains("0900") || collation.contains("nopad")
+}
+
 pub fn substitute(name: &str, available: &HashSet<String>) -> Option<Substitute> {
     let pick = |name: &str, difference| {
         let spellings =
@@ -30,7 +35,7 @@ pub fn substitute(name: &str, available: &HashSet<String>) -> Option<Substitute>
         () => (mariadb == unpadded).then_some(mysql),
     });
     let (charset, _) = name.split_once('_')?;
-    let counts_spaces = name.contains("0900") || name.contains("nopad");
+    let counts_spaces = counts_spaces(name);
     let exact = "which tells case and accents apart";
     pick(name, None)
         .or_else(|| pick(alike?, Some("its nearest match")))

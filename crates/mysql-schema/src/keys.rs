@@ -31,6 +31,21 @@ impl TableDefinition {
             .filter(move |key| !key.columns().unwrap_or_default().iter().any(is_generated_id))
     }
 
+    /// A column of a unique key that tells trailing spaces apart here, and no longer in the `translated` table.
+    pub fn key_column_padded_in(&self, translated: &Self) -> Option<String> {
+        let counts = |table: &Self, name: &str| {
+            let collation = table
+                .column(name)
+                .filter(|column| column.is_text())
+                .and_then(|column| table.spelt_collation(column));
+            collation.is_some_and(|name| crate::collation::counts_spaces(&name))
+        };
+        self.unique_keys()
+            .filter_map(Item::columns)
+            .flatten()
+            .find(|name| counts(self, name) && !counts(translated, name))
+    }
+
     pub fn unique_keys(&self) -> impl Iterator<Item = &Item> {
         self.of_kind(ItemKind::PrimaryKey).chain(self.of_kind(ItemKind::UniqueKey))
     }

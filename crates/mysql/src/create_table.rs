@@ -1,6 +1,8 @@
 //! `--create-table`: makes a job's missing targets from its source tables, or from the columns
 //! that its queries or its files yield.
 
+use crate::target::WriteMode;
+use datax_engine::Error;
 use std::collections::HashSet;
 use std::sync::{Arc, PoisonError};
 
@@ -55,7 +57,16 @@ impl MysqlTableCreator {
                 let definition = self.define(&mut source, query, table, notes).await?;
                 let from = Dialect::fetch(&mut source).await?;
                 source.close().await;
-                Translator { from: &from, to, notes }.table(table, &definition)
+                let translated = Translator { from: &from, to, notes }.table(table, &definition);
+                if let Some(column) = definition
+                    .key_column_padded_in(&translated)
+                    .filter(|_| self.targets.mode != WriteMode::Insert)
+                {
+                    return Err(Error::fatal(format_args!(
+                        "the target has no collation for the key column {column} that tells trailing spaces apart, so this writeMode could merge rows; use insert, or create the table yourself"
+                    )));
+                }
+                translated
             }
             None => {
                 let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);

@@ -196,6 +196,8 @@ impl Follower<'_> {
             return replay.record.state.check_losses();
         }
         let (mut next_resync, mut next_inspection) = (Instant::now(), Instant::now());
+        // The tables that have had their turn since the last pause.
+        let mut resynced = BTreeSet::new();
         loop {
             if replay.record.checkpoint.is_some() {
                 replay.run(Until::Time(Instant::now() + TICK)).await?;
@@ -215,9 +217,21 @@ impl Follower<'_> {
                         warn!(target: "Follow", "A repair has to wait, and the other tables are followed meanwhile: {error}");
                         BLOCKED_PAUSE
                     }
-                    // Constant DDL must not keep both servers busy with surveys.
-                    outcome => outcome.map(|_| began.elapsed().clamp(4 * TICK, BLOCKED_PAUSE))?,
+                    Err(error) => return Err(error),
+                    Ok(done) => {
+                        let known = resynced.len();
+                        resynced.extend(done);
+                        // A round serves only one table that is never still. But constant DDL must not keep
+                        // both servers busy with surveys.
+                        match resynced.len() > known
+                            && !replay.record.state.stale.is_subset(&resynced)
+                        {
+                            true => Duration::ZERO,
+                            false => began.elapsed().clamp(4 * TICK, BLOCKED_PAUSE),
+                        }
+                    }
                 };
+                resynced.retain(|_| pause.is_zero());
                 next_resync = Instant::now() + pause;
             }
             self.backoff.renew();

@@ -100,7 +100,12 @@ pub async fn inspect(replay: &mut Replay<'_>) -> Result<()> {
                 .filter(|name| map.chooses(name))
                 .filter_map(|name| events::in_target(name, map)),
         );
-        running.retain(|name| own.contains(name));
+        let is_same = |one: &str, other: &str| {
+            one == other || replay.owner.ignores_case && one.to_lowercase() == other.to_lowercase()
+        };
+        running.retain(|name| {
+            own.iter().any(|own| own.table == name.table && is_same(&own.database, &name.database))
+        });
     }
     if !with_triggers.is_empty() || !running.is_empty() {
         replay.mark_all_stale("a trigger or an event may have run in the target");

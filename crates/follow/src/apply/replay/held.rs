@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Replay, Until};
 use crate::apply::xa::XaRows;
 
-/// How long the held tables catch up before the others get their turn.
+/// How long the held tables catch up at least, before the others get their turn.
 const TURN: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
@@ -56,8 +56,12 @@ impl Replay<'_> {
         {
             let mut log =
                 LogReader::open(&self.server.log, start, self.known_columns.clone()).await?;
-            while !self.held.tables.is_empty() && !self.take_turn(&mut log, &mut xa).await? {
+            let mut turn = TURN;
+            while !self.held.tables.is_empty() && !self.take_turn(&mut log, &mut xa, turn).await? {
+                // With less time than the others take, they might never reach them.
+                let began = Instant::now();
                 self.catch_up().await?;
+                turn = TURN.max(2 * began.elapsed());
             }
         }
         let (held, state) = (std::mem::take(&mut self.held), &mut self.record.state);
@@ -70,14 +74,19 @@ impl Replay<'_> {
     }
 
     /// Says whether they have reached the replay. That has dealt with all events but their rows.
-    async fn take_turn(&mut self, log: &mut LogReader, xa: &mut XaRows) -> Result<bool> {
+    async fn take_turn(
+        &mut self,
+        log: &mut LogReader,
+        xa: &mut XaRows,
+        turn: Duration,
+    ) -> Result<bool> {
         let (began, end) =
             (Instant::now(), self.record.checkpoint.as_ref().map(|at| at.position.clone()));
         self.held.have_turn = true;
         let has_reached = loop {
             let events = match log.next().await? {
                 Event::Boundary(at) if Some(&at.position) >= end.as_ref() => break true,
-                Event::Boundary(_) if began.elapsed() >= TURN => break false,
+                Event::Boundary(_) if began.elapsed() >= turn => break false,
                 Event::Rows(rows) => Vec::from_iter(xa.park(rows)),
                 Event::XaEnded { xid, is_committed, .. } => {
                     xa.take(&xid).filter(|_| is_committed).unwrap_or_default()
