@@ -4,7 +4,8 @@ use super::{ESTATE, Servers, run, url};
 
 const ACCOUNTS: &str = "CREATE USER monitor IDENTIFIED BY 'watch', app IDENTIFIED BY 'a', idle, rdsadmin@localhost; CREATE ROLE ops; \
     GRANT PROCESS, RELOAD ON *.* TO monitor; GRANT SELECT ON performance_schema.* TO monitor; GRANT BACKUP_ADMIN ON *.* TO ops; \
-    GRANT ops TO monitor; GRANT SELECT ON `c%`.* TO app; GRANT INSERT ON crm.customer TO app; GRANT UPDATE ON billing.* TO app";
+    GRANT ops TO monitor; GRANT SELECT ON `c%`.* TO app; GRANT INSERT ON crm.customer TO app; GRANT UPDATE ON billing.* TO app; \
+    CREATE USER seller; GRANT SELECT ON `sal%`.* TO seller; GRANT DELETE ON sales.* TO seller";
 
 #[test]
 fn every_account_arrives_with_its_global_grants_and_under_new_names() {
@@ -25,6 +26,7 @@ fn every_account_arrives_with_its_global_grants_and_under_new_names() {
     ] {
         assert!(grants.contains(grant), "{grants}");
     }
+    assert_eq!(servers.at_target("SHOW GRANTS FOR seller"), "GRANT USAGE ON *.* TO `seller`@`%`");
     assert_eq!(servers.at_target("SELECT COUNT(*) FROM mysql.user WHERE User = 'rdsadmin'"), "0");
 }
 

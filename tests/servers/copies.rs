@@ -126,3 +126,19 @@ fn an_incremental_copy_has_marks_in_each_database_and_unseen_ones_are_lost() {
         "3\n2020"
     );
 }
+
+#[test]
+fn a_view_is_equal_though_the_login_may_not_run_its_function() {
+    let view = "CREATE VIEW a_reports.doubled AS SELECT c.email, SUM(crm.twice(i.id)) n FROM crm.customer c JOIN billing.invoice i ON i.customer = c.id GROUP BY c.email";
+    let reader = "CREATE USER reader IDENTIFIED BY 'x'; GRANT SELECT, SHOW VIEW, TRIGGER, EVENT, SHOW_ROUTINE ON *.* TO reader";
+    let servers =
+        Servers::new(&format!("{ESTATE}; {view}; {reader}; ALTER TABLE crm.customer ADD x INT"));
+    let urls = [
+        format!("mysql://reader:x@127.0.0.1:{}", servers.source.address.port),
+        url(&servers.target),
+    ];
+    run("copy", [&urls[0], &urls[1]], &[]).succeeds();
+    run("verify", [&urls[0], &urls[1]], &[]).succeeds();
+    servers.at_target(&view.replace("CREATE", "ALTER").replace("= c.id", "= i.id"));
+    run("verify", [&urls[0], &urls[1]], &[]).fails().says("view a_reports.doubled");
+}

@@ -8,6 +8,7 @@ use super::{CATCH_UP, ESTATE, Servers, run, url};
 
 fn follow_and_cut_over(servers: &Servers) {
     let flags = ["--rename-database", "billing=money", "--users"];
+    servers.at_target("CREATE DATABASE own; CREATE TABLE own.t (n INT)");
     servers.catch_up(&flags).succeeds();
     servers.at_source(
         "DELETE FROM crm.customer WHERE id = 1; INSERT INTO crm.customer VALUES (4, ''); CREATE DATABASE late CHARSET ascii; \
@@ -55,6 +56,7 @@ fn follow_and_cut_over(servers: &Servers) {
         .succeeds()
         .never_says("Repaired");
     run("cutover", [&new, &old], &[]).succeeds();
+    assert_eq!(servers.at_source("SHOW DATABASES LIKE 'own'"), "");
     assert_eq!(
         servers.at_source("SELECT * FROM billing.invoice"),
         servers.at_target("SELECT * FROM money.invoice")

@@ -45,6 +45,13 @@ fn each_server_keeps_to_its_own_rows() {
         ["2 2 8 east\n1 1 7 west\n2 2 7 west\n3 1 7 west", "2 east"]
     );
 
+    // The other server's rows come first in the table.
+    servers
+        .at_target("DELETE FROM shop.log; INSERT INTO shop.log VALUES (5, 'north'), (2, 'east')");
+    servers.at_source("TRUNCATE shop.log");
+    command(0, "copy", &CATCH_UP).succeeds();
+    assert_eq!(rows("log"), "5 north");
+
     servers.at_target("UPDATE shop.orders SET w = 0");
     command(0, "verify", &["--repair"]).succeeds();
     assert_eq!(
@@ -57,4 +64,31 @@ fn each_server_keeps_to_its_own_rows() {
     servers.at_source("ALTER TABLE shop.customer MODIFY n DECIMAL(5, 1)");
     command(0, "copy", &CATCH_UP).fails().says("conflicts with the other sources");
     assert_eq!(servers.at_target("SELECT n FROM shop.customer WHERE id = 1"), "1.25");
+}
+
+#[test]
+fn plain_copies_keep_to_their_labels_and_are_refused_without_one() {
+    let table = "CREATE DATABASE shop; CREATE TABLE shop.log (at DATETIME); INSERT INTO shop.log VALUES ('2020-01-01'); CREATE TABLE shop.t LIKE shop.log; INSERT INTO shop.t SELECT * FROM shop.log";
+    let (servers, west) = (Servers::new(table), logging_server(Flavour::Mysql84, &[]));
+    ask(&west, table);
+    let copy = |source, flags: &[&str]| run("copy", [&url(source), &url(&servers.target)], flags);
+    for (source, label) in
+        [(&servers.source, "site=east"), (&west, "site=west"), (&servers.source, "site=east")]
+    {
+        copy(source, &["--tables", "log", "--origin-column", label, "--incremental", "at"])
+            .succeeds();
+    }
+    copy(&west, &["--tables", "log", "--if-exists", "truncate"])
+        .fails()
+        .says("was copied with --origin-column site");
+    assert_eq!(servers.at_target("SELECT site FROM shop.log ORDER BY 1"), "east\nwest");
+
+    ask(&west, "CREATE VIEW shop.pairs AS SELECT t.at FROM shop.t JOIN shop.log USING (at)");
+    copy(&west, &["--origin-column", "site=west", "--if-exists", "truncate", "--dry-run"])
+        .fails()
+        .says("view shop.pairs: left out");
+
+    let unlabelled = ["--tables", "t", "--origin-column", "site", "--if-exists", "truncate"];
+    copy(&servers.source, &unlabelled).succeeds();
+    copy(&west, &unlabelled).fails().says("NAME=LABEL");
 }

@@ -62,6 +62,16 @@ fn shards_are_followed_through_a_migration_that_reaches_them_one_by_one() {
         follow("DELETE FROM shop_2.orders_7 WHERE id = 3").lines().next(),
         Some("0 3 31 k NULL")
     );
+
+    servers.at_source("INSERT INTO shop_2.orders_7 (w, id, v) VALUES (0, 3, 99)");
+    let restart = [&with(&ORIGIN)[..], &["--restart"]].concat();
+    servers.catch_up(&restart).fails().says("drop the table there");
+    servers.at_target("DROP TABLE shop.orders");
+    servers.catch_up(&restart).succeeds();
+    assert_eq!(
+        servers.at_target("SELECT v FROM shop.orders WHERE id = 3 ORDER BY shard"),
+        "31\n99"
+    );
     servers.run("cutover", &[]).succeeds().says("none, as the target is a merge");
 }
 
@@ -142,4 +152,43 @@ fn busy_shards_with_the_same_keys_are_followed_and_compared() {
         servers.at_target("SELECT * FROM shop.orders ORDER BY 3, 1"),
         servers.at_source("SELECT *, 'shop_0.orders_0' FROM shop_0.orders_0 UNION ALL SELECT *, 'shop_1.orders_0' FROM shop_1.orders_0 ORDER BY 3, 1")
     );
+}
+
+#[test]
+fn what_only_some_shards_have_does_not_act_on_all() {
+    let shop = |n| {
+        format!(
+            "CREATE DATABASE shop_{n}; USE shop_{n}; CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE c (p INT, KEY (p)); \
+         INSERT INTO p VALUES ({n}); INSERT INTO c VALUES ({n}); CREATE VIEW v AS SELECT id FROM p;"
+        )
+    };
+    let accounts = "CREATE USER tenant, clerk; GRANT SELECT ON shop_0.* TO tenant, clerk; GRANT SELECT, DELETE ON shop_1.* TO clerk";
+    let (servers, merge) = (Servers::new(&(shop(0) + &shop(1) + accounts)), &MERGE[..4]);
+    servers.at_source("CREATE PROCEDURE shop_0.wipe() DELETE FROM c");
+    servers
+        .run("copy", &[merge, &["--users"]].concat())
+        .fails()
+        .says("procedure shop_0.wipe: left out")
+        .says("only some of its shards");
+    assert_eq!(
+        servers.at_target("SELECT User, Select_priv, Delete_priv FROM mysql.db WHERE Db = 'shop'"),
+        "clerk|Y|N"
+    );
+    assert_eq!(servers.at_target("SHOW PROCEDURE STATUS LIKE 'wipe'"), "");
+
+    servers.at_source("DROP PROCEDURE shop_0.wipe");
+    servers.catch_up(&[merge, &["--if-exists", "truncate"]].concat()).succeeds();
+    servers.at_source("ALTER VIEW shop_1.v AS SELECT id + 1 AS id FROM shop_1.p");
+    servers.run("cutover", &[]).fails().says("shop_1 defines it in another way");
+
+    let cascade = |n| {
+        format!(
+            "ALTER TABLE shop_{n}.c ADD FOREIGN KEY (p) REFERENCES shop_{n}.p (id) ON DELETE CASCADE"
+        )
+    };
+    servers.at_source(&format!("{}; DELETE FROM shop_0.p", cascade(0)));
+    servers.catch_up(merge).fails().says("in its foreign key");
+    servers.at_source(&cascade(1));
+    servers.catch_up(merge).succeeds();
+    assert_eq!(servers.at_target("SELECT * FROM shop.c"), "1");
 }

@@ -119,7 +119,10 @@ impl DatabaseCopy {
             Ok(count) if self.note_loss(source, key, count).await? => return Ok(()),
             Ok(count) => describe(count, &parent.table),
             Err(error) if matches!(error.code(), Some(NO_SUCH_TABLE | UNKNOWN_DATABASE)) => {
-                format!("refers to {}, which the target lacks", parent.table)
+                format!(
+                    "refers to {}, which the target lacks",
+                    self.request.databases.map.key(parent)
+                )
             }
             Err(error) if error.fault() == Fault::Job => {
                 let remark = format!("its orphans could not be counted: {error}");

@@ -69,6 +69,7 @@ impl DatabaseCopy {
         };
         let definitions = survey.source.definitions();
         survey.translate_objects(&notes);
+        survey.source.unmergeable.iter().for_each(|(label, cause)| notes.add_loss(label, cause));
         let Survey { mut source, target, source_pool: from, target_pool: to, locks, .. } = survey;
         if !target.dialect.is_mariadb {
             source.sequences.drain(..).for_each(|sequence| {

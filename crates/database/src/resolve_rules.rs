@@ -62,7 +62,7 @@ impl Source {
         self.check_names(map, &refusals);
         self.redirect_foreign_keys(map);
         self.merge_shards(databases, &refusals);
-        self.leave_out_objects_of_shards(map, notes);
+        self.leave_out_objects_of_shards(map);
         self.rename_in_objects(map);
         for table in self.first_tables() {
             for (key, _) in &table.lost_keys {
@@ -72,7 +72,8 @@ impl Source {
         match refusals.lines().join("\n") {
             lines if lines.is_empty() => Ok(()),
             lines => Err(Error::fatal(format_args!(
-                "Nothing was written, as the rules do not fit {}.\n{lines}",
+                "{} the rules do not fit {}.\n{lines}",
+                if databases.is_continued { "By now," } else { "Nothing was written, as" },
                 databases.source.endpoint
             ))),
         }

@@ -31,6 +31,8 @@ pub struct Source {
     pub sequences: Vec<Sequence>,
     /// The chosen objects whose text the login may not read.
     pub unreadable: Vec<String>,
+    /// The chosen objects that the target cannot have as they are, as their tables merge. Each comes with why.
+    pub unmergeable: Vec<(String, String)>,
     /// The chosen tables that are not among the `tables`, each with the cause.
     pub unreadable_tables: Vec<UnreadableTable>,
     pub subset: Option<Subset>,
@@ -68,6 +70,8 @@ pub struct Shard {
     pub is_first: bool,
     /// How many shards of the table this source has.
     pub count: usize,
+    /// Whether other servers may have shards too.
+    pub has_label: bool,
     /// The shard's own columns, in their order.
     pub columns: Vec<String>,
     /// Each other stored column of the target's table, with the literal that the shard's rows have there.

@@ -139,8 +139,14 @@ impl Survey {
             &table.target.table,
             table.name.strip_suffix(table.target.table.as_str()).unwrap_or_default(),
         );
-        let drifts =
+        let mut drifts =
             compare_tables(conn, self.translator(notes), name, &table.definition, held).await?;
+        // Another server's follower may rely on that constraint.
+        drifts.retain(|drift| {
+            !(drift.is_extra
+                && !drift.concerns_rows
+                && table.shard.as_ref().is_some_and(|shard| shard.has_label))
+        });
         Ok(drifts
             .into_iter()
             .map(|drift| Drift { subject: format!("{prefix}{}", drift.subject), ..drift })

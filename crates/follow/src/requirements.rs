@@ -1,6 +1,7 @@
 //! The settings and privileges that following needs, checked before the first write.
 
 use datax_database::TableMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use datax_binlog::LogReader;
@@ -37,17 +38,25 @@ pub async fn check(
             .chain([databases.home()]),
     );
     let needed = ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "TRIGGER"];
-    let lacking: Vec<_> = needed
-        .into_iter()
-        .filter(|privilege| {
-            !written.iter().all(|database| grants.has_on_database(privilege, database))
-        })
-        .collect();
-    if !lacking.is_empty() {
+    // Without patterns, any database may come later.
+    let takes_all = databases.map.is_server() && databases.map.databases.is_empty();
+    let mut lacking = BTreeMap::<_, Vec<_>>::new();
+    for (privilege, database) in needed
+        .iter()
+        .flat_map(|privilege| written.iter().map(move |database| (*privilege, database)))
+    {
+        let list = lacking
+            .entry(if takes_all { "*".to_owned() } else { identifier(database) })
+            .or_default();
+        list.extend(
+            (!grants.has_on_database(privilege, database) && !list.contains(&privilege))
+                .then_some(privilege),
+        );
+    }
+    for (database, list) in lacking.into_iter().filter(|(_, list)| !list.is_empty()) {
         missing.push(format!(
-            "In the target: GRANT {} ON {}.* TO {};",
-            lacking.join(", "),
-            databases.target.database.as_deref().map_or("*".to_owned(), identifier),
+            "In the target: GRANT {} ON {database}.* TO {};",
+            list.join(", "),
             account(target).await?
         ));
     }

@@ -135,6 +135,9 @@ pub struct WayBack {
     #[serde(default, skip_serializing)]
     pub collation: Option<String>,
     pub unlogged: Option<String>,
+    /// The target's databases that were not followed, which do not go back either.
+    #[serde(default)]
+    pub others: Vec<String>,
     /// The hash of each table's definition.
     pub followed: BTreeMap<String, Option<String>>,
 }
@@ -271,7 +274,7 @@ impl Record {
         match *rules == databases.map.rules {
             true => Ok(()),
             false => Err(Error::fatal(format_args!(
-                "the target is followed with {}{key}; give the same. Only copy --follow --restart can add a mask",
+                "the target is followed with {}{key}; give the same. Only copy --follow --restart can add a mask or an origin column",
                 rules.flags()
             ))),
         }

@@ -40,12 +40,23 @@ impl TableDefinition {
 
     /// The first thing in which no one table can be like both.
     pub fn conflict(&self, other: &Self) -> Option<String> {
-        let clashes = |item: &&Item| match item.kind {
-            ItemKind::Column => other.column(&item.name).is_some(),
-            kind => kind == ItemKind::PrimaryKey,
+        // The source does not log a cascade, so the target must run it for all shards or for none.
+        let binds = |item: &Item| {
+            item.kind == ItemKind::PrimaryKey
+                || item
+                    .reference()
+                    .is_some_and(|parent| parent.acts_on_delete || parent.acts_on_update)
+        };
+        let clashes = |item: &&Item| {
+            if item.kind == ItemKind::Column {
+                other.column(&item.name).is_some()
+            } else {
+                binds(item)
+            }
         };
         let clash = self.items.iter().filter(clashes).find(|item| !other.has_like(item));
-        let clash = clash.or(other.of_kind(ItemKind::PrimaryKey).find(|key| !self.has_like(key)));
+        let clash =
+            clash.or_else(|| other.items.iter().find(|item| binds(item) && !self.has_like(item)));
         let option =
             |table: &Self, name: &str| table.options.after(&[name, "="]).map(|value| value.name());
         let differs = |name: &&str| option(self, name) != option(other, name);

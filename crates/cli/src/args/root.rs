@@ -50,7 +50,7 @@ struct CommandLine {
 pub enum Command {
     /// Run a job (the default)
     Run(RunArgs),
-    /// Copy a whole database, with its schema
+    /// Copy a database or a whole server, with its schema
     Copy(CopyArgs),
     /// Show a job's task groups, channels and tasks; writes nothing
     Plan(PlanArgs),

@@ -38,7 +38,7 @@ pub fn losses(remarks: &Remarks, kind: CopyKind) -> Option<String> {
             ", then run the same command with --no-strict, and the follower creates what is missing (if this run had --no-strict, add --restart)"
         }
         CopyKind::Plain => {
-            ", then create any missing definition with: datax-rs copy SRC_URL DST_URL --schema-only --create-missing (keep any --tables, --exclude, --rename or --users)"
+            ", then create any missing definition with: datax-rs copy SRC_URL DST_URL --schema-only --create-missing (keep the flags that choose, rename or merge, and --users)"
         }
     };
     Some(format!("{count} lost. To mend that, do as each line says{then}"))

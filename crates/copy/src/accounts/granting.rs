@@ -1,5 +1,6 @@
 //! Gives the target's accounts their grants and roles.
 
+use datax_mysql_client::error::ACCESS_DENIED;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, Fault};
@@ -121,8 +122,12 @@ async fn run_or_lose(
 ) -> DbResult<()> {
     match conn.run(statement).await {
         Err(error) if error.fault() == Fault::Job => {
+            let cause = match error.is_denial() || error.code() == Some(ACCESS_DENIED) {
+                true => "its login needs that WITH GRANT OPTION".to_owned(),
+                false => error.to_string(),
+            };
             notes
-                .add_loss(account.name.label(), format!("the target refuses {statement}: {error}"));
+                .add_loss(account.name.label(), format!("the target refuses {statement}: {cause}"));
             Ok(())
         }
         outcome => outcome,

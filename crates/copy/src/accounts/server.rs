@@ -45,50 +45,46 @@ impl AccountName {
 impl Relocation<'_> {
     /// The account's grants, with the target's names for their objects. Notes those that it leaves.
     pub(super) fn on_server(&self, listed: &Listed, name: &AccountName) -> Vec<Privileges> {
-        let mut grants = Vec::new();
+        let (mut kept, mut relocated) = (Vec::new(), Vec::new());
         for grant in listed.privileges() {
-            let Some(pattern) = &grant.database else {
-                grants.extend(self.global(grant, listed, name));
-                continue;
-            };
-            let (plain, is_whole) = (pattern.replace('\\', ""), grant.object.is_none());
-            let is_exact = |database: &str| {
-                self.source.case.fold(database) == if is_whole { &plain } else { pattern }
-            };
-            let own = self.source.databases.iter().find(|database| is_exact(&database.name));
-            // A pattern stays as it is, and may cover databases that come later.
-            let is_kept = is_system_database(&plain)
-                || is_whole
-                    && (pattern.contains('%') || self.map.target_database(&plain) == Some(&plain));
-            if is_kept {
-                grants.push(grant.clone());
-            } else if own.is_none() {
-                self.notes
-                    .add(name.label(), "its grants on databases that are not copied are left out");
+            match &grant.database {
+                None => kept.extend(self.global(grant, listed, name)),
+                Some(pattern) if self.stays(grant, pattern) => kept.push(grant.clone()),
+                Some(pattern) if grant.object.is_none() && pattern.contains('%') => {
+                    self.notes.add(name.label(), format!("its grant on {pattern} would cover a renamed database, so it gets one on each database that this covers in the source"));
+                }
+                Some(pattern)
+                    if !self.source.databases.iter().any(|database| {
+                        is_database_among(pattern, self.source.case.fold(&database.name))
+                    }) =>
+                {
+                    self.notes.add(
+                        name.label(),
+                        "its grants on databases that are not copied are left out",
+                    );
+                }
+                Some(_) => {}
             }
-            let has_own_grant = |database: &str| {
-                listed.privileges().any(|other| {
-                    other.object.is_none()
-                        && other
-                            .database
-                            .as_ref()
-                            .is_some_and(|it| it.replace('\\', "") == database)
-                })
-            };
-            let covered = self.source.databases.iter().filter(|database| {
-                is_whole
-                    && database.name != database.target
-                    && is_database_among(pattern, &database.name)
-                    && !has_own_grant(&database.name)
-            });
-            grants.extend(
-                own.filter(|_| !is_kept)
-                    .into_iter()
-                    .chain(covered)
-                    .filter_map(|database| self.relocate(grant, database, name)),
-            );
         }
-        grants
+        for database in &self.source.databases {
+            let is_there = |grant: &&Privileges| {
+                database.name == database.target
+                    && grant.database.as_ref().is_some_and(|pattern| self.stays(grant, pattern))
+            };
+            let own = self.grants_on(listed, database).into_iter().filter(|grant| !is_there(grant));
+            relocated.extend(own.filter_map(|grant| self.relocate(grant, database, name)));
+        }
+        [kept, self.common_to_shards(relocated, name)].concat()
+    }
+
+    /// Whether a grant means the same in the target as it stands. A pattern may cover databases that come later.
+    fn stays(&self, grant: &Privileges, pattern: &str) -> bool {
+        let plain = pattern.replace('\\', "");
+        let covers_new_name = self.source.databases.iter().any(|database| {
+            database.name != database.target && is_database_among(pattern, &database.target)
+        });
+        let is_chosen = pattern.contains('%') || self.map.target_database(&plain) == Some(&plain);
+        is_system_database(&plain) || grant.object.is_none() && is_chosen && !covers_new_name
     }
 
     /// Without its exceptions, a privilege would reach further in the target than in the source.

@@ -7,6 +7,7 @@ use datax_mysql_client::sql::TableName;
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, is_database_among};
 use datax_mysql_schema::{Dialect, Notes};
+use std::collections::BTreeMap;
 
 use super::definition::Definition;
 use super::grant::{AccountName, Grant, Privileges};
@@ -216,14 +217,23 @@ impl Listed {
 }
 
 impl Relocation<'_> {
-    /// The grants on the copied database. Of several patterns that match it, the server takes the most
-    /// specific.
+    /// The grants on the one database that is copied.
     fn own_grants<'a>(&self, listed: &'a Listed) -> Vec<&'a Privileges> {
-        let Some(database) =
-            self.source.databases.first().map(|own| self.source.case.fold(&own.name))
-        else {
-            return Vec::new();
-        };
+        self.source
+            .databases
+            .first()
+            .map(|database| self.grants_on(listed, database))
+            .unwrap_or_default()
+    }
+
+    /// The grants on a `database` and within it. Of several patterns that match it, the server takes the most
+    /// specific.
+    pub fn grants_on<'a>(
+        &self,
+        listed: &'a Listed,
+        database: &SourceDatabase,
+    ) -> Vec<&'a Privileges> {
+        let database = self.source.case.fold(&database.name);
         let (on_objects, on_databases): (Vec<_>, Vec<_>) =
             listed.privileges().partition(|grant| grant.object.is_some());
         let patterns =
@@ -251,9 +261,55 @@ impl Relocation<'_> {
                 },
             );
         }
-        own.into_iter()
-            .filter_map(|grant| self.relocate(grant, self.source.databases.first()?, name))
-            .collect()
+        let relocated = own
+            .into_iter()
+            .filter_map(|grant| self.relocate(grant, self.source.databases.first()?, name));
+        self.common_to_shards(relocated.collect(), name)
+    }
+
+    /// A grant on merged tables reaches the rows of all, so only what the account has on each of them stays.
+    pub fn common_to_shards(
+        &self,
+        grants: Vec<Privileges>,
+        account: &AccountName,
+    ) -> Vec<Privileges> {
+        let mut subjects = BTreeMap::<_, Vec<_>>::new();
+        for grant in grants {
+            subjects
+                .entry((grant.database.clone(), grant.kind.clone(), grant.object.clone()))
+                .or_default()
+                .push(grant);
+        }
+        let common = |((database, kind, object), grants): (
+            (Option<String>, String, Option<String>),
+            Vec<Privileges>,
+        )| {
+            let name = TableName::new(&database?, object.as_deref().unwrap_or_default());
+            let shards = match self
+                .source
+                .tables
+                .iter()
+                .filter(|table| kind.is_empty() && table.target == name)
+                .count()
+            {
+                0 => self.source.databases.iter().filter(|own| own.target == name.database).count(),
+                count => count,
+            };
+            let mut kept = grants[0].clone();
+            kept.list.retain(|privilege| {
+                grants.len() >= shards && grants.iter().all(|grant| grant.list.contains(privilege))
+            });
+            kept.is_grantable = grants.iter().all(|grant| grant.is_grantable);
+            if grants
+                .iter()
+                .any(|grant| (&grant.list, grant.is_grantable) != (&kept.list, kept.is_grantable))
+            {
+                let subject = format!("{}.{}", name.database, object.as_deref().unwrap_or("*"));
+                self.notes.add_loss(account.label(), format!("does not get the privileges on {subject} that it has for only some of its shards; grant them in the target if all may be reached"));
+            }
+            Some(kept)
+        };
+        subjects.into_iter().filter_map(common).collect()
     }
 
     /// A `grant` on that `database` or within it, with the target's names. `None` if its object is not copied.

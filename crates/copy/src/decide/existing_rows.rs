@@ -25,6 +25,8 @@ impl Decider<'_> {
             .watermarks
             .iter()
             .filter(|mark| mark.table == table.target.table && request.incremental.is_some());
+        // An origin column keeps a source's rows apart, whichever shard has a watermark.
+        let is_apart = table.rules.origin_column.is_some() && marks.clone().next().is_some();
         let own: Vec<_> = marks.filter(|mark| mark.source == origins.own.name).collect();
         let others = &origins.others;
         let key = existing.definition.identifying_key();
@@ -50,12 +52,12 @@ impl Decider<'_> {
             _ if !existing.has_rows => table.action = TableAction::FoundEmpty,
             IfExists::Truncate => table.action = TableAction::Truncate,
             IfExists::Append => {}
-            IfExists::Refuse if own.is_empty() && request.incremental.is_some() => {
+            IfExists::Refuse if own.is_empty() && !is_apart && request.incremental.is_some() => {
                 refuse(
                     "has rows in the target that no --incremental from this source table has written; add --if-exists upsert or truncate",
                 );
             }
-            IfExists::Refuse if own.is_empty() => {
+            IfExists::Refuse if own.is_empty() && !is_apart => {
                 let remedy = if request.creates_missing {
                     ", or --schema-only to leave its rows alone"
                 } else {
@@ -66,7 +68,9 @@ impl Decider<'_> {
                 ))
             }
             _ if key.is_some() => table.upserts = true,
-            _ if !own.is_empty() && others.is_empty() => table.action = TableAction::Truncate,
+            _ if is_apart || !own.is_empty() && others.is_empty() => {
+                table.action = TableAction::Truncate
+            }
             _ => refuse(
                 "has no primary key or NOT NULL unique key in the target, so an upsert would double its rows; add a key, use --if-exists truncate, or leave it out with --exclude",
             ),

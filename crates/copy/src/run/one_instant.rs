@@ -139,8 +139,10 @@ impl DatabaseCopy {
                     .sum::<Option<u64>>()
             });
             // No row may be deleted from a table that holds anyone else's.
-            pair.counts_extra = (pair.counts_extra || table.starts_empty() || table.is_adopted())
-                && own.map_or(!table.can_be_shared(&self.request), |own| held <= own);
+            let owns_rows = table.own_rows.is_some() && self.request.needs_tables_alone();
+            pair.counts_extra =
+                (pair.counts_extra || owns_rows || table.starts_empty() || table.is_adopted())
+                    && own.map_or(!table.can_be_shared(&self.request), |own| held <= own);
             counts.push((own, held));
         }
         let comparer =

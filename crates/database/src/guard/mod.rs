@@ -5,6 +5,7 @@ mod direction;
 mod echo;
 pub mod jobs;
 mod masks;
+mod shards;
 mod writes;
 
 use crate::source::Source;
@@ -53,7 +54,11 @@ pub(crate) async fn check(
         };
         let cause = direction::objection(provenance, held, &write)
             .or_else(|| masks::objection(databases, writes, table, existing?, [provenance, held]))
-            .or_else(|| earlier.objection(table, target));
+            .or_else(|| earlier.objection(table, target))
+            .or_else(|| {
+                existing.filter(|held| held.has_rows || held.has_other_rows)?;
+                shards::objection(databases, table, &sources.origin_of(table), held)
+            });
         cause.into_iter().for_each(|cause| refusals.add(&table.name, cause));
     }
     for (name, held) in target.databases.iter().filter(|_| writes.touches_rows) {

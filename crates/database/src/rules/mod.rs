@@ -218,10 +218,10 @@ impl Rules {
         !self.masks.is_empty()
     }
 
-    /// Whether they are the `earlier` ones, perhaps with more masks.
+    /// Whether they are the `earlier` ones, perhaps with more masks, or with an origin column.
     pub fn extends(&self, earlier: &Self) -> bool {
-        (&self.renames, &self.database_renames, &self.origin_column)
-            == (&earlier.renames, &earlier.database_renames, &earlier.origin_column)
+        (&self.renames, &self.database_renames) == (&earlier.renames, &earlier.database_renames)
+            && (earlier.origin_column.is_none() || earlier.origin_column == self.origin_column)
             && earlier.masks.iter().all(|(columns, kind)| self.masks.get(columns) == Some(kind))
             && (earlier.key_check.is_none() || earlier.key_check == self.key_check)
     }

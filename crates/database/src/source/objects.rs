@@ -113,7 +113,7 @@ impl Source {
 
     /// Rewrites the objects for the target's server and databases. Merged databases get one of each.
     pub(crate) fn translate_objects(&mut self, target: &Target, notes: &Notes) {
-        let Self { case, databases, dialect, objects, .. } = self;
+        let Self { case, databases, dialect, objects, unmergeable, .. } = self;
         let stored_names = databases
             .iter()
             .flat_map(|database| &database.table_names)
@@ -134,7 +134,7 @@ impl Source {
         objects.retain(|SourceObject { object, database, .. }| {
             let (own, kept) = first.entry(object.label()).or_insert_with(|| (database.clone(), object.clone()));
             if own != database && !kept.is_like(object) {
-                notes.add_loss(object.label(), format!("is {own}'s, and {database} defines it in another way; make the two alike, or leave one out with --exclude"));
+                unmergeable.push((object.label(), format!("is {own}'s, and {database} defines it in another way; make the two alike, or leave it out with --exclude")));
             }
             own == database
         });

@@ -1,5 +1,6 @@
 //! Lists the source's databases and tables, and reads the definitions of those that are chosen.
 
+use crate::patterns::is_glob;
 use datax_mysql_client::error::unless_refused;
 use std::cmp::Reverse;
 
@@ -149,6 +150,7 @@ impl Source {
             objects,
             sequences,
             unreadable,
+            unmergeable: Vec::new(),
             unreadable_tables,
             subset: None,
         })
@@ -170,11 +172,17 @@ async fn list_databases(
     };
     all.retain(|(name, _)| !map.is_server() || !is_system_database(name));
     all.sort();
-    if map.is_server() {
+    if map.is_server()
+        && (map.databases.is_empty() || map.databases.iter().any(|pattern| is_glob(pattern)))
+    {
         let grants = Grants::fetch(conn).await;
         if !grants.has_everywhere("SELECT") && !grants.has_globally("SHOW DATABASES") {
-            let remark = "any that the source's login cannot see are left out; grant it SHOW DATABASES, or name those that you want with --databases";
-            notes.add_as(map.databases.is_empty(), "databases", remark.to_owned());
+            let other = if map.databases.is_empty() {
+                ", or name those that you want with --databases"
+            } else {
+                ""
+            };
+            notes.add_as(map.databases.is_empty(), "databases", format!("any that the source's login cannot see are left out; grant it SHOW DATABASES{other}"));
         }
     }
     let names = Vec::from_iter(all.iter().map(|(name, _)| name.as_str()));

@@ -1,5 +1,6 @@
 //! Gives the shards of a table one definition, or refuses them.
 
+use datax_mysql_schema::ObjectKind;
 use std::collections::{BTreeMap, HashMap};
 
 use datax_mysql_client::sql::{TableName, utf8_literal};
@@ -36,7 +37,7 @@ impl Source {
 
     /// Leaves out the objects that would mean something else in the target. Call while they have the
     /// source's names.
-    pub(crate) fn leave_out_objects_of_shards(&mut self, map: &TableMap, notes: &Notes) {
+    pub(crate) fn leave_out_objects_of_shards(&mut self, map: &TableMap) {
         let fold = |name: &TableName| {
             TableName::new(self.case.fold(&name.database), self.case.fold(&name.table))
         };
@@ -46,21 +47,33 @@ impl Source {
             .filter(|table| table.shard.is_some())
             .map(|table| (fold(&table.source), table))
             .collect();
+        let mut holders = HashMap::<_, usize>::new();
+        self.objects
+            .iter()
+            .for_each(|found| *holders.entry(found.object.label()).or_default() += 1);
+        let is_in_all = |found: &SourceObject| {
+            let merged = self.databases.iter().filter(|database| {
+                Some(database.target.as_str()) == map.target_database(&found.database)
+            });
+            holders[&found.object.label()] >= merged.count()
+        };
         let cause = |found: &SourceObject| {
-            let mut named = found
-                .object
-                .tables()
+            let tables = found.object.tables();
+            // A join or a write by the old key would meet other shards' rows.
+            let uses_keys = found.object.kind != ObjectKind::View || tables.len() > 1;
+            let mut named = tables
                 .into_iter()
                 .filter_map(|table| shards.get(&fold(&table.in_database(&found.database))));
             named.find_map(|table| {
                 let is_one_of_many = map.is_merged_by_name(&table.source)
-                    || table.source.database != found.database && map.is_merged(&table.source);
+                    || table.source.database != found.database && map.is_merged(&table.source)
+                    || !is_in_all(found);
                 match () {
                     () if is_one_of_many => Some(format!(
                         "names the shard {}, and would reach the rows of all",
                         map.key(&table.source)
                     )),
-                    () if found.table.is_some() && table.rules.origin_column.is_some() => {
+                    () if uses_keys && table.rules.origin_column.is_some() => {
                         Some("knows nothing of the origin column".to_owned())
                     }
                     () => None,
@@ -70,7 +83,8 @@ impl Source {
         self.objects.retain(|found| {
             let cause = (!shards.is_empty()).then(|| cause(found)).flatten();
             let label = found.object.kind.label(&map.key(&found.source_name()));
-            cause.map(|cause| notes.add_loss(label, format!("left out, as it {cause}; write it anew for the target, and leave this one out with --exclude"))).is_none()
+            let remark = |cause| format!("left out, as it {cause}; write it anew for the target, and leave this one out with --exclude");
+cause.map(|cause| self.unmergeable.push((label, remark(cause)))).is_none()
         });
     }
 }
@@ -134,6 +148,7 @@ fn merge(shards: &mut [&mut SourceTable], databases: &Databases, refusals: &Note
         table.shard = Some(Shard {
             is_first: at == 0,
             count,
+            has_label: map.rules.label().is_some(),
             constants: definition.fillers(&columns),
             columns,
         });

@@ -44,7 +44,10 @@ pub async fn begin(
     let mut server = Server::connect(&databases.source.endpoint).await?;
     let mut target = Connection::connect(&databases.target.endpoint.without_database()).await?;
     if let Err(lack) = requirements::check(&mut server, &mut target, databases).await {
-        return reverse::refuse_swapped(databases, &mut server).await.and(Err(lack));
+        if !is_reverse {
+            reverse::refuse_swapped(databases, &mut server).await?;
+        }
+        return Err(lack);
     }
     target.close().await;
     let lock = Role::Follower.lock(databases).await?;

@@ -48,7 +48,10 @@ pub async fn check(
         refusals.add(*name, "would be dropped, as the source lacks it; check the source's URL. If it is meant, drop the target's table, or keep it with --exclude");
     }
     for table in source.first_tables() {
-        if !target.tables.get(&table.target).is_some_and(|held| held.has_rows) {
+        let held = target.tables.get(&table.target);
+        if table.rules.origin_column.is_some() && held.is_some_and(|held| held.own_rows.is_none()) {
+            refusals.add(&table.name, "lacks the origin column in the target; drop the table there, and the follower fills it anew");
+        } else if !held.is_some_and(|held| held.has_rows) {
         } else if !state.followed.contains_key(&table.name) {
             if !discards_rows {
                 refusals.add(&table.name, "is not followed yet, and already has rows in the target; add --if-exists truncate or repair to replace them, or leave it out with --exclude");

@@ -52,8 +52,11 @@ async fn cutover(databases: &Databases) -> Result<(Record, Databases)> {
 
 /// Chooses the tables of the cutover, and gives them their old names.
 pub async fn take_map(databases: &mut Databases) -> Result<()> {
-    databases.map = cutover(databases).await?.0.followed(databases).map;
+    let (record, _) = cutover(databases).await?;
+    databases.map = record.followed(databases).map;
     databases.map.reverse();
+    let others = record.state.way_back.iter().flat_map(|back| &back.others);
+    databases.map.exclude.extend(others.map(|name| format!("{name}.*")));
     databases.is_continued = true;
     Ok(())
 }
@@ -74,7 +77,13 @@ async fn of_old_source(databases: &Databases, source: &mut Server) -> Result<Opt
     for record in
         Record::read_all(&mut source.conn, databases.swapped().home()).await.unwrap_or_default()
     {
-        if is_old_source(&record, databases).await? {
+        let mut map = databases.swapped().map;
+        record.state.choose_in(&mut map);
+        let mut written =
+            record.state.databases.keys().filter_map(|name| map.target_database(name));
+        let overlaps =
+            !map.is_server() || written.any(|name| databases.map.target_database(name).is_some());
+        if overlaps && is_old_source(&record, databases).await? {
             return Ok(Some(record));
         }
     }

@@ -92,6 +92,8 @@ impl Replay<'_> {
         }
         self.finish_objects(&survey, schema_changes, &notes).await?;
         survey.close().await;
+        // A migration may still be on its way, so only `verify` and the cutover fail for these.
+        survey.source.unmergeable.iter().for_each(|(label, cause)| notes.add(label, cause));
         notes.lines().iter().for_each(|note| warn!(target: "Follow", "{note}"));
         self.lost.extend(notes.remarks().lost);
         let state = &mut self.record.state;

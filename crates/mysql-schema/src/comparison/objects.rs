@@ -107,11 +107,19 @@ fn comparable(object: &Object, database: &str, is_one_release: bool) -> Sql {
                 sql.0[at].name() == database && (at == 0 || !sql.0[at - 1].is("."))
             };
             let tables: Vec<_> = sql.table_references().iter().map(|table| table.at).collect();
+            // To a login that cannot open the view, a server prints a database before each alias.
+            let aliases = tables
+                .iter()
+                .filter_map(|at| sql.0.get(at + 1))
+                .filter(|token| token.kind == Kind::Name);
+            let aliases = Vec::from_iter(aliases.map(Token::name));
             for found in sql.find_all(&[ANY, ".", ANY]).collect::<Vec<_>>().into_iter().rev() {
                 let is_qualifier = sql.matches_at(found.end, &["."])
                     || tables.contains(&(found.end - 1))
                     || found.start > 0 && sql.0[found.start - 1].is("VIEW");
-                if is_qualifier && is_own(&sql, found.start) {
+                let is_before_alias = sql.matches_at(found.end, &["."])
+                    && aliases.contains(&sql.0[found.end - 1].name());
+                if is_qualifier && is_own(&sql, found.start) || is_before_alias {
                     sql.0[found.end - 1].gap = " ".to_owned();
                     sql.0.drain(found.start..found.end - 1);
                 }

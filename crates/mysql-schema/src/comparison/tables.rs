@@ -214,7 +214,7 @@ fn drifts(
             "only in the target",
             Some(ddl(removal(item, held.dialect))),
         );
-        found.push(Drift { concerns_rows: holds_rows(item), ..drift });
+        found.push(Drift { concerns_rows: holds_rows(item), is_extra: true, ..drift });
     }
     let order = |table: &TableDefinition, other: &TableDefinition| -> Vec<_> {
         let common =

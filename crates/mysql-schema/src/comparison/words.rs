@@ -26,8 +26,9 @@ pub struct Drift {
     pub ddl: Option<String>,
     /// Whether the rows cannot be equal, or be matched, while it lasts.
     pub concerns_rows: bool,
-    /// Whether the target lacks the subject altogether.
+    /// Whether the target lacks the subject altogether, and whether the source does.
     pub is_missing: bool,
+    pub is_extra: bool,
 }
 
 impl Drift {
@@ -38,6 +39,7 @@ impl Drift {
             ddl,
             concerns_rows: false,
             is_missing: false,
+            is_extra: false,
         }
     }
 

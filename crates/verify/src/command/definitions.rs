@@ -126,6 +126,9 @@ pub async fn compare_definitions(
             .map(|drift| placed(database, drift)))
     });
     drifts.extend(objects.await?.into_iter().flatten());
+    drifts.extend(
+        source.unmergeable.iter().map(|(label, cause)| Drift::new(label.clone(), cause, None)),
+    );
     drifts.extend(trigger_orders(source, target, &databases.map));
     // Under a label, what the source lacks may be another server's.
     for name in target.databases.keys().filter(|_| databases.map.rules.label().is_none()) {

@@ -252,7 +252,7 @@ impl Repair<'_> {
                     .iter()
                     .any(|side| side.from != self.pair.sources[0].from) =>
                 {
-                    "; two shards may have that key, and copy keeps them apart with --origin-column NAME"
+                    "; two shards may have that key, and copy keeps them apart with --origin-column NAME, which a follower takes with --restart"
                 }
                 true => {
                     "; the target's key takes two source rows for one, so make the keys and collations alike"

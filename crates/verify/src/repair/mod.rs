@@ -100,7 +100,8 @@ impl Repair<'_> {
             _ => None,
         };
         if self.deletes_extra && pair.key.is_empty() && *extra > 0 && extra == target_rows {
-            writer.applier.delete_where(&writer.compared, "TRUE", *extra).await?;
+            let compared = pair.target.filter.as_deref().unwrap_or("TRUE");
+            writer.applier.delete_where(&writer.compared, compared, *extra).await?;
         } else {
             for rows in self.batches(self.counts().deleted, extra_rows) {
                 writer.delete(&rows?).await?;

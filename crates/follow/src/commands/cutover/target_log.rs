@@ -162,7 +162,13 @@ impl TargetLog {
         let mut checkpoint = Checkpoint::from(end);
         // The way back works without them, but for a failover before it begins.
         checkpoint.gtids = self.server.gtids_at(&checkpoint).await.ok().flatten();
+        let mut others = self.server.databases(&TableMap::default()).await?;
+        others.retain(|name| {
+            self.map.is_server()
+                && !self.map.databases.iter().any(|own| self.server.log.is_same_name(own, name))
+        });
         replay.record.state.way_back = Some(WayBack {
+            others,
             checkpoint,
             unlogged: self.server.unlogged().await?,
             server: self.server.log.server,
