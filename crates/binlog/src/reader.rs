@@ -1,12 +1,12 @@
 //! Reads a server's log on a task of its own, a few megabytes ahead.
 
-use datax_mysql_client::sql::TableName;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use datax_engine::{Error, Result};
 use datax_mysql_client::charsets::Collations;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{DbError, Endpoint, Fault, LogStream};
 use futures_util::FutureExt;
 use mysql_common::packets::binlog_request::BinlogRequest;

@@ -1,9 +1,9 @@
 //! The rows that one event inserts, updates or deletes.
 
-use datax_mysql_client::sql::TableName;
 use std::sync::Arc;
 
 use datax_mysql_client::TableColumn;
+use datax_mysql_client::sql::TableName;
 use datax_record::{RowImage, Value};
 
 use crate::cursor::Cursor;

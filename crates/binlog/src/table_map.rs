@@ -1,7 +1,8 @@
 //! How the log stores the columns of one table.
 
-use crate::cursor::Cursor;
 use datax_mysql_client::sql::TableName;
+
+use crate::cursor::Cursor;
 
 pub struct TableMap {
     pub name: TableName,

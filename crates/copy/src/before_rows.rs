@@ -1,11 +1,9 @@
 //! What a copy does to the target before its rows.
 
-use crate::table_copy::TableCopy;
-use datax_database::DdlStep;
 use std::sync::atomic::Ordering;
 
-use datax_database::Pool;
 use datax_database::state::{dropped_triggers, pending, watermarks};
+use datax_database::{DdlStep, Pool};
 use datax_engine::api::Ledger;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
@@ -13,7 +11,7 @@ use datax_mysql_client::Connection;
 use crate::database_copy::DatabaseCopy;
 use crate::origins;
 use crate::steps::Stage;
-use crate::table_copy::TableAction;
+use crate::table_copy::{TableAction, TableCopy};
 
 impl DatabaseCopy {
     pub(crate) async fn create_database(&self) -> Result<()> {

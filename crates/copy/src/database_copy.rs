@@ -1,13 +1,14 @@
 //! A copy that has been decided, and what its steps share.
 
-use datax_database::{SourceDatabase, Target, by_database};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use datax_database::state::dropped_triggers;
 use datax_database::state::watermarks::Watermark;
-use datax_database::{Pool, Sequence, TableLocks, TargetDatabase};
+use datax_database::{
+    Pool, Sequence, SourceDatabase, TableLocks, Target, TargetDatabase, by_database,
+};
 use datax_engine::api::{JobServices, RecordedRun, RunOptions};
 use datax_engine::{Error, JobContainer, Named, Result, Transformers};
 use datax_job::Settings;

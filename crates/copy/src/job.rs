@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datax_database::Location;
 use datax_engine::JobContainer;
 use datax_mysql::mysql_sides;
 use datax_mysql::reader::{self, ChosenRows, MysqlReader, OwnSplit, TableQuery};
@@ -11,7 +12,6 @@ use serde_json::{Value, json};
 
 use crate::request::CopyRequest;
 use crate::table_copy::{TableAction, TableCopy};
-use datax_database::Location;
 
 const MIN_RANGE_BYTES: u64 = 4 << 20;
 /// Like DataX's `splitFactor`: smaller tasks let the channels end together.

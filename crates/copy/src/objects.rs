@@ -1,7 +1,6 @@
 //! The routines, views, triggers and events that a copy creates after the rows.
 
-use datax_database::SourceObject;
-use datax_database::Target;
+use datax_database::{SourceObject, Target};
 use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::{Notes, Object, ObjectKind, in_dependency_order};
 

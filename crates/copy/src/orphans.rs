@@ -1,11 +1,10 @@
 //! Counts the rows whose foreign key has no parent in the target. Those that a condition has made are a loss.
 
-use datax_mysql_client::error::UNKNOWN_DATABASE;
 use std::collections::BTreeMap;
 
 use datax_database::Pool;
 use datax_engine::Result;
-use datax_mysql_client::error::{NO_SUCH_TABLE, unless_refused};
+use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE, unless_refused};
 use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_client::{Connection, Fault};
 use datax_mysql_schema::ItemKind;

@@ -1,13 +1,12 @@
 //! Surveys both sides, with the target's tables locked, and decides or refuses. Nothing is changed.
 
-use datax_database::{Source, TableMap, Target};
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datax_database::guard::Writes;
 use datax_database::state::watermarks::{self, Watermark};
-use datax_database::{Locking, Pool, Survey, test_create_triggers};
+use datax_database::{Locking, Pool, Source, Survey, TableMap, Target, test_create_triggers};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;

@@ -2,13 +2,10 @@
 
 mod one_instant;
 
-use crate::table_copy::TableCopy;
-use datax_database::SourceDatabase;
-use datax_database::by_database;
 use std::sync::Arc;
 
 use datax_database::state::pending;
-use datax_database::{Databases, TableRules};
+use datax_database::{Databases, SourceDatabase, TableRules, by_database};
 use datax_engine::api::{CheckLevel, Counters, Ledger, RunOptions};
 use datax_engine::{Cause, Error, JobContainer, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
@@ -19,6 +16,7 @@ use crate::bulk::{self, Bulk};
 use crate::database_copy::DatabaseCopy;
 use crate::request::CopyRequest;
 use crate::summary::CopySummary;
+use crate::table_copy::TableCopy;
 
 const MAX_SURVEYS: usize = 3;
 

@@ -1,12 +1,11 @@
 //! Whether the source's definitions are still those that the copy was planned from.
 
-use datax_database::Source;
-use datax_mysql_client::sql::TableName;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use datax_database::{Databases, SourceDatabase};
+use datax_database::{Databases, Source, SourceDatabase};
 use datax_engine::{Error, JobContainer, Result};
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, DbResult};
 
 use crate::database_copy::DatabaseCopy;

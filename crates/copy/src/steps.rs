@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use datax_database::state::pending::PendingDdl;
 use datax_database::{DdlStep, Pool};
 use datax_engine::{Error, Result};
 use datax_mysql_client::sql::identifier;
@@ -13,7 +14,6 @@ use tracing::info;
 use crate::database_copy::DatabaseCopy;
 use crate::request::IfExists;
 use crate::table_copy::{TableAction, TableCopy};
-use datax_database::state::pending::PendingDdl;
 
 /// The steps of one stage may run at once.
 #[derive(Clone, Copy, PartialEq, Eq)]

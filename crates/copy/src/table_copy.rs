@@ -1,15 +1,14 @@
 //! What a copy does with one table.
 
-use datax_database::Shard;
 use std::sync::Arc;
 
+use datax_database::state::pending::PendingDdl;
+use datax_database::{Shard, TableOrigins, TableRules, TargetTable};
 use datax_mysql::target::KeyedUpsert;
 use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::{Object, TableDefinition};
 
 use crate::request::{CopyRequest, IfExists};
-use datax_database::state::pending::PendingDdl;
-use datax_database::{TableOrigins, TableRules, TargetTable};
 
 pub struct TableCopy {
     pub source: TableName,

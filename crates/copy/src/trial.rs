@@ -1,19 +1,16 @@
 //! `--if-exists recreate`: has the target try the new tables under other names, before any is dropped.
 
-use datax_mysql_client::sql::TableName;
-use std::collections::BTreeMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
+use datax_database::{Pool, Target};
 use datax_engine::Result;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::{identifier, is_plain_word};
+use datax_mysql_client::sql::{TableName, identifier, is_plain_word};
 use datax_mysql_client::{Connection, DbResult, Fault};
 use datax_mysql_schema::{ItemKind, Notes, TableDefinition, create_table};
 
 use crate::referring_keys::{self, KeyColumn};
 use crate::table_copy::{TableAction, TableCopy};
-use datax_database::Pool;
-use datax_database::Target;
 
 /// A foreign key of a table that stays.
 struct OwnKey {

@@ -1,15 +1,13 @@
 //! The two sides of a command.
 
-use datax_engine::Error;
-use datax_mysql::target::TableOptions;
-use datax_mysql_client::Endpoint;
 use std::sync::Arc;
 
-use datax_engine::Result;
 use datax_engine::api::RunOptions;
+use datax_engine::{Error, Result};
 use datax_mysql::Servers;
 use datax_mysql::ledger::MysqlLedger;
-use datax_mysql::target::Config;
+use datax_mysql::target::{Config, TableOptions};
+use datax_mysql_client::Endpoint;
 use serde_json::json;
 
 use crate::location::Location;

@@ -1,17 +1,16 @@
 //! What a database's state tables say of its rows.
 
-use crate::databases::{Databases, SERVER_STATE};
-use crate::pool::Pool;
-use crate::source::Source;
-use datax_engine::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
+use datax_engine::Result;
 use datax_mysql_client::sql::utf8_literal;
 use datax_mysql_client::{Connection, DbResult, Endpoint};
 
+use crate::databases::{Databases, SERVER_STATE};
 use crate::origin::Origin;
 use crate::place::Place;
-use crate::source::SourceTable;
+use crate::pool::Pool;
+use crate::source::{Source, SourceTable};
 use crate::state::followed::{self, Followed};
 use crate::state::origins;
 use crate::state::rules::{self, RecordedRules};

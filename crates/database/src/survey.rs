@@ -1,22 +1,21 @@
 //! What the two sides hold. Every command begins with one, and a survey changes nothing.
 
-use crate::provenance::Provenances;
-use crate::source::{Source, SourceTable};
-use crate::target::Target;
+use std::collections::BTreeMap;
+
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
-use datax_mysql_client::Connection;
-use datax_mysql_client::DbResult;
 use datax_mysql_client::sql::TableName;
-use datax_mysql_schema::{Drift, TableDefinition, compare_tables};
-use datax_mysql_schema::{Notes, Translator};
-use std::collections::BTreeMap;
+use datax_mysql_client::{Connection, DbResult};
+use datax_mysql_schema::{Drift, Notes, TableDefinition, Translator, compare_tables};
 
 use crate::databases::Databases;
 use crate::guard::{self, Writes};
 use crate::ownership::{LockNames, TableLocks};
 use crate::pool::Pool;
+use crate::provenance::Provenances;
 use crate::sequences::Sequence;
+use crate::source::{Source, SourceTable};
+use crate::target::Target;
 
 pub struct Survey {
     pub source: Source,

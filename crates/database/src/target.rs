@@ -1,9 +1,9 @@
 //! What the target holds before a command.
 
-use datax_mysql_client::error::UNKNOWN_DATABASE;
 use std::collections::{BTreeMap, HashMap};
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::error::UNKNOWN_DATABASE;
 use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_client::{Connection, DbResult, Fault, Grants, NameCase};
 use datax_mysql_schema::{

@@ -1,9 +1,8 @@
 //! The foreign keys by which a source changes rows without logging them. The target runs them again.
 
-use datax_database::TableMap;
 use std::collections::BTreeSet;
 
-use datax_database::{Source, SourceTable};
+use datax_database::{Source, SourceTable, TableMap};
 use datax_engine::{Error, Result};
 use datax_mysql_schema::{ItemKind, Reference, TableDefinition};
 use serde::{Deserialize, Serialize};

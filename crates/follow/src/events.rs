@@ -2,8 +2,7 @@
 
 use datax_database::{Location, TableMap};
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::TableName;
-use datax_mysql_client::sql::{identifier, utf8_literal};
+use datax_mysql_client::sql::{TableName, identifier, utf8_literal};
 use datax_mysql_client::{Connection, DbError, DbResult};
 
 /// The events of that `side` that meet the `condition`.

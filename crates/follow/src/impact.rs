@@ -1,12 +1,11 @@
 //! What a logged statement may have done to the followed database.
 
-use datax_mysql_client::sql::TableName;
 use std::collections::BTreeSet;
 
 use datax_binlog::{LoggedDatabase, Statement};
 use datax_database::TableMap;
 use datax_mysql_client::is_state_table;
-use datax_mysql_client::sql::{Sql, TableReference};
+use datax_mysql_client::sql::{Sql, TableName, TableReference};
 
 use crate::ddl::Subject;
 use crate::state::State;

@@ -1,11 +1,10 @@
 //! The settings and privileges that following needs, checked before the first write.
 
-use datax_database::TableMap;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use datax_binlog::LogReader;
-use datax_database::Databases;
+use datax_database::{Databases, TableMap};
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::identifier;

@@ -1,15 +1,14 @@
 //! All that a follower knows. It is one row in the target, which commits together with the rows.
 
-use datax_database::TableMap;
-use datax_mysql_client::sql::TableName;
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::Checkpoint;
 use datax_database::state::followed::{CUT_OVER, TABLE};
-use datax_database::{Databases, Place, Rules};
+use datax_database::{Databases, Place, Rules, TableMap};
 use datax_engine::{Error, Result};
 use datax_mask::TableMasks;
 use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, DbResult, LogPosition, json_literal};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};

@@ -8,19 +8,19 @@ mod spares;
 
 use std::time::{Duration, Instant};
 
+pub use batches::{MANY_TABLES, TABLES_AT_ONCE};
 use bytes::Bytes;
 use datax_engine::{Backoff, Error, Result};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
+pub use login::CONNECT_WINDOW;
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Column, Conn, Row, Statement, Value};
+pub(crate) use spares::Spares;
 
 use crate::endpoint::Endpoint;
 use crate::error::{DbError, DbResult, Fault};
 use crate::kill_on_drop::KillOnDrop;
-pub use batches::{MANY_TABLES, TABLES_AT_ONCE};
-pub use login::CONNECT_WINDOW;
-pub(crate) use spares::Spares;
 
 const DEADLOCK_WINDOW: Duration = Duration::from_secs(60);
 

@@ -1,7 +1,6 @@
 //! A table in which datax-rs keeps state between runs. Each of its rows names its format, and
 //! `tests/fixtures` holds a table of each format.
 
-use crate::error::UNKNOWN_DATABASE;
 use std::fmt;
 
 use mysql_async::prelude::FromRow;
@@ -9,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::connection::{Connection, typed};
-use crate::error::{DbError, DbResult, NO_SUCH_TABLE};
+use crate::error::{DbError, DbResult, NO_SUCH_TABLE, UNKNOWN_DATABASE};
 use crate::sql::{identifier, utf8_literal};
 
 /// The names of all state tables start with this. They describe the database that holds them, and no other.

@@ -1,9 +1,8 @@
 //! One definition for the shards of a table. A migration reaches them one by one, so for a while they
 //! may differ in what they have, but never in what a column or a key is.
 
-use datax_mysql_client::sql::Sql;
-use datax_mysql_client::sql::identifier;
 use datax_mysql_client::sql::tokens::{ANY, Kind};
+use datax_mysql_client::sql::{Sql, identifier};
 
 use crate::table::{Item, ItemKind, TableDefinition};
 

@@ -1,11 +1,10 @@
 //! Views, routines, triggers and events, read from the source and rewritten for the target.
 
-use datax_mysql_client::sql::{TableName, TableReference};
-use datax_mysql_client::{Connection, DbResult};
 use std::collections::HashSet;
 
 use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
-use datax_mysql_client::sql::{Sql, identifier};
+use datax_mysql_client::sql::{Sql, TableName, TableReference, identifier};
+use datax_mysql_client::{Connection, DbResult};
 use serde::{Deserialize, Serialize};
 
 use crate::literal::is_wide;

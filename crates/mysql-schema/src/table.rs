@@ -1,10 +1,9 @@
 //! A table as `SHOW CREATE TABLE` prints it: columns, keys and constraints, then options.
 
-use datax_mysql_client::sql::TableName;
 use std::ops::Range;
 
 use datax_mysql_client::sql::tokens::{ANY, Kind, Token};
-use datax_mysql_client::sql::{Sql, identifier};
+use datax_mysql_client::sql::{Sql, TableName, identifier};
 use datax_mysql_client::{Connection, DbError, DbResult};
 use serde::{Deserialize, Serialize};
 

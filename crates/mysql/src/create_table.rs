@@ -1,14 +1,12 @@
 //! `--create-table`: makes a job's missing targets from its source tables, or from the columns
 //! that its queries or its files yield.
 
-use crate::target::WriteMode;
-use datax_engine::Error;
 use std::collections::HashSet;
 use std::sync::{Arc, PoisonError};
 
 use async_trait::async_trait;
-use datax_engine::Result;
 use datax_engine::api::TableCreator;
+use datax_engine::{Error, Result};
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::error::NO_SUCH_TABLE;
 use datax_mysql_client::sql::{self, column_name};
@@ -20,7 +18,7 @@ use datax_mysql_schema::{
 use tracing::{info, warn};
 
 use crate::reader::{MysqlReader, Query, SourceQueries};
-use crate::target::Config;
+use crate::target::{Config, WriteMode};
 use crate::writer::{CheckedSources, MysqlWriter};
 
 pub struct MysqlTableCreator {

@@ -1,8 +1,9 @@
 //! The arguments of `status` and `cutover`.
 
+use std::time::Duration;
+
 use datax_database::Databases;
 use datax_engine::Result;
-use std::time::Duration;
 
 use super::shared::ReadingFlags;
 

@@ -1,11 +1,10 @@
 //! The flags that choose, rename, merge and mask, which `copy` and `verify` share.
 
-use datax_database::TableMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use datax_database::Rules;
+use datax_database::{Rules, TableMap};
 use datax_engine::{Error, Result};
 use datax_job::{Diagnostics, Json, MAX_FILE_BYTES, Node};
 

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::report::{FollowReporter, SharedJournal};
 use datax_copy::{CopyRequest, CopySummary, DatabaseCopy, UNPREDICTABLE, run_copy};
 use datax_engine::api::RunOptions;
-use datax_engine::{Error, Result};
-use datax_engine::{Transfer, unless_cancelled};
+use datax_engine::{Error, Result, Transfer, unless_cancelled};
 use datax_verify::{Action, ExtraRows, Subject, Verdict, VerifyRequest};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::recorded::recorded;
 use crate::args::{Args, CopyArgs};
+use crate::report::{FollowReporter, SharedJournal};
 use crate::{job_id, log, report};
 
 pub async fn copy(copy_args: &CopyArgs, args: &Args, stop: &CancellationToken) -> Result<()> {

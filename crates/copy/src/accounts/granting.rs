@@ -1,7 +1,6 @@
 //! Gives the target's accounts their grants and roles.
 
-use datax_mysql_client::error::ACCESS_DENIED;
-use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::error::{ACCESS_DENIED, unless_refused};
 use datax_mysql_client::sql::identifier;
 use datax_mysql_client::{Connection, DbResult, Fault};
 use datax_mysql_schema::{Dialect, Notes, prepare_to_define};

@@ -14,7 +14,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use datax_mysql_client::error::{SYNTAX_ERROR, unless_refused};
 use datax_mysql_client::{Connection, DbError, DbResult, Fault};
 use datax_mysql_schema::Notes;
-
 use definition::Definition;
 use grant::{AccountName, Privileges};
 pub use update::update_accounts;

@@ -1,18 +1,17 @@
 //! Finds the source's accounts that belong to what is copied, and points their grants at the target.
 
-use datax_database::{Source, TableMap, Target};
+use std::collections::BTreeMap;
+
+use datax_database::{Databases, Source, SourceDatabase, Survey, TableMap, Target};
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::TableName;
-use datax_mysql_client::sql::identifier;
+use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_client::{Connection, DbResult, is_database_among};
 use datax_mysql_schema::{Dialect, Notes};
-use std::collections::BTreeMap;
 
 use super::definition::Definition;
 use super::grant::{AccountName, Grant, Privileges};
 use super::{Account, Accounts};
-use datax_database::{Databases, SourceDatabase, Survey};
 
 const MARIADB_PRIVILEGES: [&str; 2] = ["DELETE HISTORY", "SHOW CREATE ROUTINE"];
 

@@ -1,9 +1,9 @@
 //! Who else would suffer from a target without its logs. Where the login cannot tell, someone may.
 
-use datax_mysql_client::sql::TableName;
 use std::collections::HashSet;
 
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, DbResult, Grants, is_state_table};
 
 use crate::database_copy::DatabaseCopy;

@@ -1,14 +1,14 @@
 //! The facts that the decisions are made from.
 
-use datax_database::{Source, Target};
+use std::collections::HashMap;
+
+use datax_database::{Source, Survey, Target, TargetTable};
 use datax_mysql::ledger::{RecordedTable, RecordedTables};
 use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::Notes;
 
 use crate::request::CopyRequest;
 use crate::table_copy::TableCopy;
-use datax_database::{Survey, TargetTable};
-use std::collections::HashMap;
 
 pub struct Decider<'a> {
     pub request: &'a CopyRequest,

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use datax_database::TargetTable;
 use datax_mysql::target::KeyedUpsert;
 use datax_mysql_schema::TableDefinition;
 
 use super::decider::Decider;
 use crate::request::IfExists;
 use crate::table_copy::{TableAction, TableCopy};
-use datax_database::TargetTable;
 
 impl Decider<'_> {
     pub(super) fn meet_rows(

@@ -1,12 +1,12 @@
 //! The keys, checks and triggers that an existing table lacks.
 
+use datax_database::TargetTable;
+use datax_database::state::pending::PendingDdl;
 use datax_mysql_schema::{Item, ItemKind};
 
 use super::decider::Decider;
 use crate::objects::LACKING;
 use crate::table_copy::TableCopy;
-use datax_database::TargetTable;
-use datax_database::state::pending::PendingDdl;
 
 impl Decider<'_> {
     /// Has an existing table get what it lacks, or lists that as lost.

@@ -1,19 +1,16 @@
 //! Each table's definition and columns in the target, and the order of the other decisions.
 
-use crate::request::IfExists;
 use std::collections::{HashMap, HashSet};
 
-use datax_database::{TableOrigins, TargetTable};
-use datax_mysql_client::sql::TableName;
-
+use datax_database::state::pending::PendingDdl;
+use datax_database::{SourceTable, TableOrigins, TargetTable};
 use datax_mysql_client::EnumError;
-use datax_mysql_client::sql::identifier;
+use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_schema::{Item, ItemKind, Notes, ObjectKind, TableDefinition, Translator};
 
 use super::decider::Decider;
+use crate::request::IfExists;
 use crate::table_copy::{TableAction, TableCopy};
-use datax_database::SourceTable;
-use datax_database::state::pending::PendingDdl;
 
 /// Below this, building indexes afterwards saves less than the extra statement costs.
 const LARGE_BYTES: u64 = 4 << 20;

@@ -1,11 +1,11 @@
 //! Which of an existing table's triggers are dropped for the load, and created again after it.
 
+use datax_database::TargetTable;
+use datax_database::state::pending::PendingDdl;
 use datax_mysql_schema::Object;
 
 use super::decider::Decider;
 use crate::table_copy::TableCopy;
-use datax_database::TargetTable;
-use datax_database::state::pending::PendingDdl;
 
 impl Decider<'_> {
     pub(super) fn meet_triggers(

@@ -6,7 +6,7 @@ mod rounding;
 mod values;
 
 pub use constants::check_constants;
-
+use datax_database::{Pool, Target};
 use datax_engine::Result;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::{identifier, is_plain_word};
@@ -14,8 +14,6 @@ use datax_mysql_client::{Connection, DbResult, TableColumn};
 use datax_mysql_schema::{Notes, TableDefinition};
 
 use crate::table_copy::TableCopy;
-use datax_database::Pool;
-use datax_database::Target;
 
 /// A condition on the source's rows, and the refusal if one meets it.
 struct Test {

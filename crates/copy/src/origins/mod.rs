@@ -2,12 +2,13 @@
 
 mod sample;
 
-use crate::table_copy::TableCopy;
-use datax_database::{Origin, SourceTable, Survey, TableOrigins};
-use datax_engine::Result;
 use std::collections::BTreeMap;
 
+use datax_database::{Origin, SourceTable, Survey, TableOrigins};
+use datax_engine::Result;
+
 use crate::request::{CopyRequest, IfExists};
+use crate::table_copy::TableCopy;
 
 pub async fn find(
     survey: &Survey,

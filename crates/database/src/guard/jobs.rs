@@ -1,6 +1,5 @@
 //! The guard for job files, which may read or write what a copy has made.
 
-use crate::provenance::ServerRecords;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +16,7 @@ use datax_mysql_client::{Connection, DbResult, Endpoint};
 
 use super::direction::{self, Write};
 use crate::bulk;
-use crate::provenance::Provenance;
+use crate::provenance::{Provenance, ServerRecords};
 use crate::state::{origins, rules};
 
 pub const PLUGIN: Plugin = Plugin { readers: &[], writers: &[], add_services: Some(add_guard) };

@@ -1,9 +1,5 @@
 //! Whether real values would reach a column that the target has masked.
 
-use crate::origin::Origin;
-use crate::patterns::matches;
-use crate::provenance::Provenances;
-use crate::target::Target;
 use std::collections::BTreeSet;
 
 use datax_engine::Result;
@@ -12,10 +8,12 @@ use datax_mysql_schema::{ItemKind, TableDefinition};
 
 use super::writes::Writes;
 use crate::databases::Databases;
-use crate::provenance::Provenance;
+use crate::origin::Origin;
+use crate::patterns::matches;
+use crate::provenance::{Provenance, Provenances};
 use crate::rules::TableRules;
 use crate::source::{Source, SourceTable};
-use crate::target::{TargetDatabase, TargetTable};
+use crate::target::{Target, TargetDatabase, TargetTable};
 
 /// The cause and the remedy.
 pub fn objection(

@@ -8,19 +8,18 @@ mod masks;
 mod shards;
 mod writes;
 
-use crate::source::Source;
-use crate::survey::Survey;
-use crate::target::Target;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
 use datax_mysql_client::same_data::{ServerPair, stored_code};
 use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::Notes;
-
-use crate::databases::Databases;
-use crate::source::SourceDatabase;
 use direction::Write;
 pub use writes::Writes;
+
+use crate::databases::Databases;
+use crate::source::{Source, SourceDatabase};
+use crate::survey::Survey;
+use crate::target::Target;
 
 /// The `survey` has the source's provenance.
 pub(crate) async fn check(

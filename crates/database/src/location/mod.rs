@@ -6,6 +6,7 @@ mod option_files;
 
 use std::io::IsTerminal;
 
+use client_options::Written;
 use datax_engine::{Error, Result};
 use datax_mysql_client::endpoint::Parameters;
 use datax_mysql_client::error::ACCESS_DENIED;
@@ -13,8 +14,6 @@ use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, Endpoint, JdbcUrl};
 use datax_mysql_schema::EXACT_MODE;
 use percent_encoding::percent_decode_str;
-
-use client_options::Written;
 
 const FORM: &str = "write it as mysql://user:password@host:port/database";
 /// A server's guards against a careless query would end a copy's long and unbounded ones, or have it scan

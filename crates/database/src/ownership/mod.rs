@@ -12,18 +12,17 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
+use claim::{Busy, Claim};
 use datax_engine::{Cause, Error, Result};
 use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::target::Fence;
 use datax_mysql_client::{Connection, DbError, DbResult, Endpoint};
-use tracing::warn;
-
-use crate::state::watermarks::StagedMarks;
-use claim::{Busy, Claim};
+pub use names::LockNames;
 use names::SlotKind;
+use tracing::warn;
 use tracker::TableTracker;
 
-pub use names::LockNames;
+use crate::state::watermarks::StagedMarks;
 
 pub struct TableLocks {
     target: Endpoint,

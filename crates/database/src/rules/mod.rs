@@ -3,9 +3,6 @@
 mod clock;
 mod table;
 
-use crate::patterns::{self, Named, is_glob};
-use crate::table_map::is_system_database;
-use datax_mysql_client::sql::{TableName, identifier, utf8_literal};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -13,10 +10,12 @@ use datax_engine::{Error, Result};
 use datax_job::Login;
 use datax_mask::{Key, Kind};
 use datax_mysql_client::is_state_table;
-use datax_mysql_client::sql::Sql;
+use datax_mysql_client::sql::{Sql, TableName, identifier, utf8_literal};
 use serde::{Deserialize, Serialize};
-
 pub use table::TableRules;
+
+use crate::patterns::{self, Named, is_glob};
+use crate::table_map::is_system_database;
 
 const KEY_VARIABLE: &str = "DATAX_MASK_KEY";
 const LONGEST_NAME: usize = 64;

@@ -1,17 +1,16 @@
 //! Lists the source's databases and tables, and reads the definitions of those that are chosen.
 
-use crate::patterns::is_glob;
-use datax_mysql_client::error::unless_refused;
 use std::cmp::Reverse;
 
 use datax_engine::{Error, Result};
+use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_client::{Connection, DbResult, Grants, Identity, NameCase, is_state_table};
 use datax_mysql_schema::{Catalog, Dialect, ListedTable, Notes, ObjectKind};
 
 use super::{Source, SourceDatabase, SourceTable, UnreadableTable, objects};
 use crate::databases::Databases;
-use crate::patterns::matches;
+use crate::patterns::{is_glob, matches};
 use crate::pool::Pool;
 use crate::rules::TableRules;
 use crate::sequences::Sequence;

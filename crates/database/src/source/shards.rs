@@ -1,10 +1,9 @@
 //! Gives the shards of a table one definition, or refuses them.
 
-use datax_mysql_schema::ObjectKind;
 use std::collections::{BTreeMap, HashMap};
 
 use datax_mysql_client::sql::{TableName, utf8_literal};
-use datax_mysql_schema::{ItemKind, Notes, TableDefinition};
+use datax_mysql_schema::{ItemKind, Notes, ObjectKind, TableDefinition};
 
 use super::{Shard, Source, SourceObject, SourceTable};
 use crate::databases::Databases;

@@ -1,17 +1,17 @@
 //! The table in which a follower keeps its state, a row for each, and what other commands must know of it.
 
-use crate::databases::{Databases, SERVER_STATE};
-use crate::rules::Rules;
-use crate::table_map::TableMap;
-use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
-use datax_mysql_client::sql::TableName;
 use std::collections::BTreeMap;
 
+use datax_mysql_client::error::{NO_SUCH_TABLE, UNKNOWN_DATABASE};
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, DbResult, StateTable};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::databases::{Databases, SERVER_STATE};
 use crate::place::Place;
+use crate::rules::Rules;
+use crate::table_map::TableMap;
 
 pub const TABLE: StateTable<'static> = StateTable {
     name: "_datax_rs_follow",

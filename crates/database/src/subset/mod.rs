@@ -2,20 +2,20 @@
 
 mod walk;
 
-use crate::table_map::TableMap;
-use datax_mysql_client::sql::TableName;
 use std::collections::BTreeSet;
 
 use datax_engine::api::RunOptions;
 use datax_engine::{Result, retrying};
 use datax_mysql::reader::QueryRunner;
 use datax_mysql_client::TableColumn;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::{ItemKind, Notes, Reference};
 
 use crate::databases::Databases;
 use crate::pool::Pool;
 use crate::rules::{Columns, Rules, conditions_for};
 use crate::source::{Source, SourceTable};
+use crate::table_map::TableMap;
 
 /// The tables that foreign keys tie to a seed, in either direction and through any others.
 pub struct Subset {

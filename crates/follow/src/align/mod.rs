@@ -6,12 +6,11 @@
 
 mod bounds;
 
-use datax_database::Survey;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use datax_binlog::{Checkpoint, SERVER_ID};
-use datax_database::{Databases, Source};
+use datax_database::{Databases, Source, Survey};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql::reader::ManualSnapshot;

@@ -6,7 +6,6 @@ mod held;
 mod rows;
 mod statements;
 
-use datax_mysql_client::sql::TableName;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -16,8 +15,8 @@ use datax_binlog::{Checkpoint, Event, KnownColumns, LogReader};
 use datax_database::Databases;
 use datax_engine::Result;
 use datax_engine::api::RunOptions;
-use datax_mysql_client::LogPosition;
-use datax_mysql_client::json_literal;
+use datax_mysql_client::sql::TableName;
+use datax_mysql_client::{LogPosition, json_literal};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::info;

@@ -1,13 +1,13 @@
 //! A table as the replay needs it. It is read from the target, whose definition is that of the
 //! checkpoint, while the source's may be newer.
 
-use datax_database::Databases;
-use datax_mysql_client::sql::TableName;
 use std::collections::{BTreeMap, BTreeSet};
 
 use datax_binlog::{Columns, Layout, RowChange, RowsEvent, logged_charset};
+use datax_database::Databases;
 use datax_database::apply::{ColumnShape, TableShape};
 use datax_mask::{Mask, TableMasks};
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, DbResult, TableColumn, indexes};
 use datax_mysql_schema::{ItemKind, TableDefinition, ZoneDependent};
 use datax_record::{RowImage, TargetType, Value};

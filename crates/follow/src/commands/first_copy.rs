@@ -1,22 +1,17 @@
 //! What `copy --follow` does before it follows: its checks, and the copy or a restart.
 
-use crate::state::Collations;
-use datax_database::state::followed::Followed;
-use datax_database::{ServerRecords, SourceDatabase};
-use datax_mysql_client::sql::TableName;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datax_copy::{CopyRequest, CopySummary, Handover, IfExists, abandon_copy, run_copy};
 use datax_database::guard::Writes;
-use datax_database::state::followed::TABLE;
-use datax_database::{Databases, Place, Source, bulk};
+use datax_database::state::followed::{Followed, TABLE};
+use datax_database::{Databases, Place, ServerRecords, Source, SourceDatabase};
 use datax_engine::api::RunOptions;
 use datax_engine::{Cause, Error, ErrorKind, Result, Transfer, unless_cancelled};
-use datax_mysql_client::Connection;
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::json_literal;
 use datax_mysql_client::locks::job_lock::JobLock;
+use datax_mysql_client::{Connection, json_literal};
 use datax_mysql_schema::{Notes, ObjectKind};
 use tracing::warn;
 
@@ -24,7 +19,7 @@ use super::session::{is_cut_over, look};
 use super::{restart, reverse};
 use crate::owner::{Owner, Role};
 use crate::server::Server;
-use crate::state::{Phase, Record, State};
+use crate::state::{Collations, Phase, Record, State};
 use crate::survey::{self, FOLLOWING};
 use crate::{cascades, requirements};
 
@@ -68,7 +63,7 @@ pub async fn begin(
         record.check_rules(databases)?;
     }
     if options.restart {
-        restart(request, options, &server).await?;
+        restart::restart(request, options, &server).await?;
     } else if record.phase == Phase::CutOver {
         return Err(is_cut_over(databases, "--follow"));
     } else if !record.state.chooses_as(&databases.map) {
@@ -191,76 +186,6 @@ async fn check_new_pair(request: &CopyRequest, options: &RunOptions) -> Result<(
             "--follow: nothing was written, as these tables are defined in another way in the target; drop them there, or leave them out with --exclude.{lines}"
         ))),
     }
-}
-
-/// Forgets the position, so that every table is compared and repaired in place.
-async fn restart(request: &CopyRequest, options: &RunOptions, server: &Server) -> Result<()> {
-    let databases = &request.databases;
-    let (survey, _) = survey::for_writing(databases, options, first_writes(request)).await?;
-    let source = &survey.source;
-    cascades::check(source, &databases.map)?;
-    let (mut owner, record) = Owner::take_over(databases, Role::Follower).await?;
-    restart::check(databases, &survey, &record.state, request.if_exists.mirrors()).await?;
-    survey.close().await;
-    bulk::restore_abandoned(&databases.target.endpoint, request.is_bulk).await?;
-    if record.phase == Phase::CutOver {
-        warn!(target: "Follow", "--restart: the target had been cut over. Its newer writes are now undone, and its triggers dropped.");
-    }
-    let tables: Vec<_> = record.state.followed.keys().map(String::as_str).collect();
-    abandon_copy(&record.followed(databases), options, &tables).await?;
-    let still_chosen = tables
-        .iter()
-        .filter(|table| {
-            record
-                .state
-                .sources_of(table, &databases.map)
-                .iter()
-                .any(|source| databases.map.chooses(source))
-        })
-        .map(|table| (*table).to_owned());
-    let tables = still_chosen.chain(source.tables.iter().map(|table| table.name.clone()));
-    let state = State {
-        masks: record.state.masks.clone(),
-        shards: record.state.shards.clone(),
-        databases: unknown_collations(&source.databases),
-        exposed: record.state.exposed.clone(),
-        copies_users: record.state.copies_users || request.copies_users,
-        reverses: record.state.reverses.clone(),
-        held_events: record.state.held_events.clone(),
-        upstream: upstream(databases).await?,
-        objects: record
-            .state
-            .objects
-            .iter()
-            .filter(|label| {
-                let name = label.split_once(' ').map(|(_, key)| databases.map.in_target(key));
-                name.is_some_and(|name| {
-                    source.databases.iter().any(|own| {
-                        own.target == name.database
-                            && databases.map.chooses(&TableName::new(&own.name, &name.table))
-                    })
-                })
-            })
-            .cloned()
-            .collect(),
-        ..with_tables(new_state(request, server), tables)
-    };
-    let phase = if matches!(record.phase, Phase::CutOver | Phase::CuttingOver)
-        || request.if_exists == IfExists::Repair
-    {
-        Phase::CuttingOver
-    } else {
-        Phase::Following
-    };
-    owner
-        .commit(&format!(
-            ", phase = '{}', checkpoint = 'null', verified = 'null', receipt = NULL, state = {}",
-            phase.name(),
-            json_literal(&state)
-        ))
-        .await?;
-    owner.conn.close().await;
-    Ok(())
 }
 
 pub fn new_state(request: &CopyRequest, server: &Server) -> State {

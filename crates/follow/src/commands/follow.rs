@@ -1,15 +1,13 @@
 //! `copy --follow`.
 
-use super::records::{self, Given};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use datax_copy::{CopyRequest, CopySummary};
 use datax_database::Databases;
-use datax_engine::ErrorKind;
 use datax_engine::api::RunOptions;
-use datax_engine::{Backoff, Error, Result, Transfer, unless_cancelled};
+use datax_engine::{Backoff, Error, ErrorKind, Result, Transfer, unless_cancelled};
 use datax_mysql_client::connection::CONNECT_WINDOW;
 use datax_mysql_client::locks::job_lock::JobLock;
 use datax_mysql_client::{Connection, LogPosition};
@@ -17,6 +15,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::first_copy::{begin, copy, new_state};
+use super::records::{self, Given};
 use super::reverse;
 use super::session::{inspect, take_over};
 use crate::align::SourceWrites;

@@ -1,17 +1,93 @@
-//! What `--restart` must not do to a target: its repair has no log that vouches for the changes.
+//! `--restart`, and what it must not do to a target: its repair has no log that vouches for the changes.
 
-use datax_database::SourceDatabase;
-use datax_database::{Databases, SourceTable, Survey};
+use datax_copy::{CopyRequest, IfExists, abandon_copy};
+use datax_database::{Databases, SourceDatabase, SourceTable, Survey, bulk};
+use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
-use datax_mysql_client::Connection;
 use datax_mysql_client::sql::TableName;
+use datax_mysql_client::{Connection, json_literal};
 use datax_mysql_schema::Notes;
 use datax_verify::is_mass_delete;
+use tracing::warn;
 
-use crate::state::State;
+use super::first_copy::{first_writes, new_state, unknown_collations, upstream, with_tables};
+use crate::owner::{Owner, Role};
+use crate::server::Server;
+use crate::state::{Phase, State};
+use crate::{cascades, survey};
+
+/// Forgets the position, so that every table is compared and repaired in place.
+pub async fn restart(request: &CopyRequest, options: &RunOptions, server: &Server) -> Result<()> {
+    let databases = &request.databases;
+    let (survey, _) = survey::for_writing(databases, options, first_writes(request)).await?;
+    let source = &survey.source;
+    cascades::check(source, &databases.map)?;
+    let (mut owner, record) = Owner::take_over(databases, Role::Follower).await?;
+    check(databases, &survey, &record.state, request.if_exists.mirrors()).await?;
+    survey.close().await;
+    bulk::restore_abandoned(&databases.target.endpoint, request.is_bulk).await?;
+    if record.phase == Phase::CutOver {
+        warn!(target: "Follow", "--restart: the target had been cut over. Its newer writes are now undone, and its triggers dropped.");
+    }
+    let tables: Vec<_> = record.state.followed.keys().map(String::as_str).collect();
+    abandon_copy(&record.followed(databases), options, &tables).await?;
+    let still_chosen = tables
+        .iter()
+        .filter(|table| {
+            record
+                .state
+                .sources_of(table, &databases.map)
+                .iter()
+                .any(|source| databases.map.chooses(source))
+        })
+        .map(|table| (*table).to_owned());
+    let tables = still_chosen.chain(source.tables.iter().map(|table| table.name.clone()));
+    let state = State {
+        masks: record.state.masks.clone(),
+        shards: record.state.shards.clone(),
+        databases: unknown_collations(&source.databases),
+        exposed: record.state.exposed.clone(),
+        copies_users: record.state.copies_users || request.copies_users,
+        reverses: record.state.reverses.clone(),
+        held_events: record.state.held_events.clone(),
+        upstream: upstream(databases).await?,
+        objects: record
+            .state
+            .objects
+            .iter()
+            .filter(|label| {
+                let name = label.split_once(' ').map(|(_, key)| databases.map.in_target(key));
+                name.is_some_and(|name| {
+                    source.databases.iter().any(|own| {
+                        own.target == name.database
+                            && databases.map.chooses(&TableName::new(&own.name, &name.table))
+                    })
+                })
+            })
+            .cloned()
+            .collect(),
+        ..with_tables(new_state(request, server), tables)
+    };
+    let phase = if matches!(record.phase, Phase::CutOver | Phase::CuttingOver)
+        || request.if_exists == IfExists::Repair
+    {
+        Phase::CuttingOver
+    } else {
+        Phase::Following
+    };
+    owner
+        .commit(&format!(
+            ", phase = '{}', checkpoint = 'null', verified = 'null', receipt = NULL, state = {}",
+            phase.name(),
+            json_literal(&state)
+        ))
+        .await?;
+    owner.conn.close().await;
+    Ok(())
+}
 
 /// `state` is the follower's from before.
-pub async fn check(
+async fn check(
     databases: &Databases,
     survey: &Survey,
     state: &State,

@@ -1,13 +1,10 @@
 //! `copy --follow --reverse`: after a cutover, the old source follows the new one from that position.
 
-use super::first_copy::unknown_collations;
-use super::records::{Given, locate};
-use datax_database::{DdlStep, TableMap};
 use std::collections::BTreeMap;
 
 use datax_copy::{CopyRequest, IfExists};
 use datax_database::state::{dropped_triggers, followed};
-use datax_database::{Databases, Place, Survey, test_create_triggers};
+use datax_database::{Databases, DdlStep, Place, Survey, TableMap, test_create_triggers};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
@@ -15,7 +12,8 @@ use datax_mysql_schema::{Notes, ObjectKind};
 use tracing::info;
 
 use super::cutover::OldSource;
-use super::first_copy::{first_writes, new_state, upstream, with_tables};
+use super::first_copy::{first_writes, new_state, unknown_collations, upstream, with_tables};
+use super::records::{Given, locate};
 use super::restart;
 use super::session::look;
 use crate::cascades::{self, Cascade};

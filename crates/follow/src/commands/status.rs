@@ -1,6 +1,5 @@
 //! `datax-rs status`. It only reads, and needs no follower to be alive.
 
-use super::records::{Given, locate};
 use std::time::Duration;
 
 use datax_database::Databases;
@@ -9,6 +8,7 @@ use datax_mysql_client::LogPosition;
 use serde::Serialize;
 
 use super::cutover::OldSource;
+use super::records::{Given, locate};
 use super::session::{look, not_followed};
 use crate::impact::{Impact, Scope};
 use crate::scan::Scan;

@@ -1,7 +1,6 @@
 //! `verify` of a followed pair. Both sides are compared at one position of the log, so that writes
 //! to the source raise no false alarm.
 
-use super::records::{Given, locate};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,14 +9,14 @@ use datax_database::state::followed::TABLE;
 use datax_database::{Databases, Location};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result, Transfer};
-use datax_mysql_client::Connection;
-use datax_mysql_client::json_literal;
+use datax_mysql_client::{Connection, json_literal};
 use datax_verify::{
     Action, Comparer, Repaired, Subject, Verdict, VerifyRequest, compare_definitions,
     refuse_mass_delete, verify_databases,
 };
 use tracing::warn;
 
+use super::records::{Given, locate};
 use super::session::{is_cut_over, look, take_over};
 use crate::align::{Aligned, SourceWrites};
 use crate::owner::Role;

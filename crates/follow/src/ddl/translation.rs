@@ -1,9 +1,8 @@
 //! A statement of the source's, rewritten for the target and the rules.
 
 use datax_binlog::Statement;
-use datax_mysql_client::sql::TableName;
 use datax_mysql_client::sql::tokens::{ANY, Kind};
-use datax_mysql_client::sql::{Sql, TableReference, identifier};
+use datax_mysql_client::sql::{Sql, TableName, TableReference, identifier};
 use datax_mysql_schema::{Dialect, Translator};
 
 use super::subject::{Subject, TableDdl, Verb};

@@ -16,16 +16,16 @@ use datax_engine::Result;
 use datax_mysql_schema::Notes;
 use datax_verify::Repaired;
 use futures_util::FutureExt;
+pub use objects::{drop_triggers, triggers_of};
+pub use schema::{column_names, fingerprint};
 use tracing::warn;
+pub use unchanged::Unchanged;
 
 use crate::align::SourceWrites;
 use crate::apply::Replay;
 use crate::cascades::references;
 use crate::impact::Scope;
 use crate::survey;
-pub use objects::{drop_triggers, triggers_of};
-pub use schema::{column_names, fingerprint};
-pub use unchanged::Unchanged;
 
 impl Replay<'_> {
     /// Gives the tables that it has made equal, each with its repair if it needed one. The others,

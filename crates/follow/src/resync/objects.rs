@@ -1,12 +1,12 @@
 //! Keeps the target's views, routines and events as the source has them.
 
-use datax_mysql_client::sql::TableName;
 use std::collections::BTreeSet;
 
 use datax_database::{DdlStep, Location, Survey};
 use datax_engine::Result;
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{Connection, DbResult, Fault};
 use datax_mysql_schema::{Notes, Object, ObjectKind, compare_objects};
 

@@ -1,20 +1,17 @@
 //! Gives a stale table the definition that the source has now, by applying the difference.
 
-use super::reshape::{alter, is_alike, remove, reshape};
-use crate::state::Shards;
-use datax_database::{Source, TableMap};
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use datax_database::{DdlStep, SourceTable, Survey};
+use datax_database::{DdlStep, Source, SourceTable, Survey, TableMap};
 use datax_engine::{Error, Result};
 use datax_mysql::target::Fence;
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_schema::{Drift, ItemKind, Notes, ObjectKind, TableDefinition};
 
+use super::reshape::{alter, is_alike, remove, reshape};
 use crate::apply::Replay;
 use crate::cascades;
-use crate::state::short_hash;
+use crate::state::{Shards, short_hash};
 
 impl Replay<'_> {
     /// Makes a table stale if its definition is not the source's, as after DDL that has had another

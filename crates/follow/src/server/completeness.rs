@@ -1,10 +1,10 @@
 //! Whether a server's log holds all that happens to a database.
 
-use datax_mysql_client::sql::TableName;
 use std::collections::BTreeSet;
 
 use datax_engine::Result;
 use datax_mysql_client::error::unless_refused;
+use datax_mysql_client::sql::TableName;
 use datax_mysql_client::{DbResult, Identity, LogStatus};
 use mysql_async::Row;
 

@@ -1,10 +1,9 @@
 //! Finds a follower's place on the server that answers now, which after a failover is another one.
 
-use datax_database::TableMap;
 use std::time::{Duration, Instant};
 
 use datax_binlog::{Checkpoint, Event, Gtids, LogReader};
-use datax_database::Place;
+use datax_database::{Place, TableMap};
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::utf8_literal;

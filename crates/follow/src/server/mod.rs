@@ -4,16 +4,15 @@ mod completeness;
 mod failover;
 mod writers;
 
-use datax_database::TableMap;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datax_binlog::{LoggedDatabase, SERVER_ID};
+use datax_database::TableMap;
 use datax_engine::{Error, Result};
 use datax_mysql_client::charsets::Collations;
 use datax_mysql_client::{Connection, DbResult, Endpoint, LogPosition, LogStatus};
-
 pub use writers::OpenWriters;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use datax_job::{Login, MAX_TABLES, Node, Resource, read_tables};
 use datax_mask::TableMasks;
-use datax_mysql_client::sql::is_name;
 use datax_mysql_client::sql::tokens::{Kind, Token};
-use datax_mysql_client::sql::{KEEP_LITERALS, Sql, statements};
+use datax_mysql_client::sql::{KEEP_LITERALS, Sql, is_name, statements};
 use datax_mysql_client::{Endpoint, Purpose};
 use datax_record::Charset;
 use serde::{Deserialize, Serialize};

@@ -1,10 +1,8 @@
 //! `verify SRC_URL DST_URL`.
 
-use datax_database::{Origin, Source, TableMap, Target};
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use datax_database::{Databases, SourceTable, Survey};
+use datax_database::{Databases, Origin, Source, SourceTable, Survey, TableMap, Target};
 use datax_engine::api::{Ledger, RunOptions};
 use datax_engine::{ErrorKind, Result, Transfer};
 use datax_mysql_client::error::unless_refused;

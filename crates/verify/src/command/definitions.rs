@@ -1,16 +1,17 @@
 //! Compares two databases' lists of tables and objects, and each one's definition.
 
+use std::collections::{BTreeMap, HashSet};
+
 use datax_database::{
-    Databases, SourceDatabase, SourceObject, Survey, TargetDatabase, hidden_kinds,
+    Databases, DdlStep, Source, SourceDatabase, SourceObject, Survey, TableMap, Target,
+    TargetDatabase, hidden_kinds,
 };
-use datax_database::{DdlStep, Source, TableMap, Target};
 use datax_engine::Result;
 use datax_mysql_client::Fault;
 use datax_mysql_client::sql::{TableName, identifier};
 use datax_mysql_schema::{
     Catalog, Drift, ListedObject, Notes, Object, ObjectKind, Translator, compare_objects,
 };
-use std::collections::{BTreeMap, HashSet};
 
 use crate::verdict::{DefinitionVerdict, Verdict};
 

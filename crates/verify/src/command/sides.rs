@@ -1,10 +1,8 @@
 //! Reads the tables of two databases side by side. They go by the target's keys.
 
-use datax_database::{Source, Survey};
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use datax_database::{Databases, SourceTable};
+use datax_database::{Databases, Source, SourceTable, Survey};
 use datax_engine::Result;
 use datax_engine::api::RunOptions;
 use datax_mysql::reader::{Query, QueryRunner, TableQuery};

@@ -1,9 +1,9 @@
 //! The survey for a comparison, with what must be so before a repair.
 
-use datax_database::Databases;
 use datax_database::guard::Writes;
-use datax_database::{Locking, SourceTable, Survey, TableLocks, TargetDatabase, bulk};
-use datax_database::{Source, Target};
+use datax_database::{
+    Databases, Locking, Source, SourceTable, Survey, TableLocks, Target, TargetDatabase, bulk,
+};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::sql::TableName;

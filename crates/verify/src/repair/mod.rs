@@ -9,13 +9,12 @@ mod writes;
 use datax_engine::{Error, Result};
 use datax_mysql_client::sql::is_name;
 use datax_mysql_schema::ZoneDependent;
+pub use session::{Destination, RepairSession};
+pub use writes::MIN_BULK_ROWS;
+use writes::{Copies, RepairWriter};
 
 use crate::rows::{ComparedRow, Comparer, Difference, Findings, Subset, TablePair, count};
 use crate::verdict::Repaired;
-use writes::{Copies, RepairWriter};
-
-pub use session::{Destination, RepairSession};
-pub use writes::MIN_BULK_ROWS;
 
 const BATCH: BatchSize = BatchSize { rows: 500, bytes: 128 << 10 };
 

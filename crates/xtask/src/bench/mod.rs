@@ -18,18 +18,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use checksum::checksum;
 use clap::ValueEnum;
-use datax_testdb::{Server, Wanted};
-
-use crate::servers::Servers;
-use crate::workspace;
 use contender::{Contender, Tools};
+use datax_testdb::{Server, Wanted};
 use link::{Link, Side};
 use race::Race;
 use results::{Entry, Scenario, Settings};
 use shape::Shape;
 
-pub use checksum::checksum;
+use crate::servers::Servers;
+use crate::workspace;
 
 /// Options that take a list run every combination.
 #[derive(clap::Args)]

@@ -1,10 +1,9 @@
 //! The command line and the job file of a case.
 
-use super::case::Reach;
 use datax_testdb::{Address, Database};
 use serde_json::{Value, json};
 
-use super::case::{Case, Method};
+use super::case::{Case, Method, Reach};
 
 pub const JOB_FILE: &str = "job.json";
 const UTC: &str = "set time_zone='+00:00'";

@@ -1,12 +1,11 @@
 //! Loads a case into new databases, copies it, and judges the result.
 
-use super::case::Reach;
 use std::path::Path;
 
 use anyhow::Result;
 use datax_testdb::Database;
 
-use super::case::{Case, InterruptionKind, Method};
+use super::case::{Case, InterruptionKind, Method, Reach};
 use super::contents::Contents;
 use super::host::{Pairing, neutral_session};
 use super::invocation::Invocation;

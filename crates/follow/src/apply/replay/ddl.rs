@@ -1,12 +1,12 @@
 //! Runs the source's DDL in its place in the log. The tables of a statement that cannot be run, or
 //! whose result is in doubt, become stale.
 
-use datax_mysql_client::error::unless_refused;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use datax_binlog::Statement;
 use datax_engine::Result;
+use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::{excerpt, identifier};
 use datax_mysql_client::{DbResult, Fault, TableColumn};
 use datax_mysql_schema::TableDefinition;

@@ -4,12 +4,12 @@
 //! do, so all such deletes are tried last and together. A change that does depend on one meets a row
 //! that should be gone, which the target refuses. The changes are then written again in their order.
 
-use datax_mysql_client::sql::TableName;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use datax_binlog::RowChange;
 use datax_engine::Result;
+use datax_mysql_client::sql::TableName;
 use datax_record::RowImage;
 
 use super::Replay;

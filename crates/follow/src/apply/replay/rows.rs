@@ -1,12 +1,12 @@
 //! Decodes and masks a table's logged rows, and queues them for the target.
 
-use datax_mysql_client::sql::TableName;
 use std::rc::Rc;
 use std::sync::PoisonError;
 
 use datax_binlog::RowsEvent;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Fault;
+use datax_mysql_client::sql::TableName;
 
 use super::Replay;
 use super::flush::Step;

@@ -1,12 +1,10 @@
 //! Gives the target what has waited for the cutover: counters, triggers, accounts and events.
 
 use datax_database::state::dropped_triggers;
-use datax_database::{DdlStep, Survey};
-use datax_database::{SourceTable, TableMap, by_database};
+use datax_database::{DdlStep, SourceTable, Survey, TableMap, by_database};
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
-use datax_mysql_client::sql::TableName;
-use datax_mysql_client::sql::utf8_literal;
+use datax_mysql_client::sql::{TableName, utf8_literal};
 use datax_mysql_schema::{Notes, Object, ObjectKind};
 
 use super::receipt::Receipt;

@@ -6,7 +6,6 @@ mod proof;
 mod receipt;
 mod target_log;
 
-use super::records::{Given, locate};
 use std::cell::RefCell;
 use std::time::Duration;
 
@@ -14,8 +13,12 @@ use datax_database::Databases;
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_verify::{Subject, Verdict, compare_definitions};
+pub use old_source::OldSource;
+use receipt::Receipt;
+use target_log::TargetLog;
 use tokio::time::Instant;
 
+use super::records::{Given, locate};
 use super::session::{inspect, look, not_followed, take_over, undo_cutover};
 use crate::align::SourceWrites;
 use crate::apply::{Replay, Until};
@@ -25,9 +28,6 @@ use crate::scan::Scan;
 use crate::server::OpenWriters;
 use crate::state::Phase;
 use crate::survey::{self, FOLLOWING};
-pub use old_source::OldSource;
-use receipt::Receipt;
-use target_log::TargetLog;
 
 /// For this long before the final checks, no followed table may have changed.
 const QUIET: Duration = Duration::from_secs(1);

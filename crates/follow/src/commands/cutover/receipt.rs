@@ -1,17 +1,16 @@
 //! What a cutover has shown and done, and what it could not see.
 
-use crate::events;
-use crate::state::Collations;
+use std::collections::{BTreeMap, BTreeSet};
+
 use datax_database::Databases;
 use datax_mysql_client::sql::TableName;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-
 use datax_verify::Verdict;
 
 use super::proof::Basis;
 use crate::apply::Replay;
+use crate::events;
 use crate::server::OpenWriters;
+use crate::state::Collations;
 
 pub struct Receipt {
     basis: Basis,

@@ -1,11 +1,10 @@
 //! What the target's own log shows of writes that were not the follower's.
 
-use datax_database::Databases;
 use std::collections::BTreeSet;
 
 use datax_binlog::{Checkpoint, Event};
-use datax_database::TableMap;
 use datax_database::state::followed::TABLE;
+use datax_database::{Databases, TableMap};
 use datax_engine::{Error, Result};
 use datax_mysql_client::LogPosition;
 

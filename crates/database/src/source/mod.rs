@@ -1,5 +1,6 @@
 //! What a command takes from the source's catalog.
 
+mod names;
 mod objects;
 mod reading;
 mod shards;
@@ -10,11 +11,11 @@ use datax_engine::{Error, Result};
 use datax_mysql_client::NameCase;
 use datax_mysql_client::sql::TableName;
 use datax_mysql_schema::{Dialect, Object, TableDefinition};
+pub use reading::hidden_kinds;
 
 use crate::rules::TableRules;
 use crate::sequences::Sequence;
 use crate::subset::Subset;
-pub use reading::hidden_kinds;
 
 pub struct Source {
     pub dialect: Dialect,
