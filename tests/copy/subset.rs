@@ -243,3 +243,17 @@ fn a_reference_joins_as_the_source_would_and_its_orphans_are_lost() {
     .fails()
     .says("1 orphan row has no parent in q");
 }
+
+#[test]
+fn orphans_of_a_filtered_parent_that_cannot_be_counted_are_a_loss() {
+    let pair = DatabasePair::inserting();
+    pair.at_source("CREATE TABLE p (id CHAR(1) PRIMARY KEY); CREATE TABLE c (p CHAR(1), FOREIGN KEY (p) REFERENCES p (id))");
+    // The target cannot compare these two.
+    pair.at_target("CREATE TABLE p (id CHAR(1) COLLATE utf8mb4_unicode_ci PRIMARY KEY); CREATE TABLE c (p CHAR(1) COLLATE utf8mb4_general_ci)");
+    let text = pair.copy(&["--where", "p: id = 'a'"]).fails().text;
+    let (_, lost) = text.split_once("Lost:").unwrap();
+    assert!(
+        lost.split("Adapted:").next().unwrap().contains("its orphans could not be counted"),
+        "{text}"
+    );
+}

@@ -196,15 +196,20 @@ impl Target {
             name: table.name.clone(),
             cause,
         };
-        for (name, TargetDatabase { catalog, provenance, .. }) in databases.iter() {
-            for listed in &catalog.tables {
+        for (name, TargetDatabase { catalog, provenance, .. }) in databases.iter_mut() {
+            for listed in &mut catalog.tables {
                 let Some(shards) = wanted.get(&fold(name, &listed.name.table)) else { continue };
-                for table in shards.iter().filter(|table| table.is_first()) {
-                    match &listed.definition {
+                // Two tables whose names differ only in case may both lead to it.
+                let (firsts, mut held) = (
+                    Vec::from_iter(shards.iter().filter(|table| table.is_first())),
+                    listed.definition.take(),
+                );
+                for (at, table) in firsts.iter().enumerate().rev() {
+                    match if at == 0 { held.take() } else { held.clone() } {
                         Some(definition) => shared.push((
-                            *table,
+                            **table,
+                            own_rows(shards, &definition, provenance, map),
                             definition,
-                            own_rows(shards, definition, provenance, map),
                         )),
                         None => unreadable.extend(
                             refused
@@ -220,7 +225,7 @@ impl Target {
             });
             listed_triggers.extend(triggers.filter(|(table, ..)| wanted.contains_key(table)));
         }
-        let query = |(table, _, own): &(&SourceTable, _, Option<String>)| {
+        let query = |(table, own, _): &(&SourceTable, Option<String>, _)| {
             let any = |condition: &str| {
                 format!(
                     "(SELECT 1 FROM {} WHERE {condition} LIMIT 1) IS NOT NULL",
@@ -249,7 +254,7 @@ impl Target {
             triggers.entry(table).or_default().push(trigger);
         }
         let mut tables = HashMap::new();
-        for ((table, definition, own_rows), answer) in shared.into_iter().zip(answers) {
+        for ((table, own_rows, definition), answer) in shared.into_iter().zip(answers) {
             let own = triggers
                 .get(&fold(&table.target.database, &table.target.table))
                 .into_iter()
@@ -260,7 +265,7 @@ impl Target {
                     |at: usize| rows.first().and_then(|row| row.get_opt(at)) != Some(Ok(false));
                 let triggers = own.collect::<DbResult<_>>()?;
                 Ok(TargetTable {
-                    definition: definition.clone(),
+                    definition,
                     own_rows,
                     has_rows: says(0),
                     has_other_rows: says(1),

@@ -231,7 +231,9 @@ impl Described {
                 ..Selected::new(own.readable(), &own.column, &to.column.kind, keeps_charset, hidden)
             }
         };
-        let selected = self.columns.into_iter().zip(columns).map(select).collect();
+        let mut selected: Vec<_> = self.columns.into_iter().zip(columns).map(select).collect();
+        // It has taken over the far larger buffer of the columns, and lasts for the whole comparison.
+        selected.shrink_to_fit();
         Side { runner: self.runner, from: self.from, filter: self.filter, selected }
     }
 }

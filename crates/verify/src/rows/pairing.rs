@@ -19,6 +19,8 @@ use super::pair::{ComparedColumn, TablePair};
 use super::selected::{Hidden, Selected};
 
 const MAX_DESCRIBED_AT_ONCE: usize = 8;
+/// The servers' answers about this many pairs are held at once.
+const PAIRS_PER_CATALOG: usize = 1000;
 
 /// What is to be compared.
 pub struct PairRequest {
@@ -46,6 +48,18 @@ pub enum Pairing {
 
 impl PairRequest {
     pub async fn describe_all(
+        requests: &[Self],
+        channels: usize,
+        retry_window: Duration,
+    ) -> Result<Vec<TablePair>> {
+        let mut pairs = Vec::with_capacity(requests.len());
+        for requests in requests.chunks(PAIRS_PER_CATALOG) {
+            pairs.extend(Self::describe_together(requests, channels, retry_window).await?);
+        }
+        Ok(pairs)
+    }
+
+    async fn describe_together(
         requests: &[Self],
         channels: usize,
         retry_window: Duration,
@@ -99,8 +113,8 @@ impl PairRequest {
             .ok_or_else(|| Error::fatal("the server lists no column of it"))?;
         let resolved = TableName::new(&first.sent.schema_str(), &first.sent.org_table_str());
         let (own, lacking) = self.line_up(&mut sources, &mut target)?;
-        let columns: Vec<_> =
-            (0..target.columns.len()).filter_map(|at| compared(at, &sources, &target)).collect();
+        let mut columns = Vec::with_capacity(target.columns.len());
+        columns.extend((0..target.columns.len()).filter_map(|at| compared(at, &sources, &target)));
         if columns.is_empty() {
             return Err(Error::fatal("the two sides have no column in common"));
         }
