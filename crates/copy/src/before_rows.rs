@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
+use datax_database::Pool;
 use datax_database::state::{dropped_triggers, pending, watermarks};
-use datax_database::{DdlStep, Pool};
 use datax_engine::api::Ledger;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
@@ -16,8 +16,10 @@ use crate::table_copy::{TableAction, TableCopy};
 impl DatabaseCopy {
     pub(crate) async fn create_database(&self) -> Result<()> {
         let databases = &self.request.databases;
-        let needs_home = databases.map.is_server() && self.run_options.resume;
-        if self.continues || !self.has_earlier_run && self.new_databases.is_empty() && !needs_home {
+        let home = databases.home_step().filter(|_| self.run_options.resume);
+        if self.continues
+            || !self.has_earlier_run && self.new_databases.is_empty() && home.is_none()
+        {
             return Ok(());
         }
         let endpoint = &databases.target.endpoint;
@@ -26,10 +28,6 @@ impl DatabaseCopy {
         if self.has_earlier_run {
             self.request.databases.ledger(&self.run_options).abandon().await?;
         }
-        let home = needs_home.then_some(DdlStep::CreateDatabase {
-            name: databases.home(),
-            collation: "utf8mb4_bin",
-        });
         for step in self.database_steps().chain(home) {
             step.run(&mut conn, &self.request.databases.target, &self.notes).await.map_err(
                 |error| {

@@ -5,7 +5,7 @@ mod one_instant;
 use std::sync::Arc;
 
 use datax_database::state::pending;
-use datax_database::{Databases, SourceDatabase, TableRules, by_database};
+use datax_database::{Databases, SourceDatabase, TableRules};
 use datax_engine::api::{CheckLevel, Counters, Ledger, RunOptions};
 use datax_engine::{Cause, Error, JobContainer, Result, Transfer, unless_cancelled};
 use datax_mysql_client::Connection;
@@ -173,13 +173,7 @@ pub async fn abandon_copy(
 ) -> Result<()> {
     databases.ledger(options).abandon().await?;
     let mut conn = Connection::connect(&databases.target.endpoint).await?;
-    let tables = Vec::from_iter(tables.iter().map(|key| databases.map.in_target(key)));
-    for (database, tables) in by_database(&tables, |table| table) {
-        pending::TABLE
-            .within(database)
-            .forget(&mut conn, &Vec::from_iter(tables.iter().map(|name| name.table.as_str())))
-            .await?;
-    }
+    databases.forget(&mut conn, pending::TABLE, tables).await?;
     conn.close().await;
     Ok(())
 }

@@ -7,11 +7,13 @@ use datax_engine::{Error, Result};
 use datax_mysql::Servers;
 use datax_mysql::ledger::MysqlLedger;
 use datax_mysql::target::{Config, TableOptions};
-use datax_mysql_client::Endpoint;
+use datax_mysql_client::{Connection, DbResult, Endpoint, StateTable};
 use serde_json::json;
 
+use crate::ddl::DdlStep;
 use crate::location::Location;
 use crate::pool::Pool;
+use crate::survey::by_database;
 use crate::table_map::TableMap;
 
 #[derive(Clone)]
@@ -105,6 +107,30 @@ impl Databases {
             self.target.database.clone().zip(self.source.database.clone()).map(Into::into),
         );
         Self { source: self.target.clone(), target: self.source.clone(), map, ..self.clone() }
+    }
+
+    /// Creates [`Self::home`]. `None` if that is the one database, which a copy creates anyway.
+    pub fn home_step(&self) -> Option<DdlStep<'_>> {
+        self.map
+            .is_server()
+            .then_some(DdlStep::CreateDatabase { name: self.home(), collation: "utf8mb4_bin" })
+    }
+
+    /// Takes the tables with these keys off the `record` in each of their databases.
+    pub async fn forget(
+        &self,
+        conn: &mut Connection,
+        record: StateTable<'_>,
+        keys: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> DbResult<()> {
+        let tables = Vec::from_iter(keys.into_iter().map(|key| self.map.in_target(key.as_ref())));
+        for (database, tables) in by_database(&tables, |table| table) {
+            record
+                .within(database)
+                .forget(conn, &Vec::from_iter(tables.iter().map(|name| name.table.as_str())))
+                .await?;
+        }
+        Ok(())
     }
 
     /// The target, in [`Self::home`].

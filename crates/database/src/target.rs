@@ -81,7 +81,7 @@ impl Target {
     }
 
     pub fn fold_table(&self, name: &TableName) -> TableName {
-        TableName::new(self.fold(&name.database), self.fold(&name.table))
+        self.case.fold_table(name)
     }
 
     pub fn database(&self, name: &str) -> &TargetDatabase {
@@ -176,16 +176,11 @@ impl Target {
             wanted.entry(self.fold_table(&table.target)).or_default().push(table);
         }
         let Self { case, databases, .. } = self;
-        let fold =
-            |database: &str, table: &str| TableName::new(case.fold(database), case.fold(table));
+
         let listed = databases.values_mut().flat_map(|database| &mut database.catalog.tables);
         let refused = pool
             .load_definitions(
-                listed
-                    .filter(|table| {
-                        wanted.contains_key(&fold(&table.name.database, &table.name.table))
-                    })
-                    .collect(),
+                listed.filter(|table| wanted.contains_key(&case.fold_table(&table.name))).collect(),
             )
             .await?;
 
@@ -198,7 +193,7 @@ impl Target {
         };
         for (name, TargetDatabase { catalog, provenance, .. }) in databases.iter_mut() {
             for listed in &mut catalog.tables {
-                let Some(shards) = wanted.get(&fold(name, &listed.name.table)) else { continue };
+                let Some(shards) = wanted.get(&case.fold_table(&listed.name)) else { continue };
                 // Two tables whose names differ only in case may both lead to it.
                 let (firsts, mut held) = (
                     Vec::from_iter(shards.iter().filter(|table| table.is_first())),
@@ -221,7 +216,11 @@ impl Target {
                 }
             }
             let triggers = catalog.objects.iter().filter_map(|object| {
-                Some((fold(name, object.table.as_ref()?), name, &object.name))
+                Some((
+                    case.fold_table(&TableName::new(name, object.table.as_ref()?)),
+                    name,
+                    &object.name,
+                ))
             });
             listed_triggers.extend(triggers.filter(|(table, ..)| wanted.contains_key(table)));
         }
@@ -255,11 +254,7 @@ impl Target {
         }
         let mut tables = HashMap::new();
         for ((table, own_rows, definition), answer) in shared.into_iter().zip(answers) {
-            let own = triggers
-                .get(&fold(&table.target.database, &table.target.table))
-                .into_iter()
-                .flatten()
-                .cloned();
+            let own = triggers.get(&case.fold_table(&table.target)).into_iter().flatten().cloned();
             let reading = answer.and_then(|rows| {
                 let says =
                     |at: usize| rows.first().and_then(|row| row.get_opt(at)) != Some(Ok(false));

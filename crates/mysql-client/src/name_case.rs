@@ -52,6 +52,10 @@ impl NameCase {
         self.folded.get(name).map_or(name, String::as_str)
     }
 
+    pub fn fold_table(&self, name: &TableName) -> TableName {
+        TableName::new(self.fold(&name.database), self.fold(&name.table))
+    }
+
     pub async fn fold_tables(
         &mut self,
         conn: &mut Connection,
@@ -59,8 +63,6 @@ impl NameCase {
     ) -> DbResult<Vec<TableName>> {
         let names: Vec<_> = tables.iter().flat_map(|name| [&name.database, &name.table]).collect();
         self.learn(conn, names).await?;
-        let fold =
-            |name: &TableName| TableName::new(self.fold(&name.database), self.fold(&name.table));
-        Ok(tables.iter().map(fold).collect())
+        Ok(tables.iter().map(|name| self.fold_table(name)).collect())
     }
 }

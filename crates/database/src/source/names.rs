@@ -44,9 +44,7 @@ impl Source {
     }
 
     pub(crate) fn redirect_foreign_keys(&mut self, map: &TableMap) {
-        let fold = |name: &TableName| {
-            TableName::new(self.case.fold(&name.database), self.case.fold(&name.table))
-        };
+        let fold = |name: &TableName| self.case.fold_table(name);
         let targets: HashMap<_, _> =
             self.tables.iter().map(|table| (fold(&table.source), table.target.clone())).collect();
         for table in &mut self.tables {

@@ -37,9 +37,7 @@ impl Source {
     /// Leaves out the objects that would mean something else in the target. Call while they have the
     /// source's names.
     pub(crate) fn leave_out_objects_of_shards(&mut self, map: &TableMap) {
-        let fold = |name: &TableName| {
-            TableName::new(self.case.fold(&name.database), self.case.fold(&name.table))
-        };
+        let fold = |name: &TableName| self.case.fold_table(name);
         let shards: HashMap<_, _> = self
             .tables
             .iter()

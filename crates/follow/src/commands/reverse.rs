@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use datax_copy::{CopyRequest, IfExists};
 use datax_database::state::{dropped_triggers, followed};
-use datax_database::{Databases, DdlStep, Place, Survey, TableMap, test_create_triggers};
+use datax_database::{Databases, Place, Survey, TableMap, test_create_triggers};
 use datax_engine::api::RunOptions;
 use datax_engine::{Error, Result};
 use datax_mysql_client::Connection;
@@ -241,10 +241,8 @@ async fn hold_back(survey: &Survey, databases: &Databases, mut record: Record) -
             conn.enter(&name.database).await?;
             dropped_triggers::add(conn, &[(&name.table, &table.triggers)]).await?;
         }
-        if map.is_server() {
-            DdlStep::CreateDatabase { name: databases.home(), collation: "utf8mb4_bin" }
-                .run(conn, target, &Notes::default())
-                .await?;
+        if let Some(step) = databases.home_step() {
+            step.run(conn, target, &Notes::default()).await?;
         }
         conn.enter(databases.home()).await?;
         record.store(conn).await?;

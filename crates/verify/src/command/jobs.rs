@@ -137,10 +137,7 @@ async fn places(pairs: &[TablePair]) -> Result<Vec<ServerTable>> {
         let asking = target.runner.ask(async |conn| {
             let mut case = NameCase::fetch(conn).await?;
             case.learn(conn, [&resolved.database, &resolved.table]).await?;
-            Ok((
-                Identity::fetch(conn).await?,
-                TableName::new(case.fold(&resolved.database), case.fold(&resolved.table)),
-            ))
+            Ok((Identity::fetch(conn).await?, case.fold_table(resolved)))
         });
         let (server, table) = asking.await?;
         places.push((

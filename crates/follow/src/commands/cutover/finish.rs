@@ -1,7 +1,7 @@
 //! Gives the target what has waited for the cutover: counters, triggers, accounts and events.
 
 use datax_database::state::dropped_triggers;
-use datax_database::{DdlStep, SourceTable, Survey, TableMap, by_database};
+use datax_database::{DdlStep, SourceTable, Survey, TableMap};
 use datax_engine::{Error, Result};
 use datax_mysql_client::error::unless_refused;
 use datax_mysql_client::sql::{TableName, utf8_literal};
@@ -146,14 +146,7 @@ pub async fn conclude(replay: &mut Replay<'_>, mut receipt: Receipt) -> Result<S
     let (conn, state) = (&mut replay.owner.conn, &replay.record.state);
     conn.run("SET autocommit = 1").await?;
     if state.reverses.is_some() {
-        let tables =
-            Vec::from_iter(state.followed.keys().map(|key| replay.databases.map.in_target(key)));
-        for (database, tables) in by_database(&tables, |table| table) {
-            dropped_triggers::TABLE
-                .within(database)
-                .forget(conn, &Vec::from_iter(tables.iter().map(|name| name.table.as_str())))
-                .await?;
-        }
+        replay.databases.forget(conn, dropped_triggers::TABLE, state.followed.keys()).await?;
     }
     Ok(text)
 }
